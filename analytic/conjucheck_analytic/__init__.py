@@ -1,0 +1,1 @@
+"""Closed forms: exact posteriors, predictives and evidence, on NumPy and SciPy alone."""

@@ -1,0 +1,72 @@
+"""Checks of shapes and ranges that the closed forms and their twins both call.
+
+Each check returns its argument as float64 or raises a ValueError that names it. No update formula
+lives here, so a slip on one side cannot reach the other.
+"""
+
+from conjucheck_arguments.categories import categories, category_counts
+from conjucheck_arguments.matrices import (
+    column_labels,
+    design,
+    gaussian_prior,
+    identified,
+    positive_definite,
+    rows,
+    wishart_prior,
+)
+from conjucheck_arguments.propriety import (
+    beta_prior,
+    gamma_prior,
+    normal_gamma_prior,
+    proper,
+    regression_noise_prior,
+)
+from conjucheck_arguments.values import (
+    Array,
+    as_floats,
+    at_least,
+    binary,
+    binomial_counts,
+    choice,
+    counts,
+    non_negative,
+    number,
+    observations,
+    one_each,
+    positive,
+    positive_observations,
+    require,
+    whole_number,
+)
+
+__all__ = [
+    "Array",
+    "as_floats",
+    "at_least",
+    "beta_prior",
+    "binary",
+    "binomial_counts",
+    "categories",
+    "category_counts",
+    "choice",
+    "column_labels",
+    "counts",
+    "design",
+    "gamma_prior",
+    "gaussian_prior",
+    "identified",
+    "non_negative",
+    "normal_gamma_prior",
+    "number",
+    "observations",
+    "one_each",
+    "positive",
+    "positive_definite",
+    "positive_observations",
+    "proper",
+    "regression_noise_prior",
+    "require",
+    "rows",
+    "whole_number",
+    "wishart_prior",
+]

@@ -1,0 +1,97 @@
+"""Categorical data with its Dirichlet prior. Categories are numbers from 0, or labels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from conjucheck_arguments.matrices import MAX_COLUMNS
+from conjucheck_arguments.propriety import proper
+from conjucheck_arguments.values import Array, as_floats, counts, one_each, require, require_counts
+
+Labels = list[str] | None
+
+
+def categories(x: Any, alpha: Any) -> tuple[Array, Array, Labels]:
+    """The category number of each observation, `alpha` as a vector, and the labels if there are any."""
+    labels, alpha = _split_labels(alpha)
+    declared = getattr(getattr(x, "dtype", None), "categories", None)
+    cells = np.atleast_1d(np.asarray(x))
+    if cells.size and (labels or declared is not None or cells.dtype.kind in "OU"):
+        objects = np.asarray(x, dtype=object).ravel()
+        if cells.ndim != 1:
+            raise ValueError(f"x must be one-dimensional, but it has shape {cells.shape}")
+        numbers: dict[Any, int] = {}
+        order = np.fromiter((numbers.setdefault(cell, len(numbers)) for cell in objects), np.intp)
+        if any(
+            cell is None or str(cell) in ("nan", "<NA>", "NaT")
+            for cell in numbers
+            if not isinstance(cell, str)
+        ):
+            raise ValueError("x has missing values (NaN or None); leave them out")
+        seen = [str(cell) for cell in numbers]
+        labels = labels or (sorted(set(seen)) if declared is None else [str(label) for label in declared])
+        _size(len(labels))
+        codes = _positions("x", seen, labels)[order].astype(np.float64)
+    else:
+        codes = counts("x", x)
+    size = _size(len(labels) if labels else np.size(alpha) if np.ndim(alpha) else codes.max(initial=0) + 1)
+    require("x", codes, codes < size, f"category numbers from 0 to {size - 1}, as alpha has {size} entries")
+    return codes, _concentration(alpha, np.bincount(codes.astype(np.intp), minlength=size) > 0), labels
+
+
+def category_counts(table: Any, alpha: Any) -> tuple[Array, Array, Labels]:
+    """Counts as a matrix with a row for each survey, `alpha` as a vector, and any labels."""
+    labels, alpha = _split_labels(alpha)
+    columns, table = _split_labels(table)
+    values = as_floats("counts", table)
+    require_counts("counts", values)
+    if values.ndim not in (1, 2):
+        raise ValueError(
+            f"counts must be a vector, or a matrix of such rows, but it has shape {values.shape}"
+        )
+    values = values.reshape(0, np.size(alpha)) if values.shape == (0,) else np.atleast_2d(values)
+    if labels and columns:
+        aligned = np.zeros((len(values), len(labels)))
+        aligned[:, _positions("counts", columns, labels)] = values
+        values = aligned
+    _size(values.shape[1])
+    return values, _concentration(alpha, values.any(axis=0)), labels or columns
+
+
+def _split_labels(value: Any) -> tuple[Labels, Any]:
+    """The labels and the numbers of a dict, a Series or a DataFrame."""
+    if isinstance(value, Mapping):
+        keys, numbers = list(value), list(value.values())
+    elif hasattr(value, "keys"):
+        keys, numbers = list(value.keys()), value
+    else:
+        return None, value
+    labels = [str(key) for key in keys]
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"the category {max(labels, key=labels.count)!r} is named twice")
+    return (None if keys == list(range(len(keys))) else labels), numbers
+
+
+def _positions(name: str, seen: list[str], labels: list[str]) -> np.ndarray:
+    position = {label: i for i, label in enumerate(labels)}
+    for label in seen:
+        if label not in position:
+            raise ValueError(f"{name} has the category {label!r}, which alpha does not name")
+    return np.array([position[label] for label in seen], dtype=np.intp)
+
+
+def _size(size: float) -> int:
+    if size < 2:
+        raise ValueError("alpha must have an entry for each category, and there must be at least 2")
+    if size > MAX_COLUMNS:
+        raise ValueError(f"the data and alpha give {size:,.0f} categories, and the limit is {MAX_COLUMNS:,}")
+    return int(size)
+
+
+def _concentration(alpha: Any, observed: Any) -> Array:
+    values = one_each("alpha", alpha, len(observed), "categories")
+    require("alpha", values, values >= 0, "zero or positive")
+    empty = (values == 0) & ~observed
+    proper(not empty.any(), f"alpha is 0 for category {np.argmax(empty)}, which has no count")
+    return values

@@ -1,0 +1,128 @@
+"""Checks of tables of observations, design matrices and matrix-valued priors."""
+
+from typing import Any
+
+import numpy as np
+
+from conjucheck_arguments.values import Array, as_floats, number, observations, one_each
+
+MAX_COLUMNS = 2_000
+_EPS = np.finfo(np.float64).eps
+
+
+def column_labels(table: Any) -> list[str] | None:
+    """The column names of a DataFrame, or the name of a Series."""
+    if hasattr(table, "columns"):
+        return [str(label) for label in table.columns]
+    name = getattr(table, "name", None)
+    return None if name is None else [str(name)]
+
+
+def rows(name: str, value: Any, width: int | None = None) -> Array:
+    """A matrix with a row for each observation. An empty list has no rows and `width` columns."""
+    values = as_floats(name, value)
+    if values.shape == (0,) and width is not None:
+        return values.reshape(0, width)
+    if values.ndim != 2 or values.shape[1] == 0:
+        raise ValueError(
+            f"{name} must be a matrix with a row for each observation, but it has shape {values.shape}"
+        )
+    if values.shape[1] > MAX_COLUMNS:
+        raise ValueError(f"{name} has {values.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
+    if width is not None and values.shape[1] != width:
+        raise ValueError(f"{name} must have {width} columns, but it has {values.shape[1]}")
+    return values
+
+
+def design(X: Any, y: Any) -> tuple[Array, Array]:
+    """A design matrix and its responses. A vector `X` is one column."""
+    matrix = as_floats("X", X)
+    matrix = rows("X", matrix[:, None] if matrix.ndim == 1 else matrix)
+    responses = observations("y", y)
+    if len(responses) != len(matrix):
+        raise ValueError(
+            f"y must have one value for each of the {len(matrix)} rows of X, not {len(responses)}"
+        )
+    return matrix, responses
+
+
+def _unit_diagonal(matrix: Array) -> Array:
+    """Tolerances must not depend on the units of the columns."""
+    scale = np.sqrt(np.abs(np.diag(matrix)))
+    scale = np.where(scale > 0, scale, 1.0)
+    return matrix / scale / scale[:, None]
+
+
+def _symmetric(name: str, value: Any, size: int | None) -> Array:
+    matrix = as_floats(name, value)
+    if matrix.ndim != 2 or matrix.shape != (size or len(matrix),) * 2 or not matrix.size:
+        wanted = f"a {size}×{size}" if size else "a square"
+        raise ValueError(f"{name} must be {wanted} matrix, but it has shape {matrix.shape}")
+    scaled = _unit_diagonal(matrix)
+    if not np.allclose(scaled, scaled.T, rtol=0, atol=1e-8):
+        raise ValueError(f"{name} must be symmetric and positive definite, but it is not symmetric")
+    return (matrix + matrix.T) / 2
+
+
+def positive_definite(name: str, value: Any, size: int | None = None) -> Array:
+    matrix = _symmetric(name, value, size)
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        smallest = np.linalg.eigvalsh(matrix)[0]
+        raise ValueError(
+            f"{name} must be positive definite, but its smallest eigenvalue is {smallest:.3g}"
+        ) from None
+    return matrix
+
+
+def gaussian_prior(m: Any, precision: Any, size: int) -> tuple[Array, Array]:
+    """A mean vector and a precision matrix, which is singular where the prior is flat."""
+    mean = one_each("m", m, size, "columns")
+    values = as_floats("precision", precision)
+    if values.ndim < 2:
+        values = np.diag(one_each("precision", values, size, "columns"))
+    matrix = _symmetric("precision", values, size)
+    if np.linalg.eigvalsh(_unit_diagonal(matrix))[0] < -100 * size * _EPS:
+        raise ValueError(
+            "precision must be positive definite, or zero where the prior is flat, "
+            f"but its smallest eigenvalue is {np.linalg.eigvalsh(matrix)[0]:.3g}"
+        )
+    return mean, matrix
+
+
+def wishart_prior(W: Any, nu: Any) -> tuple[Array, np.float64]:
+    scale = positive_definite("W", W)
+    degrees = number("nu", nu)
+    if degrees <= len(scale) - 1:
+        raise ValueError(f"nu must exceed {len(scale) - 1}, the dimension less one, but it is {degrees:.15g}")
+    return scale, degrees
+
+
+def flat_directions(precision: Array) -> Array:
+    """Columns that span the directions in which a Gaussian prior says nothing."""
+    eigenvalues, vectors = np.linalg.eigh(_unit_diagonal(precision))
+    scale = np.sqrt(np.diag(precision))
+    return vectors[:, eigenvalues <= 4 * len(precision) * _EPS] / np.where(scale > 0, scale, 1.0)[:, None]
+
+
+def identified(X: Array, precision: Array, labels: list[str] | None = None) -> None:
+    """Refuse columns that neither the data nor the prior can tell apart."""
+    flat = flat_directions(precision)
+    if not flat.size:
+        return
+    triangle = np.linalg.qr(X, mode="r")
+    lengths = np.linalg.norm(triangle, axis=0)
+    lengths = np.where(lengths > 0, lengths, 1.0)
+    basis = np.linalg.qr(flat * lengths[:, None]).Q
+    _, singular, directions = np.linalg.svd((triangle / lengths) @ basis)
+    lost = basis @ directions[np.sum(singular > 1e-13) :].T
+    if not lost.size:
+        return
+    names = labels or [str(column) for column in range(X.shape[1])]
+    involved = ", ".join(names[i] for i in np.flatnonzero(np.linalg.norm(lost, axis=1) > 1e-6))
+    cause = f"X has only {len(X)} rows for columns" if len(X) < flat.shape[1] else "X has collinear columns"
+    raise ValueError(
+        f"the posterior is improper: {cause} {involved}, and precision is 0 there. "
+        "Drop a column or give a positive precision"
+    )

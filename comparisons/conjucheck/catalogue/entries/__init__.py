@@ -1,0 +1,1 @@
+"""Catalogue entries, grouped by prior like the closed forms and the twins."""

@@ -1,0 +1,77 @@
+"""What the catalogue knows of a family and of a problem. Nothing heavy is imported until it is used."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from conjucheck_analytic.solution import Solution
+
+Inputs = Mapping[str, Any]
+"""A family's arguments by name: its data, its known constants and its prior."""
+
+
+def nothing(inputs: Inputs) -> dict[str, Any]:
+    return {}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A family with its data and prior."""
+
+    name: str
+    about: str
+    source: str
+    _load: Callable[[], dict[str, Any]] = field(repr=False)
+    tags: tuple[str, ...] = ("easy",)
+    family: str = ""
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """The arguments of the family's two functions, by name."""
+        return self._load()
+
+    def exact(self) -> "Solution":
+        return self._family().closed_form(**self.inputs)
+
+    def model(self) -> "pm.Model":
+        return self._family().twin(**self.inputs)
+
+    def _family(self) -> "Family":
+        from conjucheck.catalogue import family
+
+        return family(self.family)
+
+
+@dataclass(frozen=True)
+class Family:
+    """A closed form and a twin of the same name, and what the commands need to know of them."""
+
+    name: str
+    about: str
+    problems: tuple[Problem, ...]
+    weak_prior: Callable[[Inputs], dict[str, Any]] = nothing
+    """The prior that `fit` falls back on, given the data and the known constants."""
+    new_inputs: Callable[[Inputs], dict[str, Any]] = nothing
+    """The arguments of `Solution.predictive` at which the predictive is checked and shown."""
+
+    @property
+    def closed_form(self) -> Callable[..., "Solution"]:
+        return getattr(import_module("conjucheck_analytic"), self.name)
+
+    @property
+    def twin(self) -> Callable[..., "pm.Model"]:
+        return getattr(import_module("conjucheck_models"), self.name)
+
+    def bind(self, *data: Any, **inputs: Any) -> dict[str, Any]:
+        """All arguments by name, defaults included."""
+        signature = inspect.signature(self.closed_form)
+        try:
+            bound = signature.bind(*data, **inputs)
+        except TypeError as error:
+            raise ValueError(f"{self.name} takes {', '.join(signature.parameters)}: {error}") from None
+        bound.apply_defaults()
+        return dict(bound.arguments)

@@ -1,0 +1,59 @@
+"""The command line. Each command is a module with `add_arguments(parser)` and `execute(arguments)`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from conjucheck.cli.output import BAD_INPUT, INTERRUPTED, print_json, say
+
+_COMMANDS = {
+    "run": "check NUTS against the closed forms, and priors against penalties",
+    "list": "name the problems, families and equivalences",
+    "map": "show that priors are penalties, on built-in data or yours",
+    "fit": "the exact posterior, predictive and evidence for a data file",
+    "check": "judge another sampler's saved draws",
+    "verify": "verify the model and the claim that a Python file defines",
+    "export": "write data, prior and exact answers for other languages",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message} (see {self.prog} --help)")
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
+        prog="conjucheck",
+        description="Exact answers for Bayesian code.",
+        epilog="Exit status: 0 pass, 1 fail, 2 bad input, 3 inconclusive.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, about in _COMMANDS.items():
+        command = commands.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.")
+        if name in argv[:1]:
+            module = import_module(f"conjucheck.cli.{name}_command")
+            module.add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print one JSON document to stdout")
+            command.set_defaults(execute=module.execute)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        arguments = _parse(argv)
+        status: int = arguments.execute(arguments)
+    except (ValueError, OSError) as error:
+        named_file = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}" if named_file else str(error)  # type: ignore[attr-defined]
+        say(f"conjucheck: {message}", stderr=True)
+        if "--json" in argv:
+            print_json({"error": message})
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        say("conjucheck: interrupted", stderr=True)
+        return INTERRUPTED
+    return status

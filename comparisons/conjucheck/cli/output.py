@@ -1,0 +1,51 @@
+"""What every command prints, and the status it exits with."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from conjucheck.documents import to_json
+from conjucheck.result import Result, Verdict, reason_of, worst
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+EXIT_STATUS = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
+_COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "bold red", Verdict.INCONCLUSIVE: "yellow"}
+
+
+def printable(text: str) -> str:
+    """Users' labels stay text: a control character is shown, not obeyed."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def say(text: str = "", *, stderr: bool = False) -> None:
+    print(printable(text), file=sys.stderr if stderr else sys.stdout, flush=True)
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    print(to_json(document))
+
+
+def verdict_line(result: Result, width: int = 0) -> Any:
+    from rich.text import Text
+
+    verdict = (f"{result.verdict:<4}", _COLOURS[result.verdict])
+    return Text.assemble(verdict, "  ", printable(f"{result.name:<{width}}  {reason_of(result)}"))
+
+
+def results_document(results: Sequence[Result], **settings: Any) -> dict[str, Any]:
+    verdict = worst(result.verdict for result in results)
+    return {"verdict": verdict.value, **settings, "results": [result.to_dict() for result in results]}
+
+
+def finish(results: Sequence[Result], *, as_json: bool, **settings: Any) -> int:
+    """Print the results, a line each or as one document, and give the exit status."""
+    if as_json:
+        print_json(results_document(results, **settings))
+    else:
+        from rich.console import Console
+
+        for result in results:
+            Console(soft_wrap=True).print(verdict_line(result))
+    return EXIT_STATUS[worst(result.verdict for result in results)]
