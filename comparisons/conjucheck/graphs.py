@@ -1,30 +1,122 @@
 """Evaluating PyTensor graphs with NumPy, which takes milliseconds where compiling takes seconds."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pytensor
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch  # noqa: F401
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import toposort
+from pytensor.ifelse import IfElse
+from pytensor.scan.op import Scan
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
 
-_MODE = Mode(
-    linker="py",
-    optimizer=RewriteDatabaseQuery(
-        include=["fast_compile", "local_check_parameter_to_ninf_switch", "inline_ofg_expansion"]
-    ),
-)
+Step = Callable[..., Sequence[Any]]
+
+# PyTensor's own Python code loops over entries or matrices for these; NumPy does them whole.
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    "Add": lambda *terms: reduce(np.add, terms),
+    "Mul": lambda *terms: reduce(np.multiply, terms),
+    "Cast": lambda x: x,
+    "Identity": lambda x: x,
+    "Clip": np.clip,
+    "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
+    "Softplus": lambda x: np.logaddexp(0.0, x),
+}
+_BATCHED: dict[str, Callable[..., Any]] = {"MatrixInverse": np.linalg.inv, "Dot": np.matmul}
 
 
 def numpy_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., list[Any]]:
-    """A function of `inputs`. Where a parameter is out of range, a log density is −inf."""
-    function = pytensor.function(
-        list(inputs), list(outputs), mode=_MODE, on_unused_input="ignore", allow_input_downcast=True
-    )
+    """A function of `inputs`, which may be any variables of the graph.
 
-    def evaluate(*values: Any) -> list[Any]:
+    `pm.Data` is read at each call. Where a parameter is out of range, a log density is −inf.
+    """
+    known = {}
+    shared = []
+    steps = []
+    nodes = list(toposort(outputs, blockers=inputs))
+    for variable in {*outputs, *(used for node in nodes for used in node.inputs)}.difference(inputs):
+        if isinstance(variable, Constant):
+            known[variable] = variable.data
+        elif isinstance(variable, SharedVariable):
+            shared.append(variable)
+        elif variable.owner is None:
+            raise ValueError(f"the graph needs a value for {variable}")
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            step = _step(node)
+            if all(used in known for used in node.inputs):
+                known.update(zip(node.outputs, step(*(known[used] for used in node.inputs)), strict=True))
+            else:
+                steps.append((step, node.inputs, node.outputs))
+
+    def evaluate(*arguments: Any) -> list[Any]:
+        values = known | {variable: variable.get_value(borrow=True) for variable in shared}
+        for variable, argument in zip(inputs, arguments, strict=True):
+            dtype = getattr(variable.type, "dtype", None)
+            values[variable] = argument if dtype is None else np.asarray(argument, dtype)
         with np.errstate(all="ignore"):
-            return function(*values)
+            for step, reads, writes in steps:
+                values.update(zip(writes, step(*[values[used] for used in reads]), strict=True))
+        return [values[output] for output in outputs]
 
     return evaluate
+
+
+def _step(node: Any) -> Step:
+    op = node.op
+    if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
+        return lambda logp, *conditions: [logp if all(conditions) else np.full_like(logp, -np.inf)]
+    if isinstance(op, OpFromGraph):
+        return numpy_function(op.inner_inputs, op.inner_outputs)
+    if isinstance(op, Elemwise) and (whole := _ELEMENTWISE.get(type(op.scalar_op).__name__)):
+        dtype = node.outputs[0].dtype
+        return lambda *values: [np.asarray(whole(*[np.asarray(value, dtype) for value in values]), dtype)]
+    if isinstance(op, Blockwise):
+        return _blockwise(node)
+    if isinstance(op, Scan | IfElse):
+        return _linked(node)
+    return _performed(node)
+
+
+def _blockwise(node: Any) -> Step:
+    op = node.op
+    core = _step(op._create_dummy_core_node(node.inputs))
+    whole = _BATCHED.get(type(op.core_op).__name__)
+    batch_ndim = op.batch_ndim(node)
+    if batch_ndim == 0:
+        return core
+    if whole and all(len(dimensions) == 2 for dimensions in op.inputs_sig):
+        return lambda *values: [whole(*values)]
+
+    def loop(*values: Any) -> list[Any]:
+        batch = np.broadcast_shapes(*(value.shape[:batch_ndim] for value in values))
+        full = [np.broadcast_to(value, batch + value.shape[batch_ndim:]) for value in values]
+        results = [core(*(value[(*index, ...)] for value in full)) for index in np.ndindex(batch)]
+        return [np.reshape(stack, batch + np.shape(stack[0])) for stack in zip(*results, strict=True)]
+
+    return loop
+
+
+def _performed(node: Any) -> Step:
+    node.op.prepare_node(node, None, None, "py")
+
+    def perform(*values: Any) -> list[Any]:
+        cells: list[list[Any]] = [[None] for _ in node.outputs]
+        node.op.perform(node, values, cells)
+        return [cell[0] for cell in cells]
+
+    return perform
+
+
+def _linked(node: Any) -> Step:
+    """Loops and lazy branches, which only PyTensor's own linker can run."""
+    arguments = [used.type() for used in node.inputs]
+    results = node.op.make_node(*arguments).outputs
+    return pytensor.function(arguments, results, mode=Mode("py", None), on_unused_input="ignore")

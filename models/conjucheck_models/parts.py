@@ -1,0 +1,72 @@
+"""Pieces that the twins share: their data, and priors that may be improper."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.transforms import logodds
+
+from conjucheck_arguments import Array
+from conjucheck_arguments.matrices import flat_directions
+
+
+def data(**named: Any) -> tuple[Any, ...]:
+    """Each value as float64 `pm.Data`, so that other values can reuse the compiled model."""
+    return tuple(pm.Data(name, np.asarray(value, dtype=np.float64)) for name, value in named.items())
+
+
+def beta(name: str, a: float, b: float) -> Any:
+    """Beta(a, b), or the density that it tends to where a or b is 0."""
+    is_proper = min(a, b) > 0
+    a_, b_ = data(a=a, b=b)
+    if is_proper:
+        return pm.Beta(name, alpha=a_, beta=b_)
+    mu = pm.Uniform(name, 0, 1, default_transform=logodds)
+    pm.Potential(f"{name}_prior", (a_ - 1) * pt.log(mu) + (b_ - 1) * pt.log1p(-mu))
+    return mu
+
+
+def dirichlet(name: str, alpha: Array) -> Any:
+    """Dirichlet(alpha), or the density that it tends to where an entry is 0."""
+    (alpha_,) = data(alpha=alpha)
+    if alpha.min() > 0:
+        return pm.Dirichlet(name, a=alpha_, shape=len(alpha))
+    pi = pm.Dirichlet(name, a=np.ones(len(alpha)))
+    pm.Potential(f"{name}_prior", pt.sum((alpha_ - 1) * pt.log(pi)))
+    return pi
+
+
+def gamma(name: str, a: float, b: float) -> Any:
+    """Gamma with shape a and rate b, or its unnormalised density where that has no integral."""
+    is_proper = min(a, b) > 0
+    a_, b_ = data(a=a, b=b)
+    if is_proper:
+        return pm.Gamma(name, alpha=a_, beta=b_)
+    value = pm.HalfFlat(name)
+    pm.Potential(f"{name}_prior", (a_ - 1) * pt.log(value) - b_ * value)
+    return value
+
+
+def gaussian(name: str, m: Any, precision: Any, times: Any = None, *, called: str = "precision") -> Any:
+    """Normal with mean m and precision `times * precision`, flat wherever `precision` is 0.
+
+    `precision` is a number for a scalar variable, and a matrix for a vector.
+    """
+    shape = np.shape(m)
+    is_proper = not flat_directions(np.atleast_2d(precision)).size
+    is_diagonal = np.ndim(precision) == 0 or not np.any(precision - np.diag(np.diag(precision)))
+    m_, precision_ = data(**{"m": m, called: precision})
+    if is_diagonal and shape:
+        precision_ = pt.diagonal(precision_)
+    scale = 1.0 if times is None else times
+    if is_proper and is_diagonal:
+        return pm.Normal(name, mu=m_, sigma=(scale * precision_) ** -0.5, shape=shape)
+    if is_proper:
+        covariance_root = pt.linalg.cholesky(pt.linalg.inv(precision_))
+        return pm.MvNormal(name, mu=m_, chol=covariance_root * scale**-0.5, shape=shape)
+    value = pm.Flat(name, shape=shape)
+    offset = value - m_
+    squares = pt.sum(precision_ * offset**2) if is_diagonal else offset @ precision_ @ offset
+    pm.Potential(f"{name}_prior", (np.size(m) * pt.log(scale) - scale * squares) / 2)
+    return value

@@ -1,0 +1,69 @@
+"""Changes of variable that help NUTS and leave the model, as written, alone."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+
+class Standardised(Transform):
+    """Non-centres a Normal: the sampler sees (value − mean) / sd."""
+
+    name = "standardised"
+    ndim_supp = 0
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        mean, sd = inputs[-2:]
+        return (value - mean) / sd
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        mean, sd = inputs[-2:]
+        return mean + sd * value
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(inputs[-1]) + pt.zeros_like(value)
+
+
+class Whitened(Transform):
+    """A vector as `lower @ z`, for a lower-triangular matrix `lower`."""
+
+    name = "whitened"
+    ndim_supp = 1
+
+    def __init__(self, lower: Any) -> None:
+        self.lower = pt.as_tensor(lower)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return pt.linalg.solve_triangular(self.lower, value, lower=True, b_ndim=1)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return pt.sum(self.lower * value[..., None, :], axis=-1)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.sum(pt.log(pt.diagonal(self.lower)))
+
+
+class LogCholesky(Transform):
+    """A positive definite matrix as the entries of its Cholesky factor, the diagonal in logs."""
+
+    name = "log_cholesky"
+    ndim_supp = 2
+
+    def __init__(self, size: int) -> None:
+        self.rows, self.columns = np.tril_indices(size)
+        self.on_diagonal = self.rows == self.columns
+        self.size = size
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        entries = pt.linalg.cholesky(value)[..., self.rows, self.columns]
+        return pt.where(self.on_diagonal, pt.log(pt.abs(entries)), entries)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        entries = pt.where(self.on_diagonal, pt.exp(value * self.on_diagonal), value)
+        lower = pt.zeros((self.size, self.size))[self.rows, self.columns].set(entries)
+        return lower @ lower.T
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        powers = self.on_diagonal * (self.size + 1.0 - self.rows)
+        return self.size * np.log(2) + pt.sum(powers * value, axis=-1)
