@@ -1,0 +1,48 @@
+"""Options that several commands share."""
+
+import ast
+import re
+from collections.abc import Iterable
+from typing import Any
+
+
+def pairs(items: Iterable[str] | None, form: str = "NAME=VALUE") -> dict[str, str]:
+    """The two sides of each "NAME=VALUE", as text. "a=1,b=2" is two of them."""
+    found: dict[str, str] = {}
+    for item in items or ():
+        for pair in re.split(r"[,;\s]+(?=[A-Za-z_]\w*\s*=)", item.strip()):
+            name, _, value = (part.strip() for part in pair.partition("="))
+            if not name or not value:
+                raise ValueError(f"{pair!r} must have the form {form}")
+            if name in found:
+                raise ValueError(f"{name} is given twice")
+            found[name] = value
+    return found
+
+
+def assignments(items: Iterable[str] | None) -> dict[str, Any]:
+    """Values by name: `a=2`, `a=1/3`, `m=0,1`, `m=[0,1]`, `W=[[2,0],[0,1]]`, `W=2,0;0,1` or `kernel=rbf`."""
+    return {name: _value(name, text) for name, text in pairs(items).items()}
+
+
+def _value(name: str, text: str) -> Any:
+    if re.fullmatch(r"[A-Za-z_][\w.-]*", text):
+        return text
+    source = "[[" + text.replace(";", "],[") + "]]" if ";" in text else text
+    try:
+        return _evaluate(ast.parse(source.replace("−", "-"), mode="eval").body)
+    except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
+        raise ValueError(
+            f"cannot read {name}={text}: give a number, a vector such as {name}=1,2,3, "
+            f"or a matrix such as {name}=[[2,0],[0,1]]"
+        ) from None
+
+
+def _evaluate(node: Any) -> Any:
+    match node:
+        case ast.List(items) | ast.Tuple(items):
+            return [_evaluate(item) for item in items]
+        case ast.BinOp(left, ast.Div(), right):
+            return _evaluate(left) / _evaluate(right)
+        case _:
+            return ast.literal_eval(node)

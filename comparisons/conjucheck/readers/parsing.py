@@ -1,0 +1,116 @@
+"""From a CSV, TSV or xlsx file to its columns, as pandas parses them."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from conjucheck.readers import workbooks
+from conjucheck.readers.cells import MISSING, quoted
+from conjucheck.readers.files import lines_of, open_text, require_readable
+from conjucheck.readers.layout import SEPARATORS, Layout, find_layout
+
+MAX_FILE_COLUMNS = 20_000
+_SAMPLE_LINES = 300
+_SAMPLE_CHARACTERS = 200_000
+_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file whose layout is known. Its text can be gone through more than once."""
+
+    path: Path
+    layout: Layout
+    notes: list[str]
+    _open: Callable[[], AbstractContextManager[TextIO]]
+
+    def parse(self, decimal: str, **options: Any) -> pd.DataFrame:
+        """Every row below the header. Columns are numbered from 0, and rows as a spreadsheet would."""
+        first_row = self.layout.header + 2
+        with self._open() as stream, warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            self._skip_header(stream)
+            try:
+                frame = pd.read_csv(
+                    stream,
+                    sep=self.layout.separator,
+                    decimal=decimal,
+                    header=None,
+                    names=range(max(map(len, self.layout.rows[self.layout.header :]))),
+                    na_values=MISSING,
+                    keep_default_na=False,
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                    **options,
+                )
+            except pd.errors.ParserError as error:
+                raise ValueError(self._explain(str(error), first_row)) from None
+        frame.index = pd.RangeIndex(first_row, first_row + len(frame))
+        return frame
+
+    def empty_rows(self) -> int:
+        with self._open() as stream:
+            self._skip_header(stream)
+            # A lone "" is how a missing value is written in a file of one column.
+            blank = self.layout.separator + " \t\n\u00a0" + '"' * (len(self.layout.names) > 1)
+            return sum(not line.strip(blank) for line in stream)
+
+    def too_wide(self, row: int, content: str = "") -> str:
+        return (
+            f"{self.path}: row {row} has more cells than the header's {len(self.layout.names)}"
+            f"{f' (one is {quoted(content)})' if content else ''}. "
+            "Name every column, and put quotes around a cell that holds the separator"
+        )
+
+    def _skip_header(self, stream: TextIO) -> None:
+        rows = csv.reader(lines_of(stream, self.path), delimiter=self.layout.separator, skipinitialspace=True)
+        list(islice(rows, self.layout.header + 1))
+
+    def _explain(self, error: str, first_row: int) -> str:
+        if found := re.search(r"fields in line (\d+)", error):
+            return self.too_wide(first_row + int(found[1]) - 1)
+        if found := re.search(r"EOF inside string starting at row (\d+)", error):
+            return f"{self.path}: row {first_row + int(found[1])} opens a quote that is never closed"
+        return f"{self.path} is not a table ({error.strip()})"
+
+
+def open_source(path: Path, wanted: Sequence[str]) -> Source:
+    require_readable(path)
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_SPREADSHEETS:
+        raise ValueError(f"{path}: {suffix} files are not read; save it as xlsx or as 'CSV UTF-8'")
+    opener: Callable[[], AbstractContextManager[TextIO]] = partial(open_text, path)
+    separators: Sequence[str] = SEPARATORS
+    notes: list[str] = []
+    if suffix in workbooks.SUFFIXES:
+        text, notes = workbooks.sheet_as_csv(path, wanted)
+        opener, separators = partial(io.StringIO, text, newline=None), ","
+    with opener() as stream:
+        layout = find_layout(_first_lines(stream, path), wanted, separators)
+    return Source(path, layout, notes, opener)
+
+
+def _first_lines(stream: TextIO, path: Path) -> list[str]:
+    lines: list[str] = []
+    characters = 0
+    for line in islice(lines_of(stream, path), _SAMPLE_LINES):
+        columns = max(map(line.count, SEPARATORS)) + 1
+        if columns > MAX_FILE_COLUMNS:
+            raise ValueError(f"{path} has {columns:,} columns, and the limit is {MAX_FILE_COLUMNS:,}")
+        lines.append(line)
+        characters += len(line)
+        if characters > _SAMPLE_CHARACTERS and len(lines) >= 10:
+            break
+    if not "".join(lines).strip("".join(SEPARATORS) + ' \n"'):
+        raise ValueError(f"{path} is empty")
+    return lines
