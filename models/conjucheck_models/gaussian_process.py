@@ -1,0 +1,62 @@
+"""Gaussian process regression, with the function's values at the rows of X as the unknowns."""
+
+import numpy as np
+import pymc as pm
+from numpy.typing import ArrayLike
+from scipy.linalg import cholesky
+from scipy.spatial.distance import cdist
+
+from conjucheck_arguments import Array
+from conjucheck_arguments.kernels import Kernel, kernel_function, needed_jitter, process_arguments
+from conjucheck_models.parts import data
+from conjucheck_models.transforms import Whitened
+
+__all__ = ["gaussian_process"]
+
+
+def gaussian_process(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    sigma: float,
+    lengthscale: ArrayLike = 1.0,
+    amplitude: float = 1.0,
+    kernel: str | Kernel = "rbf",
+) -> pm.Model:
+    """A smooth function seen through noise.
+
+    K    = amplitude² * kernel(X / lengthscale, X / lengthscale)
+    f    ~ Normal(0, K)
+    y[n] ~ Normal(f[n], sigma)
+
+    Where K is nearly singular, 1e-10 of its largest entry is added to its diagonal.
+    """
+    rows, responses, noise, lengths, height = process_arguments(X, y, sigma, lengthscale, amplitude)
+    K = height**2 * kernel_function(kernel, _KERNELS)(rows / lengths, rows / lengths)
+    K += needed_jitter(K) * np.eye(len(K))
+    with pm.Model() as model:
+        X, y, sigma, lower = data(X=rows, y=responses, sigma=noise, K_root=cholesky(K, lower=True))
+        f = pm.MvNormal("f", mu=np.zeros(len(K)), chol=lower, default_transform=Whitened(lower), shape=len(K))
+        pm.Normal("observed", mu=f, sigma=sigma, observed=y)
+    return model
+
+
+def _matern32(A: Array, B: Array) -> Array:
+    r = np.sqrt(3) * cdist(A, B)
+    return (1 + r) * np.exp(-r)
+
+
+def _matern52(A: Array, B: Array) -> Array:
+    r = np.sqrt(5) * cdist(A, B)
+    return (1 + r + r**2 / 3) * np.exp(-r)
+
+
+# pm.gp.cov adds 1e-12 under the root of each distance, which moves a Matérn 1/2 kernel by 1e-6.
+_KERNELS: dict[str, Kernel] = {
+    "rbf": lambda A, B: np.exp(-cdist(A, B, "sqeuclidean") / 2),
+    "matern12": lambda A, B: np.exp(-cdist(A, B)),
+    "matern32": _matern32,
+    "matern52": _matern52,
+    "matern": _matern52,
+    "linear": lambda A, B: A @ B.T,
+}

@@ -1,0 +1,42 @@
+"""Laplace priors, whose mode is the LASSO."""
+
+import pymc as pm
+from numpy.typing import ArrayLike
+
+import conjucheck_arguments as check
+from conjucheck_models.parts import data
+
+__all__ = ["laplace_mean", "laplace_regression"]
+
+
+def laplace_mean(x: ArrayLike, *, sigma: float, scale: float) -> pm.Model:
+    """A mean that may well be near zero.
+
+    mu   ~ Laplace(0, scale)
+    x[n] ~ Normal(mu, sigma)
+    """
+    with pm.Model() as model:
+        x, sigma, scale = data(
+            x=check.observations("x", x),
+            sigma=check.positive("sigma", sigma),
+            scale=check.positive("scale", scale),
+        )
+        mu = pm.Laplace("mu", mu=0, b=scale)
+        pm.Normal("observed", mu=mu, sigma=sigma, observed=x)
+    return model
+
+
+def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float) -> pm.Model:
+    """The Bayesian LASSO, for any number of columns.
+
+    w[d] ~ Laplace(0, scale)
+    y[n] ~ Normal(X[n] @ w, sigma)
+    """
+    rows, responses = check.design(X, y)
+    with pm.Model() as model:
+        X, y, sigma, scale = data(
+            X=rows, y=responses, sigma=check.positive("sigma", sigma), scale=check.positive("scale", scale)
+        )
+        w = pm.Laplace("w", mu=0, b=scale, shape=rows.shape[1])
+        pm.Normal("observed", mu=X @ w, sigma=sigma, observed=y)
+    return model
