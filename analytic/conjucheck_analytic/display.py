@@ -1,0 +1,139 @@
+"""A Solution as a formula, a table and a picture."""
+
+from base64 import b64encode
+from html import escape
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from conjucheck_analytic.chain import entry_name
+from conjucheck_analytic.panels import EXACT, Panel, Series
+from conjucheck_analytic.scores import is_discrete
+from conjucheck_arguments import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from conjucheck_analytic.solution import Solution
+
+_MOST_PANELS = 12
+_MOST_NUMBERS = 9
+_MOST_ROWS = 40
+_LONGEST_TITLE = 40
+
+
+def written(name: str, **parameters: Any) -> str:
+    """A distribution as text, such as `Beta(a=751, b=251)`."""
+    return f"{name}({', '.join(f'{key}={numbers(value)}' for key, value in parameters.items())})"
+
+
+def numbers(value: Any) -> str:
+    """A number or a small array in full, and a large array by its size."""
+    if isinstance(value, str):
+        return value
+    array = np.asarray(value)
+    if array.size > _MOST_NUMBERS:
+        return f"[{'×'.join(map(str, array.shape))} numbers]"
+    if array.ndim:
+        return f"[{', '.join(numbers(part) for part in array)}]"
+    return f"{array:.0f}" if 1e6 <= abs(array) < 1e15 else f"{array:.6g}"
+
+
+def _entries(solution: "Solution", variable: str) -> dict[tuple[int, ...], str]:
+    shape, labels = solution.chain.factors[variable].shape, solution.labels.get(variable)
+    return {index: entry_name(variable, index, labels) for index in np.ndindex(shape)}
+
+
+def summary(solution: "Solution", level: float) -> "pd.DataFrame":
+    import pandas as pd
+
+    tables = []
+    for variable, factor in solution.chain.factors.items():
+        marginal = solution.marginal(variable)
+        lower, upper = marginal.interval(level)
+        columns = {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
+        flat = {name: np.broadcast_to(column, factor.shape).ravel() for name, column in columns.items()}
+        tables.append(pd.DataFrame(flat, index=list(_entries(solution, variable).values())))
+    return pd.concat(tables)
+
+
+def panels(solution: "Solution") -> list[Panel]:
+    """A density for each entry, or one panel of intervals for a variable with too many."""
+    result = []
+    for variable, factor in solution.chain.factors.items():
+        marginal, names = solution.marginal(variable), _entries(solution, variable)
+        # A symmetric matrix has fewer scores than entries, and its mirror half is not drawn.
+        shown = factor.entries if len(factor.shape) == 2 else list(names)
+        if len(shown) > _MOST_PANELS:
+            result.append(_intervals(variable, marginal, factor.shape))
+            continue
+        axes = (-1,) + (1,) * len(factor.shape)
+        marks = marginal.ppf(np.reshape([0.001, 0.025, 0.975, 0.999], axes)) + np.zeros(factor.shape)
+        marks = np.clip(marks, -1e300, 1e300)
+        result += [_density(names[index], marginal, marks, index) for index in shown]
+    return result
+
+
+def _density(name: str, marginal: Any, marks: Array, index: tuple[int, ...]) -> Panel:
+    first, lower, upper, last = marks
+    title = name if len(name) <= _LONGEST_TITLE else name[: _LONGEST_TITLE - 1] + "…"
+    if is_discrete(marginal):
+        k = np.round(np.linspace(first, last, 200))
+        mass = Series("points", k[:, *index], marginal.pmf(k)[:, *index])
+        return Panel(title, "value", "posterior probability", (mass,))
+
+    def curve(start: Array, stop: Array) -> tuple[Array, Array]:
+        x = np.linspace(start, stop, 201)
+        y = np.exp(marginal.logpdf(x))[:, *index]
+        finite = np.isfinite(y)
+        return x[:, *index][finite], y[finite]
+
+    # Heavy tails would squeeze the bulk into a spike, and so would a pole at the edge of the support.
+    reach = (upper - lower) / 2
+    x, y = curve(np.maximum(first, lower - reach), np.minimum(last, upper + reach))
+    inner, height = curve(lower, upper)
+    ceiling = 3 * np.sort(y)[-3:].min(initial=np.inf)
+    inner, height = inner[height <= ceiling], height[height <= ceiling]
+    band = Series("band", inner, np.zeros(len(inner)), colour=EXACT, upper=height)
+    interval = f"95% interval {lower[index]:.{_digits(lower[index], upper[index])}g}"
+    interval += f" to {upper[index]:.{_digits(lower[index], upper[index])}g}"
+    return Panel(
+        title, interval, "posterior density", (band, Series("line", x[y <= ceiling], y[y <= ceiling]))
+    )
+
+
+def _digits(lower: float, upper: float) -> int:
+    """Enough to tell the two apart."""
+    width = upper - lower
+    return 3 if width <= 0 else int(np.clip(3.5 + np.log10(max(abs(lower), abs(upper)) / width), 3, 16))
+
+
+def _intervals(variable: str, marginal: Any, shape: tuple[int, ...]) -> Panel:
+    lower, median, upper = (np.broadcast_to(marginal.ppf(q), shape).ravel() for q in (0.025, 0.5, 0.975))
+    position = np.arange(len(median))
+    steps = (position[:, None] + [-0.5, 0.5]).ravel()
+    band = Series("band", steps, np.repeat(lower, 2), "95% interval", upper=np.repeat(upper, 2))
+    return Panel(variable, "entry", "value", (band, Series("points", position, median, "median")))
+
+
+def html(solution: "Solution") -> str:
+    import matplotlib.pyplot as plt
+
+    figure, picture = solution.plot(), BytesIO()
+    figure.savefig(picture, format="png", dpi=90)
+    plt.close(figure)
+    evidence = solution.log_evidence
+    notes = [
+        f"n = {solution.n:,}",
+        "no evidence, as the prior is improper" if evidence is None else f"log evidence {evidence:.6g}",
+        *(["no single finite mode"] if solution.mode is None else []),
+    ]
+    table = solution.summary().to_html(escape=True, max_rows=_MOST_ROWS, float_format=numbers)
+    # These classes keep Jupyter from reading dollar signs in labels as TeX.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><pre>{escape(solution.formula)}</pre>'
+        f"<p>{'; '.join(notes)}</p>{table}"
+        '<img alt="Marginal posterior densities" style="max-width: 100%" '
+        f'src="data:image/png;base64,{b64encode(picture.getvalue()).decode()}"></div>'
+    )

@@ -1,0 +1,162 @@
+"""The continuous distributions of the core families."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special as sc
+
+from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.special import (
+    LOG_2PI,
+    TINY,
+    UNDERFLOW,
+    gamma_tail,
+    log_dirichlet,
+    log_gamma_draws,
+    log_poisson,
+    log_rising,
+    pair,
+)
+from conjucheck_arguments import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Beta(Scalar):
+    a: Any
+    b: Any
+
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, 1.0
+
+    def _logpdf(self, x: Array) -> Any:
+        return log_dirichlet(pair(x, 1 - x), pair(self.a, self.b))
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        return (sc.betaincc if upper else sc.betainc)(self.a, self.b, x)
+
+    def _moments(self) -> tuple[Any, Any]:
+        total = self.a + self.b
+        return self.a / total, (self.a / total) * (self.b / total) / (total + 1)
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        odds = log_gamma_draws(self.a, size, rng) - log_gamma_draws(self.b, size, rng)
+        return np.clip(np.exp(sc.log_expit(odds)), TINY, np.nextafter(1, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Gamma(Scalar):
+    """Shape `a` and rate `b`."""
+
+    a: Any
+    b: Any
+
+    def _logpdf(self, x: Array) -> Any:
+        a, b = self.a, self.b
+        near_zero = a * np.log(b) + sc.xlogy(a - 1, x) - sc.gammaln(a)
+        return np.where(b * x < UNDERFLOW, near_zero, log_poisson(a, b * x) + np.log(a) - np.log(x))
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        return gamma_tail(self.a, self.b * x, upper=upper)
+
+    def _moments(self) -> tuple[Any, Any]:
+        return self.a / self.b, self.a / self.b / self.b
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return np.maximum(rng.standard_gamma(self.a, size) / self.b, TINY)
+
+
+@dataclass(frozen=True, eq=False)
+class _Located(Scalar):
+    """Centred at `loc + rest`: `rest` holds what rounding took from a centre that dwarfs the scale."""
+
+    loc: Any
+    scale: Any
+    rest: Any = field(default=0.0, kw_only=True, repr=False)
+
+    def support(self) -> tuple[Any, Any]:
+        return -np.inf, np.inf
+
+    def standardise(self, x: Array) -> Array:
+        return (x - self.loc - self.rest) / self.scale
+
+    def _place(self, z: Any) -> Any:
+        return self.loc + (self.rest + self.scale * z)
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(_Located):
+    def _logpdf(self, x: Array) -> Any:
+        return -(self.standardise(x) ** 2 + LOG_2PI) / 2 - np.log(self.scale)
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        return sc.ndtr(-self.standardise(x) if upper else self.standardise(x))
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        return self._place(-sc.ndtri(q) if upper else sc.ndtri(q))
+
+    def _moments(self) -> tuple[Any, Any]:
+        return self._place(0.0), np.square(self.scale)
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return self._place(rng.standard_normal(size))
+
+    def logcdf(self, x: ArrayLike) -> Any:
+        return sc.log_ndtr(self.standardise(np.asarray(x)))
+
+    def logsf(self, x: ArrayLike) -> Any:
+        return sc.log_ndtr(-self.standardise(np.asarray(x)))
+
+    def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
+        values = np.asarray(values, dtype=np.float64)
+        z = self.standardise(values.reshape(len(values), *self.shape)).reshape(len(values), -1)
+        return np.where(np.isfinite(z), z, np.nan)
+
+
+def log_student(distance: Any, df: Any, dimension: int) -> Array:
+    """The log density of a standard Student-t at this distance from its centre."""
+    log_base = np.logaddexp(0, 2 * np.log(distance) - np.log(df))
+    constant = log_rising(df / 2, dimension / 2) - dimension / 2 * np.log(np.pi * df)
+    return constant - (df + dimension) / 2 * log_base
+
+
+def student_stretch(df: Any, size: Size, rng: np.random.Generator) -> Array:
+    """The random factor that turns Gaussian draws into Student-t ones."""
+    return np.exp((np.log(df / 2) - log_gamma_draws(df / 2, size, rng)) / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class StudentT(_Located):
+    """`scale` is not the standard deviation, which is larger by sqrt(df / (df − 2))."""
+
+    df: Any
+
+    def _logpdf(self, x: Array) -> Any:
+        return log_student(np.abs(self.standardise(x)), self.df, 1) - np.log(self.scale)
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        z = -self.standardise(x) if upper else self.standardise(x)
+        tail = sc.stdtr(self.df, z)
+        far = np.abs(z) > 1e100
+        if not far.any():
+            return tail
+        # SciPy squares z, which overflows; out here the tail is a pure power.
+        log_distance = np.log(np.abs(x - self.loc)) - np.log(self.scale)
+        power = np.exp(log_student(1e100, self.df, 1) - self.df * (log_distance - np.log(1e100)))
+        beyond = power * 1e100 / self.df
+        return np.where(far, np.where(z < 0, beyond, 1 - beyond), tail)
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        z = sc.stdtrit(self.df, q)
+        if np.all(np.abs(z) < 1e50):
+            return self._place(-z if upper else z)
+        return super()._quantile(q, upper)
+
+    def _moments(self) -> tuple[Any, Any]:
+        df = np.asarray(self.df)
+        variance = np.where(df > 2, np.square(self.scale) * df / (df - 2), np.inf)
+        return np.where(df > 1, self._place(0.0), np.nan), variance
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return self._place(rng.standard_normal(size) * student_stretch(self.df, size, rng))

@@ -1,0 +1,179 @@
+"""What every scalar distribution shares. Array parameters stand for entries, taken one by one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import conjucheck_arguments as check
+from conjucheck_analytic.scores import normal_scores
+from conjucheck_analytic.special import HUGE
+from conjucheck_arguments import Array
+
+Size = tuple[int, ...]
+
+
+def as_size(size: int | Size | None) -> Size:
+    return () if size is None else tuple(check.whole_number("size", n) for n in np.atleast_1d(size))
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar(ABC):
+    """A subclass is a dataclass of its parameters. Its private methods see only points of the support."""
+
+    discrete: ClassVar[bool] = False
+
+    @abstractmethod
+    def _logpdf(self, x: Array) -> Any: ...
+
+    @abstractmethod
+    def _tail(self, x: Array, upper: bool) -> Any:
+        """P(X > x) if `upper`, else P(X ≤ x)."""
+
+    @abstractmethod
+    def _moments(self) -> tuple[Any, Any]:
+        """The mean and the variance: inf where one diverges, NaN where it is undefined."""
+
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, np.inf
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        """Bisect on the floats themselves, which are ordered like their bits: 64 steps at any scale."""
+        shape = np.broadcast_shapes(q.shape, self.shape)
+        low, high = (np.full(shape, sign * np.array(np.inf).view(np.int64)) for sign in (-1, 1))
+        for _ in range(64):
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)
+            x = _from_bits(middle)
+            reached = self.sf(x) <= q if upper else self.cdf(x) >= q
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        return _from_bits(high)
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return self.ppf(rng.random(size))
+
+    @property
+    def shape(self) -> Size:
+        return np.broadcast_shapes(*(np.shape(getattr(self, field.name)) for field in fields(self)))
+
+    def entry(self, index: Size) -> "Scalar":
+        """The distribution of one entry."""
+        shape = self.shape
+        if not shape:
+            return self
+        return replace(
+            self, **{f.name: np.broadcast_to(getattr(self, f.name), shape)[index] for f in fields(self)}
+        )
+
+    def _piecewise(self, x: Array, inner: Callable[[Array], Any], *outer: tuple[Any, Any]) -> Any:
+        """`inner(x)`, except where one of the conditions of `outer` gives the value."""
+        with np.errstate(all="ignore"):
+            result = inner(x)
+        for condition, value in (*outer, (np.isnan(x), np.nan)):
+            result = np.where(condition, value, result)
+        return result[()]
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        x, (low, high) = np.asarray(x, dtype=np.float64), self.support()
+        outside = (x < low) | (x > high) | np.isinf(x)
+        if self.discrete:
+            outside = outside | (x != np.floor(x))
+        return self._piecewise(x, self._logpdf, (outside, -np.inf))
+
+    def _probability(self, x: ArrayLike, upper: bool) -> Any:
+        x, (low, high) = np.asarray(x, dtype=np.float64), self.support()
+        x = np.floor(x) if self.discrete else x
+        before = x < low if self.discrete else x <= low
+        return self._piecewise(
+            x, lambda x: self._tail(x, upper), (before, float(upper)), (x >= high, float(not upper))
+        )
+
+    def _inverse(self, q: ArrayLike, upper: bool) -> Any:
+        q, (low, high) = np.asarray(q, dtype=np.float64), self.support()
+        ends = (q == float(upper), low), (q == float(not upper), high), ((q < 0) | (q > 1), np.nan)
+        return self._piecewise(q, lambda q: self._quantile(q, upper), *ends)
+
+    def pdf(self, x: ArrayLike) -> Any:
+        with np.errstate(over="ignore"):
+            return np.exp(self.logpdf(x))
+
+    def cdf(self, x: ArrayLike) -> Any:
+        return self._probability(x, upper=False)
+
+    def sf(self, x: ArrayLike) -> Any:
+        return self._probability(x, upper=True)
+
+    def logcdf(self, x: ArrayLike) -> Any:
+        return _log_tail(self.cdf(x), self.sf(x))
+
+    def logsf(self, x: ArrayLike) -> Any:
+        return _log_tail(self.sf(x), self.cdf(x))
+
+    def ppf(self, q: ArrayLike) -> Any:
+        return self._inverse(q, upper=False)
+
+    def isf(self, q: ArrayLike) -> Any:
+        return self._inverse(q, upper=True)
+
+    def median(self) -> Any:
+        return self.ppf(0.5)
+
+    def interval(self, confidence: ArrayLike = 0.95) -> tuple[Any, Any]:
+        level = check.as_floats("confidence", confidence)
+        check.require("confidence", level, (level >= 0) & (level <= 1), "between 0 and 1")
+        return self.ppf((1 - level) / 2), self.isf((1 - level) / 2)
+
+    def _moment(self, which: int) -> Any:
+        with np.errstate(all="ignore"):
+            return (self._moments()[which] + np.zeros(self.shape))[()]
+
+    def mean(self) -> Any:
+        return self._moment(0)
+
+    def var(self) -> Any:
+        return self._moment(1)
+
+    def std(self) -> Any:
+        return np.sqrt(self.var())
+
+    def rvs(self, size: int | Size | None = None, random_state: Any = None) -> Any:
+        """`size` is the shape of the result, as in SciPy; the entries' axes are added if it lacks them."""
+        full, shape = as_size(size), self.shape
+        if shape and full[-len(shape) :] != shape:
+            full += shape
+        with np.errstate(all="ignore"):
+            draws = np.clip(self._draw(full, np.random.default_rng(random_state)), -HUGE, HUGE)
+        return draws.astype(np.int64) if self.discrete and np.all(draws < 2.0**62) else draws
+
+    def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
+        """Values (n, *shape) as normal scores (n, entries)."""
+        values = np.asarray(values, dtype=np.float64)
+        values = values.reshape(len(values), *self.shape)
+        columns = [
+            normal_scores(self.entry(index), values[:, *index].copy(), rng, scalar=True)
+            for index in np.ndindex(self.shape)
+        ]
+        return np.stack(columns, axis=1)
+
+
+class Discrete(Scalar):
+    """A distribution on the whole numbers."""
+
+    discrete = True
+
+    def logpmf(self, k: ArrayLike) -> Any:
+        return self.logpdf(k)
+
+    def pmf(self, k: ArrayLike) -> Any:
+        return self.pdf(k)
+
+
+def _from_bits(bits: Any) -> Array:
+    return np.copysign(np.asarray(np.abs(bits)).view(np.float64), bits)
+
+
+def _log_tail(tail: Any, other: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return np.where(tail < other, np.log(tail), np.log1p(-other))[()]

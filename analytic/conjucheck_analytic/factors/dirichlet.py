@@ -1,0 +1,68 @@
+"""A vector of probabilities. Breaking it like a stick gives independent Beta shares."""
+
+import numpy as np
+from scipy.special import softmax
+
+from conjucheck_analytic.chain import Points
+from conjucheck_analytic.distributions.continuous import Beta
+from conjucheck_analytic.scores import PINNED_TO_ZERO, normal_scores, within_tail
+from conjucheck_analytic.special import TINY, log_dirichlet, log_gamma_draws, sum_of_others
+from conjucheck_arguments import Array
+
+# Saved draws often keep six digits, so their sums are that far from 1.
+_SAVED_SUM = 1e-4
+_COMPUTED_SUM = 1e-9
+
+
+class DirichletFactor:
+    discrete = False
+
+    def __init__(self, alpha: Array) -> None:
+        self.alpha = np.asarray(alpha, dtype=np.float64)
+        self.shape: tuple[int, ...] = self.alpha.shape
+
+    @property
+    def entries(self) -> list[tuple[int, ...]]:
+        return list(np.ndindex(self.shape))[:-1]
+
+    def marginal(self) -> Beta:
+        return Beta(self.alpha, sum_of_others(self.alpha))
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        density = log_dirichlet(values, self.alpha)
+        return np.where(_on_simplex(values, _COMPUTED_SUM) & ~np.isnan(density), density, -np.inf)
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        return np.maximum(softmax(log_gamma_draws(self.alpha, (n, *self.shape), rng), axis=1), TINY)
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        scores = np.empty((len(values), len(self.alpha) - 1))
+        later, later_alpha = values[:, -1].astype(np.float64), self.alpha[-1]
+        with np.errstate(all="ignore"):
+            for k in reversed(range(scores.shape[1])):
+                scores[:, k] = _share_scores(values[:, k], later, self.alpha[k], later_alpha, rng)
+                later, later_alpha = later + values[:, k], later_alpha + self.alpha[k]
+        scores[~_on_simplex(values, _SAVED_SUM)] = np.nan
+        return scores
+
+
+def _on_simplex(values: Array, slack: float) -> Array:
+    with np.errstate(invalid="ignore"):
+        return (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - 1) <= slack)
+
+
+def _share_scores(piece: Array, later: Array, a: float, b: float, rng: np.random.Generator) -> Array:
+    """Scores of piece / (piece + later), which is Beta(a, b).
+
+    A share near 1 is scored through its complement, which floats resolve. Of a part that underflowed,
+    only a bound on its share is known.
+    """
+    stick = piece + later
+    scores = np.empty(len(stick))
+    smaller = piece <= later
+    for rows, part, share, sign in ((smaller, piece, Beta(a, b), 1), (~smaller, later, Beta(b, a), -1)):
+        lost = rows & (part < PINNED_TO_ZERO)
+        seen = rows & ~lost
+        scores[seen] = sign * normal_scores(share, part[seen] / stick[seen], rng, scalar=True)
+        scores[lost] = sign * within_tail(share.cdf(PINNED_TO_ZERO / stick[lost]), lost.sum(), rng)
+    return scores

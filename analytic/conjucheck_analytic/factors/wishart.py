@@ -1,0 +1,99 @@
+"""A precision matrix. Bartlett's decomposition gives independent chi-squares and normals."""
+
+import numpy as np
+
+from conjucheck_analytic.chain import Points
+from conjucheck_analytic.distributions.continuous import Gamma
+from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.tabulated import Entrywise
+from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
+from conjucheck_analytic.linear_algebra import cholesky, inverse_triangle
+from conjucheck_analytic.scores import within_tail
+from conjucheck_analytic.special import LOG_2PI
+from conjucheck_arguments import Array
+
+# With nu near D − 1, the last pivot is often too small a share of its diagonal entry to survive rounding.
+_LOST_PIVOT = 1e-12
+
+
+class WishartFactor:
+    """Wishart(W, nu), with mean nu·W. `root` is lower triangular, with W⁻¹ = rootᵀ root."""
+
+    discrete = False
+
+    def __init__(self, root: Array, nu: float) -> None:
+        self.root, self.nu = root, nu
+        self.shape: tuple[int, ...] = root.shape
+        self._lower = inverse_triangle(root)
+        self._squares = Gamma((nu - np.arange(len(root))) / 2, 0.5)
+
+    @classmethod
+    def from_scale(cls, W: Array, nu: float) -> "WishartFactor":
+        return cls(inverse_triangle(cholesky(W)), nu)
+
+    @property
+    def W(self) -> Array:
+        return self._lower @ self._lower.T
+
+    @property
+    def entries(self) -> list[tuple[int, ...]]:
+        return [(i, j) for i in range(len(self.root)) for j in range(i + 1)]
+
+    def marginal(self) -> Entrywise:
+        """Gamma on the diagonal, and variance-gamma off it."""
+        lengths = np.linalg.norm(self._lower, axis=1)
+        directions = self._lower / lengths[:, None]
+
+        def entry(i: int, j: int) -> Scalar:
+            scale = lengths[i] * lengths[j]
+            if i == j:
+                return Gamma(self.nu / 2, 0.5 / scale)
+            cosine = directions[i] @ directions[j]
+            sine = np.linalg.norm(directions[i] - cosine * directions[j])
+            return VarianceGamma(self.nu, scale * cosine, scale * max(sine, np.finfo(np.float64).eps))
+
+        parts = np.empty(self.shape, dtype=object)
+        for i, j in self.entries:
+            parts[i, j] = parts[j, i] = entry(i, j)
+        return Entrywise(parts)
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        size = len(self.root)
+        with np.errstate(all="ignore"):
+            bartlett = self.root @ cholesky(values)
+            pivots = np.diagonal(bartlett, axis1=1, axis2=2)
+            normals = bartlett[:, *np.tril_indices(size, -1)]
+            jacobian = (size + 1) * np.log(np.diag(self.root)) - np.arange(size)[::-1] * np.log(pivots)
+            density = (self._squares.logpdf(pivots**2) + jacobian).sum(axis=1)
+            density -= (normals**2 + LOG_2PI).sum(axis=1) / 2
+            return np.where(_symmetric(values, 1e-9) & ~np.isnan(density), density, -np.inf)
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        size = len(self.root)
+        bartlett = np.tril(rng.standard_normal((n, size, size)), -1)
+        bartlett[:, *np.diag_indices(size)] = np.sqrt(self._squares.rvs((n, size), rng))
+        lower = self._lower @ bartlett
+        # A draw must stay positive definite once it is rounded.
+        floor = np.sqrt(_LOST_PIVOT / 10) * np.linalg.norm(lower[:, -1], axis=1)
+        lower[:, -1, -1] = np.maximum(lower[:, -1, -1], floor)
+        return lower @ lower.mT
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        with np.errstate(all="ignore"):
+            lower = cholesky(values)
+            resolved = _LOST_PIVOT * values[:, -1, -1]
+            lost = np.abs(values[:, -1, -1] - np.sum(lower[:, -1, :-1] ** 2, axis=1)) < resolved
+            lower[lost, -1, -1] = 0
+            bartlett = self.root @ lower
+            squares = np.diagonal(bartlett, axis1=1, axis2=2) ** 2
+            bartlett[:, *np.diag_indices(len(self.root))] = self._squares.scores(squares, rng)
+            mass = self._squares.entry((-1,)).cdf(resolved[lost] * self.root[-1, -1] ** 2)
+            bartlett[lost, -1, -1] = within_tail(mass, lost.sum(), rng)
+            scores = bartlett[:, *np.tril_indices(len(self.root))]
+            scores[~(_symmetric(values, 1e-4) & np.isfinite(scores).all(axis=1))] = np.nan
+        return scores
+
+
+def _symmetric(values: Array, slack: float) -> Array:
+    scale = np.sqrt(np.diagonal(values, axis1=1, axis2=2))
+    return (np.abs(values - values.mT) <= slack * scale[:, :, None] * scale[:, None, :]).all(axis=(1, 2))

@@ -1,0 +1,70 @@
+"""Triangular factors, from which every matrix result is read."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from conjucheck_arguments import Array
+
+
+def cholesky(matrices: Array) -> Array:
+    """Lower factors of one matrix or a stack. One that is not positive definite gets NaN, not an error."""
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        lower = np.zeros(np.shape(matrices))
+    with np.errstate(all="ignore"):
+        for j in range(lower.shape[-1]):
+            known = np.einsum("...ik,...k->...i", lower[..., j:, :j], lower[..., j, :j])
+            column = matrices[..., j:, j] - known
+            lower[..., j:, j] = column / np.sqrt(column[..., :1])
+    return lower
+
+
+def inverse_triangle(triangle: Array) -> Array:
+    lower = not np.triu(triangle, 1).any()
+    return solve_triangular(triangle, np.eye(len(triangle)), lower=lower, check_finite=False)
+
+
+def log_determinant(triangles: Array) -> Array:
+    return np.log(np.abs(np.diagonal(triangles, axis1=-2, axis2=-1))).sum(axis=-1)
+
+
+def blocks(rows: int, width: int = 1) -> Iterator[slice]:
+    """Slices of rows that fit the processor's cache, so that long data is never copied whole."""
+    step = max(2**15 // width, 4 * width)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def triangle_of(parts: Iterable[Array], width: int) -> Array:
+    """The upper triangular R, with no negative diagonal, for which RᵀR = AᵀA. A stacks the parts."""
+    triangle = np.zeros((0, width))
+    for part in parts:
+        triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
+    return upright(np.vstack([triangle, np.zeros((width - len(triangle), width))]))
+
+
+def upright(triangle: Array) -> Array:
+    return triangle * np.where(np.diag(triangle) < 0, -1.0, 1.0)[:, None]
+
+
+def accurate_product(left: Array, right: Array) -> Array:
+    """left @ right with about seven more digits, for products whose terms cancel.
+
+    Ozaki's splitting: the leading bits of both sides multiply without any rounding.
+    """
+    balance = _power_of_two(np.abs(left).max(axis=0, initial=0))
+    left, right = left / balance, right * balance[:, None]
+    bits = (52 - len(right).bit_length()) // 2
+    left_top, right_top = _leading(left, bits, axis=1), _leading(right, bits, axis=0)
+    return left_top @ right_top + (left_top @ (right - right_top) + (left - left_top) @ right)
+
+
+def _power_of_two(sizes: Array) -> Array:
+    return np.ldexp(1.0, np.frexp(sizes)[1])
+
+
+def _leading(matrix: Array, bits: int, axis: int) -> Array:
+    unit = _power_of_two(np.abs(matrix).max(axis=axis, keepdims=True)) / 2.0**bits
+    return np.rint(matrix / unit) * unit

@@ -1,0 +1,114 @@
+"""Ratios of gamma functions that keep their digits when the arguments are huge.
+
+Differences of `gammaln` lose about log10(a·log a) digits. Splitting off Stirling's formula, as in
+Loader's algorithm for binomial probabilities, lets the large terms cancel on paper instead.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import erfcx, gammainc, gammaincc, gammaln, xlogy
+
+from conjucheck_arguments import Array
+
+LOG_2PI = float(np.log(2 * np.pi))
+TINY = float(np.finfo(np.float64).tiny)
+HUGE = float(np.finfo(np.float64).max)
+UNDERFLOW = 1e-290
+"""Below this, a product may have lost digits to underflow."""
+
+_SERIES_FROM = 20.0
+
+
+def _stirling_series(a: Array) -> Array:
+    s = (1 / a) ** 2
+    return (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s / 1188)))) / a
+
+
+def _stirling_error(a: Any) -> Array:
+    """log Γ(a) less Stirling's formula."""
+    small = np.minimum(a, _SERIES_FROM)
+    direct = gammaln(small) - (small - 0.5) * np.log(small) + small - LOG_2PI / 2
+    return np.where(a < _SERIES_FROM, direct, _stirling_series(np.maximum(a, _SERIES_FROM)))
+
+
+def log_rising(a: Any, step: Any) -> Array:
+    """log Γ(a + step) − log Γ(a)."""
+    stirling = (a - 0.5) * np.log1p(step / a) + step * (np.log(a + step) - 1)
+    return stirling + (_stirling_error(a + step) - _stirling_error(a))
+
+
+def log_ratio(x: Any, unit: Any) -> Array:
+    """log(x / unit), accurate also where the two nearly agree."""
+    with np.errstate(all="ignore"):
+        excess = (x - unit) / unit
+        return np.where((excess > -0.5) & (excess < HUGE), np.log1p(excess), np.log(x) - np.log(unit))
+
+
+def _deviance(k: Any, mean: Any) -> Array:
+    return (mean - k) - k * log_ratio(mean, k)
+
+
+def log_poisson(k: Any, mean: Any) -> Array:
+    """log(mean^k · exp(−mean) / Γ(k + 1)) for real k ≥ 0: the piece of which the densities are made."""
+    small = np.less(k, _SERIES_FROM)
+    with np.errstate(all="ignore"):
+        direct = xlogy(k, mean) - mean - gammaln(k + 1) if small.any() else np.nan
+        if small.all():
+            return np.asarray(direct)
+        return np.where(small, direct, -_deviance(k, mean) - _stirling_series(k) - (LOG_2PI + np.log(k)) / 2)
+
+
+def log_multinomial(counts: Array, p: Array) -> Array:
+    """The multinomial log probability of real counts along the last axis."""
+    total = counts.sum(axis=-1)
+    return log_poisson(counts, total[..., None] * p).sum(axis=-1) - log_poisson(total, total)
+
+
+def log_dirichlet(p: Array, alpha: Array) -> Array:
+    """The Dirichlet log density along the last axis."""
+    with np.errstate(all="ignore"):
+        total = alpha.sum(axis=-1)
+        density = log_multinomial(alpha, p) + (np.log(alpha) - np.log(p)).sum(axis=-1) - np.log(total)
+        at_edge = (p < UNDERFLOW).any(axis=-1)
+        if not at_edge.any():
+            return density
+        ordered = np.sort(alpha, axis=-1)
+        others = ordered[..., :-1]
+        constant = log_rising(ordered[..., -1], others.sum(axis=-1)) - gammaln(others).sum(axis=-1)
+        return np.where(at_edge, constant + xlogy(alpha - 1, p).sum(axis=-1), density)
+
+
+def pair(first: Any, second: Any) -> Array:
+    """Two arrays as the two categories of a last axis."""
+    return np.stack(np.broadcast_arrays(first, second), axis=-1)
+
+
+def sum_of_others(values: Array) -> Array:
+    """For each entry, the sum of the rest. Subtracting it from the total would lose a small rest."""
+    before = np.concatenate([[0.0], np.cumsum(values[:-1])])
+    return before + np.concatenate([np.cumsum(values[:0:-1])[::-1], [0.0]])
+
+
+def gamma_tail(a: Any, x: Any, *, upper: bool) -> Array:
+    """The regularised incomplete gamma function.
+
+    For a large shape, SciPy's series stops too early beyond 4.5 standard deviations, so there the
+    first two terms of Temme's uniform expansion are used.
+    """
+    tail = (gammaincc if upper else gammainc)(a, x)
+    if np.all(np.less(a, 3e4)):
+        return tail
+    with np.errstate(all="ignore"):
+        t, deviance = (x - a) / a, _deviance(a, x)
+        eta = np.sign(t) * np.sqrt(2 * deviance / a)
+        series = 1 / t - 1 / eta + (1 / eta**3 - 1 / t**3 - 1 / t**2 - 1 / (12 * t)) / a
+        scaled = erfcx(np.sqrt(deviance)) / 2 + np.sign(t) * series / np.sqrt(2 * np.pi * a)
+        smaller = np.exp(-deviance) * scaled
+        far = (a >= 3e4) & (deviance > 8) & (np.abs(t) < 1)
+    return np.where(far, np.where((t > 0) == upper, smaller, 1 - smaller), tail)
+
+
+def log_gamma_draws(a: Any, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Logs of Gamma(a, 1) draws, which for a tiny shape would themselves underflow."""
+    return np.log(rng.standard_gamma(a + 1, size)) - rng.standard_exponential(size) / a
