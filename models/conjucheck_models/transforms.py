@@ -8,21 +8,45 @@ from pymc.logprob.transforms import Transform
 
 
 class Standardised(Transform):
-    """Non-centres a Normal: the sampler sees (value − mean) / sd."""
+    """Non-centres a Normal: the sampler sees (value − centre) / sd. The centre is the mean unless given."""
 
     name = "standardised"
     ndim_supp = 0
 
+    def __init__(self, centre: Any = None) -> None:
+        self.centre = centre
+
     def forward(self, value: Any, *inputs: Any) -> Any:
-        mean, sd = inputs[-2:]
-        return (value - mean) / sd
+        return (value - self._centre(inputs)) / inputs[-1]
 
     def backward(self, value: Any, *inputs: Any) -> Any:
-        mean, sd = inputs[-2:]
-        return mean + sd * value
+        return self._centre(inputs) + inputs[-1] * value
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         return pt.log(inputs[-1]) + pt.zeros_like(value)
+
+    def _centre(self, inputs: tuple[Any, ...]) -> Any:
+        return inputs[-2] if self.centre is None else self.centre
+
+
+class Above(Transform):
+    """The log of the relative distance above a positive bound."""
+
+    name = "above"
+    ndim_supp = 0
+
+    def __init__(self, bound: Any) -> None:
+        self.bound = bound
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        # PyMC starts from the prior's median, which may lie under the bound: start above it instead.
+        return pt.log(pt.where(value > self.bound, value / self.bound - 1, 1.0))
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return self.bound * (1 + pt.exp(value))
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(self.bound) + value
 
 
 class Whitened(Transform):

@@ -4,10 +4,13 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 if TYPE_CHECKING:
     import pymc as pm
+
     from conjucheck_analytic.solution import Solution
 
 Inputs = Mapping[str, Any]
@@ -57,6 +60,11 @@ class Family:
     """The prior that `fit` falls back on, given the data and the known constants."""
     new_inputs: Callable[[Inputs], dict[str, Any]] = nothing
     """The arguments of `Solution.predictive` at which the predictive is checked and shown."""
+    strength: Mapping[str, float] = field(default_factory=dict)
+    """The power of the prior's strength that each of its arguments is proportional to."""
+    columns: Literal["numbers", "binary", "categories", "counts", "table", "design", "inputs"] = "numbers"
+    """What the columns of a data file hold. A "design" gets an intercept, and "inputs" do not."""
+    target_accept: float = 0.8
 
     @property
     def closed_form(self) -> Callable[..., "Solution"]:
@@ -75,3 +83,16 @@ class Family:
             raise ValueError(f"{self.name} takes {', '.join(signature.parameters)}: {error}") from None
         bound.apply_defaults()
         return dict(bound.arguments)
+
+    def scaled_prior(self, inputs: Inputs, factor: float) -> dict[str, Any]:
+        """The same inputs, with a prior that is `factor` times as strong."""
+        return {
+            **inputs,
+            **{name: _times(inputs[name], factor**power) for name, power in self.strength.items()},
+        }
+
+
+def _times(value: Any, factor: float) -> Any:
+    if isinstance(value, Mapping):
+        return {label: number * factor for label, number in value.items()}
+    return np.multiply(value, factor)

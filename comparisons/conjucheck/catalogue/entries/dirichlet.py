@@ -1,0 +1,45 @@
+"""Families with a Dirichlet prior."""
+
+from conjucheck.catalogue import datasets
+from conjucheck.catalogue.records import Family, Problem
+
+FAMILIES = (
+    Family(
+        "dirichlet_categorical",
+        "category probabilities, from one category a row",
+        (
+            Problem(
+                "penguin_species",
+                "the species of 342 penguins",
+                datasets.PENGUINS_SOURCE,
+                lambda: dict(x=datasets.penguins()["species"], alpha=1),
+            ),
+        ),
+        weak_prior=lambda inputs: {"alpha": 1.0},
+        strength={"alpha": 1},
+        columns="categories",
+    ),
+    Family(
+        "dirichlet_multinomial",
+        "category probabilities, from a count for each",
+        (
+            Problem(
+                "poll",
+                "1,447 voters before the US election of 1988",
+                "CBS News, in Gelman et al., Bayesian Data Analysis, 3rd edition, section 3.4",
+                lambda: dict(counts={"Bush": 727, "Dukakis": 583, "other": 137}, alpha=1),
+            ),
+            Problem(
+                "sparse_dirichlet",
+                "eight categories, five of them never seen, under alpha = 0.2",
+                "made up to be hard",
+                lambda: dict(counts=[12, 0, 0, 3, 0, 0, 1, 0], alpha=0.2),
+                tags=("hard",),
+            ),
+        ),
+        weak_prior=lambda inputs: {"alpha": 1.0},
+        new_inputs=lambda inputs: {"trials": 20},
+        strength={"alpha": 1},
+        columns="counts",
+    ),
+)

@@ -1,0 +1,105 @@
+"""Machine code from Numba, kept between processes in the user's cache folder.
+
+An entry holds code and nothing else. It is named after the graph, the libraries and the processor, and
+carries a checksum, so one that is stale, damaged or half written is simply compiled again.
+"""
+
+import hashlib
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from numba.core import serialize
+from numba.core.codegen import JITCPUCodegen
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+from platformdirs import user_cache_path
+
+_CHECKSUM_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Native:
+    address: int
+    owner: Any
+    """Keeps the code in memory."""
+
+
+_loaded: dict[str, Native] = {}
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CONJUCHECK_CACHE") or user_cache_path("conjucheck"))
+
+
+def native(key: str | None, signature: Any, make_function: Callable[[], Callable[..., Any]]) -> Native:
+    """The C function for `key`. With no key, it is compiled every time."""
+    if key is None:
+        return _entry_point(_compile(signature, make_function()))
+    if key not in _loaded:
+        path = cache_folder() / hashlib.sha256(f"{key} {_environment()}".encode()).hexdigest()
+        compiled = _read(path)
+        if compiled is None:
+            compiled = _compile(signature, make_function())
+            _write(path, compiled)
+        _loaded[key] = _entry_point(compiled)
+    return _loaded[key]
+
+
+def _entry_point(compiled: Any) -> Native:
+    return Native(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), compiled)
+
+
+def _compile(signature: Any, function: Callable[..., Any]) -> Any:
+    from numba.core.ccallback import CFunc
+
+    with global_compiler_lock:
+        callback = CFunc(function, (signature.args, signature.return_type), locals={}, options={})
+        return callback._compile_uncached()
+
+
+@cache
+def _environment() -> str:
+    versions = [version(name) for name in ("llvmlite", "numba", "numpy", "pymc", "pytensor", "scipy")]
+    wrappers = hashlib.sha256(Path(__file__).with_name("compiled.py").read_bytes()).hexdigest()
+    return f"{sys.version} {versions} {cpu_target.target_context.codegen().magic_tuple()} {wrappers}"
+
+
+def _checksum(path: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + payload).digest()
+
+
+def _read(path: Path) -> Any:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    payload = stored[_CHECKSUM_BYTES:]
+    if stored[:_CHECKSUM_BYTES] != _checksum(path, payload):
+        return None
+    with global_compiler_lock:
+        rtsys.initialize(cpu_target.target_context)
+        # Numba numbers its symbols afresh in each process, so two entries must not share a linker.
+        context = cpu_target.target_context.subtarget(_internal_codegen=JITCPUCodegen(path.name))
+        return CompileResult._rebuild(context, *pickle.loads(payload))
+
+
+def _write(path: Path, compiled: Any) -> None:
+    if compiled.library.has_dynamic_globals:
+        return
+    payload = serialize.dumps(compiled._reduce())
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as part:
+            part.write(_checksum(path, payload) + payload)
+        os.replace(part.name, path)
