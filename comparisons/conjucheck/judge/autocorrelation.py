@@ -1,0 +1,82 @@
+"""How much a batch of correlated series can say about their means."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from conjucheck_arguments import Array
+
+MIN_DRAWS = 4
+"""Each half of a chain needs a variance."""
+
+_BLOCK = 8
+_MIN_BLOCKS = 8
+
+
+class Mixing(NamedTuple):
+    """One figure for each series."""
+
+    time: Array
+    """The integrated autocorrelation time: draws for one effective draw."""
+    freedom: Array
+    """The degrees of freedom of `time`, as an estimate of a variance."""
+    rhat: Array
+    variance: Array
+
+
+def geyer(series: NDArray[Any]) -> Mixing:
+    """Geyer's initial monotone sequence on split chains, as Stan has it. `series` is (series, chain, draw).
+
+    A constant series says nothing of its own mixing: it gets time 1, and an infinite R-hat.
+    """
+    count, chains, draws = series.shape
+    half = draws // 2
+    halves = series[..., draws % 2 :].reshape(count, 2 * chains, half)
+    means = halves.mean(axis=2, keepdims=True)
+    covariance = _autocovariance(halves - means)
+    within = covariance[:, :1] * half / (half - 1)
+    variance = covariance[:, :1] + means.var(axis=1, ddof=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        correlation = 1 - (within - covariance) / variance
+        rhat = np.sqrt(variance / within)[:, 0]
+    correlation[:, 0] = 1
+    pairs = correlation[:, : half - 1 : 2] + correlation[:, 1::2]
+    kept = np.logical_and.accumulate(pairs > 0, axis=1)
+    lengths = kept.sum(axis=1)
+    longest = lengths.max()
+    monotone = np.minimum.accumulate(pairs[:, :longest], axis=1)
+    time = 2 * monotone.sum(axis=1, where=kept[:, :longest], dtype=np.float64) - 1
+    # A sum over 2M + 1 lags varies like a chi-square with N / (2M + 1) degrees.
+    freedom = chains * draws / np.maximum(4 * lengths - 1, 1)
+    return Mixing(np.where(lengths, time, 1), freedom, np.where(np.isnan(rhat), np.inf, rhat), variance[:, 0])
+
+
+def mixing(series: NDArray[Any]) -> Mixing:
+    """Geyer's estimate, checked on ever longer blocks of draws.
+
+    A weak slow component under fast noise is lost in the noise of single lags, and would make the
+    standard error far too small. Averaging over blocks brings it out.
+    """
+    time, freedom, rhat, variance = geyer(series)
+    size = 1
+    while (blocks := series.shape[2] // _BLOCK) >= 2 * _MIN_BLOCKS:
+        whole = series[..., : blocks * _BLOCK].reshape(*series.shape[:2], blocks, _BLOCK)
+        series = whole @ np.full(_BLOCK, 1 / _BLOCK, dtype=series.dtype)
+        size *= _BLOCK
+        coarse = geyer(series)
+        coarse_time = size * coarse.time * coarse.variance / np.where(variance > 0, variance, np.inf)
+        slower = coarse_time > time * (1 + 2 * np.sqrt(2 / coarse.freedom))
+        time = np.where(slower, coarse_time, time)
+        freedom = np.where(slower, coarse.freedom, freedom)
+    return Mixing(time, freedom, rhat, variance)
+
+
+def _autocovariance(centred: NDArray[Any]) -> NDArray[Any]:
+    """Averaged over chains: (series, lag)."""
+    _, chains, draws = centred.shape
+    padded = 2 * fft.next_fast_len(draws, real=True)
+    parts = fft.rfft(centred, padded).view(centred.dtype)
+    squares = np.einsum("scf,scf->sf", parts, parts)
+    return fft.irfft(squares[:, ::2] + squares[:, 1::2], padded)[:, :draws] / (chains * draws)

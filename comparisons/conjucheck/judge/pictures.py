@@ -1,0 +1,81 @@
+"""The draws of an entry over its exact distribution."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from conjucheck.judge.subject import Coordinate, Subject
+from conjucheck_analytic.panels import EXACT, SAMPLED, Panel, Series
+from conjucheck_arguments import Array
+
+_PANELS = 4
+_BINS = 48
+_CURVE_POINTS = 161
+_TAIL = 0.002
+
+
+def pictures(subject: Subject, suspects: list[int]) -> list[Panel]:
+    entries = dict.fromkeys(subject.coordinates[i][:2] for i in suspects)
+    return [_picture(subject, Coordinate(*entry)) for entry in list(entries)[:_PANELS]]
+
+
+def _picture(subject: Subject, coordinate: Coordinate) -> Panel:
+    values = coordinate.column.ravel()
+    low, high = _window(subject, coordinate, values)
+    if coordinate.variable.discrete:
+        width = max(1, np.ceil((high - low + 1) / _BINS))
+        edges = np.arange(np.floor(low) - 0.5, np.ceil(high) + 0.5 + width, width)
+        exact = Series("points", _middles(edges), _exact_heights(subject, coordinate, edges), "exact", EXACT)
+    else:
+        edges = np.linspace(low, high, _BINS + 1)
+        exact = _density(subject, coordinate, edges)
+    drawn = Series("bars", edges, _heights(values, edges), "draws", SAMPLED)
+    height = "probability" if coordinate.variable.discrete else "density"
+    return Panel(coordinate.entry, coordinate.entry, height, (drawn, exact))
+
+
+def _window(subject: Subject, coordinate: Coordinate, values: Array) -> tuple[float, float]:
+    """Both distributions, without the far tails that would squeeze them into one bin."""
+    levels = (_TAIL, 0.25, 0.75, 1 - _TAIL)
+    exact = [subject.exact_figure(coordinate, "ppf", level) for level in levels]
+    low, lower, upper, high = np.transpose([exact, np.quantile(values, levels)])
+    if not coordinate.variable.discrete:
+        low = np.maximum(low, lower - 5 * (upper - lower))
+        high = np.minimum(high, upper + 5 * (upper - lower))
+    start, end = float(np.nanmin(low)), float(np.nanmax(high))
+    # Draws pinned to one value still need bins that floating point can tell apart.
+    return start, max(end, start + max(abs(start) * 1e-12, 1e-300))
+
+
+def _density(subject: Subject, coordinate: Coordinate, edges: Array) -> Series:
+    marginal = coordinate.variable.marginal
+    if marginal is None:
+        return Series(
+            "line", _middles(edges), _exact_heights(subject, coordinate, edges), "exact draws", EXACT
+        )
+    # Half a bin in, a density that is unbounded at the edge is still on the scale of the bars.
+    grid = np.linspace(*_middles(edges)[[0, -1]], _CURVE_POINTS)
+    return Series("line", grid, np.exp(_at(marginal.logpdf, grid, coordinate)), "exact", EXACT)
+
+
+def _exact_heights(subject: Subject, coordinate: Coordinate, edges: Array) -> Array:
+    variable, index, _ = coordinate
+    if variable.marginal is None:
+        return _heights(subject.exact_column(variable, index), edges)
+    return np.diff(_at(variable.marginal.cdf, np.floor(edges), coordinate)) / np.diff(edges)
+
+
+def _at(method: Callable[[Array], Array], points: Array, coordinate: Coordinate) -> Array:
+    """One entry of a method that works entry by entry."""
+    shape = coordinate.variable.shape
+    spread = np.broadcast_to(points.reshape(-1, *[1] * len(shape)), (len(points), *shape))
+    with np.errstate(all="ignore"):
+        return np.asarray(method(spread))[:, *coordinate.index]
+
+
+def _heights(values: Array, edges: Array) -> Array:
+    return np.histogram(values, edges)[0] / len(values) / np.diff(edges)
+
+
+def _middles(edges: Array) -> Array:
+    return (edges[:-1] + edges[1:]) / 2

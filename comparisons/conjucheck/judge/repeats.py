@@ -1,0 +1,98 @@
+"""Chains that stand still or copy one another. Their averages can look right, and their ESS too."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conjucheck.judge.subject import Subject, Variable
+from conjucheck_arguments import Array
+
+_COMPARED_CHAINS = 256
+_COMPARED_VALUES = 2**18
+_RUN_DOUBLINGS = 5
+"""A replay is a run of 2⁵ moves seen before. Shorter runs recur by chance in rounded draws."""
+_MULTIPLIER = 0x9E3779B97F4A7C15
+
+
+class Standstill(NamedTuple):
+    reason: str
+    total: bool
+    """Every draw is one value, which the exact distribution never gives."""
+
+
+class Copying(NamedTuple):
+    reason: str
+    copies: float
+
+
+def find_standstill(subject: Subject) -> Standstill | None:
+    """An entry that holds one value through a whole chain, where the exact distribution would not."""
+    for variable in subject.variables:
+        values = variable.values
+        chains, draws = values.shape[:2]
+        for chain, *entry in np.argwhere(values.min(axis=1) == values.max(axis=1)).tolist():
+            index = tuple(entry)
+            column = variable.column(index)
+            held = column[chain, 0]
+            # A count, or a value that underflows to a boundary, may rightly be the same every time.
+            chance = np.mean(subject.exact_column(variable, index) == held)
+            if chance > 0.98 or chance**draws > 1e-6:
+                continue
+            name = variable.entry(index)
+            if np.all(column == held):
+                reason = f"{name} never moves: all {column.size:,} draws are {held:.6g}"
+                return Standstill(reason, total=chance == 0 and chains > 1 and column.size >= 100)
+            return Standstill(f"chain {chain} is stuck at {name} = {held:.6g} for all {draws:,} draws", False)
+    return None
+
+
+def find_copying(subject: Subject) -> Copying | None:
+    found = [
+        copying for variable in subject.variables for copying in (_in_step(variable), _replayed(variable))
+    ]
+    return max(filter(None, found), key=lambda copying: copying.copies, default=None)
+
+
+def _first_entry(variable: Variable) -> Array:
+    return variable.column((0,) * (variable.values.ndim - 2))
+
+
+def _in_step(variable: Variable) -> Copying | None:
+    """Chains that share random numbers step the same way at the same time, even from different starts."""
+    column = _first_entry(variable)[:_COMPARED_CHAINS]
+    steps = np.sign(np.diff(column[:, -_COMPARED_VALUES // len(column) :])).astype(np.float32)
+    agreement = np.abs(steps @ steps.T)
+    both_moved = np.abs(steps) @ np.abs(steps).T
+    together = (agreement > 7 * np.sqrt(both_moved)) & (agreement > 0.4 * both_moved)
+    np.fill_diagonal(together, False)
+    if not together.any():
+        return None
+    first, second = np.argwhere(together)[0]
+    reason = f"chains {first} and {second} move in step, as copies do. Give each chain its own seed"
+    return Copying(reason, 1.0 + together.sum(axis=1).max())
+
+
+def _replayed(variable: Variable) -> Copying | None:
+    """Runs of draws that come up again, later in the chain or anywhere in another."""
+    if variable.discrete:
+        return None
+    values = _first_entry(variable).ravel()
+    hashes = values[1:][values[1:] != values[:-1]].view(np.uint64)
+    hashes ^= hashes >> np.uint64(32)
+    for doubling in range(_RUN_DOUBLINGS):
+        width = 2**doubling
+        hashes = hashes[:-width] * np.uint64(pow(_MULTIPLIER, width, 2**64)) + hashes[width:]
+    hashes.sort()
+    repeated = np.count_nonzero(hashes[1:] == hashes[:-1])
+    if repeated <= 0.01 * len(hashes) or _is_coarse(values):
+        return None
+    reason = (
+        f"{repeated / len(hashes):.0%} of the draws of {variable.name} are copies of earlier stretches. "
+        "Look for a seed that is used twice, or a chain that is saved twice"
+    )
+    return Copying(reason, len(hashes) / (len(hashes) - repeated))
+
+
+def _is_coarse(values: Array) -> bool:
+    """Draws rounded to a handful of values go through the same runs without any copying."""
+    return len(np.unique(values)) < 8

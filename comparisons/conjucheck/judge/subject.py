@@ -1,0 +1,94 @@
+"""What is judged: draws in the user's units, beside their normal scores."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conjucheck.judge.probes import Scores
+from conjucheck_analytic.chain import entry_name
+from conjucheck_arguments import Array
+
+Index = tuple[int, ...]
+
+_EXACT_DRAWS = 20_000
+_EXACT_VALUES = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    values: Array
+    """(chain, draw, *shape)"""
+    discrete: bool
+    marginal: Any = None
+    """The exact distribution of each entry on its own, where it is known."""
+    labels: list[str] | None = None
+
+    @property
+    def shape(self) -> Index:
+        return self.values.shape[2:]
+
+    def column(self, index: Index) -> Array:
+        return self.values[:, :, *index]
+
+    def entry(self, index: Index) -> str:
+        return entry_name(self.name, index, self.labels)
+
+
+class Coordinate(NamedTuple):
+    """What one row of scores stands for."""
+
+    variable: Variable
+    index: Index
+    given: str = ""
+    """What the entry is conditioned on, if anything."""
+
+    @property
+    def entry(self) -> str:
+        return self.variable.entry(self.index)
+
+    @property
+    def name(self) -> str:
+        return f"{self.entry} given {self.given}" if self.given else self.entry
+
+    @property
+    def column(self) -> Array:
+        return self.variable.column(self.index)
+
+
+@dataclass(frozen=True)
+class Subject:
+    title: str
+    """Such as "the exact posterior"."""
+    variables: list[Variable]
+    coordinates: list[Coordinate]
+    scores: Scores
+    """(coordinate, chain, draw)"""
+    independent: int
+    """How many of the first coordinates are independent if the draws are right."""
+    sample_exact: Callable[[int], Mapping[str, Array]]
+
+    @cached_property
+    def _exact_draws(self) -> Mapping[str, Array]:
+        return self.sample_exact(min(_EXACT_DRAWS, max(2_000, _EXACT_VALUES // len(self.coordinates))))
+
+    def exact_column(self, variable: Variable, index: Index) -> Array:
+        """Exact draws of one entry, made on first use. They describe a fault, and never find one."""
+        return self._exact_draws[variable.name][:, *index]
+
+    def exact_figure(self, coordinate: Coordinate, method: str, *arguments: float) -> float:
+        """An entry's "mean", "std" or "ppf": from its marginal, or failing that from exact draws."""
+        variable, index, _ = coordinate
+        if variable.marginal is not None:
+            with np.errstate(all="ignore"):
+                figures = getattr(variable.marginal, method)(*arguments)
+            return float(np.broadcast_to(figures, variable.shape)[index])
+        return sample_figure(self.exact_column(variable, index), method, *arguments)
+
+
+def sample_figure(values: Array, method: str, *arguments: float) -> float:
+    with np.errstate(all="ignore"):
+        return float(getattr(np, "quantile" if method == "ppf" else method)(values, *arguments))
