@@ -42,6 +42,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CONJUCHECK_CACHE") or user_cache_path("conjucheck"))
 
 
+@global_compiler_lock
 def native(key: str | None, signature: Any, make_function: Callable[[], Callable[..., Any]]) -> Native:
     """The C function for `key`. With no key, it is compiled every time."""
     if key is None:
@@ -63,9 +64,7 @@ def _entry_point(compiled: Any) -> Native:
 def _compile(signature: Any, function: Callable[..., Any]) -> Any:
     from numba.core.ccallback import CFunc
 
-    with global_compiler_lock:
-        callback = CFunc(function, (signature.args, signature.return_type), locals={}, options={})
-        return callback._compile_uncached()
+    return CFunc(function, (signature.args, signature.return_type), locals={}, options={})._compile_uncached()
 
 
 @cache
@@ -87,11 +86,10 @@ def _read(path: Path) -> Any:
     payload = stored[_CHECKSUM_BYTES:]
     if stored[:_CHECKSUM_BYTES] != _checksum(path, payload):
         return None
-    with global_compiler_lock:
-        rtsys.initialize(cpu_target.target_context)
-        # Numba numbers its symbols afresh in each process, so two entries must not share a linker.
-        context = cpu_target.target_context.subtarget(_internal_codegen=JITCPUCodegen(path.name))
-        return CompileResult._rebuild(context, *pickle.loads(payload))
+    rtsys.initialize(cpu_target.target_context)
+    # Numba numbers its symbols afresh in each process, so two entries must not share a linker.
+    context = cpu_target.target_context.subtarget(_internal_codegen=JITCPUCodegen(path.name))
+    return CompileResult._rebuild(context, *pickle.loads(payload))
 
 
 def _write(path: Path, compiled: Any) -> None:

@@ -37,6 +37,7 @@ def sample(
 
 def _nutpie(target: Target, seed: int, **settings: Any) -> Run:
     import nutpie
+    import pyarrow
 
     job = nutpie.sample(
         _ForNutpie(target),
@@ -54,10 +55,9 @@ def _nutpie(target: Target, seed: int, **settings: Any) -> Run:
         job.cancel()
         raise
     tune = settings["tune"]
-    positions = [
-        chain.column("position").flatten().to_numpy().reshape(-1, target.dim)[tune:] for chain in chains
-    ]
-    return Run(np.stack(positions), sum(chain.column("diverging")[tune:].true_count for chain in statistics))
+    positions = [pyarrow.array(chain.column("position")).flatten().to_numpy() for chain in chains]
+    divergences = sum(pyarrow.array(chain.column("diverging"))[tune:].true_count for chain in statistics)
+    return Run(np.reshape(positions, (len(chains), -1, target.dim))[:, tune:], divergences)
 
 
 class _ForNutpie:
