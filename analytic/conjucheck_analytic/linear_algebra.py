@@ -49,8 +49,8 @@ def upright(triangle: Array) -> Array:
     return triangle * np.where(np.diag(triangle) < 0, -1.0, 1.0)[:, None]
 
 
-def accurate_product(left: Array, right: Array) -> Array:
-    """left @ right with about seven more digits, for products whose terms cancel.
+def accurate_product(left: Array, right: Array) -> tuple[Array, Array]:
+    """left @ right with about seven more digits, as the rounded product and the rest.
 
     Ozaki's splitting: the leading bits of both sides multiply without any rounding.
     """
@@ -58,7 +58,14 @@ def accurate_product(left: Array, right: Array) -> Array:
     left, right = left / balance, right * balance[:, None]
     bits = (52 - len(right).bit_length()) // 2
     left_top, right_top = _leading(left, bits, axis=1), _leading(right, bits, axis=0)
-    return left_top @ right_top + (left_top @ (right - right_top) + (left - left_top) @ right)
+    return accurate_sum(left_top @ right_top, left_top @ (right - right_top) + (left - left_top) @ right)
+
+
+def accurate_sum(first: Array, second: Array) -> tuple[Array, Array]:
+    """The rounded sum, and exactly what rounding took from it (Knuth's two-sum)."""
+    total = first + second
+    share = total - first
+    return total, (first - (total - share)) + (second - share)
 
 
 def _power_of_two(sizes: Array) -> Array:

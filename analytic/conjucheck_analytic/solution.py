@@ -52,6 +52,9 @@ class Solution:
         `responses` is the data that the evidence is the probability of. Only a fingerprint is kept.
         """
         self.parameters = {name: _plain(value) for name, value in parameters.items()}
+        for name, value in self.parameters.items():
+            if np.asarray(value).dtype.kind == "f" and not np.all(np.isfinite(value)):
+                raise ValueError(f"the posterior's {name} overflows float64. Give the data in larger units")
         self.chain, self.full_chain = chain, full_chain or chain
         self.mode = None if mode is None else {name: _plain(value) for name, value in mode.items()}
         self.log_evidence = None if log_evidence is None else float(log_evidence)

@@ -99,9 +99,13 @@ class TabulatedCounts(Tabulated, Discrete):
 
 @dataclass(frozen=True, eq=False)
 class Entrywise(Scalar):
-    """An array of continuous distributions of different kinds."""
+    """An array of distributions that cannot share array parameters."""
 
     parts: Any
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self.parts.flat[0].discrete
 
     def entry(self, index: Size) -> Scalar:
         return self.parts[index]

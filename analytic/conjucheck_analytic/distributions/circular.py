@@ -1,0 +1,82 @@
+"""Distributions of angles.
+
+The density repeats every turn. Tails, quantiles, moments and draws refer to the turn centred on `m`, so an
+interval is one piece even where it crosses ±π.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import i0e
+
+from conjucheck_analytic.distributions.scalar import Size
+from conjucheck_analytic.distributions.tabulated import Tabulated, integrate
+from conjucheck_arguments import Array
+
+
+def wrap(angles: Any) -> Array:
+    """The same directions, between −π and π."""
+    with np.errstate(invalid="ignore"):
+        outside = np.abs(angles) > np.pi
+        return (
+            np.where(outside, np.arctan2(np.sin(angles), np.cos(angles)), angles) if outside.any() else angles
+        )
+
+
+def log_peak(kappa: Any) -> Array:
+    """The log of a von Mises density at its centre."""
+    return -np.log(2 * np.pi * i0e(kappa))
+
+
+@dataclass(frozen=True, eq=False)
+class VonMises(Tabulated):
+    m: float
+    kappa: float
+
+    def support(self) -> tuple[Any, Any]:
+        return self.m - np.pi, self.m + np.pi
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        x = np.asarray(x, dtype=np.float64)
+        return self._piecewise(x, lambda x: self._logpdf(wrap(x)), (np.isinf(x), -np.inf))
+
+    def _logpdf(self, x: Array) -> Any:
+        return log_peak(self.kappa) - 2 * self.kappa * np.sin((x - self.m) / 2) ** 2
+
+    def _width(self) -> float:
+        return (1 + self.kappa) ** -0.5
+
+    def _cut(self) -> Array:
+        near = np.clip(self._width() * np.linspace(-40, 40, 321), -np.pi, np.pi)
+        return self.m + np.union1d(near, np.linspace(-np.pi, np.pi, 65))
+
+    def _moments(self) -> tuple[Any, Any]:
+        edges = self._cut()
+        return self.m, integrate(lambda x: (x - self.m) ** 2 * self.pdf(x), edges[:-1], edges[1:]).sum()
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return self.m + rng.vonmises(0, self.kappa, size)
+
+    def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
+        return super().scores(self.m + wrap(np.asarray(values) - self.m), rng)
+
+
+@dataclass(frozen=True, eq=False)
+class VonMisesSum(VonMises):
+    """A von Mises angle of this `concentration` about a centre that is itself VonMises(m, kappa)."""
+
+    concentration: float
+
+    def _logpdf(self, x: Array) -> Any:
+        kappa, other, half = self.kappa, self.concentration, (x - self.m) / 2
+        resultant = np.sqrt((kappa - other) ** 2 + 4 * kappa * other * np.cos(half) ** 2)
+        shortfall = 4 * kappa * other * np.sin(half) ** 2 / (resultant + kappa + other)
+        return log_peak(kappa) + log_peak(other) - log_peak(resultant) - shortfall
+
+    def _width(self) -> float:
+        return np.hypot(super()._width(), (1 + self.concentration) ** -0.5)
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return self.m + wrap(rng.vonmises(0, self.kappa, size) + rng.vonmises(0, self.concentration, size))

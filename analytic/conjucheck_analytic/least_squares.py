@@ -1,0 +1,92 @@
+"""The Gaussian update of weights, as least squares with the prior for extra rows.
+
+    minimise  |y − X w|² / sigma² + (w − m)ᵀ precision (w − m)
+
+QR solves it without forming XᵀX. If that shows columns to be nearly dependent, or y to dwarf its residuals,
+the table is factored again in a basis that makes its columns nearly orthogonal.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from conjucheck_analytic.linear_algebra import (
+    accurate_product,
+    accurate_sum,
+    blocks,
+    inverse_triangle,
+    log_determinant,
+    triangle_of,
+)
+from conjucheck_arguments import Array
+from conjucheck_arguments.matrices import flat_directions
+
+_TOLERATED_CANCELLATION = 100
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The minimum is `misfit`, at `mean + rest`. `triangle` is the QR factor in the `basis`."""
+
+    mean: Array
+    rest: Array
+    basis: Array
+    triangle: Array
+    misfit: float
+    log_occam: float | None
+    """log sqrt(|prior precision| / |posterior precision|), or None if the prior is flat somewhere."""
+
+    @property
+    def root(self) -> Array:
+        """Upper triangular, and rootᵀ root is the posterior precision."""
+        return self.triangle @ inverse_triangle(self.basis)
+
+    @property
+    def spread(self) -> Array:
+        """The square roots of the diagonal of the inverse precision."""
+        return np.linalg.norm(self.basis @ inverse_triangle(self.triangle), axis=1)
+
+    def at(self, rows: Array) -> tuple[Array, Array, Array]:
+        """For each row x: x·mean, what rounding took from that, and xᵀ precision⁻¹ x."""
+        fitted, rest = accurate_product(rows, self.mean[:, None])
+        whitened = solve_triangular(self.triangle, accurate_product(rows, self.basis)[0].T, trans="T")
+        return fitted[:, 0], rest[:, 0] + rows @ self.rest, np.sum(whitened**2, axis=0)
+
+
+def least_squares(X: Array, y: Array, sigma: Any, m: Array, precision: Array) -> Fit:
+    size = len(m)
+    prior_root, prior_log_determinant = _root(precision)
+
+    def table(change: Callable[[Array], Array]) -> Iterator[Array]:
+        yield prior_root @ change(np.column_stack([np.eye(size), m]))
+        for block in blocks(len(X), size + 1):
+            yield change(np.column_stack([X[block], y[block]])) / sigma
+
+    basis = np.eye(size + 1)
+    triangle = triangle_of(table(lambda rows: rows), size + 1)
+    pivots = np.diag(triangle)
+    better = inverse_triangle(np.vstack([triangle[:-1] / pivots[:-1, None], basis[-1]]))
+    if np.any(np.linalg.norm(triangle, axis=0) @ np.abs(better) > _TOLERATED_CANCELLATION * pivots):
+        basis = better
+        triangle = triangle_of(table(lambda rows: accurate_product(rows, better)[0]), size + 1)
+
+    root = triangle[:-1, :-1]
+    step = basis[:-1, :-1] @ solve_triangular(root, triangle[:-1, -1], check_finite=False)
+    if not len(X):
+        return Fit(m.copy(), np.zeros(size), basis[:-1, :-1], root, 0.0, 0.0)
+    occam = None if prior_log_determinant is None else float(prior_log_determinant - log_determinant(root))
+    return Fit(*accurate_sum(-basis[:-1, -1], step), basis[:-1, :-1], root, triangle[-1, -1] ** 2, occam)
+
+
+def _root(precision: Array) -> tuple[Array, float | None]:
+    """Rows whose Gram matrix is the precision, and their log determinant unless it is singular."""
+    scale = np.sqrt(np.diag(precision))
+    units = np.where(scale > 0, scale, 1.0)
+    eigenvalues, vectors = np.linalg.eigh(precision / units / units[:, None])
+    flat = flat_directions(precision).shape[1]
+    lengths = np.sqrt(eigenvalues[flat:])
+    root = lengths[:, None] * vectors.T[flat:] * scale
+    return root, None if flat else np.log(lengths).sum() + np.log(scale).sum()

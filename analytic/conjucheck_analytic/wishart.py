@@ -1,0 +1,131 @@
+"""A Wishart prior, with mean nu·W, on the precision matrix of Gaussian vectors. Inverse scales add."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import qr_insert, solve_triangular, svdvals
+
+import conjucheck_arguments as check
+from conjucheck_analytic.chain import Chain
+from conjucheck_analytic.display import numbers, written
+from conjucheck_analytic.distributions.multivariate import MultivariateNormal, MultivariateT
+from conjucheck_analytic.factors import GaussianFactor, WishartFactor
+from conjucheck_analytic.linear_algebra import (
+    blocks,
+    cholesky,
+    inverse_triangle,
+    log_determinant,
+    triangle_of,
+    upright,
+)
+from conjucheck_analytic.means import centre, exact, rounded, split, weighted_mean
+from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.special import log_rising
+from conjucheck_arguments import Array
+
+__all__ = ["normal_wishart", "wishart_precision"]
+
+
+def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu: float) -> Solution:
+    """Gaussian vectors of unknown mean and precision matrix.
+
+    Lambda         ~ Wishart(W, nu)
+    mu | Lambda    ~ Normal(m, precision=kappa * Lambda)
+    x[n]           ~ Normal(mu, precision=Lambda)
+    Lambda, mu | x ~ NormalWishart(m_N, kappa + N, W_N, nu + N)
+
+    m_N   = (kappa * m + N * mean(x)) / (kappa + N)
+    W_N⁻¹ = W⁻¹ + scatter(x) + kappa * N / (kappa + N) * (mean(x) − m)(mean(x) − m)ᵀ
+    """
+    labels = check.column_labels(x)
+    W, nu = check.wishart_prior(W, nu)
+    x = check.rows("x", x, len(W))
+    m, kappa = check.one_each("m", m, len(W), "columns"), check.non_negative("kappa", kappa)
+    check.proper(kappa > 0 or len(x), "kappa is 0 and x is empty. Give a positive kappa")
+
+    (n, size), (mean, deviations) = x.shape, centre(x)
+    kappa_n, nu_n = kappa + n, nu + n
+    m_n, rest = split(weighted_mean(m, kappa, mean, n))
+    surprise = np.sqrt(kappa * n / kappa_n) * rounded(mean - exact(m))
+    precision, W_n, evidence = _update(W, nu, deviations, surprise)
+
+    mu = GaussianFactor(m_n, lambda given: np.sqrt(kappa_n) * cholesky(given["Lambda"]).mT, rest=rest)
+    return Solution(
+        parameters={"m": m_n, "kappa": kappa_n, "W": W_n, "nu": nu_n},
+        chain=Chain({"Lambda": precision, "mu": mu}),
+        marginals={
+            "Lambda": precision.marginal(),
+            "mu": _student(precision, m_n, 1 / kappa_n, rest).marginal(),
+        },
+        predictive=lambda: _student(precision, m_n, 1 + 1 / kappa_n, rest),
+        mode={"Lambda": (nu_n - size) * W_n, "mu": m_n} if nu_n > size else None,
+        log_evidence=evidence - size / 2 * np.log1p(n / kappa) if kappa > 0 else None,
+        formula=f"Lambda ~ {written('Wishart', W=W_n, nu=nu_n)}\n"
+        f"mu | Lambda ~ {written('Normal', m=m_n, precision=f'{numbers(kappa_n)}·Lambda')}",
+        responses=x,
+        labels={"Lambda": labels, "mu": labels},
+    )
+
+
+def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -> Solution:
+    """Gaussian vectors of known mean and unknown precision matrix.
+
+    Lambda     ~ Wishart(W, nu)
+    x[n]       ~ Normal(mu, precision=Lambda)
+    Lambda | x ~ Wishart(W_N, nu + N)
+
+    W_N⁻¹ = W⁻¹ + sum over n of (x[n] − mu)(x[n] − mu)ᵀ
+    """
+    labels = check.column_labels(x)
+    W, nu = check.wishart_prior(W, nu)
+    x = check.rows("x", x, len(W))
+    known = check.one_each("mu", mu, len(W), "columns").copy()
+
+    (n, size), (mean, deviations) = x.shape, centre(x)
+    nu_n = nu + n
+    precision, W_n, evidence = _update(W, nu, deviations, np.sqrt(n) * rounded(mean - exact(known)))
+
+    return Solution(
+        parameters={"W": W_n, "nu": nu_n},
+        chain=Chain({"Lambda": precision}),
+        marginals={"Lambda": precision.marginal()},
+        predictive=lambda: _student(precision, known, 1.0, np.zeros(size)),
+        mode={"Lambda": (nu_n - size - 1) * W_n} if nu_n > size + 1 else None,
+        log_evidence=evidence,
+        formula=f"Lambda ~ {written('Wishart', W=W_n, nu=nu_n)}",
+        responses=x,
+        labels={"Lambda": labels},
+    )
+
+
+def _update(W: Array, nu: float, deviations: Array, surprise: Array) -> tuple[WishartFactor, Array, float]:
+    """Add the deviations' scatter and surprise·surpriseᵀ to W⁻¹: the posterior, its W and the log evidence.
+
+    Everything is done on triangular roots. The columns are reversed, as QR gives upper ones.
+    """
+    n, size = deviations.shape
+    prior = WishartFactor.from_scale(W, nu)
+    if not n:
+        return prior, W, 0.0
+    scatter = triangle_of((deviations[block, ::-1] for block in blocks(n, size)), size)
+    both = triangle_of([prior.root[::-1, ::-1], scatter], size)
+    # The surprise may dwarf all else, and Givens rotations add such a row without blurring the others.
+    root = upright(qr_insert(np.eye(size), both, surprise[::-1], size, check_finite=False)[1][:size])
+    posterior = WishartFactor(root[::-1, ::-1], nu + n)
+
+    # log |W| − log |W_N|, which a large nu magnifies, so it is not taken as a difference.
+    growth = np.log1p(svdvals(scatter[:, ::-1] @ cholesky(W), check_finite=False) ** 2).sum()
+    growth += np.log1p(np.sum(solve_triangular(both, surprise[::-1], trans="T", check_finite=False) ** 2))
+    gammas = log_rising((nu - np.arange(size)) / 2, n / 2).sum()
+    return (
+        posterior,
+        posterior.W,
+        gammas - n * size / 2 * np.log(np.pi) - nu / 2 * growth - n * log_determinant(root),
+    )
+
+
+def _student(precision: WishartFactor, loc: Array, share: float, rest: Array) -> MultivariateT:
+    """Normal(loc, covariance=share · Lambda⁻¹) with Lambda integrated out: shape share · W⁻¹ / df."""
+    df = precision.nu - (len(loc) - 1)
+    return MultivariateT(
+        MultivariateNormal(loc, np.sqrt(df / share) * inverse_triangle(precision.root).T, rest), df
+    )
