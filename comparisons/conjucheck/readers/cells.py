@@ -1,7 +1,9 @@
 """What the text of one cell means: a missing value, a number, or a label."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 MISSING = frozenset(
     {"", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "<NA>", "NULL", "null", "Null"}
@@ -15,30 +17,45 @@ def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _NOT_PART_OF_A_FLOAT = re.compile(r"[^-+0-9eE.,]")
-OTHER_MARK = {".": ",", ",": "."}
+_OTHER_MARK = {".": ",", ",": "."}
 
 
-def number(cell: str, decimal: str) -> float | None:
-    """The cell's value under this decimal mark, with any grouping of thousands; None if it has none."""
-    if not _NUMBER[decimal].fullmatch(cell):
-        return None
-    bare = _NOT_PART_OF_A_FLOAT.sub("", cell.replace("−", "-"))
-    return float(bare.replace(OTHER_MARK[decimal], "").replace(decimal, "."))
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes its numbers."""
+
+    decimal: str
+    basis: Literal["stated", "seen", "assumed"]
+
+    def number(self, cell: str) -> float | None:
+        """The cell's value, with any grouping of thousands; None if it has none."""
+        if not _NUMBER[self.decimal].fullmatch(cell):
+            return None
+        bare = _NOT_PART_OF_A_FLOAT.sub("", cell.replace("−", "-"))
+        return float(bare.replace(_OTHER_MARK[self.decimal], "").replace(self.decimal, "."))
+
+    def doubtful(self, column: Sequence[str]) -> list[str]:
+        """The cells of a column, such as 1,234, whose mark could set off thousands or decimals."""
+        # Among 1.5 and 2.25, a lone 1,234 is as likely a slip as a thousand.
+        seen = self.basis == "seen" and not any(self.decimal in cell for cell in column)
+        if seen or self.basis == "stated":
+            return []
+        grouped = re.compile(rf"[-+−]?[1-9][0-9]{{0,2}}[{_OTHER_MARK[self.decimal]}][0-9]{{3}}")
+        return [cell for cell in column if grouped.fullmatch(cell)]
+
+
+def find_notation(cells: Iterable[str], separator: str, stated: str | None) -> Notation:
+    """The decimal mark that most cells need in order to be numbers, or else the one usual with the separator."""
+    if stated:
+        return Notation(stated, "stated")
+    votes = sum(bool(_NUMBER["."].fullmatch(cell)) - bool(_NUMBER[","].fullmatch(cell)) for cell in cells)
+    if votes:
+        return Notation("." if votes > 0 else ",", "seen")
+    return Notation("," if separator == ";" else ".", "assumed")
 
 
 def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
-
-
-def is_ambiguous(cell: str) -> bool:
-    """True of 1,234 and 1.234, whose value depends on the decimal mark."""
-    return re.fullmatch(r"[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}", cell) is not None
-
-
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that most cells need in order to be numbers; None if no cell tells."""
-    votes = sum(bool(_NUMBER["."].fullmatch(cell)) - bool(_NUMBER[","].fullmatch(cell)) for cell in cells)
-    return None if votes == 0 else "." if votes > 0 else ","
 
 
 def name_key(name: str) -> str:
@@ -47,5 +64,5 @@ def name_key(name: str) -> str:
 
 
 def quoted(cell: object) -> str:
-    text = str(cell)
+    text = f"{cell:.15g}" if isinstance(cell, float) else str(cell)
     return repr(text if len(text) <= 60 else text[:57] + "...")

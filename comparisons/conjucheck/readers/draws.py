@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck.readers.entries import Saved
 from conjucheck_arguments import Array
 
 
@@ -13,9 +14,9 @@ def as_arrays(draws: Any) -> dict[str, Array]:
 
     A vector is one chain. Values that are not finite are kept, as they are the judge's to report.
     """
-    variables = _group(draws, "posterior")
+    variables = draws.variables if isinstance(draws, Saved) else _group(draws, "posterior")
     if variables is None:
-        if hasattr(draws, "groups"):
+        if hasattr(draws, "groups") and not getattr(draws, "data_vars", None):
             raise ValueError("draws has no posterior group, so it holds no draws to judge")
         variables = draws
     if hasattr(variables, "data_vars"):
@@ -31,7 +32,9 @@ def as_arrays(draws: Any) -> dict[str, Array]:
 
 
 def divergences(draws: Any) -> int | None:
-    """The number of divergent transitions, where ArviZ data records it."""
+    """The number of divergent transitions, where the sampler recorded it."""
+    if isinstance(draws, Saved):
+        return draws.divergences
     statistics = _group(draws, "sample_stats")
     if statistics is None or "diverging" not in statistics:
         return None
@@ -63,7 +66,7 @@ def _chain_and_draw_first(name: str, values: Any) -> Any:
         values = values.unstack("sample")
     if "draw" not in values.dims:
         raise ValueError(
-            f"the draws of {name} have no dimension named draw (theirs are {', '.join(map(str, values.dims))})"
+            f"the draws of {name} have no dimension named draw, only {', '.join(map(str, values.dims))}"
         )
     if "chain" not in values.dims:
         values = values.expand_dims("chain")

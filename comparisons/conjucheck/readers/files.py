@@ -47,5 +47,5 @@ def lines_of(stream: TextIO, path: Path) -> Iterator[str]:
         if len(line) > MAX_LINE:
             raise ValueError(f"{path} has a line of more than {MAX_LINE:,} characters, which is the limit")
         if "\0" in line:
-            raise ValueError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'")
+            raise ValueError(f"{path} holds NUL bytes, so it is not UTF-8 text; save it as 'CSV UTF-8'")
         yield line

@@ -12,7 +12,8 @@ Row = list[str]
 # On a tie the comma comes last, as it may also be a decimal mark.
 SEPARATORS = ("\t", ";", "|", ",")
 # A control character that no table holds: the separator of a file with one column.
-ONE_COLUMN = "\x1f"
+_ONE_COLUMN = "\x1f"
+_REMARKS = ("#", "sep=")
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class Layout:
 
     @property
     def names(self) -> Row:
-        return self.rows[self.header]
+        # numpy.savetxt writes the header as a comment.
+        first, *others = self.rows[self.header] or [""]
+        return [first.removeprefix("# "), *others]
 
     @property
     def body(self) -> list[Row]:
@@ -42,14 +45,14 @@ def find_layout(
 ) -> Layout:
     """The reading of `lines` under which most rows are as wide as their header."""
     layouts = [_layout(lines, separator, wanted) for separator in separators]
-    best = max(layouts, key=_regularity)
-    if _regularity(best) > 0 and not best.headless:
-        return best
-    single = _layout(lines, ONE_COLUMN, wanted)
-    if len(separators) > 1 and all(is_number(row[0]) or row[0] in MISSING for row in single.body):
+    if len(layouts) == 1:
+        return layouts[0]
+    single = _layout(lines, _ONE_COLUMN, wanted)
+    numbers_alone = all(is_number(row[0]) or row[0] in MISSING for row in single.body)
+    if numbers_alone and not any(separator in single.names[0] for separator in separators):
         return single
     split = [layout for layout in layouts if len(layout.names) > 1 and not _splits_numbers(layout)]
-    return max(split, key=_regularity) if split else single if len(separators) > 1 else best
+    return max(split, key=_regularity, default=single)
 
 
 def _splits_numbers(layout: Layout) -> bool:
@@ -65,9 +68,7 @@ def _layout(lines: Sequence[str], separator: str, wanted: Sequence[str]) -> Layo
 
 def _regularity(layout: Layout) -> int:
     width = len(layout.names)
-    if width < 2:
-        return 0
-    return 1 + sum(1 if _extent(row) <= width <= len(row) else -1 for row in layout.body)
+    return sum(1 if _extent(row) <= width <= len(row) else -1 for row in layout.body)
 
 
 def _extent(row: Row) -> int:
@@ -80,7 +81,7 @@ def _header(rows: list[Row], wanted: Sequence[str]) -> int:
         return 0
     keys = set(map(name_key, wanted))
     for place in filled if keys else ():
-        if keys <= set(map(name_key, rows[place])):
+        if keys <= {name_key(cell.removeprefix("# ")) for cell in rows[place]}:
             return place
     # A title fills one cell or a few. A header fills most, though an index may have no name.
     typical = median_high(sum(map(bool, rows[place])) for place in filled[len(filled) // 2 :])
@@ -97,7 +98,8 @@ def _names_held(row: Row, typical: int) -> int:
 
 def _is_title(rows: list[Row], first: int, second: int) -> bool:
     """Whether a row as wide as the table is a title all the same, as the next makes a better header."""
-    if rows[first][0].startswith("#") and rows[second][0].startswith("#"):
+    remark = rows[first][0].startswith(_REMARKS)
+    if remark and rows[second][0].startswith(_REMARKS):
         return True
     below = [row for row in rows[second + 1 :] if any(row)]
     names = rows[second]
@@ -108,7 +110,7 @@ def _is_title(rows: list[Row], first: int, second: int) -> bool:
         return False
     over_numbers = [name for name, column in zip(names, columns, strict=True) if any(map(is_number, column))]
     set_apart = second > first + 1
-    prose = " " in "".join(rows[first]) or rows[first][0].startswith(("#", "sep="))
+    prose = " " in "".join(rows[first])
     if over_numbers:
-        return not MISSING.issuperset(over_numbers) and (set_apart or prose)
-    return set_apart and prose
+        return not MISSING.issuperset(over_numbers) and (remark or set_apart or prose)
+    return remark or (set_apart and prose)

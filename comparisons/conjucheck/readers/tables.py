@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from conjucheck.readers import cells
-from conjucheck.readers.cells import name_key, quoted
+from conjucheck.readers.cells import Notation, name_key, quoted
 from conjucheck.readers.parsing import Source, open_source
 
 _NAMES_LISTED = 20
@@ -23,7 +23,7 @@ class Table:
 
     path: Path
     frame: pd.DataFrame
-    decimal: str
+    notation: Notation
     dropped: int = 0
     """Rows left out for a missing value."""
     notes: tuple[str, ...] = ()
@@ -38,19 +38,23 @@ class Table:
         """The file's own spelling of a column's name."""
         return _match(self.path, wanted, list(self.frame.columns))
 
+    def has(self, wanted: str) -> bool:
+        return name_key(wanted) in map(name_key, self.frame.columns)
+
     def numbers(self, name: str) -> pd.Series:
         """A column that must hold finite numbers."""
         column = self.frame[self.name(name)]
-        if column.dtype == np.float64:
-            self.require(column, ~np.isinf(column), "a finite number")
-            return column
-        values = _values(column, self.decimal)
-        self.require(column, values.notna() | column.isna(), "a number")
-        unsure = column[column.map(cells.is_ambiguous, na_action="ignore").eq(True)]
-        raise ValueError(
-            f"{self.cell(unsure.index[0], unsure.name)} holds {quoted(unsure.iloc[0])}, where the mark may "
-            "set off decimals or thousands. Save the numbers without grouping, or give --decimal"
-        )
+        if column.dtype != np.float64:
+            labels, column = column, _values(column, self.notation)
+            mark = " with a decimal comma, as in the rest of the file" * (self.notation.decimal == ",")
+            self.require(labels, column.notna() | labels.isna(), f"a number{mark}")
+            self.require(
+                labels,
+                ~labels.isin(self.notation.doubtful(list(labels.cat.categories))),
+                "clear: its mark may set off thousands or decimals. Give --decimal . or --decimal ,",
+            )
+        self.require(column, ~np.isinf(column), "a finite number")
+        return column
 
     def require(self, column: pd.Series, holds: pd.Series, what: str) -> None:
         if not holds.all():
@@ -69,9 +73,9 @@ class Table:
         if not gaps.any():
             return replace(self, frame=frame)
         missing = gaps.any(axis=1)
-        count, where = int(missing.sum()), _listed(frame.columns[gaps.any(axis=0)])
+        count, where = int(missing.sum()), listed(frame.columns[gaps.any(axis=0)])
         if missing.all():
-            raise ValueError(f"{self.path}: every row has a missing value in {where}")
+            raise ValueError(f"{self.path}: no row is left, as each has a missing value in {where}")
         rows = "1 row" if count == 1 else f"{count:,} rows"
         note = f"left out {rows} with a missing value in {where}"
         return replace(self, frame=frame[~missing], dropped=count, notes=(*self.notes, note))
@@ -95,10 +99,8 @@ def read_table(path: str | PathLike[str], wanted: Sequence[str] = (), decimal: s
             "Add a header row"
         )
     sample = [cell for row in layout.body for cell in row]
-    known = decimal or cells.decimal_mark(sample)
-    usual = "," if layout.separator == ";" else "."
-    mark = known or usual
-    frame = source.parse(mark)
+    notation = cells.find_notation(sample, layout.separator, decimal)
+    frame = source.parse(notation.decimal)
     for place in range(len(layout.names), frame.shape[1]):
         if (row := frame[place].first_valid_index()) is not None:
             raise ValueError(source.too_wide(row, frame[place][row]))
@@ -106,11 +108,9 @@ def read_table(path: str | PathLike[str], wanted: Sequence[str] = (), decimal: s
     unparsed = [place for place, column in frame.items() if column.dtype.kind not in "iuf"]
     mixed = [place for place in unparsed if pd.api.types.infer_dtype(frame[place]) != "string"]
     if mixed and len(frame):
-        frame[mixed] = source.parse(mark, dtype=dict.fromkeys(mixed, str))[mixed]
+        frame[mixed] = source.parse(notation.decimal, dtype=dict.fromkeys(mixed, str))[mixed]
     columns = {
-        place: _from_text(column, mark, sure=known is not None, stated=decimal is not None)
-        if place in unparsed
-        else column.astype(np.float64)
+        place: _from_text(column, notation) if place in unparsed else column.astype(np.float64)
         for place, column in frame.items()
     }
     frame, notes = _data_rows(source, pd.DataFrame(columns, copy=False))
@@ -118,10 +118,10 @@ def read_table(path: str | PathLike[str], wanted: Sequence[str] = (), decimal: s
         raise ValueError(f"{path} has no rows of data below its header, {quoted(', '.join(layout.names))}")
     named = {place: " ".join(name.split()) for place, name in enumerate(layout.names) if name}
     frame = frame[list(named)].set_axis(_distinct(source.path, list(named.values()), wanted), axis=1)
-    return Table(source.path, frame, mark, notes=(*source.notes, *notes))
+    return Table(source.path, frame, notation, notes=(*source.notes, *notes))
 
 
-def _from_text(column: pd.Series, decimal: str, *, sure: bool, stated: bool) -> pd.Series:
+def _from_text(column: pd.Series, notation: Notation) -> pd.Series:
     """Numbers if every cell is one beyond doubt, and labels otherwise."""
     codes, texts = pd.factorize(column)
     stripped = pd.Series([text.strip() for text in texts], dtype=object)
@@ -129,17 +129,14 @@ def _from_text(column: pd.Series, decimal: str, *, sure: bool, stated: bool) -> 
     merged = np.append(labels.codes, -1)[codes]
     column = pd.Series(pd.Categorical.from_codes(merged, labels.categories), column.index)
     texts = list(labels.categories)
-    if not all(cells.number(text, decimal) is not None for text in texts):
+    if any(notation.number(text) is None for text in texts) or notation.doubtful(texts):
         return column
-    grouped = any(cells.is_ambiguous(text) and decimal not in text for text in texts)
-    # Among 1.5 and 2.25, a lone 1,234 is as likely a slip as a thousand.
-    doubtful = not sure or any(decimal in text for text in texts)
-    return column if grouped and doubtful and not stated else _values(column, decimal)
+    return _values(column, notation)
 
 
-def _values(labels: pd.Series, decimal: str) -> pd.Series:
-    values = np.array([*(cells.number(text, decimal) for text in labels.cat.categories), None], dtype=float)
-    return pd.Series(values[labels.cat.codes], labels.index)
+def _values(labels: pd.Series, notation: Notation) -> pd.Series:
+    values = np.array([*map(notation.number, labels.cat.categories), None], dtype=float)
+    return pd.Series(values[labels.cat.codes], labels.index, name=labels.name)
 
 
 def _mostly_numbers(column: pd.Series) -> bool:
@@ -194,12 +191,12 @@ def _match(path: Path, wanted: str, names: list[str]) -> str:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        raise ValueError(f"{path}: {quoted(wanted)} could be any of {_listed(matches)}; give the exact name")
+        raise ValueError(f"{path}: {quoted(wanted)} could be any of {listed(matches)}; give the exact name")
     close = get_close_matches(wanted, names, n=1)
     hint = f"did you mean {quoted(close[0])}? " if close else ""
-    raise ValueError(f"{path} has no column {quoted(wanted)}: {hint}Its columns are {_listed(names)}")
+    raise ValueError(f"{path} has no column {quoted(wanted)}: {hint}Its columns are {listed(names)}")
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
     return ", ".join(map(quoted, names[:_NAMES_LISTED])) + more

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from conjucheck.readers.cells import name_key
+from conjucheck.readers.cells import is_number, name_key
 from conjucheck.readers.files import require_unpacked_within
 
 SUFFIXES = (".xlsx", ".xlsm")
@@ -18,7 +18,7 @@ _ROWS_SEARCHED = 100
 
 
 def sheet_as_csv(path: Path, wanted: Sequence[str]) -> tuple[str, list[str]]:
-    """The first sheet that has the wanted columns, and a note of the choice if there was one."""
+    """The first sheet that has the wanted columns and numbers (a cover sheet has none), and a note of the choice."""
     import openpyxl
 
     try:
@@ -30,7 +30,10 @@ def sheet_as_csv(path: Path, wanted: Sequence[str]) -> tuple[str, list[str]]:
             filled = {sheet: cells for sheet in sheets if (cells := _first_cells(sheet))}
             if not filled:
                 raise ValueError(f"{path} is empty")
-            chosen = max(filled, key=lambda sheet: set(map(name_key, wanted)) <= filled[sheet])
+            keys = set(map(name_key, wanted))
+            chosen = max(
+                filled, key=lambda sheet: (keys <= filled[sheet], any(map(is_number, filled[sheet])))
+            )
             text = io.StringIO()
             rows = list(chosen.iter_rows(values_only=True))
             width = max(map(len, rows))

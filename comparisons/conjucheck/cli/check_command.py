@@ -1,0 +1,40 @@
+"""`conjucheck check PROBLEM FILE...`"""
+
+import argparse
+from pathlib import Path
+
+from conjucheck.cli.options import pairs
+from conjucheck.cli.output import finish, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("problem", metavar="PROBLEM", help="see conjucheck list")
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", type=Path, help="ArviZ netCDF, CmdStan CSV, plain CSV or .npz"
+    )
+    parser.add_argument(
+        "--var", metavar="THEIRS=OURS", nargs="+", action="extend", help="the file's name for a variable"
+    )
+    parser.add_argument(
+        "--warmup", metavar="N", type=int, default=0, help="leave out N more draws at the start of each chain"
+    )
+    parser.add_argument(
+        "--tolerance", type=float, default=0.2, help="the error that a pass rules out, in sds (default 0.2)"
+    )
+    parser.add_argument("--alpha", type=float, default=1e-3, help="the false-alarm rate (default 0.001)")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="write report.html and results.json here")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from conjucheck.saved_draws import check_files
+
+    renames = pairs(arguments.var, "THEIRS=OURS")
+    settings = {"tolerance": arguments.tolerance, "alpha": arguments.alpha}
+    result = check_files(arguments.problem, arguments.files, renames, warm_up=arguments.warmup, **settings)
+    for note in result.details["notes"]:
+        say(f"note: {note}", stderr=True)
+    if arguments.out:
+        from conjucheck.report import write_report
+
+        write_report([result], arguments.out, **settings)
+    return finish([result], as_json=arguments.json, **settings)

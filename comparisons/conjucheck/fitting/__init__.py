@@ -1,0 +1,1 @@
+"""The exact answer for a user's data file."""

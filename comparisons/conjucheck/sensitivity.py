@@ -1,0 +1,79 @@
+"""How the answer moves with the strength of the prior."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from conjucheck import catalogue
+from conjucheck.catalogue.records import Family, Inputs
+from conjucheck_analytic.chain import entry_name
+from conjucheck_analytic.panels import CONTRAST, Panel, Series
+from conjucheck_analytic.solution import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FACTORS = 10.0 ** np.arange(-3, 3.1, 0.5)
+_MOST_ENTRIES = 5
+_AXIS = "strength of the prior (1 is as given)"
+
+
+def plot_prior_strength(family: str, *data: Any, ax: Any = None, **inputs: Any) -> "Figure":
+    """Posterior medians, 95% intervals and the log evidence, from a prior 1,000 times weaker to as much stronger.
+
+    The first five entries of the posterior are shown. `ax` is one Axes or an array of them.
+    """
+    from conjucheck_analytic.plotting import draw
+
+    entry = catalogue.family(family)
+    if not entry.strength:
+        raise ValueError(f"the prior of {entry.name} has no strength to vary")
+    return draw(strength_panels(entry, entry.bind(*data, **inputs)), ax)
+
+
+def strength_panels(family: Family, inputs: Inputs) -> list[Panel]:
+    given = family.closed_form(**inputs)
+    solutions = {1.0: given}
+    for factor in _FACTORS[_FACTORS != 1]:
+        try:
+            solutions[factor] = family.closed_form(**family.scaled_prior(inputs, factor))
+        except ValueError:
+            continue  # An improper prior, scaled, may leave the posterior improper too.
+    solutions = dict(sorted(solutions.items()))
+    factors = list(solutions)
+    panels = []
+    for variable, index in _entries(given):
+        lower, median, upper = np.array(
+            [_quantiles(found, variable, index) for found in solutions.values()]
+        ).T
+        series = (
+            Series("band", factors, lower, "95% interval", upper=upper),
+            Series("line", factors, median, "median"),
+            Series("points", [1.0], [median[factors.index(1.0)]], "as given", CONTRAST),
+        )
+        name = entry_name(variable, index, given.labels.get(variable))
+        panels.append(Panel(f"{name} and the prior", _AXIS, "posterior", series, log_x=True))
+    if given.log_evidence is not None:
+        evidence = np.array([found.log_evidence for found in solutions.values()], dtype=float)
+        marks = (
+            Series("line", factors, evidence),
+            Series("points", [1.0], [given.log_evidence], "", CONTRAST),
+        )
+        panels.append(Panel("evidence and the prior", _AXIS, "log evidence", marks, log_x=True))
+    return panels
+
+
+def _entries(solution: Solution) -> list[tuple[str, tuple[int, ...]]]:
+    """Small variables first, and of a matrix only the diagonal."""
+    entries = [
+        (variable, index)
+        for variable, factor in sorted(solution.chain.factors.items(), key=lambda item: len(item[1].shape))
+        for index in np.ndindex(factor.shape)
+        if len(set(index)) <= 1
+    ]
+    return entries[:_MOST_ENTRIES]
+
+
+def _quantiles(solution: Solution, variable: str, index: tuple[int, ...]) -> list[float]:
+    marginal, shape = solution.marginal(variable), solution.chain.factors[variable].shape
+    return [np.broadcast_to(marginal.ppf(level), shape)[index] for level in (0.025, 0.5, 0.975)]
