@@ -1,0 +1,43 @@
+"""Reads a claim, an ordered dict of SciPy distributions or of functions that return them, as a chain."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from conjucheck.claims.conditional import ClaimFactor
+from conjucheck_analytic.chain import Chain, Factor, Points
+from conjucheck_analytic.solution import Solution
+
+_TRIALS = 15
+
+
+def as_chain(claim: Any, given: Points | None = None) -> Chain:
+    """The chain of a Solution or of a claim.
+
+    `given` holds one point of any variables outside the claim that its functions may name; discrete
+    ones are integers.
+    """
+    if isinstance(claim, Solution):
+        return claim.chain
+    if not isinstance(claim, Mapping) or not claim or not all(isinstance(name, str) for name in claim):
+        found = "empty" if isinstance(claim, Mapping) and not claim else f"of type {type(claim).__name__}"
+        raise ValueError(
+            'a claim must be a Solution or a dict from variable name to distribution, such as {"mu": '
+            f"stats.norm(0, 1)}}, but it is {found}"
+        )
+    factors: dict[str, Factor] = {}
+    example = dict(given or {})
+    rng = np.random.default_rng(0)
+    for name, entry in claim.items():
+        factors[name] = ClaimFactor(
+            name, entry, example, later=[other for other in claim if other not in example]
+        )
+        # A function is first tried at a middling draw of its arguments, clear of any boundary.
+        trials = factors[name].sample(
+            _TRIALS, rng, {k: v.repeat(_TRIALS, axis=0) for k, v in example.items()}
+        )
+        example[name] = trials[np.argsort(trials.reshape(_TRIALS, -1)[:, 0])[[_TRIALS // 2]]]
+        if factors[name].discrete:
+            example[name] = example[name].astype(np.int64)
+    return Chain(factors)

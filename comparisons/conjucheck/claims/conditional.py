@@ -1,0 +1,184 @@
+"""One entry of a claim as a factor: a distribution, or a function of earlier variables that returns one."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from conjucheck.claims.laws import Law, call_text, is_unfrozen, law_of, stacked
+from conjucheck_analytic.chain import Factor, Points
+from conjucheck_arguments import Array
+
+_FEW = 6
+
+
+class ClaimFactor:
+    """Where the function has no valid distribution to return, as outside its arguments' support, all is NaN."""
+
+    def __init__(self, name: str, entry: Any, example: Points, later: Sequence[str]) -> None:
+        """`example` is one point of the earlier variables, and `later` names the rest."""
+        self._name = name
+        is_function = callable(entry) and not is_unfrozen(entry)
+        self._function: Callable[..., Any] = entry if is_function else lambda: entry
+        self._discrete_parents = {k for k, values in example.items() if values.dtype.kind in "iu"}
+        self._parents = _arguments(name, entry, example, later) if is_function else []
+        self._example = self._first_law(
+            {k: example[k][0] for k in self._parents}, "returns" if is_function else "is"
+        )
+        self._factor = self._example.factor()
+        self.shape, self.discrete, self.entries = (
+            self._factor.shape,
+            self._factor.discrete,
+            self._factor.entries,
+        )
+
+    def law_at(self, point: Mapping[str, Array]) -> Law | None:
+        try:
+            found = self._call({name: point[name] for name in self._parents})
+        except (ValueError, ArithmeticError, LookupError):
+            return None
+        except Exception as error:
+            raise ValueError(f"the claim for {self._name} raised {type(error).__name__}: {error}") from error
+        if (found.shape, found.discrete) != (self.shape, self.discrete):
+            raise ValueError(f"the claim for {self._name} changes its shape or kind with its arguments")
+        # SciPy refuses bad multivariate parameters by itself, except for NaN; scalar ones give NaN later.
+        return found if found.entrywise or found.valid else None
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        return self._gather((len(values),), given, lambda factor, rows: factor.logpdf(values[rows], {}))
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        return self._gather((n, *self.shape), given, lambda factor, rows: factor.sample(len(rows), rng, {}))
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        shape = (len(values), len(self.entries))
+        return self._gather(shape, given, lambda factor, rows: factor.scores(values[rows], rng, {}))
+
+    def _gather(self, shape: tuple[int, ...], given: Points, method: Callable[[Factor, Any], Array]) -> Array:
+        result = np.full(shape, np.nan)
+        for factor, rows in self._groups(shape[0], {name: given[name] for name in self._parents}):
+            if len(rows):
+                result[rows] = method(factor, rows)
+        return result
+
+    def _groups(self, n: int, parents: Points) -> Iterator[tuple[Factor, np.ndarray]]:
+        if not parents or not n:
+            yield self._factor, np.arange(n)
+            return
+        table = np.concatenate([values.reshape(n, -1) for values in parents.values()], axis=1)
+        whole = self._all_at_once(parents, table) if n > _FEW and np.any(table != table[0]) else None
+        for found, rows in [(whole, np.arange(n))] if whole else self._one_by_one(parents, table):
+            found, rows = _valid_rows(found, rows)
+            if len(rows):
+                yield found.factor(), rows
+
+    def _all_at_once(self, parents: Points, table: Array) -> Law | None:
+        """One call on arrays, trusted only if it agrees with separate calls at the ends and the extremes.
+
+        A function written for one point may sum over the batch, or pair it with a vector of its length.
+        """
+        if not (self._example.entrywise and self._example.stacks):
+            return None
+        n, ndim = len(table), len(self.shape)
+        checked = {0, n // 2, n - 1, int(table.min(axis=1).argmin()), int(table.max(axis=1).argmax())}
+        singles = {i: self.law_at({name: values[i] for name, values in parents.items()}) for i in checked}
+        known = {i: single for i, single in singles.items() if single}
+        for points_last in (False, True):
+            try:
+                arrays = {name: _laid_out(values, ndim, points_last) for name, values in parents.items()}
+                found = self._call(arrays)
+                full = (*self.shape, n) if points_last else (n, *self.shape)
+                columns = {k: np.broadcast_to(value, full) for k, value in found.parameters.items()}
+            except Exception:  # anything at all may go wrong in a function that was not written for arrays
+                continue
+            columns = {k: np.moveaxis(value, -1, 0) if points_last else value for k, value in columns.items()}
+            if len(known) > 1 and all(
+                single.family == found.family
+                and all(
+                    np.allclose(columns[k][i], v, rtol=1e-12, atol=0) for k, v in single.parameters.items()
+                )
+                for i, single in known.items()
+            ):
+                return replace(found, parameters=columns, shape=self.shape)
+        return None
+
+    def _one_by_one(self, parents: Points, table: Array) -> Iterator[tuple[Law, np.ndarray]]:
+        """One call for each distinct point; laws of one family are then stacked."""
+        _, firsts, kinds = np.unique(table, axis=0, return_index=True, return_inverse=True)
+        members = np.split(
+            np.argsort(kinds.ravel(), kind="stable"), np.cumsum(np.bincount(kinds.ravel()))[:-1]
+        )
+        families: dict[str, list[tuple[Law, np.ndarray]]] = {}
+        for first, rows in zip(firsts, members, strict=True):
+            found = self.law_at({name: values[first] for name, values in parents.items()})
+            if found and found.stacks and len(rows) <= _FEW:
+                families.setdefault(found.family, []).extend((found, row) for row in rows)
+            elif found:
+                yield found, rows
+        for pairs in families.values():
+            yield stacked([found for found, _ in pairs]), np.array([row for _, row in pairs])
+
+    def _call(self, arguments: Mapping[str, Array]) -> Law:
+        # Copies, as the function may write to them; whole numbers, as it may index with a discrete one.
+        copies = {
+            name: np.array(value, dtype=np.int64 if name in self._discrete_parents else np.float64)[()]
+            for name, value in arguments.items()
+        }
+        with np.errstate(all="ignore"):
+            return law_of(self._function(**copies))
+
+    def _first_law(self, arguments: Mapping[str, Array], verb: str) -> Law:
+        subject = f"the claim for {self._name}"
+        try:
+            with np.errstate(all="ignore"):
+                returned = self._function(**{name: value.copy() for name, value in arguments.items()})
+        except Exception as error:
+            raise ValueError(f"{subject} raised {type(error).__name__}: {error}") from error
+        try:
+            found = law_of(returned)
+        except TypeError as error:
+            raise ValueError(f"{subject} {'is' if verb == 'is' else 'returns what is'} {error}") from None
+        if not found.valid:
+            raise ValueError(f"{subject} {verb} {call_text(found)}, whose parameters are out of range")
+        return found
+
+
+def _arguments(name: str, function: Any, earlier: Points, later: Sequence[str]) -> list[str]:
+    """The earlier variables that the function names. Any other argument needs a default."""
+    parents = []
+    for argument in inspect.signature(function).parameters.values():
+        if argument.kind is argument.VAR_KEYWORD:
+            parents += [other for other in earlier if other not in parents]
+        elif argument.name in earlier:
+            parents.append(argument.name)
+        elif argument.default is argument.empty and argument.kind is not argument.VAR_POSITIONAL:
+            if argument.name in later and argument.name != name:
+                raise ValueError(
+                    f"the claim for {name} takes {argument.name}, so {argument.name} must come first"
+                )
+            raise ValueError(
+                f"the claim for {name} takes {argument.name}, which is not an earlier variable; "
+                f"it may take {', '.join(earlier) or 'none'}"
+            )
+    return parents
+
+
+def _laid_out(values: Array, ndim: int, points_last: bool) -> Array:
+    if points_last:
+        return np.moveaxis(values, 0, -1)
+    return values.reshape(len(values), *[1] * (ndim + 1 - values.ndim), *values.shape[1:])
+
+
+def _valid_rows(found: Law, rows: np.ndarray) -> tuple[Law, np.ndarray]:
+    """SciPy will not draw from any of a stack if one row's parameters are out of range."""
+    if not found.entrywise:
+        return found, rows
+    if not found.stacks or all(value.ndim <= len(found.shape) for value in found.parameters.values()):
+        return found, rows if found.valid else rows[:0]
+    with np.errstate(all="ignore"):
+        low, _ = getattr(stats, found.family).support(**found.parameters)
+    valid = ~np.isnan(low).reshape(len(rows), -1).any(axis=1)
+    return found.changed(**{name: value[valid] for name, value in found.parameters.items()}), rows[valid]

@@ -1,0 +1,172 @@
+"""A frozen SciPy distribution, taken apart into its family and its parameters as SciPy names them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from scipy.stats._multivariate import multi_rv_generic
+
+from conjucheck.claims.factors import InverseWishartFactor, OnCircle, StudentFactor, gaussian_factor
+from conjucheck_analytic.chain import Factor
+from conjucheck_analytic.factors import DirichletFactor, ScalarFactor, WishartFactor
+from conjucheck_analytic.linear_algebra import cholesky
+from conjucheck_analytic.scores import is_discrete
+from conjucheck_arguments import Array
+
+
+@dataclass(frozen=True)
+class _Joint:
+    """A multivariate family: its parameters, the one shaped like a value, and its factor."""
+
+    parameters: tuple[str, ...]
+    like_value: str
+    factor: Callable[..., Factor]
+    stacks: bool = False
+
+
+_JOINT = {
+    "dirichlet": _Joint(("alpha",), "alpha", DirichletFactor),
+    "multivariate_normal": _Joint(("mean", "cov"), "mean", gaussian_factor, stacks=True),
+    "multivariate_t": _Joint(("loc", "shape", "df"), "loc", StudentFactor, stacks=True),
+    "wishart": _Joint(("df", "scale"), "scale", lambda df, scale: WishartFactor.from_scale(scale, df)),
+    "invwishart": _Joint(("df", "scale"), "scale", InverseWishartFactor),
+}
+
+
+@dataclass(frozen=True)
+class Law:
+    """The parameters of a stacked law have a leading axis, with one row for each point."""
+
+    family: str
+    parameters: Mapping[str, Array]
+    shape: tuple[int, ...]
+    discrete: bool = False
+    freeze: Callable[..., Any] | None = None
+    """Stands in for `scipy.stats.<family>` where that is not where the distribution comes from."""
+
+    @property
+    def entrywise(self) -> bool:
+        return self.family not in _JOINT
+
+    @property
+    def stacks(self) -> bool:
+        return self.freeze is None and (self.entrywise or _JOINT[self.family].stacks)
+
+    @property
+    def valid(self) -> bool:
+        values = self.parameters.values()
+        if self.entrywise:
+            with np.errstate(all="ignore"):
+                source = self.frozen() if self.freeze else getattr(stats, self.family)
+                bounds = source.support(**({} if self.freeze else self.parameters))
+            return not any(np.isnan(value).any() for value in (*values, *bounds))
+        if not all(np.isfinite(value).all() for value in values):
+            return False
+        # The degrees of freedom of a Wishart must exceed its size less one.
+        least = self.shape[0] - 1 if len(self.shape) == 2 else 0
+        return all(
+            np.all((np.diag(cholesky(value)) if value.ndim == 2 else value) > (least if name == "df" else 0))
+            for name, value in self.parameters.items()
+            if name not in ("mean", "loc")
+        )
+
+    def changed(self, **parameters: Any) -> "Law":
+        return replace(self, parameters={**self.parameters, **_as_arrays(parameters)})
+
+    def frozen(self) -> Any:
+        distribution = (self.freeze or getattr(stats, self.family))(**self.parameters)
+        on_circle = self.family == "vonmises" and np.all(self.parameters["scale"] == 1)
+        return OnCircle(distribution) if on_circle else distribution
+
+    def factor(self) -> Factor:
+        if not self.entrywise:
+            return _JOINT[self.family].factor(**self.parameters)
+        distribution = self.frozen()
+        return ScalarFactor(lambda given: distribution, self.shape, self.discrete)
+
+
+def law(family: str, shape: tuple[int, ...], discrete: bool = False, **parameters: Any) -> Law:
+    """A law of `scipy.stats`, with `loc` and `scale` filled in where it has them."""
+    defaults = {} if family in _JOINT else {"loc": 0.0} if discrete else {"loc": 0.0, "scale": 1.0}
+    filled = parameters | {name: value for name, value in defaults.items() if name not in parameters}
+    return Law(family, _as_arrays(filled), shape, discrete)
+
+
+def law_of(distribution: Any) -> Law:
+    """Raises a TypeError that completes the sentence "it is ..."."""
+    if isinstance(distribution, stats.rv_discrete) and hasattr(distribution, "xk"):
+        distribution = distribution()  # a table of values has no parameters to freeze
+    if is_unfrozen(distribution):
+        name = getattr(distribution, "name", None) or type(distribution).__name__.removesuffix("_gen")
+        raise TypeError(
+            f"the unfrozen distribution stats.{name}; call it with its parameters: stats.{name}(...)"
+        )
+    if isinstance(distribution, stats.distributions.rv_frozen):
+        return _entrywise_law(distribution)
+    family = type(distribution).__name__.removesuffix("_frozen")
+    if family in _JOINT:
+        parameters = _as_arrays({name: getattr(distribution, name) for name in _JOINT[family].parameters})
+        return Law(family, parameters, parameters[_JOINT[family].like_value].shape)
+    if all(hasattr(distribution, method) for method in ("cdf", "sf", "support", "rvs")):
+        return Law(
+            family, {}, np.shape(distribution.cdf(0.0)), is_discrete(distribution), lambda: distribution
+        )
+    raise TypeError(
+        f"of type {type(distribution).__name__}; use a frozen SciPy distribution: a scalar one such as "
+        f"stats.norm(0, 1), or one of {', '.join(_JOINT)}"
+    )
+
+
+def is_unfrozen(entry: Any) -> bool:
+    return isinstance(entry, stats.rv_continuous | stats.rv_discrete | multi_rv_generic)
+
+
+def stacked(laws: Sequence[Law]) -> Law:
+    """One law for points that each have their own, of one family and shape."""
+    first = laws[0]
+
+    def column(name: str) -> Array:
+        values = [each.parameters[name] for each in laws]
+        return np.stack(
+            [np.broadcast_to(value, first.shape) for value in values] if first.entrywise else values
+        )
+
+    return replace(first, parameters={name: column(name) for name in first.parameters})
+
+
+def _entrywise_law(frozen: Any) -> Law:
+    source = frozen.dist
+    discrete = isinstance(source, stats.rv_discrete)
+    names = [*(source.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    written = dict(zip(names, frozen.args, strict=False)) | frozen.kwds
+    found = law(source.name, (), discrete, **written)
+    parameters = {name: found.parameters[name] for name in names if name in found.parameters}
+    shape = np.broadcast_shapes(*(value.shape for value in parameters.values()))
+    is_stock = type(getattr(stats, source.name, None)) is type(source)
+    return Law(source.name, parameters, shape, discrete, None if is_stock else source)
+
+
+def _as_arrays(parameters: Mapping[str, Any]) -> dict[str, Array]:
+    return {name: np.asarray(value, dtype=np.float64) for name, value in parameters.items()}
+
+
+def call_text(found: Law, digits: int = 6) -> str:
+    """As one would write it: `gamma(a=5, scale=13.05)`."""
+    defaults = {"loc": 0, "scale": 1} if found.entrywise and found.family != "norm" else {}
+    shown = [
+        f"{name}={number_text(value, digits)}"
+        for name, value in found.parameters.items()
+        if name not in defaults or np.any(value != defaults[name])
+    ]
+    return f"{found.family}({', '.join(shown)})"
+
+
+def number_text(value: Any, digits: int = 6) -> str:
+    values = np.asarray(value)
+    if values.ndim == 0:
+        return f"{float(values) + 0.0:.{digits}g}"
+    most = 6 if values.ndim == 1 else 3
+    shown = [number_text(entry, digits) for entry in values[:most]]
+    return f"[{', '.join(shown + ['...'] * (len(values) > most))}]"
