@@ -16,7 +16,7 @@ _FEW = 6
 
 
 class ClaimFactor:
-    """Where the function has no valid distribution to return, as outside its arguments' support, all is NaN."""
+    """All is NaN where the function has no valid distribution to return, as for an impossible argument."""
 
     def __init__(self, name: str, entry: Any, example: Points, later: Sequence[str]) -> None:
         """`example` is one point of the earlier variables, and `later` names the rest."""

@@ -1,0 +1,105 @@
+"""An unnormalised log density over named variables, as the checks see it: plain arrays, no PyMC."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conjucheck_analytic.chain import Points
+from conjucheck_arguments import Array
+
+Point = Mapping[str, Array]
+"""One value for each variable."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    shape: tuple[int, ...]
+    discrete: bool
+
+
+@dataclass(frozen=True)
+class Density:
+    variables: Mapping[str, Variable]
+    at: Callable[[Point, int | None], tuple[float, float]]
+    """The log density and the summed size of its terms, which sets its rounding error.
+
+    The second argument picks one of the `rounded_constants` to move by its last digit.
+    """
+    prior: Callable[[int, np.random.Generator], Points]
+    """Draws from the prior; none where it cannot be sampled."""
+    scatter: Callable[[int, np.random.Generator], Points]
+    """Points of every magnitude within the variables' ranges, for a search that has no other start."""
+    rounded_constants: int = 0
+    observations: int = 0
+
+    def __call__(self, points: Points) -> tuple[Array, Array]:
+        pairs = [self.at(point_of(points, i), None) for i in range(count_of(points))]
+        values, sizes = np.reshape(pairs, (-1, 2)).T
+        return values, sizes
+
+    def given(self, fixed: Point) -> "Density":
+        """The slice along which only the other variables move."""
+        return self.over(
+            [name for name in self.variables if name not in fixed],
+            lambda point, moved: self.at({**fixed, **point}, moved),
+        )
+
+    def over(self, names: Sequence[str], at: Callable[[Point, int | None], tuple[float, float]]) -> "Density":
+        """Another density, of some of the same variables."""
+        return replace(
+            self,
+            variables={name: self.variables[name] for name in names},
+            at=at,
+            prior=lambda n, rng: only(self.prior(n, rng), names),
+            scatter=lambda n, rng: only(self.scatter(n, rng), names),
+        )
+
+    def inner_points(self, n: int, rng: np.random.Generator) -> Points:
+        """At most n points at which the density is finite, the likeliest first."""
+        points = join([self.prior(n // 3, rng), self.scatter(n, rng)])
+        points = take(points, ~pinned(points, self.variables))
+        values, _ = self(points)
+        return take(points, np.argsort(-values)[: min(n, np.isfinite(values).sum())])
+
+
+def pinned(points: Points, variables: Mapping[str, Variable]) -> np.ndarray:
+    """Which points rounding may have pushed on to a boundary, or so near one that densities overflow."""
+    found = np.zeros(count_of(points), dtype=bool)
+    for name, values in points.items():
+        entries = np.abs(values.reshape(len(values), int(np.prod(values.shape[1:]))))
+        usable = entries < 1e100
+        if not variables[name].discrete:
+            usable &= (entries > 1e-100) & (np.abs(entries - 1) > 1e-12)
+        found |= ~usable.all(axis=1)
+    return found
+
+
+def count_of(points: Points) -> int:
+    return len(next(iter(points.values())))
+
+
+def point_of(points: Points, index: int) -> dict[str, Array]:
+    return {name: values[index] for name, values in points.items()}
+
+
+def take(points: Points, which: ArrayLike | slice) -> dict[str, Array]:
+    return {name: values[which] for name, values in points.items()}  # type: ignore[index]
+
+
+def only(points: Points, names: Sequence[str]) -> dict[str, Array]:
+    return {name: points[name] for name in names}
+
+
+def join(batches: Sequence[Points]) -> dict[str, Array]:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def repeat(point: Point, n: int) -> dict[str, Array]:
+    return {name: np.repeat(np.asarray(value)[None], n, axis=0) for name, value in point.items()}
+
+
+def vary(point: Point, name: str, values: Array) -> dict[str, Array]:
+    """Copies of a point that differ in one variable."""
+    return {**repeat(point, len(values)), name: values}

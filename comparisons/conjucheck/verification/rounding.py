@@ -1,0 +1,66 @@
+"""Measures how much of a difference between two log densities floating point can explain."""
+
+import numpy as np
+
+from conjucheck.verification.density import Density, Point, repeat
+from conjucheck.verification.probes import log_density
+from conjucheck_analytic.chain import Chain
+from conjucheck_arguments import Array
+
+EPS = float(np.finfo(float).eps)
+_NUDGES = np.outer([1e-4, 1e-3, 1e-2], np.arange(4))
+_SAFETY = 10
+
+
+def measured_error(
+    density: Density, chain: Chain, point: Point, other: Point, rng: np.random.Generator
+) -> float:
+    """The error of the difference at `point`, taken against that at `other`.
+
+    It is infinite where the last digit of the point decides which side of a boundary it is on.
+    """
+    last_digit = _last_digit(density, chain, point, rng)
+    if not np.isfinite(density.at(point, None)[0] + log_density(chain, repeat(point, 1))[0]):
+        return 0.0 if np.isfinite(last_digit) else np.inf
+    constants = np.abs(constant_errors(density, point) - constant_errors(density, other)).sum()
+    return float(last_digit + constants + _SAFETY * _roughness(density, chain, point, other))
+
+
+def constant_errors(density: Density, point: Point) -> Array:
+    """What the rounding of each float32 constant can do to the log density."""
+    if not density.rounded_constants:
+        return np.zeros(0)
+    moved = np.array([density.at(point, i)[0] for i in range(density.rounded_constants)])
+    return np.nan_to_num(moved - density.at(point, None)[0], posinf=0, neginf=0)
+
+
+def _last_digit(density: Density, chain: Chain, point: Point, rng: np.random.Generator) -> float:
+    """A location can be right to its last digit and still be off by a visible part of a narrow posterior."""
+    points = repeat(point, 5)
+    for name, values in points.items():
+        if not density.variables[name].discrete:
+            signs = np.array(
+                [0 * values[0], 1 + 0 * values[0], -1 + 0 * values[0], *rng.normal(size=values[3:].shape)]
+            )
+            if values.ndim == 3 and np.array_equal(values[0], values[0].T):
+                signs = signs + signs.transpose(0, 2, 1)
+            points[name] = values * (1 + 8 * EPS * np.sign(signs))
+    claim, (model, _) = log_density(chain, points), density(points)
+    if any(np.isfinite(side).any() and not np.isfinite(side).all() for side in (claim, model)):
+        return np.inf
+    return float(np.ptp(claim)) if np.isfinite(claim[0]) else 0.0
+
+
+def _roughness(density: Density, chain: Chain, point: Point, other: Point) -> float:
+    """Second differences over short steps: a slip is smooth and drops out of them, and rounding does not."""
+    points = repeat(point, _NUDGES.size)
+    for name, start in point.items():
+        if not density.variables[name].discrete:
+            step = other[name] - start
+            # Densities bend sharply near 0 and 1, so the steps stay short beside the distance to either.
+            room = np.minimum(np.abs(start), np.abs(1 - start))
+            reach = np.min(room / np.abs(step), where=step != 0, initial=1.0)
+            points[name] = start + np.multiply.outer(_NUDGES.ravel() * reach, step)
+    differences = (density(points)[0] - log_density(chain, points)).reshape(_NUDGES.shape)
+    bends = np.abs(np.diff(differences, 2))
+    return float(np.max(bends, where=np.isfinite(bends), initial=0))

@@ -1,0 +1,124 @@
+"""Words for a wrong parameter, and for the known slips that lead to one."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from conjucheck.claims.laws import Law, number_text
+from conjucheck_arguments import Array
+
+_COUNTS = ("a", "b", "alpha", "df", "n")
+# The other way in which people write a parameter: its name, and how to get there.
+_RATE = ("the rate, 1/scale,", np.reciprocal)
+_OTHER_FORMS: dict[tuple[str, str], tuple[str, Any]] = {
+    ("gamma", "scale"): _RATE,
+    ("expon", "scale"): _RATE,
+    ("erlang", "scale"): _RATE,
+    ("norm", "scale"): ("the precision, 1/scale²,", lambda scale: scale**-2.0),
+}
+
+
+def digits_to_tell(claimed: Any, right: Any) -> int:
+    """Six digits, or as many more as show the first three of the difference."""
+    gap, size = np.max(np.abs(np.subtract(claimed, right))), np.max(np.abs(right))
+    return int(np.clip(np.ceil(np.log10(size / gap)) + 2, 6, 15)) if gap > 0 and size > 0 else 6
+
+
+def other_form(family: str, name: str, claimed: Array, right: Array) -> str | None:
+    if (family, name) not in _OTHER_FORMS:
+        return None
+    called, convert = _OTHER_FORMS[family, name]
+    return f"{called} {is_but_should_be(convert(claimed), convert(right))}"
+
+
+def is_but_should_be(claimed: Array, right: Array) -> str:
+    digits = digits_to_tell(claimed, right)
+    # A fit leaves dust where the answer is 0.
+    right = np.where(np.abs(right) < 1e-9 * np.max(np.abs(claimed - right)), 0, right)
+    return f"is {number_text(claimed, digits)}, should be {number_text(right, digits)}"
+
+
+def known_slip(claimed: Law, right: Law, name: str, observations: int) -> str | None:
+    """The first known slip that turns the right value of a parameter into the claimed one."""
+    value = claimed.parameters[name]
+    with np.errstate(all="ignore"):
+        for slipped, words in _slips(claimed, right, name, observations):
+            gap = np.max(np.abs(value - right.parameters[name]))
+            if np.all(np.abs(value - slipped) <= 1e-5 * np.minimum(gap, np.max(np.abs(value)) or gap)):
+                return words
+    return _rounding(value, right.parameters[name])
+
+
+def _slips(claimed: Law, right: Law, name: str, n: int) -> Iterator[tuple[Any, str]]:
+    value = right.parameters[name]
+    if name == "loc" and claimed.family in ("gamma", "invgamma", "expon") and np.all(np.abs(value) < 1e-9):
+        yield claimed.parameters[name], "SciPy reads the argument after the shape as loc, so write scale=..."
+    if value.ndim == 2 and not right.entrywise:
+        yield from _matrix_slips(name, value, right.parameters)
+    elif name in ("scale", "s"):
+        yield from _scale_slips(value, right)
+    if name == "p":
+        yield 1 - value, "p and 1 − p are swapped"
+    for other, theirs in right.parameters.items():
+        if other != name and theirs.shape == value.shape and np.allclose(claimed.parameters[other], value):
+            yield theirs, f"{name} and {other} are swapped"
+    if name in _COUNTS:
+        for sign, word in ((1, "many"), (-1, "few")):
+            yield (
+                value + sign / 2,
+                f"half a count too {word}, as from N − 1 for N, or a missed factor of lam^½",
+            )
+            yield (
+                value + sign,
+                f"one count too {word}, as from an exponent taken for the parameter, or a Jacobian",
+            )
+        if n:
+            yield value + n / 2, f"N/2 too many for N = {n}: a half-count was counted whole"
+            yield value - n / 2, f"N/2 too few for N = {n}"
+            yield value - n, f"N too few for N = {n}"
+    yield 2 * value, "a factor of ½ is missing"
+    yield value / 2, "it is half of what it should be"
+    yield -value, "its sign is wrong"
+    yield value**2, "it is the square of the right value"
+
+
+def _scale_slips(scale: Array, right: Law) -> Iterator[tuple[Any, str]]:
+    if right.family in ("gamma", "expon", "erlang"):
+        yield 1 / scale, "a rate was given where SciPy takes a scale, which is 1/rate"
+    elif right.family == "invgamma":
+        yield 1 / scale, "SciPy's invgamma takes b itself as its scale, not 1/b"
+    else:
+        spread = "the t's scale" if right.family == "t" else "a standard deviation"
+        yield scale**2, f"a variance was given where SciPy takes {spread}"
+        yield scale**-2.0, f"a precision was given where SciPy takes {spread}"
+        yield 1 / scale, "it is inverted: a rate, or the root of a precision, was given for a scale"
+        yield np.sqrt(scale), "a square root was taken twice"
+    if right.family == "t":
+        df = right.parameters["df"]
+        yield (
+            scale * np.sqrt(df / (df - 2)),
+            "the standard deviation was given where SciPy takes the t's scale",
+        )
+
+
+def _matrix_slips(name: str, matrix: Array, parameters: Mapping[str, Array]) -> Iterator[tuple[Any, str]]:
+    what = (
+        "W⁻¹ was given where SciPy takes W" if name == "scale" else "a precision was given for a covariance"
+    )
+    yield np.linalg.inv(matrix), f"it is the inverse of the right matrix: {what}"
+    yield np.diag(np.diag(matrix)), "the dependence between the entries is missing"
+    if name == "shape":
+        df = parameters["df"]
+        yield matrix * df / (df - 2), "the covariance was given where SciPy takes the t's shape"
+    if name == "scale":
+        yield matrix * parameters["df"], "the mean was given where SciPy takes the scale"
+
+
+def _rounding(claimed: Array, right: Array) -> str | None:
+    for digits in range(3, 9):
+        if np.array_equal(claimed, np.vectorize(lambda value, d=digits: float(f"{value:.{d}g}"))(right)):
+            return f"it is right to {digits} digits; give it in full"
+    if np.allclose(claimed, right, rtol=3e-7, atol=0):
+        return "a difference this small may be rounding, as from float32 data"
+    return None
