@@ -104,3 +104,8 @@ def conclude(
 def reason_of(result: Result) -> str:
     """The message without its opening verdict."""
     return result.message.removeprefix(f"{result.verdict}: ")
+
+
+def results_document(results: Sequence[Result], **settings: Any) -> dict[str, Any]:
+    verdict = worst(result.verdict for result in results)
+    return {"verdict": verdict.value, **settings, "results": [result.to_dict() for result in results]}

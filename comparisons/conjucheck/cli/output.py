@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from conjucheck.documents import to_json
-from conjucheck.result import Result, Verdict, reason_of, worst
+from conjucheck.result import Result, Verdict, reason_of, results_document, worst
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -32,11 +32,6 @@ def verdict_line(result: Result, width: int = 0) -> Any:
 
     verdict = (f"{result.verdict:<4}", _COLOURS[result.verdict])
     return Text.assemble(verdict, "  ", printable(f"{result.name:<{width}}  {reason_of(result)}"))
-
-
-def results_document(results: Sequence[Result], **settings: Any) -> dict[str, Any]:
-    verdict = worst(result.verdict for result in results)
-    return {"verdict": verdict.value, **settings, "results": [result.to_dict() for result in results]}
 
 
 def finish(results: Sequence[Result], *, as_json: bool, **settings: Any) -> int:

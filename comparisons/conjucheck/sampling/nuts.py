@@ -35,6 +35,11 @@ def sample(
     return run(target, seed, draws=draws, chains=chains, tune=tune, target_accept=target_accept)
 
 
+def _learns_correlations(target: Target) -> bool:
+    """In many dimensions, learning them costs more than it saves."""
+    return 1 < target.dim <= 50
+
+
 def _nutpie(target: Target, seed: int, **settings: Any) -> Run:
     import nutpie
     import pyarrow
@@ -42,7 +47,7 @@ def _nutpie(target: Target, seed: int, **settings: Any) -> Run:
     job = nutpie.sample(
         _ForNutpie(target),
         seed=seed,
-        adaptation="low_rank" if target.dim > 2 else "diag",
+        adaptation="low_rank" if _learns_correlations(target) else "diag",
         progress_bar=False,
         return_raw_trace=True,
         # When it blocks, nutpie swallows Ctrl-C and returns a short trace.
@@ -98,7 +103,7 @@ def _pymc(target: Target, seed: int, **settings: Any) -> Run:
                 model=target.model,
                 random_seed=seed,
                 nuts_sampler="pymc",
-                init="jitter+adapt_full" if 2 < target.dim <= 50 else "jitter+adapt_diag",
+                init="jitter+adapt_full" if _learns_correlations(target) else "jitter+adapt_diag",
                 cores=1,
                 progressbar=False,
                 compute_convergence_checks=False,

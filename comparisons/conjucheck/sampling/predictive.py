@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomGeneratorType
 
 from conjucheck.graphs import numpy_function
@@ -17,34 +18,39 @@ def predictive_draws(
     model: Any, points: Mapping[str, Array], new_inputs: Mapping[str, Any], rng: np.random.Generator
 ) -> Array:
     """One new observation for each of n points; if `new_inputs` holds a matrix, one for each of its rows."""
-    (observed,) = model.observed_RVs
+    node = model.observed_RVs[0].owner
     rows = next((len(value) for value in new_inputs.values() if np.ndim(value) == 2), None)
-    data = _data_for(model, new_inputs, rows or 1)
-
-    batched = {
-        variable: pt.tensor(dtype=variable.dtype, shape=(None, *variable.type.shape))
-        for variable in model.free_RVs
-    }
-    draws = vectorize_graph(observed, batched)
+    size = (len(points[model.free_RVs[0].name]), rows or 1)
+    parameters = [pt.constant(value) for value in _parameters(model, node, points, new_inputs, rows or 1)]
+    rebuild = node.op if isinstance(node.op, RandomVariable) else node.op.rebuild_rv
+    draws = rebuild(*parameters, size=size)
     streams = [
         used
         for used in ancestors([draws])
         if used.owner is None and isinstance(used.type, RandomGeneratorType)
     ]
-    (values,) = numpy_function([*batched.values(), *data, *streams], [draws])(
-        *(points[variable.name] for variable in batched), *data.values(), *rng.spawn(len(streams))
-    )
+    (values,) = numpy_function(streams, [draws])(*rng.spawn(len(streams)))
     return np.asarray(values if rows else values[:, 0], dtype=float)
 
 
-def _data_for(model: Any, new_inputs: Mapping[str, Any], rows: int) -> dict[Any, Array]:
-    """The new inputs, and blanks of the right length in place of the observations."""
-    data = {}
-    behind_observations = set(ancestors([model.rvs_to_values[model.observed_RVs[0]]]))
-    for variable in model.data_vars:
-        shape = (rows, *variable.get_value(borrow=True).shape[1:])
-        if variable.name in new_inputs:
-            data[variable] = np.broadcast_to(np.asarray(new_inputs[variable.name], dtype=float), shape)
-        elif variable in behind_observations:
-            data[variable] = np.zeros(shape)
-    return data
+def _parameters(
+    model: Any, node: Any, points: Mapping[str, Array], new_inputs: Mapping[str, Any], rows: int
+) -> list[Array]:
+    """The likelihood's parameters, with axes (point, row, ...), either of which may have length 1."""
+    data = {
+        model[name]: np.broadcast_to(
+            np.asarray(value, float), (rows, *model[name].get_value(borrow=True).shape[1:])
+        )
+        for name, value in new_inputs.items()
+        if name in model.named_vars
+    }
+    batched = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in model.free_RVs}
+    written = list(node.op.dist_params(node))
+    values = numpy_function([*batched.values(), *data], vectorize_graph(written, batched))(
+        *(points[rv.name] for rv in batched), *data.values()
+    )
+    arranged = []
+    for parameter, value, core in zip(written, values, node.op.ndims_params, strict=True):
+        for_each_point = value if np.ndim(value) > parameter.ndim else np.expand_dims(value, 0)
+        arranged.append(for_each_point if parameter.ndim > core else for_each_point[:, None])
+    return arranged
