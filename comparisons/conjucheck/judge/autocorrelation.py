@@ -12,7 +12,7 @@ MIN_DRAWS = 4
 """Each half of a chain needs a variance."""
 
 _BLOCK = 8
-_MIN_BLOCKS = 8
+_MIN_BLOCKS = 64
 
 
 class Mixing(NamedTuple):
@@ -29,7 +29,8 @@ class Mixing(NamedTuple):
 def geyer(series: NDArray[Any]) -> Mixing:
     """Geyer's initial monotone sequence on split chains, as Stan has it. `series` is (series, chain, draw).
 
-    A constant series says nothing of its own mixing: it gets time 1, and an infinite R-hat.
+    A series that is constant but for rounding says nothing of its own mixing: it gets time 1, an infinite
+    R-hat and no variance.
     """
     count, chains, draws = series.shape
     half = draws // 2
@@ -43,14 +44,17 @@ def geyer(series: NDArray[Any]) -> Mixing:
         rhat = np.sqrt(variance / within)[:, 0]
     correlation[:, 0] = 1
     pairs = correlation[:, : half - 1 : 2] + correlation[:, 1::2]
-    kept = np.logical_and.accumulate(pairs > 0, axis=1)
+    varies = variance > np.square(8 * np.finfo(series.dtype).eps * means[:, 0])
+    kept = np.logical_and.accumulate(pairs > 0, axis=1) & varies
     lengths = kept.sum(axis=1)
     longest = lengths.max()
     monotone = np.minimum.accumulate(pairs[:, :longest], axis=1)
     time = 2 * monotone.sum(axis=1, where=kept[:, :longest], dtype=np.float64) - 1
     # A sum over 2M + 1 lags varies like a chi-square with N / (2M + 1) degrees.
     freedom = chains * draws / np.maximum(4 * lengths - 1, 1)
-    return Mixing(np.where(lengths, time, 1), freedom, np.where(np.isnan(rhat), np.inf, rhat), variance[:, 0])
+    return Mixing(
+        np.where(lengths, time, 1), freedom, np.where(varies[:, 0], rhat, np.inf), (variance * varies)[:, 0]
+    )
 
 
 def mixing(series: NDArray[Any]) -> Mixing:
@@ -61,13 +65,15 @@ def mixing(series: NDArray[Any]) -> Mixing:
     """
     time, freedom, rhat, variance = geyer(series)
     size = 1
-    while (blocks := series.shape[2] // _BLOCK) >= 2 * _MIN_BLOCKS:
+    while (blocks := series.shape[2] // _BLOCK) >= _MIN_BLOCKS:
         whole = series[..., : blocks * _BLOCK].reshape(*series.shape[:2], blocks, _BLOCK)
         series = whole @ np.full(_BLOCK, 1 / _BLOCK, dtype=series.dtype)
         size *= _BLOCK
         coarse = geyer(series)
         coarse_time = size * coarse.time * coarse.variance / np.where(variance > 0, variance, np.inf)
-        slower = coarse_time > time * (1 + 2 * np.sqrt(2 / coarse.freedom))
+        # Were there nothing slower, the estimate from blocks would sum about seven of them.
+        noise = np.sqrt(2 * 7 / (blocks * series.shape[1]))
+        slower = coarse_time > time * np.exp(2 * noise)
         time = np.where(slower, coarse_time, time)
         freedom = np.where(slower, coarse.freedom, freedom)
     return Mixing(time, freedom, rhat, variance)

@@ -56,8 +56,9 @@ class Evidence:
         farthest = np.maximum(self.scores.max(axis=(1, 2)), -self.scores.min(axis=(1, 2)))
         return np.flatnonzero(farthest > self._farthest_credible)
 
-    def count_strays(self, coordinate: int) -> int:
-        return int(np.count_nonzero(np.abs(self.scores[coordinate]) > self._farthest_credible))
+    def stray_draws(self, coordinate: int) -> NDArray[np.intp]:
+        """Where in their chains this coordinate's far draws are."""
+        return np.nonzero(np.abs(self.scores[coordinate]) > self._farthest_credible)[1]
 
     @cached_property
     def significant(self) -> NDArray[np.bool_]:

@@ -27,17 +27,16 @@ def describe_faults(subject: Subject, evidence: Evidence) -> str:
     moments = [row for row in found if probes[row].group in ("mean", "spread")]
     plain = [row for row in moments if not subject.coordinates[probes[row].coordinates[0]].given]
     clauses = [_describe(subject, evidence, row) for row in plain[:_SPELLED_OUT]]
-    others = {probes[row].coordinates for row in plain} - {
-        probes[row].coordinates for row in plain[:_SPELLED_OUT]
-    }
-    if others:
-        clauses.append(f"{len(others)} more {'entry is' if len(others) == 1 else 'entries are'} off too")
+    entries = [probes[row].coordinates for row in plain]
+    if others := len(set(entries) - set(entries[:_SPELLED_OUT])):
+        clauses.append(f"{others} more {'entry is' if others == 1 else 'entries are'} off too")
     clauses += _wrong_correlation(subject, evidence, found)
     if found and not clauses:
-        clauses.append(_describe(subject, evidence, (moments or found)[0]))
-    if not plain and len(evidence.strays):
-        clauses.append(_strays(subject, evidence))
-    return "; ".join(clauses) + "."
+        pairs = [
+            row for row in found if probes[row].group == "pair" and strength[row] > strength[found[0]] / 2
+        ]
+        clauses = [_describe(subject, evidence, row) for row in pairs[:1] + moments[:1] or found[:1]]
+    return "; ".join(clauses or [_strays(subject, evidence)]) + "."
 
 
 def probe_name(subject: Subject, probe: Probe) -> str:
@@ -110,7 +109,9 @@ def _spread(subject: Subject, coordinate: Coordinate, relative: float, margin: f
             exact = subject.exact_figure(coordinate, "ppf", 0.95) - subject.exact_figure(
                 coordinate, "ppf", 0.05
             )
-            figures = _beside(coordinate, "width of the 90% interval", drawn, exact)
+            if _agrees(_quotient(drawn, exact) - 1, relative, margin):
+                relative = drawn / exact - 1
+                figures = _beside(coordinate, "width of the 90% interval", drawn, exact)
     noise = f"; Monte Carlo error explains at most {percent(margin)}"
     size = f"{1 + relative:.3g} times" if relative > 2 else percent(abs(relative))
     return f"{coordinate.name} is {size} too {'wide' if relative > 0 else 'narrow'}{_bracket(figures, noise)}"
@@ -156,8 +157,9 @@ def _strays(subject: Subject, evidence: Evidence) -> str:
     row = min(evidence.strays, key=lambda i: bool(subject.coordinates[i].given))
     coordinate, distances = subject.coordinates[row], np.abs(subject.scores[row])
     chain, draw = np.unravel_index(distances.argmax(), distances.shape)
-    count = evidence.count_strays(row)
-    hint = ". Was warm-up left in?" if draw < distances.shape[1] / 10 else ""
+    places = evidence.stray_draws(row)
+    count = len(places)
+    hint = ". Was warm-up left in?" if places.min() == 0 and places.max() < distances.shape[1] / 2 else ""
     return (
         f"{count:,} {'draw' if count == 1 else 'draws'} of {coordinate.name} "
         f"{'lies' if count == 1 else 'lie'} too far out in the tail "
@@ -190,7 +192,8 @@ def _wrong_correlation(subject: Subject, evidence: Evidence, found: list[int]) -
         fault = "has the wrong sign"
     else:
         fault = "is too weak" if abs(ours) < abs(right) else "is too strong"
-    first, second = (variable.entry(index) for variable, index in (entries[i], entries[j]))
+    pair = sorted((entries[i], entries[j]), key=lambda entry: (subject.variables.index(entry[0]), entry[1]))
+    first, second = (variable.entry(index) for variable, index in pair)
     digits = 2 if abs(ours - right) > 0.02 else 4
     yield (
         f"the correlation between {first} and {second} {fault} "

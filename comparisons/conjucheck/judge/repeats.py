@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conjucheck.judge.autocorrelation import geyer
 from conjucheck.judge.subject import Subject, Variable
 from conjucheck_arguments import Array
 
@@ -47,10 +48,23 @@ def find_standstill(subject: Subject) -> Standstill | None:
 
 
 def find_copying(subject: Subject) -> Copying | None:
-    found = [
-        copying for variable in subject.variables for copying in (_in_step(variable), _replayed(variable))
-    ]
-    return max(filter(None, found), key=lambda copying: copying.copies, default=None)
+    found = [find(variable) for variable in subject.variables for find in (_in_step, _replayed)]
+    return max(filter(None, [*found, _swapped(subject)]), key=lambda copying: copying.copies, default=None)
+
+
+def _swapped(subject: Subject) -> Copying | None:
+    """With the axes swapped, each "chain" is a near copy of the one before it."""
+    _, chains, draws = subject.scores.shape
+    if chains <= draws:
+        return None
+    time = float(geyer(subject.scores[:1].swapaxes(1, 2)).time[0])
+    if time < 1 + 20 / np.sqrt(chains * draws):
+        return None
+    reason = (
+        f"each of the {chains:,} chains of {draws} draws is much like the one before. "
+        "Check that the axes are (chain, draw), not (draw, chain)"
+    )
+    return Copying(reason, time)
 
 
 def _first_entry(variable: Variable) -> Array:

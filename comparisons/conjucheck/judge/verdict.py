@@ -45,8 +45,6 @@ def judge(subject: Subject, alpha: float, tolerance: float, facts: Mapping[str, 
         reason, details["draws_needed"] = _unsettled(subject, evidence, standstill)
     else:
         verdict, reason = Verdict.PASS, _passed(subject, evidence)
-    if verdict != Verdict.PASS and chains > draws:
-        reason += f" The axes were read as {chains:,} chains of {draws:,} draws."
     if divergences := facts.get("divergences"):
         reason += f" The sampler reported {divergences:,} divergence{'s' * (divergences > 1)}."
     return conclude(verdict, reason, details=details, panels=partial(pictures, subject, _suspicion(evidence)))
@@ -57,7 +55,8 @@ def _passed(subject: Subject, evidence: Evidence) -> str:
     caught = evidence.detectable
     return (
         f"{chains} × {draws:,} draws match {subject.title} within tolerance {evidence.tolerance:g}; "
-        f"a shift of {caught['shift']:.2g} sd or a spread {percent(caught['spread'])} off would have been caught."
+        f"a shift of {caught['shift']:.2g} sd or a spread {percent(caught['spread'])} off "
+        "would have been caught."
     )
 
 
@@ -77,7 +76,7 @@ def _unsettled(subject: Subject, evidence: Evidence, standstill: Standstill | No
     else:
         cause = (
             f"the chains have not mixed in {subject.coordinates[evidence.slowest].name} "
-            f"(ESS {evidence.min_ess:,.0f}, R-hat {evidence.max_rhat:.3g}; "
+            f"(ESS {evidence.min_ess:,.0f}, R-hat {evidence.max_rhat:.3f}; "
             f"a pass needs at least {MIN_ESS} and at most {MAX_RHAT})"
         )
     wanted = math.ceil(min(draws * evidence.growth, 1e15))
