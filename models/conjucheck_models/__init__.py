@@ -14,3 +14,5 @@ from conjucheck_models.pareto import *
 from conjucheck_models.regression import *
 from conjucheck_models.von_mises import *
 from conjucheck_models.wishart import *
+from conjucheck_models.exponential_family import *
+from conjucheck_models.natural import *

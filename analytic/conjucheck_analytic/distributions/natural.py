@@ -1,0 +1,123 @@
+"""Beta, Gamma and Dirichlet distributions, carried over to natural parameters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special as sc
+
+from conjucheck_analytic.chain import Points
+from conjucheck_analytic.distributions.continuous import Beta, Gamma
+from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.factors import ScalarFactor
+from conjucheck_analytic.special import log_dirichlet, log_gamma_draws, pair
+from conjucheck_arguments import Array
+
+_UNDERFLOW = 600.0
+"""Beyond this, exp(−|x|) is lost, and the densities are pure exponentials."""
+
+
+@dataclass(frozen=True, eq=False)
+class LogitBeta(Scalar):
+    """The log odds of a Beta(a, b) variable."""
+
+    a: Any
+    b: Any
+
+    def support(self) -> tuple[Any, Any]:
+        return -np.inf, np.inf
+
+    def _far(self, x: Array) -> Any:
+        return -np.where(x < 0, self.a, self.b) * np.abs(x) - sc.betaln(self.a, self.b)
+
+    def _logpdf(self, x: Array) -> Any:
+        beta = log_dirichlet(pair(sc.expit(x), sc.expit(-x)), pair(self.a, self.b))
+        return np.where(np.abs(x) < _UNDERFLOW, beta + sc.log_expit(x) + sc.log_expit(-x), self._far(x))
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        near = Beta(np.where(x < 0, self.a, self.b), np.where(x < 0, self.b, self.a))
+        p, log_far = sc.expit(-np.abs(x)), self._far(x) - np.log(near.a)
+        outward = np.where(np.abs(x) < _UNDERFLOW, near.cdf(p), np.exp(log_far))
+        inward = np.where(np.abs(x) < _UNDERFLOW, near.sf(p), -np.expm1(log_far))
+        return np.where((x >= 0) == upper, outward, inward)
+
+    def _moments(self) -> tuple[Any, Any]:
+        return sc.digamma(self.a) - sc.digamma(self.b), sc.polygamma(1, self.a) + sc.polygamma(1, self.b)
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return log_gamma_draws(self.a, size, rng) - log_gamma_draws(self.b, size, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class LogGamma(Scalar):
+    """The log of a Gamma variable with shape a and rate b."""
+
+    a: Any
+    b: Any
+
+    def support(self) -> tuple[Any, Any]:
+        return -np.inf, np.inf
+
+    def _far(self, x: Array) -> Any:
+        return self.a * (x + np.log(self.b)) - sc.gammaln(self.a)
+
+    def _logpdf(self, x: Array) -> Any:
+        return np.where(x > -_UNDERFLOW, Gamma(self.a, self.b).logpdf(np.exp(x)) + x, self._far(x))
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        gamma, log_far = Gamma(self.a, self.b), self._far(x) - np.log(self.a)
+        near, far = (gamma.sf, -np.expm1(log_far)) if upper else (gamma.cdf, np.exp(log_far))
+        return np.where(x > -_UNDERFLOW, near(np.exp(x)), far)
+
+    def _moments(self) -> tuple[Any, Any]:
+        return sc.digamma(self.a) - np.log(self.b), sc.polygamma(1, self.a)
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return log_gamma_draws(self.a, size, rng) - np.log(self.b)
+
+
+@dataclass(frozen=True, eq=False)
+class NegatedGamma(Gamma):
+    def support(self) -> tuple[Any, Any]:
+        return -np.inf, 0.0
+
+    def _logpdf(self, x: Array) -> Any:
+        return super()._logpdf(-x)
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        return super()._tail(-x, not upper)
+
+    def _moments(self) -> tuple[Any, Any]:
+        mean, variance = super()._moments()
+        return -mean, variance
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return -super()._draw(size, rng)
+
+
+class LogOddsFactor:
+    """The log odds of Dirichlet(alpha) shares against the last one.
+
+    Each share's log odds against the last and all earlier shares together are independent.
+    """
+
+    discrete = False
+
+    def __init__(self, alpha: Array) -> None:
+        self.shape, self._alpha = (len(alpha) - 1,), alpha
+        self.entries = list(np.ndindex(self.shape))
+        self._steps = ScalarFactor(LogitBeta(alpha[:-1], np.cumsum(np.roll(alpha, 1))[:-1]))
+
+    @np.errstate(invalid="ignore")
+    def _against_earlier(self, eta: Array) -> Array:
+        return eta - np.logaddexp.accumulate(np.c_[np.zeros(len(eta)), eta[:, :-1]], axis=1)
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        return self._steps.logpdf(self._against_earlier(values), given)
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        logs = log_gamma_draws(self._alpha, (n, len(self._alpha)), rng)
+        return logs[:, :-1] - logs[:, -1:]
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self._steps.scores(self._against_earlier(values), rng, given)

@@ -1,0 +1,32 @@
+"""A vector whose entries are the scalar variables of a chain of their own."""
+
+import numpy as np
+
+from conjucheck_analytic.chain import Chain, Points
+from conjucheck_arguments import Array
+
+
+class StackedFactor:
+    """`names` lists the chain's variables in the order of the vector's entries."""
+
+    discrete = False
+
+    def __init__(self, chain: Chain, names: tuple[str, ...]) -> None:
+        self.shape = (len(names),)
+        self.entries = list(np.ndindex(self.shape))
+        self._chain, self._names = chain, names
+
+    def _split(self, values: Array) -> Points:
+        return dict(zip(self._names, values.T, strict=True))
+
+    def _join(self, columns: Points) -> Array:
+        return np.column_stack([columns[name] for name in self._names])
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        return self._chain.logpdf(self._split(values))
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        return self._join(self._chain.sample(n, rng))
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self._join(self._chain.scores(self._split(values), rng))

@@ -1,0 +1,104 @@
+"""Gaussian process regression, with the function's values at the rows of X as the unknowns."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.spatial.distance import cdist
+
+import conjucheck_arguments as check
+from conjucheck_analytic.chain import Chain
+from conjucheck_analytic.display import numbers, written
+from conjucheck_analytic.distributions.continuous import Normal
+from conjucheck_analytic.factors import GaussianFactor
+from conjucheck_analytic.linear_algebra import log_determinant, triangle_of
+from conjucheck_analytic.new_rows import new_rows
+from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.special import LOG_2PI
+from conjucheck_arguments import Array
+from conjucheck_arguments.kernels import Kernel, kernel_function, needed_jitter, process_arguments
+
+__all__ = ["gaussian_process"]
+
+
+def gaussian_process(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    sigma: float,
+    lengthscale: ArrayLike = 1.0,
+    amplitude: float = 1.0,
+    kernel: str | Kernel = "rbf",
+) -> Solution:
+    """A smooth function seen through noise.
+
+    K     = amplitude² * kernel(X / lengthscale, X / lengthscale)
+    f     ~ Normal(0, K)
+    y[n]  ~ Normal(f[n], sigma)
+    f | y ~ Normal(K @ inverse(K + sigma²) @ y, K - K @ inverse(K + sigma²) @ K)
+
+    Where K is nearly singular, 1e-10 of its largest entry is added to its diagonal.
+    """
+    labels = check.column_labels(X)
+    rows, y, sigma, lengths, amplitude = process_arguments(X, y, sigma, lengthscale, amplitude)
+    correlation, identity = kernel_function(kernel, _KERNELS), np.eye(len(y))
+
+    def covariance(A: Array, B: Array) -> Array:
+        return amplitude**2 * correlation(A / lengths, B / lengths)
+
+    K = covariance(rows, rows)
+    jitter = needed_jitter(K)
+    K += jitter * identity
+    noisy = cholesky(K + sigma**2 * identity, lower=True)
+    alpha = cho_solve((noisy, True), y)
+    # The two forms are equal, and each keeps more digits where its correction is the smaller.
+    mean = y - sigma**2 * alpha if sigma**2 < K.max() else K @ alpha
+    posterior = GaussianFactor(mean, _precision_root(cholesky(K, lower=True), sigma))
+
+    def predictive(X: ArrayLike) -> Normal:
+        new = new_rows(X, len(lengths), labels)
+        centre, variance = np.empty((2, len(new)))
+        for start in range(0, len(new), 256):
+            part = slice(start, start + 256)
+            cross = covariance(rows, new[part])
+            explained = np.sum(solve_triangular(noisy, cross, lower=True) ** 2, axis=0)
+            centre[part], variance[part] = (
+                alpha @ cross,
+                np.diag(covariance(new[part], new[part])) - explained,
+            )
+        return Normal(centre, np.sqrt(np.maximum(variance, 0) + jitter + sigma**2))
+
+    note = f"\nK is nearly singular, so the model adds {numbers(jitter)} to its diagonal" if jitter else ""
+    return Solution(
+        parameters={},
+        chain=Chain({"f": posterior}),
+        marginals={"f": posterior.marginal()},
+        predictive=predictive,
+        mode={"f": mean},
+        log_evidence=-(y @ alpha + len(y) * LOG_2PI) / 2 - log_determinant(noisy),
+        formula=f"f ~ {written('Normal', mean=mean, covariance='K − K(K + sigma²)⁻¹K')}{note}",
+        responses=y,
+    )
+
+
+def _precision_root(lower: Array, sigma: float) -> Array:
+    """A lower triangle R with RᵀR = K⁻¹ + I/sigma², by way of f = lower @ z, where all is well conditioned."""
+    flipped = triangle_of([np.vstack([lower / sigma, np.eye(len(lower))])[:, ::-1]], len(lower))
+    return solve_triangular(lower, flipped[::-1, ::-1].T, lower=True, trans="T").T
+
+
+def _matern(polynomial: list[float], A: Array, B: Array) -> Array:
+    """At smoothness k + 1/2, the Bessel function is an exponential times a polynomial of degree k."""
+    distance = np.sqrt(2 * len(polynomial) - 1) * cdist(A, B)
+    return np.polyval(polynomial, distance) * np.exp(-distance)
+
+
+_KERNELS: dict[str, Kernel] = {
+    "rbf": lambda A, B: np.exp(-0.5 * cdist(A, B, "sqeuclidean")),
+    "matern12": partial(_matern, [1]),
+    "matern32": partial(_matern, [1, 1]),
+    "matern52": partial(_matern, [1 / 3, 1, 1]),
+    "matern": partial(_matern, [1 / 3, 1, 1]),
+    "linear": np.inner,
+}

@@ -1,0 +1,1 @@
+"""Posteriors and predictives that have no closed form, integrated to near rounding error."""

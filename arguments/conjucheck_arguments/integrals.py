@@ -1,0 +1,135 @@
+"""Integrals of smooth, single-peaked densities, many at once. They tell whether a density has a mass.
+
+The rule is the trapezoid on a sinh grid about the peak, whose error falls exponentially with the number
+of points. `log_f(t, *args)` gets t of shape (n, k) and each argument as (n, 1), and returns (n, k).
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conjucheck_arguments.values import Array
+
+LogDensity = Callable[..., Array]
+
+_DEPTH = 50.0
+_MAX_STEPS = 150
+_POINTS = (65, 129, 257, 513, 1025, 2049)
+
+
+class Span(NamedTuple):
+    """Where each density lives: at centre + width·sinh(v), for v from `first` to `last`."""
+
+    centre: Array
+    width: Array
+    first: Array
+    last: Array
+    top: Array
+    """The log density at the centre; +inf if the density never falls off."""
+
+    def at(self, fractions: Array) -> tuple[Array, Array]:
+        """The points that lie those fractions of the way along, and the log of their spacing's rate."""
+        centre, width, first, last = (field[:, None] for field in self[:4])
+        v = first + (last - first) * fractions
+        return centre + width * np.sinh(v), np.log(width * (last - first) * np.cosh(v))
+
+
+class Integral(NamedTuple):
+    log_mass: Array
+    error: Array
+    """Relative, from the rule with half the points."""
+    mean: Array
+    sd: Array
+
+
+def _evaluate(log_f: LogDensity, t: Array, args: Sequence[Array], rows: Any) -> Array:
+    """Overflow, and rounding onto a bound, happen only where a density has no mass."""
+    with np.errstate(all="ignore"):
+        values = log_f(t, *(arg[rows, None] for arg in args))
+    return np.where(np.isfinite(values), values, -np.inf)
+
+
+@np.errstate(invalid="ignore")
+def locate(log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array] = ()) -> Span:
+    centre, step = (np.array(a, dtype=float) for a in np.broadcast_arrays(np.ravel(start), step, *args)[:2])
+    every = np.arange(len(centre))
+    top = _evaluate(log_f, centre[:, None], args, every)[:, 0]
+
+    def climb(rows: Any) -> Array:
+        """Move to the best of three points, and return how far each side fell short of the centre."""
+        t = centre[rows, None] + step[rows, None] * np.array([-1.0, 1.0])
+        sides = _evaluate(log_f, t, args, rows)
+        falls = top[rows, None] - sides
+        better = sides.max(axis=1) > top[rows]
+        best = sides[better].argmax(axis=1)
+        centre[rows[better]], top[rows[better]] = t[better, best], sides[better, best]
+        return falls
+
+    def repeat(rows: Any, go_on: Callable[[Any], Any], lengths: Array, factor: float) -> Any:
+        for _ in range(_MAX_STEPS):
+            if not len(rows):
+                break
+            rows = rows[go_on(rows)]
+            lengths[rows] *= factor
+        return rows
+
+    endless = repeat(every, lambda rows: ~(climb(rows).min(axis=1) > 1), step, 2.0)
+    found = np.setdiff1d(every, endless, assume_unique=True)
+    repeat(found, lambda rows: np.abs(climb(rows)).max(axis=1) > 1, step, 0.5)
+
+    def reach(side: float) -> Array:
+        def is_high(rows: Any) -> Any:
+            t = centre[rows, None] + side * distance[rows, None]
+            return _evaluate(log_f, t, args, rows)[:, 0] > top[rows] - _DEPTH
+
+        distance = 12 * step
+        top[repeat(found, is_high, distance, 1.6)] = np.inf
+        return side * np.arcsinh(distance / (2 * step))
+
+    first, last = reach(-1.0), reach(1.0)
+    top[endless] = np.where(top[endless] > -np.inf, np.inf, -np.inf)
+    return Span(centre, 2 * step, first, last, top)
+
+
+@np.errstate(invalid="ignore", divide="ignore", over="ignore")
+def integrate(log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array] = ()) -> Integral:
+    """Each density's mass over the whole line. The search for its peak begins at `start`."""
+    span = locate(log_f, start, step, args)
+    log_mass, error = span.top.copy(), np.zeros_like(span.top)
+    mean, sd = span.centre.copy(), span.width.copy()
+    rows = np.flatnonzero(np.isfinite(span.top))
+    for size in _POINTS:
+        if not len(rows):
+            break
+        t, log_rate = Span(*(field[rows] for field in span)).at(np.linspace(0, 1, size))
+        terms = _evaluate(log_f, t, args, rows) + log_rate
+        largest = terms.max(axis=1)
+        weights = np.exp(terms - largest[:, None])
+        total = weights.sum(axis=1)
+        log_mass[rows] = largest + np.log(total / (size - 1))
+        error[rows] = np.abs(2 * weights[:, ::2].sum(axis=1) / total - 1)
+        mean[rows] = (weights * t).sum(axis=1) / total
+        sd[rows] = np.sqrt((weights * (t - mean[rows, None]) ** 2).sum(axis=1) / total)
+        rows = rows[error[rows] > 1e-10 + 1e-15 * np.abs(largest)]
+    return Integral(log_mass, error, mean, sd)
+
+
+def from_line(t: Any, low: float, high: float, math: Any = np) -> tuple[Any, Any]:
+    """Map the whole line onto (low, high). Returns the values and the log of the map's slope."""
+    if np.isfinite(low) and np.isfinite(high):
+        log_share = -math.logaddexp(0.0, -t)
+        return low + (high - low) * math.exp(log_share), np.log(high - low) + 2 * log_share - t
+    if np.isfinite(low):
+        return low + math.exp(t), t
+    if np.isfinite(high):
+        return high - math.exp(-t), -t
+    return t, math.zeros_like(t)
+
+
+def to_line(x: Any, low: float, high: float, math: Any = np) -> Any:
+    """The inverse of `from_line`."""
+    if not (np.isfinite(low) or np.isfinite(high)):
+        return x
+    above = math.log(x - low) if np.isfinite(low) else 0.0
+    return above - math.log(high - x) if np.isfinite(high) else above
