@@ -1,0 +1,153 @@
+"""`conjucheck map [NAME...] [--data FILE --y COLUMN]`"""
+
+import argparse
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from conjucheck.cli.options import assignments
+from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, finish, say
+from conjucheck.penalties import EQUIVALENCES, equivalence
+from conjucheck.result import Result, Verdict, conclude, worst
+from conjucheck_arguments import choice
+
+if TYPE_CHECKING:
+    from conjucheck.penalties.own_data import Call
+
+Checks = dict[str, Callable[[], Result]]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    parser.add_argument(
+        "names", metavar="NAME", nargs="*", help=f"of {', '.join(EQUIVALENCES)} (default all)"
+    )
+    parser.add_argument("--data", metavar="FILE", type=Path, help="CSV, TSV or xlsx, with a header row")
+    parser.add_argument("--y", metavar="COLUMN", help="the response: numbers, or yes and no")
+    parser.add_argument("--x", metavar="COLUMN", help="the inputs (default all other numbers)", **several)
+    parser.add_argument("--prior", metavar="NAME=VALUE", help="such as sigma=2 scale=0.5", **several)
+    parser.add_argument("--no-intercept", action="store_true", help="fit no intercept")
+    parser.add_argument(
+        "--decimal", choices=".,", metavar="MARK", help="'.' or ',', where cells leave it open"
+    )
+    parser.add_argument("--out", metavar="DIR", type=Path, help="write report.html and results.json here")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    names = [choice("equivalence", name, EQUIVALENCES) for name in dict.fromkeys(arguments.names)]
+    stated = assignments(arguments.prior)
+    checks = _on_file(names, stated, arguments) if arguments.data else _built_in(names, stated, arguments)
+    if arguments.out:
+        arguments.out.mkdir(parents=True, exist_ok=True)
+    results: list[Result] = []
+    refusals: list[ValueError] = []
+    try:
+        for name, check in checks.items():
+            results.append(_attempt(name, check, refusals))
+            if len(refusals) == len(checks):
+                raise refusals[0]
+            if not arguments.json:
+                _show(results[-1], with_estimates=bool(arguments.data))
+    except KeyboardInterrupt:
+        say("conjucheck: interrupted", stderr=True)
+    is_complete = len(results) == len(checks)
+    results += [
+        conclude(Verdict.INCONCLUSIVE, "interrupted", name=name) for name in list(checks)[len(results) :]
+    ]
+    if arguments.out:
+        from conjucheck.report import write_report
+
+        write_report(results, arguments.out)
+        say(f"wrote {arguments.out / 'report.html'}", stderr=True)
+    if arguments.json:
+        finish(results, as_json=True)
+    return EXIT_STATUS[worst(result.verdict for result in results)] if is_complete else INTERRUPTED
+
+
+def _attempt(name: str, check: Callable[[], Result], refusals: list[ValueError]) -> Result:
+    """One row that breaks does not lose the others."""
+    try:
+        return check()
+    except ValueError as error:
+        refusals.append(error)
+        return conclude(Verdict.INCONCLUSIVE, str(error), name=name)
+    except Exception as error:
+        return conclude(Verdict.INCONCLUSIVE, f"it broke with {type(error).__name__}: {error}", name=name)
+
+
+def _built_in(names: list[str], stated: Mapping[str, Any], arguments: argparse.Namespace) -> Checks:
+    if arguments.y or arguments.x or arguments.no_intercept or arguments.decimal:
+        raise ValueError("--y, --x, --no-intercept and --decimal describe a file: name it with --data FILE")
+    shares = _share_out(stated, names or list(EQUIVALENCES))
+    return {name: partial(equivalence, name, **share) for name, share in shares.items()}
+
+
+def _on_file(names: list[str], stated: dict[str, Any], arguments: argparse.Namespace) -> Checks:
+    from conjucheck.penalties import own_data
+
+    if not arguments.y:
+        raise ValueError("--data needs the response: name it with --y COLUMN")
+    data = own_data.read(
+        arguments.data,
+        arguments.y,
+        arguments.x,
+        trials=stated.pop("trials", None),
+        intercept=not arguments.no_intercept,
+        decimal=arguments.decimal,
+    )
+    for name in names:
+        if name in own_data.FOR_SUCCESSES and data.trials is None:
+            raise ValueError(
+                f"{name} needs a column of 0 and 1 or of yes and no, and {arguments.y!r} is not one. "
+                "If it counts successes, add --prior trials=COLUMN"
+            )
+        if name in own_data.NEED_COLUMNS and data.X.empty:
+            raise ValueError(f"{name} needs inputs: name them with --x COLUMN...")
+    shares = _share_out(stated, names or data.names)
+    for note in data.notes:
+        say(f"note: {note}", stderr=True)
+    return {name: partial(_check_call, name, data.call(name, share), share) for name, share in shares.items()}
+
+
+def _share_out(stated: Mapping[str, Any], names: list[str]) -> dict[str, dict[str, Any]]:
+    """To each row, those of the stated values that it takes."""
+    takes = {name: EQUIVALENCES[name].prior_arguments for name in names}
+    known = list(dict.fromkeys(argument for each in takes.values() for argument in each))
+    for argument in stated:
+        if not known:
+            raise ValueError(f"{', '.join(names)} takes no --prior, but {argument} is given")
+        choice("--prior", argument, known)
+    return {name: {key: value for key, value in stated.items() if key in takes[name]} for name in names}
+
+
+def _check_call(name: str, call: "Call", stated: Mapping[str, Any]) -> Result:
+    from conjucheck_analytic.display import numbers
+
+    result = equivalence(name, *call.data, **call.prior)
+    prior = {key: value for key, value in call.prior.items() if key != "trials"}
+    settings = [
+        f"{key}={value if isinstance(value, str) else numbers(value)}{' (default)' * (key not in stated)}"
+        for key, value in prior.items()
+    ]
+    notes = [*filter(None, [", ".join(settings)]), *call.notes(result.details["mode"])]
+    table = {"title": "Settings", "columns": [""], "rows": [[note] for note in notes]}
+    tables = [table] * bool(notes) + result.details["tables"]
+    return replace(result, details={**result.details, "prior": prior, "notes": notes, "tables": tables})
+
+
+def _show(result: Result, *, with_estimates: bool) -> None:
+    finish([result], as_json=False)
+    details = result.details
+    lines = [part.message.replace(":", f"  {part.name}:", 1) for part in result.parts]
+    if with_estimates and "mode" in details:
+        shown = [
+            f"{label}={value + 0.0:.6g}"
+            for label, value in zip(details["labels"], details["mode"], strict=True)
+        ]
+        more = f" and {len(shown) - 12:,} more" * (len(shown) > 12)
+        lines = [*details["notes"], f"mode: {', '.join(shown[:12])}{more}", *lines]
+        lines += [details["conversion"]] if "conversion" in details else []
+    for line in lines:
+        say(f"      {line}")

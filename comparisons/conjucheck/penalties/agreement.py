@@ -1,0 +1,176 @@
+"""Whether several computations of one path of estimates agree, with the plots and the table that show it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from conjucheck.result import Result, Verdict, conclude, panels_of, reason_of, worst
+from conjucheck_analytic.panels import CONTRAST, PALETTE, SAMPLED, Panel, Series
+from conjucheck_arguments import Array
+
+TOLERANCE = 1e-8
+PYMC, CLOSED_FORM = "PyMC's mode", "the closed form"
+_EPS = np.finfo(np.float64).eps
+_TABLE_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Estimates with a row for each of the `strengths`, and a column for each of the `labels`.
+
+    computations  by name: PYMC first, and the solver of the penalised loss last
+    given         the row of the prior that the user gave
+    units         for each column, a size that would matter; gaps are judged against it where estimates are ~0
+    condition     the condition number of the problem, which bounds what rounding can do
+    zeros         where every computation must give exactly 0
+    converged     whether the solver of the penalised loss met its own criterion
+    """
+
+    axis: str
+    strengths: Array
+    given: int
+    labels: Sequence[str]
+    computations: dict[str, Array]
+    units: Any = 1.0
+    condition: float = 1.0
+    zeros: Any = False
+    converged: bool = True
+    log_axis: bool = True
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def solver(self) -> str:
+        return list(self.computations)[-1]
+
+    def gaps(self, first: str, second: str) -> Array:
+        """Differences as a share of each estimate's largest size along the path, so that units cancel."""
+        sizes = np.fmax(np.abs(self.computations[PYMC]).max(axis=0), 1e-3 * np.asarray(self.units))
+        return np.nan_to_num(np.abs(self.computations[first] - self.computations[second]) / sizes, nan=np.inf)
+
+
+def judge(paths: Paths, remark: str = "", extra_panels: Sequence[Panel] = ()) -> Result:
+    """Pass if every pair of computations agrees to TOLERANCE along the whole path. `remark` follows a pass."""
+    gaps = {pair: paths.gaps(*pair) for pair in combinations(paths.computations, 2)}
+    widest = max(gaps, key=lambda pair: gaps[pair].max())
+    gap = gaps[widest].max()
+    inexact = [name for name, values in paths.computations.items() if np.any(paths.zeros & (values != 0))]
+    if gap > TOLERANCE:
+        verdict, reason = _disagreement(paths, gaps, widest)
+    elif inexact:
+        verdict, reason = (
+            Verdict.FAIL,
+            f"{_listed(inexact)} should hold exact zeros, but only comes near them",
+        )
+    else:
+        verdict = Verdict.PASS
+        agreement = f"to {gap:.0e}" if gap else "exactly"
+        count = len(paths.strengths)
+        reason = f"{_listed(list(paths.computations))} agree {agreement} at {count} values of {paths.axis}"
+        reason += f"; {remark}" if remark else ""
+    details = {
+        "tolerance": TOLERANCE,
+        "relative_gap": gap,
+        "absolute_gap": np.ptp(list(paths.computations.values()), axis=0).max(),
+        "labels": list(paths.labels),
+        "mode": paths.computations[PYMC][paths.given],
+        "axis": paths.axis,
+        "strengths": paths.strengths,
+        "paths": paths.computations,
+        "tables": [_table(paths)],
+        **paths.details,
+    }
+    return conclude(verdict, reason, details=details, panels=partial(_panels, paths, tuple(extra_panels)))
+
+
+def with_parts(result: Result, parts: Sequence[Result]) -> Result:
+    """The result with further checks under it. Any that does not pass speaks first."""
+    if not parts:
+        return result
+    verdict = worst(check.verdict for check in (result, *parts))
+    deciding = next(check for check in (result, *parts) if check.verdict == verdict)
+    reason = reason_of(result) if deciding is result else f"{deciding.name}: {reason_of(deciding)}"
+    return conclude(
+        verdict,
+        reason,
+        name=result.name,
+        details=result.details,
+        parts=(*result.parts, *parts),
+        panels=lambda: [panel for check in (result, *parts) for panel in panels_of(check)],
+    )
+
+
+def verdict_if(holds: Any) -> Verdict:
+    return Verdict.PASS if holds else Verdict.FAIL
+
+
+def _disagreement(
+    paths: Paths, gaps: dict[tuple[str, str], Array], pair: tuple[str, str]
+) -> tuple[Verdict, str]:
+    row, column = np.unravel_index(gaps[pair].argmax(), gaps[pair].shape)
+    gap = gaps[pair][row, column]
+    first, second = (paths.computations[name][row, column] for name in pair)
+    reason = (
+        f"{paths.labels[column]} is {first:.10g} by {pair[0]} and {second:.10g} by {pair[1]}, where "
+        f"{paths.axis} is {paths.strengths[row]:.4g}: a gap of {gap:.0e}, and {TOLERANCE:.0e} is allowed"
+    )
+    others = [found.max() for names, found in gaps.items() if paths.solver not in names]
+    others_agree = max(others, default=0) <= TOLERANCE
+    if others_agree and not paths.converged:
+        advice = "Centre and scale the columns"
+        return Verdict.INCONCLUSIVE, f"{reason}, but {paths.solver} did not converge. {advice}"
+    if gap <= min(1e-4, 10 * _EPS * paths.condition):
+        cause = f"rounding can explain it at a condition number of {paths.condition:.0e}"
+        return (
+            Verdict.INCONCLUSIVE,
+            f"{reason}, but {cause}. Centre the columns, or drop nearly collinear ones",
+        )
+    if others and others_agree:
+        reason += f". Only {paths.solver} differs, so look at the penalty's factor"
+    return Verdict.FAIL, reason
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _largest(paths: Paths, count: int) -> list[int]:
+    sizes = np.abs(paths.computations[PYMC]).max(axis=0) / paths.units
+    return sorted(np.argsort(-sizes, kind="stable")[:count].tolist())
+
+
+def _table(paths: Paths) -> dict[str, Any]:
+    shown = _largest(paths, _TABLE_ROWS)
+    some = f", the largest {len(shown)} of {len(paths.labels)}" if len(shown) < len(paths.labels) else ""
+    return {
+        "title": f"Estimates where {paths.axis} is {paths.strengths[paths.given]:.6g}{some}",
+        "columns": ["", *paths.computations],
+        "rows": [
+            [paths.labels[i], *(f"{path[paths.given, i] + 0.0:.10g}" for path in paths.computations.values())]
+            for i in shown
+        ],
+    }
+
+
+def _panels(paths: Paths, extra: tuple[Panel, ...]) -> list[Panel]:
+    x = paths.strengths
+    marks = []
+    for colour, i in enumerate(_largest(paths, len(PALETTE))):
+        marks.append(Series("line", x, paths.computations[paths.solver][:, i], paths.labels[i], colour))
+        marks.append(Series("points", x, paths.computations[PYMC][:, i], colour=colour))
+    gaps = [
+        Series("line", x, np.clip(paths.gaps(PYMC, name).max(axis=1), _EPS / 2, 1e3), name, colour)
+        for name, colour in zip(list(paths.computations)[:0:-1], (SAMPLED, 3, 4), strict=False)
+    ]
+    limit = Series("dashed", x[[0, -1]], [TOLERANCE] * 2, "allowed", CONTRAST)
+    solver = paths.solver.partition("'")[0]
+    return [
+        Panel(f"PyMC (dots) on {solver} (lines)", paths.axis, "estimate", tuple(marks), paths.log_axis),
+        *extra,
+        Panel(
+            f"Gap to {PYMC}", paths.axis, "largest relative gap", (*gaps, limit), paths.log_axis, log_y=True
+        ),
+    ]

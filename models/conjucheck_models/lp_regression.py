@@ -1,0 +1,29 @@
+"""Regression under the prior behind the Lᵖ penalty. It has no closed form, so it serves MAP alone."""
+
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+
+import conjucheck_arguments as check
+from conjucheck_models.parts import data
+
+
+def lp_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float, p: float) -> pm.Model:
+    """Weights under a generalised normal prior.
+
+    p(w[d]) ∝ exp(-|w[d] / scale|^p)
+    y[n]    ~ Normal(X[n] @ w, sigma)
+    """
+    rows, responses = check.design(X, y)
+    with pm.Model() as model:
+        X, y, sigma, scale, p = data(
+            X=rows,
+            y=responses,
+            sigma=check.positive("sigma", sigma),
+            scale=check.positive("scale", scale),
+            p=check.positive("p", p),
+        )
+        w = pm.Flat("w", shape=rows.shape[1])
+        pm.Potential("w_prior", -pt.sum(pt.abs(w / scale) ** p))
+        pm.Normal("observed", mu=X @ w, sigma=sigma, observed=y)
+    return model

@@ -1,0 +1,53 @@
+import math
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Lasso, Ridge
+
+import conjucheck as cc
+
+X, Y = np.arange(-2.0, 3)[:, None], [-3, -2, 0, 1, 4]
+
+
+def test_ridge_and_lasso_scale_alpha_differently():
+    ridge = cc.to_sklearn("ridge", sigma=2, precision=4)
+    lasso = cc.to_sklearn("lasso", sigma=2, scale=0.5, n=5)
+    assert (ridge.estimator, ridge.parameters) == ("Ridge", {"alpha": 16})
+    assert (lasso.estimator, lasso.parameters) == ("Lasso", {"alpha": 1.6})
+    assert Ridge(**ridge.parameters, fit_intercept=False).fit(X, Y).coef_ == pytest.approx(17 / 26)
+    assert Lasso(**lasso.parameters, fit_intercept=False).fit(X, Y).coef_ == pytest.approx(0.9)
+    assert str(ridge).startswith("Ridge(alpha=16) minimises the sum of squared errors, not averaged")
+    assert str(lasso).startswith("Lasso(alpha=1.6) minimises half the mean of the squared errors")
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "constants", "prior"),
+    [
+        ("ridge", {"alpha": 18}, {"sigma": 3}, {"sigma": 3, "precision": 2}),
+        ("ridge", {"alpha": 0}, {"sigma": 3}, {"sigma": 3, "precision": 0}),
+        ("lasso", {"alpha": 0.25}, {"sigma": 3, "n": 9}, {"sigma": 3, "scale": 4}),
+        ("logistic_ridge", {"C": 100}, {}, {"precision": 0.01}),
+        ("logistic_ridge", {"C": math.inf}, {}, {"precision": 0}),
+        ("kernel_ridge", {"alpha": 9}, {}, {"sigma": 3, "amplitude": 1}),
+        ("kernel_ridge", {"alpha": 9}, {"amplitude": 2}, {"sigma": 6, "amplitude": 2}),
+    ],
+)
+def test_both_ways(name, parameters, constants, prior):
+    assert cc.from_sklearn(name, **parameters, **constants).prior == prior
+    assert cc.to_sklearn(name, **prior | constants).parameters == parameters
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "cause"),
+    [
+        ("lasso", {"alpha": 1, "sigma": 1}, "lasso takes alpha, sigma, n"),
+        ("lasso", {"alpha": 1, "sigma": 1, "n": 2.5}, "n must be a whole number"),
+        ("lasso", {"alpha": 0, "sigma": 1, "n": 2}, "alpha must be positive"),
+        ("ridge", {"alpha": 1, "sigma": -1}, "sigma must be positive"),
+        ("logistic_ridge", {"alpha": 1}, "takes C"),
+        ("Ridge", {"alpha": 1, "sigma": 1}, "did you mean 'ridge'"),
+    ],
+)
+def test_bad_input(name, given, cause):
+    with pytest.raises(ValueError, match=cause):
+        cc.from_sklearn(name, **given)
