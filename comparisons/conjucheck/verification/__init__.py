@@ -1,5 +1,8 @@
 """Checks a derivation against a PyMC model by Bayes' rule, with no sampling."""
 
-from conjucheck.verification.posterior import verify
+from conjucheck.verification.derivation import derive
+from conjucheck.verification.formula import verify_formula
+from conjucheck.verification.marginals import verify_evidence, verify_predictive
+from conjucheck.verification.posterior import verify, verify_conditional
 
-__all__ = ["verify"]
+__all__ = ["derive", "verify", "verify_conditional", "verify_evidence", "verify_formula", "verify_predictive"]

@@ -13,7 +13,7 @@ from conjucheck_arguments import Array
 
 MOST_STATISTICS = 1400
 """Enough for a Gaussian of 50 dimensions, which takes seconds."""
-_MISFIT = 1e-6
+_MISFIT = 1e-4
 
 Solver = Callable[..., list[Array]]
 """Takes blocks of statistics (n, ...), and gives each block's coefficients. `base` is a known log density."""

@@ -31,8 +31,10 @@ class Density:
     """Draws from the prior; none where it cannot be sampled."""
     scatter: Callable[[int, np.random.Generator], Points]
     """Points of every magnitude within the variables' ranges, for a search that has no other start."""
-    rounded_constants: int = 0
-    observations: int = 0
+    rounded_constants: int
+    responses: Array
+    """The observed values."""
+    flat_prior: bool
 
     def __call__(self, points: Points) -> tuple[Array, Array]:
         pairs = [self.at(point_of(points, i), None) for i in range(count_of(points))]

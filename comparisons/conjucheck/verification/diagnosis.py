@@ -4,7 +4,7 @@ With the earlier variables held fixed, the model's density is the last variable'
 factor can be checked and refitted alone. Dividing the true conditional out then exposes the one before it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from conjucheck.claims.conditional import ClaimFactor
 from conjucheck.claims.laws import Law, call_text
 from conjucheck.verification.candidates import CANDIDATES
-from conjucheck.verification.density import Density, Point, only, point_of, repeat
+from conjucheck.verification.density import Density, Point, only, repeat
 from conjucheck.verification.findings import Finding, Fit, offence_text, parameter_findings, point_text
 from conjucheck.verification.fitting import (
     adjusted,
@@ -23,7 +23,7 @@ from conjucheck.verification.fitting import (
     points_needed,
     refit,
 )
-from conjucheck.verification.identity import Agreement, Offence, agreement
+from conjucheck.verification.identity import Offence, agreement
 from conjucheck.verification.slices import Held, depends, slice_of
 from conjucheck_analytic.chain import Chain, Factor
 from conjucheck_arguments import Array
@@ -34,16 +34,19 @@ _DEAREST = 200
 
 
 @np.errstate(all="ignore")
-def diagnose(density: Density, chain: Chain, failed: Agreement, rng: np.random.Generator) -> list[Finding]:
-    """What is wrong with each variable, in the claim's order; nothing if the fault cannot be placed."""
-    usable = np.flatnonzero(np.isfinite(failed.model))
-    anchors = [point_of(failed.points, i) for i in usable[:_SLICES]]
-    if failed.offence and (not anchors or len(chain.factors) > 1):
-        anchors.append(dict(failed.offence.point))
-    names, findings, cost = list(chain.factors), [], 1
+def diagnose(
+    density: Density, chain: Chain, anchors: Sequence[Point], rng: np.random.Generator
+) -> list[Finding]:
+    """What is wrong with each variable, in the claim's order; nothing if the fault cannot be placed.
+
+    The slices pass through the `anchors`, which also give any variables that the claim is conditional on.
+    """
+    names, cost = list(chain.factors), 1
+    findings: list[Finding] = []
     while names:
         name = names.pop()
-        givens = [only(anchor, names) for anchor in anchors] if names else [{}]
+        others = [other for other in density.variables if other != name]
+        givens: list[Point] = [only(anchor, others) for anchor in anchors] if others else [{}]
         step = _Step(density, name, chain.factors[name], givens, rng, thorough=cost == 1)
         offence = step.first_offence()
         right = step.right_law(step.givens[0]) if offence else None
@@ -65,9 +68,7 @@ def diagnose(density: Density, chain: Chain, failed: Agreement, rng: np.random.G
 
 def _refitted_conditional(near: Law) -> Callable[[Density, Point], Factor | None]:
     def conditional(along: Density, given: Point) -> Factor | None:
-        rng, candidate = np.random.default_rng(0), CANDIDATES[near.family]
-        rough = refit(along, candidate, near, rng)
-        found = rough and refit(along, candidate, rough, rng)
+        found = refit(along, near, np.random.default_rng(0))
         return found.factor() if found else None
 
     return conditional
@@ -148,7 +149,7 @@ class _Step:
         if right and claimed and right.family == claimed.family:
             values = draws_of(right.factor(), 16, self.rng)
             fits = [Fit(given, claimed, right), *self._other_fits(right.family)]
-            return found + parameter_findings(name, fits, self.density.observations, values)
+            return found + parameter_findings(name, fits, len(self.density.responses), values)
         if right and claimed and (claimed.family, right.family) == ("norm", "multivariate_normal"):
             return [*found, Finding(name, "dependence", _correlation_text(name, right, where))]
         not_claimed = f", not a {claimed.family}" if claimed else ""

@@ -46,11 +46,16 @@ def candidates_for(variable: Variable) -> list[Candidate]:
     return [candidate for candidate in CANDIDATES.values() if candidate.suits(variable)]
 
 
-def refit(density: Density, candidate: Candidate, near: Law, rng: np.random.Generator) -> Law | None:
-    """A fit on the draws of an earlier fit, where the density has its mass and so keeps most digits."""
-    values = draws_of(near.factor(), points_needed(candidate, near.shape), rng)
-    sample = sample_at(density, values)
-    return candidate.fit(*sample) if len(sample[0]) else None
+def refit(density: Density, near: Law, rng: np.random.Generator) -> Law | None:
+    """Fits again on the draws of an earlier fit, twice: where the density has its mass, it keeps most digits."""
+    candidate, found = CANDIDATES[near.family], near
+    for _ in range(2):
+        sample = sample_at(density, draws_of(found.factor(), points_needed(candidate, near.shape), rng))
+        better = candidate.fit(*sample) if len(sample[0]) else None
+        if better is None:
+            return None
+        found = better
+    return found
 
 
 def is_exact(density: Density, found: Law, rng: np.random.Generator, *, thorough: bool = True) -> bool:
@@ -74,8 +79,7 @@ def first_exact(
         if len(sample[0]) < needed:
             sample = sample_at(density, start(2 * needed))
         found = candidate.fit(*sample) if len(sample[0]) else None
-        for _ in range(2 if thorough else 1):
-            found = found and (refit(density, candidate, found, rng) or found)
+        found = found and (refit(density, found, rng) or found)
         if found and is_exact(density, found, rng, thorough=thorough):
             return found
     return None

@@ -57,6 +57,12 @@ class Agreement:
             return self.model - self.claim - self.constant
 
     @property
+    def largest_difference(self) -> float:
+        """Among the claim's own draws."""
+        own = slice(self.draws)
+        return float(np.max(np.abs(self.differences[own]), where=self.compared[own], initial=0))
+
+    @property
     def cut_short(self) -> bool:
         """Whether the model's density ends somewhere in the claim's far tail."""
         return bool(np.any(np.isneginf(self.model) & np.isfinite(self.claim)))

@@ -28,13 +28,15 @@ _OUT_OF_RANGE = (IndexError, ValueError, ArithmeticError)
 def density_of(model: Any, one_more: str | None = None) -> Density:
     """`one_more` names an observed variable, of which one further observation becomes a free variable."""
     graphs = _Graphs(checked_model(model), one_more)
+    is_flat = any(isinstance(rv.owner.op, (pm.Flat, pm.HalfFlat)) for rv in model.free_RVs)
     return Density(
         graphs.variables,
         graphs.at,
         graphs.prior,
         graphs.scatter,
         graphs.rounded_constants,
-        graphs.observations,
+        graphs.responses,
+        is_flat,
     )
 
 
@@ -58,7 +60,9 @@ class _Graphs:
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         self.values = self.free | observed
         data = numpy_function([], list(observed.values()))()
-        self.observations = max((len(np.atleast_1d(rows)) for rows in data), default=0)
+        self.responses = (
+            np.atleast_1d(data[0]) if len(data) == 1 else np.concatenate([[], *map(np.ravel, data)])
+        )
 
         terms = [*conditional_logp(self.values, warn_rvs=False).values(), *self._in_values(model.potentials)]
         inputs = list(self.free.values())

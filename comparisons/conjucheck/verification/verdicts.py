@@ -1,70 +1,119 @@
-"""Turns the comparison of a claim with a density into a Result."""
+"""Compares a claim with a density, and words the outcome."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from conjucheck.result import Result, Verdict, conclude
-from conjucheck.verification.density import Density, count_of, only
+from conjucheck.verification.density import Density, Point, count_of, only, point_of
 from conjucheck.verification.diagnosis import diagnose
 from conjucheck.verification.findings import Finding, offence_text
-from conjucheck.verification.identity import Agreement, Offence, agreement
+from conjucheck.verification.identity import Agreement, agreement
+from conjucheck.verification.slices import Held
 from conjucheck_analytic.chain import Chain, entry_name
 from conjucheck_analytic.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 
 _MOST_PANELS = 3
+_ANCHORS = 3
 
 
-def judge(
-    density: Density, chain: Chain, rng: np.random.Generator, *, error: float = 0.0
-) -> tuple[Agreement, Callable[[str], Result]]:
-    """The comparison, and a function that words it for a claim to be, say, "the posterior".
+@dataclass(frozen=True)
+class Trial:
+    """A claim, compared along each slice that `givens` fixes. The costly diagnosis waits for `result`."""
 
-    The wording waits because diagnosing a fail costs more than finding it.
-    """
-    for name, factor in chain.factors.items():
-        if factor.discrete != density.variables[name].discrete:
-            kinds = ("continuous", "discrete")
-            cause = f"it is {kinds[factor.discrete]}, and {name} is {kinds[not factor.discrete]}"
-            finding = Finding(name, "family", f"{name}: the family is wrong: {cause}")
-            nothing = Agreement({}, 0, np.zeros(0), np.zeros(0), offence=Offence("differs", {}, np.inf, 0))
-            return nothing, lambda what: _failed([finding], {}, tuple)  # noqa: B023
-    found = agreement(density, chain, rng, error=error)
-    return found, partial(_worded, found, density, chain, rng)
+    density: Density
+    chain: Chain
+    givens: Sequence[Point]
+    agreements: Sequence[Agreement]
+    """They stop at the first offence. There are none if the claim confuses discrete with continuous."""
+    rng: np.random.Generator
 
+    @property
+    def verdict(self) -> Verdict:
+        if not self.agreements or self.agreements[-1].offence:
+            return Verdict.FAIL
+        held = sum(found.holds for found in self.agreements)
+        return Verdict.PASS if 2 * held > len(self.agreements) else Verdict.INCONCLUSIVE
 
-def _worded(found: Agreement, density: Density, chain: Chain, rng: np.random.Generator, what: str) -> Result:
-    near = np.abs(found.differences[: found.draws][found.compared[: found.draws]])
-    details: dict[str, Any] = {
-        "points": int(found.compared.sum()),
-        "largest_difference": float(near.max()) if len(near) else None,
-        "resolution": float(found.resolution),
-    }
-    panels = partial(_panels, found, chain)
-    if found.offence:
-        findings = diagnose(density, chain, found, rng) or [
-            Finding(
-                ", ".join(chain.factors), "unknown", f"the claim is not {what}: {offence_text(found.offence)}"
+    def result(self, what: str) -> Result:
+        """`what` is what the claim is meant to be, such as "the posterior"."""
+        if not self.agreements:
+            return failed(_confusions(self.density, self.chain))
+        verdict = self.verdict
+        alike = [found for found in self.agreements if found.holds == (verdict == Verdict.PASS)]
+        found = alike[-1]
+        details: dict[str, Any] = {
+            "points": sum(int(each.compared.sum()) for each in alike),
+            "largest_difference": max(each.largest_difference for each in alike),
+            "resolution": max(float(each.resolution) for each in alike),
+        }
+        panels = partial(_panels, found, list(self.chain.factors))
+        if found.offence:
+            unplaced = f"the claim is not {what}: {offence_text(found.offence)}"
+            findings = diagnose(self.density, self.chain, self._anchors(), self.rng)
+            return failed(findings or [Finding("", "unknown", unplaced)], details, panels)
+        if verdict == Verdict.INCONCLUSIVE:
+            return conclude(verdict, _obstacle(found), name="verify", details=details, panels=panels)
+        reason = (
+            f"the claim is {what}: it agrees with the model at {details['points']} points, to "
+            f"{details['largest_difference']:.0e} in log density on its own draws; a shift of "
+            f"{details['resolution']:.0e} sd would have shown"
+        )
+        if any(each.cut_short for each in alike):
+            reason += (
+                ". The model's density is zero somewhere in the claim's tail, too far out to carry weight"
             )
+        return conclude(verdict, reason, name="verify", details=details, panels=panels)
+
+    def _anchors(self) -> list[Point]:
+        """Typical points where the model has a density, each on its own slice, and the offending one."""
+        found, at = self.agreements[-1], len(self.agreements) - 1
+        usable = np.flatnonzero(np.isfinite(found.model))[:_ANCHORS]
+        anchors: list[Point] = [
+            {**self.givens[(at - turn) % len(self.givens)], **point_of(found.points, i)}
+            for turn, i in enumerate(usable)
         ]
-        return _failed(findings, details, panels)
-    if not found.holds:
-        return conclude(Verdict.INCONCLUSIVE, _obstacle(found), details=details, panels=panels)
-    reason = (
-        f"the claim is {what}: it agrees with the model at {details['points']} points, to {near.max():.0e} in "
-        f"log density on its own draws; a slip of {found.resolution:.0e} sd in location or spread would have shown"
-    )
-    if found.cut_short:
-        reason += ". The model's density is zero somewhere in the claim's tail, too far out to carry weight"
-    return conclude(Verdict.PASS, reason, details=details, panels=panels)
+        return [*anchors, {**self.givens[at], **found.offence.point}] if found.offence else anchors
 
 
-def _failed(findings: list[Finding], details: dict[str, Any], panels: Callable[[], Any]) -> Result:
-    records = [finding.record() for finding in findings]
+def put_to_trial(
+    density: Density,
+    chain: Chain,
+    rng: np.random.Generator,
+    givens: Sequence[Point] = ({},),
+    error: float = 0.0,
+) -> Trial:
+    agreements = []
+    for given in () if _confusions(density, chain) else givens:
+        held = Chain({name: Held(factor, given) for name, factor in chain.factors.items()})
+        agreements.append(agreement(density.given(given), held, rng, error=error))
+        if agreements[-1].offence:
+            break
+    return Trial(density, chain, givens, agreements, rng)
+
+
+def _confusions(density: Density, chain: Chain) -> list[Finding]:
+    kinds = ("continuous", "discrete")
+    return [
+        Finding(
+            name,
+            "family",
+            f"{name}: the family is wrong: it is {kinds[factor.discrete]}, and {name} is {kinds[not factor.discrete]}",
+        )
+        for name, factor in chain.factors.items()
+        if factor.discrete != density.variables[name].discrete
+    ]
+
+
+def failed(
+    findings: list[Finding], details: Mapping[str, Any] | None = None, panels: Callable[[], Any] = tuple
+) -> Result:
     reason = ". ".join(finding.text for finding in findings)
-    return conclude(Verdict.FAIL, reason, details={**details, "findings": records}, panels=panels)
+    details = {**(details or {}), "findings": [finding.record() for finding in findings]}
+    return conclude(Verdict.FAIL, reason, name="verify", details=details, panels=panels)
 
 
 def _obstacle(found: Agreement) -> str:
@@ -81,7 +130,7 @@ def _obstacle(found: Agreement) -> str:
     )
 
 
-def _panels(found: Agreement, chain: Chain) -> list[Panel]:
+def _panels(found: Agreement, names: list[str]) -> list[Panel]:
     """The difference against each variable: flat if the claim is right."""
     if not found.compared.any():
         return []
@@ -89,7 +138,7 @@ def _panels(found: Agreement, chain: Chain) -> list[Panel]:
     # Far points would squeeze the rest of the picture to a dot.
     shown = found.compared & (found.claim > np.min(found.claim, where=own, initial=np.inf) - 10)
     panels = []
-    for name, values in only(found.points, list(chain.factors)[:_MOST_PANELS]).items():
+    for name, values in only(found.points, names[:_MOST_PANELS]).items():
         x = values.reshape(len(values), -1)[:, 0]
         series = (
             [Series("dashed", [x[shown].min(), x[shown].max()], [0, 0], "a right claim", EXACT)]

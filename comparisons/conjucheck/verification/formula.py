@@ -1,0 +1,130 @@
+"""Is a derivation right for any prior and data? Many slips vanish at m=0, kappa=1 or W=I."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from conjucheck.claims.laws import number_text
+from conjucheck.result import Result, Verdict, conclude, reason_of
+from conjucheck.verification.cases import Case, cases
+from conjucheck.verification.posterior import evidence_finding, generator, posterior_result, posterior_trial
+from conjucheck.verification.verdicts import Trial
+from conjucheck_analytic.solution import Solution
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    case: Case
+    claim: Any
+    trial: Trial
+
+    @property
+    def verdict(self) -> Verdict:
+        evidence = self.claim.log_evidence if isinstance(self.claim, Solution) else None
+        if (
+            self.trial.verdict == Verdict.PASS
+            and evidence is not None
+            and evidence_finding(self.trial, evidence)
+        ):
+            return Verdict.FAIL
+        return self.trial.verdict
+
+
+def verify_formula(
+    build_model: Callable[..., Any],
+    build_claim: Callable[..., Any],
+    /,
+    *data: Any,
+    seed: int = 0,
+    **inputs: Any,
+) -> Result:
+    """Verify a derivation on many priors and data sets, and report the smallest that fails.
+
+    Both functions are called as `f(*data, **inputs)`. The data and inputs given are one valid example. The
+    other data sets are 0, 1, 2, 3 and 7 of its rows, and the other inputs are seeded changes to its numbers.
+    A case that either function refuses, or for which the claim has no valid parameters, is left out aloud.
+    """
+    for name, function in (("build_model", build_model), ("build_claim", build_claim)):
+        if not callable(function):
+            raise ValueError(f"{name} must be a function, but it is of type {type(function).__name__}")
+        try:
+            inspect.signature(function).bind(*data, **inputs)
+        except TypeError as error:
+            raise ValueError(f"{name} does not take the data and inputs given: {error}") from None
+
+    def attempt(case: Case) -> _Attempt:
+        claim = build_claim(*case.data, **case.inputs)
+        return _Attempt(case, claim, posterior_trial(build_model(*case.data, **case.inputs), claim, seed))
+
+    def if_defined(case: Case) -> _Attempt | None:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # such as NumPy's, at the mean of no data
+                return attempt(case)
+        except (ValueError, ArithmeticError, IndexError):
+            return None
+
+    planned = list(cases(data, inputs, generator(seed)))
+    # A fault in the example itself is the user's to see, not a case to leave out.
+    attempt(Case(None, tuple(map(np.asarray, data)), inputs))
+    passed, left_out = [], []
+    for case in planned:
+        tried = if_defined(case)
+        if tried and tried.verdict == Verdict.FAIL:
+            return _failure(
+                _shrunk(tried, inputs, if_defined), inputs, list(inspect.signature(build_model).parameters)
+            )
+        (passed if tried and tried.verdict == Verdict.PASS else left_out).append(case)
+    return _summary(passed, left_out, inputs)
+
+
+def _changed(case: Case, example: Mapping[str, Any]) -> list[str]:
+    return [name for name, value in case.inputs.items() if value is not example[name]]
+
+
+def _shrunk(
+    failing: _Attempt, example: Mapping[str, Any], attempt: Callable[[Case], _Attempt | None]
+) -> _Attempt:
+    """Puts back each input that the fail does not need."""
+    for name in _changed(failing.case, example):
+        simpler = attempt(replace(failing.case, inputs={**failing.case.inputs, name: example[name]}))
+        if simpler and simpler.verdict == Verdict.FAIL:
+            failing = simpler
+    return failing
+
+
+def _failure(failing: _Attempt, example: Mapping[str, Any], arguments: list[str]) -> Result:
+    case, result = failing.case, posterior_result(failing.trial, failing.claim)
+    named = {**dict(zip(arguments, case.data, strict=False)), **case.inputs}
+    shown = [
+        f"{name}={number_text(value)}"
+        for name, value in named.items()
+        if np.asarray(value).dtype.kind in "biuf"
+    ]
+    where = ", ".join([f"N={case.n}"] * (case.n is not None) + shown)
+    if changed := _changed(case, example):
+        where += f" (the slip hides at the example's {', '.join(changed)})"
+    numbers = {name: value for name, value in case.inputs.items() if np.asarray(value).dtype.kind in "biuf"}
+    details = {**result.details, "case": {"n": case.n, "data": list(case.data), "inputs": numbers}}
+    return replace(result, message=f"{result.verdict}: with {where}: {reason_of(result)}", details=details)
+
+
+def _summary(passed: list[Case], left_out: list[Case], example: Mapping[str, Any]) -> Result:
+    details = {"cases": len(passed), "left_out": len(left_out)}
+    sizes = sorted({case.n for case in passed if case.n is not None})
+    reason = f"the formula holds in {len(passed)} cases"
+    if sizes:
+        reason += f", with N = {', '.join(map(str, sizes))}"
+    if left_out:
+        lost = sorted({case.n for case in left_out if case.n is not None}.difference(sizes))
+        reason += f"; {len(left_out)} more were left out, as the model or the claim is not defined there"
+        reason += f" (all with N = {', '.join(map(str, lost))} among them)" if lost else ""
+    varied = [case for case in passed if _changed(case, example)]
+    could_vary = any(_changed(case, example) for case in left_out)
+    if len(passed) < 4 or (could_vary and len(varied) < 3):
+        reason += ". That is too few; hold fixed inside the functions any input that has a narrow range"
+        return conclude(Verdict.INCONCLUSIVE, reason, name="verify", details=details)
+    return conclude(Verdict.PASS, reason, name="verify", details=details)
