@@ -85,7 +85,8 @@ def _density(name: str, marginal: Any, marks: Array, index: tuple[int, ...]) -> 
 
     def curve(start: Array, stop: Array) -> tuple[Array, Array]:
         x = np.linspace(start, stop, 201)
-        y = np.exp(marginal.logpdf(x))[:, *index]
+        with np.errstate(over="ignore"):
+            y = np.exp(marginal.logpdf(x))[:, *index]
         finite = np.isfinite(y)
         return x[:, *index][finite], y[finite]
 
@@ -93,7 +94,7 @@ def _density(name: str, marginal: Any, marks: Array, index: tuple[int, ...]) -> 
     reach = (upper - lower) / 2
     x, y = curve(np.maximum(first, lower - reach), np.minimum(last, upper + reach))
     inner, height = curve(lower, upper)
-    ceiling = 3 * np.sort(y)[-3:].min(initial=np.inf)
+    ceiling = 3 * min(np.sort(y)[-3:].min(initial=np.inf), 1e300)
     inner, height = inner[height <= ceiling], height[height <= ceiling]
     band = Series("band", inner, np.zeros(len(inner)), colour=EXACT, upper=height)
     interval = f"95% interval {lower[index]:.{_digits(lower[index], upper[index])}g}"

@@ -51,7 +51,7 @@ class Fit:
 
     def at(self, rows: Array) -> tuple[Array, Array, Array]:
         """For each row x: x·mean, what rounding took from that, and xᵀ precision⁻¹ x."""
-        fitted, rest = accurate_product(rows, self.mean[:, None])
+        fitted, rest = accurate_product(rows, self.mean[:, None], splits=2)
         whitened = solve_triangular(self.triangle, accurate_product(rows, self.basis)[0].T, trans="T")
         return fitted[:, 0], rest[:, 0] + rows @ self.rest, np.sum(whitened**2, axis=0)
 
@@ -63,7 +63,7 @@ def least_squares(X: Array, y: Array, sigma: Any, m: Array, precision: Array) ->
     def table(change: Callable[[Array], Array]) -> Iterator[Array]:
         yield prior_root @ change(np.column_stack([np.eye(size), m]))
         for block in blocks(len(X), size + 1):
-            yield change(np.column_stack([X[block], y[block]])) / sigma
+            yield change(np.asfortranarray(np.column_stack([X[block], y[block]]))) / sigma
 
     basis = np.eye(size + 1)
     triangle = triangle_of(table(lambda rows: rows), size + 1)

@@ -49,16 +49,23 @@ def upright(triangle: Array) -> Array:
     return triangle * np.where(np.diag(triangle) < 0, -1.0, 1.0)[:, None]
 
 
-def accurate_product(left: Array, right: Array) -> tuple[Array, Array]:
-    """left @ right with about seven more digits, as the rounded product and the rest.
+def accurate_product(left: Array, right: Array, splits: int = 1) -> tuple[Array, Array]:
+    """left @ right with about seven more digits for each split, as the rounded product and the rest.
 
     Ozaki's splitting: the leading bits of both sides multiply without any rounding.
     """
-    balance = _power_of_two(np.abs(left).max(axis=0, initial=0))
-    left, right = left / balance, right * balance[:, None]
+    sizes = np.abs(left).max(axis=0, initial=0)
+    balance = _power_of_two(sizes)
+    left, right = left / balance, right * np.where(sizes > 0, balance, 0)[:, None]
     bits = (52 - len(right).bit_length()) // 2
     left_top, right_top = _leading(left, bits, axis=1), _leading(right, bits, axis=0)
-    return accurate_sum(left_top @ right_top, left_top @ (right - right_top) + (left - left_top) @ right)
+    if splits == 1:
+        return accurate_sum(left_top @ right_top, left_top @ (right - right_top) + (left - left_top) @ right)
+    remainder, rest = accurate_product(
+        np.hstack([left_top, left - left_top]), np.vstack([right - right_top, right]), splits - 1
+    )
+    product, lost = accurate_sum(left_top @ right_top, remainder)
+    return product, lost + rest
 
 
 def accurate_sum(first: Array, second: Array) -> tuple[Array, Array]:

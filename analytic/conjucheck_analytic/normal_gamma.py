@@ -55,17 +55,20 @@ def lognormal_gamma(x: ArrayLike, *, m: float, kappa: float, a: float, b: float)
 
     # Logs of ratios to one observation keep the spread of data that is far from zero.
     unit = float(x[0]) if len(x) else 1.0
-    log_unit = Fraction(Decimal(unit).ln(Context(prec=40)))
     mean, deviations = centre(log_ratio(x, unit))
-    mean += log_unit
+    mean += _long_log(unit)
+    log_jacobian = -len(x) * rounded(mean)
+    return _update(x, mean, deviations @ deviations, *prior, log_jacobian=log_jacobian, undo=_undo_log)
 
-    def undo_log(logs: StudentT) -> Exponentiated:
-        loc, rest = split(exact(logs.loc) + exact(logs.rest) - log_unit)
-        return Exponentiated(replace(logs, loc=loc, rest=rest), unit)
 
-    return _update(
-        x, mean, deviations @ deviations, *prior, log_jacobian=-len(x) * rounded(mean), undo=undo_log
-    )
+def _long_log(value: float) -> Fraction:
+    return Fraction(Decimal(value).ln(Context(prec=40)))
+
+
+def _undo_log(logs: StudentT) -> Exponentiated:
+    unit = float(np.exp(np.clip(logs.loc, -700, 700)))
+    loc, rest = split(exact(logs.loc) + exact(logs.rest) - _long_log(unit))
+    return Exponentiated(replace(logs, loc=loc, rest=rest), unit)
 
 
 def _update(
@@ -79,7 +82,7 @@ def _update(
     log_jacobian: float = 0.0,
     undo: Callable[[StudentT], Any] = lambda predictive: predictive,
 ) -> Solution:
-    """`mean` and `scatter` are of x after any change of variable, which `undo` takes out of the predictive."""
+    """`mean` and `scatter` are of x after any change of variable, which `undo` reverses."""
     n = len(x)
     kappa_n = kappa + n
     m_n, rest = split(weighted_mean(m, kappa, mean, n))

@@ -43,14 +43,21 @@ def normal_scores(distribution: Any, values: Array, rng: np.random.Generator, *,
         if is_discrete(distribution):
             scores = _discrete(distribution, values, inside, rng, scalar)
         else:
-            many = scalar and inside.sum() > 8 * _CELLS
-            scores = _interpolated(distribution, values, inside) if many else _exact(distribution, values)
+            if scalar and inside.sum() > 8 * _CELLS:
+                scores = _interpolated(distribution, values, inside)
+            else:
+                scores = from_tails(*_tails(distribution, values, scalar))
             scores = _unpin(distribution, values, scores, rng)
     return np.where(inside, scores, np.nan)
 
 
-def _exact(distribution: Any, values: Array) -> Array:
-    return from_tails(distribution.cdf(values), distribution.sf(values))
+def _tails(distribution: Any, values: Array, scalar: bool) -> tuple[Array, Array]:
+    """Survival functions are often the slower, and needed only where 1 − cdf would lose digits."""
+    below = distribution.cdf(values)
+    above, far = 1 - below, below > 0.999
+    if far.any():
+        above[far] = distribution.sf(values[far]) if scalar else distribution.sf(values)[far]
+    return below, above
 
 
 def _interpolated(distribution: Any, values: Array, inside: Any) -> Array:
@@ -64,7 +71,7 @@ def _interpolated(distribution: Any, values: Array, inside: Any) -> Array:
     if not stop - start > 1e-4 * max(abs(start), abs(stop)):
         # So narrow a grid is uneven after rounding, unless its step is a power of two.
         grid = start + np.arange(2 * _CELLS + 1) * 2 ** np.ceil(np.log2((stop - start) / (2 * _CELLS)))
-    knots = _exact(distribution, grid)
+    knots = from_tails(*_tails(distribution, grid, scalar=True))
     left, rise = knots[:-1:2], np.diff(knots[::2])
     bulge = knots[1::2] - left - rise / 2
     straight = (np.abs(bulge) < _STRAIGHT_ENOUGH) & (rise < 0.05)
@@ -75,7 +82,7 @@ def _interpolated(distribution: Any, values: Array, inside: Any) -> Array:
     part = position - cell
     scores = left[cell] + part * (rise[cell] + 4 * (1 - part) * bulge[cell])
     rest = inside & ~(on_grid & straight[cell])
-    scores[rest] = _exact(distribution, values[rest])
+    scores[rest] = from_tails(*_tails(distribution, values[rest], scalar=True))
     return scores
 
 
@@ -101,8 +108,8 @@ def _discrete(distribution: Any, values: Array, inside: Any, rng: np.random.Gene
     if scalar:
         points, back = np.unique(np.where(inside, values, 0.0), return_inverse=True)
     points = np.minimum(points, 1 / PINNED_TO_ZERO)
-    mass, above = np.exp(distribution.logpmf(points)), distribution.sf(points)
-    below = np.maximum(distribution.cdf(points) - mass, 0)
+    mass, (through, above) = np.exp(distribution.logpmf(points)), _tails(distribution, points, scalar)
+    below = np.maximum(through - mass, 0)
     overflowed = points == 1 / PINNED_TO_ZERO
     mass, above = np.where(overflowed, above, mass), np.where(overflowed, 0, above)
     share = rng.random(values.shape)

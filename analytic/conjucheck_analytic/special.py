@@ -62,31 +62,28 @@ def log_poisson(k: Any, mean: Any) -> Array:
 def log_multinomial(counts: Array, p: Array) -> Array:
     """The multinomial log probability of real counts along the last axis."""
     total = counts.sum(axis=-1)
-    return log_poisson(counts, total[..., None] * p).sum(axis=-1) - log_poisson(total, total)
+    means = np.multiply(total[..., None], p, order="F")
+    return log_poisson(counts, means).sum(axis=-1) - log_poisson(total, total)
 
 
 def log_negative_binomial(failures: Any, r: Any, p: Array) -> Array:
     """The log probability of so many failures before the r-th success, given the pair of their chances."""
-    return log_multinomial(pair(r, failures), p) - np.log1p(failures / r)
+    return log_multinomial(pair(r, failures), p) - log_ratio(r + failures, r)
 
 
 def log_dirichlet(p: Array, alpha: Array) -> Array:
     """The Dirichlet log density along the last axis."""
     with np.errstate(all="ignore"):
+        # Near an edge the density is a pure power, which carries it the rest of the way.
         total = alpha.sum(axis=-1)
-        density = log_multinomial(alpha, p) + (np.log(alpha) - np.log(p)).sum(axis=-1) - np.log(total)
-        at_edge = (p < UNDERFLOW).any(axis=-1)
-        if not at_edge.any():
-            return density
-        ordered = np.sort(alpha, axis=-1)
-        others = ordered[..., :-1]
-        constant = log_rising(ordered[..., -1], others.sum(axis=-1)) - gammaln(others).sum(axis=-1)
-        return np.where(at_edge, constant + xlogy(alpha - 1, p).sum(axis=-1), density)
+        inner = np.maximum(p, np.maximum(UNDERFLOW / total, np.nextafter(0, 1))[..., None])
+        powers = np.log(alpha) - np.log(inner) + xlogy(alpha - 1, p / inner)
+        return log_multinomial(alpha, inner) + powers.sum(axis=-1) - np.log(total)
 
 
 def pair(first: Any, second: Any) -> Array:
-    """Two arrays as the two categories of a last axis."""
-    return np.stack(np.broadcast_arrays(first, second), axis=-1)
+    """Two arrays as the two categories of a last axis. Each stays contiguous, which keeps sums fast."""
+    return np.moveaxis(np.stack(np.broadcast_arrays(first, second)), 0, -1)
 
 
 def shares(weights: Array) -> Array:

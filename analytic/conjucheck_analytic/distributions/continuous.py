@@ -114,9 +114,9 @@ class Normal(_Located):
         return np.where(np.isfinite(z), z, np.nan)
 
 
-def log_student(distance: Any, df: Any, dimension: int) -> Array:
-    """The log density of a standard Student-t at this distance from its centre."""
-    log_base = np.logaddexp(0, 2 * np.log(distance) - np.log(df))
+def log_student(log_distance: Any, df: Any, dimension: int) -> Array:
+    """The log density of a standard Student-t, from the log of the distance to its centre."""
+    log_base = np.logaddexp(0, 2 * log_distance - np.log(df))
     constant = log_rising(df / 2, dimension / 2) - dimension / 2 * np.log(np.pi * df)
     return constant - (df + dimension) / 2 * log_base
 
@@ -132,8 +132,11 @@ class StudentT(_Located):
 
     df: Any
 
+    def _log_distance(self, x: Array) -> Array:
+        return np.log(np.abs(x - self.loc - self.rest)) - np.log(self.scale)
+
     def _logpdf(self, x: Array) -> Any:
-        return log_student(np.abs(self.standardise(x)), self.df, 1) - np.log(self.scale)
+        return log_student(self._log_distance(x), self.df, 1) - np.log(self.scale)
 
     def _tail(self, x: Array, upper: bool) -> Any:
         z = -self.standardise(x) if upper else self.standardise(x)
@@ -142,9 +145,8 @@ class StudentT(_Located):
         if not far.any():
             return tail
         # SciPy squares z, which overflows; out here the tail is a pure power.
-        log_distance = np.log(np.abs(x - self.loc)) - np.log(self.scale)
-        power = np.exp(log_student(1e100, self.df, 1) - self.df * (log_distance - np.log(1e100)))
-        beyond = power * 1e100 / self.df
+        log_distance = self._log_distance(x)
+        beyond = np.exp(log_student(log_distance, self.df, 1) + log_distance) / self.df
         return np.where(far, np.where(z < 0, beyond, 1 - beyond), tail)
 
     def _quantile(self, q: Array, upper: bool) -> Any:

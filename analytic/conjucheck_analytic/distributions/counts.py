@@ -14,6 +14,7 @@ from conjucheck_analytic.special import (
     log_gamma_draws,
     log_multinomial,
     log_negative_binomial,
+    log_ratio,
     pair,
     shares,
     sum_of_others,
@@ -119,7 +120,9 @@ class BetaNegativeBinomial(TabulatedCounts):
     b: float
 
     def _logpdf(self, x: Array) -> Any:
-        return log_dirichlet_multinomial(pair(self.r, x), pair(self.a, self.b)) - np.log1p(x / self.r)
+        return log_dirichlet_multinomial(pair(self.r, x), pair(self.a, self.b)) - log_ratio(
+            self.r + x, self.r
+        )
 
     def _cut(self) -> Array:
         peak = self.r * self.b / self.a

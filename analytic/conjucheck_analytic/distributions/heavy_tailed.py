@@ -9,6 +9,7 @@ from scipy.special import gammaln, xlogy
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.special import (
     TINY,
+    UNDERFLOW,
     beta_tail,
     log_dirichlet,
     log_gamma_draws,
@@ -56,6 +57,9 @@ class Burr(Scalar):
         mean = np.exp(np.log(self.b) / self.power + first) if self.a > order[0] else np.inf
         return mean, mean**2 * np.expm1(second - 2 * first) if self.a > order[1] else np.inf
 
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return np.maximum(self.ppf(rng.random(size)), TINY)
+
 
 @dataclass(frozen=True, eq=False)
 class BetaPrime(Scalar):
@@ -66,8 +70,10 @@ class BetaPrime(Scalar):
     scale: float
 
     def _logpdf(self, x: Array) -> Any:
-        p = shares(pair(x, self.scale))
-        return log_dirichlet(p, pair(self.a, self.b)) + 2 * np.log(p[..., 1]) - np.log(self.scale)
+        inner = np.maximum(x, UNDERFLOW * self.scale)
+        p = shares(pair(inner, self.scale))
+        jacobian = 2 * np.log(p[..., 1]) - np.log(self.scale)
+        return log_dirichlet(p, pair(self.a, self.b)) + jacobian + xlogy(self.a - 1, x / inner)
 
     def _tail(self, x: Array, upper: bool) -> Any:
         return beta_tail(self.a, self.b, shares(pair(x, self.scale)), upper=upper)

@@ -140,7 +140,7 @@ class MultivariateT(Multivariate):
     def _logpdf(self, rows: Array) -> Array:
         z = (rows - self.core.loc - self.core.rest) @ self.core.root.T
         distance = np.hypot.reduce(z, axis=1, initial=0.0)
-        return log_student(distance, self.df, z.shape[1]) + log_determinant(self.core.root)
+        return log_student(np.log(distance), self.df, z.shape[1]) + log_determinant(self.core.root)
 
     def _draw(self, n: int, rng: np.random.Generator) -> Array:
         step = MultivariateNormal(np.zeros(self.shape), self.core.root).rvs(n, rng)

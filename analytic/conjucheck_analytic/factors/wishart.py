@@ -12,9 +12,6 @@ from conjucheck_analytic.scores import within_tail
 from conjucheck_analytic.special import LOG_2PI
 from conjucheck_arguments import Array
 
-# With nu near D − 1, the last pivot is often too small a share of its diagonal entry to survive rounding.
-_LOST_PIVOT = 1e-12
-
 
 class WishartFactor:
     """Wishart(W, nu), with mean nu·W. `root` is lower triangular, with W⁻¹ = rootᵀ root."""
@@ -74,14 +71,13 @@ class WishartFactor:
         bartlett[:, *np.diag_indices(size)] = np.sqrt(self._squares.rvs((n, size), rng))
         lower = self._lower @ bartlett
         # A draw must stay positive definite once it is rounded.
-        floor = np.sqrt(_LOST_PIVOT / 10) * np.linalg.norm(lower[:, -1], axis=1)
-        lower[:, -1, -1] = np.maximum(lower[:, -1, -1], floor)
+        lower[:, -1, -1] = np.maximum(lower[:, -1, -1], np.sqrt(self._resolution(lower) / 10))
         return lower @ lower.mT
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         with np.errstate(all="ignore"):
             lower = cholesky(values)
-            resolved = _LOST_PIVOT * values[:, -1, -1]
+            resolved = self._resolution(lower)
             lost = np.abs(values[:, -1, -1] - np.sum(lower[:, -1, :-1] ** 2, axis=1)) < resolved
             lower[lost, -1, -1] = 0
             bartlett = self.root @ lower
@@ -92,6 +88,17 @@ class WishartFactor:
             scores = bartlett[:, *np.tril_indices(len(self.root))]
             scores[~(_symmetric(values, 1e-4) & np.isfinite(scores).all(axis=1))] = np.nan
         return scores
+
+    def _resolution(self, lower: Array) -> Array:
+        """The least square of the last pivot that survives the rounding of the matrix's entries.
+
+        It matters only for nu near D − 1, when much of the mass lies on all but singular matrices.
+        """
+        if self.nu > len(self.root) + 2:
+            return np.zeros(len(lower))
+        leading, last = lower[:, :-1, :-1], lower[:, -1, :-1]
+        weights = np.linalg.solve(leading.mT, last[..., None])
+        return 1e-12 * np.sum((weights * leading) ** 2, axis=(1, 2))
 
 
 def _symmetric(values: Array, slack: float) -> Array:
