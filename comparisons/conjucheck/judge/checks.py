@@ -1,18 +1,19 @@
 """The two checks of draws: against a posterior, and against a predictive."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from conjucheck.claims import as_chain
-from conjucheck.judge.scoring import ImpossibleDraws, posterior_subject, predictive_subject
+from conjucheck.judge.scoring import ImpossibleDraws, scored
 from conjucheck.judge.subject import Subject, Variable
 from conjucheck.judge.verdict import judge
 from conjucheck.readers.draws import as_arrays, divergences
 from conjucheck.result import Result, Verdict, conclude
-from conjucheck_analytic.chain import Chain
+from conjucheck_analytic.chain import Chain, Factor, Points
 from conjucheck_arguments import Array, number, positive, require, whole_number
 
 
@@ -34,7 +35,7 @@ def check_draws(
         Variable(name, arrays[name], factor.discrete, _marginal(exact, name), labels.get(name))
         for name, factor in chain.factors.items()
     ]
-    subject = partial(posterior_subject, chain, variables, _generator(seed))
+    subject = partial(scored, chain, variables, _generator(seed))
     return _check(subject, variables[0].values, alpha, tolerance, divergences(draws))
 
 
@@ -43,13 +44,35 @@ def check_predictive(
 ) -> Result:
     """Are these draws (chain, draw, ...) from `predictive`, as `Solution.predictive` gives it?"""
     check_settings(alpha, tolerance)
-    name = "the new observation"
+    name, factor, rng = "prediction", _Predictive(predictive), _generator(seed)
     values = as_arrays({name: values})[name]
-    _require_shape(name, values, np.shape(predictive.rvs(size=1, random_state=_generator(seed)))[1:])
-    variable = Variable(name, values, predictive.discrete, predictive if hasattr(predictive, "ppf") else None)
-    return _check(
-        partial(predictive_subject, predictive, variable, _generator(seed)), values, alpha, tolerance
-    )
+    _require_shape(name, values, factor.shape)
+    jointly = hasattr(predictive, "marginal")
+    variable = Variable(name, values, factor.discrete, predictive.marginal() if jointly else predictive)
+
+    def subject() -> Subject:
+        found = scored(Chain({name: cast(Factor, factor)}), [variable], rng)
+        # Rows of a regression, and counts that share a total, have scores that are rightly dependent.
+        independent = found.independent if jointly and not factor.discrete else 1
+        return replace(found, title="the exact predictive", independent=independent)
+
+    return _check(subject, values, alpha, tolerance)
+
+
+class _Predictive:
+    """A predictive distribution, as much like a factor as scoring needs."""
+
+    def __init__(self, predictive: Any) -> None:
+        self._predictive = predictive
+        self.shape: tuple[int, ...] = predictive.shape
+        self.discrete: bool = predictive.discrete
+        self.entries = list(np.ndindex(self.shape))
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        return self._predictive.rvs(size=n, random_state=rng)
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self._predictive.scores(values, rng)
 
 
 def check_settings(alpha: float, tolerance: float) -> None:

@@ -23,8 +23,11 @@ def _picture(subject: Subject, coordinate: Coordinate) -> Panel:
     values = coordinate.column.ravel()
     low, high = _window(subject, coordinate, values)
     if coordinate.variable.discrete:
-        width = max(1, np.ceil((high - low + 1) / _BINS))
-        edges = np.arange(np.floor(low) - 0.5, np.ceil(high) + 0.5 + width, width)
+        # A neighbour is shown too, so that a value that is all but certain does not fill the panel.
+        low = np.floor(low) - (low >= 1)
+        high = max(np.round(high), low + 1)
+        width = np.ceil((high - low + 1) / _BINS)
+        edges = np.arange(low, high + 1 + width, width) - 0.5
         exact = Series("points", _middles(edges), _exact_heights(subject, coordinate, edges), "exact", EXACT)
     else:
         edges = np.linspace(low, high, _BINS + 1)

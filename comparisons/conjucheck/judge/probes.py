@@ -22,7 +22,7 @@ ROOT_2 = 2**0.5
 
 _SHARES = {"mean": 7, "spread": 7, "quantile": 2, "pair": 3, "pooled": 1}
 """How alpha is divided among the groups of probes. Faults show most often in the first two."""
-_BATCH_VALUES = 2**17
+_BATCH_VALUES = 2**16
 _SCREENED_ROWS = 256
 
 
@@ -91,7 +91,8 @@ def _measure(planned: Iterator[_Planned], total: int) -> tuple[list[Probe], Arra
         # to be below its right value, nor the mixing faster than the scores' own mixing implies.
         ess = total / np.maximum(np.maximum(found.time, least_time), 1)
         error = np.sqrt(np.maximum(found.variance, 1) / ess)
-        freedom = np.maximum(np.minimum(found.freedom, ess / 4), 1)
+        # The number of lags summed is itself noisy, so it moves the degrees of freedom only so far.
+        freedom = np.maximum(np.clip(found.freedom, ess / 24, ess / 4), 1)
         probes += named
         figures.append([series.mean(axis=(1, 2)), error, ess, freedom, found.rhat])
     return probes, np.hstack(figures)

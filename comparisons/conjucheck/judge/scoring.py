@@ -1,19 +1,22 @@
 """Turns draws into normal scores, a chunk at a time so that memory stays near that of the draws."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from conjucheck.judge.probes import Scores
-from conjucheck.judge.subject import Coordinate, Subject, Variable
+from conjucheck.judge.subject import Coordinate, Index, Subject, Variable
 from conjucheck_analytic.chain import Chain, Factor, Points
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import ScalarFactor
+from conjucheck_analytic.scores import normal_scores
 from conjucheck_arguments import Array
 
 _CHUNK_VALUES = 2**16
 _CHUNKS = 24
+_FEW_ENTRIES = 25
 _COMPARED_POINTS = 32
 _FARTHEST = 40.0
 """Scores are cut here, far past anything credible, so that their powers fit in single precision."""
@@ -23,56 +26,39 @@ class ImpossibleDraws(Exception):
     """Draws that the exact distribution cannot give, which is a fail rather than bad input."""
 
 
-def posterior_subject(chain: Chain, variables: list[Variable], rng: np.random.Generator) -> Subject:
+def scored(chain: Chain, variables: list[Variable], rng: np.random.Generator) -> Subject:
     """The chain's scores, then the marginal score of each entry that the chain only sees conditionally.
 
     Small errors in many conditionals can add up to a large one in a marginal.
     """
     for variable in variables:
         _require_finite(variable)
-    points = {variable.name: _points(variable) for variable in variables}
+    points = {variable.name: _points(variable.values) for variable in variables}
     joint: list[Coordinate] = []
     marginal: list[Coordinate] = []
-    joint_scores, marginal_scores = [], []
+    scores = []
     for place, variable in enumerate(variables):
         factor = chain.factors[variable.name]
-        scores = _score(variable, partial(_factor_scores, factor, variable.name, points, rng))
-        free = {factor.entries[0]} if place == 0 and factor.entries else set()
-        if variable.marginal is not None and len(free) < np.prod(variable.shape):
-            alone = partial(_factor_scores, ScalarFactor(variable.marginal), variable.name, points, rng)
-            free |= _unconditional(variable, factor, scores, alone)
-            rows = {row: index for row, index in enumerate(np.ndindex(variable.shape)) if index not in free}
-            if rows:
-                marginal += [Coordinate(variable, index) for index in rows.values()]
-                marginal_scores.append(_score(variable, alone)[list(rows)])
+        scores.append(_score(variable, partial(_factor_scores, factor, variable.name, points, rng)))
+        free = _unconditional(variable, factor, scores[-1], rng)
+        if place == 0:
+            free.update(factor.entries[:1])
         for position, index in enumerate(factor.entries):
             given = [earlier.name for earlier in variables[:place]]
             if position:
                 given.append(variable.entry(factor.entries[0]) if position == 1 else "the entries before it")
             joint.append(Coordinate(variable, index, "" if index in free else " and ".join(given)))
-        joint_scores.append(scores)
-    scores = np.concatenate(joint_scores + marginal_scores)
+        if isinstance(variable.marginal, Scalar):
+            # A matrix is symmetric, so its factor lists all the entries that differ.
+            distinct = factor.entries if len(variable.shape) == 2 else np.ndindex(variable.shape)
+            marginal += [Coordinate(variable, index) for index in distinct if index not in free]
+    scores += [_marginal_scores(coordinate, rng) for coordinate in marginal]
     sample = partial(chain.sample, rng=rng)
-    return Subject("the exact posterior", variables, joint + marginal, scores, len(joint), sample)
+    return Subject(variables, joint + marginal, np.concatenate(scores), len(joint), sample)
 
 
-def predictive_subject(predictive: Any, variable: Variable, rng: np.random.Generator) -> Subject:
-    _require_finite(variable)
-    points = _points(variable)
-    scores = _score(variable, lambda part: predictive.scores(points[part], rng))
-    indices = list(np.ndindex(variable.shape))
-    if len(scores) > len(indices):
-        raise ValueError(f"the predictive gives {len(scores)} scores for {len(indices)} entries")
-    coordinates = [Coordinate(variable, index) for index in indices[: len(scores)]]
-
-    def sample(n: int) -> Mapping[str, Array]:
-        return {variable.name: np.reshape(predictive.rvs(size=n, random_state=rng), (n, *variable.shape))}
-
-    return Subject("the exact predictive", [variable], coordinates, scores, 1, sample)
-
-
-def _points(variable: Variable) -> Array:
-    return variable.values.reshape(-1, *variable.shape)
+def _points(values: Array) -> Array:
+    return values.reshape(-1, *values.shape[2:])
 
 
 def _factor_scores(factor: Factor, name: str, points: Points, rng: np.random.Generator, part: slice) -> Array:
@@ -83,7 +69,9 @@ def _factor_scores(factor: Factor, name: str, points: Points, rng: np.random.Gen
 def _score(variable: Variable, score: Callable[[slice], Array]) -> Scores:
     """(coordinate, chain, draw)"""
     chains, draws = variable.values.shape[:2]
-    step = max(_CHUNK_VALUES // int(np.prod(variable.shape)), chains * draws // _CHUNKS, 1)
+    entries = int(np.prod(variable.shape))
+    # Scalar distributions share work among the values of one entry, so those come in long runs.
+    step = max(_CHUNK_VALUES // (1 if entries <= _FEW_ENTRIES else entries), chains * draws // _CHUNKS, 1)
     with np.errstate(all="ignore"):
         chunks = [
             np.clip(score(slice(start, start + step)), -_FARTHEST, _FARTHEST).T.astype(np.float32, order="C")
@@ -94,18 +82,26 @@ def _score(variable: Variable, score: Callable[[slice], Array]) -> Scores:
     return scores
 
 
+def _marginal_scores(coordinate: Coordinate, rng: np.random.Generator) -> Scores:
+    factor = ScalarFactor(coordinate.variable.marginal.entry(coordinate.index))
+    values = coordinate.column.ravel()
+    alone = Variable(coordinate.entry, coordinate.column, discrete=False)
+    return _score(alone, lambda part: factor.scores(values[part], rng, {}))
+
+
 def _unconditional(
-    variable: Variable, factor: Factor, scores: Scores, alone: Callable[[slice], Array]
-) -> set[tuple[int, ...]]:
-    """The entries whose score in the chain is their marginal score already."""
-    flat = scores.reshape(len(scores), -1)
-    spaced = slice(None, None, max(flat.shape[1] // _COMPARED_POINTS, 1))
-    with np.errstate(all="ignore"):
-        marginal = np.clip(alone(spaced), -_FARTHEST, _FARTHEST).reshape(-1, *variable.shape)
+    variable: Variable, factor: Factor, scores: Scores, rng: np.random.Generator
+) -> set[Index]:
+    """The entries whose score in the chain is known to be their marginal score already."""
+    if factor.discrete or not isinstance(variable.marginal, Scalar):
+        # Counts, and the entries of a claim that has marginals at all, are scored one by one.
+        return set() if variable.marginal is None else set(factor.entries)
+    spaced = slice(None, None, max(scores[0].size // _COMPARED_POINTS, 1))
+    marginal = normal_scores(variable.marginal, _points(variable.values)[spaced], rng, scalar=False)
     return {
         index
-        for index, row in zip(factor.entries, flat, strict=True)
-        if np.abs(row[spaced] - marginal[:, *index]).max() < 1e-4
+        for index, row in zip(factor.entries, scores, strict=True)
+        if np.abs(row.ravel()[spaced] - marginal[:, *index].clip(-_FARTHEST, _FARTHEST)).max() < 1e-4
     }
 
 

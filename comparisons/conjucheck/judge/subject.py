@@ -9,6 +9,7 @@ import numpy as np
 
 from conjucheck.judge.probes import Scores
 from conjucheck_analytic.chain import entry_name
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_arguments import Array
 
 Index = tuple[int, ...]
@@ -61,8 +62,6 @@ class Coordinate(NamedTuple):
 
 @dataclass(frozen=True)
 class Subject:
-    title: str
-    """Such as "the exact posterior"."""
     variables: list[Variable]
     coordinates: list[Coordinate]
     scores: Scores
@@ -70,6 +69,7 @@ class Subject:
     independent: int
     """How many of the first coordinates are independent if the draws are right."""
     sample_exact: Callable[[int], Mapping[str, Array]]
+    title: str = "the exact posterior"
 
     @cached_property
     def _exact_draws(self) -> Mapping[str, Array]:
@@ -82,11 +82,14 @@ class Subject:
     def exact_figure(self, coordinate: Coordinate, method: str, *arguments: float) -> float:
         """An entry's "mean", "std" or "ppf": from its marginal, or failing that from exact draws."""
         variable, index, _ = coordinate
-        if variable.marginal is not None:
-            with np.errstate(all="ignore"):
-                figures = getattr(variable.marginal, method)(*arguments)
-            return float(np.broadcast_to(figures, variable.shape)[index])
-        return sample_figure(self.exact_column(variable, index), method, *arguments)
+        if variable.marginal is None:
+            return sample_figure(self.exact_column(variable, index), method, *arguments)
+        with np.errstate(all="ignore"):
+            if isinstance(variable.marginal, Scalar):
+                return float(getattr(variable.marginal.entry(index), method)(*arguments))
+            return float(
+                np.broadcast_to(getattr(variable.marginal, method)(*arguments), variable.shape)[index]
+            )
 
 
 def sample_figure(values: Array, method: str, *arguments: float) -> float:
