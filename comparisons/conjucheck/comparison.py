@@ -103,7 +103,9 @@ class _Trial:
         return _summed_up(parts, run, self.tolerance)
 
     def _sample(self, draws: int, seed: int) -> Run:
-        settings: dict[str, Any] = {"draws": draws, "seed": seed, "sampler": self.sampler}
+        # Warm-up alone cannot find data in odd units. Chains forget their start, or fail to mix and never pass.
+        near = self.exact.full_chain.sample(16, np.random.default_rng(seed))
+        settings: dict[str, Any] = {"draws": draws, "seed": seed, "sampler": self.sampler, "near": near}
         run = sample(self.target, target_accept=self.family.target_accept, **settings)
         if run.divergences and self.family.target_accept < _CAREFUL:
             return sample(self.target, target_accept=_CAREFUL, **settings)
@@ -148,9 +150,9 @@ def _blame_sampler_if_due(result: Result, exact: Solution, target: Target) -> Re
 
 def _handicap(result: Result, exact: Solution) -> str | None:
     for name, values in exact.sample(2000, seed=0).items():
-        pinned = np.mean((np.abs(values) < 1e-300) | (values == 1) | np.isinf(values))
+        pinned = np.mean((np.abs(values) < 1e-300) | (np.abs(values - 1) < 3e-16) | (np.abs(values) > 1e300))
         if pinned:
-            return f"about {pinned:.1%} of the posterior of {name} is too close to the end of its range for float64"
+            return f"float64 rounds about {pinned:.1%} of the posterior of {name} to the end of its range"
     return "NUTS diverged even with small steps" if result.details["divergences"] else None
 
 

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
-from pytensor.ifelse import IfElse
-from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
@@ -80,7 +79,7 @@ def _step(node: Any) -> Step:
         return lambda *values: [np.asarray(whole(*[np.asarray(value, dtype) for value in values]), dtype)]
     if isinstance(op, Blockwise):
         return _blockwise(node)
-    if isinstance(op, Scan | IfElse):
+    if type(op).__name__ in ("Scan", "IfElse"):
         return _linked(node)
     return _performed(node)
 
@@ -95,13 +94,29 @@ def _blockwise(node: Any) -> Step:
     if whole and all(len(dimensions) == 2 for dimensions in op.inputs_sig):
         return lambda *values: [whole(*values)]
 
+    solves_vectors = op.signature == "(m,m),(m)->(m)"
+    columns = _step(_solving_matrices(node)) if solves_vectors else None
+
     def loop(*values: Any) -> list[Any]:
         batch = np.broadcast_shapes(*(value.shape[:batch_ndim] for value in values))
+        if 0 in batch:
+            ones = [np.ones((1,) * batch_ndim + value.shape[batch_ndim:]) for value in values]
+            return [np.zeros(batch + result.shape[batch_ndim:]) for result in loop(*ones)]
+        if columns and set(values[0].shape[:batch_ndim]) == {1}:
+            matrix, vectors = values
+            (solved,) = columns(matrix[(0,) * batch_ndim], vectors.reshape(-1, vectors.shape[-1]).T)
+            return [solved.T.reshape(vectors.shape)]
         full = [np.broadcast_to(value, batch + value.shape[batch_ndim:]) for value in values]
         results = [core(*(value[(*index, ...)] for value in full)) for index in np.ndindex(batch)]
         return [np.reshape(stack, batch + np.shape(stack[0])) for stack in zip(*results, strict=True)]
 
     return loop
+
+
+def _solving_matrices(node: Any) -> Any:
+    """The same solve for many right-hand sides: a multivariate Normal has one an observation."""
+    solve = node.op.core_op
+    return type(solve)(**solve._props_dict() | {"b_ndim": 2}).make_node(pt.matrix(), pt.matrix())
 
 
 def _performed(node: Any) -> Step:

@@ -4,6 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
+from conjucheck_arguments.matrices import flat_directions
 from conjucheck_models import condense, parts
 
 __all__ = ["multivariate_normal_mean", "normal_mean"]
@@ -35,6 +36,10 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
     cov = check.positive_definite("cov", cov)
     x = check.rows("x", x, len(cov))
     m, precision = check.gaussian_prior(m, precision, len(cov))
+    check.proper(
+        len(x) or not flat_directions(precision).size,
+        "precision is 0 and x is empty. Give a positive precision",
+    )
     with pm.Model() as model:
         x, cov = parts.data(x=x, cov=cov)
         mu = parts.gaussian("mu", m, precision)

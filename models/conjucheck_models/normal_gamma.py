@@ -22,10 +22,11 @@ def normal_gamma(x: ArrayLike, *, m: float, kappa: float, a: float, b: float) ->
     """
     x = check.observations("x", x)
     m, kappa, a, b = check.normal_gamma_prior(x, m, kappa, a, b)
+    n = len(x)
     with pm.Model() as model:
-        lam = parts.gamma("lam", a, b)
-        mu = _mean_given(lam, m, kappa, x)
         (x,) = parts.data(x=x)
+        lam = parts.gamma("lam", a, b)
+        mu = _mean_given(lam, m, kappa, x, n)
         pm.Normal("observed", mu=mu, tau=lam, observed=x)
         condense.by(condense.moments)
     return model
@@ -40,18 +41,20 @@ def lognormal_gamma(x: ArrayLike, *, m: float, kappa: float, a: float, b: float)
     """
     x = check.positive_observations("x", x)
     m, kappa, a, b = check.normal_gamma_prior(np.log(x), m, kappa, a, b)
+    n = len(x)
     with pm.Model() as model:
-        lam = parts.gamma("lam", a, b)
-        mu = _mean_given(lam, m, kappa, np.log(x))
         (x,) = parts.data(x=x)
+        lam = parts.gamma("lam", a, b)
+        mu = _mean_given(lam, m, kappa, pm.math.log(x), n)
         pm.LogNormal("observed", mu=mu, tau=lam, observed=x)
         condense.by(condense.log_moments)
     return model
 
 
-def _mean_given(lam: Any, m: float, kappa: float, x: check.Array) -> Any:
-    if len(x) > 1 or kappa == 0:
+def _mean_given(lam: Any, m: float, kappa: float, x: Any, n: int) -> Any:
+    if n > 1 or kappa == 0:
         return parts.gaussian("mu", m, kappa, times=lam, called="kappa")
     # With so little data the posterior is a funnel, which NUTS only explores when non-centred.
-    m, kappa, neck = parts.data(m=m, kappa=kappa, neck=np.average([m, *x], weights=[kappa] + [1] * len(x)))
+    m, kappa = parts.data(m=m, kappa=kappa)
+    neck = (kappa * m + x[0]) / (kappa + 1) if n else m
     return pm.Normal("mu", mu=m, tau=kappa * lam, default_transform=Standardised(neck))

@@ -53,7 +53,7 @@ def with_verification(sampled: Result, model: object, exact: object) -> Result:
     if verdict == Verdict.PASS:
         reason = f"verified; {reason_of(sampled)}"
     else:
-        reason = f"NUTS ({sampled.verdict}): {reason_of(sampled)} Verify ({verified.verdict}): {reason_of(verified)}"
+        reason = f"NUTS says {sampled.message} Verify says {verified.message}"
     details = {**sampled.details, "nuts": sampled.verdict, "verify": verified.verdict}
     return conclude(verdict, reason, name=sampled.name, details=details, parts=(*sampled.parts, verified))
 

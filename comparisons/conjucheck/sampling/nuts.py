@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from conjucheck.sampling.target import Target
 from conjucheck_arguments import Array, choice
 
 SAMPLERS = ("nutpie", "pymc")
+_STARTS = 32
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,28 @@ def sample(
     tune: int = 600,
     sampler: str = "nutpie",
     target_accept: float = 0.8,
+    near: Mapping[str, Array] | None = None,
 ) -> Run:
+    """Chains start at some of the points `near`, or else around the model's own initial point."""
     run = _nutpie if choice("sampler", sampler, SAMPLERS) == "nutpie" else _pymc
-    return run(target, seed, draws=draws, chains=chains, tune=tune, target_accept=target_accept)
+    return run(
+        target,
+        _starts(target, near, seed),
+        seed,
+        draws=draws,
+        chains=chains,
+        tune=tune,
+        target_accept=target_accept,
+    )
+
+
+def _starts(target: Target, near: Mapping[str, Array] | None, seed: int) -> Array:
+    given = [] if near is None else target._unconstrain(near)
+    jittered = target.initial_point + np.random.default_rng(seed).uniform(-1, 1, (_STARTS, target.dim))
+    for candidates in (given, jittered):
+        if usable := [x for x in candidates if np.isfinite(np.append(*target.logp_and_grad(x))).all()]:
+            return np.array(usable)
+    raise ValueError("NUTS cannot start: the model's log density is not finite at any starting point")
 
 
 def _learns_correlations(target: Target) -> bool:
@@ -40,12 +61,12 @@ def _learns_correlations(target: Target) -> bool:
     return 1 < target.dim <= 50
 
 
-def _nutpie(target: Target, seed: int, **settings: Any) -> Run:
+def _nutpie(target: Target, starts: Array, seed: int, **settings: Any) -> Run:
     import nutpie
     import pyarrow
 
     job = nutpie.sample(
-        _ForNutpie(target),
+        _ForNutpie(target, starts),
         seed=seed,
         adaptation="low_rank" if _learns_correlations(target) else "diag",
         progress_bar=False,
@@ -68,15 +89,14 @@ def _nutpie(target: Target, seed: int, **settings: Any) -> Run:
 class _ForNutpie:
     """Stands in for nutpie's compiled model, which can only be had by compiling in this process."""
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, starts: Array) -> None:
+        self.target, self.starts = target, starts
         self.n_dim = target.dim
 
     def _make_sampler(self, settings: Any, init_mean: Any, cores: int, *reporting: Any) -> Any:
         from nutpie import _lib
 
         target, copy, dim, sizes = self.target, compile_copy(), self.n_dim, {}  # type: ignore[var-annotated]
-        start = target.initial_point
         model = _lib.PyMcModel(
             _lib.LogpFunc(target._native.address, target._data_address, target),
             _lib.ExpandFunc(dim, dim, copy.address, target._data_address, copy),
@@ -84,13 +104,13 @@ class _ForNutpie:
             dim,
             sizes,
             {},
-            lambda seed: start + np.random.default_rng(seed).uniform(-1, 1, dim),
+            lambda seed: self.starts[seed % len(self.starts)].copy(),
             None,
         )
         return _lib.PySampler.from_pymc(settings, cores, model, *reporting)
 
 
-def _pymc(target: Target, seed: int, **settings: Any) -> Run:
+def _pymc(target: Target, starts: Array, seed: int, **settings: Any) -> Run:
     import pymc as pm
 
     logger = logging.getLogger("pymc")
@@ -103,7 +123,14 @@ def _pymc(target: Target, seed: int, **settings: Any) -> Run:
                 model=target.model,
                 random_seed=seed,
                 nuts_sampler="pymc",
-                init="jitter+adapt_full" if _learns_correlations(target) else "jitter+adapt_diag",
+                init="adapt_full" if _learns_correlations(target) else "adapt_diag",
+                initvals=[
+                    {
+                        value.name: part[0]
+                        for value, part in zip(target.model.value_vars, target._split(x), strict=True)
+                    }
+                    for x in np.resize(starts, (settings["chains"], target.dim))
+                ],
                 cores=1,
                 progressbar=False,
                 compute_convergence_checks=False,

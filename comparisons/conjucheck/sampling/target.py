@@ -1,6 +1,7 @@
 """A PyMC model as a sampler sees it: a log density and its gradient on one unconstrained vector."""
 
 import ctypes
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -54,15 +55,29 @@ class Target:
     def constrain(self, x: ArrayLike) -> dict[str, Array]:
         """The model's own variables at positions of shape (..., dim)."""
         positions = np.asarray(x, dtype=float)
-        ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes])
-        columns = np.split(positions.reshape(-1, self.dim), ends[:-1], axis=1)
-        values = self._backward(
-            *(c.reshape(-1, *shape) for c, shape in zip(columns, self._shapes, strict=True))
-        )
+        values = self._backward(*self._split(positions))
         return {
             variable.name: value.reshape(*positions.shape[:-1], *value.shape[1:])
             for variable, value in zip(self.model.free_RVs, values, strict=True)
         }
+
+    def _split(self, positions: Array) -> list[Array]:
+        """Each unconstrained variable, with one leading axis for all the positions."""
+        ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes])
+        columns = np.split(positions.reshape(-1, self.dim), ends[:-1], axis=1)
+        return [column.reshape(-1, *shape) for column, shape in zip(columns, self._shapes, strict=True)]
+
+    def _unconstrain(self, points: Mapping[str, Array]) -> Array:
+        """Shape (n, dim), for n values of each of the model's own variables."""
+        variables, transforms = self.model.free_RVs, self.model.rvs_to_transforms
+        forward = numpy_function(
+            variables,
+            [transforms[rv].forward(rv, *rv.owner.inputs) if transforms[rv] else rv for rv in variables],
+        )
+        each_point = zip(*(points[rv.name] for rv in variables), strict=True)
+        return np.array(
+            [np.concatenate([np.ravel(value) for value in forward(*point)]) for point in each_point]
+        )
 
     def with_model(self, model: Any) -> "Target":
         """A twin with other data. It shares the compiled code if its graph is the same."""
