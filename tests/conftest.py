@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def outside():
-    """Public data sets with published answers. They are not ours to ship, so their tests skip without them."""
+    """Public data with published answers. It is not ours to ship, so its tests skip without it."""
     folder = Path(__file__).parents[2] / "shared" / "outside"
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside this checkout")

@@ -103,7 +103,7 @@ class _Trial:
         return _summed_up(parts, run, self.tolerance)
 
     def _sample(self, draws: int, seed: int) -> Run:
-        # Warm-up alone cannot find data in odd units. Chains forget their start, or fail to mix and never pass.
+        # Warm-up alone cannot find data in odd units. Chains forget their start, or never pass.
         near = self.exact.full_chain.sample(16, np.random.default_rng(seed))
         settings: dict[str, Any] = {"draws": draws, "seed": seed, "sampler": self.sampler, "near": near}
         run = sample(self.target, target_accept=self.family.target_accept, **settings)

@@ -1,0 +1,112 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import conjucheck as cc
+from conjucheck.cli import main
+
+COMMAND = [sys.executable, "-m", "conjucheck"]
+
+
+def run(capsys, folder, *arguments):
+    status = main(["run", *arguments, "--out", str(folder), "--json"])
+    return status, json.loads(capsys.readouterr().out)
+
+
+def verdicts(document):
+    return {result["name"]: result["verdict"] for result in document["results"]}
+
+
+def test_run_writes_what_it_prints(capsys, tmp_path):
+    status, document = run(capsys, tmp_path, "coin", "beta33", "--jobs", "1", "--seed", "3")
+    assert (status, document["format"], document["verdict"], document["seed"]) == (0, 1, "pass", 3)
+    assert json.loads((tmp_path / "results.json").read_text()) == document
+    coin = document["results"][0]
+    assert [part["name"] for part in coin["parts"]] == ["posterior", "predictive", "verify"]
+    assert coin["parts"][0]["probes"]
+    assert "pymc" in document["versions"]
+    assert "Beta(a=751, b=251)" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_results_do_not_depend_on_the_number_of_processes(capsys, tmp_path):
+    alone, together = (run(capsys, tmp_path, "coin", "midge", "--jobs", jobs) for jobs in "12")
+    assert alone == together
+
+
+def test_a_problem_that_breaks_loses_no_other(capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr(cc.models, "normal_gamma", lambda **inputs: 1 / 0)
+    status, document = run(capsys, tmp_path, "midge", "coin", "--jobs", "1")
+    assert (status, verdicts(document)) == (3, {"midge": "inconclusive", "coin": "pass"})
+    assert "ZeroDivisionError" in document["results"][0]["message"]
+
+
+def test_a_slip_too_small_for_nuts_is_caught_by_verify(capsys, tmp_path, monkeypatch):
+    right = cc.analytic.beta_binomial
+    monkeypatch.setattr(cc.analytic, "beta_binomial", lambda **inputs: right(**inputs | {"a": 1.01}))
+    status, document = run(capsys, tmp_path, "coin")
+    (coin,) = document["results"]
+    assert (status, coin["nuts"], coin["verify"]) == (1, "pass", "fail")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="signals a process group")
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_ctrl_c_keeps_what_has_finished(tmp_path, jobs):
+    arguments = ["run", "coin", "wide_regression", "wishart5", "--jobs", jobs, "--out", tmp_path]
+    process = subprocess.Popen(
+        [*COMMAND, *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        # A test runner in the background ignores Ctrl-C, and its children would too.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert "coin" in process.stdout.readline()
+    os.killpg(process.pid, signal.SIGINT)
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 130
+    document = json.loads((tmp_path / "results.json").read_text())
+    assert (document["verdict"], verdicts(document)["coin"]) == ("inconclusive", "pass")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["run", "con"], "did you mean 'coin'"),
+        (["run", "normal_gamma"], "is a family, not a problem"),
+        (["run", "coin", "--tolerance", "nan"], "--tolerance must be finite"),
+        (["run", "coin", "--jobs", "0"], "--jobs must be"),
+        (["run", "coin", "--seed", "-1"], "--seed must be"),
+        (["run", "coin", "--out", __file__], "is not a folder that can be written"),
+        (["walk"], "invalid choice"),
+    ],
+)
+def test_bad_input_exits_with_2_and_a_message(capsys, arguments, words):
+    assert main([*arguments, "--json"]) == 2
+    printed = capsys.readouterr()
+    assert words in printed.err
+    assert words in json.loads(printed.out)["error"]
+
+
+def test_list_names_the_fixed_problems(capsys):
+    assert main(["list", "--json"]) == 0
+    document = json.loads(capsys.readouterr().out)
+    fixed = "coin sunrise bernoulli placenta_previa poll horse_kicks midge newcomb penguins diabetes"
+    assert set(fixed.split()) <= set(document["problems"])
+    assert len(document["equivalences"]) == 9
+    assert not set(document["problems"]) & set(document["equivalences"])
+
+
+@pytest.mark.parametrize(
+    "arguments", ["--help", "list", "run --help", "map --help", "fit --help", "check --help"]
+)
+def test_help_and_list_import_neither_pymc_nor_matplotlib(arguments):
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments.split()]
+    trace = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
+    assert "conjucheck.cli" in imported
+    assert not imported & {"pymc", "pytensor", "matplotlib"}
