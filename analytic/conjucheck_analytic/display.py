@@ -3,12 +3,13 @@
 from base64 import b64encode
 from html import escape
 from io import BytesIO
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from conjucheck_analytic.chain import entry_name
-from conjucheck_analytic.panels import EXACT, Panel, Series
+from conjucheck_analytic.panels import Panel, Series
 from conjucheck_analytic.scores import is_discrete
 from conjucheck_arguments import Array
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _MOST_PANELS = 12
 _MOST_NUMBERS = 9
 _MOST_ROWS = 40
-_LONGEST_TITLE = 40
+_TITLE_WIDTH = 34
 
 
 def written(name: str, **parameters: Any) -> str:
@@ -77,18 +78,19 @@ def panels(solution: "Solution") -> list[Panel]:
 
 def _density(name: str, marginal: Any, marks: Array, index: tuple[int, ...]) -> Panel:
     first, lower, upper, last = marks
-    title = name if len(name) <= _LONGEST_TITLE else name[: _LONGEST_TITLE - 1] + "…"
+    title = name if len(name) <= _TITLE_WIDTH else fill(name.replace(",", ", "), _TITLE_WIDTH, max_lines=2)
+    column: Any = (slice(None), *index)
     if is_discrete(marginal):
         k = np.round(np.linspace(first, last, 200))
-        mass = Series("points", k[:, *index], marginal.pmf(k)[:, *index])
+        mass = Series("points", k[column], marginal.pmf(k)[column])
         return Panel(title, "value", "posterior probability", (mass,))
 
     def curve(start: Array, stop: Array) -> tuple[Array, Array]:
         x = np.linspace(start, stop, 201)
         with np.errstate(over="ignore"):
-            y = np.exp(marginal.logpdf(x))[:, *index]
+            y = np.exp(marginal.logpdf(x))[column]
         finite = np.isfinite(y)
-        return x[:, *index][finite], y[finite]
+        return x[column][finite], y[finite]
 
     # Heavy tails would squeeze the bulk into a spike, and so would a pole at the edge of the support.
     reach = (upper - lower) / 2
@@ -96,18 +98,18 @@ def _density(name: str, marginal: Any, marks: Array, index: tuple[int, ...]) -> 
     inner, height = curve(lower, upper)
     ceiling = 3 * min(np.sort(y)[-3:].min(initial=np.inf), 1e300)
     inner, height = inner[height <= ceiling], height[height <= ceiling]
-    band = Series("band", inner, np.zeros(len(inner)), colour=EXACT, upper=height)
-    interval = f"95% interval {lower[index]:.{_digits(lower[index], upper[index])}g}"
-    interval += f" to {upper[index]:.{_digits(lower[index], upper[index])}g}"
+    digits = _digits(lower[index], upper[index])
+    interval = f"95% interval {lower[index]:.{digits}g} to {upper[index]:.{digits}g}"
+    band = Series("band", inner, np.zeros(len(inner)), interval, upper=height)
     return Panel(
-        title, interval, "posterior density", (band, Series("line", x[y <= ceiling], y[y <= ceiling]))
+        title, "value", "posterior density", (band, Series("line", x[y <= ceiling], y[y <= ceiling]))
     )
 
 
 def _digits(lower: float, upper: float) -> int:
     """Enough to tell the two apart."""
     width = upper - lower
-    return 3 if width <= 0 else int(np.clip(3.5 + np.log10(max(abs(lower), abs(upper)) / width), 3, 16))
+    return int(min(3.5 + np.log10(max(abs(lower), abs(upper)) / width), 16)) if 0 < width < np.inf else 3
 
 
 def _intervals(variable: str, marginal: Any, shape: tuple[int, ...]) -> Panel:
@@ -130,7 +132,9 @@ def html(solution: "Solution") -> str:
         "no evidence, as the prior is improper" if evidence is None else f"log evidence {evidence:.6g}",
         *(["no single finite mode"] if solution.mode is None else []),
     ]
-    table = solution.summary().to_html(escape=True, max_rows=_MOST_ROWS, float_format=numbers)
+    rows = solution.summary()
+    digits = max(4, *map(_digits, rows["lower"], rows["upper"]))
+    table = rows.to_html(escape=True, max_rows=_MOST_ROWS, float_format=f"{{:.{digits}g}}".format)
     # These classes keep Jupyter from reading dollar signs in labels as TeX.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><pre>{escape(solution.formula)}</pre>'

@@ -104,7 +104,8 @@ def _unpin(distribution: Any, values: Array, scores: Array, rng: np.random.Gener
 
 def _discrete(distribution: Any, values: Array, inside: Any, rng: np.random.Generator, scalar: bool) -> Array:
     """Each value is spread evenly over its step of the distribution function."""
-    points, back = values, ...
+    back: Any = ...
+    points = values
     if scalar:
         points, back = np.unique(np.where(inside, values, 0.0), return_inverse=True)
     points = np.minimum(points, 1 / PINNED_TO_ZERO)

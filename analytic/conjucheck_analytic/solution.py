@@ -129,4 +129,7 @@ class Solution:
 
 
 def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
+    """A Python number, or an array that users may change without changing the posterior."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.copy() if value.ndim else value.item()
+    return value

@@ -127,6 +127,11 @@ def gamma_tail(a: Any, x: Any, *, upper: bool) -> Array:
     return np.where(far, np.where((t > 0) == upper, smaller, 1 - smaller), tail)
 
 
+def off_zero(draws: Array, rng: np.random.Generator) -> Array:
+    """Draws that underflowed, put among the least floats: their density is finite, and they do not tie."""
+    return np.maximum(draws, TINY * (1 + rng.random(np.shape(draws))))
+
+
 def log_gamma_draws(a: Any, size: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Logs of Gamma(a, 1) draws, which for a tiny shape would themselves underflow."""
     return np.log(rng.standard_gamma(a + 1, size)) - rng.standard_exponential(size) / a

@@ -139,6 +139,7 @@ def test_beta_binomial_tails_with_very_many_trials():
     ours = BetaBinomial(n, 2.0, 1.0)
     assert_allclose(ours.cdf(k), (k + 1) * (k + 2) / ((n + 1.0) * (n + 2)), 1e-10)
     assert_allclose(ours.sf(k), (n - k) * (n + k + 3) / ((n + 1.0) * (n + 2)), 1e-10)
+    assert_allclose(ours.ppf([0.25, 0.81]), [0.5e12, 0.9e12], 1e-10)
 
 
 def test_a_narrow_beta_binomial_is_a_binomial():

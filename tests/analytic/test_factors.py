@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import conjucheck_analytic as analytic
+from conjucheck.judge import check_draws
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, StudentT
 from conjucheck_analytic.factors import DirichletFactor, GaussianFactor, ScalarFactor, WishartFactor
 from tests.analytic.examples import EXAMPLES, MATRIX
@@ -52,6 +53,15 @@ def test_draws_that_rounding_pins_to_a_bound(name):
     if name != "wishart":
         predictive = solution.predictive()
         assert_independent_normals(predictive.scores(predictive.rvs(N, rng), rng), independent=False)
+
+
+# Given a lam that was kept from underflow, mu lacks the far tails of its marginal: a stated limit.
+@pytest.mark.parametrize("name", [name for name in PINNED if name != "normal gamma"])
+def test_pinned_draws_pass_the_judge(name):
+    solution = PINNED[name]()
+    draws = {key: value.reshape(4, -1, *value.shape[1:]) for key, value in solution.sample(8000, 0).items()}
+    result = check_draws(draws, solution)
+    assert result.verdict == "pass", result.message
 
 
 @pytest.mark.parametrize(

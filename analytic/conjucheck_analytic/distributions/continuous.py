@@ -10,13 +10,13 @@ from scipy import special as sc
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.special import (
     LOG_2PI,
-    TINY,
     UNDERFLOW,
     gamma_tail,
     log_dirichlet,
     log_gamma_draws,
     log_poisson,
     log_rising,
+    off_zero,
     pair,
 )
 from conjucheck_arguments import Array
@@ -42,7 +42,7 @@ class Beta(Scalar):
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         odds = log_gamma_draws(self.a, size, rng) - log_gamma_draws(self.b, size, rng)
-        return np.clip(np.exp(sc.log_expit(odds)), TINY, np.nextafter(1, 0))
+        return np.minimum(off_zero(np.exp(sc.log_expit(odds)), rng), np.nextafter(1, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Gamma(Scalar):
         return self.a / self.b, self.a / self.b / self.b
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
-        return np.maximum(rng.standard_gamma(self.a, size) / self.b, TINY)
+        return off_zero(rng.standard_gamma(self.a, size) / self.b, rng)
 
 
 @dataclass(frozen=True, eq=False)

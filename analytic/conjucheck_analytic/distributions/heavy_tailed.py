@@ -8,13 +8,13 @@ from scipy.special import gammaln, xlogy
 
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.special import (
-    TINY,
     UNDERFLOW,
     beta_tail,
     log_dirichlet,
     log_gamma_draws,
     log_ratio,
     log_rising,
+    off_zero,
     pair,
     shares,
 )
@@ -58,7 +58,7 @@ class Burr(Scalar):
         return mean, mean**2 * np.expm1(second - 2 * first) if self.a > order[1] else np.inf
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
-        return np.maximum(self.ppf(rng.random(size)), TINY)
+        return off_zero(self.ppf(rng.random(size)), rng)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ class BetaPrime(Scalar):
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         log_odds = log_gamma_draws(self.a, size, rng) - log_gamma_draws(self.b, size, rng)
-        return np.maximum(np.exp(np.log(self.scale) + log_odds), TINY)
+        return off_zero(np.exp(np.log(self.scale) + log_odds), rng)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,4 +160,4 @@ class Exponentiated(Scalar):
         return np.inf, np.inf
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
-        return np.maximum(self.unit * np.exp(self.exponent.rvs(size, rng)), TINY)
+        return off_zero(self.unit * np.exp(self.exponent.rvs(size, rng)), rng)

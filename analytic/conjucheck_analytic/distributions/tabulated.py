@@ -58,11 +58,12 @@ class Tabulated(Scalar):
         return np.clip(tail, 0, 1)
 
     def _quantile(self, q: Array, upper: bool) -> Any:
-        if self.discrete:
-            return super()._quantile(q, upper)
         edges, below, above = self._table
         rising, target, sign = (-above, -q, -1) if upper else (below, q, 1)
         cell = np.clip(np.searchsorted(rising, target), 1, len(edges) - 1)
+        if self.discrete:
+            single = edges[cell] - edges[cell - 1] == 1
+            return edges[cell] if np.all(single) else super()._quantile(q, upper)
         x = np.interp(target, rising, edges)
         for _ in range(5):
             step = np.nan_to_num((sign * self._tail(x, upper) - target) / self.pdf(x))

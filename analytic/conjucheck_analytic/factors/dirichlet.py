@@ -1,12 +1,13 @@
 """A vector of probabilities. Breaking it like a stick gives independent Beta shares."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 
 from conjucheck_analytic.chain import Points
 from conjucheck_analytic.distributions.continuous import Beta
 from conjucheck_analytic.scores import PINNED_TO_ZERO, normal_scores, within_tail
-from conjucheck_analytic.special import TINY, log_dirichlet, log_gamma_draws, sum_of_others
+from conjucheck_analytic.special import log_dirichlet, log_gamma_draws, off_zero, sum_of_others
 from conjucheck_arguments import Array
 
 # Saved draws often keep six digits, so their sums are that far from 1.
@@ -33,7 +34,7 @@ class DirichletFactor:
         return np.where(_on_simplex(values, _COMPUTED_SUM) & ~np.isnan(density), density, -np.inf)
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return np.maximum(softmax(log_gamma_draws(self.alpha, (n, *self.shape), rng), axis=1), TINY)
+        return off_zero(softmax(log_gamma_draws(self.alpha, (n, *self.shape), rng), axis=1), rng)
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         scores = np.empty((len(values), len(self.alpha) - 1))
@@ -46,7 +47,7 @@ class DirichletFactor:
         return scores
 
 
-def _on_simplex(values: Array, slack: float) -> Array:
+def _on_simplex(values: Array, slack: float) -> NDArray[np.bool_]:
     with np.errstate(invalid="ignore"):
         return (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - 1) <= slack)
 

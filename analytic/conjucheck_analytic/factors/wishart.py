@@ -1,6 +1,7 @@
 """A precision matrix. Bartlett's decomposition gives independent chi-squares and normals."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conjucheck_analytic.chain import Points
 from conjucheck_analytic.distributions.continuous import Gamma
@@ -101,6 +102,6 @@ class WishartFactor:
         return 1e-12 * np.sum((weights * leading) ** 2, axis=(1, 2))
 
 
-def _symmetric(values: Array, slack: float) -> Array:
+def _symmetric(values: Array, slack: float) -> NDArray[np.bool_]:
     scale = np.sqrt(np.diagonal(values, axis1=1, axis2=2))
     return (np.abs(values - values.mT) <= slack * scale[:, :, None] * scale[:, None, :]).all(axis=(1, 2))
