@@ -82,6 +82,7 @@ def test_a_mean_field_fit_is_too_narrow_and_misses_the_correlation(rng):
     for exact in zoo.correlated_pair(), {"w": stats.multivariate_normal(cov=covariance)}:
         message = failure({"w": fitted}, exact)
         assert "too narrow" in message
+        assert "too wide" not in message
         assert "the correlation between w[0] and w[1] is missing" in message
 
 
@@ -128,3 +129,11 @@ def test_each_sampler_of_the_zoo_fails_and_passes_once_mended(specimen):
     failure(specimen.draws(300, 1000, seed=1, faulty=True), specimen.exact())
     result = cc.check_draws(specimen.draws(40, 2500, seed=1, faulty=False), specimen.exact())
     assert result, result.message
+
+
+@pytest.mark.parametrize("entry", [0, 1, 2])
+def test_every_marginal_is_probed_whatever_the_order_of_conditioning(entry):
+    exact = cc.analytic.linear_regression(np.empty((0, 3)), [], sigma=1, m=0, precision=np.eye(3) + 5)
+    w = exact.sample(4000, seed=1)["w"][None]
+    w[..., entry] *= 0.8
+    assert re.match(rf"fail: w\[{entry}\] is (19|2\d)% too narrow \(sd", failure({"w": w}, exact))

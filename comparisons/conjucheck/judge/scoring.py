@@ -11,13 +11,12 @@ from conjucheck.judge.subject import Coordinate, Index, Subject, Variable
 from conjucheck_analytic.chain import Chain, Factor, Points
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.scores import normal_scores
 from conjucheck_arguments import Array
 
 _CHUNK_VALUES = 2**16
 _CHUNKS = 24
 _FEW_ENTRIES = 25
-_COMPARED_POINTS = 32
+_TRIAL_POINTS = 256
 _FARTHEST = 40.0
 """Scores are cut here, far past anything credible, so that their powers fit in single precision."""
 
@@ -37,16 +36,15 @@ def scored(chain: Chain, variables: list[Variable], rng: np.random.Generator) ->
     joint: list[Coordinate] = []
     marginal: list[Coordinate] = []
     scores = []
+    unconditional = _unconditional(chain, rng)
     for place, variable in enumerate(variables):
         factor = chain.factors[variable.name]
         scores.append(_score(variable, partial(_factor_scores, factor, variable.name, points, rng)))
-        free = _unconditional(variable, factor, scores[-1], rng)
-        if place == 0:
-            free.update(factor.entries[:1])
-        for position, index in enumerate(factor.entries):
-            given = [earlier.name for earlier in variables[:place]]
-            if position:
-                given.append(variable.entry(factor.entries[0]) if position == 1 else "the entries before it")
+        free = unconditional[variable.name]
+        given = [earlier.name for earlier in variables[:place]]
+        if len(factor.entries) > 1:
+            given.append("other entries")
+        for index in factor.entries:
             joint.append(Coordinate(variable, index, "" if index in free else " and ".join(given)))
         if isinstance(variable.marginal, Scalar):
             # A matrix is symmetric, so its factor lists all the entries that differ.
@@ -89,20 +87,29 @@ def _marginal_scores(coordinate: Coordinate, rng: np.random.Generator) -> Scores
     return _score(alone, lambda part: factor.scores(values[part], rng, {}))
 
 
-def _unconditional(
-    variable: Variable, factor: Factor, scores: Scores, rng: np.random.Generator
-) -> set[Index]:
-    """The entries whose score in the chain is known to be their marginal score already."""
-    if factor.discrete or not isinstance(variable.marginal, Scalar):
-        # Counts, and the entries of a claim that has marginals at all, are scored one by one.
-        return set() if variable.marginal is None else set(factor.entries)
-    spaced = slice(None, None, max(scores[0].size // _COMPARED_POINTS, 1))
-    marginal = normal_scores(variable.marginal, _points(variable.values)[spaced], rng, scalar=False)
+def _unconditional(chain: Chain, rng: np.random.Generator) -> dict[str, set[Index]]:
+    """The entries whose score in the chain is their marginal score already: it rises with them alone.
+
+    A factor may condition its entries on one another in any order, so this is read off exact draws.
+    """
+    entries = {name: factor.entries for name, factor in chain.factors.items()}
+    if sum(map(len, entries.values())) == 1:
+        return {name: set(listed) for name, listed in entries.items()}
+    with np.errstate(all="ignore"):
+        points = chain.sample(_TRIAL_POINTS, rng)
+        scores = chain.scores(points, rng)
     return {
-        index
-        for index, row in zip(factor.entries, scores, strict=True)
-        if np.abs(row.ravel()[spaced] - marginal[:, *index].clip(-_FARTHEST, _FARTHEST)).max() < 1e-4
+        name: {
+            index
+            for index, score in zip(listed, scores[name].T, strict=True)
+            if _rises_with(score, points[name][:, *index])
+        }
+        for name, listed in entries.items()
     }
+
+
+def _rises_with(score: Array, values: Array) -> bool:
+    return bool(np.all(np.diff(score[np.lexsort((score, values))]) >= 0))
 
 
 def _require_finite(variable: Variable) -> None:
