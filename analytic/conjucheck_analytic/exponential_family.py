@@ -1,6 +1,7 @@
 """One conjugate update for every exponential family."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -109,8 +110,7 @@ def _by_quadrature(family: ExponentialFamily, theta: Array, nu: float) -> Conjug
 @np.errstate(all="ignore")
 def _mode(log_f: Callable[..., Array], factor: SmoothFactor, ranges: list[tuple[float, float]]) -> Any:
     """None if the density keeps rising towards an end of eta's range."""
-    centre = np.array([table.breaks[0] for table in factor.tables])
-    width = np.array([table.width for table in factor.tables])
+    centre, width = factor.bulk()
     top = log_f(*centre)
     search = minimize(lambda z: top - log_f(*(centre + width * z)), 0 * centre, jac="3-point", tol=1e-10)
     t = centre + width * search.x
@@ -137,4 +137,6 @@ def _predictive(family: ExponentialFamily, theta: Array, nu: float, log_mass: fl
 
     if family.discrete:
         return Enumerated(log_density, family.x_range)
-    return Integrated(peak_table(on_line), family.x_range, log_density)
+    table = peak_table(on_line)
+    # With two parameters each node is a double integral, and those of the far tails are the slowest.
+    return Integrated(table if len(theta) == 1 else replace(table, depth=32), family.x_range, log_density)

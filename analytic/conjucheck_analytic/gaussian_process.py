@@ -83,7 +83,7 @@ def gaussian_process(
 
 
 def _precision_root(lower: Array, sigma: float) -> Array:
-    """A lower triangle R with RᵀR = K⁻¹ + I/sigma², by way of f = lower @ z, where all is well conditioned."""
+    """The lower R with RᵀR = K⁻¹ + I/sigma², by way of f = lower @ z, where all is well conditioned."""
     flipped = triangle_of([np.vstack([lower / sigma, np.eye(len(lower))])[:, ::-1]], len(lower))
     return solve_triangular(lower, flipped[::-1, ::-1].T, lower=True, trans="T").T
 
@@ -91,14 +91,14 @@ def _precision_root(lower: Array, sigma: float) -> Array:
 def _matern(polynomial: list[float], A: Array, B: Array) -> Array:
     """At smoothness k + 1/2, the Bessel function is an exponential times a polynomial of degree k."""
     distance = np.sqrt(2 * len(polynomial) - 1) * cdist(A, B)
-    return np.polyval(polynomial, distance) * np.exp(-distance)
+    return np.polyval(polynomial, distance) / polynomial[-1] * np.exp(-distance)
 
 
 _KERNELS: dict[str, Kernel] = {
     "rbf": lambda A, B: np.exp(-0.5 * cdist(A, B, "sqeuclidean")),
     "matern12": partial(_matern, [1]),
     "matern32": partial(_matern, [1, 1]),
-    "matern52": partial(_matern, [1 / 3, 1, 1]),
-    "matern": partial(_matern, [1 / 3, 1, 1]),
+    "matern52": partial(_matern, [1, 3, 3]),
+    "matern": partial(_matern, [1, 3, 3]),
     "linear": np.inner,
 }

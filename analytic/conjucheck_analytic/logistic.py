@@ -54,7 +54,12 @@ def logistic_regression(
         return result.reshape(grid.shape[:-1])
 
     mode, curvature = _newton(log_f, rows, counts, precision)
-    posterior = SmoothFactor(log_f, (size,), mode, np.diag(curvature) ** -0.5)
+    step = np.diag(curvature) ** -0.5
+    # Nearly separable data gives a wedge with its tip at 0, which is smooth only when cut across its axis.
+    distance = np.abs(mode) / step
+    posterior = SmoothFactor(
+        log_f, (size,), mode, step, order=slice(None, None, -1 if distance.argmax() else 1)
+    )
     log_evidence = None
     if not flat_directions(precision).size:
         constant = np.sum(_log_ways(trials, y)) + np.linalg.slogdet(precision / (2 * np.pi))[1] / 2

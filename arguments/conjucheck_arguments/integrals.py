@@ -74,8 +74,13 @@ def locate(log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array]
             lengths[rows] *= factor
         return rows
 
-    endless = repeat(every, lambda rows: ~(climb(rows).min(axis=1) > 1), step, 2.0)
-    found = np.setdiff1d(every, endless, assume_unique=True)
+    def is_open(rows: Any) -> Any:
+        """Not yet bracketed. A density that is 0 all around the start is given up."""
+        return ~(climb(rows).min(axis=1) > 1) & ((top[rows] > -np.inf) | (step[rows] < give_up[rows]))
+
+    give_up = 1e3 * step
+    top[repeat(every, is_open, step, 2.0)] = np.inf
+    found = np.flatnonzero(np.isfinite(top))
     repeat(found, lambda rows: np.abs(climb(rows)).max(axis=1) > 1, step, 0.5)
 
     def reach(side: float) -> Array:
@@ -88,13 +93,17 @@ def locate(log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array]
         return side * np.arcsinh(distance / (2 * step))
 
     first, last = reach(-1.0), reach(1.0)
-    top[endless] = np.where(top[endless] > -np.inf, np.inf, -np.inf)
     return Span(centre, 2 * step, first, last, top)
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def integrate(log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array] = ()) -> Integral:
-    """Each density's mass over the whole line. The search for its peak begins at `start`."""
+def integrate(
+    log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array] = (), tolerance: float = 1e-7
+) -> Integral:
+    """Each density's mass over the whole line. The search for its peak begins at `start`.
+
+    `tolerance` bounds the error of the rule with half the points; the full rule's is about its square.
+    """
     span = locate(log_f, start, step, args)
     log_mass, error = span.top.copy(), np.zeros_like(span.top)
     mean, sd = span.centre.copy(), span.width.copy()
@@ -111,8 +120,17 @@ def integrate(log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Arr
         error[rows] = np.abs(2 * weights[:, ::2].sum(axis=1) / total - 1)
         mean[rows] = (weights * t).sum(axis=1) / total
         sd[rows] = np.sqrt((weights * (t - mean[rows, None]) ** 2).sum(axis=1) / total)
-        rows = rows[error[rows] > 1e-10 + 1e-15 * np.abs(largest)]
+        rows = rows[error[rows] > tolerance + 1e-15 * np.abs(largest)]
     return Integral(log_mass, error, mean, sd)
+
+
+def nesting(ranges: Sequence[tuple[float, float]]) -> slice:
+    """Puts one or two entries in the order outer, inner; applied again, it puts them back.
+
+    A bounded entry goes outside a free one, because a location's marginal has a cusp and a scale's does not.
+    """
+    is_bounded = np.isfinite(ranges).any(axis=1)
+    return slice(None, None, -1 if is_bounded[-1] > is_bounded[0] else 1)
 
 
 def from_line(t: Any, low: float, high: float, math: Any = np) -> tuple[Any, Any]:

@@ -14,7 +14,7 @@ from conjucheck_arguments.exponential_family import (
     family_observations,
     statistics,
 )
-from conjucheck_arguments.integrals import Integral, LogDensity, from_line, integrate
+from conjucheck_arguments.integrals import Integral, LogDensity, from_line, integrate, locate, nesting
 from conjucheck_arguments.propriety import proper
 from conjucheck_arguments.values import Array, as_floats, non_negative
 
@@ -31,14 +31,23 @@ def conjugate_arguments(x: Any, family: Any, theta: Any, nu: Any) -> tuple[Array
     theta, nu = prior_sums(theta, eta_shape(family)), non_negative("nu", nu)
     sums = np.sum(statistics(family, x), axis=1)
     both = conjugate_mass(family, np.array([theta, theta + sums]), np.array([nu, nu + len(x)]))
-    has_mass = np.isfinite(both.log_mass) & (both.error < _TOLERANCE)
+    is_accurate = both.error < _TOLERANCE
+    # A density with no integral ends in a cliff, far out where eta overflows or rounds onto a bound.
+    has_mass = np.isfinite(both.log_mass) & (is_accurate | (np.abs(both.mean) + 3 * both.sd < 30))
     proper(
         has_mass[1],
-        "g(eta)^nu * exp(eta @ theta) has no finite integral over eta_range, even with the data. "
-        "Check g and eta_range, and give a positive nu with theta/nu among the values of u(x)",
+        "g(eta)^nu * exp(eta @ theta) has no integral within reach of float64, even with the data. "
+        "Check g and eta_range, and give a larger nu with theta/nu among the values of u(x)",
     )
-    for t in both.mean[1] + both.sd[1] * np.array([0.0, -2.0, 2.0]):
-        _require_unit_mass(family, t, theta + sums, nu + len(x))
+    if np.any(has_mass & ~is_accurate):
+        raise ValueError(
+            f"quadrature cannot find f(theta, nu) to {_TOLERANCE:g}. Check that log_g is smooth "
+            "on eta_range, and give a larger nu"
+        )
+    posterior = [np.array([value]) for value in (nu + len(x), *(theta + sums))]
+    peak = locate(outer_on_line(family), 0.0, args=posterior)
+    for offset in (0.0, -0.5, 0.5):
+        _require_unit_mass(family, peak.centre + offset * peak.width, posterior)
     return x, theta, nu, both.log_mass[0] if has_mass[0] else None
 
 
@@ -51,11 +60,11 @@ def prior_sums(theta: Any, shape: tuple[int, ...]) -> Array:
 
 
 def conjugate_on_line(family: ExponentialFamily) -> LogDensity:
-    """log g(eta)^nu·exp(eta @ theta) with eta mapped to the whole line, at (*reversed(t), nu, *theta)."""
+    """log g(eta)^nu·exp(eta @ theta) with eta mapped to the whole line, at (inner, outer, nu, *theta)."""
     ranges = eta_ranges(family)
 
     def log_f(*values: Array) -> Array:
-        t, (nu, *theta) = values[: len(ranges)][::-1], values[len(ranges) :]
+        t, (nu, *theta) = values[: len(ranges)][::-1][nesting(ranges)], values[len(ranges) :]
         eta, slopes = zip(
             *(from_line(entry, *ends) for entry, ends in zip(t, ranges, strict=True)), strict=True
         )
@@ -65,22 +74,23 @@ def conjugate_on_line(family: ExponentialFamily) -> LogDensity:
     return log_f
 
 
-def first_entry_on_line(family: ExponentialFamily) -> LogDensity:
-    """The same with any second entry of eta integrated out, at (t, nu, *theta)."""
+def outer_on_line(family: ExponentialFamily) -> LogDensity:
+    """The same with any inner entry of eta integrated out, at (outer, nu, *theta)."""
     joint = conjugate_on_line(family)
     if len(eta_ranges(family)) == 1:
         return joint
 
     def log_f(*values: Array) -> Array:
         rows = np.broadcast_arrays(*values)
-        return integrate(joint, 0.0, args=[row.ravel() for row in rows]).log_mass.reshape(rows[0].shape)
+        inner = integrate(joint, 0.0, args=[row.ravel() for row in rows])
+        return np.where(inner.error < 1e-3, inner.log_mass, np.nan).reshape(rows[0].shape)
 
     return log_f
 
 
 def conjugate_mass(family: ExponentialFamily, theta: Array, nu: Array) -> Integral:
-    """1/f(theta, nu) for each row of theta. The mean and sd are those of eta's first entry, on the line."""
-    return integrate(first_entry_on_line(family), 0.0, args=[nu, *theta.T])
+    """1/f(theta, nu) for each row of theta. The mean and sd are those of eta's outer entry, on the line."""
+    return integrate(outer_on_line(family), 0.0, args=[nu, *theta.T])
 
 
 def observation_on_line(family: ExponentialFamily) -> LogDensity:
@@ -107,13 +117,18 @@ def whole_numbers(log_f: Callable[[Array], Array], ends: Sequence[float]) -> tup
     raise ValueError(f"the family spreads x over more than {MAX_SUPPORT:,} whole numbers, which is the limit")
 
 
-def _require_unit_mass(family: ExponentialFamily, first: float, theta: Array, nu: float) -> None:
-    t = [first]
-    if len(theta) == 2:
-        given = [np.atleast_1d(value) for value in (first, nu, *theta)]
-        second = integrate(conjugate_on_line(family), 0.0, args=given)
-        t.append(second.mean[0] + second.sd[0] / 2)
-    eta = [from_line(np.array([entry]), *ends)[0] for entry, ends in zip(t, eta_ranges(family), strict=True)]
+def eta_from_line(family: ExponentialFamily, t: list[Array]) -> list[Array]:
+    """The entries of eta, from their places on the line in the order outer, inner."""
+    ranges = eta_ranges(family)
+    return [from_line(entry, *ends)[0] for entry, ends in zip(t[nesting(ranges)], ranges, strict=True)]
+
+
+def _require_unit_mass(family: ExponentialFamily, outer: Array, posterior: list[Array]) -> None:
+    t = [outer]
+    if len(eta_ranges(family)) == 2:
+        inner = locate(conjugate_on_line(family), 0.0, args=[outer, *posterior])
+        t.append(inner.centre + inner.width / 2)
+    eta = eta_from_line(family, t)
     log_f = observation_on_line(family)
     if family.discrete:
         log_mass, error = np.logaddexp.reduce(whole_numbers(lambda x: log_f(x, *eta), family.x_range)[1]), 0.0

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from conjucheck_arguments import Array
-from conjucheck_arguments.exponential_family import ExponentialFamily, eta_ranges
+from conjucheck_arguments.exponential_family import ExponentialFamily
 from conjucheck_arguments.integrals import LogDensity, from_line, locate
 from conjucheck_arguments.normalisers import (
     conjugate_on_line,
-    first_entry_on_line,
+    eta_from_line,
     observation_on_line,
+    outer_on_line,
     whole_numbers,
 )
 
@@ -35,11 +36,11 @@ def draw_observations(family: ExponentialFamily, eta: Array, rng: np.random.Gene
 def draw_eta(family: ExponentialFamily, theta: Array, nu: float, n: int, rng: np.random.Generator) -> Array:
     """n rows from the conjugate prior."""
     prior = [np.array([value]) for value in (nu, *theta)]
-    log_f = first_entry_on_line(family)
+    log_f = outer_on_line(family)
     t = [_draw_along(log_f, prior, rng.random(n))]
     if len(theta) == 2:
         t.append(_draw_each(conjugate_on_line(family), np.broadcast_arrays(t[0], *prior), rng))
-    return np.transpose([from_line(row, *ends)[0] for row, ends in zip(t, eta_ranges(family), strict=True)])
+    return np.transpose(eta_from_line(family, t))
 
 
 def _draw_each(log_f: LogDensity, args: Sequence[Array], rng: np.random.Generator) -> Array:

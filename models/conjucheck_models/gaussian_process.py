@@ -1,7 +1,10 @@
 """Gaussian process regression, with the function's values at the rows of X as the unknowns."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from scipy.linalg import cholesky
 from scipy.spatial.distance import cdist
@@ -36,9 +39,30 @@ def gaussian_process(
     K += needed_jitter(K) * np.eye(len(K))
     with pm.Model() as model:
         X, y, sigma, lower = data(X=rows, y=responses, sigma=noise, K_root=cholesky(K, lower=True))
-        f = pm.MvNormal("f", mu=np.zeros(len(K)), chol=lower, default_transform=Whitened(lower), shape=len(K))
+        f = pm.CustomDist(
+            "f",
+            lower,
+            logp=_normal_logp,
+            random=_normal_random,
+            signature="(n,n)->(n)",
+            default_transform=Whitened(lower),
+            shape=len(K),
+        )
         pm.Normal("observed", mu=f, sigma=sigma, observed=y)
     return model
+
+
+def _normal_logp(f: Any, lower: Any) -> Any:
+    """`pm.MvNormal` squares the root and factors it again, which loses digits if K is nearly singular."""
+    z = pt.linalg.solve_triangular(lower, f, lower=True, b_ndim=1)
+    return pt.sum(pm.logp(pm.Normal.dist(), z), axis=-1) - pt.sum(
+        pt.log(pt.diagonal(lower, 0, -2, -1)), axis=-1
+    )
+
+
+def _normal_random(lower: Array, rng: np.random.Generator, size: Any = None) -> Array:
+    batch = lower.shape[:-2] if size is None else size
+    return (lower @ rng.standard_normal((*batch, lower.shape[-1], 1)))[..., 0]
 
 
 def _matern32(A: Array, B: Array) -> Array:
@@ -48,7 +72,7 @@ def _matern32(A: Array, B: Array) -> Array:
 
 def _matern52(A: Array, B: Array) -> Array:
     r = np.sqrt(5) * cdist(A, B)
-    return (1 + r + r**2 / 3) * np.exp(-r)
+    return (3 + r * (3 + r)) / 3 * np.exp(-r)
 
 
 # pm.gp.cov adds 1e-12 under the root of each distance, which moves a Matérn 1/2 kernel by 1e-6.

@@ -1,5 +1,6 @@
 """Four familiar families in natural form, each stated by its h, g and u."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,7 @@ def natural_categorical(x: ArrayLike, *, theta: ArrayLike, nu: float) -> pm.Mode
     x, sums, nu, _ = check.categorical_arguments(x, theta, nu)
 
     def log_g(eta: list[Any], math: Any) -> Any:
-        odds = math.stack([*eta, math.zeros_like(eta[0])])
-        return -odds.max(axis=0) - math.log(math.exp(odds - odds.max(axis=0)).sum(axis=0))
+        return -reduce(lambda total, entry: total + math.softplus(entry - total), eta, 0.0)
 
     def draw(eta: list[Array], rng: np.random.Generator) -> Array:
         odds = np.stack([*eta, np.zeros_like(eta[0])])

@@ -54,19 +54,24 @@ def score_map(first: Table, log_f: LogDensity, start: float, step: float) -> Sco
         tails = ndtr(-np.abs(grid))
         rows = np.where(grid < 0, first.quantile(tails, upper=False), first.quantile(tails, upper=True))
         quantiles = _quantiles(log_f, rows, grid, start, step)
+        if not np.all(np.diff(quantiles) > 0):
+            coarse, error = None, np.inf
+            continue
         if coarse:
-            i, j = np.nonzero(np.hypot(grid[:, None], grid) < 5)
-            error = np.abs(coarse.scores(grid[i], quantiles[i, j]) - grid[j]).max()
+            i, j = np.nonzero(np.hypot(grid[:, None], grid) < 6)
+            misses = coarse.scores(grid[i], quantiles[i, j]) - grid[j]
+            error = np.sqrt(np.average(misses**2, weights=np.exp(-(grid[i] ** 2 + grid[j] ** 2) / 2)))
         coarse = ScoreMap(quantiles)
-        if error < 3e-5:
+        if error < 1e-5:
             return coarse
     require_accuracy(error, 1e-3)
     return ScoreMap(quantiles)
 
 
 def _quantiles(log_f: LogDensity, rows: Array, scores: Array, start: float, step: float) -> Array:
+    """NaN where the cells are too coarse for the density."""
     span = locate(log_f, start, step, [rows])
-    cells = max(2 * len(scores), 128)
+    cells = 4 * len(scores)
     edges = np.linspace(0, 1, cells + 1)
     t, log_rate = span.at((edges[:-1, None] + (_NODES + 1) / (2 * cells)).ravel())
     with np.errstate(all="ignore"):
@@ -75,7 +80,8 @@ def _quantiles(log_f: LogDensity, rows: Array, scores: Array, start: float, step
     masses /= masses.sum(axis=1, keepdims=True)
     z = from_tails(np.cumsum(masses, axis=1)[:, :-1], np.cumsum(masses[:, ::-1], axis=1)[:, -2::-1])
     usable = np.abs(z) < _REACH + 1.5
-    require_accuracy(0.0 if usable.sum(axis=1).min() > 12 else np.inf)
+    if usable.sum(axis=1).min() < 12:
+        return np.full((len(rows), len(scores)), np.nan)
     fractions = [
         make_interp_spline(row[keep], edges[1:-1][keep], k=5)(scores)
         for row, keep in zip(z, usable, strict=True)

@@ -18,9 +18,7 @@ from conjucheck_arguments.integrals import from_line, to_line
 _ORDER = 20
 _NODES, _WEIGHTS = legendre.leggauss(_ORDER)
 _TO_SERIES = legendre.legvander(_NODES, _ORDER - 1) * _WEIGHTS[:, None] * (np.arange(_ORDER) + 0.5)
-_DEPTH = 70.0
 _TOLERANCE = 1e-11
-_MAX_CELLS = 2_000
 _EPS = np.finfo(np.float64).eps
 
 
@@ -48,6 +46,9 @@ class Table:
     log_f: Callable[[Array], Array]
     breaks: Any
     width: float
+    max_cells: int = 2_000
+    depth: float = 70.0
+    """The table ends where the tails hold exp(−depth) of the mass."""
 
     def _evaluate(self, t: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -67,8 +68,10 @@ class Table:
                 steps = self.width * 2.0 ** np.arange(power, power + 4)
                 masses = self._evaluate(end + side * steps) + np.log(steps)
                 top = max(top, masses.max())
-                is_past = masses[-1] < top - _DEPTH
-                edges.append(end + side * steps[: 1 + np.argmax(masses < top - _DEPTH) if is_past else None])
+                is_past = masses[-1] < top - self.depth
+                edges.append(
+                    end + side * steps[: 1 + np.argmax(masses < top - self.depth) if is_past else None]
+                )
                 if is_past:
                     break
             else:
@@ -89,9 +92,9 @@ class Table:
             tails = np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1])
             # Rounding in the log density, and in the nodes themselves, sets a floor on the error.
             noise = _EPS * (30 * abs(top) + 300 * np.abs(nodes[:, 0]) / half)
-            allowed = _TOLERANCE * tails + noise * masses + np.exp(-_DEPTH) * masses.sum()
+            allowed = _TOLERANCE * tails + noise * masses + np.exp(-self.depth) * masses.sum()
             split = errors > allowed
-            if not split.any() or len(edges) > _MAX_CELLS:
+            if not split.any() or len(edges) > self.max_cells:
                 break
             edges = np.sort(np.r_[edges, (edges[:-1] + half)[split]])
             logs, fresh = np.repeat(logs, 1 + split, axis=0), np.repeat(split, 1 + split)
@@ -184,7 +187,7 @@ class Integrated(Scalar):
         def diverges(power: int, tail: Array) -> bool:
             """A moment that still grows where almost no mass is left has no limit."""
             terms = weights * distance**power
-            return not terms[tail < np.exp(20 - _DEPTH)].sum() < 0.02 * terms.sum()
+            return not terms[tail < np.exp(-0.7 * self.table.depth)].sum() < 0.02 * terms.sum()
 
         mean = weights @ x + (np.inf if diverges(1, above) else 0) - (np.inf if diverges(1, below) else 0)
         return mean, np.inf if diverges(2, np.minimum(below, above)) else weights @ (x - mean) ** 2

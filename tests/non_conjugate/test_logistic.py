@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import expit, log_expit, ndtri
+
+import conjucheck as cc
+from tests.non_conjugate.plane import Plane
+
+DOSES = np.c_[np.ones(4), [-0.86, -0.30, -0.05, 0.73]]
+SIDES = pytest.mark.parametrize("side", ["analytic", "models"])
+
+
+@pytest.mark.parametrize(
+    ("precision", "mode"), [(0, [0.846580228091, 7.74881715059]), (0.01, [0.652315485527, 6.4935557598])]
+)
+def test_the_published_bioassay_modes(outside, precision, mode):
+    table = pd.read_csv(outside / "bioassay.csv").assign(one=1)
+    X, y, trials = table[["one", "log_dose"]], table["deaths"], table["animals"]
+    exact = cc.analytic.logistic_regression(X, y, trials=trials, precision=precision)
+    assert_allclose(exact.mode["w"], mode, rtol=2e-11)
+    assert (exact.log_evidence is None) == (precision == 0)
+
+
+@pytest.mark.parametrize("deaths", [[0, 1, 3, 5], [0, 0, 5, 5]], ids=["overlapping", "separable"])
+def test_two_weights_agree_with_brute_force(deaths):
+    exact = cc.analytic.logistic_regression(DOSES, deaths, trials=5, precision=0.01)
+    deaths = np.array(deaths)
+
+    def log_joint(w):
+        logits = w @ DOSES.T
+        ways = stats.binom.logpmf(deaths, 5, 0.5) + 5 * np.log(2)
+        terms = ways + deaths * log_expit(logits) + (5 - deaths) * log_expit(-logits)
+        return terms.sum(-1) + stats.norm.logpdf(w, 0, 10).sum(-1)
+
+    edges = [-30, -8, -2, 2, 8, 30], [-20, 0, 14, 35, 90]
+    plane = Plane(log_joint, *edges)
+    point = np.array([2.0, 14.0])
+    assert exact.error < 1e-9
+    assert_allclose(exact.log_evidence, plane.log_mass, atol=1e-10, rtol=0)
+    assert_allclose(exact.marginal("w").mean(), plane.mean(lambda w: w.T), rtol=1e-10)
+    assert_allclose(exact.marginal("w").cdf(point), plane.mean(lambda w: (w < point).T), atol=1e-10)
+    scores = exact.chain.scores({"w": point[None]}, np.random.default_rng(0))["w"][0]
+    slope_first = Plane(lambda w: log_joint(w[:, ::-1]), *edges[::-1])
+    assert_allclose(scores[::-1], ndtri(slope_first.chained_cdf(point[::-1])), atol=1e-5)
+
+    new, k = exact.predictive(X=[[1, 0.1], [1, -0.2]], trials=[3, 1]), np.arange(4)[:, None]
+    mixed = plane.mean(lambda w: stats.binom.pmf(k, 3, expit(w @ [1, 0.1])))
+    chance = plane.mean(lambda w: expit(w @ [1, -0.2]))
+    assert_allclose(new.pmf(k), np.c_[mixed, [1 - chance, chance, 0, 0]], atol=1e-10)
+    assert_allclose(new.sf(0), [1 - mixed[0], chance], atol=1e-10)
+
+    draws = exact.sample(50_000, seed=0)["w"]
+    product = draws.prod(axis=1)
+    assert abs(product.mean() - plane.mean(lambda w: w.prod(axis=1))) < 4 * stats.sem(product)
+
+
+def test_one_flat_intercept_is_a_beta_on_the_log_odds():
+    exact = cc.analytic.logistic_regression(np.ones(10), [1, 1] + [0] * 8, precision=0)
+    assert_allclose(expit(exact.marginal("w").ppf(0.01)), stats.beta(2, 8).ppf(0.01), rtol=1e-10)
+    assert_allclose(exact.predictive(X=[1], trials=4).pmf(2), stats.betabinom(4, 2, 8).pmf(2), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "precision"),
+    [
+        (np.c_[np.ones(6), 2000 + np.arange(6)], [0, 0, 1, 0, 1, 1], 0),
+        (np.c_[np.ones(4), [-2, -1, 1, 2]], [0, 0, 1, 1], 1e-4),
+        (np.zeros((0, 2)), [], [[2, 1], [1, 3]]),
+    ],
+    ids=["uncentred", "wedge", "no data"],
+)
+def test_hard_shapes_verify_and_can_be_drawn(X, y, precision):
+    exact = cc.analytic.logistic_regression(X, y, precision=precision)
+    assert cc.verify(cc.models.logistic_regression(X, y, precision=precision), exact).verdict == "pass"
+    ranks = exact.marginal("w").cdf(exact.sample(20_000, seed=0)["w"])
+    assert stats.kstest(ranks, "uniform").pvalue.min() > 1e-4
+
+
+@SIDES
+@pytest.mark.parametrize(
+    ("y", "precision"), [([0, 0, 5, 5], 0), ([0, 0, 3, 5], 0), ([5, 5, 5, 5], [0, 1]), ([0, 0, 0, 5], [1, 0])]
+)
+def test_separable_data_under_a_flat_prior_is_refused(side, y, precision):
+    with pytest.raises(ValueError, match="improper: X separates"):
+        getattr(cc, side).logistic_regression(DOSES, y, trials=5, precision=precision)
+
+
+def test_separation_is_found_among_many_columns_and_one_crossing_row_ends_it():
+    X = np.random.default_rng(0).normal(size=(300, 8)) * np.geomspace(1e-4, 1e4, 8)
+    y = X @ (1 / X.std(axis=0)) > 0
+    with pytest.raises(ValueError, match="separates"):
+        cc.models.logistic_regression(X, y, precision=0)
+    y[np.argmax(X @ (1 / X.std(axis=0)))] = False
+    assert cc.models.logistic_regression(X, y, precision=0)["w"].type.shape == (8,)
+
+
+def test_what_quadrature_cannot_do_is_refused():
+    with pytest.raises(ValueError, match="X has 3 columns"):
+        cc.analytic.logistic_regression(np.eye(3), [0, 1, 1], precision=1)
+    with pytest.raises(ValueError, match="30,000 distinct rows"):
+        cc.analytic.logistic_regression(np.arange(30_000), np.ones(30_000), precision=1)
