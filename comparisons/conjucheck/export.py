@@ -9,13 +9,14 @@ import numpy as np
 from conjucheck import catalogue
 from conjucheck.catalogue.records import Problem
 from conjucheck.documents import to_json
-from conjucheck.signatures import data_arguments
+from conjucheck.signatures import data_arguments, is_numeric
 from conjucheck_analytic.solution import Solution
 from conjucheck_arguments import Array, as_floats, categories, category_counts
 
 CHAINS = 4
 PROBABILITIES = (0.001, 0.01, 0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975, 0.99, 0.999)
 _LARGEST_STAN_INTEGER = 2**31 - 1
+_NUMBERED = {"categories": categories, "counts": category_counts}
 
 
 def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Path]:
@@ -37,22 +38,18 @@ def _data(problem: Problem, exact: Solution) -> tuple[dict[str, Any], dict[str, 
     family = catalogue.family(problem.family)
     inputs = family.bind(**problem.inputs)
     first = data_arguments(family)[0]
-    labels = next(iter(exact.labels.values()), None)
-    if family.columns == "categories" and labels:
-        inputs[first] = categories(inputs[first], dict.fromkeys(labels, 1))[0]
-    elif family.columns == "counts" and labels:
-        inputs[first] = category_counts(inputs[first], dict.fromkeys(labels, 1))[0].squeeze()
+    sizes = {"N": exact.n}
+    if family.columns in _NUMBERED:
+        numbered, each, _ = _NUMBERED[family.columns](inputs[first], inputs.get("alpha", 1.0))
+        inputs[first], sizes["K"] = numbered.reshape(np.shape(inputs[first]) or -1), len(each)
+    elif np.ndim(inputs[first]) == 2:
+        sizes["D"] = np.shape(inputs[first])[1]
     words = {name: value for name, value in inputs.items() if isinstance(value, str)}
-    arrays = {name: as_floats(name, value) for name, value in inputs.items() if name not in words}
+    arrays = {name: as_floats(name, value) for name, value in inputs.items() if is_numeric(value)}
     # Stan does not repeat one number to fill a vector.
     for name in arrays.keys() & exact.parameters.keys():
         if np.ndim(exact.parameters[name]) == 1:
             arrays[name] = np.broadcast_to(arrays[name], np.shape(exact.parameters[name]))
-    sizes = {"N": exact.n}
-    if family.columns in ("categories", "counts"):
-        sizes["K"] = max(factor.shape[0] for factor in exact.chain.factors.values())
-    elif arrays[first].ndim == 2:
-        sizes["D"] = arrays[first].shape[1]
     return {**sizes, **{name: _whole_as_integers(values) for name, values in arrays.items()}}, words
 
 

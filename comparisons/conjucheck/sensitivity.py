@@ -18,8 +18,8 @@ _MOST_ENTRIES = 5
 _AXIS = "strength of the prior (1 is as given)"
 
 
-def plot_prior_strength(family: str, *data: Any, ax: Any = None, **inputs: Any) -> "Figure":
-    """Posterior medians, 95% intervals and the log evidence, from a prior 1,000 times weaker to as much stronger.
+def plot_prior_strength(family: str, /, *data: Any, ax: Any = None, **inputs: Any) -> "Figure":
+    """Posterior medians, 95% intervals and the log evidence, as the prior's strength goes from 1e-3 to 1e3.
 
     The first five entries of the posterior are shown. `ax` is one Axes or an array of them.
     """

@@ -3,6 +3,8 @@
 from inspect import Parameter, signature
 from typing import Any
 
+import numpy as np
+
 from conjucheck.catalogue.records import Family
 
 PER_ROW = ("exposure", "trials")
@@ -19,3 +21,8 @@ def data_arguments(family: Family) -> list[str]:
     """The arguments that hold a value for each row."""
     parameters = signature(family.closed_form).parameters
     return [name for name, found in parameters.items() if found.kind != found.KEYWORD_ONLY or name in PER_ROW]
+
+
+def is_numeric(value: Any) -> bool:
+    """False of a word, and of an argument that only Python can state, such as a function."""
+    return np.asarray(value).dtype.kind in "biuf"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import rankdata
+from threadpoolctl import threadpool_limits
 
 from conjucheck import catalogue
 from conjucheck.calibration.world import World
@@ -50,11 +51,13 @@ def run(plan: Plan, numbers: Sequence[int]) -> list[Outcome]:
         world = World(family, plan.inputs)
         first = Target(world.model, plan.family)
     outcomes = []
-    for number in numbers:
-        rng = np.random.default_rng(np.random.SeedSequence(plan.seed, spawn_key=(number,)))
-        outcomes.append(_simulate(family, world, first, plan.sampler, rng))
-        if outcomes[-1].fault:
-            break
+    # The rounding of a matrix product depends on the number of threads, and NUTS magnifies it.
+    with threadpool_limits(1):
+        for number in numbers:
+            rng = np.random.default_rng(np.random.SeedSequence(plan.seed, spawn_key=(number,)))
+            outcomes.append(_simulate(family, world, first, plan.sampler, rng))
+            if outcomes[-1].fault:
+                break
     return outcomes
 
 
@@ -67,25 +70,33 @@ def _simulate(
             target = first.with_model(family.twin(**inputs))
         except ValueError as error:
             return Outcome({}, refusal=str(error))
-        target.constrain(target.initial_point)
+        # Both build their graphs on first use.
+        target.constrain(target.initial_point[None])
         target.logp(target.initial_point)
     for draws in _DRAWS:
         try:
             positions, divergences = _sample(family, target, sampler, draws, int(rng.integers(2**31)))
         except Exception as error:
             return Outcome({}, fault=f"{type(error).__name__}: {error}")
-        points = target.constrain(positions.reshape(-1, target.dim))
-        quantities = _quantities(world, points, inputs)
-        series = np.array(list(quantities.values()))
-        ordered = rankdata(series, axis=1, nan_policy="omit").reshape(len(series), *positions.shape[:2])
-        mixed = positions.shape[1] >= MIN_DRAWS and bool(
-            mixing(np.nan_to_num(ordered)).time.max() * KEPT <= series.shape[1]
-        )
+        mixed = _has_mixed(positions)
         if mixed:
             break
+    flat = positions.reshape(-1, target.dim)
+    kept = target.constrain(flat[np.linspace(0, len(flat) - 1, KEPT).astype(np.intp)])
     exact = _exact_draw(family, inputs, rng)
     references = {name: np.array([value, *(exact[name] if exact else ())]) for name, value in truth.items()}
-    return Outcome(_ranks(quantities, _quantities(world, references, inputs), rng), mixed, divergences)
+    ranks = _ranks(_quantities(world, kept, inputs), _quantities(world, references, inputs), rng)
+    return Outcome(ranks, mixed, divergences)
+
+
+def _has_mixed(positions: Array) -> bool:
+    """Whether thinning leaves draws nearly independent, in place and in distance from the middle."""
+    chains, draws, dim = positions.shape
+    if draws < MIN_DRAWS:
+        return False
+    ordered = rankdata(positions.reshape(-1, dim).T, axis=1) / (chains * draws) - 0.5
+    series = np.concatenate([ordered, np.abs(ordered)]).reshape(2 * dim, chains, draws)
+    return bool(max(mixing(series).time.max(), 1) * KEPT <= chains * draws)
 
 
 def _sample(
@@ -122,7 +133,7 @@ def _ranks(
 ) -> dict[str, tuple[int, ...]]:
     ranks = {}
     for name, values in draws.items():
-        kept = values[np.linspace(0, len(values) - 1, KEPT).astype(np.intp), None]
+        kept = values[:, None]
         below, tied = (kept < references[name]).sum(axis=0), (kept == references[name]).sum(axis=0)
         ranks[name] = tuple((below + rng.integers(tied + 1)).tolist())
     return ranks

@@ -6,12 +6,13 @@ from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from conjucheck import catalogue
 from conjucheck.calibration import uniformity
 from conjucheck.calibration.ranking import KEPT, Outcome, Plan, run
 from conjucheck.calibration.uniformity import Ecdf
-from conjucheck.calibration.world import World
+from conjucheck.calibration.world import World, unlabelled
 from conjucheck.catalogue.records import Family
 from conjucheck.judge.checks import check_settings
 from conjucheck.result import Result, Verdict, conclude
@@ -21,7 +22,7 @@ from conjucheck.signatures import data_arguments
 from conjucheck_arguments import whole_number
 
 _REFERENCES = ("true value", "exact draw")
-_BATCH = 20
+_BATCH = 10
 _PANELS = 6
 # A share of doubtful simulations this small cannot move the ECDF by much of its band.
 _NEGLIGIBLE = 0.01
@@ -29,26 +30,27 @@ _NEGLIGIBLE = 0.01
 
 def calibrate(
     family: str,
+    /,
     *data: Any,
     simulations: int = 400,
     n: int | None = None,
     sampler: Sampler | None = None,
     executor: Executor | None = None,
     seed: int | None = None,
-    alpha: float = 1e-3,
+    false_alarms: float = 1e-3,
     tolerance: float = 0.2,
     **inputs: Any,
 ) -> Result:
     """Simulation-based calibration of a sampler (by default NUTS) on a family's PyMC twin.
 
     Arguments that are not given come from the family's first problem. Observations only lend their
-    size, and `n` sets another. `sampler(target, draws, seed)` is as in `check_sampler`. A pass rules
-    out that the CDF of any rank is off by more than `tolerance`. The result is the same with any
-    `executor`, and with none.
+    size, and `n` sets another. `sampler(target, draws, seed)` is as in `check_sampler`. A right sampler
+    fails with chance at most `false_alarms`, and a pass rules out that the CDF of any rank is off by more
+    than `tolerance`. The result is the same with any `executor`, and with none.
     """
     entry = catalogue.family(family)
     simulations = whole_number("simulations", simulations, 1)
-    check_settings(alpha, tolerance)
+    check_settings(false_alarms, tolerance)
     if sampler is not None and not callable(sampler):
         raise ValueError(f"sampler must be a function (target, draws, seed), but it is {sampler!r}")
     seed = secrets.randbits(31) if seed is None else whole_number("seed", seed)
@@ -60,9 +62,11 @@ def calibrate(
         outcomes = run(plan, range(simulations))
     else:
         batches = [range(simulations)[start : start + _BATCH] for start in range(0, simulations, _BATCH)]
-        futures = [executor.submit(run, plan, batch) for batch in batches]
-        outcomes = [outcome for future in futures for outcome in future.result()]
-    return _judge(plan, outcomes, alpha, tolerance)
+        # Workers that are threads share this limit, and would restore it in any order.
+        with threadpool_limits(1):
+            futures = [executor.submit(run, plan, batch) for batch in batches]
+            outcomes = [outcome for future in futures for outcome in future.result()]
+    return _judge(plan, outcomes, false_alarms, tolerance)
 
 
 def _arguments(family: Family, data: Sequence[Any], given: dict[str, Any], n: int | None) -> dict[str, Any]:
@@ -77,9 +81,8 @@ def _arguments(family: Family, data: Sequence[Any], given: dict[str, Any], n: in
     inputs = family.bind(**{**example, **given})
     if n is not None:
         n = whole_number("n", n, 1)
-        held = {found.name: found.get_value() for found in family.twin(**inputs).data_vars}
-        inputs |= {name: value for name, value in held.items() if name in inputs}
-        inputs |= {name: np.resize(held[name], (n, *held[name].shape[1:])) for name in names}
+        inputs = unlabelled(family, inputs, family.twin(**inputs))
+        inputs |= {name: np.resize(inputs[name], (n, *inputs[name].shape[1:])) for name in names}
     return inputs
 
 
@@ -102,7 +105,9 @@ def _judge(plan: Plan, outcomes: list[Outcome], alpha: float, tolerance: float) 
     }
     least_likely = sorted(curves, key=lambda name: min(curve.p_value for curve in curves[name].values()))
     shown = [name for name in curves if name in least_likely[:_PANELS]]
-    verdict, reason = _verdict({name: curves[name] for name in least_likely}, outcomes, tolerance)
+    verdict, reason = _verdict(
+        {name: curves[name] for name in least_likely}, outcomes, tolerance, alpha / max(tests, 1)
+    )
     divergences = sum(outcome.divergences for outcome in usable)
     details = {
         **settings,
@@ -122,7 +127,7 @@ def _judge(plan: Plan, outcomes: list[Outcome], alpha: float, tolerance: float) 
 
 
 def _verdict(
-    curves: dict[str, dict[str, Ecdf]], outcomes: list[Outcome], tolerance: float
+    curves: dict[str, dict[str, Ecdf]], outcomes: list[Outcome], tolerance: float, each_alpha: float
 ) -> tuple[Verdict, str]:
     """`curves` come with the least likely first."""
     total = len(outcomes)
@@ -145,7 +150,7 @@ def _verdict(
                 return Verdict.FAIL, _failure(name, reference, found[reference], total)
     bound = max(curve.bound for found in curves.values() for curve in found.values())
     if bound > tolerance:
-        needed = float(f"{total * 1.3 * (bound / tolerance) ** 2:.2g}")
+        needed = float(f"{max(1.5 * total, uniformity.simulations_for(tolerance, each_alpha)):.2g}")
         return Verdict.INCONCLUSIVE, (
             f"no fault shows in {total:,} simulations, but the CDF of a rank could still be off by "
             f"{min(bound, 1):.2f}, against a tolerance of {tolerance:g}. About {needed:,.0f} would settle it."

@@ -42,7 +42,7 @@ class Ecdf:
 
 
 def ecdf(ranks: ArrayLike, possible: int, alpha: float) -> Ecdf:
-    """`ranks` are among 0, ..., possible − 1. Uniform ones leave the band with probability at most `alpha`."""
+    """`ranks` are among 0, ..., possible − 1. Uniform ones leave the band with chance at most `alpha`."""
     values = np.asarray(ranks)
     n = len(values)
     below = (values[:, None] < np.rint(LEVELS * possible)).sum(axis=0)
@@ -50,6 +50,11 @@ def ecdf(ranks: ArrayLike, possible: int, alpha: float) -> Ecdf:
     tail = alpha / len(LEVELS) / 2
     p_value = min(1.0, 2 * np.minimum(null.cdf(below), null.sf(below - 1)).min())
     return Ecdf(below / n - LEVELS, null.ppf(tail) / n - LEVELS, null.isf(tail) / n - LEVELS, float(p_value))
+
+
+def simulations_for(tolerance: float, alpha: float) -> float:
+    """Enough for the band, and a curve that strays by 3.5 standard errors, to fit within `tolerance`."""
+    return float(((stats.norm.isf(alpha / len(LEVELS) / 2) + 3.5) / 2 / tolerance) ** 2)
 
 
 def panel(name: str, curves: dict[str, Ecdf]) -> Panel:

@@ -24,9 +24,7 @@ class World:
         (data,) = set(ancestors([value])).intersection(model.data_vars)
         self._simulated = data.name
         self._names = [variable.name for variable in model.free_RVs]
-        # The twin's own arrays, in which labels have become numbers, as simulated data has no labels.
-        held = {found.name: found.get_value() for found in model.data_vars if found.name in inputs}
-        self._inputs = {**inputs, **held}
+        self._inputs = unlabelled(family, inputs, model)
         self._prior = self._prior_sampler(family)
         self._observe = _sampler([observed], model.free_RVs)
         batched = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in model.free_RVs}
@@ -60,6 +58,20 @@ class World:
                 f"calibration draws from the prior, so it needs a proper one. Without data, {error}"
             ) from None
         return lambda rng: [values[0] for values in map(chain.sample(1, rng).__getitem__, self._names)]
+
+
+def unlabelled(family: Family, inputs: Inputs, model: Any) -> dict[str, Any]:
+    """Arguments that hold for simulated data, which has no labels and may miss a category."""
+    plain = dict(inputs)
+    for found in model.data_vars:
+        held, given = found.get_value(), inputs.get(found.name)
+        if found.name in data_arguments(family):
+            plain[found.name] = held
+        elif given is not None and held.ndim == 1:
+            # The prior is not read back from the twin, or a slip there would reach the closed form.
+            values = list(given.values()) if isinstance(given, Mapping) else given
+            plain[found.name] = np.broadcast_to(values, held.shape)
+    return plain
 
 
 def _sampler(variables: list[Any], given: list[Any]) -> Any:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from conjucheck.cli.options import assignments
-from conjucheck.cli.output import EXIT_STATUS, finish, print_json, results_document, say
+from conjucheck.cli.output import EXIT_STATUS, finish, print_json, say
+from conjucheck.result import results_document
 
 if TYPE_CHECKING:
     from conjucheck.fitting.presentation import Answer

@@ -118,7 +118,7 @@ def _count_columns(table: Table, x: list[str], y: list[str]) -> list[str]:
 
 
 def has_labels(table: Table, columns: list[str], request: Request) -> bool:
-    """Whether the first of the columns of a table of counts names the categories, though it may be numbers."""
+    """Whether the first column of a table of counts names the categories, though it may be numbers."""
     counted = request.y or _called(table, *_COUNT) == columns[1:] or len(request.x) == 1
     return columns[0] not in table.numeric or (len(columns) == 2 and bool(counted))
 

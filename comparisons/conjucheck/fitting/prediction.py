@@ -17,7 +17,7 @@ from conjucheck_analytic.display import numbers
 class Prediction:
     about: str
     table: pd.DataFrame
-    """The mean, the sd and, where the predictive has quantiles, the central interval; or each category's probability."""
+    """The mean, the sd and any central interval; or each category's probability."""
     notes: tuple[str, ...] = ()
 
 
@@ -30,13 +30,15 @@ def typical(fit: Fit, level: float) -> Prediction:
         table = pd.DataFrame({"probability": chances})
     else:
         table = _summary(predictive, level)
-    matrices = {name: np.asarray(value) for name, value in new.items() if np.ndim(value) == 2}
-    if matrices:
-        ((name, rows),) = matrices.items()
-        names = [f"{name} = {numbers(row[fit.intercept :])}" for row in rows]
-        return Prediction("a new observation at each of these inputs", table.set_axis(names))
-    about = ", ".join(["a new observation", *(f"{name} = {numbers(value)}" for name, value in new.items())])
-    return Prediction(about, table.set_axis(_entries(fit, len(table))))
+    constants = "".join(f", {name} = {numbers(value)}" for name, value in new.items() if np.ndim(value) < 2)
+    for name, rows in new.items():
+        if np.ndim(rows) == 2:
+            names = [f"{name} = {numbers(row[fit.intercept :])}" for row in np.asarray(rows)]
+            table = table.set_axis(names)
+            return Prediction(
+                f"a new observation at these inputs{constants}", table[~table.index.duplicated()]
+            )
+    return Prediction(f"a new observation{constants}", table.set_axis(_entries(fit, len(table))))
 
 
 def for_file(fit: Fit, path: Path, level: float) -> Prediction:
@@ -83,5 +85,8 @@ def _summary(predictive: Any, level: float) -> pd.DataFrame:
 
 
 def _entries(fit: Fit, count: int) -> list[str]:
-    labels = next((names for names in fit.solution.labels.values() if len(names) == count), None)
+    declared = [value.cat.categories.tolist() for value in fit.data.values() if hasattr(value, "cat")]
+    labels = next(
+        (names for names in [*declared, *fit.solution.labels.values()] if len(names) == count), None
+    )
     return ["new"] if count == 1 else [f"new[{label}]" for label in labels or range(count)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue.records import Family, Inputs
-from conjucheck.signatures import PER_ROW, REQUIRED, data_arguments, defaults
+from conjucheck.signatures import PER_ROW, REQUIRED, data_arguments, defaults, is_numeric
 from conjucheck_arguments import as_floats, choice
 
 
@@ -66,6 +66,8 @@ def _weak(family: Family, inputs: Inputs) -> dict[str, Any]:
 
 
 def _unknown_constants(family: Family, names: list[str]) -> ValueError:
+    if not all(is_numeric(family.problems[0].inputs[name]) for name in names):
+        return ValueError(f"{family.name} is stated in Python: call conjucheck.analytic.{family.name}")
     example = " ".join(f"{name}=VALUE" for name in names)
     return ValueError(
         f"{family.name} takes {' and '.join(names)} as known, and has no default: add --prior {example}"

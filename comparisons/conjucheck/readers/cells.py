@@ -45,7 +45,7 @@ class Notation:
 
 
 def find_notation(cells: Iterable[str], separator: str, stated: str | None) -> Notation:
-    """The decimal mark that most cells need in order to be numbers, or else the one usual with the separator."""
+    """The decimal mark that most cells need to be numbers, or else the one usual with the separator."""
     if stated:
         return Notation(stated, "stated")
     votes = sum(bool(_NUMBER["."].fullmatch(cell)) - bool(_NUMBER[","].fullmatch(cell)) for cell in cells)

@@ -18,7 +18,7 @@ _ROWS_SEARCHED = 100
 
 
 def sheet_as_csv(path: Path, wanted: Sequence[str]) -> tuple[str, list[str]]:
-    """The first sheet that has the wanted columns and numbers (a cover sheet has none), and a note of the choice."""
+    """The first sheet with the wanted columns and numbers (a cover has none), and a note of the choice."""
     import openpyxl
 
     try:
