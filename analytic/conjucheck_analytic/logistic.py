@@ -1,6 +1,7 @@
 """Logistic regression."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,7 +98,7 @@ def _log_ways(trials: Array, k: Array) -> Array:
     return gammaln(trials + 1) - gammaln(k + 1) - gammaln(trials - k + 1)
 
 
-def _signed_rows(X: Array, y: Array, trials: Array) -> tuple[Array, Array]:
+def _signed_rows(X: Array, y: Array, trials: Array) -> tuple[Array, Any]:
     """A failure at x is a success at −x. Returns the distinct rows of successes, and how many each has."""
     rows, back = np.unique(np.vstack([X[y > 0], -X[y < trials]]), axis=0, return_inverse=True)
     if len(rows) > _MAX_DISTINCT_ROWS:

@@ -37,7 +37,7 @@ def natural_categorical(x: ArrayLike, *, theta: ArrayLike, nu: float) -> pm.Mode
     def log_g(eta: list[Any], math: Any) -> Any:
         return -reduce(lambda total, entry: total + math.softplus(entry - total), eta, 0.0)
 
-    def draw(eta: list[Array], rng: np.random.Generator) -> Array:
+    def draw(eta: list[Array], rng: np.random.Generator) -> Any:
         odds = np.stack([*eta, np.zeros_like(eta[0])])
         return np.argmax(odds + rng.gumbel(size=odds.shape), axis=0)
 

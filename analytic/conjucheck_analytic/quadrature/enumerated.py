@@ -1,5 +1,6 @@
 """Discrete distributions given by a list of their probabilities."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,9 +15,9 @@ from conjucheck_arguments.normalisers import whole_numbers
 
 class _Listed(Discrete):
     @property
+    @abstractmethod
     def _list(self) -> Array:
         """The probabilities along the last axis, from the lower end of the support."""
-        raise NotImplementedError
 
     def _look_up(self, table: Array, x: Array) -> Array:
         place = np.clip(np.nan_to_num(x) - self.support()[0], 0, table.shape[-1] - 1).astype(np.intp)

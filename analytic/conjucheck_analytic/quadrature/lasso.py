@@ -85,7 +85,7 @@ class Pair(StackedFactor):
         self._A, self._r, self._rate = A, r, rate
         self.centre = self._lasso()
         lengths = np.linalg.norm(A, axis=0)
-        is_tied = np.linalg.matrix_rank(A, rtol=1e-13) < 2 and np.isclose(*lengths, rtol=1e-13, atol=0)
+        is_tied = np.linalg.matrix_rank(A, rtol=1e-13) < 2 and np.ptp(lengths) <= 1e-13 * lengths[0]
         self.mode = None if is_tied and self.centre.any() else self.centre
         self._tables = [
             Table(partial(_first_weight, A[:, order], r, rate), [0.0, self.centre[order[0]]], width)
@@ -123,7 +123,7 @@ class Pair(StackedFactor):
             sides = integrate(side, start, args=[np.r_[y, y], np.repeat([1.0, -1.0], len(y))]).log_mass
             return np.logaddexp(*sides.reshape(2, -1)) - LOG_2PI / 2 - first.cells.log_mass
 
-        return _peaked(log_density, row @ self.centre / sigma, sigma)
+        return _peaked(log_density, float(row @ self.centre) / sigma, sigma)
 
 
 def _second_weight(A: Array, r: Array, rate: float, first: Array) -> tuple[TwoPiece, Array]:

@@ -126,7 +126,7 @@ class SmoothFactor:
         previous: Any = np.inf
         for size in (33, 65, 129, 257, 513, 1025):
             t, log_rate = outer.at(np.linspace(0, 1, size if len(self._tables) == 2 else size**2 // 8))
-            points = [t.T]
+            points: Sequence[Array] = [t.T]
             if len(self._tables) == 2:
                 span = locate(self._second_given_first, self._start[1], self._step[1], [t[0]])
                 second, inner_rate = span.at(np.linspace(0, 1, size))

@@ -104,7 +104,7 @@ class Table:
         return Cells(edges, nodes, values * _WEIGHTS / total, top + np.log(total), error)
 
     @cached_property
-    def _sums(self) -> dict[bool, tuple[Array, Array]]:
+    def _sums(self) -> dict[bool, tuple[Any, Any]]:
         """For each tail: the mass of the cells before each, and the series of the mass within it."""
         weights = self.cells.weights
         masses, series = weights.sum(axis=1), ((weights / _WEIGHTS) @ _TO_SERIES).T
