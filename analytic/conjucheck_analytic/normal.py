@@ -16,7 +16,6 @@ from conjucheck_analytic.means import centre, exact, rounded, split, weighted_me
 from conjucheck_analytic.normalisers import total
 from conjucheck_analytic.solution import Solution
 from conjucheck_analytic.special import LOG_2PI
-from conjucheck_arguments.matrices import flat_directions
 
 __all__ = ["multivariate_normal_mean", "normal_mean"]
 
@@ -74,7 +73,7 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
     x = check.rows("x", x, len(cov))
     m, precision = check.gaussian_prior(m, precision, len(cov))
     check.proper(
-        len(x) or not flat_directions(precision).size,
+        len(x) or not check.flat_directions(precision).size,
         "precision is 0 and x is empty. Give a positive precision",
     )
 

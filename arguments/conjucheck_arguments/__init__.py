@@ -8,6 +8,7 @@ from conjucheck_arguments.categories import categories, category_counts
 from conjucheck_arguments.matrices import (
     column_labels,
     design,
+    flat_directions,
     gaussian_prior,
     identified,
     positive_definite,
@@ -52,6 +53,7 @@ __all__ = [
     "column_labels",
     "counts",
     "design",
+    "flat_directions",
     "gamma_prior",
     "gaussian_prior",
     "identified",

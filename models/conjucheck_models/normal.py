@@ -4,7 +4,6 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_arguments.matrices import flat_directions
 from conjucheck_models import condense, parts
 
 __all__ = ["multivariate_normal_mean", "normal_mean"]
@@ -37,7 +36,7 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
     x = check.rows("x", x, len(cov))
     m, precision = check.gaussian_prior(m, precision, len(cov))
     check.proper(
-        len(x) or not flat_directions(precision).size,
+        len(x) or not check.flat_directions(precision).size,
         "precision is 0 and x is empty. Give a positive precision",
     )
     with pm.Model() as model:

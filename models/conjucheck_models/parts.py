@@ -7,8 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import logodds
 
-from conjucheck_arguments import Array
-from conjucheck_arguments.matrices import flat_directions
+from conjucheck_arguments import Array, flat_directions
 
 
 def data(**named: Any) -> tuple[Any, ...]:

@@ -73,7 +73,7 @@ class Chart:
             if y is not None
         ]
         self.y = _Axis(np.concatenate([[], *ys]), panel.log_y, BOTTOM, TOP, margin=0.05)
-        self.left = max(46, 26 + 6 * max((len(label) for _, label in self.y.ticks), default=0))
+        self.left = max(46, 26 + 7 * max((len(label) for _, label in self.y.ticks), default=0))
         self.x = _Axis(np.concatenate([[], *xs]), panel.log_x, self.left, RIGHT, margin=0.02)
         self.marks = [
             Mark(series.kind, self._path(series), PALETTE[series.colour % len(PALETTE)], series.label)

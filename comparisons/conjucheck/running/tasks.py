@@ -49,6 +49,8 @@ def with_verification(sampled: Result, model: object, exact: object) -> Result:
     from conjucheck.verification import verify
 
     verified = replace(verify(model, exact), name="verify")
+    if verified.verdict == Verdict.PASS:
+        verified = replace(verified, _panels=tuple)  # its plot would show rounding error and nothing else
     verdict = worst([sampled.verdict, verified.verdict])
     if verdict == Verdict.PASS:
         reason = f"verified; {reason_of(sampled)}"

@@ -22,8 +22,10 @@ def predictive_draws(
     rows = next((len(value) for value in new_inputs.values() if np.ndim(value) == 2), None)
     size = (len(points[model.free_RVs[0].name]), rows or 1)
     parameters = [pt.constant(value) for value in _parameters(model, node, points, new_inputs, rows or 1)]
-    rebuild = node.op if isinstance(node.op, RandomVariable) else node.op.rebuild_rv
-    draws = rebuild(*parameters, size=size)
+    if isinstance(node.op, RandomVariable):
+        _, draws = node.op.make_node(RandomGeneratorType()(), size, *parameters).outputs
+    else:
+        draws = node.op.rebuild_rv(*parameters, size=size)
     streams = [
         used
         for used in ancestors([draws])
