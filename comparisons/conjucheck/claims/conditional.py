@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from conjucheck.claims.laws import Law, call_text, is_unfrozen, law_of, stacked
 from conjucheck_analytic.chain import Factor, Points
@@ -179,6 +178,6 @@ def _valid_rows(found: Law, rows: np.ndarray) -> tuple[Law, np.ndarray]:
     if not found.stacks or all(value.ndim <= len(found.shape) for value in found.parameters.values()):
         return found, rows if found.valid else rows[:0]
     with np.errstate(all="ignore"):
-        low, _ = getattr(stats, found.family).support(**found.parameters)
+        low, _ = found.support()
     valid = ~np.isnan(low).reshape(len(rows), -1).any(axis=1)
     return found.changed(**{name: value[valid] for name, value in found.parameters.items()}), rows[valid]

@@ -37,7 +37,7 @@ class StudentFactor:
     def logpdf(self, values: Array, given: Points) -> Array:
         with np.errstate(all="ignore"):
             distance = np.linalg.norm(self._whitened(values), axis=1)
-            density = log_student(distance, self._df, self.shape[0]) + log_determinant(self._root)
+            density = log_student(np.log(distance), self._df, self.shape[0]) + log_determinant(self._root)
         return np.where(np.isnan(density), -np.inf, density)
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:

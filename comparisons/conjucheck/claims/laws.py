@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,9 +60,7 @@ class Law:
         values = self.parameters.values()
         if self.entrywise:
             with np.errstate(all="ignore"):
-                source = self.frozen() if self.freeze else getattr(stats, self.family)
-                bounds = source.support(**({} if self.freeze else self.parameters))
-            return not any(np.isnan(value).any() for value in (*values, *bounds))
+                return not any(np.isnan(value).any() for value in (*values, *self.support()))
         if not all(np.isfinite(value).all() for value in values):
             return False
         # The degrees of freedom of a Wishart must exceed its size less one.
@@ -76,15 +75,33 @@ class Law:
         return replace(self, parameters={**self.parameters, **_as_arrays(parameters)})
 
     def frozen(self) -> Any:
-        distribution = (self.freeze or getattr(stats, self.family))(**self.parameters)
-        on_circle = self.family == "vonmises" and np.all(self.parameters["scale"] == 1)
-        return OnCircle(distribution) if on_circle else distribution
+        return (self.freeze or getattr(stats, self.family))(**self.parameters)
+
+    def support(self) -> tuple[Any, Any]:
+        return self._entries().support()
 
     def factor(self) -> Factor:
         if not self.entrywise:
             return _JOINT[self.family].factor(**self.parameters)
-        distribution = self.frozen()
-        return ScalarFactor(lambda given: distribution, self.shape, self.discrete)
+        entries = self._entries()
+        if self.family == "vonmises" and np.all(self.parameters["scale"] == 1):
+            entries = OnCircle(entries)
+        return ScalarFactor(lambda given: entries, self.shape, self.discrete)
+
+    def _entries(self) -> Any:
+        return self.frozen() if self.freeze else _Bound(self)
+
+
+class _Bound:
+    """Acts as a frozen distribution. SciPy's own rebuilds its docstrings, which costs more than a density."""
+
+    def __init__(self, law: Law) -> None:
+        self._law, self.discrete = law, law.discrete
+
+    def __getattr__(self, method: str) -> Any:
+        if method.startswith("_"):
+            raise AttributeError(method)
+        return partial(getattr(getattr(stats, self._law.family), method), **self._law.parameters)
 
 
 def law(family: str, shape: tuple[int, ...], discrete: bool = False, **parameters: Any) -> Law:

@@ -28,8 +28,8 @@ def execute(arguments: argparse.Namespace) -> int:
         defined = _run(path)
         if missing := [name for name in ("model", "claim") if name not in defined]:
             raise ValueError(
-                f"{path} does not define {' or '.join(missing)}; it must set `model` to a pm.Model and `claim` "
-                "to its posterior, outside any `if __name__` block"
+                f"{path} does not define {' or '.join(missing)}; it must set `model` to a pm.Model and "
+                "`claim` to its posterior, outside any `if __name__` block"
             )
         from conjucheck.verification import verify
 

@@ -108,7 +108,7 @@ def _triangle(matrices: Array) -> Array:
 
 
 def _symmetric(coefficients: Array, size: int) -> Array:
-    """The matrix A for which Σ A[i,j]·x[i,j] has these coefficients on the lower triangle of a symmetric x."""
+    """The A for which Σ A[i,j]·x[i,j] has these coefficients on the lower triangle of a symmetric x."""
     lower = np.zeros((size, size))
     lower[np.tril_indices(size)] = coefficients
     return (lower + lower.T) / 2
@@ -142,6 +142,8 @@ class Candidate:
             parts = np.split(coefficients, np.cumsum([block.shape[1] for block in columns])[:-1])
             return [part.reshape(block.shape[1:]) for part, block in zip(parts, blocks, strict=True)]
 
+        if not len(x):
+            return None
         try:
             with np.errstate(all="ignore"):
                 found = law(self.family, x.shape[1:], self.discrete, **self.parameters(x, solve))

@@ -37,7 +37,7 @@ def chain_of(blocks: Sequence[Block]) -> Chain:
 
 @np.errstate(all="ignore")
 def closed_form(density: Density, rng: np.random.Generator) -> tuple[list[Block], Agreement]:
-    """The blocks, and their agreement with the density on fresh points. Raises a ValueError if there are none."""
+    """The blocks and their agreement with the density on fresh points, or else a ValueError."""
     inner = density.inner_points(24, rng)
     if count_of(inner) < 2:
         raise ValueError("no closed form was found: the model has no finite density at the points tried")
@@ -171,4 +171,4 @@ def _cause(density: Density) -> str:
     size = sum(int(np.prod(variable.shape)) for variable in density.variables.values())
     if not _GAUSSIAN.suits(Variable((size - 1,), discrete=False)):
         return f"its {size} entries are not independent, and dependence is searched for up to 50 entries"
-    return "no conjugate family fits the model's density, so the model is probably not conjugate; sample it instead"
+    return "no conjugate family fits, so the model is probably not conjugate; sample it instead"

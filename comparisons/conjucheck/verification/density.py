@@ -35,10 +35,14 @@ class Density:
     responses: Array
     """The observed values."""
     flat_prior: bool
+    errors: Sequence[Exception]
+    """The latest error that was read as a density of zero, if any."""
 
     def __call__(self, points: Points) -> tuple[Array, Array]:
-        pairs = [self.at(point_of(points, i), None) for i in range(count_of(points))]
-        values, sizes = np.reshape(pairs, (-1, 2)).T
+        """Discrete points repeat, and each is evaluated once."""
+        _, firsts, back = np.unique(table_of(points), axis=0, return_index=True, return_inverse=True)
+        pairs = np.reshape([self.at(point_of(points, i), None) for i in firsts], (-1, 2))
+        values, sizes = pairs[back.ravel()].T
         return values, sizes
 
     def given(self, fixed: Point) -> "Density":
@@ -70,12 +74,19 @@ def pinned(points: Points, variables: Mapping[str, Variable]) -> np.ndarray:
     """Which points rounding may have pushed on to a boundary, or so near one that densities overflow."""
     found = np.zeros(count_of(points), dtype=bool)
     for name, values in points.items():
-        entries = np.abs(values.reshape(len(values), int(np.prod(values.shape[1:]))))
+        entries = np.abs(table_of({name: values}))
         usable = entries < 1e100
         if not variables[name].discrete:
             usable &= (entries > 1e-100) & (np.abs(entries - 1) > 1e-12)
         found |= ~usable.all(axis=1)
     return found
+
+
+def table_of(points: Points) -> Array:
+    """A row for each point, and a column for each entry."""
+    return np.hstack(
+        [values.reshape(len(values), int(np.prod(values.shape[1:]))) for values in points.values()]
+    )
 
 
 def count_of(points: Points) -> int:

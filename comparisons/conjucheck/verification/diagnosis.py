@@ -142,9 +142,7 @@ class _Step:
         found = []
         if missing := self._missing_parents():
             parents = ", ".join(missing)
-            text = (
-                f"{name} depends on {parents}, but the claim leaves that out: make it a function of {parents}"
-            )
+            text = f"{name} depends on {parents}, but the claim leaves out that dependence"
             found.append(Finding(name, "dependence", text))
         if right and claimed and right.family == claimed.family:
             values = draws_of(right.factor(), 16, self.rng)
@@ -164,7 +162,7 @@ class _Step:
             each.family == claimed.family for each in candidates_for(self.density.variables[name])
         )
         if claimed and (is_searched or not claimed.shape):
-            text = f"{name}: the family is wrong: no parameters of {claimed.family} fit, nor does a common conjugate family"
+            text = f"{name}: the family is wrong: no {claimed.family} was found to fit, nor another family"
             return [*found, Finding(name, "family", f"{text}; {offence_text(offence)}")]
         return [*found, Finding(name, "unknown", f"{name}: the claim is wrong: {offence_text(offence)}")]
 

@@ -47,7 +47,7 @@ def point_text(point: Point) -> str:
 def offence_text(offence: Offence) -> str:
     where = point_text(offence.point)
     if offence.kind == "differs":
-        return f"at {where} its log density is off by {offence.size:.3g}, and rounding explains {offence.allowed:.1g}"
+        return f"at {where} its log density is off by {offence.size:.3g} (allowed: {offence.allowed:.1g})"
     if offence.kind == "claim is zero":
         return f"its support is too narrow: it rules out {where}, which the model allows"
     return f"its support is too wide: it allows {where}, which the model rules out"

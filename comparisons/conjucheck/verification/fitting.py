@@ -39,7 +39,7 @@ def draws_of(factor: Factor, n: int, rng: np.random.Generator) -> Array:
 
 
 def points_needed(candidate: Candidate, shape: tuple[int, ...]) -> int:
-    return 8 + 5 * candidate.statistics(shape) // 4
+    return 6 + 5 * candidate.statistics(shape) // 4
 
 
 def candidates_for(variable: Variable) -> list[Candidate]:
@@ -47,14 +47,19 @@ def candidates_for(variable: Variable) -> list[Candidate]:
 
 
 def refit(density: Density, near: Law, rng: np.random.Generator) -> Law | None:
-    """Fits again on the draws of an earlier fit, twice: where the density has its mass, it keeps most digits."""
+    """Fits on the draws of an earlier fit until that is close, as a density keeps most digits there."""
     candidate, found = CANDIDATES[near.family], near
-    for _ in range(2):
-        sample = sample_at(density, draws_of(found.factor(), points_needed(candidate, near.shape), rng))
-        better = candidate.fit(*sample) if len(sample[0]) else None
+    for _ in range(3):
+        factor = found.factor()
+        values, log_density, sizes = sample_at(
+            density, draws_of(factor, points_needed(candidate, near.shape), rng)
+        )
+        better = candidate.fit(values, log_density, sizes)
         if better is None:
             return None
         found = better
+        if np.std(log_density - factor.logpdf(values, {})) < 3:
+            break
     return found
 
 
@@ -71,14 +76,16 @@ def first_exact(
     *,
     thorough: bool = True,
 ) -> Law | None:
-    """The first candidate with a member that verifies on fresh points. `start(n)` gives n values to begin at."""
+    """The first fit that verifies on fresh points. `start(n)` gives n values to begin at."""
     (variable,) = density.variables.values()
     sample = sample_at(density, start(12))
     for candidate in candidates:
         needed = points_needed(candidate, variable.shape)
         if len(sample[0]) < needed:
             sample = sample_at(density, start(2 * needed))
-        found = candidate.fit(*sample) if len(sample[0]) else None
+        # Extreme points spread the fit wide, but their rounding may be worse than their size tells.
+        tamest = np.argsort(sample[2])[:needed]
+        found = candidate.fit(*sample) or candidate.fit(*(part[tamest] for part in sample))
         found = found and (refit(density, found, rng) or found)
         if found and is_exact(density, found, rng, thorough=thorough):
             return found
@@ -100,7 +107,7 @@ def adjusted(
         if not trial.valid:
             return np.full(len(values) + len(bounds), 1e12)
         difference = np.nan_to_num(log_density - trial.factor().logpdf(values, {}), posinf=1e6, neginf=-1e6)
-        gaps = [(trial.frozen().support()[side] - bound) / np.ptp(values) for side, bound in bounds.items()]
+        gaps = [(trial.support()[side] - bound) / np.ptp(values) for side, bound in bounds.items()]
         return np.concatenate([difference - difference.mean(), np.nan_to_num(gaps, posinf=0, neginf=0)])
 
     movable = [name for name in claimed.parameters if not (claimed.discrete and name == "loc")]
@@ -119,7 +126,8 @@ def bounds_of(density: Density, values: Array) -> dict[int, float]:
     for side, sign in enumerate((-1, 1)):
         step = np.array([sign * np.ptp(values)])
         inside, _ = edges(lambda x: np.isfinite(density({name: x})[0]), start, step, 0, rounds=10)
-        bounds |= {side: float(bound) for bound in inside}
+        if len(inside):
+            bounds[side] = float(inside[0])
     return bounds
 
 
@@ -129,7 +137,7 @@ def _minimise(
     """Positive parameters move in logs, a matrix by a congruence, and locations in units of the spread."""
     starts = {name: claimed.parameters[name] for name in names}
     ends = np.cumsum([value.size for value in starts.values()])
-    if not 0 < len(ends) or ends[-1] > _MOST_UNKNOWNS:
+    if not starts or ends[-1] > _MOST_UNKNOWNS:
         return None
 
     def moved(steps: Array) -> Law:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from conjucheck.claims.laws import Law
-from conjucheck.verification.density import Density, Variable
+from conjucheck.verification.density import Density, Variable, only, table_of
 from conjucheck_analytic.chain import Factor, Points
 from conjucheck_analytic.factors import GaussianFactor
 from conjucheck_analytic.linear_algebra import cholesky, inverse_triangle
@@ -53,7 +53,7 @@ class GaussianBlock:
         slopes = lower[own, before] @ np.linalg.inv(lower[before, before])
 
         def centre(given: Points) -> Array:
-            known = np.hstack([given[name].reshape(len(given[name]), -1) for name in earlier])
+            known = table_of(only(given, earlier))
             return mean[own] + (known - mean[before]) @ slopes.T
 
         return GaussianFactor(
@@ -77,9 +77,7 @@ def packed(density: Density, shapes: Shapes) -> Density:
     sizes = [int(np.prod(shape)) for shape in shapes.values()]
 
     def rows(points: Points) -> Points:
-        return {
-            "": np.hstack([points[name].reshape(-1, size) for name, size in zip(shapes, sizes, strict=True)])
-        }
+        return {"": table_of(only(points, list(shapes)))}
 
     return replace(
         density,

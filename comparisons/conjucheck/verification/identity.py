@@ -1,12 +1,12 @@
 """Bayes' rule as a test: log p(data, θ) − log q(θ) is the same at every θ exactly when q is the posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from conjucheck.verification.density import Density, Point, count_of, join, point_of, take
-from conjucheck.verification.probes import log_density, other_points, own_draws
+from conjucheck.verification.density import Density, Point, count_of, join, point_of
+from conjucheck.verification.probes import log_density, other_points, own_draws, past_the_model
 from conjucheck.verification.rounding import EPS, constant_errors, measured_error
 from conjucheck_analytic.chain import Chain, Points
 from conjucheck_arguments import Array
@@ -15,17 +15,20 @@ DRAWS = 32
 FLOOR = 1e-7
 """Relative slack for the claim's own arithmetic, such as an explicit inverse, which cannot be seen."""
 _COARSEST = 0.01
+_BEYOND_DOUBT = 30
 # How far below the claim's least likely draw a zero density may be underflow. A model loses 1 − p once it
 # is under 1e-16; a claim's density lasts down to 1e-308.
-_MODEL_UNDERFLOW, _CLAIM_UNDERFLOW = 30, 600
+_MODEL_UNDERFLOW, _CLAIM_UNDERFLOW = 25, 600
+
+Kind = Literal["differs", "model is zero", "claim is zero"]
 
 
 @dataclass(frozen=True)
 class Offence:
-    kind: Literal["differs", "model is zero", "claim is zero"]
+    kind: Kind
     point: Point
-    size: float
-    allowed: float
+    size: float = np.inf
+    allowed: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,19 @@ class Agreement:
         return float(np.max(np.abs(self.differences[own]), where=self.compared[own], initial=0))
 
     @property
+    def lowest(self) -> float:
+        """The claim's log density at its least likely draw."""
+        own = self.claim[: self.draws]
+        return float(np.min(own, where=np.isfinite(own), initial=np.inf))
+
+    @property
+    def spills(self) -> np.ndarray:
+        """Where the claim has weight and the model has none."""
+        return (
+            np.isneginf(self.model) & np.isfinite(self.claim) & (self.claim > self.lowest - _MODEL_UNDERFLOW)
+        )
+
+    @property
     def cut_short(self) -> bool:
         """Whether the model's density ends somewhere in the claim's far tail."""
         return bool(np.any(np.isneginf(self.model) & np.isfinite(self.claim)))
@@ -84,44 +100,63 @@ def agreement(
     if explore and own:
         points = join([points, other_points(density, chain, points, rng)])
     (model, sizes), claim = density(points), log_density(chain, points)
-    both = np.isfinite(model) & np.isfinite(claim)
-    typical = np.flatnonzero(both[:own])
-    lowest = np.min(claim[:own], where=np.isfinite(claim[:own]), initial=np.inf)
-    spills = np.isneginf(model) & np.isfinite(claim) & (claim > lowest - _MODEL_UNDERFLOW)
-    if not len(typical):
-        # A model that is zero everywhere is no fault of the claim's.
-        blamed = spills.any() and (np.isfinite(model).any() or count_of(density.inner_points(24, rng)))
-        offence = Offence("model is zero", point_of(points, spills.argmax()), np.inf, 0) if blamed else None
-        return Agreement(points, own, model, claim, offence=offence)
+    beyond = np.flatnonzero(np.isneginf(model) & np.isfinite(claim))
+    if explore and len(beyond) and beyond[0] >= own and np.isfinite(model[0]):
+        nearest = point_of(points, beyond[claim[beyond].argmax()])
+        edge = past_the_model(density, chain, point_of(points, 0), nearest)
+        points, claim = join([points, edge]), np.append(claim, log_density(chain, edge))
+        model, sizes = np.hstack([(model, sizes), density(edge)])
+    found = Agreement(points, own, model, claim)
+    if found.compared[:own].any():
+        return _weighed(found, sizes, density, chain, rng, error=error, needed=draws // 2)
+    # A model that is zero everywhere is no fault of the claim's.
+    if found.spills.any() and (np.isfinite(model).any() or count_of(density.inner_points(24, rng))):
+        return replace(found, offence=Offence("model is zero", point_of(points, int(found.spills.argmax()))))
+    return found
 
+
+def _weighed(
+    found: Agreement,
+    sizes: Array,
+    density: Density,
+    chain: Chain,
+    rng: np.random.Generator,
+    *,
+    error: float,
+    needed: int,
+) -> Agreement:
+    """Finds the constant, and the first point whose difference from it rounding cannot explain."""
+    points, model, claim, both = found.points, found.model, found.claim, found.compared
+    typical = np.flatnonzero(both[: found.draws])
     middle = typical[np.argsort((model - claim)[typical])[len(typical) // 2]]
-    constant = model[middle] - claim[middle]
-    misses = np.isneginf(claim) & np.isfinite(model) & (model - constant > lowest - _CLAIM_UNDERFLOW)
-    gaps = np.where(both, np.abs(model - claim - constant), np.where(spills | misses, np.inf, 0))
+    centre, constant = point_of(points, middle), model[middle] - claim[middle]
+    misses = np.isneginf(claim) & np.isfinite(model) & (model - constant > found.lowest - _CLAIM_UNDERFLOW)
+    gaps = np.where(both, np.abs(model - claim - constant), np.where(found.spills | misses, np.inf, 0))
     slack = (FLOOR + 10 * error) * (1 + np.abs(claim - np.median(claim[typical])))
     allowed = np.where(both, slack + 16 * EPS * (sizes + sizes[middle] + np.abs(claim)), FLOOR)
 
     # That allowance is a cheap guess. Before a point counts against the claim, its rounding is measured.
-    suspects = sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= own, -gaps[i]))
-    offence, shared, used = None, 0.0, allowed.copy()
-    anchors = take(points, [middle, *typical[:2]])
-    if suspects:
-        shared = max(
-            measured_error(density, chain, point_of(anchors, i), point_of(anchors, i - 1), rng)
-            for i in range(count_of(anchors))
-        )
-        shared = shared if np.isfinite(shared) else 0.0
-        used += shared
-    for i in suspects:
-        if gaps[i] <= used[i]:
-            continue
-        point = point_of(points, i)
-        used[i] += measured_error(density, chain, point, point_of(points, middle), rng)
-        if gaps[i] > used[i]:
-            kind = "differs" if both[i] else "model is zero" if spills[i] else "claim is zero"
-            offence = Offence(kind, point, gaps[i], used[i])  # type: ignore[arg-type]
+    offence, has_shared = None, False
+    for i in sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= found.draws, -gaps[i])):
+        if gaps[i] > allowed[i]:
+            allowed[i] += measured_error(density, chain, point_of(points, i), centre, rng, gaps[i])
+        if not has_shared and gaps[i] <= _BEYOND_DOUBT * allowed[i]:
+            # One point's measure may be lucky, and the constant has an error of its own.
+            anchors = [centre, *(point_of(points, j) for j in typical[:2])]
+            errors = np.array(
+                [measured_error(density, chain, a, anchors[j - 1], rng) for j, a in enumerate(anchors)]
+            )
+            allowed += np.max(errors, where=np.isfinite(errors), initial=0)
+            has_shared = True
+        if gaps[i] > allowed[i]:
+            kind: Kind = "differs" if both[i] else "claim is zero" if misses[i] else "model is zero"
+            offence = Offence(kind, point_of(points, i), gaps[i], allowed[i])
             break
-    constant_error = used[middle] + np.abs(constant_errors(density, point_of(points, middle))).sum()
-    resolution = 2 * np.median(used[typical])
-    enough = np.isfinite(used[typical]).sum() >= draws // 2
-    return Agreement(points, own, model, claim, constant, constant_error, resolution, offence, enough)
+    return replace(
+        found,
+        constant=constant,
+        constant_error=allowed[middle] + np.abs(constant_errors(density, centre)).sum(),
+        resolution=2 * np.median(allowed[typical]),
+        offence=offence,
+        enough=np.isfinite(allowed[typical]).sum() >= needed,
+    )

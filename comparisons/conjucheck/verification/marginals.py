@@ -46,7 +46,7 @@ def verify_evidence(model: Any, log_evidence: float, posterior: Any = None, *, s
     }
     if finding := evidence_finding(trial, claimed):
         return failed([finding], details, result._panels)
-    reason = f"the log evidence is {found.constant:.10g}, as claimed; a slip of {found.constant_error:.0e} would have shown"
+    reason = f"the log evidence is {found.constant:.10g}, as claimed, to within {found.constant_error:.0e}"
     if trial.density.flat_prior:
         reason += ". A flat prior counts as a density of 1 here"
     return conclude(Verdict.PASS, reason, name="verify", details=details, panels=result._panels)
@@ -78,8 +78,8 @@ def _integrated(joint: Density, chain: Chain, rng: np.random.Generator) -> Densi
         blocks, _ = closed_form(joint.given(start), rng)
     except ValueError as error:
         raise ValueError(
-            f"given {point_text(start)}, {error}. Or pass the predictive and the posterior given the new data "
-            "to verify, as one claim"
+            f"given {point_text(start)}, {error}. Or pass the predictive and the posterior given the "
+            "new data to verify, as one claim"
         ) from None
     known: dict[bytes, tuple[Points, Array] | None] = {}
 

@@ -47,7 +47,8 @@ def matched_chain(claim: Any, variables: Mapping[str, Variable], given: Points |
         if tuple(factor.shape) != shape:
             hint = "; give its parameters that shape" if not factor.shape else ""
             raise ValueError(
-                f"the claim for {name} has shape {tuple(factor.shape)}, but {name} has shape {shape} in the model{hint}"
+                f"the claim for {name} has shape {tuple(factor.shape)}, "
+                f"but {name} has shape {shape} in the model{hint}"
             )
     return chain
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
@@ -16,7 +17,7 @@ from pytensor.scalar.math import GammaLn
 
 from conjucheck.graphs import numpy_function
 from conjucheck.verification.density import Density, Point, Variable
-from conjucheck.verification.widening import FLOAT32_ROUNDING, widen
+from conjucheck.verification.precision import FLOAT32_ROUNDING, stabilised, widen
 from conjucheck_analytic.chain import Points
 from conjucheck_arguments import Array
 
@@ -37,6 +38,7 @@ def density_of(model: Any, one_more: str | None = None) -> Density:
         graphs.rounded_constants,
         graphs.responses,
         is_flat,
+        graphs.errors,
     )
 
 
@@ -51,6 +53,7 @@ def checked_model(model: Any) -> Any:
 class _Graphs:
     def __init__(self, model: Any, one_more: str | None) -> None:
         self.model = model
+        self.errors: list[Exception] = []
         shapes = model.eval_rv_shapes()
         self.variables = {
             rv.name: Variable(tuple(map(int, shapes[rv.name])), not rv.dtype.startswith("float"))
@@ -64,13 +67,18 @@ class _Graphs:
             np.atleast_1d(data[0]) if len(data) == 1 else np.concatenate([[], *map(np.ravel, data)])
         )
 
-        terms = [*conditional_logp(self.values, warn_rvs=False).values(), *self._in_values(model.potentials)]
+        empty = [value for value, rows in zip(observed.values(), data, strict=True) if not rows.size]
+        logps = conditional_logp(self.values, warn_rvs=False)
+        terms = [term for value, term in logps.items() if value not in empty] + self._in_values(
+            model.potentials
+        )
         inputs = list(self.free.values())
         if one_more is not None:
             shape = data[list(observed).index(model[one_more])].shape
             value, term = self._one_more(model[one_more], shape)
             inputs.append(value)
             terms.append(term)
+        terms = stabilised(terms)
         errors = pt.dvector("errors")
         # These are the large numbers that cancel within a term, as in a binomial coefficient.
         log_gammas = [
@@ -88,7 +96,8 @@ class _Graphs:
             errors[moved] = FLOAT32_ROUNDING
         try:
             outputs = self.evaluate(*(point[name] for name in self.variables), errors)
-        except _OUT_OF_RANGE:
+        except _OUT_OF_RANGE as error:
+            self.errors[:] = [error]
             return -np.inf, 0.0
         terms, parts, trips = outputs[: self.ends[0]], outputs[: self.ends[1]], outputs[self.ends[1] :]
         total = float(sum(term.sum() for term in terms))
@@ -151,15 +160,19 @@ class _Graphs:
         shape = data_shape[len(data_shape) - rv.owner.op.ndim_supp :]
         self.variables[rv.name] = Variable(shape, not rv.dtype.startswith("float"))
         value = pt.tensor(rv.name, dtype=rv.dtype, shape=shape)
-        (term,) = self._in_values([pm.logp(rv, value, warn_rvs=False)])
+        ones = (1,) * (len(data_shape) - len(shape))
         start = self.scatter(1, np.random.default_rng(0))
-        (each,) = numpy_function([*self.free.values(), value], [term])(
-            *(start[name][0] for name in self.variables)
-        )
-        if each.size != 1:
+        try:
+            single = change_dist_size(rv, ones) if ones else rv
+            (term,) = self._in_values([pm.logp(single, pt.shape_padleft(value, len(ones)), warn_rvs=False)])
+            evaluate = numpy_function([*self.free.values(), value], [term])
+            is_shared = evaluate(*(start[name][0] for name in self.variables))[0].size == 1
+        except (ValueError, AssertionError):
+            is_shared = False
+        if not is_shared:
             raise ValueError(
-                f"each observation of {rv.name} has parameters of its own, so one more is not defined; add the "
-                "new data to the model as an unobserved variable, and name that in the claim"
+                f"each observation of {rv.name} has parameters of its own, so one more is not defined; add "
+                "the new data to the model as an unobserved variable, and name that in the claim"
             )
         return value, term
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from conjucheck.claims.laws import number_text
 from conjucheck.result import Result, Verdict, conclude
-from conjucheck.verification.density import count_of, only, point_of
+from conjucheck.verification.density import count_of, only, point_of, table_of
 from conjucheck.verification.findings import Finding
 from conjucheck.verification.matching import matched_chain, names_in, require_complete, require_known
 from conjucheck.verification.model import density_of
@@ -39,10 +39,7 @@ def verify_conditional(model: Any, claim: Any, *, seed: int = 0) -> Result:
     if not others:
         return verify(model, claim, seed=seed)
     points = only(density.inner_points(48, rng), others)
-    table = np.hstack(
-        [values.reshape(len(values), int(np.prod(values.shape[1:]))) for values in points.values()]
-    )
-    distinct = np.sort(np.unique(table, axis=0, return_index=True)[1])
+    distinct = np.sort(np.unique(table_of(points), axis=0, return_index=True)[1])
     if not count_of(points):
         reason = f"no value of {', '.join(others)} was found at which the model has a density; check its data"
         return conclude(Verdict.INCONCLUSIVE, reason, name="verify")

@@ -13,6 +13,7 @@ from conjucheck.verification.density import (
     join,
     pinned,
     point_of,
+    repeat,
     take,
     vary,
 )
@@ -79,6 +80,27 @@ def other_points(density: Density, chain: Chain, draws: Points, rng: np.random.G
     return take(points, ~pinned(points, density.variables))
 
 
+def past_the_model(density: Density, chain: Chain, centre: Point, outside: Point) -> Points:
+    """A point just past where the model's support ends, on the way to one that only the claim allows.
+
+    That point may be too far out to matter when the edge itself is not. One entry moves alone if it can.
+    """
+    singles = (
+        {**centre, name: np.where(np.arange(value.size).reshape(value.shape) == i, value, centre[name])}
+        for name, value in outside.items()
+        for i in np.flatnonzero(value != centre[name])[:_NEIGHBOURS]
+    )
+    for single in singles:
+        if density.at(single, None)[0] == -np.inf and np.isfinite(log_density(chain, repeat(single, 1))[0]):
+            outside = single
+            break
+    for _ in range(12):
+        middle = {name: (centre[name] + outside[name]) / 2 for name in centre}
+        middle |= {name: np.round(middle[name]) for name in centre if density.variables[name].discrete}
+        centre, outside = (centre, middle) if density.at(middle, None)[0] == -np.inf else (middle, outside)
+    return repeat(outside, 1)
+
+
 def _neighbours(centre: Array, draws: Array, rng: np.random.Generator) -> Array:
     """Each entry in turn takes each whole value in and around the range of the draws."""
     low, high = draws.min(), draws.max()
@@ -99,7 +121,9 @@ def _far_and_near(factor: Factor, name: str, centre: Point, draws: Array) -> Ite
     if not len(steps):
         return
     longest = steps[np.argsort(-np.abs(steps).reshape(len(steps), -1).max(axis=1))]
-    yield np.array([start + stretch * longest[i % len(longest)] for i, stretch in enumerate(_STRETCHES)])
+    yield np.array(
+        [start + stretch * longest[(i + 1) // 2 % len(longest)] for i, stretch in enumerate(_STRETCHES)]
+    )
     yield np.array([-start, 0.9 * start])
 
     def inside(values: Array) -> np.ndarray:

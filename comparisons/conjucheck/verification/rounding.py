@@ -13,17 +13,25 @@ _SAFETY = 10
 
 
 def measured_error(
-    density: Density, chain: Chain, point: Point, other: Point, rng: np.random.Generator
+    density: Density,
+    chain: Chain,
+    point: Point,
+    other: Point,
+    rng: np.random.Generator,
+    enough: float = np.inf,
 ) -> float:
-    """The error of the difference at `point`, taken against that at `other`.
+    """The error of the difference at `point`, taken against that at `other`; it may stop short at `enough`.
 
     It is infinite where the last digit of the point decides which side of a boundary it is on.
     """
-    last_digit = _last_digit(density, chain, point, rng)
     if not np.isfinite(density.at(point, None)[0] + log_density(chain, repeat(point, 1))[0]):
-        return 0.0 if np.isfinite(last_digit) else np.inf
-    constants = np.abs(constant_errors(density, point) - constant_errors(density, other)).sum()
-    return float(last_digit + constants + _SAFETY * _roughness(density, chain, point, other))
+        return 0.0 if np.isfinite(_last_digit(density, chain, point, rng)) else np.inf
+    error = float(np.abs(constant_errors(density, point) - constant_errors(density, other)).sum())
+    if error < enough:
+        error += _last_digit(density, chain, point, rng)
+    if error < enough:
+        error += _SAFETY * _roughness(density, chain, point, other)
+    return error
 
 
 def constant_errors(density: Density, point: Point) -> Array:

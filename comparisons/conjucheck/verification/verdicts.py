@@ -56,16 +56,16 @@ class Trial:
             findings = diagnose(self.density, self.chain, self._anchors(), self.rng)
             return failed(findings or [Finding("", "unknown", unplaced)], details, panels)
         if verdict == Verdict.INCONCLUSIVE:
-            return conclude(verdict, _obstacle(found), name="verify", details=details, panels=panels)
+            return conclude(
+                verdict, _obstacle(found, self.density), name="verify", details=details, panels=panels
+            )
         reason = (
             f"the claim is {what}: it agrees with the model at {details['points']} points, to "
             f"{details['largest_difference']:.0e} in log density on its own draws; a shift of "
             f"{details['resolution']:.0e} sd would have shown"
         )
         if any(each.cut_short for each in alike):
-            reason += (
-                ". The model's density is zero somewhere in the claim's tail, too far out to carry weight"
-            )
+            reason += ". The model's support ends in the claim's tail, too far out to carry weight"
         return conclude(verdict, reason, name="verify", details=details, panels=panels)
 
     def _anchors(self) -> list[Point]:
@@ -101,7 +101,8 @@ def _confusions(density: Density, chain: Chain) -> list[Finding]:
         Finding(
             name,
             "family",
-            f"{name}: the family is wrong: it is {kinds[factor.discrete]}, and {name} is {kinds[not factor.discrete]}",
+            f"{name}: the family is wrong: it is {kinds[factor.discrete]}, "
+            f"and {name} is {kinds[not factor.discrete]}",
         )
         for name, factor in chain.factors.items()
         if factor.discrete != density.variables[name].discrete
@@ -116,14 +117,15 @@ def failed(
     return conclude(Verdict.FAIL, reason, name="verify", details=details, panels=panels)
 
 
-def _obstacle(found: Agreement) -> str:
+def _obstacle(found: Agreement, density: Density) -> str:
     if found.enough:
         return (
             f"rounding hides any slip under {found.resolution:.1g} in log density; try the same derivation on "
             "less data, or on data nearer to 0"
         )
     if found.draws and not np.isfinite(found.model).any():
-        return "the model has no finite density at any point tried; check that its data are possible under it"
+        raised = "".join(f" (it raised {type(error).__name__}: {error})" for error in density.errors)
+        return f"the model has no finite density at any point tried{raised}; check that its data are possible"
     return (
         f"only {found.compared[: found.draws].sum()} of the claim's draws can be compared, as floating point "
         "pins the others to a boundary; try the same derivation with a less extreme prior"
@@ -136,7 +138,7 @@ def _panels(found: Agreement, names: list[str]) -> list[Panel]:
         return []
     own = np.arange(count_of(found.points)) < found.draws
     # Far points would squeeze the rest of the picture to a dot.
-    shown = found.compared & (found.claim > np.min(found.claim, where=own, initial=np.inf) - 10)
+    shown = found.compared & (found.claim > found.lowest - 10)
     panels = []
     for name, values in only(found.points, names[:_MOST_PANELS]).items():
         x = values.reshape(len(values), -1)[:, 0]

@@ -1,0 +1,59 @@
+"""Times `verify` against `pm.sample`, with its defaults, on the same models.
+
+    python benchmarks/verify_speed.py [--problems NAME ...] [--repeats N] [--draws N]
+
+Every run gets a freshly built model, so both sides pay for turning it into a log density. The sampler runs
+once beforehand, so that its compiled code is cached and its time is the best that a user would see.
+"""
+
+import argparse
+import logging
+import statistics
+import time
+
+import pymc as pm
+
+import conjucheck as cc
+
+
+def median_seconds(job, problem, repeats):
+    times = []
+    for _ in range(repeats):
+        model = problem.model()
+        start = time.perf_counter()
+        job(model)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def measure(problem, repeats, draws):
+    exact = problem.exact()
+
+    def verify(model):
+        result = cc.verify(model, exact)
+        if not result:
+            raise SystemExit(f"{problem.name}: {result}")
+
+    def sample(model):
+        pm.sample(draws=draws, tune=draws, model=model, random_seed=0, progressbar=False)
+
+    sample(problem.model())
+    return median_seconds(verify, problem, repeats), median_seconds(sample, problem, repeats)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--problems", nargs="+", default=["coin", "horse_kicks", "midge", "diabetes"])
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--draws", type=int, default=1000)
+    arguments = parser.parse_args()
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    print(f"PyMC {pm.__version__}, median of {arguments.repeats}\n")
+    print("| problem | verify | pm.sample | ratio |\n|---|---|---|---|")
+    for name in arguments.problems:
+        verify, sample = measure(cc.problem(name), arguments.repeats, arguments.draws)
+        print(f"| {name} | {verify:.3f} s | {sample:.2f} s | {sample / verify:.0f}× |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
