@@ -47,6 +47,7 @@ def test_numbers_get_the_six_rows_with_an_unpenalised_intercept(run, birds):
     assert "p=1.5 (default)" in rows["lp"]["notes"][0]
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_yes_and_no_get_the_three_bernoulli_rows(run, birds):
     status, rows = run("--y", "male", "--x", *COLUMNS, "--prior", "precision=2")
     assert status == 0 and list(rows) == ["cross_entropy", "logistic_ridge", "beta33"]

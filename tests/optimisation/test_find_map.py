@@ -42,7 +42,7 @@ def test_the_jacobian_is_left_out(successes, trials, a, b, mode):
 
 def test_a_poisson_rate():
     with pm.Model() as model:
-        pm.Poisson("x", 2 * pm.Gamma("rate", 3, 5), observed=3)
+        pm.Poisson("x", 2 * pm.Gamma("rate", f64(3), f64(5)), observed=3)
     assert cc.find_map(model)["rate"] == pytest.approx(5 / 7, rel=1e-14)
 
 
@@ -50,6 +50,33 @@ def test_a_poisson_rate():
 @pytest.mark.parametrize(("successes", "trials"), [(0, 10), (10, 10), (1826250, 1826250)])
 def test_a_mode_on_the_boundary_is_exact(successes, trials, options):
     assert cc.find_map(coin(successes, trials, 1, 1, **options))["mu"] == successes / trials
+
+
+def test_a_simplex_in_each_row():
+    with pm.Model() as model:
+        pm.Multinomial("x", 5, pm.Dirichlet("pi", np.ones((2, 3))), observed=[[0, 2, 3], [1, 4, 0]])
+    assert_allclose(cc.find_map(model)["pi"], [[0, 0.4, 0.6], [0.2, 0.8, 0]], rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("inner", "observed", "mode"),
+    [
+        (lambda end: pm.Uniform("mu", 0, end), 9.0, 4 + 19**0.5),
+        (lambda end: pm.Pareto("mu", 2, end), -6.0, (61**0.5 - 7) / 2),
+    ],
+)
+def test_an_edge_that_moves_with_another_variable(inner, observed, mode):
+    with pm.Model() as model:
+        pm.Normal("y", inner(pm.Gamma("end", 5, 1)), 1, observed=observed)
+    assert cc.find_map(model) == pytest.approx({"end": mode, "mu": mode}, rel=1e-13)
+
+
+def test_a_student_t_regression_has_its_ordinary_peak():
+    y = stats.t(3, 5, 2).rvs(200, random_state=0)
+    with pm.Model() as model:
+        pm.StudentT("y", nu=pm.HalfFlat("nu"), mu=pm.Flat("mu"), sigma=pm.HalfFlat("sigma"), observed=y)
+    expected = optimize.fmin(stats.t.nnlf, [3, 5, 2], (y,), xtol=1e-9, ftol=1e-12, disp=False)
+    assert_allclose(list(cc.find_map(model).values()), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("counts", [[3, 0, 7, 0], [0, 0, 5, 0], [10**9, 3 * 10**9, 1, 0]])
@@ -239,6 +266,34 @@ def test_a_density_that_rises_for_ever():
 def test_a_level_ridge_is_no_single_mode(build):
     with pytest.raises(ValueError, match="no single mode"):
         cc.find_map(build())
+
+
+def test_an_edge_that_the_data_puts_there():
+    with pm.Model() as model:
+        upper = pm.Pareto("upper", 2, 1, initval=500)
+        pm.Uniform("x", 0, upper, observed=[3.1, 47.3, 20.0])
+        pm.Normal("y", pm.Flat("mu"), upper, observed=[1.0, 4.0])
+    assert cc.find_map(model) == {"upper": 47.3, "mu": pytest.approx(2.5, rel=1e-14)}
+
+
+def test_a_laplace_likelihood_gives_the_median():
+    y = 7 + np.random.default_rng(4).standard_cauchy(101)
+    with pm.Model() as model:
+        pm.Laplace("y", pm.Flat("mu"), pm.HalfFlat("b"), observed=y)
+    assert_allclose(
+        list(cc.find_map(model).values()), [np.median(y), np.abs(y - np.median(y)).mean()], rtol=1e-13
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slanted_corner_is_not_taken_for_a_mode(seed):
+    rng = np.random.default_rng(seed)
+    with pm.Model() as model:
+        pm.Laplace(
+            "y", rng.normal(size=(21, 2)) @ pm.Normal("w", 0, 9, shape=2), 1, observed=3 + rng.normal(size=21)
+        )
+    with pytest.raises(ValueError, match="corner that depends on several variables"):
+        cc.find_map(model)
 
 
 def test_a_search_that_sticks_is_not_a_mode():

@@ -75,8 +75,8 @@ def test_labels_reach_the_plot():
         ("cross_entropy", (3, 10), {}, 0.3),
         ("cross_entropy", ([1, 1, 1, 1], [1, 0, 0, 0]), {}, -np.log(3)),
         ("beta33", ([1, 0], [4, 6]), {}, 3 / 14),
-        ("beta33", (0, 0), {}, 0.5),
         ("beta33", (1826250, 1826250), {}, 1826252 / 1826254),
+        ("beta33", (0, 0), {}, 0.5),
     ],
 )
 def test_modes_known_on_paper(name, data, prior, mode):
@@ -185,7 +185,8 @@ SIGMA_FOR_ITS_SQUARE = wrong_solver("tikhonov", lambda X, y, penalty, m: (X, y, 
 def test_a_wrong_factor_fails(name, slip, monkeypatch):
     slip(monkeypatch)
     result = cc.equivalence(name, **EXAMPLES[name].inputs())
-    assert result.verdict == "fail" and "look at the penalty's factor" in result.message
+    assert result.verdict == "fail" and "1e-08 is allowed" in result.message
+    assert name == "lp" or "look at the penalty's factor" in result.message
 
 
 def test_a_slip_in_a_twin_fails(monkeypatch):

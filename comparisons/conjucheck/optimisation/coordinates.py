@@ -20,7 +20,7 @@ from pymc.logprob.transforms import (
 )
 from pytensor.graph.traversal import ancestors
 
-from conjucheck_models.transforms import Standardised
+from conjucheck_models.transforms import Above, Standardised
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,37 @@ class Coordinates:
     upper: Any = np.inf
 
 
-class Shares(Transform):
+class _WithoutJacobian(Transform):
+    """PyMC builds the Jacobian term even where it is told to leave it out."""
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.zeros_like(value.sum(axis=-1) if self.ndim_supp else value)
+
+
+class Fraction(_WithoutJacobian):
+    """How far a value lies into a range that moves with other variables, or from its one finite end."""
+
+    name = "fraction"
+    ndim_supp = 0
+
+    def __init__(self, interval: IntervalTransform) -> None:
+        self.interval = interval
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        origin, span = self._frame(inputs)
+        return (value - origin) / span
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        origin, span = self._frame(inputs)
+        return origin + span * value
+
+    def _frame(self, inputs: Any) -> tuple[Any, Any]:
+        lower, upper = self.interval.get_a_and_b(inputs)[:2]
+        span = pt.where(pt.isinf(lower), -1.0, pt.where(pt.isinf(upper), 1.0, upper - lower))
+        return pt.where(pt.isinf(lower), upper, lower), span
+
+
+class Shares(_WithoutJacobian):
     """A point of the simplex as the shares of non-negative weights, any of which may be 0."""
 
     name = "shares"
@@ -45,7 +75,7 @@ class Shares(Transform):
         return value / value.sum(axis=-1, keepdims=True)
 
 
-class Increments(Transform):
+class Increments(_WithoutJacobian):
     """An ordered vector as its least entry and the gaps above it, any of which may be 0."""
 
     name = "increments"
@@ -68,6 +98,8 @@ def coordinates_of(variable: Any, transform: Transform | None, free: Collection[
     match transform:
         case Standardised():
             return Coordinates()
+        case Above():
+            return Coordinates(lower=transform.bound)
         case LogTransform() | LogExpM1():
             return Coordinates(lower=0.0)
         case LogOddsTransform():
@@ -82,4 +114,7 @@ def coordinates_of(variable: Any, transform: Transform | None, free: Collection[
             bounds = [pt.as_tensor(bound) for bound in transform.get_a_and_b(variable.owner.inputs)[:2]]
             if set(free).isdisjoint(ancestors(bounds)):
                 return Coordinates(None, *bounds)
+            return Coordinates(
+                Fraction(transform), 0.0, pt.where(pt.isinf(bounds[1] - bounds[0]), np.inf, 1.0)
+            )
     return Coordinates(transform)

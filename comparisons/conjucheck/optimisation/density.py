@@ -12,6 +12,7 @@ from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError
+from pytensor.graph import clone_replace, rewrite_graph
 from pytensor.graph.utils import MethodNotDefined
 
 from conjucheck.graphs import numpy_function
@@ -53,7 +54,7 @@ class Density:
         self._stiffness = pytensor.shared(np.float64(1.0))
         weights = [values[rv] for rv in free if isinstance(transforms[rv], Shares)]
         terms += [-self._stiffness * (weight.sum(axis=-1) - 1) ** 2 for weight in weights]
-        self._differentiate(inputs, rewrite_pregrad(pt.add(0.0, *(term.sum() for term in terms))))
+        self._differentiate(inputs, _stabilised(pt.add(0.0, *(term.sum() for term in terms))))
         if weights:
             self._match_stiffness()
 
@@ -130,6 +131,12 @@ def _continuous_variables(model: Any) -> list[Any]:
             "Sum it out, or fix its value with pm.do"
         )
     return list(model.free_RVs)
+
+
+def _stabilised(logp: Any) -> Any:
+    """A copy in which terms such as log(1 − sigmoid) stay finite."""
+    # On PyMC 5, rewrite_pregrad changes that term's form before the rule that knows it has run.
+    return rewrite_pregrad(rewrite_graph(clone_replace(logp), include=("stabilize",)))
 
 
 def _coordinate_variable(variable: Any, transform: Any) -> Any:

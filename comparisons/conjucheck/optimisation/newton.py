@@ -14,6 +14,8 @@ from conjucheck_arguments import Array
 _EPS = np.finfo(np.float64).eps
 _CLOSE = 1e-10
 """Twice the gain that Newton's step promises. It is the squared distance to the mode in posterior sds."""
+_ZIGZAG = 40
+"""So many short steps in a row mean a corner or an edge that Newton's model knows nothing of."""
 
 
 class End(Enum):
@@ -21,6 +23,7 @@ class End(Enum):
     """No free coordinate has a slope left, to rounding error."""
     RAN_OFF = auto()
     STUCK = auto()
+    """Or out of iterations."""
 
 
 class Climb:
@@ -32,6 +35,7 @@ class Climb:
         self.logp, self.gradient = density(self.x)
         self._held = np.zeros(len(x), dtype=bool) if held is None else held
         self._columns: dict[int, Array] = {}
+        self._short_steps = 0
         self.moving = ~self._held
         """The coordinates that are to blame if the climb ends badly."""
 
@@ -44,7 +48,7 @@ class Climb:
                 return End.STUCK
             target = self._target(free, curvature)
             step = target - self.x
-            promise = abs(self.gradient @ step)
+            promise = abs(float(self.gradient @ step))
             # Where curvature is infinite, steps away from the spot start tiny and grow.
             crawling = (
                 self.terrain.sharp & (np.abs(step) > 1e-3 * np.abs(self.x - self.terrain.corner))
@@ -52,12 +56,12 @@ class Climb:
             if self._runs_off(step, promise):
                 return End.RAN_OFF
             sizes = _EPS * np.abs(self.x[free])
-            is_close = promise <= _CLOSE + min(1e-4, 100 * sizes @ np.abs(curvature) @ sizes)
+            is_close = promise <= _CLOSE + min(1e-4, 100 * float(sizes @ np.abs(curvature) @ sizes))
             arrives = (self.terrain.settle(target) != target) & (step != 0)
             is_settled = is_close and not (crawling or arrives.any())
             if is_settled and (promise >= previous or np.all(np.abs(step) <= 4 * _EPS * np.abs(self.x))):
                 return End.LEVEL
-            if not self._advance(target, free, curvature, is_close):
+            if not self._advance(target, free, curvature, is_close) or self._short_steps > _ZIGZAG:
                 self.moving = step != 0
                 return End.STUCK
             previous = promise if is_settled else np.inf
@@ -135,6 +139,7 @@ class Climb:
                 if not self._curvature_holds(x, gradient, free, curvature):
                     self._columns = {}
                 self.x, self.logp, self.gradient = x, logp, gradient
+                self._short_steps = self._short_steps + 1 if share < 0.5 else 0
                 return True
         return False
 

@@ -6,16 +6,21 @@ import numpy as np
 
 from conjucheck.optimisation.density import Density
 from conjucheck.optimisation.newton import Climb, End
+from conjucheck.optimisation.obstacles import fence, fences_hold
 from conjucheck.optimisation.quadratic import FLAT, unit_scale
 from conjucheck.optimisation.terrain import Terrain, is_beside, survey
 from conjucheck.optimisation.unbounded import refuse_funnels, refuse_poles
 from conjucheck_arguments import Array
 
-_MAX_SADDLES = 20
+_RESTARTS = 20
 
 
 def find_mode(density: Density, start: Array | None = None) -> Array:
-    """The coordinates of the mode. `start` may be the mode under a nearby prior."""
+    """The coordinates of the mode.
+
+    `start` may be the mode under a nearby prior. That one has shown that the model has no funnel.
+    """
+    is_first = start is None
     with np.errstate(all="ignore"):
         terrain = survey(density)
         start = terrain.enter(density.start() if start is None else start)
@@ -33,12 +38,14 @@ def find_mode(density: Density, start: Array | None = None) -> Array:
             raise
         for rival in _hills_beyond_cusps(top):
             top = max(top, _summit(density, terrain, rival), key=lambda climb: climb.logp)
-        refuse_funnels(density, terrain, top.x)
-        return terrain.settle(top.x)
+        if is_first:
+            refuse_funnels(density, terrain, top.x)
+        return top.terrain.settle(top.x)
 
 
 def _summit(density: Density, terrain: Terrain, x: Array) -> Climb:
-    for _ in range(_MAX_SADDLES):
+    unfenced = terrain
+    for _ in range(_RESTARTS + len(x)):
         climb = Climb(density, terrain, x)
         end = climb.run()
         refuse_poles(density, terrain, climb.x)
@@ -49,14 +56,18 @@ def _summit(density: Density, terrain: Terrain, x: Array) -> Climb:
                 "prior. Give it a proper prior"
             )
         if end is End.STUCK:
-            break
-        higher = _way_off_saddle(climb)
-        if higher is None:
+            if (fenced := fence(climb)) is None:
+                break
+            terrain, x = fenced, climb.x
+        elif not fences_hold(climb, unfenced):
+            terrain, x = unfenced, climb.x
+        elif (higher := _way_off_saddle(climb)) is not None:
+            x = higher
+        else:
             return climb
-        x = higher
     raise ValueError(
         f"the search for the mode did not converge in {density.name(climb.moving)}. The density may have no "
-        "mode, or a corner or a jump other than at 0 or at the centre of a prior. If it has neither, "
+        "mode, or a jump, or a corner that depends on several variables at once. If it has none of these, "
         "try another initval"
     )
 
@@ -92,7 +103,7 @@ def _way_off_saddle(climb: Climb) -> Array | None:
 
 
 def _hills_beyond_cusps(top: Climb) -> Iterator[Array]:
-    """A cusp, such as that of −√|x|, is a peak whatever the data says. A higher one may lie along its axis."""
+    """A cusp, such as that of −√|x|, is always a peak. A higher one may lie along its axis."""
     corner = top.terrain.corner
     distances = np.geomspace(1e12, 1e-12, 145)
     for i in np.flatnonzero(top.terrain.sharp & is_beside(top.x, corner)):

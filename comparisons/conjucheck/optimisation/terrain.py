@@ -76,9 +76,10 @@ def survey(density: Density) -> Terrain:
 
 def _roughness(density: Density, spot: Array, chosen: Mask) -> tuple[Mask, Mask]:
     """Where the gradient jumps across `spot`, and where the curvature grows without limit towards it."""
-    below, above, farther = (beside(spot, side * chosen) for side in (-1.0, 1.0, FARTHER))
+    ones = chosen.astype(np.float64)
+    below, above, farther = (beside(spot, side * ones) for side in (-1.0, 1.0, FARTHER))
     left, right, right_farther = (density(x)[1] for x in (below, above, farther))
-    near, far = (density.curvature(x, chosen * 1.0) for x in (above, farther))
+    near, far = (density.curvature(x, ones) for x in (above, farther))
     bends = np.abs(near) > 1.01 * np.abs(far)
     jumps = np.abs(left - right) > 1e-14 * np.abs(right) + np.abs(right_farther - right)
     return chosen & jumps, chosen & bends

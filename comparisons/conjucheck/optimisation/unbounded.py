@@ -9,7 +9,7 @@ from conjucheck.optimisation.newton import Climb
 from conjucheck.optimisation.terrain import FARTHER, Mask, Terrain
 from conjucheck_arguments import Array
 
-# A funnel around a value other than 0 is lost to rounding at the deeper set. Strong data hides one at the other.
+# Strong data hides a funnel at the first depths. At the second, rounding hides one that is not centred on 0.
 _DEPTHS = ((1e-9, 1e-11, 1e-13), (1e-20, 1e-22, 1e-24))
 
 
@@ -25,7 +25,11 @@ def refuse_poles(density: Density, terrain: Terrain, x: Array) -> None:
 
 
 def refuse_funnels(density: Density, terrain: Terrain, x: Array) -> None:
-    """Push each bounded variable towards its edge while the rest follow, as a horseshoe's mean does."""
+    """Push each bounded variable towards its edge while the unbounded ones follow it.
+
+    Other scales and shapes stay put. Many useful models, such as a Student-t regression, have a pole that
+    takes two of them at extreme values to reach, and their ordinary peak is the one that people mean.
+    """
     for block in density.blocks.values():
         for edge in (terrain.lower, terrain.upper):
             held = np.zeros(len(x), dtype=bool)
@@ -39,9 +43,10 @@ def _rises(
 ) -> bool:
     """Whether equal factors of nearness to the edge bring equal gains."""
     distance = x - edge
+    bounded = np.isfinite(terrain.lower) | np.isfinite(terrain.upper)
     heights: list[float] = []
     for depth in depths:
-        climb = Climb(density, terrain, np.where(held, edge + depth * distance, x), held)
+        climb = Climb(density, terrain, np.where(held, edge + depth * distance, x), bounded)
         climb.run(iterations=12)
         if not climb.logp > (heights[-1] + 1e-2 if heights else -np.inf):
             return False

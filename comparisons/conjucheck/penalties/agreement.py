@@ -10,6 +10,7 @@ import numpy as np
 
 from conjucheck.result import Result, Verdict, conclude, panels_of, reason_of, worst
 from conjucheck_analytic.panels import CONTRAST, PALETTE, SAMPLED, Panel, Series
+from conjucheck_analytic.solution import Solution
 from conjucheck_arguments import Array
 
 TOLERANCE = 1e-8
@@ -24,7 +25,7 @@ class Paths:
 
     computations  by name: PYMC first, and the solver of the penalised loss last
     given         the row of the prior that the user gave
-    units         for each column, a size that would matter; gaps are judged against it where estimates are ~0
+    units         for each column, a size that would matter, for judging estimates that stay near 0
     condition     the condition number of the problem, which bounds what rounding can do
     zeros         where every computation must give exactly 0
     converged     whether the solver of the penalised loss met its own criterion
@@ -47,13 +48,13 @@ class Paths:
         return list(self.computations)[-1]
 
     def gaps(self, first: str, second: str) -> Array:
-        """Differences as a share of each estimate's largest size along the path, so that units cancel."""
+        """As shares of each estimate's largest size along the path, so that units cancel."""
         sizes = np.fmax(np.abs(self.computations[PYMC]).max(axis=0), 1e-3 * np.asarray(self.units))
         return np.nan_to_num(np.abs(self.computations[first] - self.computations[second]) / sizes, nan=np.inf)
 
 
 def judge(paths: Paths, remark: str = "", extra_panels: Sequence[Panel] = ()) -> Result:
-    """Pass if every pair of computations agrees to TOLERANCE along the whole path. `remark` follows a pass."""
+    """Pass if all computations agree to TOLERANCE along the whole path. `remark` follows a pass."""
     gaps = {pair: paths.gaps(*pair) for pair in combinations(paths.computations, 2)}
     widest = max(gaps, key=lambda pair: gaps[pair].max())
     gap = gaps[widest].max()
@@ -103,6 +104,12 @@ def with_parts(result: Result, parts: Sequence[Result]) -> Result:
     )
 
 
+def mode_of(solution: Solution, variable: str) -> Any:
+    if solution.mode is None:
+        raise ValueError(f"the exact posterior of {variable} has no single finite mode")
+    return solution.mode[variable]
+
+
 def verdict_if(holds: Any) -> Verdict:
     return Verdict.PASS if holds else Verdict.FAIL
 
@@ -114,7 +121,7 @@ def _disagreement(
     gap = gaps[pair][row, column]
     first, second = (paths.computations[name][row, column] for name in pair)
     reason = (
-        f"{paths.labels[column]} is {first:.10g} by {pair[0]} and {second:.10g} by {pair[1]}, where "
+        f"{paths.labels[int(column)]} is {first:.10g} by {pair[0]} and {second:.10g} by {pair[1]}, where "
         f"{paths.axis} is {paths.strengths[row]:.4g}: a gap of {gap:.0e}, and {TOLERANCE:.0e} is allowed"
     )
     others = [found.max() for names, found in gaps.items() if paths.solver not in names]
@@ -126,7 +133,7 @@ def _disagreement(
         cause = f"rounding can explain it at a condition number of {paths.condition:.0e}"
         return (
             Verdict.INCONCLUSIVE,
-            f"{reason}, but {cause}. Centre the columns, or drop nearly collinear ones",
+            f"{reason}, but {cause}. Try a stronger prior",
         )
     if others and others_agree:
         reason += f". Only {paths.solver} differs, so look at the penalty's factor"

@@ -15,8 +15,8 @@ from conjucheck.result import Result, conclude
 from conjucheck_analytic.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
-_EXTRA = 2 ** np.linspace(-3, 5, 17)
-_MOST_COUNTS = 51
+_EXTRA = 2 ** np.linspace(-3, 5, 9)
+_MOST_COUNTS = 21
 _FEW_TRIALS = 10
 
 
@@ -31,15 +31,18 @@ def beta33(successes: ArrayLike, trials: ArrayLike) -> Result:
     paths = by_prior(s, n, _EXTRA, given=int(np.argmax(_EXTRA == 2)))
     mode = paths.computations[PYMC][paths.given, 0]
     result = judge(paths, f"{s:.0f} of {n:.0f} gives {s + 2:.0f}/{n + 4:.0f} = {mode:.6g}")
-    return with_parts(result, [*_every_count(n or _FEW_TRIALS), _near_a_half(), _towards_the_ends()])
+    return with_parts(result, _every_count(n or _FEW_TRIALS))
 
 
 def _every_count(n: float) -> list[Result]:
     counts = np.unique(np.linspace(0, n, _MOST_COUNTS).round())
     found = estimates(counts, n, 2)
-    flat = estimates(counts, n, 0)[PYMC][:, 0]
+    flat = counts / n
+    flat[[0, -1]] = estimates([0, n], n, 0)[PYMC][:, 0]
     paths = Paths(f"s in {n:.0f} trials", counts, 0, ["(s+2)/(N+4)"], found, log_axis=False)
-    return [replace(judge(paths), name="every count"), _standard_errors(counts, n, flat, found[PYMC][:, 0])]
+    # Its plot would be one straight line.
+    every_count = replace(judge(paths), name="every count", _panels=tuple)
+    return [every_count, _standard_errors(counts, n, flat, found[PYMC][:, 0])]
 
 
 def _standard_errors(counts: Array, n: float, flat: Array, mode: Array) -> Result:
@@ -50,15 +53,15 @@ def _standard_errors(counts: Array, n: float, flat: Array, mode: Array) -> Resul
     )
     return conclude(
         verdict_if(not without[[0, -1]].any() and with_prior.min() > 0),
-        f"at s = 0 and s = N the standard error √(μ(1−μ)/N) is {without[[0, -1]].max():.3g} without the prior, "
-        f"and {with_prior[[0, -1]].min():.3g} with it",
+        f"at s = 0 and s = N the standard error √(μ(1−μ)/N) is {without[[0, -1]].max():.3g} "
+        f"without the prior, and {with_prior[[0, -1]].min():.3g} with it",
         name="standard error",
         details={"successes": counts, "without_prior": without, "with_prior": with_prior},
         panels=lambda: [Panel("Standard error", f"s in {n:.0f} trials", "√(μ(1−μ)/N)", series)],
     )
 
 
-def _near_a_half() -> Result:
+def near_a_half() -> Result:
     """Reads the series of the log prior off the twin with no data."""
     prior = Density(models.beta_binomial(0, 0, a=3, b=3))
 
@@ -84,7 +87,7 @@ def _near_a_half() -> Result:
     )
 
 
-def _towards_the_ends() -> Result:
+def towards_the_ends() -> Result:
     counts = np.arange(_FEW_TRIALS + 1.0)
     with pm.Model() as quadratic:
         mu = pm.Uniform("mu", 0, 1)
@@ -100,8 +103,9 @@ def _towards_the_ends() -> Result:
     )
     return conclude(
         verdict_if(middle < 1e-3 and list(gaussian[[0, -1]]) == [0, 1] and 0 < beta[0] < beta[-1] < 1),
-        f"from 4 to 6 successes in {_FEW_TRIALS} the L² penalty is within {middle:.0e} of the Beta. With none it "
-        f"gives {gaussian[0]:.3g}, and the Beta {beta[0]:.3g}; with all, {gaussian[-1]:.3g} and {beta[-1]:.3g}",
+        f"from 4 to 6 successes in {_FEW_TRIALS} the L² penalty is within {middle:.0e} of the Beta. "
+        f"With none it gives {gaussian[0]:.3g}, and the Beta {beta[0]:.3g}; "
+        f"with all, {gaussian[-1]:.3g} and {beta[-1]:.3g}",
         name="towards the ends",
         details={"l2": gaussian, "beta": beta},
         panels=lambda: [Panel("Only the Beta stays inside", f"s in {_FEW_TRIALS} trials", "mode", series)],

@@ -94,8 +94,8 @@ _RULES = {
         ("amplitude",),
         forward=lambda sigma, amplitude: (sigma / amplitude) ** 2,
         backward=lambda alpha, amplitude: amplitude * math.sqrt(alpha),
-        loss="the sum of squared errors, not averaged, plus alpha times the squared norm of f under its kernel",
-        words="the mean of a Gaussian process with amplitude² times that kernel, as alpha = (sigma/amplitude)²",
+        loss="the sum of squared errors, not averaged, plus alpha times f's squared norm in the kernel",
+        words="a Gaussian process's mean under amplitude² times that kernel, as alpha = (sigma/amplitude)²",
     ),
 }
 _DEFAULTS = {"amplitude": 1.0}

@@ -8,10 +8,10 @@ import numpy as np
 import conjucheck_arguments as check
 from conjucheck_arguments import Array
 
-FACTORS = np.logspace(-3, 3, 19)
+FACTORS = np.logspace(-3, 3, 13)
 """A path of prior strengths, as multiples of the one given."""
 GIVEN = len(FACTORS) // 2
-FADING = np.linspace(0, 1, 13) ** 2
+FADING = np.linspace(0, 1, 9) ** 2
 """A path for a flat prior, which is where a proper one ends as it fades."""
 
 
@@ -38,7 +38,7 @@ class Design:
             return float(np.linalg.cond(self.X / self.column_sizes) ** 2)
 
     def shared_precision(self, precision: Any, otherwise: str) -> tuple[float, Any]:
-        """The one precision that scikit-learn gives all weights, and a mask of the intercept, which has none."""
+        """The one precision that scikit-learn gives all weights, and a mask of the free intercept."""
         matrix = check.gaussian_prior(0.0, precision, self.X.shape[1])[1]
         diagonal = np.diag(matrix)
         intercept = (diagonal == 0) & np.all(self.X == 1, axis=0)

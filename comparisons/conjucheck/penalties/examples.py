@@ -9,6 +9,7 @@ import numpy as np
 
 from conjucheck import catalogue
 from conjucheck.catalogue import datasets
+from conjucheck.penalties.beta import near_a_half, towards_the_ends
 from conjucheck.penalties.prediction import held_out, student_to_gaussian
 from conjucheck.penalties.shrinkage import shrinkage
 from conjucheck.penalties.sparse import lp
@@ -49,6 +50,10 @@ EXAMPLES = {
     "lp": _diabetes(partial(_lp_at, 1), partial(_lp_at, 2), scale=100.0, p=1.5),
     "cross_entropy": _first_problem("logistic_regression", precision=0.0),
     "logistic_ridge": _first_problem("logistic_regression", precision=10.0**-2),
-    "beta33": Example(catalogue.problem("bernoulli").source, lambda: {"successes": 2, "trials": 10}),
+    "beta33": Example(
+        catalogue.problem("bernoulli").source,
+        lambda: {"successes": 2, "trials": 10},
+        (near_a_half, towards_the_ends),
+    ),
     "kernel_ridge": _first_problem("gaussian_process"),
 }

@@ -1,5 +1,7 @@
 """Gaussian processes as kernel ridge regression. The report shows the row's docstring as its model."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern
@@ -39,18 +41,18 @@ def kernel_ridge(
     """f    ~ Normal(0, K)
     y[n] ~ Normal(f[n], sigma)
 
-    The mode, which is also the mean, minimises ‖y − f‖² + alpha·fᵀK⁻¹f.
-    That is KernelRidge(alpha = sigma²) with the same K, its amplitude included.
+    The mode, which is also the mean, minimises ‖y − f‖² + sigma²·fᵀK⁻¹f.
+    That is KernelRidge(alpha = sigma²) on K, or alpha = (sigma/amplitude)² on K at amplitude 1.
     """
     rows, responses, sigma, lengths, amplitude = process_arguments(X, y, sigma, lengthscale, amplitude)
-    process = {"lengthscale": lengths, "amplitude": amplitude, "kernel": kernel}
+    process: dict[str, Any] = {"lengthscale": lengths, "amplitude": amplitude, "kernel": kernel}
     sigmas, given = sigma * _NOISE_FACTORS, len(_NOISE_FACTORS) // 2
     twin = models.gaussian_process(rows, responses, sigma=sigma, **process)
     exact = (analytic.gaussian_process(rows, responses, sigma=each, **process) for each in sigmas)
-    K = amplitude**2 * kernel_function(kernel, _KERNELS)(rows / lengths, rows / lengths)
+    K = kernel_function(kernel, _KERNELS)(rows / lengths, rows / lengths)
     # The jitter is part of the model, without which f would have no density and so no mode.
     K += needed_jitter(K) * np.eye(len(K))
-    penalties = [to_sklearn("kernel_ridge", sigma=each) for each in sigmas]
+    penalties = [to_sklearn("kernel_ridge", sigma=each, amplitude=amplitude) for each in sigmas]
     estimators = [KernelRidge(**each.parameters, kernel="precomputed") for each in penalties]
     fitted = np.array([estimator.fit(K, responses).predict(K) for estimator in estimators])
     modes = modes_along(twin, "f", [{"sigma": each} for each in sigmas])
@@ -65,7 +67,7 @@ def kernel_ridge(
             "scikit-learn's KernelRidge": fitted,
         },
         units=np.abs(responses).max() or 1.0,
-        condition=np.trace(K) / sigmas[0] ** 2,
+        condition=np.trace(K) * (amplitude / sigmas[0]) ** 2,
         details={"conversion": str(penalties[given])},
     )
     if rows.shape[1] > 1:

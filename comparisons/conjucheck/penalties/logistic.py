@@ -14,7 +14,7 @@ import conjucheck_arguments as check
 import conjucheck_models as models
 from conjucheck.optimisation.path import modes_along
 from conjucheck.penalties import solvers
-from conjucheck.penalties.agreement import PYMC, Paths, judge
+from conjucheck.penalties.agreement import PYMC, Paths, judge, mode_of
 from conjucheck.penalties.conversion import to_sklearn
 from conjucheck.penalties.designs import FACTORS, FADING, GIVEN, Design, design, weights_of
 from conjucheck.penalties.proportions import by_prior, totals
@@ -82,7 +82,7 @@ def _modes(data: Design, trials: Array, precisions: Sequence[Array]) -> dict[str
     found = {PYMC: modes_along(twin, "w", [{"precision": precision} for precision in precisions])}
     if len(data.labels) <= 2:
         exact = (analytic.logistic_regression(data.X, data.y, trials=trials, precision=p) for p in precisions)
-        found["the exact posterior's mode"] = np.array([solution.mode["w"] for solution in exact])
+        found["the exact posterior's mode"] = np.array([mode_of(solution, "w") for solution in exact])
     return found
 
 
@@ -94,6 +94,8 @@ def _fit(data: Design, trials: Array, precisions: Array, intercept: Any) -> tupl
     found = []
     with solvers.complaints() as complaints:
         for precision in precisions:
-            estimator.set_params(**to_sklearn("logistic_ridge", precision=precision).parameters)
+            C = to_sklearn("logistic_ridge", precision=precision).parameters["C"]
+            # scikit-learn 1.10 began to replace C by its reciprocal.
+            estimator.set_params(**{"alpha": 1 / C} if hasattr(estimator, "alpha") else {"C": C})
             found.append(weights_of(estimator.fit(rows, outcomes, sample_weight=counts), intercept))
     return np.array(found), solvers.met_tolerance(complaints)

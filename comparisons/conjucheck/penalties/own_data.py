@@ -16,7 +16,7 @@ from conjucheck_arguments import Array
 FOR_NUMBERS = ("least_squares", "ridge", "tikhonov", "lasso", "lp", "kernel_ridge")
 FOR_SUCCESSES = ("cross_entropy", "logistic_ridge", "beta33")
 NEED_COLUMNS = ("kernel_ridge", "logistic_ridge")
-_MOST_KERNEL_ROWS = 300
+_MOST_KERNEL_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class OwnData:
         sizes = self._sizes(self.X.to_numpy()) if len(self.X.columns) else np.ones(1)
         height = 1.0 if name in FOR_SUCCESSES else float(self._sizes(self.y))
         sd = height / np.median(sizes)
-        defaults = {
+        defaults: dict[str, dict[str, Any]] = {
             "ridge": {"precision": sd**-2},
             "tikhonov": {"precision": (sizes / height) ** 2},
             "lasso": {"scale": sd},

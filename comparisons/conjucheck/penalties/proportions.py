@@ -9,7 +9,7 @@ import conjucheck_arguments as check
 import conjucheck_models as models
 from conjucheck.optimisation.path import modes_along
 from conjucheck.penalties import solvers
-from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, Paths
+from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, Paths, mode_of
 from conjucheck_arguments import Array
 
 
@@ -22,9 +22,9 @@ def estimates(successes: Any, trials: float, extra: Any) -> dict[str, Array]:
     """Four computations of the mode, with a row for each pair of `successes` and `extra`, which is k."""
     pairs = list(np.broadcast(successes, extra))
     priors = [{"successes": [s], "a": 1 + k, "b": 1 + k} for s, k in pairs]
-    found = {
+    found: dict[str, Any] = {
         PYMC: modes_along(models.beta_binomial(0, trials, a=1, b=1), "mu", priors),
-        CLOSED_FORM: [analytic.beta_binomial(trials=trials, **prior).mode["mu"] for prior in priors],
+        CLOSED_FORM: [mode_of(analytic.beta_binomial(trials=trials, **prior), "mu") for prior in priors],
         "the added counts": [(s + k) / (trials + 2 * k) for s, k in pairs],
         "SciPy's minimum": [solvers.proportion(s, trials - s, k) for s, k in pairs],
     }

@@ -23,10 +23,11 @@ def shrinkage() -> Result:
         "horseshoe": [analytic.horseshoe_mean([each], sigma=1, tau=1) for each in x],
     }
     means = {name: np.array([s.marginal("mu").mean() for s in found]) for name, found in solutions.items()}
+    evidences = {name: np.array([s.log_evidence for s in found]) for name, found in solutions.items()}
     # Tweedie's formula: under any prior, the mean is x plus the slope of the log evidence.
     tweedie = max(
-        abs(simpson(means[name] - x, x=x) - (found[-1].log_evidence - found[0].log_evidence))
-        for name, found in solutions.items()
+        abs(simpson(means[name] - x, x=x) - (evidence[-1] - evidence[0]))
+        for name, evidence in evidences.items()
     )
     twin = models.laplace_mean([0.0], sigma=1, scale=1)
     mode = modes_along(twin, "mu", [{"x": [each]} for each in x])[:, 0]
@@ -42,7 +43,8 @@ def shrinkage() -> Result:
     )
     return conclude(
         verdict_if(tweedie < _SIMPSON_ERROR and is_soft_threshold and is_in_order),
-        f"ridge, LASSO and horseshoe shrink {x[1]:g} to {ridge[1]:.3f}, {lasso[1]:.3f} and {horseshoe[1]:.3f}, "
+        f"ridge, LASSO and horseshoe shrink {x[1]:g} "
+        f"to {ridge[1]:.3f}, {lasso[1]:.3f} and {horseshoe[1]:.3f}, "
         f"and {x[-1]:g} to {ridge[-1]:.2f}, {lasso[-1]:.2f} and {horseshoe[-1]:.2f}; "
         f"the three means meet Tweedie's formula to {tweedie:.0e}",
         name="shrinkage",

@@ -36,8 +36,8 @@ def tikhonov(X: Array, y: Array, penalty: Array, centre: Array) -> Array:
 
 def lasso(X: Array, y: Array, alphas: Array) -> Array:
     """scikit-learn's `Lasso` at each of the rising `alphas`."""
-    estimator = Lasso(fit_intercept=False, precompute=len(X) > X.shape[1], tol=1e-14, max_iter=100_000)
-    estimator.set_params(warm_start=True)
+    # With precompute=True, rounding builds up over the sweeps until it moves the weights by 1e-6.
+    estimator = Lasso(fit_intercept=False, precompute=False, tol=1e-14, max_iter=100_000, warm_start=True)
     return np.array([estimator.set_params(alpha=alpha).fit(X, y).coef_.copy() for alpha in alphas[::-1]])[
         ::-1
     ]
@@ -54,7 +54,7 @@ def lp(X: Array, y: Array, weight: float, p: float) -> Array:
     def power(values: Array, exponent: float) -> Array:
         return np.sign(values) * np.abs(values) ** exponent
 
-    def loss(w: Array) -> tuple[float, Array]:
+    def loss(w: Array) -> tuple[Array, Array]:
         value = w @ (gram @ w / 2 - target) + pull @ np.abs(w) ** p / p
         return value, gram @ w - target + pull * power(w, p - 1)
 

@@ -12,7 +12,7 @@ import conjucheck_arguments as check
 import conjucheck_models as models
 from conjucheck.optimisation.path import modes_along
 from conjucheck.penalties import solvers
-from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, Paths, judge
+from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, Paths, judge, mode_of
 from conjucheck.penalties.conversion import to_sklearn
 from conjucheck.penalties.designs import FACTORS, GIVEN, Design, design
 from conjucheck.penalties.gaussian import closed_modes
@@ -61,10 +61,10 @@ def lp(X: ArrayLike, y: ArrayLike | None = None, *, sigma: float, scale: float, 
     scales = scale * FACTORS ** (-1 / p)
     found = {PYMC: modes_along(twin, "w", [{"scale": each} for each in scales])}
     if p == 2:
-        found[CLOSED_FORM] = closed_modes(data, sigma, 0.0, 2 / scales**2)
+        found[CLOSED_FORM] = closed_modes(data, sigma, 0.0, list(2 / scales**2))
     elif y is None:
         exact = (analytic.lp_mean(data.y, sigma=sigma, scale=each, p=p) for each in scales)
-        found["the exact posterior's mode"] = np.array([[solution.mode["mu"]] for solution in exact])
+        found["the exact posterior's mode"] = np.array([[mode_of(solution, "mu")] for solution in exact])
     weights = sigma**2 / scales**p
     with solvers.complaints() as complaints:
         found["SciPy's minimum"] = np.array([solvers.lp(data.X, data.y, weight, p) for weight in weights])
@@ -99,7 +99,7 @@ def _lasso_paths(twin: Any, data: Design, sigma: float, scale: float) -> Paths:
 
 
 def _thresholds(data: Design) -> Array:
-    """Values of sigma²/scale from where all weights are 0 down, with one between any two changes of the zeros."""
+    """Values of sigma²/scale below the one that zeroes all weights, and between any two changes of zeros."""
     top = np.abs(data.X.T @ data.y).max()
     if not top:
         return FACTORS
