@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from conjucheck.judge.subject import Coordinate, Subject
+from conjucheck.judge.subject import Coordinate, Subject, entry_of
 from conjucheck_analytic.panels import EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
@@ -57,7 +57,8 @@ def _density(subject: Subject, coordinate: Coordinate, edges: Array) -> Series:
             "line", _middles(edges), _exact_heights(subject, coordinate, edges), "exact draws", EXACT
         )
     # Half a bin in, a density that is unbounded at the edge is still on the scale of the bars.
-    grid = np.linspace(*_middles(edges)[[0, -1]], _CURVE_POINTS)
+    middles = _middles(edges)
+    grid = np.linspace(middles[0], middles[-1], _CURVE_POINTS)
     return Series("line", grid, np.exp(_at(marginal.logpdf, grid, coordinate)), "exact", EXACT)
 
 
@@ -73,7 +74,7 @@ def _at(method: Callable[[Array], Array], points: Array, coordinate: Coordinate)
     shape = coordinate.variable.shape
     spread = np.broadcast_to(points.reshape(-1, *[1] * len(shape)), (len(points), *shape))
     with np.errstate(all="ignore"):
-        return np.asarray(method(spread))[:, *coordinate.index]
+        return entry_of(method(spread), coordinate.place)
 
 
 def _heights(values: Array, edges: Array) -> Array:

@@ -122,7 +122,7 @@ def _quantiles(scores: Scores, slow: Array, slow_squares: Array) -> Iterator[_Pl
 
 
 def _excess(z: Scores) -> Scores:
-    return (z * z - 1) / ROOT_2
+    return np.divide(z * z - 1, ROOT_2, dtype=np.float32)
 
 
 def _pairs(scores: Scores, slow: Array, slow_squares: Array) -> Iterator[_Planned]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.judge.probes import Scores
-from conjucheck.judge.subject import Coordinate, Index, Subject, Variable
+from conjucheck.judge.subject import Coordinate, Index, Subject, Variable, entry_of
 from conjucheck_analytic.chain import Chain, Factor, Points
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import ScalarFactor
@@ -81,7 +81,7 @@ def _score(variable: Variable, score: Callable[[slice], Array]) -> Scores:
 
 
 def _marginal_scores(coordinate: Coordinate, rng: np.random.Generator) -> Scores:
-    factor = ScalarFactor(coordinate.variable.marginal.entry(coordinate.index))
+    factor = ScalarFactor(coordinate.variable.marginal.entry(coordinate.place))
     values = coordinate.column.ravel()
     alone = Variable(coordinate.entry, coordinate.column, discrete=False)
     return _score(alone, lambda part: factor.scores(values[part], rng, {}))
@@ -102,7 +102,7 @@ def _unconditional(chain: Chain, rng: np.random.Generator) -> dict[str, set[Inde
         name: {
             index
             for index, score in zip(listed, scores[name].T, strict=True)
-            if _rises_with(score, points[name][:, *index])
+            if _rises_with(score, entry_of(points[name], index))
         }
         for name, listed in entries.items()
     }

@@ -33,7 +33,7 @@ class Variable:
         return self.values.shape[2:]
 
     def column(self, index: Index) -> Array:
-        return self.values[:, :, *index]
+        return entry_of(self.values, index)
 
     def entry(self, index: Index) -> str:
         return entry_name(self.name, index, self.labels)
@@ -43,13 +43,13 @@ class Coordinate(NamedTuple):
     """What one row of scores stands for."""
 
     variable: Variable
-    index: Index
+    place: Index
     given: str = ""
     """What the entry is conditioned on, if anything."""
 
     @property
     def entry(self) -> str:
-        return self.variable.entry(self.index)
+        return self.variable.entry(self.place)
 
     @property
     def name(self) -> str:
@@ -57,7 +57,7 @@ class Coordinate(NamedTuple):
 
     @property
     def column(self) -> Array:
-        return self.variable.column(self.index)
+        return self.variable.column(self.place)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Subject:
 
     def exact_column(self, variable: Variable, index: Index) -> Array:
         """Exact draws of one entry, made on first use. They describe a fault, and never find one."""
-        return self._exact_draws[variable.name][:, *index]
+        return entry_of(self._exact_draws[variable.name], index)
 
     def exact_figure(self, coordinate: Coordinate, method: str, *arguments: float) -> float:
         """An entry's "mean", "std" or "ppf": from its marginal, or failing that from exact draws."""
@@ -90,6 +90,11 @@ class Subject:
             return float(
                 np.broadcast_to(getattr(variable.marginal, method)(*arguments), variable.shape)[index]
             )
+
+
+def entry_of(values: Any, index: Index) -> Array:
+    """One entry of every draw."""
+    return values[..., *index]
 
 
 def sample_figure(values: Array, method: str, *arguments: float) -> float:
