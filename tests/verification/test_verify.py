@@ -105,6 +105,31 @@ def test_a_right_beta_passes_beside_a_boundary(heads, tosses, a):
     assert_passes(coin_model(heads, tosses, a, a), {"p": stats.beta(a + heads, a + tosses - heads)})
 
 
+def test_an_explicit_inverse_is_allowed_its_rounding_and_no_more():
+    X = np.vander(np.linspace(0, 1, 60), 7)
+    y = X @ np.arange(7) + np.random.default_rng(0).normal(0, 0.5, 60)
+    with pm.Model() as model:
+        pm.Normal("y", X @ pm.Normal("w", 0, 100, shape=7), 0.5, observed=y)
+    cov = np.linalg.inv(4 * X.T @ X + 1e-4 * np.eye(7))
+    mean = cov @ X.T @ y * 4
+    assert_passes(model, {"w": stats.multivariate_normal(mean, cov)})
+    assert_fails(model, {"w": stats.multivariate_normal(mean, cov * 1.0001)}, "w: cov")
+
+
+def test_a_slip_among_many_weights_is_named():
+    X = np.random.default_rng(0).normal(size=(90, 80))
+    with pm.Model() as model:
+        pm.Normal("y", X @ pm.Normal("w", 0, 1, shape=80), 1, observed=X[:, 0])
+    cov = np.linalg.inv(X.T @ X + np.eye(80))
+    mean = cov @ X.T @ X[:, 0]
+    assert_fails(model, {"w": stats.multivariate_normal(mean + np.eye(80)[7], cov)}, "w: mean[7] is")
+
+
+@pytest.mark.parametrize("claimed", [stats.norm(1e9, 1e-9), stats.norm(0.5, 1e-20)])
+def test_a_wild_claim_is_still_refitted(claimed):
+    assert_fails(normal_model([1.0], sigma=1), {"mu": claimed}, "should be 0.707107")
+
+
 def test_a_tiny_shape_hides_no_slip():
     model = poisson_model([0], a=0.001, b=0.001)
     assert_passes(model, {"rate": stats.gamma(0.001, scale=1 / 1.001)})
@@ -223,7 +248,7 @@ def test_a_saturated_sigmoid_is_no_fault_of_the_claim():
         pm.Bernoulli("x", logit_p=eta, observed=[1, 1])
 
     class LogOdds(stats.rv_continuous):
-        """Of a Beta(3, 0.1), which has 3% of its mass where 1 − sigmoid rounds to 0."""
+        """Of a Beta(3, 0.1), which has a fortieth of its mass where 1 − sigmoid rounds to 0."""
 
         def _logpdf(self, x):
             return 3 * special.log_expit(x) + 0.1 * special.log_expit(-x) - special.betaln(3, 0.1)

@@ -24,10 +24,10 @@ class ClaimFactor:
         self._function: Callable[..., Any] = entry if is_function else lambda: entry
         self._discrete_parents = {k for k, values in example.items() if values.dtype.kind in "iu"}
         self._parents = _arguments(name, entry, example, later) if is_function else []
-        self._example = self._first_law(
+        self.example = self._first_law(
             {k: example[k][0] for k in self._parents}, "returns" if is_function else "is"
         )
-        self._factor = self._example.factor()
+        self._factor = self.example.factor()
         self.shape, self.discrete, self.entries = (
             self._factor.shape,
             self._factor.discrete,
@@ -79,7 +79,7 @@ class ClaimFactor:
 
         A function written for one point may sum over the batch, or pair it with a vector of its length.
         """
-        if not (self._example.entrywise and self._example.stacks):
+        if not (self.example.entrywise and self.example.stacks):
             return None
         n, ndim = len(table), len(self.shape)
         checked = {0, n // 2, n - 1, int(table.min(axis=1).argmin()), int(table.max(axis=1).argmax())}
@@ -110,7 +110,7 @@ class ClaimFactor:
         members = np.split(
             np.argsort(kinds.ravel(), kind="stable"), np.cumsum(np.bincount(kinds.ravel()))[:-1]
         )
-        families: dict[str, list[tuple[Law, np.ndarray]]] = {}
+        families: dict[str, list[tuple[Law, np.integer]]] = {}
         for first, rows in zip(firsts, members, strict=True):
             found = self.law_at({name: values[first] for name, values in parents.items()})
             if found and found.stacks and len(rows) <= _FEW:

@@ -23,10 +23,21 @@ class _NoFit(Exception):
     pass
 
 
+def _swept(values: Array, units: Array) -> Array:
+    """A fit leaves dust where the answer is 0."""
+    return np.where(np.abs(values) < 1e-13 * units, 0.0, values)
+
+
+def tidy(matrix: Array) -> Array:
+    """A positive definite matrix, made exactly symmetric and free of dust."""
+    return _swept((matrix + matrix.T) / 2, np.sqrt(np.outer(np.diag(matrix), np.diag(matrix))))
+
+
 def _normal(x: Array, solve: Solver, base: Any = 0.0) -> dict[str, Any]:
     centre = np.median(x, axis=0)
     linear, square = solve(x - centre, (x - centre) ** 2, base=base)
-    return {"loc": centre - linear / (2 * square), "scale": (-2 * square) ** -0.5}
+    scale = (-2 * square) ** -0.5
+    return {"loc": _swept(centre - linear / (2 * square), scale), "scale": scale}
 
 
 def _log_normal(x: Array, solve: Solver) -> dict[str, Any]:
@@ -80,8 +91,8 @@ def _gaussian(x: Array, solve: Solver) -> dict[str, Any]:
     z = np.linalg.solve(stretch.T, (x - centre).T).T
     linear, products = solve(z, _triangle(z[:, :, None] * z[:, None, :]))
     cov = np.linalg.inv(-2 * _symmetric(products, x.shape[1]))
-    full = stretch.T @ cov @ stretch
-    return {"mean": centre + cov @ linear @ stretch, "cov": (full + full.T) / 2}
+    full = tidy(stretch.T @ cov @ stretch)
+    return {"mean": _swept(centre + cov @ linear @ stretch, np.diag(full) ** 0.5), "cov": full}
 
 
 def _matrix_terms(x: Array, traced: Array, solve: Solver) -> tuple[Array, Array]:
@@ -94,13 +105,12 @@ def _matrix_terms(x: Array, traced: Array, solve: Solver) -> tuple[Array, Array]
 
 def _wishart(x: Array, solve: Solver) -> dict[str, Any]:
     power, rate = _matrix_terms(x, x, solve)
-    scale = np.linalg.inv(rate)
-    return {"df": 2 * power + x.shape[1] + 1, "scale": (scale + scale.T) / 2}
+    return {"df": 2 * power + x.shape[1] + 1, "scale": tidy(np.linalg.inv(rate))}
 
 
 def _inverse_wishart(x: Array, solve: Solver) -> dict[str, Any]:
     power, scale = _matrix_terms(x, np.linalg.inv(x), solve)
-    return {"df": -2 * power - x.shape[1] - 1, "scale": scale}
+    return {"df": -2 * power - x.shape[1] - 1, "scale": tidy(scale)}
 
 
 def _triangle(matrices: Array) -> Array:
@@ -151,6 +161,23 @@ class Candidate:
             return None
         finite = all(np.isfinite(value).all() for value in found.parameters.values())
         return found if finite and found.valid else None
+
+
+def rescaled_gaussian(claimed: Law, x: Array, log_density: Array, sizes: Array) -> Law | None:
+    """For a Gaussian too large to fit in full: finds its mean, and a factor on its covariance."""
+    mean, cov = claimed.parameters["mean"], claimed.parameters["cov"]
+    lower = np.linalg.cholesky(cov)
+    z = np.linalg.solve(lower, (x - mean).T).T
+    try:
+        solution = _least_squares(
+            np.column_stack([z, -np.sum(z**2, axis=1) / 2]), log_density, 1 / (1 + sizes)
+        )
+    except _NoFit:
+        return None
+    weight = solution[-1]
+    return (
+        claimed.changed(mean=mean + lower @ solution[:-1] / weight, cov=cov / weight) if weight > 0 else None
+    )
 
 
 def _least_squares(statistics: Array, target: Array, weights: Array) -> Array:

@@ -26,53 +26,37 @@ def cases(data: Sequence[Any], inputs: Mapping[str, Any], rng: np.random.Generat
         )
     if columns and not len(columns[0]):
         raise ValueError("data must hold at least one observation, from which to make other data sets")
-    total = len(columns[0]) if columns else None
-    for n in sorted({*_SIZES, total}) if total else [None] * len(_SIZES):  # type: ignore[type-var]
+    total = len(columns[0]) if columns else 0
+    for n in sorted({*_SIZES, total}):
         for reach in (0, *_REACHES):
-            rows = (
-                np.arange(n)
-                if n == total and total
-                else rng.choice(total or 1, n or 0, replace=(n or 0) > (total or 1))
-            )
+            rows = rng.choice(total, n, replace=n > total) if total not in (0, n) else np.arange(total)
             changed = {name: _varied(value, reach, rng) if reach else value for name, value in inputs.items()}
-            yield Case(n, tuple(column[rows] for column in columns), changed)
+            yield Case(n if columns else None, tuple(column[rows] for column in columns), changed)
 
 
 def _varied(value: Any, reach: float, rng: np.random.Generator) -> Any:
-    """A value of the same type that is likely to be allowed too. What is not a number stays as it is.
-
-    A whole number stays whole, as it may be a count, and a positive one stays positive.
-    """
-    array = (
-        np.asarray(value) if isinstance(value, int | float | np.number | np.ndarray | list | tuple) else None
-    )
-    if array is None or array.dtype.kind not in "iuf" or not array.size:
+    """A value of the same type that is likely to be allowed too. What is not a number stays as it is."""
+    if not isinstance(value, int | float | np.number | np.ndarray | list | tuple):
         return value
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf" or not array.size:
+        return value
+    varied = np.asarray(_varied_array(array, reach, rng))
+    return varied[()] if isinstance(value, np.ndarray | np.number) else varied.tolist()
+
+
+def _varied_array(array: np.ndarray, reach: float, rng: np.random.Generator) -> np.ndarray:
+    """A whole number stays whole, as it may be a count, and a positive one stays positive."""
+    steps = rng.uniform(0.2, 1, array.shape)
     if array.ndim == 2 and np.array_equal(array, array.T) and np.all(np.linalg.eigvalsh(array) > 0):
-        mixing = np.linalg.cholesky(array) @ (
-            np.eye(len(array)) + np.tril(rng.uniform(0.2, 0.9, array.shape))
-        )
-        product = mixing @ mixing.T
-        varied = (product + product.T) / 2
-    elif array.dtype.kind != "f":
-        varied = array + reach * rng.integers(1, 5, array.shape)
-    elif np.all(array > 0):
-        varied = _three_digits(
-            array
-            * reach
-            * np.exp(rng.choice([-1, 1] if reach == 1 else [1]) * rng.uniform(0.2, 1, array.shape))
-        )
-    else:
-        varied = _three_digits(
-            array + reach * rng.uniform(0.5, 2, array.shape) * np.maximum(np.abs(array), 1)
-        )
-    return (
-        varied.item()
-        if isinstance(value, int | float)
-        else varied.tolist()
-        if isinstance(value, list | tuple)
-        else varied
-    )
+        mixing = np.linalg.cholesky(array) @ (np.eye(len(array)) + np.tril(steps))
+        return mixing @ mixing.T
+    if array.dtype.kind != "f":
+        return array + reach * rng.integers(1, 5, array.shape)
+    if np.all(array > 0):
+        direction = rng.choice([-1, 1]) if reach == 1 else 1
+        return _three_digits(array * reach * np.exp(direction * steps))
+    return _three_digits(array + 2 * reach * steps * np.maximum(np.abs(array), 1))
 
 
 def _three_digits(values: np.ndarray) -> np.ndarray:

@@ -145,9 +145,9 @@ def _refitted_gaussian(
     law = refit(packed(density.given({block.scale: value}), block.shapes), block.law_given(value), rng)
     if law is None:
         return None
-    block = replace(block, law=unit_covariance(law, value, block.family))
-    scale_law = refit(_scale_density(block, density), block.scale_law, rng)
-    return replace(block, scale_law=scale_law) if scale_law else None
+    moved = replace(block, law=unit_covariance(law, value, block.family))
+    scale_law = refit(_scale_density(moved, density), block.scale_law, rng)
+    return replace(moved, scale_law=scale_law) if scale_law else None
 
 
 def _scale_density(block: GaussianBlock, density: Density) -> Density:
@@ -170,5 +170,5 @@ def _start(density: Density, rng: np.random.Generator) -> Callable[[int], Array]
 def _cause(density: Density) -> str:
     size = sum(int(np.prod(variable.shape)) for variable in density.variables.values())
     if not _GAUSSIAN.suits(Variable((size - 1,), discrete=False)):
-        return f"its {size} entries are not independent, and dependence is searched for up to 50 entries"
-    return "no conjugate family fits, so the model is probably not conjugate; sample it instead"
+        return f"no family of independent entries fits, and a Gaussian may have 50 entries, not {size}"
+    return "none of the conjugate families that derive knows fits the model's density"

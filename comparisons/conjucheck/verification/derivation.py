@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.claims.laws import Law
+from conjucheck.verification.candidates import tidy
 from conjucheck.verification.conjugacy import Block, Single, chain_of, closed_form
 from conjucheck.verification.gaussians import GaussianBlock
 from conjucheck.verification.model import density_of
@@ -60,7 +61,7 @@ _TEXTBOOK = {
     ),
     "vonmises": _Textbook("VonMises", lambda kappa, loc, **_: {"m": loc, "kappa": kappa}, lambda m, kappa: m),
     "multivariate_normal": _Textbook(
-        "Normal", lambda mean, cov: {"m": mean, "precision": np.linalg.inv(cov)}, lambda m, precision: m
+        "Normal", lambda mean, cov: {"m": mean, "precision": tidy(np.linalg.inv(cov))}, lambda m, precision: m
     ),
     "wishart": _Textbook(
         "Wishart",
@@ -139,7 +140,7 @@ def _gaussian(block: GaussianBlock) -> _Part:
     m = mean[0] if is_scalar else mean
     if block.scale_law is None:
         sds = block.unpacked(np.sqrt(np.diag(cov)))
-        parameters = {"m": m, "precision": np.linalg.inv(cov)}
+        parameters = {"m": m, "precision": tidy(np.linalg.inv(cov))}
         marginals: dict[str, Any] = {name: Normal(centres[name], sds[name]) for name in centres}
         return _Part(parameters, marginals, centres, f"{names} ~ {written('Normal', **parameters)}")
 
@@ -155,7 +156,7 @@ def _gaussian(block: GaussianBlock) -> _Part:
     weight = (
         {"kappa": 1 / cov[0, 0]}
         if is_scalar or block.family == "wishart"
-        else {"precision": np.linalg.inv(cov)}
+        else {"precision": tidy(np.linalg.inv(cov))}
     )
     widths = block.unpacked(np.sqrt(squares))
     precision = f"{numbers(*weight.values())}{'/' if block.family == 'invgamma' else '·'}{block.scale}"

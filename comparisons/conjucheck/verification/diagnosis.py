@@ -122,9 +122,8 @@ class _Step:
 
         def start(n: int) -> Array:
             drawn = draws_of(Held(self.factor, given), n, self.rng)
-            if np.isfinite(along({self.name: drawn[:4]})[0]).all():
-                return drawn
-            return np.concatenate([drawn, along.scatter(n, self.rng)[self.name]])
+            # The claim may be far too narrow, or lie outside the support.
+            return np.concatenate([drawn, along.scatter(n // 2, self.rng)[self.name]])
 
         def among(same: bool) -> Law | None:
             chosen = [each for each in candidates if (each.family == family_tried_first) == same]
@@ -132,7 +131,9 @@ class _Step:
 
         found = among(same=True)
         if found is None and claimed and claimed.family == family_tried_first:
-            found = adjusted(along, claimed, start(40), self.rng, thorough=self.thorough)
+            found = adjusted(
+                along, claimed, start(40 + 2 * len(self.factor.entries)), self.rng, thorough=self.thorough
+            )
         return found or (None if family else among(same=False))
 
     def findings(self, offence: Offence, right: Law | None) -> list[Finding]:
@@ -162,7 +163,7 @@ class _Step:
             each.family == claimed.family for each in candidates_for(self.density.variables[name])
         )
         if claimed and (is_searched or not claimed.shape):
-            text = f"{name}: the family is wrong: no {claimed.family} was found to fit, nor another family"
+            text = f"{name}: the family is wrong: no {claimed.family} was found to fit, nor any other"
             return [*found, Finding(name, "family", f"{text}; {offence_text(offence)}")]
         return [*found, Finding(name, "unknown", f"{name}: the claim is wrong: {offence_text(offence)}")]
 
@@ -192,6 +193,6 @@ def _correlation_text(name: str, right: Law, where: str) -> str:
     correlation = cov / np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
     i, j = np.unravel_index(np.abs(np.triu(correlation, 1)).argmax(), cov.shape)
     return (
-        f"{name}: the dependence between its entries is missing: {name}[{i}] and {name}[{j}] have correlation "
-        f"{correlation[i, j]:.3g};{where} it is {call_text(right)}"
+        f"{name}: the dependence between its entries is missing: {name}[{i}] and {name}[{j}] have "
+        f"correlation {correlation[i, j]:.3g};{where} it is {call_text(right)}"
     )

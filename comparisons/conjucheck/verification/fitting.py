@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from conjucheck.claims.laws import Law
-from conjucheck.verification.candidates import CANDIDATES, Candidate
+from conjucheck.verification.candidates import CANDIDATES, Candidate, rescaled_gaussian
 from conjucheck.verification.density import Density, Point, Variable, pinned
 from conjucheck.verification.identity import agreement
 from conjucheck.verification.probes import edges, own_draws
@@ -16,6 +16,7 @@ from conjucheck_arguments import Array
 Sample = tuple[Array, Array, Array]
 """Values of the variable, the log density at each, and the size of its terms."""
 _MOST_UNKNOWNS = 30
+_HOPELESS = 1e12
 
 
 def sample_at(density: Density, values: Array) -> Sample:
@@ -96,8 +97,13 @@ def adjusted(
     density: Density, claimed: Law, values: Array, rng: np.random.Generator, *, thorough: bool
 ) -> Law | None:
     """For any SciPy family: moves one parameter at a time, then all, until the difference is constant."""
-    values, log_density, _ = sample_at(density, values)
+    values, log_density, sizes = sample_at(density, values)
+    if claimed.family == "multivariate_normal":
+        found = rescaled_gaussian(claimed, values, log_density, sizes)
+        return found if found and is_exact(density, found, rng, thorough=thorough) else None
     inside = np.isfinite(claimed.factor().logpdf(values, {}))
+    # Far points would outweigh all the rest.
+    inside &= log_density >= np.median(log_density) - 50 if len(values) else False
     values, log_density = values[inside], log_density[inside]
     if len(values) < 4 or not claimed.parameters:
         return None
@@ -105,10 +111,11 @@ def adjusted(
 
     def misfit(trial: Law) -> Array:
         if not trial.valid:
-            return np.full(len(values) + len(bounds), 1e12)
+            return np.full(len(values) + len(bounds), _HOPELESS)
         difference = np.nan_to_num(log_density - trial.factor().logpdf(values, {}), posinf=1e6, neginf=-1e6)
         gaps = [(trial.support()[side] - bound) / np.ptp(values) for side, bound in bounds.items()]
-        return np.concatenate([difference - difference.mean(), np.nan_to_num(gaps, posinf=0, neginf=0)])
+        residuals = np.concatenate([difference - difference.mean(), np.nan_to_num(gaps, posinf=0, neginf=0)])
+        return np.clip(np.nan_to_num(residuals, nan=_HOPELESS), -_HOPELESS, _HOPELESS)
 
     movable = [name for name in claimed.parameters if not (claimed.discrete and name == "loc")]
     groups = [[name] for name in movable] + [[name for name in movable if name != "loc"], movable]

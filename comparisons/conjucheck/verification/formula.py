@@ -70,7 +70,8 @@ def verify_formula(
     planned = list(cases(data, inputs, generator(seed)))
     # A fault in the example itself is the user's to see, not a case to leave out.
     attempt(Case(None, tuple(map(np.asarray, data)), inputs))
-    passed, left_out = [], []
+    passed: list[Case] = []
+    left_out: list[Case] = []
     for case in planned:
         tried = if_defined(case)
         if tried and tried.verdict == Verdict.FAIL:

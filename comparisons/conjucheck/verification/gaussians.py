@@ -43,7 +43,7 @@ class GaussianBlock:
                 name: GaussianFactor(mean, lambda given: cholesky(given[self.scale]).mT / lower[0, 0])
             }
         earlier: list[str] = []
-        for name, places in self.unpacked(np.arange(len(mean))).items():
+        for name, places in _unpacked(np.arange(len(mean)), self.shapes).items():
             factors[name] = _Shaped(self._conditional(list(earlier), places.ravel(), lower), places.shape)
             earlier.append(name)
         return factors
@@ -88,7 +88,7 @@ def packed(density: Density, shapes: Shapes) -> Density:
     )
 
 
-def _unpacked(row: Array, shapes: Shapes) -> dict[str, Array]:
+def _unpacked(row: np.ndarray, shapes: Shapes) -> dict[str, Array]:
     parts = np.split(row, np.cumsum([int(np.prod(shape)) for shape in shapes.values()])[:-1])
     return {name: part.reshape(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
 

@@ -139,7 +139,7 @@ def _weighed(
     offence, has_shared = None, False
     for i in sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= found.draws, -gaps[i])):
         if gaps[i] > allowed[i]:
-            allowed[i] += measured_error(density, chain, point_of(points, i), centre, rng, gaps[i])
+            allowed[i] += measured_error(density, chain, point_of(points, int(i)), centre, rng, gaps[i])
         if not has_shared and gaps[i] <= _BEYOND_DOUBT * allowed[i]:
             # One point's measure may be lucky, and the constant has an error of its own.
             anchors = [centre, *(point_of(points, j) for j in typical[:2])]
@@ -150,7 +150,7 @@ def _weighed(
             has_shared = True
         if gaps[i] > allowed[i]:
             kind: Kind = "differs" if both[i] else "claim is zero" if misses[i] else "model is zero"
-            offence = Offence(kind, point_of(points, i), gaps[i], allowed[i])
+            offence = Offence(kind, point_of(points, int(i)), gaps[i], allowed[i])
             break
     return replace(
         found,

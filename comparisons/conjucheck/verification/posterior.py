@@ -43,7 +43,7 @@ def verify_conditional(model: Any, claim: Any, *, seed: int = 0) -> Result:
     if not count_of(points):
         reason = f"no value of {', '.join(others)} was found at which the model has a density; check its data"
         return conclude(Verdict.INCONCLUSIVE, reason, name="verify")
-    example = {
+    example: dict[str, np.ndarray] = {
         name: values[:1].astype(np.int64 if density.variables[name].discrete else np.float64)
         for name, values in points.items()
     }

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from conjucheck.claims.conditional import ClaimFactor
 from conjucheck.verification.density import Density, Point, repeat
 from conjucheck.verification.probes import log_density
 from conjucheck_analytic.chain import Chain
@@ -31,6 +32,20 @@ def measured_error(
         error += _last_digit(density, chain, point, rng)
     if error < enough:
         error += _SAFETY * _roughness(density, chain, point, other)
+    return error
+
+
+def inversion_error(chain: Chain) -> float:
+    """What a claim loses if its matrices, and the means that go with them, came from an explicit inverse."""
+    error = 0.0
+    for factor in chain.factors.values():
+        if isinstance(factor, ClaimFactor) and not factor.example.entrywise:
+            parameters = factor.example.parameters.values()
+            for matrix in (value for value in parameters if value.ndim == 2):
+                lower = np.linalg.cholesky(matrix)
+                condition = np.linalg.cond(lower / np.sqrt(np.diag(matrix))[:, None]) ** 2
+                distance = sum(np.linalg.norm(np.linalg.solve(lower, v)) for v in parameters if v.ndim == 1)
+                error += _SAFETY * EPS * condition * (1 + distance)
     return error
 
 

@@ -13,10 +13,7 @@ class Held:
     """A factor with some of the variables that it depends on held at one point."""
 
     def __init__(self, factor: Factor, given: Point) -> None:
-        if isinstance(factor, Held):
-            factor, given = factor.factor, {**factor.given, **given}
-        self.factor: Factor = factor
-        self.given: Point = given
+        self.factor, self.given = factor, given
         self.shape, self.discrete, self.entries = factor.shape, factor.discrete, factor.entries
 
     def logpdf(self, values: Array, given: Points) -> Array:

@@ -34,8 +34,6 @@ def other_form(family: str, name: str, claimed: Array, right: Array) -> str | No
 
 def is_but_should_be(claimed: Array, right: Array) -> str:
     digits = digits_to_tell(claimed, right)
-    # A fit leaves dust where the answer is 0.
-    right = np.where(np.abs(right) < 1e-9 * np.max(np.abs(claimed - right)), 0, right)
     return f"is {number_text(claimed, digits)}, should be {number_text(right, digits)}"
 
 

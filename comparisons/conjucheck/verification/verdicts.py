@@ -11,7 +11,8 @@ from conjucheck.result import Result, Verdict, conclude
 from conjucheck.verification.density import Density, Point, count_of, only, point_of
 from conjucheck.verification.diagnosis import diagnose
 from conjucheck.verification.findings import Finding, offence_text
-from conjucheck.verification.identity import Agreement, agreement
+from conjucheck.verification.identity import FLOOR, Agreement, agreement
+from conjucheck.verification.rounding import inversion_error
 from conjucheck.verification.slices import Held
 from conjucheck_analytic.chain import Chain, entry_name
 from conjucheck_analytic.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
@@ -65,7 +66,7 @@ class Trial:
             f"{details['resolution']:.0e} sd would have shown"
         )
         if any(each.cut_short for each in alike):
-            reason += ". The model's support ends in the claim's tail, too far out to carry weight"
+            reason += ". The model's support ends, but too far out in the tail to matter"
         return conclude(verdict, reason, name="verify", details=details, panels=panels)
 
     def _anchors(self) -> list[Point]:
@@ -89,8 +90,11 @@ def put_to_trial(
     agreements = []
     for given in () if _confusions(density, chain) else givens:
         held = Chain({name: Held(factor, given) for name, factor in chain.factors.items()})
-        agreements.append(agreement(density.given(given), held, rng, error=error))
-        if agreements[-1].offence:
+        found = agreement(density.given(given), held, rng, error=error)
+        if found.offence and (lost := inversion_error(chain)) > FLOOR / 100:
+            found = agreement(density.given(given), held, rng, error=error + lost)
+        agreements.append(found)
+        if found.offence:
             break
     return Trial(density, chain, givens, agreements, rng)
 
@@ -120,8 +124,8 @@ def failed(
 def _obstacle(found: Agreement, density: Density) -> str:
     if found.enough:
         return (
-            f"rounding hides any slip under {found.resolution:.1g} in log density; try the same derivation on "
-            "less data, or on data nearer to 0"
+            f"rounding hides any slip under {found.resolution:.1g} in log density; try the same derivation "
+            "on less data, or on data that is centred and less collinear"
         )
     if found.draws and not np.isfinite(found.model).any():
         raised = "".join(f" (it raised {type(error).__name__}: {error})" for error in density.errors)
