@@ -6,10 +6,11 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
+import conjucheck_analytic as analytic
 import conjucheck_models as models
 from conjucheck.optimisation.density import Density
 from conjucheck.optimisation.path import modes_along
-from conjucheck.penalties.agreement import PYMC, TOLERANCE, Paths, judge, verdict_if, with_parts
+from conjucheck.penalties.agreement import PYMC, TOLERANCE, Paths, judge, mode_of, verdict_if, with_parts
 from conjucheck.penalties.proportions import by_prior, estimates, totals
 from conjucheck.result import Result, conclude
 from conjucheck_analytic.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
@@ -36,9 +37,11 @@ def beta33(successes: ArrayLike, trials: ArrayLike) -> Result:
 
 def _every_count(n: float) -> list[Result]:
     counts = np.unique(np.linspace(0, n, _MOST_COUNTS).round())
-    found = estimates(counts, n, 2)
+    # The last two rows are the ends with no prior, which share the graph of the others.
+    both = estimates([*counts, 0, n], n, [2] * len(counts) + [0, 0])
+    found = {name: values[:-2] for name, values in both.items()}
     flat = counts / n
-    flat[[0, -1]] = estimates([0, n], n, 0)[PYMC][:, 0]
+    flat[[0, -1]] = both[PYMC][-2:, 0]
     paths = Paths(f"s in {n:.0f} trials", counts, 0, ["(s+2)/(N+4)"], found, log_axis=False)
     # Its plot would be one straight line.
     every_count = replace(judge(paths), name="every count", _panels=tuple)
@@ -94,7 +97,7 @@ def towards_the_ends() -> Result:
         pm.Potential("l2", -8 * (mu - 0.5) ** 2)
         pm.Binomial("observed", _FEW_TRIALS, mu, observed=pm.Data("successes", np.zeros(1)).astype("int64"))
     gaussian = modes_along(quadratic, "mu", [{"successes": [s]} for s in counts])[:, 0]
-    beta = estimates(counts, _FEW_TRIALS, 2)[PYMC][:, 0]
+    beta = np.array([mode_of(analytic.beta_binomial(s, _FEW_TRIALS, a=3, b=3), "mu") for s in counts])
     middle = np.abs(gaussian - beta)[np.abs(counts - _FEW_TRIALS / 2) <= 1].max()
     series = (
         Series("dashed", counts, counts / _FEW_TRIALS, "no prior", EXACT),
