@@ -118,3 +118,10 @@ def test_extreme_cases_verify(family, x, prior):
     assert result.verdict == "pass", result.message
     assert_allclose(result.log_evidence, exact.log_evidence, rtol=1e-9)
     assert_allclose(exact.predictive().var(), exact.marginal("mu").var() + 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("x", "tau"), [(3.0, 0.1), (100.0, 1)], ids=["two peaks", "large effect"])
+def test_nuts_gets_through_both_of_the_horseshoes_funnels(x, tau):
+    result = cc.compare("horseshoe_mean", [x], sigma=1, tau=tau, seed=0)
+    assert result.verdict == "pass", result.message
+    assert result.details["divergences"] == 0
