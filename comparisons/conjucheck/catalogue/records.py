@@ -21,6 +21,12 @@ def nothing(inputs: Inputs) -> dict[str, Any]:
     return {}
 
 
+def first_rows(inputs: Inputs) -> dict[str, Any]:
+    X = np.asarray(inputs["X"], dtype=float)
+    X = X[:, None] if X.ndim == 1 else X
+    return {"X": X[:3] if len(X) else np.ones((1, X.shape[1]))}
+
+
 @dataclass(frozen=True)
 class Problem:
     """A family with its data and prior."""

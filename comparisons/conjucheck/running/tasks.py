@@ -55,7 +55,8 @@ def with_verification(sampled: Result, model: object, exact: object) -> Result:
     if verdict == Verdict.PASS:
         reason = f"verified; {reason_of(sampled)}"
     else:
-        reason = f"NUTS says {sampled.message} Verify says {verified.message}"
+        repeated = reason_of(verified) in sampled.message
+        reason = f"NUTS says {sampled.message}" + ("" if repeated else f" Verify says {verified.message}")
     details = {**sampled.details, "nuts": sampled.verdict, "verify": verified.verdict}
     return conclude(verdict, reason, name=sampled.name, details=details, parts=(*sampled.parts, verified))
 

@@ -42,8 +42,8 @@ def sample(
     chains: int,
     tune: int,
     target_accept: float,
-) -> tuple[Array, int]:
-    """Positions (chain, draw, dim), and the number of divergences."""
+) -> tuple[Array, int, int]:
+    """Positions (chain, draw, dim), and the numbers of divergences and of steps."""
     core = _extension()
     settings = (core.PyNutsSettings.LowRank if dense else core.PyNutsSettings.Diag)(seed)
     settings.num_tune, settings.num_draws, settings.num_chains = tune, draws, chains
@@ -65,8 +65,11 @@ def sample(
         raise
     traces, statistics = job.take_results().get_arrow_trace()
     positions = [pyarrow.array(trace.column("position")).flatten().to_numpy() for trace in traces]
-    divergences = sum(pyarrow.array(chain.column("diverging"))[tune:].true_count for chain in statistics)
-    return np.reshape(positions, (chains, -1, target.dim))[:, tune:], divergences
+    divergences, steps = (
+        sum(int(np.sum(pyarrow.array(chain.column(name))[tune:].to_numpy(False))) for chain in statistics)
+        for name in ("diverging", "n_steps")
+    )
+    return np.reshape(positions, (chains, -1, target.dim))[:, tune:], divergences, steps
 
 
 def _model(core: Any, target: Target, starts: Array) -> Any:

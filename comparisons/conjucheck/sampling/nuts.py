@@ -19,6 +19,8 @@ class Run:
     positions: Array
     """Shape (chain, draw, dim), in unconstrained space."""
     divergences: int
+    gradients: int
+    """The leapfrog steps behind the draws."""
 
 
 def sample(

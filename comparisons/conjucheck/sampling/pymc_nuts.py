@@ -13,8 +13,8 @@ from conjucheck_arguments import Array
 
 def sample(
     target: Target, starts: Array, seed: int, *, dense: bool, draws: int, chains: int, **settings: Any
-) -> tuple[Array, int]:
-    """Positions (chain, draw, dim), and the number of divergences."""
+) -> tuple[Array, int, int]:
+    """Positions (chain, draw, dim), and the numbers of divergences and of steps."""
     names = [value.name for value in target.model.value_vars]
     first = target._split(np.resize(starts, (chains, target.dim)))
     logger = logging.getLogger("pymc")
@@ -42,4 +42,5 @@ def sample(
     if trace.nchains < chains or len(trace) < draws:
         raise KeyboardInterrupt  # PyMC caught it, and returned what it had
     columns = [np.reshape(trace.get_values(name), (chains, draws, -1)) for name in names]
-    return np.concatenate(columns, axis=-1), int(trace.get_sampler_stats("diverging").sum())
+    divergences, steps = (int(trace.get_sampler_stats(name).sum()) for name in ("diverging", "tree_size"))
+    return np.concatenate(columns, axis=-1), divergences, steps

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.entries.regression import _first_rows
-from conjucheck.catalogue.records import Family, Inputs, Problem
+from conjucheck.catalogue.records import Family, Inputs, Problem, first_rows
 
 
 def _sleep(name: str, prior: str, **parameters: float) -> tuple[Problem]:
@@ -71,7 +70,7 @@ FAMILIES = (
             ),
         ),
         weak_prior=lambda inputs: {"scale": np.min(weak.weights(inputs, 1.0)["precision"]) ** -0.5},
-        new_inputs=_first_rows,
+        new_inputs=first_rows,
         strength={"scale": -1},
         columns="design",
     ),
@@ -102,7 +101,7 @@ FAMILIES = (
             ),
         ),
         weak_prior=_weak_logistic,
-        new_inputs=lambda inputs: _first_rows(inputs) | {"trials": 1},
+        new_inputs=lambda inputs: first_rows(inputs) | {"trials": 1},
         strength={"precision": 1},
         columns="design",
     ),

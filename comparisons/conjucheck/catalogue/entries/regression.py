@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.records import Family, Inputs, Problem
+from conjucheck.catalogue.records import Family, Inputs, Problem, first_rows
 
 
 def _diabetes() -> dict[str, Any]:
@@ -31,12 +31,6 @@ def _wide() -> dict[str, Any]:
     rng = np.random.default_rng(200)
     X = rng.normal(size=(1000, 200))
     return dict(X=X, y=X @ rng.normal(size=200) + rng.normal(size=1000), sigma=1, m=0, precision=1)
-
-
-def _first_rows(inputs: Inputs) -> dict[str, Any]:
-    X = np.asarray(inputs["X"], dtype=float)
-    X = X[:, None] if X.ndim == 1 else X
-    return {"X": X[:3] if len(X) else np.ones((1, X.shape[1]))}
 
 
 def _weak_with_unknown_noise(inputs: Inputs) -> dict[str, Any]:
@@ -67,7 +61,7 @@ FAMILIES = (
             ),
         ),
         weak_prior=lambda inputs: weak.weights(inputs, noise_variance=1.0),
-        new_inputs=_first_rows,
+        new_inputs=first_rows,
         strength={"precision": 1},
         columns="design",
     ),
@@ -83,7 +77,7 @@ FAMILIES = (
             ),
         ),
         weak_prior=_weak_with_unknown_noise,
-        new_inputs=_first_rows,
+        new_inputs=first_rows,
         strength={"precision": 1, "a": 1, "b": 1},
         columns="design",
     ),
