@@ -1,7 +1,7 @@
 """NUTS on the twin against the closed form: the posterior, and the predictive."""
 
 import inspect
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,10 @@ from conjucheck import catalogue
 from conjucheck.catalogue.records import Family, Inputs
 from conjucheck.comparison.blame import assign_blame
 from conjucheck.comparison.trial import Trial
-from conjucheck.judge import check_draws, check_predictive, settle
+from conjucheck.judge import settle
 from conjucheck.judge.checks import check_settings
-from conjucheck.result import Result, Verdict, conclude, reason_of, worst
-from conjucheck.sampling.nuts import SAMPLERS, Run, sample
-from conjucheck.sampling.predictive import predictive_draws
+from conjucheck.result import Result
+from conjucheck.sampling.nuts import SAMPLERS
 from conjucheck.sampling.target import Target
 from conjucheck_analytic.solution import Solution
 from conjucheck_arguments import choice, whole_number

@@ -87,9 +87,7 @@ def _summed_up(parts: list[Result], run: Run, tolerance: float) -> Result:
         details["draws_needed"] = None if None in needed else max(needed)  # type: ignore[type-var]
         if (details["draws_needed"] or 0) * run.gradients / draws > _MAX_GRADIENTS:
             details["draws_needed"] = None
-            reason += (
-                f" That is out of reach, as NUTS needs {run.gradients / (chains * draws):.0f} steps a draw."
-            )
+            reason += f" At {run.gradients / (chains * draws):.0f} steps a draw, that is too much work."
     if run.divergences:
         reason += f" NUTS diverged {run.divergences:,} time{'s' * (run.divergences > 1)}."
     return conclude(verdict, reason, details=details, parts=parts)
