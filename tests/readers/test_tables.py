@@ -26,6 +26,8 @@ SAVED_OTHERWISE = {
     "spaces and case": CLEAN.replace("name,dose,mass", " Name , DOSE,Mass ").replace("Bo,", " Bo , "),
     "trailing separators": CLEAN.replace("\n", ",\n").replace("mass,", "mass"),
     "index without a name": ",name,dose,mass\n0,Ada,1.5,3750\n1,Bo,-2.25,980\n2,Cy,0.125,41000\n",
+    "spaces before quotes": 'name,dose,mass\n "Ada", 1.5, 3750\n "Bo", -2.25, 980\n "Cy", 0.125, 41000\n',
+    "title of two lines": '"Doses\nas given",,\n' + CLEAN,
     "minus sign": CLEAN.replace("-", "−"),
     "totals": CLEAN + "Total,,45730\n",
 }
@@ -109,6 +111,7 @@ def test_a_bad_cell_far_down_is_named(saved):
         ("a,b\n1,2\n3,4\n5,6,7\n", "row 4 has more cells than the header's 2"),
         ("a,b\n" + "1,2\n" * 400 + "5,6,7\n", "row 402 has more cells"),
         ('a,b\n1,2\n3,"4\n', "row 3 opens a quote"),
+        ("a,b\n" + "1,x\n" * 400 + '2,"y\n3,z\n', "row 402 opens a quote"),
         ("1,2\n3,4\n", "row 1 holds numbers where the names"),
         ("1.5\n2.5\n", "row 1 holds numbers where the names"),
         ("a,a\n1,2\n", "two columns named 'a'"),

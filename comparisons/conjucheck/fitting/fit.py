@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from conjucheck.catalogue.records import Family
 from conjucheck.fitting import prior, values
 from conjucheck.fitting.columns import REGRESSIONS, Request, Roles, assign, has_labels
@@ -44,12 +47,13 @@ def fit(family: Family, path: Path, request: Request) -> Fit:
     notes = [*table.notes, *values.near_twins(table)]
     intercept = family.columns == "design" and request.intercept
     if intercept:
-        design = data[data_arguments(family)[0]]
+        first = data_arguments(family)[0]
+        design = data[first]
         ones = [name for name, column in design.items() if len(column) > 1 and (column == 1).all()]
         notes += [f"added no intercept, as the column {name!r} is one" for name in ones[:1]]
         intercept = not ones
         if intercept:
-            add_intercept(design)
+            data[first] = with_intercept(design)
     with pointing_at_cells(table, roles):
         chosen = prior.choose(family, data, request.stated, intercept=intercept)
         solution = family.closed_form(**data, **chosen.values)
@@ -74,8 +78,13 @@ def arguments(family: Family, table: Table, roles: Roles, request: Request) -> d
     return found
 
 
-def add_intercept(design: Any) -> None:
-    design.insert(0, f"({INTERCEPT})" if INTERCEPT in design else INTERCEPT, 1.0)
+def with_intercept(design: pd.DataFrame) -> pd.DataFrame:
+    """In one block of memory, which the closed form then reads without a copy."""
+    columns = np.stack(
+        [np.broadcast_to(1.0, len(design)), *(column.to_numpy() for _, column in design.items())]
+    )
+    name = f"({INTERCEPT})" if INTERCEPT in design else INTERCEPT
+    return pd.DataFrame(columns.T, design.index, [name, *design], copy=False)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conjucheck.fitting.fit import Fit, add_intercept, arguments, pointing_at_cells
+from conjucheck.fitting.fit import Fit, arguments, pointing_at_cells, with_intercept
 from conjucheck.readers.tables import read_table
 from conjucheck.signatures import PER_ROW
 from conjucheck_analytic.display import numbers
@@ -61,9 +61,8 @@ def for_file(fit: Fit, path: Path, level: float) -> Prediction:
     given = arguments(fit.family, table, roles, fit.request)
     for name, value in given.items():
         if value.ndim == 2:
-            given[name] = value = value.set_axis(fit.roles[name], axis=1)
-            if fit.intercept:
-                add_intercept(value)
+            rows = value.set_axis(fit.roles[name], axis=1)
+            given[name] = with_intercept(rows) if fit.intercept else rows
     constant = {name: value for name, value in new.items() if np.ndim(value) == 0}
     with pointing_at_cells(table, roles):
         if needed:

@@ -10,6 +10,8 @@ from conjucheck.catalogue.records import Family, Inputs
 from conjucheck.signatures import PER_ROW, REQUIRED, data_arguments, defaults, is_numeric
 from conjucheck_arguments import as_floats, choice
 
+_ROWS_FOR_UNITS = 200_000
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -37,7 +39,7 @@ def _observed(family: Family) -> list[str]:
 def choose(family: Family, data: Inputs, stated: Mapping[str, Any], *, intercept: bool) -> Prior:
     """With `intercept`, the first column of the design was added to the user's."""
     stated = {name: value for name, value in stated.items() if name not in data}
-    weak = _weak(family, {**data, **stated})
+    weak = _weak(family, {**{name: _thinned(rows) for name, rows in data.items()}, **stated})
     values = {
         name: stated.get(name, weak.get(name, default))
         for name, default in defaults(family).items()
@@ -50,6 +52,11 @@ def choose(family: Family, data: Inputs, stated: Mapping[str, Any], *, intercept
         size = np.shape(data[data_arguments(family)[0]])[1]
         notes = _cover_intercept(values, stated, weak, size)
     return Prior(values, [name for name in values if name in weak and name not in stated], notes)
+
+
+def _thinned(rows: Any) -> Any:
+    """A weak prior needs only the data's units, which evenly spaced rows give as well as all."""
+    return rows.iloc[:: -(-len(rows) // _ROWS_FOR_UNITS)]
 
 
 def _weak(family: Family, inputs: Inputs) -> dict[str, Any]:

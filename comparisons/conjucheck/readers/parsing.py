@@ -1,4 +1,4 @@
-"""From a CSV, TSV or xlsx file to its columns, as pandas parses them."""
+"""From a CSV, TSV or xlsx file to its columns, before any cell is judged."""
 
 import csv
 import io
@@ -34,14 +34,30 @@ class Source:
     notes: list[str]
     _open: Callable[[], AbstractContextManager[TextIO]]
 
-    def parse(self, decimal: str, **options: Any) -> pd.DataFrame:
+    def parse(self, decimal: str) -> pd.DataFrame:
         """Every row below the header. Columns are numbered from 0, and rows as a spreadsheet would."""
-        first_row = self.layout.header + 2
+        frame = self._read(decimal)
+        # pandas reads true and false as booleans, and a column with one odd cell as a mixture.
+        mixed = [
+            place
+            for place, column in frame.items()
+            if column.dtype.kind not in "iuf" and pd.api.types.infer_dtype(column) != "string"
+        ]
+        if mixed and len(frame):
+            frame[mixed] = self._read(decimal, dtype=dict.fromkeys(mixed, str))[mixed]
+        frame.index = pd.RangeIndex(self._first_row, self._first_row + len(frame))
+        return frame
+
+    @property
+    def _first_row(self) -> int:
+        return self.layout.header + 2
+
+    def _read(self, decimal: str, **options: Any) -> pd.DataFrame:
         with self._open() as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             self._skip_header(stream)
             try:
-                frame = pd.read_csv(
+                return pd.read_csv(
                     stream,
                     sep=self.layout.separator,
                     decimal=decimal,
@@ -54,9 +70,7 @@ class Source:
                     **options,
                 )
             except pd.errors.ParserError as error:
-                raise ValueError(self._explain(str(error), first_row)) from None
-        frame.index = pd.RangeIndex(first_row, first_row + len(frame))
-        return frame
+                raise ValueError(self._explain(str(error))) from None
 
     def empty_rows(self) -> int:
         with self._open() as stream:
@@ -76,11 +90,11 @@ class Source:
         rows = csv.reader(lines_of(stream, self.path), delimiter=self.layout.separator, skipinitialspace=True)
         list(islice(rows, self.layout.header + 1))
 
-    def _explain(self, error: str, first_row: int) -> str:
+    def _explain(self, error: str) -> str:
         if found := re.search(r"fields in line (\d+)", error):
-            return self.too_wide(first_row + int(found[1]) - 1)
+            return self.too_wide(self._first_row + int(found[1]) - 1)
         if found := re.search(r"EOF inside string starting at row (\d+)", error):
-            return f"{self.path}: row {first_row + int(found[1])} opens a quote that is never closed"
+            return f"{self.path}: row {self._first_row + int(found[1])} opens a quote that is never closed"
         return f"{self.path} is not a table ({error.strip()})"
 
 

@@ -104,13 +104,8 @@ def read_table(path: str | PathLike[str], wanted: Sequence[str] = (), decimal: s
     for place in range(len(layout.names), frame.shape[1]):
         if (row := frame[place].first_valid_index()) is not None:
             raise ValueError(source.too_wide(row, frame[place][row]))
-    # pandas reads true and false as booleans, and a column with one odd cell as a mixture.
-    unparsed = [place for place, column in frame.items() if column.dtype.kind not in "iuf"]
-    mixed = [place for place in unparsed if pd.api.types.infer_dtype(frame[place]) != "string"]
-    if mixed and len(frame):
-        frame[mixed] = source.parse(notation.decimal, dtype=dict.fromkeys(mixed, str))[mixed]
     columns = {
-        place: _from_text(column, notation) if place in unparsed else column.astype(np.float64)
+        place: _from_text(column, notation) if column.dtype.kind not in "iuf" else column.astype(np.float64)
         for place, column in frame.items()
     }
     frame, notes = _data_rows(source, pd.DataFrame(columns, copy=False))
@@ -151,7 +146,8 @@ def _data_rows(source: Source, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[
     notes = []
     if any(map(any, source.layout.rows[: source.layout.header])):
         notes.append(f"took row {source.layout.header + 1} as the header, and skipped the text above it")
-    blank = np.flatnonzero(frame.isna().all(axis=1))
+    blank = np.flatnonzero(frame[0].isna())
+    blank = blank[frame.iloc[blank].isna().all(axis=1)]
     if len(blank):
         # The others spell out their missing values, and stay to be counted.
         empty = blank[: source.empty_rows()]
