@@ -32,7 +32,7 @@ def test_built_in_rows_print_a_line_each_and_write_the_report(tmp_path, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert [line.split()[:2] for line in lines if line[0] != " "] == [["pass", "beta33"], ["pass", "ridge"]]
     assert "Ridge(alpha=0.25)" in (tmp_path / "results.json").read_text()
-    assert "Only the Beta stays inside" in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "report.html").read_text().count('aria-label="Only the Beta stays inside') == 1
 
 
 def test_numbers_get_the_six_rows_with_an_unpenalised_intercept(run, birds):

@@ -29,7 +29,7 @@ def test_every_row_agrees_on_its_built_in_data(name):
     result = built_in(name)
     assert result.verdict == "pass", result.message
     assert result.name == name and result.details["absolute_gap"] < 1e-8
-    assert len(result.details["paths"]) >= 3 or {"p = 1", "p = 2"} == set(parts(result))
+    assert len(result.details["paths"]) >= 3 or {"p = 1", "p = 2"} < set(parts(result))
     document = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert "~" in document["model"] and document["tables"][0]["rows"]
     assert len(panels_of(pickle.loads(pickle.dumps(result)))) >= 2
@@ -219,7 +219,7 @@ def test_what_is_not_a_pass(second, options, verdict, words):
 
 
 def test_the_full_posterior_is_shown_beside_the_fits():
-    assert list(parts(built_in("least_squares"))) == ["held-out score", "Student-t to Gaussian"]
+    assert list(parts(built_in("least_squares"))) == ["path", "held-out score", "Student-t to Gaussian"]
     assert list(parts(built_in("lasso"))["shrinkage"].details["means"]) == ["ridge", "LASSO", "horseshoe"]
     assert prediction.held_out().message == parts(built_in("least_squares"))["held-out score"].message
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.result import Result, Verdict, conclude, panels_of, reason_of, worst
+from conjucheck.result import Result, Verdict, conclude, reason_of, worst
 from conjucheck_analytic.panels import CONTRAST, PALETTE, SAMPLED, Panel, Series
 from conjucheck_analytic.solution import Solution
 from conjucheck_arguments import Array
@@ -94,14 +94,11 @@ def with_parts(result: Result, parts: Sequence[Result]) -> Result:
     verdict = worst(check.verdict for check in (result, *parts))
     deciding = next(check for check in (result, *parts) if check.verdict == verdict)
     reason = reason_of(result) if deciding is result else f"{deciding.name}: {reason_of(deciding)}"
-    return conclude(
-        verdict,
-        reason,
-        name=result.name,
-        details=result.details,
-        parts=(*result.parts, *parts),
-        panels=lambda: [panel for check in (result, *parts) for panel in panels_of(check)],
-    )
+    # A result with plots of its own hides those of its parts, so they move to a part too.
+    strengths = result.details["strengths"]
+    extent = f"{result.details['axis']} runs from {strengths[0]:.3g} to {strengths[-1]:.3g}"
+    own = result.parts or (conclude(result.verdict, extent, name="path", panels=result._panels),)
+    return conclude(verdict, reason, name=result.name, details=result.details, parts=(*own, *parts))
 
 
 def mode_of(solution: Solution, variable: str) -> Any:
