@@ -93,7 +93,7 @@ class Answer:
         if prior.defaulted:
             facts["prior"].append(f"weak default for {', '.join(prior.defaulted)}; set your own with --prior")
         if solution.error:
-            facts["posterior"].append(f"by quadrature, with an error of {solution.error:.1g}")
+            facts["posterior"].append(f"the error of quadrature is {solution.error:.1g}")
         if solution.mode is None:
             facts["posterior"].append("it has no single finite mode")
         return facts
