@@ -2,8 +2,8 @@
 
     python benchmarks/verify_speed.py [--problems NAME ...] [--repeats N] [--draws N]
 
-Every run gets a freshly built model, so both sides pay for turning it into a log density. The sampler runs
-once beforehand, so that its compiled code is cached and its time is the best that a user would see.
+Every run gets a freshly built model, so both sides pay for turning it into a log density. Each runs once
+beforehand, so that imports are done and the sampler's compiled code is cached.
 """
 
 import argparse
@@ -37,6 +37,7 @@ def measure(problem, repeats, draws):
     def sample(model):
         pm.sample(draws=draws, tune=draws, model=model, random_seed=0, progressbar=False)
 
+    verify(problem.model())
     sample(problem.model())
     return median_seconds(verify, problem, repeats), median_seconds(sample, problem, repeats)
 
