@@ -113,6 +113,20 @@ def test_extreme_amounts_of_data_pass(inputs):
     assert result.verdict == "pass", result.message
 
 
+@pytest.mark.parametrize(
+    ("family", "inputs"),
+    [
+        ("beta_binomial", dict(successes=3e9, trials=1e10, a=3, b=3)),
+        ("beta_geometric", dict(x=[3e9, 5e9], a=3, b=3)),
+        ("gamma_poisson", dict(x=[3e9], a=3, b=1e-9)),
+        ("dirichlet_multinomial", dict(counts=[3e9, 4e9, 1e9], alpha=1)),
+    ],
+)
+def test_counts_past_32_bits_reach_the_twin_whole(family, inputs):
+    result = cc.compare(family, **inputs, seed=1)
+    assert result.verdict == "pass", result.message
+
+
 def test_a_wishart_prior_with_a_full_scale_can_be_sampled():
     x = [[1, 2], [3, 1], [2, 4], [0, 1]]
     result = cc.compare("normal_wishart", x, m=0, kappa=1, nu=3, W=[[2, 0.5], [0.5, 1]], seed=1)

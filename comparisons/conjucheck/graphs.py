@@ -53,7 +53,7 @@ def numpy_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..
             if all(used in known for used in node.inputs):
                 known.update(zip(node.outputs, step(*(known[used] for used in node.inputs)), strict=True))
             else:
-                steps.append((step, node.inputs, node.outputs))
+                steps.append((step, tuple(node.inputs), tuple(node.outputs)))
 
     def evaluate(*arguments: Any) -> list[Any]:
         values = known | {variable: variable.get_value(borrow=True) for variable in shared}

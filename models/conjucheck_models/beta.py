@@ -20,7 +20,7 @@ def beta_bernoulli(x: ArrayLike, *, a: float, b: float) -> pm.Model:
     with pm.Model() as model:
         (x,) = parts.data(x=x)
         mu = parts.beta("mu", a, b)
-        pm.Bernoulli("observed", p=mu, observed=x.astype("int64"))
+        pm.Bernoulli("observed", p=mu, observed=x)
         condense.by(condense.extremes())
     return model
 
@@ -36,7 +36,7 @@ def beta_binomial(successes: ArrayLike, trials: ArrayLike, *, a: float, b: float
     with pm.Model() as model:
         successes, trials = parts.data(successes=successes, trials=trials)
         mu = parts.beta("mu", a, b)
-        pm.Binomial("observed", n=trials.astype("int64"), p=mu, observed=successes.astype("int64"))
+        pm.Binomial("observed", n=trials.astype("int64"), p=mu, observed=successes)
         condense.by(condense.totals("successes", "trials"))
     return model
 
@@ -61,6 +61,6 @@ def beta_negative_binomial(x: ArrayLike, *, r: float, a: float, b: float) -> pm.
     with pm.Model() as model:
         x, r = parts.data(x=x, r=r)
         mu = parts.beta("mu", a, b)
-        pm.NegativeBinomial("observed", n=r, p=mu, observed=x.astype("int64"))
+        pm.NegativeBinomial("observed", n=r, p=mu, observed=x)
         condense.by(condense.extremes())
     return model

@@ -19,7 +19,7 @@ def dirichlet_categorical(x: ArrayLike, *, alpha: ArrayLike) -> pm.Model:
     with pm.Model() as model:
         (x,) = parts.data(x=x)
         pi = parts.dirichlet("pi", alpha)
-        pm.Categorical("observed", p=pi, observed=x.astype("int64"))
+        pm.Categorical("observed", p=pi, observed=x)
         condense.by(condense.tally)
     return model
 
@@ -34,6 +34,6 @@ def dirichlet_multinomial(counts: ArrayLike, *, alpha: ArrayLike) -> pm.Model:
     with pm.Model() as model:
         counts, trials = parts.data(counts=counts, trials=counts.sum(axis=1))
         pi = parts.dirichlet("pi", alpha)
-        pm.Multinomial("observed", n=trials.astype("int64"), p=pi, observed=counts.astype("int64"))
+        pm.Multinomial("observed", n=trials.astype("int64"), p=pi, observed=counts)
         condense.by(condense.totals("counts", "trials"))
     return model

@@ -46,7 +46,7 @@ def gamma_poisson(x: ArrayLike, *, a: float, b: float, exposure: ArrayLike = 1.0
     with pm.Model() as model:
         x, exposure = parts.data(x=x, exposure=exposure)
         rate = parts.gamma("rate", a, b)
-        pm.Poisson("observed", mu=rate * exposure, observed=x.astype("int64"))
+        pm.Poisson("observed", mu=rate * exposure, observed=x)
         condense.by(condense.totals("x", "exposure"))
     return model
 

@@ -87,11 +87,11 @@ def test_panels_show_the_worst_entry_first_and_survive_pickling():
     w = np.random.default_rng(1).normal([0, 0, 0, 0, 0.5, 0], 1, (4, 1000, 6))
     result = cc.check_draws({"w": w}, {"w": stats.norm(np.zeros(6), 1)})
     panels = panels_of(pickle.loads(pickle.dumps(result)))
-    assert (len(panels), panels[0].title) == (4, "w[4]")
+    assert (len(panels), panels[0].title) == (3, "w[4]")
     bars, curve = panels[0].series
     assert np.diff(bars.x) @ bars.y == pytest.approx(1, abs=0.01)
     np.testing.assert_allclose(curve.y, stats.norm.pdf(curve.x))
-    assert len(result.plot().axes) == 4
+    assert len(result.plot().axes) == 3
 
 
 def test_a_discrete_predictive_is_judged_and_shown():

@@ -9,14 +9,14 @@ from conjucheck.catalogue.records import Family, Problem
 from conjucheck_arguments import choice
 
 FAMILIES: dict[str, Family] = {
-    entry.name: entry
+    entry.name: replace(
+        entry, problems=tuple(replace(listed, family=entry.name) for listed in entry.problems)
+    )
     for module in iter_modules(entries.__path__)
     for entry in import_module(f"{entries.__name__}.{module.name}").FAMILIES
 }
 PROBLEMS: dict[str, Problem] = {
-    listed.name: replace(listed, family=entry.name)
-    for entry in FAMILIES.values()
-    for listed in entry.problems
+    listed.name: listed for entry in FAMILIES.values() for listed in entry.problems
 }
 
 

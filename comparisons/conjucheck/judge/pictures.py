@@ -8,7 +8,7 @@ from conjucheck.judge.subject import Coordinate, Subject, entry_of
 from conjucheck_analytic.panels import EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
-_PANELS = 4
+_PANELS = 3
 _BINS = 48
 _CURVE_POINTS = 161
 _TAIL = 0.002

@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.basic import MultinomialRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomGeneratorType
 
@@ -21,18 +22,25 @@ def predictive_draws(
     node = model.observed_RVs[0].owner
     rows = next((len(value) for value in new_inputs.values() if np.ndim(value) == 2), None)
     size = (len(points[model.free_RVs[0].name]), rows or 1)
-    parameters = [pt.constant(value) for value in _parameters(model, node, points, new_inputs, rows or 1)]
-    if isinstance(node.op, RandomVariable):
-        _, draws = node.op.make_node(RandomGeneratorType()(), size, *parameters).outputs
+    parameters = _parameters(model, node, points, new_inputs, rows or 1)
+    values = _draw(node.op, parameters, size, rng)
+    return np.asarray(values if rows else values[:, 0], dtype=float)
+
+
+def _draw(op: Any, parameters: list[Any], size: tuple[int, int], rng: np.random.Generator) -> Any:
+    if type(op) is MultinomialRV:  # PyTensor makes this very call, but once a draw
+        return rng.multinomial(*parameters, size=size)
+    constants = [pt.constant(value) for value in parameters]
+    if isinstance(op, RandomVariable):
+        _, draws = op.make_node(RandomGeneratorType()(), size, *constants).outputs
     else:
-        draws = node.op.rebuild_rv(*parameters, size=size)
+        draws = op.rebuild_rv(*constants, size=size)
     streams = [
         used
         for used in ancestors([draws])
         if used.owner is None and isinstance(used.type, RandomGeneratorType)
     ]
-    (values,) = numpy_function(streams, [draws])(*rng.spawn(len(streams)))
-    return np.asarray(values if rows else values[:, 0], dtype=float)
+    return numpy_function(streams, [draws])(*rng.spawn(len(streams)))[0]
 
 
 def _parameters(

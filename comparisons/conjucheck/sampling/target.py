@@ -57,7 +57,7 @@ class Target:
         positions = np.asarray(x, dtype=float)
         values = self._backward(*self._split(positions))
         return {
-            variable.name: value.reshape(*positions.shape[:-1], *value.shape[1:])
+            variable.name: value.reshape(positions.shape[:-1] + value.shape[1:])
             for variable, value in zip(self.model.free_RVs, values, strict=True)
         }
 
