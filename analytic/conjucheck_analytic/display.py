@@ -128,7 +128,6 @@ def html(solution: "Solution") -> str:
     plt.close(figure)
     evidence = solution.log_evidence
     notes = [
-        f"n = {solution.n:,}",
         "no evidence, as the prior is improper" if evidence is None else f"log evidence {evidence:.6g}",
         *(["no single finite mode"] if solution.mode is None else []),
     ]

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize
 
 from conjucheck_analytic.chain import Chain, Factor
 from conjucheck_analytic.display import numbers
@@ -112,7 +112,9 @@ def _mode(log_f: Callable[..., Array], factor: SmoothFactor, ranges: list[tuple[
     """None if the density keeps rising towards an end of eta's range."""
     centre, width = factor.bulk()
     top = log_f(*centre)
-    search = minimize(lambda z: top - log_f(*(centre + width * z)), 0 * centre, jac="3-point", tol=1e-10)
+    search = scipy.optimize.minimize(
+        lambda z: top - log_f(*(centre + width * z)), 0 * centre, jac="3-point", tol=1e-10
+    )
     t = centre + width * search.x
     steps = np.vstack([np.diag(width), -np.diag(width)])
     if np.any(log_f(*(t + steps).T) > log_f(*t) - 1e-6):

@@ -3,9 +3,9 @@
 from functools import partial
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve, cholesky, solve_triangular
-from scipy.spatial.distance import cdist
 
 import conjucheck_arguments as check
 from conjucheck_analytic.chain import Chain
@@ -90,12 +90,12 @@ def _precision_root(lower: Array, sigma: float) -> Array:
 
 def _matern(polynomial: list[float], A: Array, B: Array) -> Array:
     """At smoothness k + 1/2, the Bessel function is an exponential times a polynomial of degree k."""
-    distance = np.sqrt(2 * len(polynomial) - 1) * cdist(A, B)
+    distance = np.sqrt(2 * len(polynomial) - 1) * scipy.spatial.distance.cdist(A, B)
     return np.polyval(polynomial, distance) / polynomial[-1] * np.exp(-distance)
 
 
 _KERNELS: dict[str, Kernel] = {
-    "rbf": lambda A, B: np.exp(-0.5 * cdist(A, B, "sqeuclidean")),
+    "rbf": lambda A, B: np.exp(-0.5 * scipy.spatial.distance.cdist(A, B, "sqeuclidean")),
     "matern12": partial(_matern, [1]),
     "matern32": partial(_matern, [1, 1]),
     "matern52": partial(_matern, [1, 3, 3]),

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import nnls
 from scipy.special import expit, gammaln, log_expit
 
 import conjucheck_arguments as check
@@ -36,7 +35,7 @@ def logistic_regression(
     w | y ~ by quadrature
     """
     labels = check.column_labels(X)
-    X, y, trials, precision = logistic_arguments(X, y, trials, precision, nnls)
+    X, y, trials, precision = logistic_arguments(X, y, trials, precision, scipy.optimize.nnls)
     size = X.shape[1]
     if size > 2:
         raise ValueError(

@@ -3,8 +3,8 @@
 from functools import partial
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 from scipy.special import gammaln
 
 import conjucheck_arguments as check
@@ -70,4 +70,6 @@ def _outer_peak(sample: Sample, scale: float, p: float) -> float:
     start = (p * (1 - p) / stiffness) ** (1 / (2 - p)) if p < 1 else 0.0
     if start >= target or slope(start) <= 0:
         return 0.0
-    return np.sign(sample.mean) * scale * brentq(slope, start, target, xtol=1e-300, maxiter=2_000)
+    return (
+        np.sign(sample.mean) * scale * scipy.optimize.brentq(slope, start, target, xtol=1e-300, maxiter=2_000)
+    )

@@ -43,7 +43,8 @@ def _draw_panel(panel: Panel, ax: Axes) -> None:
     if panel.log_x:
         ax.set_xscale("log")
     else:
-        ax.locator_params(axis="x", nbins=5)
+        ax.locator_params(axis="x", nbins=5, min_n_ticks=3)
+        ax.ticklabel_format(axis="x", useOffset=False, scilimits=(-3, 6))
     if panel.log_y:
         ax.set_yscale("log")
     ax.spines[["top", "right"]].set_visible(False)

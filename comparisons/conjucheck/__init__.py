@@ -1,7 +1,33 @@
 """Exact answers for Bayesian code."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import conjucheck_analytic as analytic  # noqa: F401
+    import conjucheck_models as models  # noqa: F401
+    from conjucheck import testing as testing
+    from conjucheck.calibration import calibrate as calibrate
+    from conjucheck.catalogue import problem as problem
+    from conjucheck.comparison import compare as compare
+    from conjucheck.judge import check_draws as check_draws
+    from conjucheck.optimisation import find_map as find_map
+    from conjucheck.penalties import equivalence as equivalence
+    from conjucheck.penalties import from_sklearn as from_sklearn
+    from conjucheck.penalties import to_sklearn as to_sklearn
+    from conjucheck.result import Result as Result
+    from conjucheck.samplers import check_sampler as check_sampler
+    from conjucheck.sensitivity import plot_prior_strength as plot_prior_strength
+    from conjucheck.stored import load_results as load_results
+    from conjucheck.verification import derive as derive
+    from conjucheck.verification import verify as verify
+    from conjucheck.verification import verify_conditional as verify_conditional
+    from conjucheck.verification import verify_evidence as verify_evidence
+    from conjucheck.verification import verify_formula as verify_formula
+    from conjucheck.verification import verify_predictive as verify_predictive
+    from conjucheck_analytic.evidence import bayes_factor as bayes_factor
+    from conjucheck_analytic.solution import Solution as Solution
+    from conjucheck_arguments.exponential_family import ExponentialFamily as ExponentialFamily
 
 # Loaded on first use, so that `--help` and the closed forms never pay for importing PyMC.
 _MODULES = {"analytic": "conjucheck_analytic", "models": "conjucheck_models", "testing": "conjucheck.testing"}
@@ -18,6 +44,7 @@ _HOMES = {
     "equivalence": "conjucheck.penalties",
     "find_map": "conjucheck.optimisation",
     "from_sklearn": "conjucheck.penalties",
+    "load_results": "conjucheck.stored",
     "plot_prior_strength": "conjucheck.sensitivity",
     "problem": "conjucheck.catalogue",
     "to_sklearn": "conjucheck.penalties",

@@ -30,7 +30,7 @@ def log_peak(kappa: Any) -> Array:
     return -np.log(2 * np.pi * i0e(kappa))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class VonMises(Tabulated):
     m: float
     kappa: float
@@ -63,7 +63,7 @@ class VonMises(Tabulated):
         return super().scores(self.m + wrap(np.asarray(values) - self.m), rng)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class VonMisesSum(VonMises):
     """A von Mises angle of this `concentration` about a centre that is itself VonMises(m, kappa)."""
 

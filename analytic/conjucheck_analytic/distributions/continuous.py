@@ -22,7 +22,7 @@ from conjucheck_analytic.special import (
 from conjucheck_arguments import Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Beta(Scalar):
     a: Any
     b: Any
@@ -45,7 +45,7 @@ class Beta(Scalar):
         return np.minimum(off_zero(np.exp(sc.log_expit(odds)), rng), np.nextafter(1, 0))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Gamma(Scalar):
     """Shape `a` and rate `b`."""
 
@@ -67,7 +67,7 @@ class Gamma(Scalar):
         return off_zero(rng.standard_gamma(self.a, size) / self.b, rng)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Located(Scalar):
     """Centred at `loc + rest`: `rest` holds what rounding took from a centre that dwarfs the scale."""
 
@@ -85,7 +85,7 @@ class _Located(Scalar):
         return self.loc + (self.rest + self.scale * z)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Normal(_Located):
     def _logpdf(self, x: Array) -> Any:
         return -(self.standardise(x) ** 2 + LOG_2PI) / 2 - np.log(self.scale)
@@ -126,7 +126,7 @@ def student_stretch(df: Any, size: Size, rng: np.random.Generator) -> Array:
     return np.exp((np.log(df / 2) - log_gamma_draws(df / 2, size, rng)) / 2)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class StudentT(_Located):
     """`scale` is not the standard deviation, which is larger by sqrt(df / (df − 2))."""
 

@@ -37,7 +37,7 @@ def _poisson_draws(log_mean: Array, rng: np.random.Generator) -> Array:
     return np.where(mean < 1e12, rng.poisson(np.minimum(mean, 1e12)), gaussian)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Categorical(Discrete):
     """Category numbers from 0, with chances in proportion to the weights."""
 
@@ -68,7 +68,7 @@ class Categorical(Discrete):
         return rng.choice(len(self.weights), size, p=shares(self.weights))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class NegativeBinomial(Discrete):
     """A Poisson count whose mean is `scale` times a Gamma(r, 1) variable."""
 
@@ -88,7 +88,7 @@ class NegativeBinomial(Discrete):
         return _poisson_draws(log_gamma_draws(self.r, size, rng) + np.log(self.scale), rng)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class BetaBinomial(TabulatedCounts):
     trials: int
     a: float
@@ -111,7 +111,7 @@ class BetaBinomial(TabulatedCounts):
         return dirichlet_multinomial_draws(self.trials, pair(self.a, self.b), size, rng)[..., 0]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class BetaNegativeBinomial(TabulatedCounts):
     """Failures before the r-th success, when the chance of success is Beta(a, b)."""
 

@@ -29,7 +29,7 @@ def _log_survival(q: Array, upper: bool) -> Array:
     return np.log(q) if upper else np.log1p(-q)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Burr(Scalar):
     """Survival function (1 + x^power / b)^−a. With power 1 it is the Lomax distribution."""
 
@@ -61,7 +61,7 @@ class Burr(Scalar):
         return off_zero(self.ppf(rng.random(size)), rng)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class BetaPrime(Scalar):
     """`scale` times the odds of a Beta(a, b) variable."""
 
@@ -87,7 +87,7 @@ class BetaPrime(Scalar):
         return off_zero(np.exp(np.log(self.scale) + log_odds), rng)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Pareto(Scalar):
     """Survival function (minimum / x)^a."""
 
@@ -111,7 +111,7 @@ class Pareto(Scalar):
         return mean, mean**2 / (self.a * (self.a - 2)) if self.a > 2 else np.inf
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class UniformBelowPareto(Scalar):
     """Uniform between 0 and a Pareto(minimum, a) bound: flat up to `minimum`, and then a power."""
 
@@ -137,7 +137,7 @@ class UniformBelowPareto(Scalar):
         return rng.random(size) * np.exp(np.log(self.minimum) + rng.standard_exponential(size) / self.a)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Exponentiated(Scalar):
     """unit · exp(X) for an X with a power tail, which leaves no finite moment."""
 

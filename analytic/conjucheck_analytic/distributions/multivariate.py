@@ -13,7 +13,7 @@ from conjucheck_analytic.distributions.counts import (
     dirichlet_multinomial_draws,
     log_dirichlet_multinomial,
 )
-from conjucheck_analytic.distributions.scalar import Scalar, Size, as_size
+from conjucheck_analytic.distributions.scalar import Scalar, Size, as_size, described
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.factors import GaussianFactor
 from conjucheck_analytic.linear_algebra import inverse_triangle, log_determinant
@@ -23,6 +23,9 @@ from conjucheck_arguments import Array
 
 class Multivariate(ABC):
     discrete: ClassVar[bool] = False
+
+    def __repr__(self) -> str:
+        return described(self)
 
     @abstractmethod
     def marginal(self) -> Scalar:
@@ -76,7 +79,7 @@ class Multivariate(ABC):
         return self.marginal().interval(confidence)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MultivariateNormal(Multivariate):
     """Centred at `loc + rest`, with precision rootᵀ root for a triangular `root`."""
 
@@ -109,7 +112,7 @@ class MultivariateNormal(Multivariate):
         return self._gaussian.sample(n, rng, {})
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MultivariateT(Multivariate):
     """`core` gives the centre, and its covariance is the shape matrix."""
 
@@ -147,7 +150,7 @@ class MultivariateT(Multivariate):
         return np.clip(self.core.loc + step * student_stretch(self.df, (n, 1), rng), -HUGE, HUGE)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class DirichletMultinomial(Multivariate):
     trials: int
     alpha: Array

@@ -17,7 +17,7 @@ _UNDERFLOW = 600.0
 """Beyond this, exp(−|x|) is lost, and the densities are pure exponentials."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LogitBeta(Scalar):
     """The log odds of a Beta(a, b) variable."""
 
@@ -48,7 +48,7 @@ class LogitBeta(Scalar):
         return log_gamma_draws(self.a, size, rng) - log_gamma_draws(self.b, size, rng)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LogGamma(Scalar):
     """The log of a Gamma variable with shape a and rate b."""
 
@@ -76,7 +76,7 @@ class LogGamma(Scalar):
         return log_gamma_draws(self.a, size, rng) - np.log(self.b)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class NegatedGamma(Gamma):
     def support(self) -> tuple[Any, Any]:
         return -np.inf, 0.0

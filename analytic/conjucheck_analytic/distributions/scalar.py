@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
+from conjucheck_analytic.display import numbers
 from conjucheck_analytic.scores import normal_scores
 from conjucheck_analytic.special import HUGE
 from conjucheck_arguments import Array
@@ -20,7 +21,12 @@ def as_size(size: int | Size | None) -> Size:
     return () if size is None else tuple(check.whole_number("size", n) for n in np.atleast_1d(size))
 
 
-@dataclass(frozen=True, eq=False)
+def described(distribution: Any) -> str:
+    mean, sd = numbers(distribution.mean()), numbers(distribution.std())
+    return f"<{type(distribution).__name__} with mean {mean} and sd {sd}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Scalar(ABC):
     """A subclass is a dataclass of its parameters. Its private methods see only points of the support."""
 
@@ -36,6 +42,9 @@ class Scalar(ABC):
     @abstractmethod
     def _moments(self) -> tuple[Any, Any]:
         """The mean and the variance: inf where one diverges, NaN where it is undefined."""
+
+    def __repr__(self) -> str:
+        return described(self)
 
     def support(self) -> tuple[Any, Any]:
         return 0.0, np.inf

@@ -98,7 +98,7 @@ class TabulatedCounts(Tabulated, Discrete):
         return np.exp(self._logpdf(x))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Entrywise(Scalar):
     """An array of distributions that cannot share array parameters."""
 

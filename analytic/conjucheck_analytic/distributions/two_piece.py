@@ -14,7 +14,7 @@ _FAR = -4.0
 """Below this standardised centre, a side is nearly exponential, and the usual formulas cancel."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TwoPiece(Scalar):
     """Density ∝ exp(−precision·w²/2 + pull·w − rate·|w|).
 

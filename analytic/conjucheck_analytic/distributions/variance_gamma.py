@@ -15,7 +15,7 @@ _STEP = 0.75
 _GRID = np.arange(-18, 14) * _STEP
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class VarianceGamma(Tabulated):
     """slope·Q + spread·sqrt(Q)·Z, where Q is chi-square with `df` degrees and Z is standard normal."""
 

@@ -5,7 +5,7 @@ grid of the two scores, where they vary slowly whatever the density's shape, and
 """
 
 import numpy as np
-from scipy.interpolate import RectBivariateSpline, make_interp_spline
+import scipy
 from scipy.special import ndtr
 
 from conjucheck_analytic.quadrature.table import Table, require_accuracy
@@ -27,10 +27,12 @@ class ScoreMap:
         centre, width = quantiles[:, middle], quantiles[:, middle + sd] - quantiles[:, middle - sd]
         v = np.arcsinh((quantiles - centre[:, None]) / width[:, None])
         fractions, even = (v - v[:, :1]) / (v[:, -1:] - v[:, :1]), np.linspace(0, 1, len(grid))
-        self._frame = make_interp_spline(grid, np.c_[centre, np.log(width), v[:, 0], v[:, -1]], k=7)
-        scores = [make_interp_spline(row, grid, k=5)(even) for row in fractions]
-        self._scores = RectBivariateSpline(grid, even, scores, kx=5, ky=5)
-        self._fractions = RectBivariateSpline(grid, grid, fractions, kx=5, ky=5)
+        self._frame = scipy.interpolate.make_interp_spline(
+            grid, np.c_[centre, np.log(width), v[:, 0], v[:, -1]], k=7
+        )
+        scores = [scipy.interpolate.make_interp_spline(row, grid, k=5)(even) for row in fractions]
+        self._scores = scipy.interpolate.RectBivariateSpline(grid, even, scores, kx=5, ky=5)
+        self._fractions = scipy.interpolate.RectBivariateSpline(grid, grid, fractions, kx=5, ky=5)
 
     def scores(self, first_score: Array, second: Array) -> Array:
         first_score = np.clip(first_score, -_REACH, _REACH)
@@ -83,7 +85,7 @@ def _quantiles(log_f: LogDensity, rows: Array, scores: Array, start: float, step
     if usable.sum(axis=1).min() < 12:
         return np.full((len(rows), len(scores)), np.nan)
     fractions = [
-        make_interp_spline(row[keep], edges[1:-1][keep], k=5)(scores)
+        scipy.interpolate.make_interp_spline(row[keep], edges[1:-1][keep], k=5)(scores)
         for row, keep in zip(z, usable, strict=True)
     ]
     return span.at(np.array(fractions))[0]

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.optimize.elementwise import find_root
 from scipy.special import logsumexp
 
 from conjucheck_analytic.distributions.scalar import Scalar, Size
@@ -120,6 +119,8 @@ class Table:
         return np.clip(before[cell] + legendre.legval(within, series[:, cell], tensor=False), 0, 1)
 
     def quantile(self, q: Array, upper: bool) -> Array:
+        from scipy.optimize.elementwise import find_root  # slow to import, and few families need it
+
         edges, (before, _) = self.cells.edges, self._sums[upper]
         cell = np.searchsorted(-before, -q) if upper else np.searchsorted(before, q) - 1
         cell = np.clip(cell, 0, len(before) - 1)

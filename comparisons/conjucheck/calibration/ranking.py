@@ -11,7 +11,7 @@ from conjucheck import catalogue
 from conjucheck.calibration.world import World
 from conjucheck.catalogue.records import Family, Inputs
 from conjucheck.judge.autocorrelation import MIN_DRAWS, mixing
-from conjucheck.samplers.trial import _PYTENSOR, Sampler, _positions
+from conjucheck.samplers.trial import PYTENSOR_LOCK, Sampler, checked_positions
 from conjucheck.sampling import nuts
 from conjucheck.sampling.target import Target
 from conjucheck_analytic.chain import entry_name
@@ -47,27 +47,24 @@ class Outcome:
 def run(plan: Plan, numbers: Sequence[int]) -> list[Outcome]:
     """Each simulation has its own stream of random numbers, so it does not matter who runs it."""
     family = catalogue.family(plan.family)
-    with _PYTENSOR:
+    with PYTENSOR_LOCK:
         world = World(family, plan.inputs)
-        first = Target(world.model, plan.family)
     outcomes = []
     # The rounding of a matrix product depends on the number of threads, and NUTS magnifies it.
     with threadpool_limits(1):
         for number in numbers:
             rng = np.random.default_rng(np.random.SeedSequence(plan.seed, spawn_key=(number,)))
-            outcomes.append(_simulate(family, world, first, plan.sampler, rng))
+            outcomes.append(_simulate(family, world, plan.sampler, rng))
             if outcomes[-1].fault:
                 break
     return outcomes
 
 
-def _simulate(
-    family: Family, world: World, first: Target, sampler: Sampler | None, rng: np.random.Generator
-) -> Outcome:
-    with _PYTENSOR:
+def _simulate(family: Family, world: World, sampler: Sampler | None, rng: np.random.Generator) -> Outcome:
+    with PYTENSOR_LOCK:
         try:
             truth, inputs = world.simulate(rng)
-            target = first.with_model(family.twin(**inputs))
+            target = Target(family.twin(**inputs), family.name)
         except ValueError as error:
             return Outcome({}, refusal=str(error))
         # Both build their graphs on first use.
@@ -107,7 +104,7 @@ def _sample(
             target, draws=draws, seed=seed, chains=2, tune=400, target_accept=max(family.target_accept, 0.9)
         )
         return done.positions, done.divergences
-    return _positions(sampler(target, draws, seed), draws, target.dim), 0
+    return checked_positions(sampler(target, draws, seed), draws, target.dim), 0
 
 
 def _exact_draw(family: Family, inputs: Inputs, rng: np.random.Generator) -> dict[str, Array] | None:

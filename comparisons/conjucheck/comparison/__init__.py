@@ -53,7 +53,9 @@ def compare_inputs(
     # NUTS already has a thread a chain, and one BLAS thread keeps results the same however work is shared.
     with threadpool_limits(1):
         exact, target = family.closed_form(**inputs), Target(family.twin(**inputs))
-        trial = Trial(family, exact, target, family.new_inputs(inputs), seed, sampler, tolerance)
+        trial = Trial(
+            exact, target, family.new_inputs(inputs), seed, sampler, tolerance, family.target_accept
+        )
         # Many entries mean many probes, each with a smaller share of alpha.
         first = _FIRST_DRAWS * (2 if target.dim > 50 else 1)
         cap = min(_MAX_DRAWS, _MAX_NUMBERS // target.dim)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.catalogue.records import Family, Inputs
+from conjucheck.catalogue.records import Inputs
 from conjucheck.judge import check_draws, check_predictive
 from conjucheck.result import Result, Verdict, conclude, reason_of, worst
 from conjucheck.sampling.nuts import Run, sample
@@ -18,15 +18,15 @@ _MAX_GRADIENTS = 50_000_000
 """The work that one more round may take. Counting it, not timing it, keeps results repeatable."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trial:
-    family: Family
     exact: Solution
     target: Target
     new_inputs: Inputs
     seed: int
     sampler: str
     tolerance: float
+    target_accept: float
 
     def attempt(self, draws: int, alpha: float, look: int) -> Result:
         nuts_seed, predictive_seed, judge_seed = map(
@@ -60,9 +60,10 @@ class Trial:
         # Warm-up alone cannot find data in odd units. Chains forget their start, or never pass.
         near = self.exact.full_chain.sample(16, np.random.default_rng(seed))
         settings: dict[str, Any] = {"draws": draws, "seed": seed, "sampler": self.sampler, "near": near}
-        run = sample(self.target, target_accept=self.family.target_accept, **settings)
-        if run.divergences and self.family.target_accept < _CAREFUL:
-            return sample(self.target, target_accept=_CAREFUL, **settings)
+        run = sample(self.target, target_accept=self.target_accept, **settings)
+        if run.divergences and self.target_accept < _CAREFUL:
+            self.target_accept = _CAREFUL
+            return self._sample(draws, seed)
         return run
 
 

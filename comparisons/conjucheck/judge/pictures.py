@@ -34,7 +34,7 @@ def _picture(subject: Subject, coordinate: Coordinate) -> Panel:
         exact = _density(subject, coordinate, edges)
     drawn = Series("bars", edges, _heights(values, edges), "draws", SAMPLED)
     height = "probability" if coordinate.variable.discrete else "density"
-    return Panel(coordinate.entry, coordinate.entry, height, (drawn, exact))
+    return Panel(coordinate.entry, "value", height, (drawn, exact))
 
 
 def _window(subject: Subject, coordinate: Coordinate, values: Array) -> tuple[float, float]:
@@ -54,7 +54,7 @@ def _density(subject: Subject, coordinate: Coordinate, edges: Array) -> Series:
     marginal = coordinate.variable.marginal
     if marginal is None:
         return Series(
-            "line", _middles(edges), _exact_heights(subject, coordinate, edges), "exact draws", EXACT
+            "points", _middles(edges), _exact_heights(subject, coordinate, edges), "exact draws", EXACT
         )
     # Half a bin in, a density that is unbounded at the edge is still on the scale of the bars.
     middles = _middles(edges)

@@ -47,7 +47,8 @@ def judge(subject: Subject, alpha: float, tolerance: float, facts: Mapping[str, 
         verdict, reason = Verdict.PASS, _passed(subject, evidence)
     if divergences := facts.get("divergences"):
         reason += f" The sampler reported {divergences:,} divergence{'s' * (divergences > 1)}."
-    return conclude(verdict, reason, details=details, panels=partial(pictures, subject, _suspicion(evidence)))
+    shown = list(range(len(subject.coordinates))) if verdict == Verdict.PASS else _suspicion(evidence)
+    return conclude(verdict, reason, details=details, panels=partial(pictures, subject, shown))
 
 
 def _passed(subject: Subject, evidence: Evidence) -> str:

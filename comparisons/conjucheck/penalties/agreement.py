@@ -150,7 +150,7 @@ def _table(paths: Paths) -> dict[str, Any]:
     shown = _largest(paths, _TABLE_ROWS)
     some = f", the largest {len(shown)} of {len(paths.labels)}" if len(shown) < len(paths.labels) else ""
     return {
-        "title": f"Estimates where {paths.axis} is {paths.strengths[paths.given]:.6g}{some}",
+        "title": f"Estimates{some} ({paths.axis}: {paths.strengths[paths.given]:.6g})",
         "columns": ["", *paths.computations],
         "rows": [
             [paths.labels[i], *(f"{path[paths.given, i] + 0.0:.10g}" for path in paths.computations.values())]

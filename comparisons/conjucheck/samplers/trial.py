@@ -18,7 +18,7 @@ from conjucheck_arguments import Array
 Sampler = Callable[[Any, int, int], ArrayLike]
 
 _FIRST_DRAWS = 2_000
-_PYTENSOR = threading.Lock()
+PYTENSOR_LOCK = threading.Lock()
 """PyTensor keeps global settings while it builds and compiles, so threads take turns at that."""
 
 
@@ -34,7 +34,7 @@ class Trial:
         from conjucheck.sampling.target import Target
 
         exact = problem(name).exact()
-        with _PYTENSOR:
+        with PYTENSOR_LOCK:
             target = Target(problem(name).model(), name)
             target.logp(target.initial_point)
 
@@ -50,10 +50,10 @@ class Trial:
                 )
                 return conclude(Verdict.FAIL, reason, details={"traceback": traceback.format_exc()})
             try:
-                positions = _positions(returned, draws, target.dim)
+                positions = checked_positions(returned, draws, target.dim)
             except ValueError as error:
                 return conclude(Verdict.FAIL, f"{error}.")
-            with _PYTENSOR, np.errstate(all="ignore"):
+            with PYTENSOR_LOCK, np.errstate(all="ignore"):
                 values = target.constrain(positions)
             return check_draws(values, exact, alpha, self.tolerance, seed=seed)
 
@@ -61,7 +61,7 @@ class Trial:
         return replace(result, name=name)
 
 
-def _positions(returned: Any, draws: int, dim: int) -> Array:
+def checked_positions(returned: Any, draws: int, dim: int) -> Array:
     wanted = f"the sampler must return an array of real numbers with shape (chain, {draws}, {dim})"
     try:
         positions = np.asarray(returned)

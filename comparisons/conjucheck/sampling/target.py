@@ -79,10 +79,6 @@ class Target:
             [np.concatenate([np.ravel(value) for value in forward(*point)]) for point in each_point]
         )
 
-    def with_model(self, model: Any) -> "Target":
-        """A twin with other data. It shares the compiled code if its graph is the same."""
-        return Target(model, self.name)
-
     @cached_property
     def _density(self) -> Density:
         logp, data = log_density(self.model, self._start)

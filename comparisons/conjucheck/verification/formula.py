@@ -122,7 +122,7 @@ def _summary(passed: list[Case], left_out: list[Case], example: Mapping[str, Any
     if left_out:
         lost = sorted({case.n for case in left_out if case.n is not None}.difference(sizes))
         reason += f"; {len(left_out)} more were left out, as the model or the claim is not defined there"
-        reason += f" (all with N = {', '.join(map(str, lost))} among them)" if lost else ""
+        reason += f"; no case with N = {', '.join(map(str, lost))} could be checked" if lost else ""
     varied = [case for case in passed if _changed(case, example)]
     could_vary = any(_changed(case, example) for case in left_out)
     if len(passed) < 4 or (could_vary and len(varied) < 3):
