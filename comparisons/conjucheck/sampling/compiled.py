@@ -8,8 +8,8 @@ import numba
 import numpy as np
 import pytensor
 from numba.types import CPointer, float64, int64, uint64
-from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile.mode import get_mode
 
 from conjucheck.sampling.density import Density
 from conjucheck.sampling.fingerprint import fingerprint
@@ -32,7 +32,9 @@ def _callback(density: Density) -> Callable[..., int]:
     logp = rewrite_pregrad(density.logp)
     outputs = [logp, pytensor.grad(logp, density.position, disconnected_inputs="ignore")]
     inputs = [density.position, density.data]
-    inner = compile_graph(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+    # As under PyMC's check_bounds=False: the transforms keep parameters in range, and checks compile slowly.
+    mode = get_mode("NUMBA").including("local_remove_check_parameter")
+    inner = pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
     data_size = len(density.packed)
 
     def callback(dim: Any, position: Any, gradient_out: Any, logp_out: Any, data: Any) -> int:
