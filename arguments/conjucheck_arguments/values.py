@@ -67,8 +67,8 @@ def choice(name: str, value: Any, known: Collection[str]) -> str:
     if isinstance(value, str) and value in known:
         return value
     close = get_close_matches(str(value).lower(), list(known), n=1)
-    hint = f"did you mean {close[0]!r}? " if close else ""
-    raise ValueError(f"unknown {name} {value!r}: {hint}The choices are {', '.join(known)}")
+    hint = f": did you mean {close[0]!r}?" if close else "."
+    raise ValueError(f"unknown {name} {value!r}{hint} The choices are {', '.join(known)}")
 
 
 def observations(name: str, value: Any) -> Array:

@@ -48,7 +48,7 @@ def extremes(statistic: Callable[[Array], Array] = np.asarray) -> Rule:
 def tally(data: Data) -> Condensed:
     """Each category once, weighted by its count."""
     size = len(data["alpha"])
-    return {"x": np.arange(float(size))}, np.bincount(data["x"].astype(np.intp), minlength=size) * 1.0
+    return {"x": np.arange(float(size))}, np.bincount(data["x"].astype(np.intp), minlength=size).astype(float)
 
 
 def moments(data: Data) -> Condensed:

@@ -92,6 +92,12 @@ def test_bad_input_exits_with_2_and_a_message(capsys, arguments, words):
     assert words in json.loads(printed.out)["error"]
 
 
+def test_a_crash_is_not_taken_for_a_fail(capsys, monkeypatch):
+    monkeypatch.setattr("conjucheck.cli.list_command.execute", lambda arguments: 1 / 0)
+    assert main(["list"]) == 3
+    assert "not a verdict" in capsys.readouterr().err
+
+
 def test_list_names_the_fixed_problems(capsys):
     assert main(["list", "--json"]) == 0
     document = json.loads(capsys.readouterr().out)

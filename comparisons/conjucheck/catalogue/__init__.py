@@ -21,6 +21,8 @@ PROBLEMS: dict[str, Problem] = {
 
 
 def family(name: str) -> Family:
+    if isinstance(name, str) and name in PROBLEMS and name not in FAMILIES:
+        raise ValueError(f"{name} is a problem, not a family. Its family is {PROBLEMS[name].family}")
     return FAMILIES[choice("family", name, FAMILIES)]
 
 

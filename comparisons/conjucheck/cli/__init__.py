@@ -2,11 +2,13 @@
 
 import argparse
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from conjucheck.cli.output import BAD_INPUT, INTERRUPTED, print_json, say
+from conjucheck.cli.output import BAD_INPUT, EXIT_STATUS, INTERRUPTED, print_json, say
+from conjucheck.result import Verdict
 
 _COMMANDS = {
     "run": "check NUTS against the closed forms, and priors against penalties",
@@ -30,6 +32,10 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         description="Exact answers for Bayesian code.",
         epilog="Exit status: 0 pass, 1 fail, 2 bad input, 3 inconclusive.",
     )
+    if "--version" in argv:  # looking it up would slow every other command
+        from importlib.metadata import version
+
+        parser.add_argument("--version", action="version", version=f"conjucheck {version('conjucheck')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, about in _COMMANDS.items():
         command = commands.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.")
@@ -46,14 +52,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parse(argv)
         status: int = arguments.execute(arguments)
-    except (ValueError, OSError) as error:
-        named_file = isinstance(error, OSError) and error.filename
-        message = f"{error.filename}: {error.strerror}" if named_file else str(error)  # type: ignore[attr-defined]
-        say(f"conjucheck: {message}", stderr=True)
-        if "--json" in argv:
-            print_json({"error": message})
-        return BAD_INPUT
+    except ValueError as error:
+        return _refuse(str(error), argv)
+    except OSError as error:
+        return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error), argv)
     except KeyboardInterrupt:
         say("conjucheck: interrupted", stderr=True)
         return INTERRUPTED
+    except Exception:
+        # Python would exit with 1, which here means that a check failed.
+        say(f"{traceback.format_exc()}conjucheck: this is a fault in conjucheck, not a verdict", stderr=True)
+        return EXIT_STATUS[Verdict.INCONCLUSIVE]
     return status
+
+
+def _refuse(message: str, argv: Sequence[str]) -> int:
+    say(f"conjucheck: {message}", stderr=True)
+    if "--json" in argv:
+        print_json({"error": message})
+    return BAD_INPUT

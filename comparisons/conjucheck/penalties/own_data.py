@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from conjucheck.fitting import values
-from conjucheck.fitting.fit import add_intercept
+from conjucheck.fitting.fit import with_intercept
 from conjucheck.readers.tables import listed, read_table
 from conjucheck_arguments import Array
 
@@ -59,11 +59,9 @@ class OwnData:
             return Call((self.X, self.y), prior)
         if name in ("lasso", "lp"):
             return Call((self.X - self.X.mean(), self.y - self.y.mean()), prior, self._centring_note)
-        X = self.X.copy()
-        add_intercept(X)
         for argument in {"m", "precision"}.intersection(prior):
             prior[argument] = _with_free_intercept(prior[argument], len(self.X.columns))
-        return Call((X, self.y), prior)
+        return Call((with_intercept(self.X), self.y), prior)
 
     def _centring_note(self, mode: Array) -> list[str]:
         intercept = self.y.mean() - self.X.mean().to_numpy() @ mode

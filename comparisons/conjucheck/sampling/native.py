@@ -64,7 +64,8 @@ def _entry_point(compiled: Any) -> Native:
 def _compile(signature: Any, function: Callable[..., Any]) -> Any:
     from numba.core.ccallback import CFunc
 
-    return CFunc(function, (signature.args, signature.return_type), locals={}, options={})._compile_uncached()
+    callback: Any = CFunc(function, (signature.args, signature.return_type), locals={}, options={})
+    return callback._compile_uncached()
 
 
 @cache

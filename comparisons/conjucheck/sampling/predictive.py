@@ -29,7 +29,8 @@ def predictive_draws(
 
 def _draw(op: Any, parameters: list[Any], size: tuple[int, int], rng: np.random.Generator) -> Any:
     if type(op) is MultinomialRV:  # PyTensor makes this very call, but once a draw
-        return rng.multinomial(*parameters, size=size)
+        trials, chances = parameters
+        return rng.multinomial(trials, chances, size=size)
     constants = [pt.constant(value) for value in parameters]
     if isinstance(op, RandomVariable):
         _, draws = op.make_node(RandomGeneratorType()(), size, *constants).outputs
