@@ -140,7 +140,7 @@ class Table:
             )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Integrated(Scalar):
     """The distribution of a table, carried from the line onto `ends`.
 
