@@ -16,6 +16,8 @@ from conjucheck.judge.checks import check_settings
 from conjucheck.result import Result
 from conjucheck.sampling.nuts import SAMPLERS
 from conjucheck.sampling.target import Target
+from conjucheck.signatures import data_arguments
+from conjucheck_analytic.display import numbers
 from conjucheck_analytic.solution import Solution
 from conjucheck_arguments import choice, whole_number
 
@@ -63,14 +65,19 @@ def compare_inputs(
         result = assign_blame(result, exact, target)
     facts = {"family": family.name, "seed": seed, "sampler": sampler, "alpha": alpha, "tolerance": tolerance}
     answer = {
-        "model": _model_text(family, exact),
+        "model": _model_text(family, inputs, exact),
         "parameters": exact.parameters,
         "log_evidence": exact.log_evidence,
     }
     return replace(result, name=family.name, details={**facts, **answer, **result.details})
 
 
-def _model_text(family: Family, exact: Solution) -> str:
-    """The `~` lines of the closed form's docstring, and the posterior that they lead to."""
+def _model_text(family: Family, inputs: Inputs, exact: Solution) -> str:
+    """The `~` lines of the closed form's docstring, the values in them, and the posterior."""
     paragraphs = (inspect.getdoc(family.closed_form) or "").split("\n\n")
-    return "\n\n".join([*paragraphs[1:2], exact.formula])
+    given = ", ".join(
+        f"{name}={numbers(value)}"
+        for name, value in inputs.items()
+        if name not in data_arguments(family) and np.asarray(value).dtype.kind in "iufU"
+    )
+    return "\n\n".join([*paragraphs[1:2], f"With {given}, the posterior is\n{exact.formula}"])

@@ -14,5 +14,5 @@ def check(fit: Fit, *, sample: bool, seed: int | None) -> Result:
     if sample:
         parts.append(replace(compare(fit.family.name, **fit.inputs, seed=seed), name="NUTS"))
     verdict = worst(part.verdict for part in parts)
-    reason = " ".join(reason_of(part) for part in parts if part.verdict == verdict)
+    reason = "; ".join(f"{part.name}: {reason_of(part)}" for part in parts if part.verdict == verdict)
     return conclude(verdict, reason, name=fit.family.name, parts=parts)
