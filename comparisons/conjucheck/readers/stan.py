@@ -12,6 +12,7 @@ from conjucheck.readers.entries import Saved, assemble
 from conjucheck.readers.files import lines_of, open_text
 
 _NOT_DRAWS = {"optimize": "an optimiser's result", "diagnose": "a test of gradients"}
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z0/]+[!?,;\t]")
 
 
 def is_stan(path: Path) -> bool:
@@ -51,8 +52,8 @@ def _split(path: Path) -> tuple[dict[str, str], dict[int, str], int | None]:
     adapted_after = None
     with open_text(path) as stream:
         for number, line in enumerate(lines_of(stream, path), start=1):
-            if not line.startswith("#"):
-                if line.strip(", \n"):
+            if not line.startswith("#") or _SPREADSHEET_ERROR.match(line):
+                if line.strip(",;\t \n"):
                     lines[number] = line
             elif "Adaptation terminated" in line:
                 adapted_after = len(lines) - 1
@@ -73,6 +74,8 @@ def _numbers(path: Path, lines: dict[int, str]) -> pd.DataFrame:
     if len(lines) < 2:
         raise ValueError(f"{path} has no draws; the run may have been cut short")
     numbers = list(lines)
+    if resaved := re.search("[;\t]", lines[numbers[0]]):  # by a spreadsheet, perhaps with decimal commas
+        lines = {number: line.replace(",", ".").replace(resaved[0], ",") for number, line in lines.items()}
     width = lines[numbers[0]].count(",")
     for number, line in lines.items():
         if line.count(",") != width:
@@ -81,6 +84,7 @@ def _numbers(path: Path, lines: dict[int, str]) -> pd.DataFrame:
                 "the run may have been cut short"
             )
     frame = pd.read_csv(io.StringIO("".join(lines.values())), skipinitialspace=True, low_memory=False)
+    frame = frame.loc[:, ~frame.columns.str.startswith("Unnamed: ")]
     values = frame.apply(pd.to_numeric, errors="coerce")
     for row, column in np.argwhere(values.isna() & frame.notna())[:1]:
         raise ValueError(
