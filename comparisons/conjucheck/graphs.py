@@ -31,10 +31,13 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 _BATCHED: dict[str, Callable[..., Any]] = {"MatrixInverse": np.linalg.inv, "Dot": np.matmul}
 
 
-def numpy_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., list[Any]]:
+def numpy_function(
+    inputs: Sequence[Any], outputs: Sequence[Any], *, freeze_data: bool = False
+) -> Callable[..., list[Any]]:
     """A function of `inputs`, which may be any variables of the graph.
 
-    `pm.Data` is read at each call. Where a parameter is out of range, a log density is −inf.
+    `pm.Data` is read at each call, or with `freeze_data` once, so that work on it alone is not repeated.
+    Where a parameter is out of range, a log density is −inf.
     """
     known = {}
     shared = []
@@ -43,6 +46,8 @@ def numpy_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..
     for variable in {*outputs, *(used for node in nodes for used in node.inputs)}.difference(inputs):
         if isinstance(variable, Constant):
             known[variable] = variable.data
+        elif isinstance(variable, SharedVariable) and freeze_data:
+            known[variable] = variable.get_value(borrow=True)
         elif isinstance(variable, SharedVariable):
             shared.append(variable)
         elif variable.owner is None:

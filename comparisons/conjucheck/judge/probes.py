@@ -22,7 +22,7 @@ ROOT_2 = 2**0.5
 
 _SHARES = {"mean": 7, "spread": 7, "quantile": 2, "pair": 3, "pooled": 1}
 """How alpha is divided among the groups of probes. Faults show most often in the first two."""
-_BATCH_VALUES = 2**16
+_BATCH_VALUES = 2**15
 _SCREENED_ROWS = 256
 
 

@@ -52,13 +52,22 @@ class Source:
     def _first_row(self) -> int:
         return self.layout.header + 2
 
+    @property
+    def _header_is_first_line_of_file(self) -> bool:
+        is_text = self.path.suffix.lower() not in workbooks.SUFFIXES
+        return is_text and self.layout.header == 0 and "\n" not in "".join(self.layout.rows[0])
+
     def _read(self, decimal: str, **options: Any) -> pd.DataFrame:
         with self._open() as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             self._skip_header(stream)
+            # pandas uses every core, but only on a file that it opens itself.
+            by_name = stream.newlines in ("\n", "\r\n") and self._header_is_first_line_of_file
             try:
                 return pd.read_csv(
-                    stream,
+                    self.path.absolute() if by_name else stream,
+                    skiprows=int(by_name),
+                    compression=None,
                     sep=self.layout.separator,
                     decimal=decimal,
                     header=None,
@@ -70,7 +79,7 @@ class Source:
                     **options,
                 )
             except pd.errors.ParserError as error:
-                raise ValueError(self._explain(str(error))) from None
+                raise ValueError(self._explain(str(error), self._first_row - by_name)) from None
 
     def empty_rows(self) -> int:
         with self._open() as stream:
@@ -90,11 +99,12 @@ class Source:
         rows = csv.reader(lines_of(stream, self.path), delimiter=self.layout.separator, skipinitialspace=True)
         list(islice(rows, self.layout.header + 1))
 
-    def _explain(self, error: str) -> str:
+    def _explain(self, error: str, start: int) -> str:
+        """`start` is the row at which pandas began to count."""
         if found := re.search(r"fields in line (\d+)", error):
-            return self.too_wide(self._first_row + int(found[1]) - 1)
+            return self.too_wide(start + int(found[1]) - 1)
         if found := re.search(r"EOF inside string starting at row (\d+)", error):
-            return f"{self.path}: row {self._first_row + int(found[1])} opens a quote that is never closed"
+            return f"{self.path}: row {start + int(found[1])} opens a quote that is never closed"
         return f"{self.path} is not a table ({error.strip()})"
 
 

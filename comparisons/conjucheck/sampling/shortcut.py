@@ -32,7 +32,7 @@ def log_density(model: Any, start: Sequence[Array]) -> tuple[Any, dict[Any, Arra
     fast = pt.add(*((term * weight if i == observed else term).sum() for i, term in enumerate(terms)))
     condensed = {model[name]: value for name, value in replaced.items()} | {weight: weights}
 
-    evaluate_plain = numpy_function(model.value_vars, terms)
+    evaluate_plain = numpy_function(model.value_vars, terms, freeze_data=True)
     evaluate_fast = numpy_function([*model.value_vars, *condensed], [fast])
     rng = np.random.default_rng(0)
     gaps, size = [], 0.0
