@@ -4,6 +4,7 @@ python -m benchmarks.detection [--draws N] [--runs N]
 """
 
 import argparse
+from typing import Any
 
 import arviz as az
 import numpy as np
@@ -11,12 +12,13 @@ from scipy import stats
 
 import conjucheck as cc
 from benchmarks.zoo import ZOO
+from conjucheck_arguments import Array
 
 ALPHA = 1e-3
 CHAINS = 4
 
 
-def entries(draws, exact):
+def entries(draws: dict[str, Array], exact: cc.Solution) -> Any:
     """Each scalar entry's draws (chain, draw), their exact cdf values, and the exact mean and sd."""
     for name, values in draws.items():
         marginal = exact.marginal(name)
@@ -26,26 +28,26 @@ def entries(draws, exact):
             yield values[:, :, *index], uniform[:, :, *index], mean[index], sd[index]
 
 
-def fixed_tolerance(columns):
+def fixed_tolerance(columns: list[Any]) -> bool:
     """The mean within 0.1 sd, and the sd within 10%."""
     return any(abs(x.mean() - mean) > 0.1 * sd or abs(x.std() / sd - 1) > 0.1 for x, _, mean, sd in columns)
 
 
-def rejects(p_values):
+def rejects(p_values: list[float]) -> bool:
     return min(p_values) < ALPHA / len(p_values)
 
 
-def ks(columns):
+def ks(columns: list[Any]) -> bool:
     return rejects([stats.kstest(u.ravel(), "uniform", method="asymp").pvalue for _, u, _, _ in columns])
 
 
-def thinned_ks(columns):
+def thinned_ks(columns: list[Any]) -> bool:
     """KS on one draw for each effective draw."""
     thinned = [u[:, :: int(np.ceil(u.size / az.ess(u)))] for _, u, _, _ in columns]
     return rejects([stats.kstest(u.ravel(), "uniform", method="asymp").pvalue for u in thinned])
 
 
-def mcse_z(columns):
+def mcse_z(columns: list[Any]) -> bool:
     """z-tests of the mean and the sd, with ArviZ's Monte Carlo standard errors."""
     z = [(x.mean() - mean) / az.mcse(x, method="mean") for x, _, mean, _ in columns]
     z += [(x.std(ddof=1) - sd) / az.mcse(x, method="sd") for x, _, _, sd in columns]
@@ -55,7 +57,7 @@ def mcse_z(columns):
 RIVALS = {"fixed tolerance": fixed_tolerance, "KS": ks, "thinned KS": thinned_ks, "MCSE z-test": mcse_z}
 
 
-def failures(specimen, draws, runs, seed, faulty):
+def failures(specimen: zoo.Specimen, draws: int, runs: int, seed: int, faulty: bool) -> Any:
     """The share of runs that each check fails, conjucheck first."""
     exact = specimen.exact()
     sampled = specimen.draws(CHAINS * runs, draws, seed, faulty=faulty)
@@ -68,14 +70,14 @@ def failures(specimen, draws, runs, seed, faulty):
     return np.mean(failed, axis=0)
 
 
-def print_table(title, shares, digits):
+def print_table(title: str, shares: dict[str, Any], digits: int) -> None:
     print(f"| {title} | conjucheck | {' | '.join(RIVALS)} |\n{'|---' * (len(RIVALS) + 2)}|")
     for label, row in [*shares.items(), ("**All**", np.mean(list(shares.values()), axis=0))]:
         print(f"| {label} | {' | '.join(f'{share:.{digits}%}' for share in row)} |")
     print()
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--draws", type=int, default=1_000, help="in each of four chains")
     parser.add_argument("--runs", type=int, default=300)

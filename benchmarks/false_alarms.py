@@ -5,28 +5,32 @@ python -m benchmarks.false_alarms [--part alarms|power] [--autocorrelation R ...
 
 import argparse
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special, stats
 
 import conjucheck as cc
 from benchmarks import zoo
+from conjucheck_arguments import Array
 
 ALPHA = 1e-3
 
 
-def from_scores(exact, lam_score, mu_score):
+def from_scores(exact: cc.Solution, lam_score: Array, mu_score: Array) -> dict[str, Array]:
     """The NormalGamma draws that have these normal scores."""
     p = exact.parameters
     lam = special.gammaincinv(p["a"], special.ndtr(lam_score)) / p["b"]
     return {"lam": lam, "mu": p["m"] + mu_score / np.sqrt(p["kappa"] * lam)}
 
 
-def tally(make, exact, runs, tolerance=0.2):
+def tally(
+    make: Callable[[], dict[str, Array]], exact: cc.Solution, runs: int, tolerance: float = 0.2
+) -> Counter[str]:
     return Counter(cc.check_draws(make(), exact, ALPHA, tolerance).verdict for _ in range(runs))
 
 
-def alarms(autocorrelations, runs, seed):
+def alarms(autocorrelations: list[float], runs: int, seed: int) -> None:
     exact = zoo.midge()
     print(f"Right draws of a NormalGamma, 4 × 1,000, alpha {ALPHA:g}, tolerance 0.2\n")
     print("| autocorrelation | runs | false alarms | rate | 95% interval | pass | inconclusive |")
@@ -44,13 +48,13 @@ def alarms(autocorrelations, runs, seed):
         )
 
 
-def power(runs, seed):
+def power(runs: int, seed: int) -> None:
     rng, normal, midge = np.random.default_rng(seed), zoo.standard_normal(), zoo.midge()
 
-    def scores(*shape):
+    def scores(*shape: int) -> Array:
         return zoo.autoregressive(rng, 0.4, shape)
 
-    def unpaired():
+    def unpaired() -> dict[str, Array]:
         draws = from_scores(midge, *scores(2, 4, 10_000))
         return {"lam": draws["lam"], "mu": np.roll(draws["mu"], 1, axis=0)}
 
@@ -75,7 +79,7 @@ def power(runs, seed):
         print(f"| {fault} | 4 × {draws:,} | {tolerance} | {count:,} | {shares} |", flush=True)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--part", choices=["alarms", "power"], help="default: both")
     parser.add_argument("--autocorrelation", type=float, nargs="+", default=[0, 0.5, 0.9, 0.99])

@@ -6,14 +6,16 @@ NUTS is timed once its model is compiled and cached, which flatters it. find_map
 """
 
 import argparse
+from collections.abc import Callable
 from time import perf_counter
+from typing import Any
 
 import conjucheck as cc
 from conjucheck.sampling.nuts import sample
 from conjucheck.sampling.target import Target
 
 
-def seconds(job, *arguments, **options):
+def seconds(job: Callable[..., Any], *arguments: Any, **options: Any) -> float:
     """The best of three, so that imports and compiling are left out."""
     times = []
     for _ in range(3):
@@ -23,7 +25,7 @@ def seconds(job, *arguments, **options):
     return min(times)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("problems", nargs="*", default=["coin", "midge", "diabetes", "wide_regression"])
     parser.add_argument("--draws", type=int, default=10_000, help="in each of 4 chains")

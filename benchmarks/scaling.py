@@ -6,6 +6,7 @@ python -m benchmarks.scaling [--small]
 import argparse
 import timeit
 import tracemalloc
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from benchmarks.zoo import autoregressive
 SIZES = [(1, 10_000), (1, 100_000), (1, 1_000_000), (10, 1_000), (10, 10_000), (100, 1_000), (1_000, 1_000)]
 
 
-def correlated_draws(coordinates, draws):
+def correlated_draws(coordinates: int, draws: int) -> Any:
     """A Gaussian with every pair correlated, so that each entry is scored twice: alone and given others."""
     precision = np.eye(coordinates) + 1 / coordinates
     exact = cc.analytic.linear_regression(np.empty((0, coordinates)), [], sigma=1, m=0, precision=precision)
@@ -23,7 +24,7 @@ def correlated_draws(coordinates, draws):
     return {"w": np.moveaxis(scores, 0, -1) @ np.linalg.cholesky(np.linalg.inv(precision)).T}, exact
 
 
-def measure(coordinates, draws):
+def measure(coordinates: int, draws: int) -> Any:
     sampled, exact = correlated_draws(coordinates, draws)
     seconds = min(timeit.repeat(lambda: cc.check_draws(sampled, exact), number=1, repeat=3))
     tracemalloc.start()
@@ -38,7 +39,7 @@ def measure(coordinates, draws):
     )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--small", action="store_true", help="only sizes of up to 400,000 values")
     small = parser.parse_args().small

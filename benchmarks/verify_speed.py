@@ -10,13 +10,15 @@ import argparse
 import logging
 import statistics
 import time
+from collections.abc import Callable
+from typing import Any
 
 import pymc as pm
 
 import conjucheck as cc
 
 
-def median_seconds(job, problem, repeats):
+def median_seconds(job: Callable[..., Any], problem: Any, repeats: int) -> float:
     times = []
     for _ in range(repeats):
         model = problem.model()
@@ -26,15 +28,15 @@ def median_seconds(job, problem, repeats):
     return statistics.median(times)
 
 
-def measure(problem, repeats, draws):
+def measure(problem: Any, repeats: int, draws: int) -> Any:
     exact = problem.exact()
 
-    def verify(model):
+    def verify(model: Any) -> Any:
         result = cc.verify(model, exact)
         if not result:
             raise SystemExit(f"{problem.name}: {result}")
 
-    def sample(model):
+    def sample(model: Any) -> Any:
         pm.sample(draws=draws, tune=draws, model=model, random_seed=0, progressbar=False)
 
     verify(problem.model())
@@ -42,7 +44,7 @@ def measure(problem, repeats, draws):
     return median_seconds(verify, problem, repeats), median_seconds(sample, problem, repeats)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--problems", nargs="+", default=["coin", "horse_kicks", "midge", "diabetes"])
     parser.add_argument("--repeats", type=int, default=3)

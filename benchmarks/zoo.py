@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 from scipy.special import ndtr
 
 import conjucheck as cc
+from conjucheck_arguments import Array
 
 WARM_UP = 200
 WINGS = np.array([1.64, 1.70, 1.72, 1.74, 1.82, 1.82, 1.82, 1.90, 2.08])
@@ -24,7 +25,7 @@ class Specimen:
     exact: Callable[[], "cc.Solution"]
     kernel: Callable[..., Iterator[dict]]
 
-    def draws(self, chains, draws, seed, *, faulty):
+    def draws(self, chains: int, draws: int, seed: int, *, faulty: bool) -> dict[str, Array]:
         """{variable: array (chain, draw, ...)}, from an exact start and after warm-up."""
         rng = np.random.default_rng(seed)
         states = self.kernel(rng, faulty, **self.exact().sample(chains, rng))
@@ -32,34 +33,36 @@ class Specimen:
         return {name: np.stack([state[name] for state in kept], axis=1) for name in kept[0]}
 
 
-def standard_normal():
+def standard_normal() -> cc.Solution:
     return cc.analytic.normal_mean([], sigma=1, m=0, precision=1)
 
 
-def horse_kicks():
+def horse_kicks() -> cc.Solution:
     return cc.analytic.gamma_poisson([122], exposure=200, a=1, b=1)
 
 
-def no_events():
+def no_events() -> cc.Solution:
     return cc.analytic.gamma_poisson([], a=1, b=1)
 
 
-def midge():
+def midge() -> cc.Solution:
     return cc.analytic.normal_gamma(WINGS, **WING_PRIOR)
 
 
-def correlated_pair():
+def correlated_pair() -> cc.Solution:
     covariance = np.array([[1, CORRELATION], [CORRELATION, 1]])
     return cc.analytic.linear_regression(
         np.empty((0, 2)), [], sigma=1, m=0, precision=np.linalg.inv(covariance)
     )
 
 
-def accepts(rng, log_ratio):
+def accepts(rng: np.random.Generator, log_ratio: Array) -> np.ndarray:
     return np.log(rng.random(log_ratio.shape)) < log_ratio
 
 
-def langevin(rng, faulty, mu, step=0.3):
+def langevin(
+    rng: np.random.Generator, faulty: bool, mu: Array, step: float = 0.3
+) -> Iterator[dict[str, Array]]:
     while True:
         new = (1 - step) * mu + np.sqrt(2 * step) * rng.standard_normal(mu.shape)
         forth, back = (new - (1 - step) * mu) ** 2, (mu - (1 - step) * new) ** 2
@@ -68,7 +71,7 @@ def langevin(rng, faulty, mu, step=0.3):
         yield {"mu": mu}
 
 
-def walk_in_logs(rng, faulty, rate):
+def walk_in_logs(rng: np.random.Generator, faulty: bool, rate: Array) -> Iterator[dict[str, Array]]:
     while True:
         new = rate * np.exp(0.2 * rng.standard_normal(rate.shape))
         jacobian = 0 if faulty else np.log(new / rate)
@@ -76,7 +79,9 @@ def walk_in_logs(rng, faulty, rate):
         yield {"rate": rate}
 
 
-def independent_proposals(rng, faulty, mu, width=2.5):
+def independent_proposals(
+    rng: np.random.Generator, faulty: bool, mu: Array, width: float = 2.5
+) -> Iterator[dict[str, Array]]:
     while True:
         new = width * rng.standard_normal(mu.shape)
         hastings = 0 if faulty else (new**2 - mu**2) / (2 * width**2)
@@ -84,7 +89,7 @@ def independent_proposals(rng, faulty, mu, width=2.5):
         yield {"mu": mu}
 
 
-def redrawn_proposals(rng, faulty, rate):
+def redrawn_proposals(rng: np.random.Generator, faulty: bool, rate: Array) -> Iterator[dict[str, Array]]:
     while True:
         new = rate + rng.standard_normal(rate.shape)
         while (outside := new < 0).any():
@@ -94,7 +99,7 @@ def redrawn_proposals(rng, faulty, rate):
         yield {"rate": rate}
 
 
-def adaptive_walk(rng, faulty, mu):
+def adaptive_walk(rng: np.random.Generator, faulty: bool, mu: Array) -> Iterator[dict[str, Array]]:
     scale, steps = np.ones_like(mu), 0
     while True:
         new = mu + scale * rng.standard_normal(mu.shape)
@@ -105,7 +110,7 @@ def adaptive_walk(rng, faulty, mu):
         yield {"mu": mu}
 
 
-def random_walk(rng, faulty, mu):
+def random_walk(rng: np.random.Generator, faulty: bool, mu: Array) -> Iterator[dict[str, Array]]:
     while True:
         waiting = np.ones(mu.shape, dtype=bool)
         while waiting.any():
@@ -116,7 +121,7 @@ def random_walk(rng, faulty, mu):
         yield {"mu": mu}
 
 
-def walk_with_one_key(rng, faulty, mu):
+def walk_with_one_key(rng: np.random.Generator, faulty: bool, mu: Array) -> Iterator[dict[str, Array]]:
     while True:
         noise = rng.standard_normal(mu.shape)
         uniform = ndtr(noise) if faulty else rng.random(mu.shape)
@@ -125,7 +130,9 @@ def walk_with_one_key(rng, faulty, mu):
         yield {"mu": mu}
 
 
-def hamiltonian(rng, faulty, mu, step=0.3, leaps=4):
+def hamiltonian(
+    rng: np.random.Generator, faulty: bool, mu: Array, step: float = 0.3, leaps: int = 4
+) -> Iterator[dict[str, Array]]:
     while True:
         start = rng.standard_normal(mu.shape)
         new, momentum = mu, start - step / 2 * mu
@@ -137,7 +144,7 @@ def hamiltonian(rng, faulty, mu, step=0.3, leaps=4):
         yield {"mu": mu}
 
 
-def gibbs_on_a_pair(rng, faulty, w):
+def gibbs_on_a_pair(rng: np.random.Generator, faulty: bool, w: Array) -> Iterator[dict[str, Array]]:
     sd = np.sqrt(1 - CORRELATION**2)
     while True:
         first = rng.normal(CORRELATION * w[:, 1], sd)
@@ -146,26 +153,30 @@ def gibbs_on_a_pair(rng, faulty, w):
         yield {"w": w}
 
 
-def wing_precision(rng, mu, counted):
+def wing_precision(rng: np.random.Generator, mu: Array, counted: int) -> Array:
     """lam given mu. The prior on mu counts as one more observation."""
     m, kappa, a, b = WING_PRIOR.values()
     squares = ((WINGS - mu[:, None]) ** 2).sum(axis=1) + kappa * (mu - m) ** 2
     return rng.gamma(a + counted / 2, 1 / (b + squares / 2))
 
 
-def wing_mean(rng, lam):
+def wing_mean(rng: np.random.Generator, lam: Array) -> Array:
     weight = WING_PRIOR["kappa"] + len(WINGS)
     return rng.normal((WING_PRIOR["kappa"] * WING_PRIOR["m"] + WINGS.sum()) / weight, (weight * lam) ** -0.5)
 
 
-def gibbs_on_a_scale(rng, faulty, lam, mu):
+def gibbs_on_a_scale(
+    rng: np.random.Generator, faulty: bool, lam: Array, mu: Array
+) -> Iterator[dict[str, Array]]:
     while True:
         new = wing_precision(rng, mu, len(WINGS) + 1)
         lam, mu = new, wing_mean(rng, lam if faulty else new)
         yield {"lam": lam, "mu": mu}
 
 
-def gibbs_with_a_derived_shape(rng, faulty, lam, mu):
+def gibbs_with_a_derived_shape(
+    rng: np.random.Generator, faulty: bool, lam: Array, mu: Array
+) -> Iterator[dict[str, Array]]:
     while True:
         lam = wing_precision(rng, mu, len(WINGS) if faulty else len(WINGS) + 1)
         mu = wing_mean(rng, lam)
@@ -187,7 +198,7 @@ ZOO = (
 )
 
 
-def autoregressive(rng, autocorrelation, shape):
+def autoregressive(rng: np.random.Generator, autocorrelation: float, shape: tuple[int, ...]) -> Array:
     """Right draws of N(0, 1), correlated along the last axis."""
     noise = rng.standard_normal(shape)
     noise[..., 1:] *= np.sqrt(1 - autocorrelation**2)
