@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 import conjucheck as cc
-from benchmarks.zoo import ZOO
+from benchmarks.zoo import ZOO, Specimen
 from conjucheck_arguments import Array
 
 ALPHA = 1e-3
@@ -57,7 +57,7 @@ def mcse_z(columns: list[Any]) -> bool:
 RIVALS = {"fixed tolerance": fixed_tolerance, "KS": ks, "thinned KS": thinned_ks, "MCSE z-test": mcse_z}
 
 
-def failures(specimen: zoo.Specimen, draws: int, runs: int, seed: int, faulty: bool) -> Any:
+def failures(specimen: Specimen, draws: int, runs: int, seed: int, faulty: bool) -> Any:
     """The share of runs that each check fails, conjucheck first."""
     exact = specimen.exact()
     sampled = specimen.draws(CHAINS * runs, draws, seed, faulty=faulty)
