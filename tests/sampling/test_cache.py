@@ -5,13 +5,16 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.graph.op import Op
 from scipy import stats
 
 import conjucheck as cc
+from conjucheck.sampling import compiled, native
 from conjucheck.sampling.fingerprint import fingerprint
 from conjucheck.sampling.target import Target
 
@@ -21,8 +24,8 @@ import numpy as np, pymc as pm
 from conjucheck.sampling import native
 from conjucheck.sampling.target import Target
 
-compiles, compile = [], native._compile
-native._compile = lambda *arguments: compiles.append(1) or compile(*arguments)
+compiles, tested = [], native._tested
+native._tested = lambda *arguments: compiles.append(1) or tested(*arguments)
 values = []
 for kind in sys.argv[1:]:
     with pm.Model() as model:
@@ -62,6 +65,21 @@ def test_shared_changed_and_damaged_caches_give_right_answers(tmp_path):
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     assert compiles(start(tmp_path / "file" / "cache", "Normal")) == 1
+
+
+def test_code_that_was_linked_to_another_model_is_thrown_away(monkeypatch, tmp_path):
+    def target(kind):
+        with pm.Model() as model:
+            getattr(pm, kind)("z", pm.Data("centre", np.float64(1)), np.float64(2))
+        return Target(model)
+
+    right, other = compiled._callback, target("Normal")._density
+    monkeypatch.setenv("CONJUCHECK_CACHE", str(tmp_path))
+    monkeypatch.setattr(native, "_loaded", {})
+    monkeypatch.setattr(
+        compiled, "_callback", lambda own: right(other if pytensor.config.numba__cache else own)
+    )
+    assert target("Logistic").logp([0.25]) == pytest.approx(RIGHT["Logistic"], rel=1e-7)
 
 
 def key(model):

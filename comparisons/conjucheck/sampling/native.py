@@ -5,8 +5,10 @@ carries a checksum, so one that is stale, damaged or half written is simply comp
 """
 
 import hashlib
+import itertools
 import os
 import pickle
+import secrets
 import sys
 import tempfile
 from collections.abc import Callable
@@ -17,7 +19,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pytensor
 from numba.core import serialize
+from numba.core.bytecode import FunctionIdentity
 from numba.core.codegen import JITCPUCodegen
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
@@ -43,18 +47,41 @@ def cache_folder() -> Path:
 
 
 @global_compiler_lock
-def native(key: str | None, signature: Any, make_function: Callable[[], Callable[..., Any]]) -> Native:
-    """The C function for `key`. With no key, it is compiled every time."""
+def native(
+    key: str | None,
+    signature: Any,
+    make_function: Callable[[], Callable[..., Any]],
+    is_right: Callable[[int], bool] = lambda address: True,
+) -> Native:
+    """The C function for `key`. With no key, it is compiled every time. `is_right` tests new code."""
     if key is None:
-        return _entry_point(_compile(signature, make_function()))
+        return _entry_point(_tested(signature, make_function, is_right))
     if key not in _loaded:
         path = cache_folder() / hashlib.sha256(f"{key} {_environment()}".encode()).hexdigest()
         compiled = _read(path)
         if compiled is None:
-            compiled = _compile(signature, make_function())
+            compiled = _tested(signature, make_function, is_right)
             _write(path, compiled)
         _loaded[key] = _entry_point(compiled)
     return _loaded[key]
+
+
+def _tested(
+    signature: Any, make_function: Callable[[], Callable[..., Any]], is_right: Callable[[int], bool]
+) -> Any:
+    """PyTensor's own cache can hold two functions under one symbol, and Numba then links the wrong one."""
+    _number_symbols_apart()
+    compiled = _compile(signature, make_function())
+    if is_right(_entry_point(compiled).address):
+        return compiled
+    with pytensor.config.change_flags(numba__cache=False):
+        return _compile(signature, make_function())
+
+
+@cache
+def _number_symbols_apart() -> None:
+    """Numba counts from 1 in every process, which is how two cached functions come to share a symbol."""
+    FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))  # type: ignore[attr-defined]
 
 
 def _entry_point(compiled: Any) -> Native:

@@ -1,6 +1,5 @@
 """A PyMC model as a sampler sees it: a log density and its gradient on one unconstrained vector."""
 
-import ctypes
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -12,13 +11,11 @@ from pymc.initial_point import make_initial_point_expression
 from pytensor.graph.replace import vectorize_graph
 
 from conjucheck.graphs import numpy_function
-from conjucheck.sampling.compiled import compile_density
+from conjucheck.sampling.compiled import compile_density, from_python
 from conjucheck.sampling.density import Density, separate
 from conjucheck.sampling.native import Native
 from conjucheck.sampling.shortcut import log_density
 from conjucheck_arguments import Array
-
-_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
 
 
 class Target:
@@ -45,12 +42,8 @@ class Target:
         """Where the density cannot be evaluated, its log is −inf."""
         if np.shape(x) != (self.dim,):
             raise ValueError(f"x must have shape ({self.dim},), but it has shape {np.shape(x)}")
-        cells = np.full(2 * self.dim + 1, np.nan)
-        cells[: self.dim] = x
-        address, stride = cells.ctypes.data, self.dim * cells.itemsize
-        self._function(self.dim, address, address + stride, address + 2 * stride, self._data_address)
-        value = float(cells[-1])
-        return (value if value == value else -np.inf), cells[self.dim : -1]
+        value, gradient = self._function(x)
+        return (value if value == value else -np.inf), gradient
 
     def constrain(self, x: ArrayLike) -> dict[str, Array]:
         """The model's own variables at positions of shape (..., dim)."""
@@ -90,7 +83,7 @@ class Target:
 
     @cached_property
     def _function(self) -> Any:
-        return _CALLBACK(self._native.address)
+        return from_python(self._density, self._native.address)
 
     @cached_property
     def _data_address(self) -> int:
