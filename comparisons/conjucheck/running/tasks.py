@@ -1,5 +1,6 @@
 """The checks that `conjucheck run` makes, by name."""
 
+import warnings
 import zlib
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,8 @@ class Settings:
 
 def check(name: str, settings: Settings) -> Result:
     """Never raises: a check that breaks is inconclusive, and says why."""
+    # PyMC 5 warns of the speed of its C backend, which these checks do not use.
+    warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
     try:
         return replace(
             _problem(name, settings) if name in catalogue.PROBLEMS else _equivalence(name), name=name
