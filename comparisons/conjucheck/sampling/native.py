@@ -81,7 +81,7 @@ def _tested(
 @cache
 def _number_symbols_apart() -> None:
     """Numba counts from 1 in every process, which is how two cached functions come to share a symbol."""
-    FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))  # type: ignore[attr-defined]
+    FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
 
 
 def _entry_point(compiled: Any) -> Native:
