@@ -6,14 +6,14 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import written
 from conjucheck_analytic.distributions.continuous import Beta
 from conjucheck_analytic.distributions.counts import BetaBinomial, BetaNegativeBinomial, Categorical
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.normalisers import dirichlet_bayes_rule, log_sequence, total
-from conjucheck_analytic.solution import Solution
-from conjucheck_analytic.special import log_multinomial, log_negative_binomial, pair
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule, log_sequence, total
+from conjucheck_analytic.numerics.special import log_multinomial, log_negative_binomial, pair
+from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
 __all__ = ["beta_bernoulli", "beta_binomial", "beta_geometric", "beta_negative_binomial"]

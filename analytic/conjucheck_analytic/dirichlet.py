@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import written
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.multivariate import DirichletMultinomial
 from conjucheck_analytic.factors import DirichletFactor
-from conjucheck_analytic.normalisers import dirichlet_bayes_rule, log_sequence, total
-from conjucheck_analytic.solution import Solution
-from conjucheck_analytic.special import log_multinomial, shares
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule, log_sequence, total
+from conjucheck_analytic.numerics.special import log_multinomial, shares
+from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
 __all__ = ["dirichlet_categorical", "dirichlet_multinomial"]

@@ -9,13 +9,13 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from conjucheck_analytic.chain import Chain, Factor
-from conjucheck_analytic.display import numbers
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.factors.chain import Chain, Factor
 from conjucheck_analytic.quadrature.enumerated import Enumerated
 from conjucheck_analytic.quadrature.smooth import SmoothFactor, peak_table
 from conjucheck_analytic.quadrature.table import Integrated
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.display import numbers
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 from conjucheck_arguments.exponential_family import (
     NUMPY,

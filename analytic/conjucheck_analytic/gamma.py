@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import written
 from conjucheck_analytic.distributions.continuous import Gamma, StudentT
 from conjucheck_analytic.distributions.counts import NegativeBinomial
 from conjucheck_analytic.distributions.heavy_tailed import BetaPrime, Burr, Exponentiated
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.normalisers import gamma_bayes_rule, gamma_evidence, total
-from conjucheck_analytic.solution import Solution
-from conjucheck_analytic.special import LOG_2PI, log_poisson, log_ratio
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.normalisers import gamma_bayes_rule, gamma_evidence, total
+from conjucheck_analytic.numerics.special import LOG_2PI, log_poisson, log_ratio
+from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
 __all__ = [

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import numbers, written
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.factors import GaussianFactor
-from conjucheck_analytic.linear_algebra import log_determinant, triangle_of
-from conjucheck_analytic.new_rows import new_rows
-from conjucheck_analytic.solution import Solution
-from conjucheck_analytic.special import LOG_2PI
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.linear_algebra import log_determinant, triangle_of
+from conjucheck_analytic.numerics.new_rows import new_rows
+from conjucheck_analytic.numerics.special import LOG_2PI
+from conjucheck_analytic.solution.display import numbers, written
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 from conjucheck_arguments.kernels import Kernel, kernel_function, needed_jitter, process_arguments
 

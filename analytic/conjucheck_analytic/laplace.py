@@ -4,16 +4,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import written
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.two_piece import TwoPiece
-from conjucheck_analytic.linear_algebra import blocks, triangle_of
-from conjucheck_analytic.new_rows import new_rows
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.linear_algebra import blocks, triangle_of
+from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.quadrature.lasso import Orthogonal, Pair
 from conjucheck_analytic.quadrature.smooth import entrywise
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
 __all__ = ["laplace_mean", "laplace_regression"]

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, gammaln, log_expit
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.linear_algebra import blocks
-from conjucheck_analytic.new_rows import new_rows
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.linear_algebra import blocks
+from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.quadrature.enumerated import Successes
 from conjucheck_analytic.quadrature.smooth import SmoothFactor
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 from conjucheck_arguments.logistic import logistic_arguments
 from conjucheck_arguments.matrices import flat_directions

@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, log_expit, logsumexp
 
-from conjucheck_analytic.chain import Chain
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
 from conjucheck_analytic.distributions.counts import Categorical, NegativeBinomial
 from conjucheck_analytic.distributions.natural import LogGamma, LogitBeta, LogOddsFactor, NegatedGamma
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
 from conjucheck_analytic.exponential_family import Conjugate, update
 from conjucheck_analytic.factors import ScalarFactor
+from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.factors.stacked import StackedFactor
+from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.quadrature.smooth import entrywise
-from conjucheck_analytic.solution import Solution
-from conjucheck_analytic.special import LOG_2PI
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 from conjucheck_arguments import natural as check
 from conjucheck_arguments.exponential_family import ExponentialFamily

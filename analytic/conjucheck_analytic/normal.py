@@ -5,17 +5,22 @@ from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import written
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal
 from conjucheck_analytic.factors import GaussianFactor, ScalarFactor
-from conjucheck_analytic.least_squares import least_squares
-from conjucheck_analytic.linear_algebra import cholesky, inverse_triangle, log_determinant, triangle_of
-from conjucheck_analytic.means import centre, exact, rounded, split, weighted_mean
-from conjucheck_analytic.normalisers import total
-from conjucheck_analytic.solution import Solution
-from conjucheck_analytic.special import LOG_2PI
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.least_squares import least_squares
+from conjucheck_analytic.numerics.linear_algebra import (
+    cholesky,
+    inverse_triangle,
+    log_determinant,
+    triangle_of,
+)
+from conjucheck_analytic.numerics.means import centre, exact, rounded, split, weighted_mean
+from conjucheck_analytic.numerics.normalisers import total
+from conjucheck_analytic.numerics.special import LOG_2PI
+from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["multivariate_normal_mean", "normal_mean"]
 

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import numbers, written
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.heavy_tailed import Exponentiated
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.means import centre, exact, rounded, split, weighted_mean
-from conjucheck_analytic.normalisers import gamma_evidence
-from conjucheck_analytic.solution import Solution
-from conjucheck_analytic.special import LOG_2PI, log_ratio
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.means import centre, exact, rounded, split, weighted_mean
+from conjucheck_analytic.numerics.normalisers import gamma_evidence
+from conjucheck_analytic.numerics.special import LOG_2PI, log_ratio
+from conjucheck_analytic.solution.display import numbers, written
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
 __all__ = ["lognormal_gamma", "normal_gamma"]

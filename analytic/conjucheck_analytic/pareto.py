@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import written
 from conjucheck_analytic.distributions.heavy_tailed import Pareto, UniformBelowPareto
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.solution import Solution
-from conjucheck_analytic.special import log_ratio
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.special import log_ratio
+from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["pareto_uniform"]
 

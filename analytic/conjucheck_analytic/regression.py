@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import numbers, written
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.factors import GaussianFactor, ScalarFactor
-from conjucheck_analytic.least_squares import least_squares
-from conjucheck_analytic.new_rows import new_rows
-from conjucheck_analytic.normalisers import gamma_evidence
-from conjucheck_analytic.solution import Solution
-from conjucheck_analytic.special import LOG_2PI
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.least_squares import least_squares
+from conjucheck_analytic.numerics.new_rows import new_rows
+from conjucheck_analytic.numerics.normalisers import gamma_evidence
+from conjucheck_analytic.numerics.special import LOG_2PI
+from conjucheck_analytic.solution.display import numbers, written
+from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["linear_regression", "regression_normal_gamma"]
 

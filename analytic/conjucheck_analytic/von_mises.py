@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import written
 from conjucheck_analytic.distributions.circular import VonMises, VonMisesSum, wrap
 from conjucheck_analytic.factors.angle import AngleFactor
-from conjucheck_analytic.normalisers import total
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.normalisers import total
+from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["von_mises_mean"]
 

@@ -5,11 +5,10 @@ from numpy.typing import ArrayLike
 from scipy.linalg import qr_insert, solve_triangular, svdvals
 
 import conjucheck_arguments as check
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.display import numbers, written
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal, MultivariateT
 from conjucheck_analytic.factors import GaussianFactor, WishartFactor
-from conjucheck_analytic.linear_algebra import (
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.linear_algebra import (
     blocks,
     cholesky,
     inverse_triangle,
@@ -17,9 +16,10 @@ from conjucheck_analytic.linear_algebra import (
     triangle_of,
     upright,
 )
-from conjucheck_analytic.means import centre, exact, rounded, split, weighted_mean
-from conjucheck_analytic.solution import Solution
-from conjucheck_analytic.special import log_rising
+from conjucheck_analytic.numerics.means import centre, exact, rounded, split, weighted_mean
+from conjucheck_analytic.numerics.special import log_rising
+from conjucheck_analytic.solution.display import numbers, written
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
 __all__ = ["normal_wishart", "wishart_precision"]

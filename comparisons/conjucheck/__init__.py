@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from conjucheck.verification import verify_evidence as verify_evidence
     from conjucheck.verification import verify_formula as verify_formula
     from conjucheck.verification import verify_predictive as verify_predictive
-    from conjucheck_analytic.evidence import bayes_factor as bayes_factor
-    from conjucheck_analytic.solution import Solution as Solution
+    from conjucheck_analytic.solution.bayes_factor import bayes_factor as bayes_factor
+    from conjucheck_analytic.solution.solution import Solution as Solution
     from conjucheck_arguments.exponential_family import ExponentialFamily as ExponentialFamily
 
 # Loaded on first use, so that `--help` and the closed forms never pay for importing PyMC.
@@ -34,8 +34,8 @@ _MODULES = {"analytic": "conjucheck_analytic", "models": "conjucheck_models", "t
 _HOMES = {
     "ExponentialFamily": "conjucheck_arguments.exponential_family",
     "Result": "conjucheck.result",
-    "Solution": "conjucheck_analytic.solution",
-    "bayes_factor": "conjucheck_analytic.evidence",
+    "Solution": "conjucheck_analytic.solution.solution",
+    "bayes_factor": "conjucheck_analytic.solution.bayes_factor",
     "calibrate": "conjucheck.calibration",
     "check_draws": "conjucheck.judge",
     "check_sampler": "conjucheck.samplers",

@@ -10,7 +10,7 @@ from conjucheck import catalogue
 from conjucheck.catalogue.records import Problem
 from conjucheck.documents import to_json
 from conjucheck.signatures import data_arguments, is_numeric
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, as_floats, categories, category_counts
 
 CHAINS = 4

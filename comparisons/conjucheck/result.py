@@ -11,7 +11,7 @@ from conjucheck.documents import plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from conjucheck_analytic.panels import Panel
+    from conjucheck_analytic.solution.panels import Panel
 
 
 class Verdict(StrEnum):
@@ -59,7 +59,7 @@ class Result:
 
     def plot(self, ax: Any = None) -> "Figure":
         """Draw on a new figure, or on `ax`: one Axes or an array of them."""
-        from conjucheck_analytic.plotting import draw
+        from conjucheck_analytic.solution.plotting import draw
 
         return draw(panels_of(self), ax)
 

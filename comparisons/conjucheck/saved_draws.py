@@ -10,7 +10,7 @@ from conjucheck import catalogue
 from conjucheck.judge import check_draws
 from conjucheck.readers.matching import read_draws
 from conjucheck.result import Result, Verdict, conclude
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, whole_number
 
 # CmdStan writes 6 significant digits by default, or 8 in newer versions.

@@ -6,9 +6,9 @@ import numpy as np
 
 from conjucheck import catalogue
 from conjucheck.catalogue.records import Family, Inputs
-from conjucheck_analytic.chain import entry_name
-from conjucheck_analytic.panels import CONTRAST, Panel, Series
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.factors.chain import entry_name
+from conjucheck_analytic.solution.panels import CONTRAST, Panel, Series
+from conjucheck_analytic.solution.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,7 +23,7 @@ def plot_prior_strength(family: str, /, *data: Any, ax: Any = None, **inputs: An
 
     The first five entries of the posterior are shown. `ax` is one Axes or an array of them.
     """
-    from conjucheck_analytic.plotting import draw
+    from conjucheck_analytic.solution.plotting import draw
 
     entry = catalogue.family(family)
     if not entry.strength:

@@ -9,7 +9,7 @@ import pytest
 from conjucheck.report import write_report
 from conjucheck.report.chart import Chart
 from conjucheck.result import Verdict, conclude, worst
-from conjucheck_analytic.panels import Panel, Series
+from conjucheck_analytic.solution.panels import Panel, Series
 
 NASTY = '<script>alert("$x^$")</script>'
 

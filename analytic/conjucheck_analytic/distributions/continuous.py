@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special as sc
 
 from conjucheck_analytic.distributions.scalar import Scalar, Size
-from conjucheck_analytic.special import (
+from conjucheck_analytic.numerics.special import (
     LOG_2PI,
     UNDERFLOW,
     gamma_tail,

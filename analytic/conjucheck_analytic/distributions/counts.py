@@ -8,8 +8,8 @@ from scipy.special import softmax
 
 from conjucheck_analytic.distributions.scalar import Discrete, Size
 from conjucheck_analytic.distributions.tabulated import TabulatedCounts
-from conjucheck_analytic.normalisers import dirichlet_bayes_rule
-from conjucheck_analytic.special import (
+from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule
+from conjucheck_analytic.numerics.special import (
     beta_tail,
     log_gamma_draws,
     log_multinomial,

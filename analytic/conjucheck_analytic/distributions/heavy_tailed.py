@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from conjucheck_analytic.distributions.scalar import Scalar, Size
-from conjucheck_analytic.special import (
+from conjucheck_analytic.numerics.special import (
     UNDERFLOW,
     beta_tail,
     log_dirichlet,

@@ -16,8 +16,8 @@ from conjucheck_analytic.distributions.counts import (
 from conjucheck_analytic.distributions.scalar import Scalar, Size, as_size, described
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.factors import GaussianFactor
-from conjucheck_analytic.linear_algebra import inverse_triangle, log_determinant
-from conjucheck_analytic.special import HUGE, shares, sum_of_others
+from conjucheck_analytic.numerics.linear_algebra import inverse_triangle, log_determinant
+from conjucheck_analytic.numerics.special import HUGE, shares, sum_of_others
 from conjucheck_arguments import Array
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import special as sc
 
-from conjucheck_analytic.chain import Points
 from conjucheck_analytic.distributions.continuous import Beta, Gamma
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.special import log_dirichlet, log_gamma_draws, pair
+from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, pair
 from conjucheck_arguments import Array
 
 _UNDERFLOW = 600.0

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.display import numbers
-from conjucheck_analytic.scores import normal_scores
-from conjucheck_analytic.special import HUGE
+from conjucheck_analytic.distributions.scores import normal_scores
+from conjucheck_analytic.numerics.special import HUGE
+from conjucheck_analytic.solution.display import numbers
 from conjucheck_arguments import Array
 
 Size = tuple[int, ...]

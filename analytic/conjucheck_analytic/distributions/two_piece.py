@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import erfcx, log_expit, log_ndtr, ndtri_exp
 
 from conjucheck_analytic.distributions.scalar import Scalar, Size
-from conjucheck_analytic.special import LOG_2PI
+from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array
 
 _FAR = -4.0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from conjucheck_analytic.chain import Points
 from conjucheck_analytic.distributions.circular import wrap
+from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.factors.scalar import ScalarFactor
 from conjucheck_arguments import Array
 

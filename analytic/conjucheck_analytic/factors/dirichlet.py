@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from conjucheck_analytic.chain import Points
 from conjucheck_analytic.distributions.continuous import Beta
-from conjucheck_analytic.scores import PINNED_TO_ZERO, normal_scores, within_tail
-from conjucheck_analytic.special import log_dirichlet, log_gamma_draws, off_zero, sum_of_others
+from conjucheck_analytic.distributions.scores import PINNED_TO_ZERO, normal_scores, within_tail
+from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, off_zero, sum_of_others
 from conjucheck_arguments import Array
 
 # Saved draws often keep six digits, so their sums are that far from 1.

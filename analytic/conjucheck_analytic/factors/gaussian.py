@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.chain import Points
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.linear_algebra import cholesky, inverse_triangle, log_determinant
-from conjucheck_analytic.special import LOG_2PI
+from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle, log_determinant
+from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array
 
 Conditional = Callable[[Points], Array]

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.chain import Points
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.scores import is_discrete, normal_scores
+from conjucheck_analytic.distributions.scores import is_discrete, normal_scores
+from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
 

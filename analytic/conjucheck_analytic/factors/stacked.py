@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conjucheck_analytic.chain import Chain, Points
+from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_arguments import Array
 
 

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from conjucheck_analytic.chain import Points
 from conjucheck_analytic.distributions.continuous import Gamma
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.scores import within_tail
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
-from conjucheck_analytic.linear_algebra import cholesky, inverse_triangle
-from conjucheck_analytic.scores import within_tail
-from conjucheck_analytic.special import LOG_2PI
+from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle
+from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array
 
 

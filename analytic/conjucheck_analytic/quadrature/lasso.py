@@ -9,15 +9,15 @@ from itertools import product
 
 import numpy as np
 
-from conjucheck_analytic.chain import Chain
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.two_piece import TwoPiece
 from conjucheck_analytic.factors import ScalarFactor
+from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.factors.stacked import StackedFactor
+from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.quadrature.smooth import entrywise
 from conjucheck_analytic.quadrature.table import Integrated, Table
-from conjucheck_analytic.special import LOG_2PI
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import integrate, locate
 

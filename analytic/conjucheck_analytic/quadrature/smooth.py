@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.chain import Points
 from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.distributions.tabulated import Entrywise
+from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.quadrature.conditional import ScoreMap, score_map
 from conjucheck_analytic.quadrature.table import Integrated, Table, require_accuracy
-from conjucheck_analytic.scores import from_tails
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import LogDensity, from_line, integrate, locate, nesting, to_line
 

@@ -14,7 +14,7 @@ from conjucheck.judge.autocorrelation import MIN_DRAWS, mixing
 from conjucheck.samplers.trial import PYTENSOR_LOCK, Sampler, checked_positions
 from conjucheck.sampling import nuts
 from conjucheck.sampling.target import Target
-from conjucheck_analytic.chain import entry_name
+from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
 
 KEPT = 99

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from conjucheck_analytic.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
 LEVELS = np.arange(1, 20) / 20

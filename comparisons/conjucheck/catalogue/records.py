@@ -11,7 +11,7 @@ import numpy as np
 if TYPE_CHECKING:
     import pymc as pm
 
-    from conjucheck_analytic.solution import Solution
+    from conjucheck_analytic.solution.solution import Solution
 
 Inputs = Mapping[str, Any]
 """A family's arguments by name: its data, its known constants and its prior."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from conjucheck.claims.conditional import ClaimFactor
-from conjucheck_analytic.chain import Chain, Factor, Points
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.factors.chain import Chain, Factor, Points
+from conjucheck_analytic.solution.solution import Solution
 
 _TRIALS = 15
 

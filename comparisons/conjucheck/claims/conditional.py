@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.claims.laws import Law, call_text, is_unfrozen, law_of, stacked
-from conjucheck_analytic.chain import Factor, Points
+from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_arguments import Array
 
 _FEW = 6

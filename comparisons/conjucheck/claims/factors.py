@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.chain import Points
 from conjucheck_analytic.distributions.continuous import StudentT, log_student, student_stretch
+from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.factors import GaussianFactor, WishartFactor
-from conjucheck_analytic.linear_algebra import cholesky, log_determinant
-from conjucheck_analytic.scores import from_tails
+from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.numerics.linear_algebra import cholesky, log_determinant
 from conjucheck_arguments import Array
 
 

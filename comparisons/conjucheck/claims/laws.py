@@ -10,10 +10,10 @@ from scipy import stats
 from scipy.stats._multivariate import multi_rv_generic
 
 from conjucheck.claims.factors import InverseWishartFactor, OnCircle, StudentFactor, gaussian_factor
-from conjucheck_analytic.chain import Factor
+from conjucheck_analytic.distributions.scores import is_discrete
 from conjucheck_analytic.factors import DirichletFactor, ScalarFactor, WishartFactor
-from conjucheck_analytic.linear_algebra import cholesky
-from conjucheck_analytic.scores import is_discrete
+from conjucheck_analytic.factors.chain import Factor
+from conjucheck_analytic.numerics.linear_algebra import cholesky
 from conjucheck_arguments import Array
 
 

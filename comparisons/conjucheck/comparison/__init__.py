@@ -17,8 +17,8 @@ from conjucheck.result import Result
 from conjucheck.sampling.nuts import SAMPLERS
 from conjucheck.sampling.target import Target
 from conjucheck.signatures import data_arguments
-from conjucheck_analytic.display import numbers
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.display import numbers
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import choice, whole_number
 
 _FIRST_DRAWS = 10_000

@@ -7,7 +7,7 @@ import numpy as np
 from conjucheck.result import Result, Verdict, conclude, reason_of
 from conjucheck.sampling.target import Target
 from conjucheck.verification import verify
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.solution import Solution
 
 
 def assign_blame(result: Result, exact: Solution, target: Target) -> Result:

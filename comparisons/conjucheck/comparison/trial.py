@@ -11,7 +11,7 @@ from conjucheck.result import Result, Verdict, conclude, reason_of, worst
 from conjucheck.sampling.nuts import Run, sample
 from conjucheck.sampling.predictive import predictive_draws
 from conjucheck.sampling.target import Target
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.solution import Solution
 
 _CAREFUL = 0.99
 _MAX_GRADIENTS = 50_000_000

@@ -16,7 +16,7 @@ from conjucheck.fitting.columns import REGRESSIONS, Request, Roles, assign, has_
 from conjucheck.fitting.prior import Prior
 from conjucheck.readers.tables import Table, read_table
 from conjucheck.signatures import data_arguments
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.solution import Solution
 
 INTERCEPT = "intercept"
 

@@ -10,7 +10,7 @@ import pandas as pd
 from conjucheck.fitting.fit import Fit, arguments, pointing_at_cells, with_intercept
 from conjucheck.readers.tables import read_table
 from conjucheck.signatures import PER_ROW
-from conjucheck_analytic.display import numbers
+from conjucheck_analytic.solution.display import numbers
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from conjucheck.fitting.fit import Fit
 from conjucheck.fitting.prediction import Prediction
 from conjucheck.result import Result, panels_of
 from conjucheck.sensitivity import strength_panels
-from conjucheck_analytic.display import numbers
+from conjucheck_analytic.solution.display import numbers
 
 _ROWS_PRINTED = 60
 

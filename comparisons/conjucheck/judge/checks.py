@@ -13,7 +13,7 @@ from conjucheck.judge.subject import Subject, Variable
 from conjucheck.judge.verdict import judge
 from conjucheck.readers.draws import as_arrays, divergences
 from conjucheck.result import Result, Verdict, conclude
-from conjucheck_analytic.chain import Chain, Factor, Points
+from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array, number, positive, require, whole_number
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from conjucheck.judge.subject import Coordinate, Subject, entry_of
-from conjucheck_analytic.panels import EXACT, SAMPLED, Panel, Series
+from conjucheck_analytic.solution.panels import EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
 _PANELS = 3

@@ -8,9 +8,9 @@ import numpy as np
 
 from conjucheck.judge.probes import Scores
 from conjucheck.judge.subject import Coordinate, Index, Subject, Variable, entry_of
-from conjucheck_analytic.chain import Chain, Factor, Points
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import ScalarFactor
+from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
 
 _CHUNK_VALUES = 2**16

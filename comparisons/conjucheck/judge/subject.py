@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conjucheck.judge.probes import Scores
-from conjucheck_analytic.chain import entry_name
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
 
 Index = tuple[int, ...]

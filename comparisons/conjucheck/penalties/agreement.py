@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from conjucheck.result import Result, Verdict, conclude, reason_of, worst
-from conjucheck_analytic.panels import CONTRAST, PALETTE, SAMPLED, Panel, Series
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.panels import CONTRAST, PALETTE, SAMPLED, Panel, Series
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
 TOLERANCE = 1e-8

@@ -13,7 +13,7 @@ from conjucheck.optimisation.path import modes_along
 from conjucheck.penalties.agreement import PYMC, TOLERANCE, Paths, judge, mode_of, verdict_if, with_parts
 from conjucheck.penalties.proportions import by_prior, estimates, totals
 from conjucheck.result import Result, conclude
-from conjucheck_analytic.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
 _EXTRA = 2 ** np.linspace(-3, 5, 9)

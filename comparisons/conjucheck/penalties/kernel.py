@@ -14,7 +14,7 @@ from conjucheck.optimisation.path import modes_along
 from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, Paths, judge
 from conjucheck.penalties.conversion import to_sklearn
 from conjucheck.result import Result
-from conjucheck_analytic.panels import EXACT, SAMPLED, Panel, Series
+from conjucheck_analytic.solution.panels import EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments.kernels import Kernel, kernel_function, needed_jitter, process_arguments
 
 _KERNELS = {

@@ -7,7 +7,7 @@ import conjucheck_analytic as analytic
 from conjucheck.catalogue import datasets
 from conjucheck.penalties.agreement import mode_of, verdict_if
 from conjucheck.result import Result, Verdict, conclude
-from conjucheck_analytic.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
 _PRIOR = {"m": 4.0, "kappa": 0.1, "a": 0.5, "b": 0.01}

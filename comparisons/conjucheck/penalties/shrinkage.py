@@ -8,7 +8,7 @@ import conjucheck_models as models
 from conjucheck.optimisation.path import modes_along
 from conjucheck.penalties.agreement import TOLERANCE, verdict_if
 from conjucheck.result import Result, conclude
-from conjucheck_analytic.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 
 _OBSERVED = np.linspace(0, 6, 25)
 _SIMPSON_ERROR = 1e-3

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjucheck_analytic.panels import PALETTE, Panel, Series
+from conjucheck_analytic.solution.panels import PALETTE, Panel, Series
 from conjucheck_arguments import Array
 
 # The edges of the plotting area, in a drawing of 360 by 216.

@@ -13,7 +13,7 @@ from conjucheck.verification.fitting import candidates_for, draws_of, first_exac
 from conjucheck.verification.gaussians import SCALES, GaussianBlock, packed, unit_covariance
 from conjucheck.verification.identity import Agreement, agreement
 from conjucheck.verification.slices import depends
-from conjucheck_analytic.chain import Chain, Factor, Points
+from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
 
 _GAUSSIAN = CANDIDATES["multivariate_normal"]

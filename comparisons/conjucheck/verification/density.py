@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjucheck_analytic.chain import Points
+from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
 Point = Mapping[str, Array]

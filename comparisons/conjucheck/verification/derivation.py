@@ -12,9 +12,9 @@ from conjucheck.verification.conjugacy import Block, Single, chain_of, closed_fo
 from conjucheck.verification.gaussians import GaussianBlock
 from conjucheck.verification.model import density_of
 from conjucheck.verification.posterior import generator
-from conjucheck_analytic.display import numbers, written
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.display import numbers, written
+from conjucheck_analytic.solution.solution import Solution
 
 
 @dataclass(frozen=True)

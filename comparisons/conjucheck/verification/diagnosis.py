@@ -25,7 +25,7 @@ from conjucheck.verification.fitting import (
 )
 from conjucheck.verification.identity import Offence, agreement
 from conjucheck.verification.slices import Held, depends, slice_of
-from conjucheck_analytic.chain import Chain, Factor
+from conjucheck_analytic.factors.chain import Chain, Factor
 from conjucheck_arguments import Array
 
 _SLICES = 3

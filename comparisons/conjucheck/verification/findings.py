@@ -10,7 +10,7 @@ from conjucheck.claims.laws import Law, number_text
 from conjucheck.verification.density import Point
 from conjucheck.verification.identity import Offence
 from conjucheck.verification.slips import digits_to_tell, is_but_should_be, known_slip, other_form
-from conjucheck_analytic.chain import entry_name
+from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
 
 _POWERS = {-0.5: "({k}*{x})**-0.5", 0.5: "({x}/{k})**0.5", -1.0: "1/({k}*{x})", 1.0: "{x}/{k}"}

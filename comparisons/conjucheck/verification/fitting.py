@@ -10,7 +10,7 @@ from conjucheck.verification.candidates import CANDIDATES, Candidate, rescaled_g
 from conjucheck.verification.density import Density, Point, Variable, pinned
 from conjucheck.verification.identity import agreement
 from conjucheck.verification.probes import edges, own_draws
-from conjucheck_analytic.chain import Chain, Factor
+from conjucheck_analytic.factors.chain import Chain, Factor
 from conjucheck_arguments import Array
 
 Sample = tuple[Array, Array, Array]

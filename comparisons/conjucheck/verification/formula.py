@@ -13,7 +13,7 @@ from conjucheck.result import Result, Verdict, conclude, reason_of
 from conjucheck.verification.cases import Case, cases
 from conjucheck.verification.posterior import evidence_finding, generator, posterior_result, posterior_trial
 from conjucheck.verification.verdicts import Trial
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.solution import Solution
 
 
 @dataclass(frozen=True)

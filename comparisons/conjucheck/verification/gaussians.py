@@ -7,9 +7,9 @@ import numpy as np
 
 from conjucheck.claims.laws import Law
 from conjucheck.verification.density import Density, Variable, only, table_of
-from conjucheck_analytic.chain import Factor, Points
 from conjucheck_analytic.factors import GaussianFactor
-from conjucheck_analytic.linear_algebra import cholesky, inverse_triangle
+from conjucheck_analytic.factors.chain import Factor, Points
+from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle
 from conjucheck_arguments import Array
 
 Shapes = Mapping[str, tuple[int, ...]]

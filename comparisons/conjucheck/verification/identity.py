@@ -8,7 +8,7 @@ import numpy as np
 from conjucheck.verification.density import Density, Point, count_of, join, point_of
 from conjucheck.verification.probes import log_density, other_points, own_draws, past_the_model
 from conjucheck.verification.rounding import EPS, constant_errors, measured_error
-from conjucheck_analytic.chain import Chain, Points
+from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_arguments import Array
 
 DRAWS = 32

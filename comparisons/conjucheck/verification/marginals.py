@@ -14,7 +14,7 @@ from conjucheck.verification.model import checked_model, density_of
 from conjucheck.verification.posterior import evidence_finding, generator, posterior_trial
 from conjucheck.verification.probes import own_draws
 from conjucheck.verification.verdicts import failed, put_to_trial
-from conjucheck_analytic.chain import Chain, Points
+from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_arguments import Array, number
 
 

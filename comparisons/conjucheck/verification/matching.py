@@ -6,8 +6,8 @@ from typing import Any
 
 from conjucheck.claims import as_chain
 from conjucheck.verification.density import Variable
-from conjucheck_analytic.chain import Chain, Points
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.solution.solution import Solution
 
 
 def names_in(claim: Any) -> list[str]:

@@ -18,7 +18,7 @@ from pytensor.scalar.math import GammaLn
 from conjucheck.graphs import numpy_function
 from conjucheck.verification.density import Density, Point, Variable
 from conjucheck.verification.precision import FLOAT32_ROUNDING, stabilised, widen
-from conjucheck_analytic.chain import Points
+from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
 _MAGNITUDES = (1.0, 3.0, 1.0, 10.0, 1.0, 3.0, 1e3, 1e6)

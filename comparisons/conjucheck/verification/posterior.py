@@ -13,7 +13,7 @@ from conjucheck.verification.matching import matched_chain, names_in, require_co
 from conjucheck.verification.model import density_of
 from conjucheck.verification.slips import digits_to_tell
 from conjucheck.verification.verdicts import Trial, failed, put_to_trial
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import whole_number
 
 _SLICES = 5

@@ -17,7 +17,7 @@ from conjucheck.verification.density import (
     take,
     vary,
 )
-from conjucheck_analytic.chain import Chain, Factor, Points
+from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
 
 _PRIOR_DRAWS = 8

@@ -5,7 +5,7 @@ import numpy as np
 from conjucheck.claims.conditional import ClaimFactor
 from conjucheck.verification.density import Density, Point, repeat
 from conjucheck.verification.probes import log_density
-from conjucheck_analytic.chain import Chain
+from conjucheck_analytic.factors.chain import Chain
 from conjucheck_arguments import Array
 
 EPS = float(np.finfo(float).eps)

@@ -5,7 +5,7 @@ import numpy as np
 from conjucheck.verification.density import Density, Point, repeat, vary
 from conjucheck.verification.identity import FLOOR
 from conjucheck.verification.rounding import EPS
-from conjucheck_analytic.chain import Factor, Points
+from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_arguments import Array
 
 

@@ -14,8 +14,8 @@ from conjucheck.verification.findings import Finding, offence_text
 from conjucheck.verification.identity import FLOOR, Agreement, agreement
 from conjucheck.verification.rounding import inversion_error
 from conjucheck.verification.slices import Held
-from conjucheck_analytic.chain import Chain, entry_name
-from conjucheck_analytic.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
+from conjucheck_analytic.factors.chain import Chain, entry_name
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 
 _MOST_PANELS = 3
 _ANCHORS = 3

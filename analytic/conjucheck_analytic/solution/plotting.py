@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from conjucheck_analytic.panels import PALETTE, Panel, Series
+from conjucheck_analytic.solution.panels import PALETTE, Panel, Series
 
 _COLUMNS = 3
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conjucheck_analytic.solution import Solution
+from conjucheck_analytic.solution.solution import Solution
 
 # The scale of Kass and Raftery (1995): each word holds from its factor up.
 _STRENGTHS = ((150, "very strong"), (20, "strong"), (3, "positive"), (1, "weak"))

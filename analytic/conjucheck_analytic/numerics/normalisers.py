@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from conjucheck_analytic.distributions.continuous import Gamma
-from conjucheck_analytic.linear_algebra import blocks
-from conjucheck_analytic.special import log_dirichlet, log_rising, shares, sum_of_others
+from conjucheck_analytic.numerics.linear_algebra import blocks
+from conjucheck_analytic.numerics.special import log_dirichlet, log_rising, shares, sum_of_others
 from conjucheck_arguments import Array
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from conjucheck_analytic.special import TINY
+from conjucheck_analytic.numerics.special import TINY
 from conjucheck_arguments import Array
 
 PINNED_TO_ZERO = 1e-300

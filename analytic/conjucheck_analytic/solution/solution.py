@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic import display
-from conjucheck_analytic.chain import Chain
-from conjucheck_analytic.panels import Panel
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.solution import display
+from conjucheck_analytic.solution.panels import Panel
 from conjucheck_arguments import Array
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class Solution:
 
     def plot(self, ax: Any = None) -> "Figure":
         """The marginal densities with their 95% intervals, on a new figure or on the given axes."""
-        from conjucheck_analytic.plotting import draw
+        from conjucheck_analytic.solution.plotting import draw
 
         return draw(self.panels(), ax)
 

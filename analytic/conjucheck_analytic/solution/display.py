@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjucheck_analytic.chain import entry_name
-from conjucheck_analytic.panels import Panel, Series
-from conjucheck_analytic.scores import is_discrete
+from conjucheck_analytic.distributions.scores import is_discrete
+from conjucheck_analytic.factors.chain import entry_name
+from conjucheck_analytic.solution.panels import Panel, Series
 from conjucheck_arguments import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from conjucheck_analytic.solution import Solution
+    from conjucheck_analytic.solution.solution import Solution
 
 _MOST_PANELS = 12
 _MOST_NUMBERS = 9

@@ -6,7 +6,7 @@ from scipy.special import ndtri
 from sklearn.linear_model import Lasso
 
 import conjucheck as cc
-from tests.non_conjugate.plane import Plane
+from tests.analytic.plane import Plane
 
 Y = np.array([1.0, -0.5, 2.0, 0.3])
 DESIGNS = {

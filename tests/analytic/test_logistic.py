@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import expit, log_expit, ndtri
 
 import conjucheck as cc
-from tests.non_conjugate.plane import Plane
+from tests.analytic.plane import Plane
 
 DOSES = np.c_[np.ones(4), [-0.86, -0.30, -0.05, 0.73]]
 SIDES = pytest.mark.parametrize("side", ["analytic", "models"])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from conjucheck_analytic.linear_algebra import (
+from conjucheck_analytic.numerics.linear_algebra import (
     accurate_product,
     accurate_sum,
     blocks,

@@ -1,0 +1,1 @@
+"""The exact answer to one problem, and how it is shown."""
