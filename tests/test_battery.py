@@ -9,7 +9,7 @@ import conjucheck as cc
 from conjucheck.catalogue import FAMILIES, PROBLEMS
 from conjucheck.sampling.shortcut import log_density
 from conjucheck.sampling.target import Target
-from conjucheck_models import condense
+from conjucheck_models.support import condense
 
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 every_problem = pytest.mark.parametrize("problem", PROBLEMS.values(), ids=PROBLEMS)

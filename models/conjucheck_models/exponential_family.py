@@ -22,8 +22,8 @@ from conjucheck_arguments.exponential_family import (
 )
 from conjucheck_arguments.integrals import from_line, to_line
 from conjucheck_arguments.normalisers import conjugate_arguments
-from conjucheck_models.density_draws import draw_eta, draw_observations
-from conjucheck_models.parts import data
+from conjucheck_models.support.density_draws import draw_eta, draw_observations
+from conjucheck_models.support.parts import data
 
 __all__ = ["exponential_family"]
 

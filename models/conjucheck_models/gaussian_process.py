@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 
 from conjucheck_arguments import Array
 from conjucheck_arguments.kernels import Kernel, kernel_function, needed_jitter, process_arguments
-from conjucheck_models.parts import data
-from conjucheck_models.transforms import Whitened
+from conjucheck_models.support.parts import data
+from conjucheck_models.support.transforms import Whitened
 
 __all__ = ["gaussian_process"]
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from pymc.logprob.transforms import Transform
 
 import conjucheck_arguments as check
-from conjucheck_models.parts import data
+from conjucheck_models.support.parts import data
 
 __all__ = ["horseshoe_mean"]
 

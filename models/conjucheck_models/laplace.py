@@ -4,7 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.parts import data
+from conjucheck_models.support.parts import data
 
 __all__ = ["laplace_mean", "laplace_regression"]
 

@@ -10,7 +10,7 @@ from scipy.optimize import nnls
 from scipy.special import expit
 
 from conjucheck_arguments.logistic import logistic_arguments
-from conjucheck_models.parts import data, gaussian
+from conjucheck_models.support.parts import data, gaussian
 
 __all__ = ["logistic_regression"]
 

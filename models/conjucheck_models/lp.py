@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.parts import data
+from conjucheck_models.support.parts import data
 
 __all__ = ["lp_mean"]
 

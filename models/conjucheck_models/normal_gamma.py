@@ -7,8 +7,8 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models import condense, parts
-from conjucheck_models.transforms import Standardised
+from conjucheck_models.support import condense, parts
+from conjucheck_models.support.transforms import Standardised
 
 __all__ = ["lognormal_gamma", "normal_gamma"]
 

@@ -4,8 +4,8 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models import condense, parts
-from conjucheck_models.transforms import Above
+from conjucheck_models.support import condense, parts
+from conjucheck_models.support.transforms import Above
 
 __all__ = ["pareto_uniform"]
 

@@ -4,8 +4,8 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models import condense, parts
-from conjucheck_models.wishart_distribution import log_determinant, wishart
+from conjucheck_models.support import condense, parts
+from conjucheck_models.support.wishart_distribution import log_determinant, wishart
 
 __all__ = ["normal_wishart", "wishart_precision"]
 

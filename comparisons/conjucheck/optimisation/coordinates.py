@@ -20,7 +20,7 @@ from pymc.logprob.transforms import (
 )
 from pytensor.graph.traversal import ancestors
 
-from conjucheck_models.transforms import Above, Standardised
+from conjucheck_models.support.transforms import Above, Standardised
 
 
 @dataclass(frozen=True)

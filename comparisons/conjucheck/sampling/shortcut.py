@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 
 from conjucheck.graphs import numpy_function
 from conjucheck_arguments import Array
-from conjucheck_models import condense
+from conjucheck_models.support import condense
 
 _TEST_POINTS = 3
 _ROUNDING = 1e-11

@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from conjucheck_models.transforms import LogCholesky
+from conjucheck_models.support.transforms import LogCholesky
 
 
 def log_determinant(matrix: Any) -> Any:

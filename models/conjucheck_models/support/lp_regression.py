@@ -5,7 +5,7 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.parts import data
+from conjucheck_models.support.parts import data
 
 
 def lp_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float, p: float) -> pm.Model:
