@@ -11,8 +11,8 @@ from time import perf_counter
 from typing import Any
 
 import conjucheck as cc
-from conjucheck.sampling.nuts import sample
-from conjucheck.sampling.target import Target
+from conjucheck.nuts.sampler import sample
+from conjucheck.nuts.target import Target
 
 
 def seconds(job: Callable[..., Any], *arguments: Any, **options: Any) -> float:

@@ -31,7 +31,7 @@ def described(name, thing):
 
 
 def interface(capsys):
-    from conjucheck.sampling.target import Target
+    from conjucheck.nuts.target import Target
 
     coin = cc.problem("coin")
     examples = {

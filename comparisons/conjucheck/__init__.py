@@ -7,19 +7,19 @@ if TYPE_CHECKING:
     import conjucheck_analytic as analytic  # noqa: F401
     import conjucheck_models as models  # noqa: F401
     from conjucheck import testing as testing
-    from conjucheck.calibration import calibrate as calibrate
     from conjucheck.catalogue import problem as problem
-    from conjucheck.comparison import compare as compare
-    from conjucheck.judge import check_draws as check_draws
-    from conjucheck.optimisation import find_map as find_map
+    from conjucheck.checks.calibration import calibrate as calibrate
+    from conjucheck.checks.comparison import compare as compare
+    from conjucheck.checks.draws import check_draws as check_draws
+    from conjucheck.checks.sampler import check_sampler as check_sampler
+    from conjucheck.derivation.solution import derive as derive
+    from conjucheck.mode import find_map as find_map
+    from conjucheck.own_data.sensitivity import plot_prior_strength as plot_prior_strength
     from conjucheck.penalties import equivalence as equivalence
     from conjucheck.penalties import from_sklearn as from_sklearn
     from conjucheck.penalties import to_sklearn as to_sklearn
-    from conjucheck.result import Result as Result
-    from conjucheck.samplers import check_sampler as check_sampler
-    from conjucheck.sensitivity import plot_prior_strength as plot_prior_strength
-    from conjucheck.stored import load_results as load_results
-    from conjucheck.verification import derive as derive
+    from conjucheck.results.result import Result as Result
+    from conjucheck.results.stored import load_results as load_results
     from conjucheck.verification import verify as verify
     from conjucheck.verification import verify_conditional as verify_conditional
     from conjucheck.verification import verify_evidence as verify_evidence
@@ -33,19 +33,19 @@ if TYPE_CHECKING:
 _MODULES = {"analytic": "conjucheck_analytic", "models": "conjucheck_models", "testing": "conjucheck.testing"}
 _HOMES = {
     "ExponentialFamily": "conjucheck_arguments.exponential_family",
-    "Result": "conjucheck.result",
+    "Result": "conjucheck.results.result",
     "Solution": "conjucheck_analytic.solution.solution",
     "bayes_factor": "conjucheck_analytic.solution.bayes_factor",
-    "calibrate": "conjucheck.calibration",
-    "check_draws": "conjucheck.judge",
-    "check_sampler": "conjucheck.samplers",
-    "compare": "conjucheck.comparison",
-    "derive": "conjucheck.verification",
+    "calibrate": "conjucheck.checks.calibration",
+    "check_draws": "conjucheck.checks.draws",
+    "check_sampler": "conjucheck.checks.sampler",
+    "compare": "conjucheck.checks.comparison",
+    "derive": "conjucheck.derivation.solution",
     "equivalence": "conjucheck.penalties",
-    "find_map": "conjucheck.optimisation",
+    "find_map": "conjucheck.mode",
     "from_sklearn": "conjucheck.penalties",
-    "load_results": "conjucheck.stored",
-    "plot_prior_strength": "conjucheck.sensitivity",
+    "load_results": "conjucheck.results.stored",
+    "plot_prior_strength": "conjucheck.own_data.sensitivity",
     "problem": "conjucheck.catalogue",
     "to_sklearn": "conjucheck.penalties",
     "verify": "conjucheck.verification",

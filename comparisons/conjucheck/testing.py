@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import conjucheck
-from conjucheck.result import Result
-from conjucheck.samplers.selection import Selection, select
+from conjucheck.catalogue.selection import Selection, select
+from conjucheck.results.result import Result
 
 __all__ = ["assert_draws", "assert_posterior", "parametrize_with_problems"]
 

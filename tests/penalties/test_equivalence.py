@@ -14,7 +14,7 @@ import conjucheck_analytic as analytic
 from conjucheck.catalogue import datasets
 from conjucheck.penalties import EQUIVALENCES, agreement, conversion, prediction, solvers
 from conjucheck.penalties.examples import EXAMPLES
-from conjucheck.result import panels_of
+from conjucheck.results.result import panels_of
 
 X, Y = np.arange(-2.0, 3), np.array([-3.0, -2, 0, 1, 4])
 built_in = cache(cc.equivalence)

@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import conjucheck as cc
-from conjucheck.result import panels_of
+from conjucheck.results.result import panels_of
 from tests.verification.textbook import (
     MIDGE,
     WINGS,

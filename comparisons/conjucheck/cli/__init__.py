@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from conjucheck.cli.output import BAD_INPUT, EXIT_STATUS, INTERRUPTED, print_json, say
-from conjucheck.result import Verdict
+from conjucheck.results.result import Verdict
 
 _COMMANDS = {
     "run": "check NUTS against the closed forms, and priors against penalties",

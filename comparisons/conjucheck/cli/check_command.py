@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from conjucheck.saved_draws import check_files
+    from conjucheck.checks.saved_draws import check_files
 
     renames = pairs(arguments.var, "THEIRS=OURS")
     settings = {"tolerance": arguments.tolerance, "alpha": arguments.alpha}
@@ -34,7 +34,7 @@ def execute(arguments: argparse.Namespace) -> int:
     for note in result.details["notes"]:
         say(f"note: {note}", stderr=True)
     if arguments.out:
-        from conjucheck.report import write_report
+        from conjucheck.results.report import write_report
 
         write_report([result], arguments.out, **settings)
     return finish([result], as_json=arguments.json, **settings)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from conjucheck.cli.options import assignments
 from conjucheck.cli.output import EXIT_STATUS, finish, print_json, say
-from conjucheck.result import results_document
+from conjucheck.results.result import results_document
 
 if TYPE_CHECKING:
-    from conjucheck.fitting.presentation import Answer
+    from conjucheck.own_data.presentation import Answer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,10 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from conjucheck import catalogue
-    from conjucheck.fitting import prediction
-    from conjucheck.fitting.columns import Request
-    from conjucheck.fitting.fit import fit
-    from conjucheck.fitting.presentation import Answer
+    from conjucheck.own_data import prediction
+    from conjucheck.own_data.columns import Request
+    from conjucheck.own_data.fit import fit
+    from conjucheck.own_data.presentation import Answer
 
     family, level = catalogue.family(arguments.family), arguments.level
     stated = assignments(arguments.prior)
@@ -61,8 +61,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _check(answer: "Answer", arguments: argparse.Namespace) -> int:
     """A report opens on a verdict, so --out verifies the answer even without --check."""
-    from conjucheck.fitting.checking import check
-    from conjucheck.report import write_report
+    from conjucheck.own_data.checking import check
+    from conjucheck.results.report import write_report
 
     result = check(answer.fit, sample=arguments.check, seed=arguments.seed)
     if arguments.out:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from conjucheck.cli.options import assignments
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, finish, say
 from conjucheck.penalties import EQUIVALENCES, equivalence
-from conjucheck.result import Result, Verdict, conclude, worst
+from conjucheck.results.result import Result, Verdict, conclude, worst
 from conjucheck_arguments import choice
 
 if TYPE_CHECKING:
-    from conjucheck.penalties.own_data import Call
+    from conjucheck.own_data.equivalences import Call
 
 Checks = dict[str, Callable[[], Result]]
 
@@ -57,7 +57,7 @@ def execute(arguments: argparse.Namespace) -> int:
         conclude(Verdict.INCONCLUSIVE, "interrupted", name=name) for name in list(checks)[len(results) :]
     ]
     if arguments.out:
-        from conjucheck.report import write_report
+        from conjucheck.results.report import write_report
 
         write_report(results, arguments.out)
         say(f"wrote {arguments.out / 'report.html'}", stderr=True)
@@ -85,7 +85,7 @@ def _built_in(names: list[str], stated: Mapping[str, Any], arguments: argparse.N
 
 
 def _on_file(names: list[str], stated: dict[str, Any], arguments: argparse.Namespace) -> Checks:
-    from conjucheck.penalties import own_data
+    from conjucheck.own_data import equivalences as own_data
 
     if not arguments.y:
         raise ValueError("--data needs the response: name it with --y COLUMN")

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from conjucheck.documents import to_json
-from conjucheck.result import Result, Verdict, reason_of, results_document, worst
+from conjucheck.results.documents import to_json
+from conjucheck.results.result import Result, Verdict, reason_of, results_document, worst
 
 BAD_INPUT = 2
 INTERRUPTED = 130

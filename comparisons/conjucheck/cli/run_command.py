@@ -9,11 +9,11 @@ from contextlib import closing
 from pathlib import Path
 
 from conjucheck.catalogue import FAMILIES, PROBLEMS
+from conjucheck.checks.runner import finished
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say, verdict_line
+from conjucheck.cli.run_tasks import Settings, broken
 from conjucheck.penalties import EQUIVALENCES
-from conjucheck.result import Result, Verdict, worst
-from conjucheck.running.pool import finished
-from conjucheck.running.tasks import Settings, broken
+from conjucheck.results.result import Result, Verdict, worst
 from conjucheck_arguments import choice, positive, whole_number
 
 _ALPHA = 1e-3
@@ -60,7 +60,7 @@ def execute(arguments: Namespace) -> int:
     done = _run(names, settings, jobs, arguments.json)
     results = [done.get(name, broken(name, "interrupted")) for name in names]
 
-    from conjucheck.report import write_report
+    from conjucheck.results.report import write_report
 
     document = write_report(
         results,

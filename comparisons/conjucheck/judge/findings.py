@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from conjucheck.judge.evidence import Evidence
 from conjucheck.judge.probes import Probe
+from conjucheck.judge.significance import Evidence
 from conjucheck.judge.subject import Coordinate, Subject, sample_figure
 from conjucheck_arguments import Array
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from conjucheck.judge.autocorrelation import MIN_DRAWS
-from conjucheck.judge.evidence import MAX_RHAT, MIN_ESS, Evidence
 from conjucheck.judge.findings import describe_faults, percent, probe_name
-from conjucheck.judge.pictures import pictures
+from conjucheck.judge.plots import pictures
 from conjucheck.judge.repeats import Standstill, find_copying, find_standstill
+from conjucheck.judge.significance import MAX_RHAT, MIN_ESS, Evidence
 from conjucheck.judge.subject import Subject
-from conjucheck.result import Result, Verdict, conclude
+from conjucheck.results.result import Result, Verdict, conclude
 
 _LONG_ENOUGH_TO_MOVE = 200
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from conjucheck.penalties.conversion import from_sklearn, to_sklearn
-from conjucheck.result import Result
+from conjucheck.results.result import Result
 from conjucheck_arguments import choice
 
 __all__ = ["EQUIVALENCES", "equivalence", "from_sklearn", "to_sklearn"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.result import Result, Verdict, conclude, reason_of, worst
+from conjucheck.results.result import Result, Verdict, conclude, reason_of, worst
 from conjucheck_analytic.solution.panels import CONTRAST, PALETTE, SAMPLED, Panel, Series
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 import conjucheck_analytic as analytic
 import conjucheck_models as models
-from conjucheck.optimisation.density import Density
-from conjucheck.optimisation.path import modes_along
+from conjucheck.mode.density import Density
+from conjucheck.mode.path import modes_along
 from conjucheck.penalties.agreement import PYMC, TOLERANCE, Paths, judge, mode_of, verdict_if, with_parts
 from conjucheck.penalties.proportions import by_prior, estimates, totals
-from conjucheck.result import Result, conclude
+from conjucheck.results.result import Result, conclude
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 

@@ -13,7 +13,7 @@ from conjucheck.penalties.beta import near_a_half, towards_the_ends
 from conjucheck.penalties.prediction import held_out, student_to_gaussian
 from conjucheck.penalties.shrinkage import shrinkage
 from conjucheck.penalties.sparse import lp
-from conjucheck.result import Result
+from conjucheck.results.result import Result
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from sklearn.linear_model import Ridge
 import conjucheck_analytic as analytic
 import conjucheck_arguments as check
 import conjucheck_models as models
-from conjucheck.optimisation.path import modes_along
+from conjucheck.mode.path import modes_along
 from conjucheck.penalties import solvers
 from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, Paths, judge
 from conjucheck.penalties.conversion import to_sklearn
 from conjucheck.penalties.designs import FACTORS, FADING, GIVEN, Design, design, weights_of
-from conjucheck.result import Result
+from conjucheck.results.result import Result
 from conjucheck_arguments import Array
 
 _STACKED = "scikit-learn's LinearRegression"

@@ -10,10 +10,10 @@ from sklearn.kernel_ridge import KernelRidge
 import conjucheck_analytic as analytic
 import conjucheck_arguments as check
 import conjucheck_models as models
-from conjucheck.optimisation.path import modes_along
+from conjucheck.mode.path import modes_along
 from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, Paths, judge
 from conjucheck.penalties.conversion import to_sklearn
-from conjucheck.result import Result
+from conjucheck.results.result import Result
 from conjucheck_analytic.solution.panels import EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments.kernels import Kernel, kernel_function, needed_jitter, process_arguments
 

@@ -6,7 +6,7 @@ from scipy import stats
 import conjucheck_analytic as analytic
 from conjucheck.catalogue import datasets
 from conjucheck.penalties.agreement import mode_of, verdict_if
-from conjucheck.result import Result, Verdict, conclude
+from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 

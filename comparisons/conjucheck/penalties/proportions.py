@@ -7,7 +7,7 @@ import numpy as np
 import conjucheck_analytic as analytic
 import conjucheck_arguments as check
 import conjucheck_models as models
-from conjucheck.optimisation.path import modes_along
+from conjucheck.mode.path import modes_along
 from conjucheck.penalties import solvers
 from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, Paths, mode_of
 from conjucheck_arguments import Array

@@ -5,9 +5,9 @@ from scipy.integrate import simpson
 
 import conjucheck_analytic as analytic
 import conjucheck_models as models
-from conjucheck.optimisation.path import modes_along
+from conjucheck.mode.path import modes_along
 from conjucheck.penalties.agreement import TOLERANCE, verdict_if
-from conjucheck.result import Result, conclude
+from conjucheck.results.result import Result, conclude
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 
 _OBSERVED = np.linspace(0, 6, 25)

@@ -10,13 +10,13 @@ from sklearn.linear_model import lars_path
 import conjucheck_analytic as analytic
 import conjucheck_arguments as check
 import conjucheck_models as models
-from conjucheck.optimisation.path import modes_along
+from conjucheck.mode.path import modes_along
 from conjucheck.penalties import solvers
 from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, Paths, judge, mode_of
 from conjucheck.penalties.conversion import to_sklearn
 from conjucheck.penalties.designs import FACTORS, GIVEN, Design, design
 from conjucheck.penalties.gaussian import closed_modes
-from conjucheck.result import Result
+from conjucheck.results.result import Result
 from conjucheck_arguments import Array
 from conjucheck_models.support.lp_regression import lp_regression
 

@@ -1,8 +1,7 @@
 """Checks a derivation against a PyMC model by Bayes' rule, with no sampling."""
 
-from conjucheck.verification.derivation import derive
 from conjucheck.verification.formula import verify_formula
 from conjucheck.verification.marginals import verify_evidence, verify_predictive
 from conjucheck.verification.posterior import verify, verify_conditional
 
-__all__ = ["derive", "verify", "verify_conditional", "verify_evidence", "verify_formula", "verify_predictive"]
+__all__ = ["verify", "verify_conditional", "verify_evidence", "verify_formula", "verify_predictive"]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.claims.laws import number_text
-from conjucheck.result import Result, Verdict, conclude, reason_of
+from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.verification.cases import Case, cases
 from conjucheck.verification.posterior import evidence_finding, generator, posterior_result, posterior_trial
 from conjucheck.verification.verdicts import Trial

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.result import Result, Verdict, conclude, reason_of
-from conjucheck.verification.conjugacy import chain_of, closed_form, refitted
-from conjucheck.verification.density import Density, Point, count_of, point_of
-from conjucheck.verification.findings import point_text
-from conjucheck.verification.matching import matched_chain, names_in, require_known
-from conjucheck.verification.model import checked_model, density_of
+from conjucheck.derivation.conjugacy import chain_of, closed_form, refitted
+from conjucheck.pymc_bridge.density import Density, Point, count_of, point_of
+from conjucheck.pymc_bridge.joint import checked_model, density_of
+from conjucheck.results.result import Result, Verdict, conclude, reason_of
+from conjucheck.verification.diagnosis.findings import point_text
+from conjucheck.verification.identity.matching import matched_chain, names_in, require_known
+from conjucheck.verification.identity.points import own_draws
 from conjucheck.verification.posterior import evidence_finding, generator, posterior_trial
-from conjucheck.verification.probes import own_draws
 from conjucheck.verification.verdicts import failed, put_to_trial
 from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_arguments import Array, number

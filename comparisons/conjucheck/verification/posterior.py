@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from conjucheck.claims.laws import number_text
-from conjucheck.result import Result, Verdict, conclude
-from conjucheck.verification.density import count_of, only, point_of, table_of
-from conjucheck.verification.findings import Finding
-from conjucheck.verification.matching import matched_chain, names_in, require_complete, require_known
-from conjucheck.verification.model import density_of
-from conjucheck.verification.slips import digits_to_tell
+from conjucheck.pymc_bridge.density import count_of, only, point_of, table_of
+from conjucheck.pymc_bridge.joint import density_of
+from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck.verification.diagnosis.findings import Finding
+from conjucheck.verification.diagnosis.slips import digits_to_tell
+from conjucheck.verification.identity.matching import matched_chain, names_in, require_complete, require_known
 from conjucheck.verification.verdicts import Trial, failed, put_to_trial
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import whole_number

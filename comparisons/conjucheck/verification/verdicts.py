@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.result import Result, Verdict, conclude
-from conjucheck.verification.density import Density, Point, count_of, only, point_of
-from conjucheck.verification.diagnosis import diagnose
-from conjucheck.verification.findings import Finding, offence_text
-from conjucheck.verification.identity import FLOOR, Agreement, agreement
-from conjucheck.verification.rounding import inversion_error
-from conjucheck.verification.slices import Held
+from conjucheck.pymc_bridge.density import Density, Point, count_of, only, point_of
+from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck.verification.diagnosis.findings import Finding, offence_text
+from conjucheck.verification.diagnosis.search import diagnose
+from conjucheck.verification.identity.conditionals import Held
+from conjucheck.verification.identity.residuals import FLOOR, Agreement, agreement
+from conjucheck.verification.identity.rounding import inversion_error
 from conjucheck_analytic.factors.chain import Chain, entry_name
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 

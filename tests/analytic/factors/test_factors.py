@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import conjucheck_analytic as analytic
-from conjucheck.judge import check_draws
+from conjucheck.checks.draws import check_draws
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, StudentT
 from conjucheck_analytic.factors import DirichletFactor, GaussianFactor, ScalarFactor, WishartFactor
 from tests.analytic.examples import EXAMPLES, MATRIX

@@ -1,5 +1,0 @@
-"""Simulation-based calibration: over data simulated from the prior, the truth ranks uniformly among draws."""
-
-from conjucheck.calibration.study import calibrate
-
-__all__ = ["calibrate"]

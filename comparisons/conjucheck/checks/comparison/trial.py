@@ -1,0 +1,102 @@
+"""One round of a comparison: sample, then judge the posterior and the predictive."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from conjucheck.catalogue.records import Inputs
+from conjucheck.checks.draws import check_draws, check_predictive
+from conjucheck.nuts.sampler import Run, sample
+from conjucheck.nuts.target import Target
+from conjucheck.pymc_bridge.predictive import predictive_draws
+from conjucheck.results.result import Result, Verdict, conclude, reason_of, worst
+from conjucheck_analytic.solution.solution import Solution
+
+_CAREFUL = 0.99
+_MAX_GRADIENTS = 50_000_000
+"""The work that one more round may take. Counting it, not timing it, keeps results repeatable."""
+
+
+@dataclass
+class Trial:
+    exact: Solution
+    target: Target
+    new_inputs: Inputs
+    seed: int
+    sampler: str
+    tolerance: float
+    target_accept: float
+
+    def attempt(self, draws: int, alpha: float, look: int) -> Result:
+        nuts_seed, predictive_seed, judge_seed = map(
+            int, np.random.SeedSequence([self.seed, look]).generate_state(3)
+        )
+        run = self._sample(draws, nuts_seed)
+        values = self.target.constrain(run.positions)
+        parts = [
+            replace(
+                check_draws(values, self.exact, alpha / 2, self.tolerance, seed=judge_seed), name="posterior"
+            )
+        ]
+        if all(np.isfinite(value).all() for value in values.values()):
+            points = {name: value.reshape(-1, *value.shape[2:]) for name, value in values.items()}
+            new = predictive_draws(
+                self.target.model, points, self.new_inputs, np.random.default_rng(predictive_seed)
+            )
+            predictive = check_predictive(
+                new.reshape(-1, draws, *new.shape[1:]),
+                self.exact.predictive(**self.new_inputs),
+                alpha / 2,
+                self.tolerance,
+                seed=judge_seed + 1,
+            )
+            parts.append(
+                replace(predictive, name="predictive", message=predictive.message + _at(self.new_inputs))
+            )
+        return _summed_up(parts, run, self.tolerance)
+
+    def _sample(self, draws: int, seed: int) -> Run:
+        # Warm-up alone cannot find data in odd units. Chains forget their start, or never pass.
+        near = self.exact.full_chain.sample(16, np.random.default_rng(seed))
+        settings: dict[str, Any] = {"draws": draws, "seed": seed, "sampler": self.sampler, "near": near}
+        run = sample(self.target, target_accept=self.target_accept, **settings)
+        if run.divergences and self.target_accept < _CAREFUL:
+            self.target_accept = _CAREFUL
+            return self._sample(draws, seed)
+        return run
+
+
+def _summed_up(parts: list[Result], run: Run, tolerance: float) -> Result:
+    verdict = worst(part.verdict for part in parts)
+    chains, draws = run.positions.shape[:2]
+    details: dict[str, Any] = {"draws": chains * draws, "divergences": run.divergences}
+    if all("detectable" in part.details for part in parts):
+        details["detectable"] = {
+            kind: max(part.details["detectable"][kind] for part in parts) for kind in ("shift", "spread")
+        }
+    if verdict == Verdict.PASS:
+        caught = details["detectable"]
+        reason = (
+            f"posterior and predictive match within {tolerance:g} on {chains} × {draws:,} draws, which would "
+            f"show a shift of {caught['shift']:.2g} sd or a spread {caught['spread']:.1%} off."
+        )
+    else:
+        culprits = [part for part in parts if part.verdict == verdict]
+        reason = reason_of(culprits[0])
+        needed = [part.details.get("draws_needed") for part in culprits]
+        details["draws_needed"] = None if None in needed else max(needed)  # type: ignore[type-var]
+        if (details["draws_needed"] or 0) * run.gradients / draws > _MAX_GRADIENTS:
+            details["draws_needed"] = None
+            reason += f" At {run.gradients / (chains * draws):.0f} steps a draw, that is too much work."
+    if run.divergences:
+        reason += f" NUTS diverged {run.divergences:,} time{'s' * (run.divergences > 1)}."
+    return conclude(verdict, reason, details=details, parts=parts)
+
+
+def _at(new_inputs: Inputs) -> str:
+    where = [
+        f"{len(value)} rows of {name}" if np.ndim(value) else f"{name} = {value:g}"
+        for name, value in new_inputs.items()
+    ]
+    return f" Checked at {' and '.join(where)}." if where else ""

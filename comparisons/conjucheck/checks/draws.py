@@ -1,0 +1,133 @@
+"""The two checks of draws: against a posterior, and against a predictive."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from conjucheck.claims import as_chain
+from conjucheck.files.draws import as_arrays, divergences
+from conjucheck.judge.scoring import ImpossibleDraws, scored
+from conjucheck.judge.subject import Subject, Variable
+from conjucheck.judge.verdict import judge
+from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck_analytic.factors.chain import Chain, Factor, Points
+from conjucheck_arguments import Array, number, positive, require, whole_number
+
+
+def check_draws(
+    draws: Any, exact: Any, alpha: float = 1e-3, tolerance: float = 0.2, *, seed: int = 0
+) -> Result:
+    """Are these draws from the exact posterior?
+
+    `draws` is `{variable: array (chain, draw, ...)}` or ArviZ data, and `exact` a Solution or a claim.
+    Right draws fail with chance at most `alpha`. A pass shows every mean to be within `tolerance`
+    posterior sds and every sd within that fraction of itself, and bounds quantiles and dependence too.
+    `seed` breaks the ties of discrete values.
+    """
+    check_settings(alpha, tolerance)
+    chain = as_chain(exact)
+    arrays = _matching(as_arrays(draws), chain)
+    labels = getattr(exact, "labels", {})
+    variables = [
+        Variable(name, arrays[name], factor.discrete, _marginal(exact, name), labels.get(name))
+        for name, factor in chain.factors.items()
+    ]
+    subject = partial(scored, chain, variables, _generator(seed))
+    return _check(subject, variables[0].values, alpha, tolerance, divergences(draws))
+
+
+def check_predictive(
+    values: Any, predictive: Any, alpha: float = 1e-3, tolerance: float = 0.2, *, seed: int = 0
+) -> Result:
+    """Are these draws (chain, draw, ...) from `predictive`, as `Solution.predictive` gives it?"""
+    check_settings(alpha, tolerance)
+    name, factor, rng = "prediction", _Predictive(predictive), _generator(seed)
+    values = as_arrays({name: values})[name]
+    _require_shape(name, values, factor.shape)
+    jointly = hasattr(predictive, "marginal")
+    variable = Variable(name, values, factor.discrete, predictive.marginal() if jointly else predictive)
+
+    def subject() -> Subject:
+        found = scored(Chain({name: cast(Factor, factor)}), [variable], rng)
+        # Rows of a regression, and counts that share a total, have scores that are rightly dependent.
+        independent = found.independent if jointly and not factor.discrete else 1
+        return replace(found, title="the exact predictive", independent=independent)
+
+    return _check(subject, values, alpha, tolerance)
+
+
+class _Predictive:
+    """A predictive distribution, as much like a factor as scoring needs."""
+
+    def __init__(self, predictive: Any) -> None:
+        self._predictive = predictive
+        self.shape: tuple[int, ...] = predictive.shape
+        self.discrete: bool = predictive.discrete
+        self.entries = list(np.ndindex(self.shape))
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        return self._predictive.rvs(size=n, random_state=rng)
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self._predictive.scores(values, rng)
+
+
+def check_settings(alpha: float, tolerance: float) -> None:
+    level = number("alpha", alpha)
+    require("alpha", np.asarray(level), 0 < level < 0.5, "above 0 and below 0.5")
+    positive("tolerance", tolerance)
+
+
+def _generator(seed: int) -> np.random.Generator:
+    # A stream apart from default_rng(seed), which may well have made the draws that it spreads out.
+    return np.random.default_rng(np.random.SeedSequence(whole_number("seed", seed), spawn_key=(2**31,)))
+
+
+def _check(
+    subject: Callable[[], Subject], values: Array, alpha: float, tolerance: float, diverged: int | None = None
+) -> Result:
+    chains, draws = values.shape[:2]
+    facts: dict[str, Any] = {
+        "alpha": alpha,
+        "tolerance": tolerance,
+        "chains": chains,
+        "draws": chains * draws,
+    }
+    if diverged is not None:
+        facts["divergences"] = diverged
+    try:
+        return judge(subject(), alpha, tolerance, facts)
+    except ImpossibleDraws as error:
+        return conclude(Verdict.FAIL, str(error), details=facts)
+
+
+def _marginal(exact: Any, name: str) -> Any:
+    """A Solution knows its marginals. In a claim, a plain scalar distribution is its own."""
+    found = exact[name] if isinstance(exact, Mapping) else exact.marginal(name)
+    return found if hasattr(found, "ppf") else None
+
+
+def _matching(arrays: dict[str, Array], chain: Chain) -> dict[str, Array]:
+    if missing := [name for name in chain.factors if name not in arrays]:
+        raise ValueError(f"draws has no variable {', '.join(missing)}; it has {', '.join(arrays)}")
+    for name, factor in chain.factors.items():
+        _require_shape(name, arrays[name], factor.shape)
+    lengths = {name: arrays[name].shape[:2] for name in chain.factors}
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name} has {chains} × {draws}" for name, (chains, draws) in lengths.items())
+        raise ValueError(f"draws must have the same chains and draws for every variable, but {listed}")
+    return arrays
+
+
+def _require_shape(name: str, values: Array, shape: tuple[int, ...]) -> None:
+    if values.shape[2:] != shape:
+        wanted = ", ".join(["chain", "draw", *map(str, shape)])
+        hint = "; for a single chain, add an axis with [None]" if values.shape[1:] == shape else ""
+        raise ValueError(
+            f"the draws of {name} must have shape ({wanted}), but they have {values.shape}{hint}"
+        )
+    if not values.size:
+        raise ValueError(f"there are no draws of {name}: their shape is {values.shape}")

@@ -1,0 +1,15 @@
+"""Imported by the process that workers are forked from, so that they share one slow import."""
+
+import gc
+import signal
+import warnings
+from importlib import import_module
+
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
+# Imports make no garbage, and looking for it takes a fifth of their time.
+gc.disable()
+for module in ("conjucheck.checks.comparison", "conjucheck.verification", "conjucheck_models"):
+    import_module(module)
+gc.freeze()
+gc.enable()

@@ -1,0 +1,1 @@
+"""Finds the exact answer of a PyMC model."""

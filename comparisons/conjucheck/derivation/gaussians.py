@@ -1,0 +1,111 @@
+"""Variables that are jointly Gaussian, perhaps given one more that scales their covariance."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from conjucheck.claims.laws import Law
+from conjucheck.pymc_bridge.density import Density, Variable, only, table_of
+from conjucheck_analytic.factors import GaussianFactor
+from conjucheck_analytic.factors.chain import Factor, Points
+from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle
+from conjucheck_arguments import Array
+
+Shapes = Mapping[str, tuple[int, ...]]
+SCALES = {"gamma": 1, "invgamma": -1, "wishart": 1}
+"""The families of a scale, and the power of it that the precision goes with."""
+
+
+@dataclass(frozen=True)
+class GaussianBlock:
+    shapes: Shapes
+    law: Law
+    """Of all the entries in a row, where the scale is 1 or the identity."""
+    scale: str = ""
+    family: str = ""
+    scale_law: Law | None = None
+
+    def law_given(self, value: Array) -> Law:
+        cov = self.law.parameters["cov"]
+        scaled = cov[0, 0] * np.linalg.pinv(value) if value.ndim else cov / value ** SCALES[self.family]
+        return self.law.changed(cov=scaled)
+
+    def unpacked(self, row: Array) -> dict[str, Array]:
+        return _unpacked(row, self.shapes)
+
+    def factors(self) -> dict[str, Factor]:
+        factors = {self.scale: self.scale_law.factor()} if self.scale_law else {}
+        mean, lower = self.law.parameters["mean"], cholesky(self.law.parameters["cov"])
+        if self.family == "wishart":
+            (name,) = self.shapes
+            return factors | {
+                name: GaussianFactor(mean, lambda given: cholesky(given[self.scale]).mT / lower[0, 0])
+            }
+        earlier: list[str] = []
+        for name, places in _unpacked(np.arange(len(mean)), self.shapes).items():
+            factors[name] = _Shaped(self._conditional(list(earlier), places.ravel(), lower), places.shape)
+            earlier.append(name)
+        return factors
+
+    def _conditional(self, earlier: list[str], places: np.ndarray, lower: Array) -> GaussianFactor:
+        mean, own, before = self.law.parameters["mean"], slice(places[0], places[-1] + 1), slice(places[0])
+        slopes = lower[own, before] @ np.linalg.inv(lower[before, before])
+
+        def centre(given: Points) -> Array:
+            known = table_of(only(given, earlier))
+            return mean[own] + (known - mean[before]) @ slopes.T
+
+        return GaussianFactor(
+            centre if earlier else mean[own],
+            inverse_triangle(lower[own, own]),
+            weight=(lambda given: given[self.scale] ** SCALES[self.family]) if self.scale else None,
+            size=len(places),
+        )
+
+
+def unit_covariance(law: Law, value: Array, family: str) -> Law:
+    """The inverse of `GaussianBlock.law_given`."""
+    cov = law.parameters["cov"]
+    if value.ndim:
+        return law.changed(cov=np.trace(cov @ value) / len(cov) * np.eye(len(cov)))
+    return law.changed(cov=cov * value ** SCALES[family])
+
+
+def packed(density: Density, shapes: Shapes) -> Density:
+    """The same density over one vector that holds every entry."""
+    sizes = [int(np.prod(shape)) for shape in shapes.values()]
+
+    def rows(points: Points) -> Points:
+        return {"": table_of(only(points, list(shapes)))}
+
+    return replace(
+        density,
+        variables={"": Variable((sum(sizes),), discrete=False)},
+        at=lambda point, moved: density.at(_unpacked(point[""], shapes), moved),
+        prior=lambda n, rng: rows(density.prior(n, rng)),
+        scatter=lambda n, rng: rows(density.scatter(n, rng)),
+    )
+
+
+def _unpacked(row: np.ndarray, shapes: Shapes) -> dict[str, Array]:
+    parts = np.split(row, np.cumsum([int(np.prod(shape)) for shape in shapes.values()])[:-1])
+    return {name: part.reshape(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+
+
+class _Shaped:
+    """A Gaussian vector in the shape of its variable."""
+
+    discrete = False
+
+    def __init__(self, flat: GaussianFactor, shape: tuple[int, ...]) -> None:
+        self._flat, self.shape, self.entries = flat, shape, list(np.ndindex(shape))
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        return self._flat.logpdf(values.reshape(-1, *self._flat.shape), given)
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        return self._flat.sample(n, rng, given).reshape(n, *self.shape)
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self._flat.scores(values.reshape(-1, *self._flat.shape), rng, given)

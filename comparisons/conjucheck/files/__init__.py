@@ -1,0 +1,1 @@
+"""Files in and out: tables of data, saved draws and exported problems."""

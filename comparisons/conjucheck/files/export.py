@@ -1,0 +1,101 @@
+"""A problem and its exact answers as files that any language can read."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conjucheck import catalogue
+from conjucheck.catalogue.records import Problem
+from conjucheck.catalogue.signatures import data_arguments, is_numeric
+from conjucheck.results.documents import to_json
+from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import Array, as_floats, categories, category_counts
+
+CHAINS = 4
+PROBABILITIES = (0.001, 0.01, 0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975, 0.99, 0.999)
+_LARGEST_STAN_INTEGER = 2**31 - 1
+_NUMBERED = {"categories": categories, "counts": category_counts}
+
+
+def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Path]:
+    """Write data.json, exact.json and draws.csv, with `draws` in each of four chains."""
+    exact = problem.exact()
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / name for name in ("data.json", "exact.json", "draws.csv")]
+    data, words = _data(problem, exact)
+    paths[0].write_text(to_json(data) + "\n", encoding="utf-8")
+    paths[1].write_text(
+        to_json({**_answers(problem, exact), "settings": words, "seed": seed}) + "\n", "utf-8"
+    )
+    _write_draws(paths[2], exact.sample(CHAINS * draws, seed), draws)
+    return paths
+
+
+def _data(problem: Problem, exact: Solution) -> tuple[dict[str, Any], dict[str, str]]:
+    """Stan reads numbers alone, so words such as a kernel's name are returned apart."""
+    family = catalogue.family(problem.family)
+    inputs = family.bind(**problem.inputs)
+    first = data_arguments(family)[0]
+    sizes = {"N": exact.n}
+    if family.columns in _NUMBERED:
+        numbered, each, _ = _NUMBERED[family.columns](inputs[first], inputs.get("alpha", 1.0))
+        inputs[first], sizes["K"] = numbered.reshape(np.shape(inputs[first]) or -1), len(each)
+    elif np.ndim(inputs[first]) == 2:
+        sizes["D"] = np.shape(inputs[first])[1]
+    words = {name: value for name, value in inputs.items() if isinstance(value, str)}
+    arrays = {name: as_floats(name, value) for name, value in inputs.items() if is_numeric(value)}
+    # Stan does not repeat one number to fill a vector.
+    for name in arrays.keys() & exact.parameters.keys():
+        if np.ndim(exact.parameters[name]) == 1:
+            arrays[name] = np.broadcast_to(arrays[name], np.shape(exact.parameters[name]))
+    return {**sizes, **{name: _whole_as_integers(values) for name, values in arrays.items()}}, words
+
+
+def _whole_as_integers(values: Array) -> np.ndarray:
+    """Stan takes 2 for a real, but not 2.0 for an integer."""
+    whole = np.all((values % 1 == 0) & (np.abs(values) <= _LARGEST_STAN_INTEGER))
+    return values.astype(np.int64) if whole else values
+
+
+def _answers(problem: Problem, exact: Solution) -> dict[str, Any]:
+    variables = {}
+    for name, factor in exact.chain.factors.items():
+        marginal = exact.marginal(name)
+        variables[name] = {
+            "shape": factor.shape,
+            "mean": np.broadcast_to(marginal.mean(), factor.shape),
+            "sd": np.broadcast_to(marginal.std(), factor.shape),
+            "quantiles": [np.broadcast_to(marginal.ppf(level), factor.shape) for level in PROBABILITIES],
+        }
+    return {
+        "problem": problem.name,
+        "family": problem.family,
+        "about": problem.about,
+        "source": problem.source,
+        "posterior": exact.formula,
+        "parameters": exact.parameters,
+        "log_evidence": exact.log_evidence,
+        "mode": exact.mode,
+        "error": exact.error,
+        "labels": exact.labels,
+        "probabilities": PROBABILITIES,
+        "variables": variables,
+    }
+
+
+def _write_draws(path: Path, sample: dict[str, Array], draws: int) -> None:
+    """Entries are named as Stan names them, from 1."""
+    names = [
+        ".".join([name, *(str(place + 1) for place in index)])
+        for name, values in sample.items()
+        for index in np.ndindex(values.shape[1:])
+    ]
+    rows = np.hstack([values.reshape(len(values), -1) for values in sample.values()])
+    with open(path, "w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(["chain", "draw", *names])
+        writer.writerows(
+            [place // draws + 1, place % draws + 1, *row.tolist()] for place, row in enumerate(rows)
+        )

@@ -1,0 +1,116 @@
+"""Files of draws as the variables of a problem: their names, shapes and order of entries."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from conjucheck.files.entries import Saved
+from conjucheck.files.saved import cut_to_shortest, read_saved
+from conjucheck_arguments import Array
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+# A shorter table whose one column has another name is more likely data than draws.
+_ROWS_OF_LIKELY_DRAWS = 100
+_FEWEST_DRAWS = 4
+
+
+def read_draws(
+    paths: Sequence[Path],
+    shapes: Shapes,
+    labels: Mapping[str, list[str]],
+    renames: Mapping[str, str],
+    warm_up: int = 0,
+) -> Saved:
+    """The chains of all files together, under the names of `shapes`. `renames` maps theirs to ours."""
+    for theirs, ours in renames.items():
+        if ours not in shapes:
+            raise ValueError(
+                f"--var {theirs}={ours}: the problem has no variable {ours}, only {', '.join(shapes)}. "
+                "The file's name comes first, as in --var THEIRS=OURS"
+            )
+    if len(set(renames.values())) < len(renames):
+        raise ValueError("--var gives two of the file's variables the same name")
+    chains: dict[str, list[Array]] = {name: [] for name in shapes}
+    notes: list[str] = []
+    counts = []
+    for path in paths:
+        saved = read_saved(path)
+        sources, guesses = _sources(path, saved, shapes, renames)
+        for ours, theirs in sources.items():
+            values = _shaped(path, theirs, saved.variables[theirs], shapes[ours], warm_up)
+            chains[ours].extend(_in_our_order(values, saved.labels.get(theirs, []), labels.get(ours, [])))
+        if len({(len(found), len(found[-1])) for found in chains.values()}) > 1:
+            raise ValueError(f"{path}: {', '.join(sources.values())} differ in their chains or draws")
+        notes += [*saved.notes, *guesses]
+        counts += [] if saved.divergences is None else [saved.divergences]
+    variables = {}
+    for name, found in chains.items():
+        found, cut = cut_to_shortest(found)
+        variables[name] = np.array(found)
+        notes += cut
+    return Saved(variables, divergences=sum(counts) if counts else None, notes=tuple(dict.fromkeys(notes)))
+
+
+def _sources(
+    path: Path, saved: Saved, shapes: Shapes, renames: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    """The file's name for each of ours, and a note if it was inferred."""
+    # Stan and PyMC end the names of their own bookkeeping with two underscores.
+    names = [name for name in saved.variables if not name.endswith("__")]
+    listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20) or "no variables"
+    for theirs in renames:
+        if theirs not in saved.variables:
+            raise ValueError(f"{path} has no variable {theirs}; it holds {listed}")
+    stated = {ours: theirs for theirs, ours in renames.items()}
+    kept = {name.casefold(): name for name in names if name not in renames}
+    sources = {
+        ours: stated.get(ours)
+        or (ours if ours in names and ours not in renames else kept.get(ours.casefold()))
+        for ours in shapes
+    }
+    missing = [ours for ours, theirs in sources.items() if theirs is None]
+    if not missing:
+        return {ours: str(theirs) for ours, theirs in sources.items()}, []
+    if len(shapes) == 1 and names and _one_variable(saved, names):
+        return {missing[0]: names[0]}, [f"read {names[0]} as {missing[0]}, the only variable on each side"]
+    raise ValueError(
+        f"{path} has no draws of {', '.join(missing)}; it holds {listed}. "
+        f"If one of them is {missing[0]}, say which with --var THEIRS={missing[0]}"
+    )
+
+
+def _one_variable(saved: Saved, names: list[str]) -> bool:
+    """A copy of a variable is no second candidate."""
+    first = saved.variables[names[0]]
+    likely = saved.from_sampler or first.shape[1] >= _ROWS_OF_LIKELY_DRAWS
+    return likely and all(np.array_equal(saved.variables[name], first, equal_nan=True) for name in names)
+
+
+def _shaped(path: Path, name: str, values: Array, shape: tuple[int, ...], warm_up: int) -> Array:
+    if shape and values.shape[1:] == shape and path.suffix.lower() == ".npz":
+        values = values[None]
+    if [size for size in values.shape[2:] if size != 1] != [size for size in shape if size != 1]:
+        raise ValueError(
+            f"{path}: each draw of {name} has shape {values.shape[2:]}, but the problem's has shape {shape}"
+        )
+    chains, draws = values.shape[:2]
+    if chains > draws and path.suffix.lower() == ".npz":
+        raise ValueError(
+            f"{path}: {name} has shape {values.shape}, which is {chains:,} chains of {draws:,} draws. "
+            "If the draws come first, swap the first two axes"
+        )
+    if draws - warm_up < _FEWEST_DRAWS or not chains:
+        raise ValueError(
+            f"{path} has {max(draws - warm_up, 0)} values of {name} in a chain, too few to be draws: "
+            f"at least {_FEWEST_DRAWS} are needed"
+        )
+    return values.reshape(chains, draws, *shape)[:, warm_up:]
+
+
+def _in_our_order(values: Array, theirs: list[str], ours: list[str]) -> Array:
+    if ours and sorted(theirs) == sorted(ours):
+        for axis in range(2, values.ndim):
+            values = values.take([theirs.index(label) for label in ours], axis=axis)
+    return values

@@ -1,0 +1,140 @@
+"""From a CSV, TSV or xlsx file to its columns, before any cell is judged."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from conjucheck.files import workbooks
+from conjucheck.files.cells import MISSING, quoted
+from conjucheck.files.files import lines_of, open_text, require_readable
+from conjucheck.files.layout import SEPARATORS, Layout, find_layout
+
+MAX_FILE_COLUMNS = 20_000
+_SAMPLE_LINES = 300
+_SAMPLE_CHARACTERS = 200_000
+_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file whose layout is known. Its text can be gone through more than once."""
+
+    path: Path
+    layout: Layout
+    notes: list[str]
+    _open: Callable[[], AbstractContextManager[TextIO]]
+
+    def parse(self, decimal: str) -> pd.DataFrame:
+        """Every row below the header. Columns are numbered from 0, and rows as a spreadsheet would."""
+        frame = self._read(decimal)
+        # pandas reads true and false as booleans, and a column with one odd cell as a mixture.
+        mixed = [
+            place
+            for place, column in frame.items()
+            if column.dtype.kind not in "iuf" and pd.api.types.infer_dtype(column) != "string"
+        ]
+        if mixed and len(frame):
+            frame[mixed] = self._read(decimal, dtype=dict.fromkeys(mixed, str))[mixed]
+        frame.index = pd.RangeIndex(self._first_row, self._first_row + len(frame))
+        return frame
+
+    @property
+    def _first_row(self) -> int:
+        return self.layout.header + 2
+
+    @property
+    def _header_is_first_line_of_file(self) -> bool:
+        is_text = self.path.suffix.lower() not in workbooks.SUFFIXES
+        return is_text and self.layout.header == 0 and "\n" not in "".join(self.layout.rows[0])
+
+    def _read(self, decimal: str, **options: Any) -> pd.DataFrame:
+        with self._open() as stream, warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            self._skip_header(stream)
+            # pandas uses every core, but only on a file that it opens itself.
+            by_name = stream.newlines in ("\n", "\r\n") and self._header_is_first_line_of_file
+            try:
+                return pd.read_csv(
+                    self.path.absolute() if by_name else stream,
+                    skiprows=int(by_name),
+                    compression=None,
+                    sep=self.layout.separator,
+                    decimal=decimal,
+                    header=None,
+                    names=range(max(map(len, self.layout.rows[self.layout.header :]))),
+                    na_values=MISSING,
+                    keep_default_na=False,
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                    **options,
+                )
+            except pd.errors.ParserError as error:
+                raise ValueError(self._explain(str(error), self._first_row - by_name)) from None
+
+    def empty_rows(self) -> int:
+        with self._open() as stream:
+            self._skip_header(stream)
+            # A lone "" is how a missing value is written in a file of one column.
+            blank = self.layout.separator + " \t\n\u00a0" + '"' * (len(self.layout.names) > 1)
+            return sum(not line.strip(blank) for line in stream)
+
+    def too_wide(self, row: int, content: str = "") -> str:
+        return (
+            f"{self.path}: row {row} has more cells than the header's {len(self.layout.names)}"
+            f"{f' (one is {quoted(content)})' if content else ''}. "
+            "Name every column, and put quotes around a cell that holds the separator"
+        )
+
+    def _skip_header(self, stream: TextIO) -> None:
+        rows = csv.reader(lines_of(stream, self.path), delimiter=self.layout.separator, skipinitialspace=True)
+        list(islice(rows, self.layout.header + 1))
+
+    def _explain(self, error: str, start: int) -> str:
+        """`start` is the row at which pandas began to count."""
+        if found := re.search(r"fields in line (\d+)", error):
+            return self.too_wide(start + int(found[1]) - 1)
+        if found := re.search(r"EOF inside string starting at row (\d+)", error):
+            return f"{self.path}: row {start + int(found[1])} opens a quote that is never closed"
+        return f"{self.path} is not a table ({error.strip()})"
+
+
+def open_source(path: Path, wanted: Sequence[str]) -> Source:
+    require_readable(path)
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_SPREADSHEETS:
+        raise ValueError(f"{path}: {suffix} files are not read; save it as xlsx or as 'CSV UTF-8'")
+    opener: Callable[[], AbstractContextManager[TextIO]] = partial(open_text, path)
+    separators: Sequence[str] = SEPARATORS
+    notes: list[str] = []
+    if suffix in workbooks.SUFFIXES:
+        text, notes = workbooks.sheet_as_csv(path, wanted)
+        opener, separators = partial(io.StringIO, text, newline=None), ","
+    with opener() as stream:
+        layout = find_layout(_first_lines(stream, path), wanted, separators)
+    return Source(path, layout, notes, opener)
+
+
+def _first_lines(stream: TextIO, path: Path) -> list[str]:
+    lines: list[str] = []
+    characters = 0
+    for line in islice(lines_of(stream, path), _SAMPLE_LINES):
+        columns = max(map(line.count, SEPARATORS)) + 1
+        if columns > MAX_FILE_COLUMNS:
+            raise ValueError(f"{path} has {columns:,} columns, and the limit is {MAX_FILE_COLUMNS:,}")
+        lines.append(line)
+        characters += len(line)
+        if characters > _SAMPLE_CHARACTERS and len(lines) >= 10:
+            break
+    if not "".join(lines).strip("".join(SEPARATORS) + ' \n"'):
+        raise ValueError(f"{path} is empty")
+    return lines

@@ -1,0 +1,131 @@
+"""One file of saved draws, whatever its format."""
+
+import warnings
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from conjucheck.files.cells import name_key
+from conjucheck.files.draws import as_arrays, divergences
+from conjucheck.files.entries import Saved, assemble
+from conjucheck.files.files import MAX_BYTES, require_readable, require_unpacked_within
+from conjucheck.files.stan import is_stan, read_stan
+from conjucheck.files.tables import Table, read_table
+
+_FORMATS = "ArviZ netCDF (.nc), CmdStan CSV, plain CSV or .npz"
+_OTHER_SUFFIXES = (".json", ".npy", ".pkl", ".pickle", ".rds", ".html", ".py", ".stan")
+# The names that ArviZ, R's posterior, CmdStanPy and Turing give to these columns.
+_CHAIN = ("chain", ".chain", "chain__")
+_DRAW = ("draw", ".iteration", "iteration", "iter__", "iter", ".draw", "draw__")
+_DIVERGENT = ("divergent__", "diverging", "divergent")
+
+
+def read_saved(path: Path) -> Saved:
+    require_readable(path)
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_SUFFIXES:
+        raise ValueError(f"{path} is not a file of draws; give {_FORMATS}")
+    try:
+        if suffix in (".nc", ".nc4", ".netcdf", ".h5", ".hdf5"):
+            return _read_netcdf(path)
+        if suffix == ".npz":
+            return _read_npz(path)
+        return read_stan(path) if suffix != ".xlsx" and is_stan(path) else _read_plain(path)
+    except ValueError as error:
+        raise ValueError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
+
+
+def _read_netcdf(path: Path) -> Saved:
+    # Both generations of ArviZ write the same groups, and xarray reads them without either.
+    import xarray
+
+    try:
+        with warnings.catch_warnings():
+            # HDF5 files that are not netCDF draw a warning, and are refused below.
+            warnings.simplefilter("ignore", UserWarning)
+            tree = xarray.open_datatree(path, engine="h5netcdf")
+    except OSError as error:
+        raise ValueError(f"{path} is not a netCDF-4 file that can be read ({error})") from None
+    with tree:
+        if "posterior" not in tree.children and "draw" not in tree.dims:
+            groups = ", ".join(tree.children) or "none"
+            raise ValueError(f"{path} has no posterior group, so it holds no draws (its groups: {groups})")
+        posterior = tree.children.get("posterior", tree).to_dataset()
+        if posterior.nbytes > MAX_BYTES:
+            raise ValueError(
+                f"{path} unpacks to {posterior.nbytes / 1e9:.1f} GB, and the limit is {MAX_BYTES / 1e9:g} GB"
+            )
+        labels = {
+            str(name): [str(label) for label in values[dimension].to_numpy()]
+            for name, values in posterior.data_vars.items()
+            for dimension in values.dims
+            if values.ndim == 3 and dimension not in ("chain", "draw")
+        }
+        return Saved(as_arrays(posterior), labels, divergences(tree))
+
+
+def _read_npz(path: Path) -> Saved:
+    try:
+        require_unpacked_within(path, MAX_BYTES)
+        with np.load(path, allow_pickle=False) as archive:
+            arrays = {name: np.asarray(values) for name, values in archive.items()}
+    except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
+        raise ValueError(f"{path} is not an .npz archive that can be read ({error})") from None
+    except ValueError as error:
+        if "pickle" in str(error):
+            raise ValueError(f"{path} holds pickled objects, which are never loaded; save numbers") from None
+        raise
+    flags = next((arrays.pop(name) for name in _DIVERGENT if name in arrays), None)
+    # A seed or a sampler's name may be stored beside the draws.
+    numbers = {name: values for name, values in arrays.items() if values.ndim and values.dtype.kind in "biuf"}
+    return Saved(as_arrays(numbers), divergences=None if flags is None else int(np.count_nonzero(flags)))
+
+
+def _read_plain(path: Path) -> Saved:
+    table = read_table(path)
+    frame = table.frame
+    chain, draw, divergent = (_first_of(table, names) for names in (_CHAIN, _DRAW, _DIVERGENT))
+    rows, notes = _rows_by_chain(table, chain, draw)
+    columns = {
+        # Values that are not finite are the sampler's fault, so they go on to the judge.
+        name: (frame[name] if frame[name].dtype == np.float64 else table.numbers(name)).to_numpy()[rows]
+        for name in table.numeric
+        if name_key(name) not in (*_CHAIN, *_DRAW, *_DIVERGENT)
+    }
+    if not columns:
+        raise ValueError(f"{path} has no column of numbers that could be draws")
+    variables, labels = assemble(columns)
+    flags = None if divergent is None else frame[divergent].astype(str).str.lower().isin(["1.0", "true"])
+    count = None if flags is None else int(flags.sum())
+    return Saved(variables, labels, count, (*table.notes, *notes), from_sampler=bool(chain or draw))
+
+
+def _first_of(table: Table, names: tuple[str, ...]) -> str | None:
+    return next((column for name in names for column in table.frame if name_key(column) == name), None)
+
+
+def _rows_by_chain(table: Table, chain: str | None, draw: str | None) -> tuple[np.ndarray, list[str]]:
+    """Positions of rows as (chain, draw), in whatever order the file has them."""
+    frame = table.frame
+    for name in filter(None, (chain, draw)):
+        table.require(frame[name], frame[name].notna(), f"a {'chain' if name == chain else 'draw'} number")
+    owners = frame[chain].factorize(sort=True)[0] if chain else np.zeros(len(frame), dtype=np.intp)
+    steps = table.numbers(draw).to_numpy() if draw else np.arange(len(frame))
+    order = np.lexsort((steps, owners))
+    repeated = (np.diff(owners[order]) == 0) & (np.diff(steps[order]) == 0)
+    if draw and repeated.any():
+        raise ValueError(
+            f"{table.cell(frame.index[order[1:][repeated][0]], draw)} repeats an earlier number. "
+            "Give each draw one row, and say which chain it is from in a column named chain"
+        )
+    chains = np.split(order, np.cumsum(np.bincount(owners))[:-1])
+    chains, notes = cut_to_shortest(chains)
+    return np.array(chains), notes
+
+
+def cut_to_shortest(chains: list[np.ndarray]) -> tuple[list[np.ndarray], list[str]]:
+    shortest, longest = min(map(len, chains)), max(map(len, chains))
+    note = f"cut chains of up to {longest:,} draws to the {shortest:,} of the shortest"
+    return [chain[:shortest] for chain in chains], [note] * (shortest < longest)

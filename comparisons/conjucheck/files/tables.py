@@ -1,0 +1,198 @@
+"""A user's table of data: CSV, TSV or xlsx, as people save them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from conjucheck.files import cells
+from conjucheck.files.cells import Notation, name_key, quoted
+from conjucheck.files.parsing import Source, open_source
+
+_NAMES_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of numbers as float64, and other columns as categories. The index is the file's row number."""
+
+    path: Path
+    frame: pd.DataFrame
+    notation: Notation
+    dropped: int = 0
+    """Rows left out for a missing value."""
+    notes: tuple[str, ...] = ()
+    """What the user should be told about the reading, the rows left out included."""
+
+    @property
+    def numeric(self) -> list[str]:
+        """The columns that are mostly numbers, so that a bad cell cannot make one pass for labels."""
+        return [name for name, column in self.frame.items() if _mostly_numbers(column)]
+
+    def name(self, wanted: str) -> str:
+        """The file's own spelling of a column's name."""
+        return _match(self.path, wanted, list(self.frame.columns))
+
+    def has(self, wanted: str) -> bool:
+        return name_key(wanted) in map(name_key, self.frame.columns)
+
+    def numbers(self, name: str) -> pd.Series:
+        """A column that must hold finite numbers."""
+        column = self.frame[self.name(name)]
+        if column.dtype != np.float64:
+            labels, column = column, _values(column, self.notation)
+            mark = " with a decimal comma, as in the rest of the file" * (self.notation.decimal == ",")
+            self.require(labels, column.notna() | labels.isna(), f"a number{mark}")
+            self.require(
+                labels,
+                ~labels.isin(self.notation.doubtful(list(labels.cat.categories))),
+                "clear: its mark may set off thousands or decimals. Give --decimal . or --decimal ,",
+            )
+        self.require(column, ~np.isinf(column), "a finite number")
+        return column
+
+    def require(self, column: pd.Series, holds: pd.Series, what: str) -> None:
+        if not holds.all():
+            row = holds.idxmin()
+            raise ValueError(
+                f"{self.cell(row, column.name)} holds {quoted(column[row])}, which is not {what}"
+            )
+
+    def cell(self, row: int, column: str) -> str:
+        return f"{self.path}: row {row}, column {quoted(column)}"
+
+    def complete(self, names: Sequence[str]) -> "Table":
+        """These columns alone, without the rows in which one of them is missing."""
+        frame = self.frame[list(dict.fromkeys(map(self.name, names)))]
+        gaps = frame.isna().to_numpy()
+        if not gaps.any():
+            return replace(self, frame=frame)
+        missing = gaps.any(axis=1)
+        count, where = int(missing.sum()), listed(frame.columns[gaps.any(axis=0)])
+        if missing.all():
+            raise ValueError(f"{self.path}: no row is left, as each has a missing value in {where}")
+        rows = "1 row" if count == 1 else f"{count:,} rows"
+        note = f"left out {rows} with a missing value in {where}"
+        return replace(self, frame=frame[~missing], dropped=count, notes=(*self.notes, note))
+
+
+def read_columns(
+    path: str | PathLike[str], names: Sequence[str] | None = None, decimal: str | None = None
+) -> Table:
+    """The named columns (or all) under the file's own spelling, in the rows where none is missing."""
+    table = read_table(path, names or (), decimal)
+    return table.complete(names or list(table.frame.columns))
+
+
+def read_table(path: str | PathLike[str], wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
+    """Every named column, with its missing values. `wanted` names help to find the header."""
+    source = open_source(Path(path), wanted)
+    layout = source.layout
+    if layout.headless and not (wanted and set(wanted) <= set(layout.names)):
+        raise ValueError(
+            f"{path}: row {layout.header + 1} holds numbers where the names of the columns should be. "
+            "Add a header row"
+        )
+    sample = [cell for row in layout.body for cell in row]
+    notation = cells.find_notation(sample, layout.separator, decimal)
+    frame = source.parse(notation.decimal)
+    for place in range(len(layout.names), frame.shape[1]):
+        if (row := frame[place].first_valid_index()) is not None:
+            raise ValueError(source.too_wide(row, frame[place][row]))
+    columns = {
+        place: _from_text(column, notation) if column.dtype.kind not in "iuf" else column.astype(np.float64)
+        for place, column in frame.items()
+    }
+    frame, notes = _data_rows(source, pd.DataFrame(columns, copy=False))
+    if frame.empty:
+        raise ValueError(f"{path} has no rows of data below its header, {quoted(', '.join(layout.names))}")
+    named = {place: " ".join(name.split()) for place, name in enumerate(layout.names) if name}
+    frame = frame[list(named)].set_axis(_distinct(source.path, list(named.values()), wanted), axis=1)
+    return Table(source.path, frame, notation, notes=(*source.notes, *notes))
+
+
+def _from_text(column: pd.Series, notation: Notation) -> pd.Series:
+    """Numbers if every cell is one beyond doubt, and labels otherwise."""
+    codes, texts = pd.factorize(column)
+    stripped = pd.Series([text.strip() for text in texts], dtype=object)
+    labels = pd.Categorical(stripped.mask(stripped.isin(cells.MISSING)))
+    merged = np.append(labels.codes, -1)[codes]
+    column = pd.Series(pd.Categorical.from_codes(merged, labels.categories), column.index)
+    texts = list(labels.categories)
+    if any(notation.number(text) is None for text in texts) or notation.doubtful(texts):
+        return column
+    return _values(column, notation)
+
+
+def _values(labels: pd.Series, notation: Notation) -> pd.Series:
+    values = np.array([*map(notation.number, labels.cat.categories), None], dtype=float)
+    return pd.Series(values[labels.cat.codes], labels.index, name=labels.name)
+
+
+def _mostly_numbers(column: pd.Series) -> bool:
+    if column.dtype == np.float64:
+        return bool(column.notna().any())
+    first = column.dropna().iloc[:1000]
+    return 2 * sum(map(cells.is_number, first)) >= len(first)
+
+
+def _data_rows(source: Source, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Without empty rows and a closing row of totals."""
+    notes = []
+    if any(map(any, source.layout.rows[: source.layout.header])):
+        notes.append(f"took row {source.layout.header + 1} as the header, and skipped the text above it")
+    blank = np.flatnonzero(frame[0].isna())
+    blank = blank[frame.iloc[blank].isna().all(axis=1)]
+    if len(blank):
+        # The others spell out their missing values, and stay to be counted.
+        empty = blank[: source.empty_rows()]
+        frame = frame.drop(frame.index[empty])
+        if len(empty) and frame.shape[1] == 1:
+            notes.append(f"skipped {len(empty):,} empty row{'s' * (len(empty) > 1)}")
+    if len(frame) > 1 and _ends_with_totals(frame):
+        notes.append(f"left out row {frame.index[-1]}, which holds totals")
+        frame = frame.iloc[:-1]
+    return frame, notes
+
+
+def _ends_with_totals(frame: pd.DataFrame) -> bool:
+    last = frame.iloc[-1]
+    if not any(re.fullmatch(r"(?i)(grand )?(totals?|sum|all):?", str(cell)) for cell in last):
+        return False
+    numbers = frame.select_dtypes(np.float64)
+    return bool(np.isclose(numbers.iloc[:-1].sum(), numbers.iloc[-1], rtol=1e-6, atol=0).any())
+
+
+def _distinct(path: Path, names: list[str], wanted: Sequence[str]) -> list[str]:
+    """A name that stands twice is refused, unless the columns asked for are others."""
+    seen: dict[str, int] = {}
+    distinct = []
+    for name in names:
+        seen[name] = seen.get(name, 0) + 1
+        if seen[name] > 1 and (not wanted or name_key(name) in map(name_key, wanted)):
+            raise ValueError(f"{path} has two columns named {quoted(name)}; rename one")
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
+
+
+def _match(path: Path, wanted: str, names: list[str]) -> str:
+    if wanted in names:
+        return wanted
+    matches = [name for name in names if name_key(name) == name_key(wanted)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise ValueError(f"{path}: {quoted(wanted)} could be any of {listed(matches)}; give the exact name")
+    close = get_close_matches(wanted, names, n=1)
+    hint = f"did you mean {quoted(close[0])}? " if close else ""
+    raise ValueError(f"{path} has no column {quoted(wanted)}: {hint}Its columns are {listed(names)}")
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
+    return ", ".join(map(quoted, names[:_NAMES_LISTED])) + more

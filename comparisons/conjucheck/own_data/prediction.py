@@ -1,0 +1,91 @@
+"""The predictive of a fit as a table: for one new observation, or for the rows of a second file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from conjucheck.catalogue.signatures import PER_ROW
+from conjucheck.files.tables import read_table
+from conjucheck.own_data.fit import Fit, arguments, pointing_at_cells, with_intercept
+from conjucheck_analytic.solution.display import numbers
+
+
+@dataclass(frozen=True)
+class Prediction:
+    about: str
+    table: pd.DataFrame
+    """The mean, the sd and any central interval; or each category's probability."""
+    notes: tuple[str, ...] = ()
+
+
+def typical(fit: Fit, level: float) -> Prediction:
+    """At the inputs at which the family's predictive is checked."""
+    new = fit.family.new_inputs(fit.inputs)
+    predictive = fit.solution.predictive(**new)
+    if fit.family.columns == "categories":
+        chances = predictive.pmf(np.arange(int(predictive.support()[1]) + 1))
+        table = pd.DataFrame({"probability": chances})
+    else:
+        table = _summary(predictive, level)
+    constants = "".join(f", {name} = {numbers(value)}" for name, value in new.items() if np.ndim(value) < 2)
+    for name, rows in new.items():
+        if np.ndim(rows) == 2:
+            names = [f"{name} = {numbers(row[fit.intercept :])}" for row in np.asarray(rows)]
+            table = table.set_axis(names)
+            return Prediction(
+                f"a new observation at these inputs{constants}", table[~table.index.duplicated()]
+            )
+    return Prediction(f"a new observation{constants}", table.set_axis(_entries(fit, len(table))))
+
+
+def for_file(fit: Fit, path: Path, level: float) -> Prediction:
+    new = fit.family.new_inputs(fit.inputs)
+    roles = {name: columns for name, columns in fit.roles.items() if name in new or name in PER_ROW}
+    if not roles:
+        raise ValueError(
+            f"--predict needs columns of inputs, and this fit of {fit.family.name} has none: "
+            "its predictive is the same for every new row. Leave --predict out"
+        )
+    # A count of trials or an exposure may be left out, for that of the typical predictive.
+    needed = [column for name in roles if name not in PER_ROW for column in roles[name]]
+    table = read_table(path, needed, fit.request.decimal)
+    roles = {
+        name: [table.name(column) for column in columns]
+        for name, columns in roles.items()
+        if name not in PER_ROW or not needed or table.has(columns[0])
+    }
+    table = table.complete([column for columns in roles.values() for column in columns])
+    given = arguments(fit.family, table, roles, fit.request)
+    for name, value in given.items():
+        if value.ndim == 2:
+            rows = value.set_axis(fit.roles[name], axis=1)
+            given[name] = with_intercept(rows) if fit.intercept else rows
+    constant = {name: value for name, value in new.items() if np.ndim(value) == 0}
+    with pointing_at_cells(table, roles):
+        if needed:
+            summary = _summary(fit.solution.predictive(**{**constant, **given}), level)
+        else:
+            ((name, column),) = given.items()
+            each = {value: _summary(fit.solution.predictive(**{name: value}), level) for value in set(column)}
+            summary = pd.concat([each[value] for value in column])
+    names = [f"row {row}" for row in table.frame.index]
+    notes = tuple(f"{path}: {note}" for note in table.notes)
+    return Prediction(f"a new observation for each row of {path}", summary.set_axis(names), notes)
+
+
+def _summary(predictive: Any, level: float) -> pd.DataFrame:
+    columns = {"mean": predictive.mean(), "sd": predictive.std()}
+    if hasattr(predictive, "ppf"):
+        columns["lower"], columns["upper"] = predictive.interval(level)
+    return pd.DataFrame({name: np.ravel(column) for name, column in columns.items()})
+
+
+def _entries(fit: Fit, count: int) -> list[str]:
+    declared = [value.cat.categories.tolist() for value in fit.data.values() if hasattr(value, "cat")]
+    labels = next(
+        (names for names in [*declared, *fit.solution.labels.values()] if len(names) == count), None
+    )
+    return ["new"] if count == 1 else [f"new[{label}]" for label in labels or range(count)]

@@ -1,0 +1,96 @@
+"""The prior of a fit: what the user stated, and the family's weak default for the rest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from conjucheck.catalogue.records import Family, Inputs
+from conjucheck.catalogue.signatures import PER_ROW, REQUIRED, data_arguments, defaults, is_numeric
+from conjucheck_arguments import as_floats, choice
+
+_ROWS_FOR_UNITS = 200_000
+
+
+@dataclass(frozen=True)
+class Prior:
+    values: dict[str, Any]
+    """The prior's arguments and the known constants, as the closed form gets them."""
+    defaulted: list[str]
+    notes: list[str]
+
+
+def checked(family: Family, stated: Mapping[str, Any]) -> dict[str, Any]:
+    """Numbers as arrays. A word must be a choice of the family's, or the name of a column."""
+    known = {name: default for name, default in defaults(family).items() if name not in _observed(family)}
+    values = {}
+    for name, value in stated.items():
+        choice(f"argument of {family.name}", name, known)
+        is_word = isinstance(value, str) and (name in PER_ROW or isinstance(known[name], str))
+        values[name] = value if is_word else as_floats(name, value)[()]
+    return values
+
+
+def _observed(family: Family) -> list[str]:
+    return [name for name in data_arguments(family) if name not in PER_ROW]
+
+
+def choose(family: Family, data: Inputs, stated: Mapping[str, Any], *, intercept: bool) -> Prior:
+    """With `intercept`, the first column of the design was added to the user's."""
+    stated = {name: value for name, value in stated.items() if name not in data}
+    weak = _weak(family, {**{name: _thinned(rows) for name, rows in data.items()}, **stated})
+    values = {
+        name: stated.get(name, weak.get(name, default))
+        for name, default in defaults(family).items()
+        if name not in data
+    }
+    if missing := [name for name, value in values.items() if value is REQUIRED]:
+        raise _unknown_constants(family, missing)
+    notes = []
+    if intercept:
+        size = np.shape(data[data_arguments(family)[0]])[1]
+        notes = _cover_intercept(values, stated, weak, size)
+    return Prior(values, [name for name in values if name in weak and name not in stated], notes)
+
+
+def _thinned(rows: Any) -> Any:
+    """A weak prior needs only the data's units, which evenly spaced rows give as well as all."""
+    return rows.iloc[:: -(-len(rows) // _ROWS_FOR_UNITS)]
+
+
+def _weak(family: Family, inputs: Inputs) -> dict[str, Any]:
+    try:
+        with np.errstate(all="ignore"):
+            return family.weak_prior(inputs)
+    except KeyError as error:
+        raise _unknown_constants(family, [error.args[0]]) from None
+    except (ValueError, TypeError) as error:
+        if str(error).split()[0] in inputs:
+            raise
+        shapes = ", ".join(f"{name} {np.shape(value)}" for name, value in inputs.items())
+        raise ValueError(f"--prior does not fit the data; the shapes are {shapes}") from None
+
+
+def _unknown_constants(family: Family, names: list[str]) -> ValueError:
+    if not all(is_numeric(family.problems[0].inputs[name]) for name in names):
+        return ValueError(f"{family.name} is stated in Python: call conjucheck.analytic.{family.name}")
+    example = " ".join(f"{name}=VALUE" for name in names)
+    return ValueError(
+        f"{family.name} takes {' and '.join(names)} as known, and has no default: add --prior {example}"
+    )
+
+
+def _cover_intercept(values: dict[str, Any], stated: Inputs, weak: Inputs, size: int) -> list[str]:
+    """A prior that speaks of the user's columns alone is not a prior on the intercept too."""
+    if "precision" not in values:
+        return ["the intercept has the same prior as the other weights; centre y, or give --no-intercept"]
+    if "m" in stated and np.shape(stated["m"]) in ((), (size - 1,)):
+        values["m"] = np.append(np.ravel(weak.get("m", 0.0))[0], np.broadcast_to(stated["m"], size - 1))
+    if "precision" not in stated or np.shape(stated["precision"]) not in ((), (size - 1,), (size - 1,) * 2):
+        return []
+    precision = stated["precision"]
+    values["precision"] = np.pad(precision if np.ndim(precision) else np.full(size - 1, precision), (1, 0))
+    if not np.any(precision):
+        return []
+    return [f"the intercept is not penalised; to give it a prior, state {size} precisions, its own first"]

@@ -1,0 +1,90 @@
+"""Columns of a table as the arrays that a closed form takes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from conjucheck.files.cells import name_key, quoted
+from conjucheck.files.tables import Table
+from conjucheck_arguments.matrices import MAX_COLUMNS
+
+_WORDS = {"yes": 1.0, "y": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "n": 0.0, "false": 0.0, "f": 0.0}
+_BINARY = {**_WORDS, "1": 1.0, "0": 0.0}
+
+
+def is_binary(column: pd.Series) -> bool:
+    """True of a column that is mostly yes and no, so that one bad cell does not hide it."""
+    if column.dtype == np.float64:
+        return bool(column.notna().any() and column.dropna().isin([0, 1]).all())
+    return bool(2 * _as_binary(column).count() > column.count())
+
+
+def _as_binary(labels: pd.Series) -> pd.Series:
+    values = np.array([*(_BINARY.get(label.lower()) for label in labels.cat.categories), None], dtype=float)
+    return pd.Series(values[labels.cat.codes], labels.index, name=labels.name)
+
+
+def binary(table: Table, name: str) -> pd.Series:
+    column = table.frame[name]
+    values = column if column.dtype == np.float64 else _as_binary(column)
+    table.require(column, values.isin([0, 1]), "0 or 1, yes or no, or true or false")
+    return values
+
+
+def quantity(table: Table, name: str) -> pd.Series:
+    """Numbers, or yes and no as 1 and 0."""
+    words = name not in table.numeric and is_binary(table.frame[name])
+    return binary(table, name) if words else table.numbers(name)
+
+
+def matrix(table: Table, names: list[str]) -> pd.DataFrame:
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(f"{table.path} gives {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
+    return pd.DataFrame({name: quantity(table, name) for name in names}, copy=False)
+
+
+def categories(table: Table, name: str, stated: Mapping[str, Any]) -> pd.Series:
+    """Labels. Numbers are labels too, unless the prior has an entry for each of 0, 1, 2 and so on."""
+    column = table.frame[name]
+    sizes = [len(value) for value in stated.values() if np.ndim(value) == 1]
+    if sizes and column.dtype == np.float64 and column.isin(range(sizes[0])).all():
+        return column
+    return _labels(table, name)
+
+
+def near_twins(table: Table) -> list[str]:
+    """Notes on labels that are probably one category spelt in two ways."""
+    notes = []
+    for _, column in table.frame.items():
+        if column.dtype != np.float64 and not is_binary(column):
+            first: dict[str, str] = {}
+            for label in column.cat.categories:
+                if (twin := first.setdefault(name_key(label), label)) != label:
+                    notes.append(f"{quoted(twin)} and {quoted(label)} are counted as two categories")
+    return notes
+
+
+def _labels(table: Table, name: str) -> pd.Series:
+    column = table.frame[name]
+    distinct = column.nunique()
+    if distinct > MAX_COLUMNS:
+        raise ValueError(
+            f"{table.path}: column {name!r} has {distinct:,} categories, and the limit is {MAX_COLUMNS:,}"
+        )
+    if column.dtype == np.float64:
+        return column.astype("category").cat.rename_categories(lambda number: str(number).removesuffix(".0"))
+    return column.cat.remove_unused_categories()
+
+
+def counts(table: Table, names: list[str], labelled: bool) -> pd.Series | pd.DataFrame:
+    """A count for each label, in the file's order, or a row of counts for each survey."""
+    if labelled and len(names) == 1:
+        return _labels(table, names[0]).value_counts(sort=False)
+    found = matrix(table, names[labelled:])
+    for name, column in found.items():
+        table.require(table.frame[name], (column >= 0) & (column % 1 == 0), "a count")
+    if labelled:
+        return found[names[1]].groupby(_labels(table, names[0]).astype(str), sort=False).sum()
+    return found if len(names) > 1 else found[names[0]].reset_index(drop=True)

@@ -1,0 +1,84 @@
+"""A model's log density in unconstrained space, split into code and data.
+
+Whatever depends on the data alone is worked out once with NumPy and packed into one vector. The graph
+that is left holds no data, so one compiled function serves every data set and prior of its shape.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.shape import Shape, Shape_i
+
+from conjucheck.pymc_bridge.graphs import numpy_function
+from conjucheck_arguments import Array
+
+
+@dataclass(frozen=True)
+class Density:
+    logp: Any
+    """A scalar graph of the two vectors `position` and `data`, and of nothing else."""
+    position: Any
+    data: Any
+    packed: Array
+    """The value of `data`."""
+
+
+def separate(
+    logp: Any, values: Sequence[Any], shapes: Sequence[tuple[int, ...]], data: dict[Any, Array]
+) -> Density:
+    """`values` are the unconstrained variables, and `data` overrides some of the model's `pm.Data`."""
+    fixed, holds_data = _fixed_inputs(logp, values, set(data))
+    numbers = numpy_function([*values, *data], fixed)(*map(np.zeros, shapes), *data.values())
+    hoisted = {
+        variable: np.asarray(n) for variable, n in zip(fixed, numbers, strict=True) if variable in holds_data
+    }
+    packed = np.concatenate([np.zeros(1), *(np.ravel(number) for number in hoisted.values())], dtype=float)
+
+    position = pt.vector("position", shape=(sum(int(np.prod(shape)) for shape in shapes),))
+    vector = pt.vector("data", shape=packed.shape)
+    replacements = {
+        **{v: v.type.make_constant(n) for v, n in zip(fixed, numbers, strict=True) if v not in hoisted},
+        **_slices(position, 0, values, shapes),
+        **_slices(vector, 1, list(hoisted), [number.shape for number in hoisted.values()]),
+    }
+    return Density(clone_replace(logp, replacements, rebuild_strict=False), position, vector, packed)
+
+
+def _fixed_inputs(logp: Any, values: Sequence[Any], holds_data: set[Any]) -> tuple[list[Any], set[Any]]:
+    """The largest subgraphs that do not move with `values`, and the variables that data flows into."""
+    moving = set(values)
+    fixed: dict[Any, None] = {}
+    for node in toposort([logp]):
+        if isinstance(node.op, Shape | Shape_i):
+            continue
+        holds_data.update(used for used in node.inputs if isinstance(used, SharedVariable))
+        if moving.intersection(node.inputs):
+            moving.update(node.outputs)
+            fixed.update(
+                dict.fromkeys(u for u in node.inputs if u not in moving and not isinstance(u, Constant))
+            )
+        elif holds_data.intersection(node.inputs):
+            holds_data.update(node.outputs)
+    return list(fixed), holds_data
+
+
+def _slices(
+    vector: Any, start: int, variables: Sequence[Any], shapes: Sequence[tuple[int, ...]]
+) -> dict[Any, Any]:
+    pieces = {}
+    for variable, shape in zip(variables, shapes, strict=True):
+        size = int(np.prod(shape))
+        if size == 1:
+            piece = pt.atleast_Nd(vector[start], n=len(shape))
+        else:
+            piece = pt.specify_shape(vector[start : start + size].reshape(shape), shape)
+        pieces[variable] = piece.astype(variable.dtype)
+        start += size
+    return pieces

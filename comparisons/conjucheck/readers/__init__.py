@@ -1,1 +1,0 @@
-"""Reading what users bring: tables of data, and the saved draws of other samplers."""

@@ -1,0 +1,1 @@
+"""The outcome of any check: its verdict, its JSON and its report."""

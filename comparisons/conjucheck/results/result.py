@@ -1,0 +1,111 @@
+"""The outcome of any check."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from conjucheck.results.documents import plain
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from conjucheck_analytic.solution.panels import Panel
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Any fail is a fail. A pass needs at least one check, and all of them to pass."""
+    found = set(verdicts)
+    if Verdict.FAIL in found:
+        return Verdict.FAIL
+    return Verdict.PASS if found == {Verdict.PASS} else Verdict.INCONCLUSIVE
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A verdict, a sentence that explains it, and the figures behind it.
+
+    `message` opens with the verdict, as in "fail: mu is 12% too narrow". `parts` are the checks that
+    this one sums up.
+    """
+
+    verdict: Verdict
+    message: str
+    name: str = ""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    parts: tuple["Result", ...] = ()
+    _panels: Callable[[], Sequence["Panel"]] = tuple
+
+    @property
+    def log_evidence(self) -> float | None:
+        """log p(data), where the check found it."""
+        return self.details.get("log_evidence")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values that any JSON writer takes."""
+        head = {"name": self.name, "verdict": self.verdict.value, "message": self.message}
+        parts = {"parts": [part.to_dict() for part in self.parts]} if self.parts else {}
+        return {**head, **plain(self.details), **parts}
+
+    def plot(self, ax: Any = None) -> "Figure":
+        """Draw on a new figure, or on `ax`: one Axes or an array of them."""
+        from conjucheck_analytic.solution.plotting import draw
+
+        return draw(panels_of(self), ax)
+
+    def __bool__(self) -> bool:
+        """`assert result` must not be a check that cannot fail."""
+        return self.verdict == Verdict.PASS
+
+    def __str__(self) -> str:
+        return self.message
+
+    def __repr__(self) -> str:
+        return f"<Result {self.message}>"
+
+    def _repr_html_(self) -> str:
+        from conjucheck.results.report import notebook_html
+
+        return notebook_html(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Panels are small, and the draws that they are made from are not.
+        return {**self.__dict__, "_panels": partial(tuple, self._panels())}
+
+
+def panels_of(result: Result) -> list["Panel"]:
+    """A result's own panels or, if it has none, those of its parts."""
+    return list(result._panels()) or [panel for part in result.parts for panel in panels_of(part)]
+
+
+def conclude(
+    verdict: Verdict,
+    reason: str,
+    *,
+    name: str = "",
+    details: Mapping[str, Any] | None = None,
+    parts: Iterable[Result] = (),
+    panels: Callable[[], Sequence["Panel"]] = tuple,
+) -> Result:
+    """Build a Result. `panels` is called only when someone wants a plot."""
+    return Result(verdict, f"{verdict}: {reason}", name, details or {}, tuple(parts), panels)
+
+
+def reason_of(result: Result) -> str:
+    """The message without its opening verdict."""
+    return result.message.removeprefix(f"{result.verdict}: ")
+
+
+def results_document(results: Sequence[Result], **settings: Any) -> dict[str, Any]:
+    verdict = worst(result.verdict for result in results)
+    return {"verdict": verdict.value, **settings, "results": [result.to_dict() for result in results]}

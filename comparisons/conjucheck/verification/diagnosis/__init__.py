@@ -1,0 +1,1 @@
+"""What is the slip in a claim that has failed?"""

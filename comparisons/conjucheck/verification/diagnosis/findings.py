@@ -1,0 +1,133 @@
+"""What is wrong with one variable of a claim, in words and as a record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from conjucheck.claims.laws import Law, number_text
+from conjucheck.pymc_bridge.density import Point
+from conjucheck.verification.diagnosis.slips import digits_to_tell, is_but_should_be, known_slip, other_form
+from conjucheck.verification.identity.residuals import Offence
+from conjucheck_analytic.factors.chain import entry_name
+from conjucheck_arguments import Array
+
+_POWERS = {-0.5: "({k}*{x})**-0.5", 0.5: "({x}/{k})**0.5", -1.0: "1/({k}*{x})", 1.0: "{x}/{k}"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    variable: str
+    kind: str
+    """One of parameter, family, dependence, support, evidence and unknown."""
+    text: str
+    parameter: str | None = None
+    claimed: Any = None
+    right: Any = None
+    given: Point | None = None
+
+    def record(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A variable's claimed and right laws, at one value of the variables before it."""
+
+    given: Point
+    claimed: Law
+    right: Law
+
+
+def point_text(point: Point) -> str:
+    return ", ".join(f"{name}={number_text(value)}" for name, value in point.items())
+
+
+def offence_text(offence: Offence) -> str:
+    where = point_text(offence.point)
+    if offence.kind == "differs":
+        return f"at {where} its log density is off by {offence.size:.3g} (allowed: {offence.allowed:.1g})"
+    if offence.kind == "claim is zero":
+        return f"its support is too narrow: it rules out {where}, which the model allows"
+    return f"its support is too wide: it allows {where}, which the model rules out"
+
+
+def parameter_findings(variable: str, fits: Sequence[Fit], observations: int, values: Array) -> list[Finding]:
+    """One for each wrong parameter. `values` are draws of the first fit's right law."""
+    first = fits[0]
+    # The fit is only so precise, so a parameter is wrong by what it does to the density, not by its digits.
+    effects = {name: _effect(first, name, values) for name in first.right.parameters}
+    strongest = max(effects.values())
+    least = min(strongest, max(1e-6, 1e-6 * min(strongest, 1e2)))
+    wrong = [name for name, effect in effects.items() if effect >= least]
+    return [_parameter_finding(variable, name, fits, observations) for name in wrong]
+
+
+def _effect(fit: Fit, name: str, values: Array) -> float:
+    mixed = fit.right.changed(**{name: fit.claimed.parameters[name]})
+    if not mixed.valid:
+        return np.inf
+    with np.errstate(all="ignore"):
+        change = np.abs(mixed.factor().logpdf(values, {}) - fit.right.factor().logpdf(values, {}))
+    return float(np.nan_to_num(change, nan=np.inf, posinf=np.inf).max())
+
+
+def _parameter_finding(variable: str, name: str, fits: Sequence[Fit], observations: int) -> Finding:
+    first = fits[0]
+    claimed, right = np.broadcast_arrays(first.claimed.parameters[name], first.right.parameters[name])
+    gaps = np.abs(claimed - right)
+    differing = gaps > 1e-4 * gaps.max()
+    whole = claimed.size <= (6 if claimed.ndim < 2 else 4) and differing.sum() > 1
+    index = () if whole else tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
+    text = f"{variable}: {entry_name(name, index)} {is_but_should_be(claimed[index], right[index])}"
+    varies = any(
+        not np.allclose(
+            getattr(fit, side).parameters[name], getattr(first, side).parameters[name], 1e-6, 1e-12
+        )
+        for fit in fits
+        for side in ("claimed", "right")
+    )
+    if varies or (first.given and len(fits) == 1):
+        text += f" at {point_text(first.given)}"
+
+    notes = [
+        varies and _as_formulas(name, fits),
+        other_form(first.right.family, name, claimed[index], right[index]),
+        index and differing.sum() > 1 and f"{differing.sum()} of its {gaps.size} entries are off",
+    ]
+    if remarks := "; ".join(note for note in notes if note):
+        text += f" ({remarks})"
+    if slip := known_slip(first.claimed, first.right, name, observations):
+        text += f": {slip}"
+    return Finding(variable, "parameter", text, name, claimed, right, first.given or None)
+
+
+def _as_formulas(name: str, fits: Sequence[Fit]) -> str | None:
+    """How a parameter goes with the earlier variables, where that is simple."""
+    claimed = np.array([fit.claimed.parameters[name] for fit in fits])
+    right = np.array([fit.right.parameters[name] for fit in fits])
+    for parent, value in fits[0].given.items():
+        if value.ndim == 0 and claimed.ndim == right.ndim == 1:
+            x = np.array([fit.given[parent] for fit in fits])
+            is_, should = (_power_law(parent, x, y, digits_to_tell(claimed, right)) for y in (claimed, right))
+            if should:
+                return f"that is {is_}, and should be {should}" if is_ else f"it should be {should}"
+    with np.errstate(all="ignore"):
+        ratios = (
+            (claimed / right)[np.abs(right) > 1e-6 * np.abs(right).max()]
+            if claimed.shape == right.shape
+            else []
+        )
+    if len(ratios) and np.allclose(ratios, ratios[0], rtol=1e-6, atol=0):
+        return f"it is {ratios[0]:.{digits_to_tell(ratios[0], 1)}g} times the right value everywhere"
+    return None
+
+
+def _power_law(parent: str, x: Array, y: Array, digits: int) -> str | None:
+    for power, form in _POWERS.items():
+        with np.errstate(all="ignore"):
+            weights = (y / x**power) ** (-1 / abs(power))
+        if np.ptp(x) > 0 and np.allclose(weights, weights[0], rtol=1e-6, atol=0):
+            return form.format(k=number_text(weights[0], digits), x=parent)
+    return None

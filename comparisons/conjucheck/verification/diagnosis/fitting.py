@@ -1,0 +1,192 @@
+"""Finds the distribution of one variable from its unnormalised density."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from conjucheck.claims.laws import Law
+from conjucheck.pymc_bridge.density import Density, Point, Variable, pinned
+from conjucheck.verification.diagnosis.candidates import CANDIDATES, Candidate, rescaled_gaussian
+from conjucheck.verification.identity.points import edges, own_draws
+from conjucheck.verification.identity.residuals import agreement
+from conjucheck_analytic.factors.chain import Chain, Factor
+from conjucheck_arguments import Array
+
+Sample = tuple[Array, Array, Array]
+"""Values of the variable, the log density at each, and the size of its terms."""
+_MOST_UNKNOWNS = 30
+_HOPELESS = 1e12
+
+
+def sample_at(density: Density, values: Array) -> Sample:
+    """Only those values at which the density is finite."""
+    (name,) = density.variables
+    values = values[~pinned({name: values}, density.variables)]
+    log_density, sizes = density({name: values})
+    finite = np.isfinite(log_density)
+    return values[finite], log_density[finite], sizes[finite]
+
+
+def draws_of(factor: Factor, n: int, rng: np.random.Generator) -> Array:
+    """Discrete draws come with their neighbours, as the draws themselves may all be equal."""
+    variables = {"": Variable(factor.shape, factor.discrete)}
+    values = own_draws(Chain({"": factor}), variables, n, rng)[""]
+    if not factor.discrete:
+        return values
+    return np.concatenate(
+        [values, *(np.abs(values - (rng.random(values.shape) < share)) for share in (0.5, 0.1))]
+    )
+
+
+def points_needed(candidate: Candidate, shape: tuple[int, ...]) -> int:
+    return 6 + 5 * candidate.statistics(shape) // 4
+
+
+def candidates_for(variable: Variable) -> list[Candidate]:
+    return [candidate for candidate in CANDIDATES.values() if candidate.suits(variable)]
+
+
+def refit(density: Density, near: Law, rng: np.random.Generator) -> Law | None:
+    """Fits on the draws of an earlier fit until that is close, as a density keeps most digits there."""
+    candidate, found = CANDIDATES[near.family], near
+    for _ in range(3):
+        factor = found.factor()
+        values, log_density, sizes = sample_at(
+            density, draws_of(factor, points_needed(candidate, near.shape), rng)
+        )
+        better = candidate.fit(values, log_density, sizes)
+        if better is None:
+            return None
+        found = better
+        if np.std(log_density - factor.logpdf(values, {})) < 3:
+            break
+    return found
+
+
+def is_exact(density: Density, found: Law, rng: np.random.Generator, *, thorough: bool = True) -> bool:
+    chain = Chain(dict.fromkeys(density.variables, found.factor()))
+    return agreement(density, chain, rng, draws=16 if thorough else 8, explore=thorough).holds
+
+
+def first_exact(
+    density: Density,
+    candidates: Iterable[Candidate],
+    start: Callable[[int], Array],
+    rng: np.random.Generator,
+    *,
+    thorough: bool = True,
+) -> Law | None:
+    """The first fit that verifies on fresh points. `start(n)` gives n values to begin at."""
+    (variable,) = density.variables.values()
+    sample = sample_at(density, start(12))
+    for candidate in candidates:
+        needed = points_needed(candidate, variable.shape)
+        if len(sample[0]) < needed:
+            sample = sample_at(density, start(2 * needed))
+        # Extreme points spread the fit wide, but their rounding may be worse than their size tells.
+        tamest = np.argsort(sample[2])[:needed]
+        found = candidate.fit(*sample) or candidate.fit(*(part[tamest] for part in sample))
+        found = found and (refit(density, found, rng) or found)
+        if found and is_exact(density, found, rng, thorough=thorough):
+            return found
+    return None
+
+
+def adjusted(
+    density: Density, claimed: Law, values: Array, rng: np.random.Generator, *, thorough: bool
+) -> Law | None:
+    """For any SciPy family: moves one parameter at a time, then all, until the difference is constant."""
+    values, log_density, sizes = sample_at(density, values)
+    if claimed.family == "multivariate_normal":
+        found = rescaled_gaussian(claimed, values, log_density, sizes)
+        return found if found and is_exact(density, found, rng, thorough=thorough) else None
+    inside = np.isfinite(claimed.factor().logpdf(values, {}))
+    # Far points would outweigh all the rest.
+    inside &= log_density >= np.median(log_density) - 50 if len(values) else False
+    values, log_density = values[inside], log_density[inside]
+    if len(values) < 4 or not claimed.parameters:
+        return None
+    bounds = bounds_of(density, values) if thorough and not claimed.shape and not claimed.discrete else {}
+
+    def misfit(trial: Law) -> Array:
+        if not trial.valid:
+            return np.full(len(values) + len(bounds), _HOPELESS)
+        difference = np.nan_to_num(log_density - trial.factor().logpdf(values, {}), posinf=1e6, neginf=-1e6)
+        gaps = [(trial.support()[side] - bound) / np.ptp(values) for side, bound in bounds.items()]
+        residuals = np.concatenate([difference - difference.mean(), np.nan_to_num(gaps, posinf=0, neginf=0)])
+        return np.clip(np.nan_to_num(residuals, nan=_HOPELESS), -_HOPELESS, _HOPELESS)
+
+    movable = [name for name in claimed.parameters if not (claimed.discrete and name == "loc")]
+    groups = [[name] for name in movable] + [[name for name in movable if name != "loc"], movable]
+    for names in dict.fromkeys(map(tuple, groups)):
+        found = _minimise(misfit, claimed, names, float(np.std(values)))
+        if found and is_exact(density, found, rng, thorough=thorough):
+            return found
+    return None
+
+
+def bounds_of(density: Density, values: Array) -> dict[int, float]:
+    """Where a scalar's support ends, below (0) and above (1), if that is anywhere near the values."""
+    (name,) = density.variables
+    start, bounds = np.asarray(np.median(values)), {}
+    for side, sign in enumerate((-1, 1)):
+        step = np.array([sign * np.ptp(values)])
+        inside, _ = edges(lambda x: np.isfinite(density({name: x})[0]), start, step, 0, rounds=10)
+        if len(inside):
+            bounds[side] = float(inside[0])
+    return bounds
+
+
+def _minimise(
+    misfit: Callable[[Law], Array], claimed: Law, names: Iterable[str], spread: float
+) -> Law | None:
+    """Positive parameters move in logs, a matrix by a congruence, and locations in units of the spread."""
+    starts = {name: claimed.parameters[name] for name in names}
+    ends = np.cumsum([value.size for value in starts.values()])
+    if not starts or ends[-1] > _MOST_UNKNOWNS:
+        return None
+
+    def moved(steps: Array) -> Law:
+        changes = {}
+        for (name, start), flat in zip(starts.items(), np.split(steps, ends[:-1]), strict=True):
+            step = flat.reshape(start.shape)
+            if start.ndim == 2 and not claimed.entrywise:
+                lower = np.linalg.cholesky(start) @ (np.tril(step, -1) + np.diag(np.exp(np.diag(step))))
+                changes[name] = lower @ lower.T
+            elif name == "loc":
+                changes[name] = start + spread * step
+            else:
+                changes[name] = np.where(start > 0, start * np.exp(step), start + step)
+        return claimed.changed(**changes)
+
+    with np.errstate(all="ignore"):
+        best = least_squares(
+            lambda steps: misfit(moved(steps)),
+            np.zeros(ends[-1]),
+            xtol=1e-14,
+            ftol=1e-6,
+            gtol=None,
+            max_nfev=40,
+        )
+    found = moved(best.x)
+    # A parameter that ran away is imitating another family, as a t does a normal.
+    ran_away = "df" in starts and np.any(found.parameters["df"] > 1e3 * (starts["df"] + 10))
+    return found if np.abs(best.fun).max() < 1e-3 and found.valid and not ran_away else None
+
+
+def integrated(
+    density: Density, name: str, conditional: Callable[[Density, Point], Factor | None]
+) -> Density:
+    """The density of the other variables, by Bayes' rule: p(rest) = p(x, rest) / p(x | rest) at any one x."""
+
+    def at(point: Point, moved: int | None) -> tuple[float, float]:
+        factor = conditional(density.given(point), point)
+        for value in draws_of(factor, 2, np.random.default_rng(0)) if factor else ():
+            joint, size = density.at({**point, name: value}, moved)
+            own = factor.logpdf(value[None], {})[0]  # type: ignore[union-attr]
+            if np.isfinite(joint - own):
+                return joint - own, size + abs(own)
+        return np.nan if factor is None else -np.inf, 0.0
+
+    return density.over([other for other in density.variables if other != name], at)

@@ -1,0 +1,1 @@
+"""Is a claim right? Bayes' rule, tested at many points."""

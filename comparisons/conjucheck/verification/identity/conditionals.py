@@ -1,0 +1,51 @@
+"""One variable at a time, with the others held fixed."""
+
+import numpy as np
+
+from conjucheck.pymc_bridge.density import Density, Point, repeat, vary
+from conjucheck.verification.identity.residuals import FLOOR
+from conjucheck.verification.identity.rounding import EPS
+from conjucheck_analytic.factors.chain import Factor, Points
+from conjucheck_arguments import Array
+
+
+class Held:
+    """A factor with some of the variables that it depends on held at one point."""
+
+    def __init__(self, factor: Factor, given: Point) -> None:
+        self.factor, self.given = factor, given
+        self.shape, self.discrete, self.entries = factor.shape, factor.discrete, factor.entries
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        return self.factor.logpdf(values, {**repeat(self.given, len(values)), **given})
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        return self.factor.sample(n, rng, {**repeat(self.given, n), **given})
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self.factor.scores(values, rng, {**repeat(self.given, len(values)), **given})
+
+
+def slice_of(factor: Factor, like: Density) -> Density:
+    """A factor's own density, over the one variable of `like`."""
+    (name,) = like.variables
+
+    def at(point: Point, moved: int | None) -> tuple[float, float]:
+        value = float(factor.logpdf(np.asarray(point[name])[None], {})[0])
+        return value, abs(value)
+
+    return like.over([name], at)
+
+
+def depends(density: Density, name: str, values: Array, here: Point, there: Point) -> bool:
+    """Whether a variable's conditional density changes its shape when the others move from here to there."""
+    (first, first_sizes), (second, second_sizes) = (
+        density(vary(point, name, values)) for point in (here, there)
+    )
+    both = np.isfinite(first) & np.isfinite(second)
+    if not both.any():
+        return False
+    change = (first - second)[both]
+    noise = FLOOR + 1e3 * EPS * (first_sizes + second_sizes)[both]
+    best = noise.argmin()
+    return bool(np.any(np.abs(change - change[best]) > noise))

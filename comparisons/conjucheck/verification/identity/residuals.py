@@ -1,0 +1,162 @@
+"""Bayes' rule as a test: log p(data, θ) − log q(θ) is the same at every θ exactly when q is the posterior."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from conjucheck.pymc_bridge.density import Density, Point, count_of, join, point_of
+from conjucheck.verification.identity.points import log_density, other_points, own_draws, past_the_model
+from conjucheck.verification.identity.rounding import EPS, constant_errors, measured_error
+from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_arguments import Array
+
+DRAWS = 32
+FLOOR = 1e-7
+"""Relative slack for the claim's own arithmetic, such as an explicit inverse, which cannot be seen."""
+_COARSEST = 0.01
+_BEYOND_DOUBT = 30
+# How far below the claim's least likely draw a zero density may be underflow. A model loses 1 − p once it
+# is under 1e-16; a claim's density lasts down to 1e-308.
+_MODEL_UNDERFLOW, _CLAIM_UNDERFLOW = 25, 600
+
+Kind = Literal["differs", "model is zero", "claim is zero"]
+
+
+@dataclass(frozen=True)
+class Offence:
+    kind: Kind
+    point: Point
+    size: float = np.inf
+    allowed: float = 0.0
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How a claim and a model compare. The claim's own draws come first among the points."""
+
+    points: Points
+    draws: int
+    model: Array
+    claim: Array
+    constant: float = np.nan
+    constant_error: float = np.nan
+    resolution: float = np.inf
+    """The smallest change of log density across the claim's draws that would have been seen."""
+    offence: Offence | None = None
+    enough: bool = False
+
+    @property
+    def holds(self) -> bool:
+        return self.offence is None and self.enough and self.resolution <= _COARSEST
+
+    @property
+    def compared(self) -> np.ndarray:
+        return np.isfinite(self.model) & np.isfinite(self.claim)
+
+    @property
+    def differences(self) -> Array:
+        with np.errstate(invalid="ignore"):
+            return self.model - self.claim - self.constant
+
+    @property
+    def largest_difference(self) -> float:
+        """Among the claim's own draws."""
+        own = slice(self.draws)
+        return float(np.max(np.abs(self.differences[own]), where=self.compared[own], initial=0))
+
+    @property
+    def lowest(self) -> float:
+        """The claim's log density at its least likely draw."""
+        own = self.claim[: self.draws]
+        return float(np.min(own, where=np.isfinite(own), initial=np.inf))
+
+    @property
+    def spills(self) -> np.ndarray:
+        """Where the claim has weight and the model has none."""
+        return (
+            np.isneginf(self.model) & np.isfinite(self.claim) & (self.claim > self.lowest - _MODEL_UNDERFLOW)
+        )
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the model's density ends somewhere in the claim's far tail."""
+        return bool(np.any(np.isneginf(self.model) & np.isfinite(self.claim)))
+
+
+@np.errstate(all="ignore")
+def agreement(
+    density: Density,
+    chain: Chain,
+    rng: np.random.Generator,
+    *,
+    error: float = 0.0,
+    draws: int = DRAWS,
+    explore: bool = True,
+) -> Agreement:
+    """`error` is the relative error that the claim owns up to. Without `explore`, only its draws are used."""
+    points = own_draws(chain, density.variables, draws, rng)
+    own = count_of(points)
+    if explore and own:
+        points = join([points, other_points(density, chain, points, rng)])
+    (model, sizes), claim = density(points), log_density(chain, points)
+    beyond = np.flatnonzero(np.isneginf(model) & np.isfinite(claim))
+    if explore and len(beyond) and beyond[0] >= own and np.isfinite(model[0]):
+        nearest = point_of(points, beyond[claim[beyond].argmax()])
+        edge = past_the_model(density, chain, point_of(points, 0), nearest)
+        points, claim = join([points, edge]), np.append(claim, log_density(chain, edge))
+        model, sizes = np.hstack([(model, sizes), density(edge)])
+    found = Agreement(points, own, model, claim)
+    if found.compared[:own].any():
+        return _weighed(found, sizes, density, chain, rng, error=error, needed=draws // 2)
+    # A model that is zero everywhere is no fault of the claim's.
+    if found.spills.any() and (np.isfinite(model).any() or count_of(density.inner_points(24, rng))):
+        return replace(found, offence=Offence("model is zero", point_of(points, int(found.spills.argmax()))))
+    return found
+
+
+def _weighed(
+    found: Agreement,
+    sizes: Array,
+    density: Density,
+    chain: Chain,
+    rng: np.random.Generator,
+    *,
+    error: float,
+    needed: int,
+) -> Agreement:
+    """Finds the constant, and the first point whose difference from it rounding cannot explain."""
+    points, model, claim, both = found.points, found.model, found.claim, found.compared
+    typical = np.flatnonzero(both[: found.draws])
+    middle = typical[np.argsort((model - claim)[typical])[len(typical) // 2]]
+    centre, constant = point_of(points, middle), model[middle] - claim[middle]
+    misses = np.isneginf(claim) & np.isfinite(model) & (model - constant > found.lowest - _CLAIM_UNDERFLOW)
+    gaps = np.where(both, np.abs(model - claim - constant), np.where(found.spills | misses, np.inf, 0))
+    slack = (FLOOR + 10 * error) * (1 + np.abs(claim - np.median(claim[typical])))
+    allowed = np.where(both, slack + 16 * EPS * (sizes + sizes[middle] + np.abs(claim)), FLOOR)
+
+    # That allowance is a cheap guess. Before a point counts against the claim, its rounding is measured.
+    offence, has_shared = None, False
+    for i in sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= found.draws, -gaps[i])):
+        if gaps[i] > allowed[i]:
+            allowed[i] += measured_error(density, chain, point_of(points, int(i)), centre, rng, gaps[i])
+        if not has_shared and gaps[i] <= _BEYOND_DOUBT * allowed[i]:
+            # One point's measure may be lucky, and the constant has an error of its own.
+            anchors = [centre, *(point_of(points, j) for j in typical[:2])]
+            errors = np.array(
+                [measured_error(density, chain, a, anchors[j - 1], rng) for j, a in enumerate(anchors)]
+            )
+            allowed += np.max(errors, where=np.isfinite(errors), initial=0)
+            has_shared = True
+        if gaps[i] > allowed[i]:
+            kind: Kind = "differs" if both[i] else "claim is zero" if misses[i] else "model is zero"
+            offence = Offence(kind, point_of(points, int(i)), gaps[i], allowed[i])
+            break
+    return replace(
+        found,
+        constant=constant,
+        constant_error=allowed[middle] + np.abs(constant_errors(density, centre)).sum(),
+        resolution=2 * np.median(allowed[typical]),
+        offence=offence,
+        enough=np.isfinite(allowed[typical]).sum() >= needed,
+    )

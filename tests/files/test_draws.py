@@ -1,0 +1,140 @@
+import arviz
+import numpy as np
+import pytest
+import xarray
+
+from conjucheck.files.draws import as_arrays, divergences
+from conjucheck.files.matching import read_draws
+from conjucheck.files.saved import read_saved
+
+W = np.arange(30.0).reshape(2, 5, 3)
+
+
+def arviz_data(**groups):
+    return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
+
+
+def stan(path, rows, header="lp__,theta", **settings):
+    comments = "".join(f"#  {name} = {value} (Default)\n" for name, value in settings.items())
+    path.write_text(f"# stan_version_major = 2\n{comments}{header}\n" + "".join(f"{row}\n" for row in rows))
+    return path
+
+
+def test_arviz_data_in_memory_and_on_disk(tmp_path):
+    data = arviz_data(posterior={"w": W}, sample_stats={"diverging": W[..., 0] < 5})
+    np.testing.assert_array_equal(as_arrays(data)["w"], W)
+    np.testing.assert_array_equal(as_arrays(data.posterior)["w"], W)
+    assert divergences(data) == 2
+    data.to_netcdf(str(tmp_path / "fit.nc"))
+    saved = read_saved(tmp_path / "fit.nc")
+    np.testing.assert_array_equal(saved.variables["w"], W)
+    assert saved.divergences == 2
+
+
+def test_dimensions_and_labels_are_found_by_name_and_warm_up_is_left_out(tmp_path):
+    posterior = xarray.Dataset({"w": (("k", "draw", "chain"), W.T)}, coords={"k": ["c", "a", "b"]})
+    tree = xarray.DataTree.from_dict({"posterior": posterior, "warmup_posterior": -posterior})
+    tree.to_netcdf(tmp_path / "fit.nc", engine="h5netcdf")
+    saved = read_draws([tmp_path / "fit.nc"], {"w": (3,)}, {"w": ["a", "b", "c"]}, {})
+    np.testing.assert_array_equal(saved.variables["w"], W[..., [1, 2, 0]])
+
+
+def test_stacked_draws_are_unstacked():
+    stacked = arviz.extract(arviz_data(posterior={"w": W}), keep_dataset=True)
+    np.testing.assert_array_equal(as_arrays(stacked)["w"], W)
+
+
+@pytest.mark.parametrize(
+    ("draws", "message"),
+    [
+        (W, "of type ndarray"),
+        ({}, "no variables"),
+        ({"w": [[1, 2], [3]]}, "regular array"),
+        ({"w": W + 1j}, "real numbers"),
+        ({"w": xarray.DataArray(W)}, "no dimension named draw"),
+        (arviz_data(prior={"w": W}), "no posterior group"),
+    ],
+)
+def test_what_is_not_draws_is_refused(draws, message):
+    with pytest.raises(ValueError, match=message):
+        as_arrays(draws)
+
+
+def test_stan_arrays_keep_their_order(tmp_path):
+    path = stan(tmp_path / "z.csv", ["1,3,2,4"], "z.1.1,z.2.1,z.1.2,z.2.2")
+    assert read_saved(path).variables["z"].tolist() == [[[[1, 2], [3, 4]]]]
+
+
+@pytest.mark.parametrize(
+    ("settings", "first"),
+    [
+        (dict(save_warmup="true", num_warmup=7, thin=3), 3),
+        (dict(save_warmup=1, num_warmup=4), 4),
+        (dict(save_warmup=0, num_warmup=4), 0),
+        (dict(save_warmup=1, num_warmup=4, algorithm="fixed_param"), 0),
+        (dict(method="variational"), 1),
+    ],
+)
+def test_stan_warm_up_without_a_marker(tmp_path, settings, first):
+    path = stan(tmp_path / "fit.csv", [f"0,{step}" for step in range(9)], **settings)
+    assert read_saved(path).variables["theta"].tolist() == [list(range(first, 9))]
+
+
+def test_a_stan_run_that_was_cut_short(tmp_path):
+    with pytest.raises(ValueError, match="row 4 has 1 cells and the header 2"):
+        read_saved(stan(tmp_path / "fit.csv", ["-7,0.2", "-7"]))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("w[0]", "w[1]", "w[2]"), ("w[1]", "w[2]", "w[3]"), ("w.1", "w.2", "w.3"), ("w[a]", "w[b]", "w[c]")],
+)
+def test_plain_csv_in_any_order_of_rows_and_columns(tmp_path, names):
+    rows = [
+        f"{draw},{chain},{','.join(map(str, W[chain, draw, ::-1]))}" for draw in range(5) for chain in (1, 0)
+    ]
+    (tmp_path / "w.csv").write_text("\n".join([f".iteration,.chain,{','.join(names[::-1])}", *rows[::-1]]))
+    saved = read_draws([tmp_path / "w.csv"], {"w": (3,)}, {"w": ["a", "b", "c"]}, {})
+    np.testing.assert_array_equal(saved.variables["w"], W)
+
+
+def test_files_are_chains_cut_to_one_length(tmp_path):
+    np.savez(tmp_path / "one.npz", beta=W[0], seed=1)
+    np.savez(tmp_path / "two.npz", beta=W[1:, :4])
+    saved = read_draws([tmp_path / "one.npz", tmp_path / "two.npz"], {"w": (3,)}, {}, {"beta": "w"})
+    np.testing.assert_array_equal(saved.variables["w"], W[:, :4])
+    assert saved.notes == ("cut chains of up to 5 draws to the 4 of the shortest",)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        (dict(mu=np.array([{}], dtype=object)), "pickled objects"),
+        (dict(mu=np.ones((100, 4)), lam=np.ones((100, 4))), "swap the first two axes"),
+        (dict(mu=W, lam=W), r"has shape \(3,\), but the problem's has shape \(\)"),
+        (dict(mu=W[..., 0], sigma=W[..., 1]), "no draws of lam; it holds mu, sigma"),
+        (dict(mu=W[..., 0], lam=W[:1, :, 0]), "differ in their chains"),
+        (dict(mu=np.ones(2), lam=np.ones(2)), "too few to be draws"),
+    ],
+)
+def test_archives_that_do_not_fit(tmp_path, arrays, message):
+    np.savez(tmp_path / "fit.npz", **arrays)
+    with pytest.raises(ValueError, match=message):
+        read_draws([tmp_path / "fit.npz"], {"lam": (), "mu": ()}, {}, {})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("fit.nc", "text", "not a netCDF-4 file"),
+        ("fit.npz", "text", "not an .npz archive"),
+        ("data.json", "{}", "not a file of draws"),
+        ("data.csv", "wing\n1.6\n1.7\n1.8\n1.9\n", "no draws of mu; it holds wing"),
+        ("fit.csv", "draw,mu\n1,0.2\n2,0.3\n1,0.4\n2,0.5\n", "row 4, column 'draw' repeats"),
+        ("fit.csv", "mu.1,mu.99999999999\n1,2\n", "too few for its indices"),
+    ],
+)
+def test_files_that_are_not_draws(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_draws([tmp_path / name], {"mu": ()}, {}, {})

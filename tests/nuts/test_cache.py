@@ -1,0 +1,124 @@
+"""Compiled code that is kept between processes must never change an answer."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from pytensor.graph.op import Op
+from scipy import stats
+
+import conjucheck as cc
+from conjucheck.nuts import compiled, native
+from conjucheck.nuts.fingerprint import fingerprint
+from conjucheck.nuts.target import Target
+
+SCRIPT = """
+import json, sys
+import numpy as np, pymc as pm
+from conjucheck.nuts import native
+from conjucheck.sampling.target import Target
+
+compiles, tested = [], native._tested
+native._tested = lambda *arguments: compiles.append(1) or tested(*arguments)
+values = []
+for kind in sys.argv[1:]:
+    with pm.Model() as model:
+        getattr(pm, kind)("z", pm.Data("centre", np.float64(1)), np.float64(2))
+    values.append(Target(model).logp([0.25]))
+print(json.dumps({"values": values, "compiles": len(compiles)}))
+"""
+RIGHT = {"Normal": stats.norm(1, 2).logpdf(0.25), "Logistic": stats.logistic(1, 2).logpdf(0.25)}
+
+
+def start(cache, *kinds):
+    environment = {**os.environ, "CONJUCHECK_CACHE": str(cache)}
+    return subprocess.Popen(
+        [sys.executable, "-c", SCRIPT, *kinds], env=environment, stdout=subprocess.PIPE
+    ), kinds
+
+
+def compiles(started):
+    process, kinds = started
+    outcome = json.loads(process.communicate()[0])
+    assert outcome["values"] == pytest.approx([RIGHT[kind] for kind in kinds], rel=1e-7)
+    return outcome["compiles"]
+
+
+def test_shared_changed_and_damaged_caches_give_right_answers(tmp_path):
+    at_once = [start(tmp_path, "Normal"), start(tmp_path, "Normal")]
+    assert sum(map(compiles, at_once)) >= 1
+    assert compiles(start(tmp_path, "Logistic")) == 1
+    assert compiles(start(tmp_path, "Normal", "Logistic")) == 0
+
+    one, other = tmp_path.iterdir()
+    other.write_bytes(one.read_bytes())
+    one.write_bytes(one.read_bytes()[:-100])
+    assert compiles(start(tmp_path, "Normal", "Logistic")) == 2
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "file").touch()
+    assert compiles(start(tmp_path / "file" / "cache", "Normal")) == 1
+
+
+def test_code_that_was_linked_to_another_model_is_thrown_away(monkeypatch, tmp_path):
+    def target(kind):
+        with pm.Model() as model:
+            getattr(pm, kind)("z", pm.Data("centre", np.float64(1)), np.float64(2))
+        return Target(model)
+
+    right, other = compiled._callback, target("Normal")._density
+    monkeypatch.setenv("CONJUCHECK_CACHE", str(tmp_path))
+    monkeypatch.setattr(native, "_loaded", {})
+    monkeypatch.setattr(
+        compiled, "_callback", lambda own: right(other if pytensor.config.numba__cache else own)
+    )
+    assert target("Logistic").logp([0.25]) == pytest.approx(RIGHT["Logistic"], rel=1e-7)
+
+
+def key(model):
+    density = Target(model)._density
+    return fingerprint([density.position, density.data], [density.logp])
+
+
+def test_one_key_serves_a_family_whatever_its_data_and_prior():
+    small = cc.models.normal_gamma([1, 2, 4], m=0, kappa=1, a=1, b=1)
+    large = cc.models.normal_gamma(range(1000), m=5, kappa=2, a=3, b=4)
+    assert key(small) == key(large)
+    assert key(small) != key(cc.models.lognormal_gamma([1, 2, 4], m=0, kappa=1, a=1, b=1))
+
+
+def test_the_key_sees_constants_axes_and_order():
+    x = pt.matrix("x", shape=(2, 2))
+    graphs = [
+        x + 1.0,
+        x + 1.0000001,
+        x.sum(0),
+        x.sum(1),
+        x - x.T,
+        x.T - x,
+        x[0],
+        x[1],
+        x[:, 0],
+        pt.exp(x),
+        pt.log(x),
+    ]
+    assert len({fingerprint([x], [graph]) for graph in graphs}) == len(graphs)
+
+
+def test_foreign_operations_are_never_cached():
+    class Mine(Op):
+        itypes, otypes = (pt.dscalar,), (pt.dscalar,)
+
+        def perform(self, node, inputs, outputs):
+            outputs[0][0] = inputs[0]
+
+    with pm.Model() as model:
+        pm.Potential("mine", Mine()(pm.Normal("z")))
+    assert key(model) is None
