@@ -12,7 +12,7 @@ from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule, log_sequence, total
 from conjucheck_analytic.numerics.special import log_multinomial, log_negative_binomial, pair
-from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors.chain import Chain, Factor
+from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.enumerated import Enumerated
 from conjucheck_analytic.quadrature.smooth import SmoothFactor, peak_table
 from conjucheck_analytic.quadrature.table import Integrated
-from conjucheck_analytic.solution.display import numbers
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 from conjucheck_arguments.exponential_family import (

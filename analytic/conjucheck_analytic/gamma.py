@@ -14,7 +14,7 @@ from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.normalisers import gamma_bayes_rule, gamma_evidence, total
 from conjucheck_analytic.numerics.special import LOG_2PI, log_poisson, log_ratio
-from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 

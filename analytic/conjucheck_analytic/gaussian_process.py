@@ -14,7 +14,7 @@ from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.linear_algebra import log_determinant, triangle_of
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.special import LOG_2PI
-from conjucheck_analytic.solution.display import numbers, written
+from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 from conjucheck_arguments.kernels import Kernel, kernel_function, needed_jitter, process_arguments

@@ -10,9 +10,9 @@ from conjucheck_analytic.distributions.two_piece import TwoPiece
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.linear_algebra import blocks, triangle_of
 from conjucheck_analytic.numerics.new_rows import new_rows
+from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.quadrature.lasso import Orthogonal, Pair
 from conjucheck_analytic.quadrature.smooth import entrywise
-from conjucheck_analytic.solution.display import written
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 

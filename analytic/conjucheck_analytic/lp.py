@@ -11,9 +11,9 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.shrinkage import Sample, Shrunk
 from conjucheck_analytic.quadrature.table import Integrated
-from conjucheck_analytic.solution.display import numbers
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 

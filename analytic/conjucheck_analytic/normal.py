@@ -19,7 +19,7 @@ from conjucheck_analytic.numerics.linear_algebra import (
 from conjucheck_analytic.numerics.means import centre, exact, rounded, split, weighted_mean
 from conjucheck_analytic.numerics.normalisers import total
 from conjucheck_analytic.numerics.special import LOG_2PI
-from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["multivariate_normal_mean", "normal_mean"]

@@ -17,7 +17,7 @@ from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.means import centre, exact, rounded, split, weighted_mean
 from conjucheck_analytic.numerics.normalisers import gamma_evidence
 from conjucheck_analytic.numerics.special import LOG_2PI, log_ratio
-from conjucheck_analytic.solution.display import numbers, written
+from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 

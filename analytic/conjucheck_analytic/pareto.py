@@ -8,7 +8,7 @@ from conjucheck_analytic.distributions.heavy_tailed import Pareto, UniformBelowP
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.special import log_ratio
-from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["pareto_uniform"]

@@ -11,7 +11,7 @@ from conjucheck_analytic.numerics.least_squares import least_squares
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.normalisers import gamma_evidence
 from conjucheck_analytic.numerics.special import LOG_2PI
-from conjucheck_analytic.solution.display import numbers, written
+from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["linear_regression", "regression_normal_gamma"]

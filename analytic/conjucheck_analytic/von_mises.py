@@ -8,7 +8,7 @@ from conjucheck_analytic.distributions.circular import VonMises, VonMisesSum, wr
 from conjucheck_analytic.factors.angle import AngleFactor
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.normalisers import total
-from conjucheck_analytic.solution.display import written
+from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["von_mises_mean"]

@@ -18,7 +18,7 @@ from conjucheck_analytic.numerics.linear_algebra import (
 )
 from conjucheck_analytic.numerics.means import centre, exact, rounded, split, weighted_mean
 from conjucheck_analytic.numerics.special import log_rising
-from conjucheck_analytic.solution.display import numbers, written
+from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 

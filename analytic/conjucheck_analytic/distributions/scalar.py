@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.scores import normal_scores
 from conjucheck_analytic.numerics.special import HUGE
-from conjucheck_analytic.solution.display import numbers
+from conjucheck_analytic.numerics.text import numbers
 from conjucheck_arguments import Array
 
 Size = tuple[int, ...]

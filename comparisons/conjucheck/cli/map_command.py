@@ -123,7 +123,7 @@ def _share_out(stated: Mapping[str, Any], names: list[str]) -> dict[str, dict[st
 
 
 def _check_call(name: str, call: "Call", stated: Mapping[str, Any]) -> Result:
-    from conjucheck_analytic.solution.display import numbers
+    from conjucheck_analytic.numerics.text import numbers
 
     result = equivalence(name, *call.data, **call.prior)
     prior = {key: value for key, value in call.prior.items() if key != "trials"}

@@ -13,7 +13,7 @@ from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.verification.diagnosis.candidates import tidy
 from conjucheck.verification.posterior import generator
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
-from conjucheck_analytic.solution.display import numbers, written
+from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_analytic.solution.solution import Solution
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from conjucheck.catalogue.signatures import PER_ROW
 from conjucheck.files.tables import read_table
 from conjucheck.own_data.fit import Fit, arguments, pointing_at_cells, with_intercept
-from conjucheck_analytic.solution.display import numbers
+from conjucheck_analytic.numerics.text import numbers
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from conjucheck.own_data.fit import Fit
 from conjucheck.own_data.prediction import Prediction
 from conjucheck.own_data.sensitivity import strength_panels
 from conjucheck.results.result import Result, panels_of
-from conjucheck_analytic.solution.display import numbers
+from conjucheck_analytic.numerics.text import numbers
 
 _ROWS_PRINTED = 60
 

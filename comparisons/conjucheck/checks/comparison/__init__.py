@@ -17,7 +17,7 @@ from conjucheck.judge.sequential import settle
 from conjucheck.nuts.sampler import SAMPLERS
 from conjucheck.nuts.target import Target
 from conjucheck.results.result import Result
-from conjucheck_analytic.solution.display import numbers
+from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import choice, whole_number
 
