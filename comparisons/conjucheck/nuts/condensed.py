@@ -14,11 +14,11 @@ _TEST_POINTS = 3
 _ROUNDING = 1e-11
 
 
-def log_density(model: Any, start: Sequence[Array]) -> tuple[Any, dict[Any, Array]]:
+def log_density(model: Any, start: Sequence[Array], rule: Any = None) -> tuple[Any, dict[Any, Array]]:
     """A graph of the unconstrained variables, and the values that replace some of the model's data."""
     terms = model.logp(sum=False)
     plain = pt.add(*(term.sum() for term in terms))
-    rule = condense.rule_of(model)
+    rule = rule or condense.rule_of(model)
     if rule is None or len(model.observed_RVs) != 1:
         return plain, {}
     data = {variable.name: variable.get_value(borrow=True) for variable in model.data_vars}

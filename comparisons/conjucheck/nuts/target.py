@@ -21,9 +21,10 @@ from conjucheck_arguments import Array
 class Target:
     """`logp` includes the Jacobian of the transforms, and is right up to a constant."""
 
-    def __init__(self, model: Any, name: str = "") -> None:
+    def __init__(self, model: Any, name: str = "", condense: Any = None) -> None:
         self.model = model
         self.name = name
+        self._condense = condense
         self._start = _starting_values(model)
         self._shapes = [np.shape(value) for value in self._start]
         self.dim = sum(np.size(value) for value in self._start)
@@ -74,7 +75,7 @@ class Target:
 
     @cached_property
     def _density(self) -> Density:
-        logp, data = log_density(self.model, self._start)
+        logp, data = log_density(self.model, self._start, self._condense)
         return separate(logp, self.model.value_vars, self._shapes, data)
 
     @cached_property
