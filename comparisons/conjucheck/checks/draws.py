@@ -9,8 +9,9 @@ import numpy as np
 
 from conjucheck.claims import as_chain
 from conjucheck.files.draws import as_arrays, divergences
-from conjucheck.judge.scoring import ImpossibleDraws, scored
-from conjucheck.judge.subject import Subject, Variable
+from conjucheck.judge.draws import ScoredDraws, VariableDraws
+from conjucheck.judge.errors import along_chains
+from conjucheck.judge.scoring import ImpossibleDraws, score_draws
 from conjucheck.judge.verdict import judge
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
@@ -32,11 +33,11 @@ def check_draws(
     arrays = _matching(as_arrays(draws), chain)
     labels = getattr(exact, "labels", {})
     variables = [
-        Variable(name, arrays[name], factor.discrete, _marginal(exact, name), labels.get(name))
+        VariableDraws(name, arrays[name], factor.discrete, _marginal(exact, name), labels.get(name))
         for name, factor in chain.factors.items()
     ]
-    subject = partial(scored, chain, variables, _generator(seed))
-    return _check(subject, variables[0].values, alpha, tolerance, divergences(draws))
+    scored = partial(score_draws, chain, variables, _generator(seed))
+    return _check(scored, variables[0].values, alpha, tolerance, divergences(draws))
 
 
 def check_predictive(
@@ -48,15 +49,15 @@ def check_predictive(
     values = as_arrays({name: values})[name]
     _require_shape(name, values, factor.shape)
     jointly = hasattr(predictive, "marginal")
-    variable = Variable(name, values, factor.discrete, predictive.marginal() if jointly else predictive)
+    variable = VariableDraws(name, values, factor.discrete, predictive.marginal() if jointly else predictive)
 
-    def subject() -> Subject:
-        found = scored(Chain({name: cast(Factor, factor)}), [variable], rng)
+    def scored() -> ScoredDraws:
+        found = score_draws(Chain({name: cast(Factor, factor)}), [variable], rng)
         # Rows of a regression, and counts that share a total, have scores that are rightly dependent.
         independent = found.independent if jointly and not factor.discrete else 1
         return replace(found, title="the exact predictive", independent=independent)
 
-    return _check(subject, values, alpha, tolerance)
+    return _check(scored, values, alpha, tolerance)
 
 
 class _Predictive:
@@ -87,19 +88,18 @@ def _generator(seed: int) -> np.random.Generator:
 
 
 def _check(
-    subject: Callable[[], Subject], values: Array, alpha: float, tolerance: float, diverged: int | None = None
+    scored: Callable[[], ScoredDraws],
+    values: Array,
+    alpha: float,
+    tolerance: float,
+    diverged: int | None = None,
 ) -> Result:
     chains, draws = values.shape[:2]
-    facts: dict[str, Any] = {
-        "alpha": alpha,
-        "tolerance": tolerance,
-        "chains": chains,
-        "draws": chains * draws,
-    }
+    facts = {"alpha": alpha, "tolerance": tolerance, "chains": chains, "draws": chains * draws}
     if diverged is not None:
         facts["divergences"] = diverged
     try:
-        return judge(subject(), alpha, tolerance, facts)
+        return judge(scored(), alpha, tolerance, facts, along_chains)
     except ImpossibleDraws as error:
         return conclude(Verdict.FAIL, str(error), details=facts)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from conjucheck.judge.subject import Coordinate, Subject, entry_of
+from conjucheck.judge.draws import Coordinate, ScoredDraws, entry_of
 from conjucheck_analytic.solution.panels import EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
@@ -14,33 +14,33 @@ _CURVE_POINTS = 161
 _TAIL = 0.002
 
 
-def pictures(subject: Subject, suspects: list[int]) -> list[Panel]:
-    entries = dict.fromkeys(subject.coordinates[i][:2] for i in suspects)
-    return [_picture(subject, Coordinate(*entry)) for entry in list(entries)[:_PANELS]]
+def histograms(scored: ScoredDraws, suspects: list[int]) -> list[Panel]:
+    entries = dict.fromkeys(scored.coordinates[i][:2] for i in suspects)
+    return [_histogram(scored, Coordinate(*entry)) for entry in list(entries)[:_PANELS]]
 
 
-def _picture(subject: Subject, coordinate: Coordinate) -> Panel:
+def _histogram(scored: ScoredDraws, coordinate: Coordinate) -> Panel:
     values = coordinate.column.ravel()
-    low, high = _window(subject, coordinate, values)
+    low, high = _window(scored, coordinate, values)
     if coordinate.variable.discrete:
         # A neighbour is shown too, so that a value that is all but certain does not fill the panel.
         low = np.floor(low) - (low >= 1)
         high = max(np.round(high), low + 1)
         width = np.ceil((high - low + 1) / _BINS)
         edges = np.arange(low, high + 1 + width, width) - 0.5
-        exact = Series("points", _middles(edges), _exact_heights(subject, coordinate, edges), "exact", EXACT)
+        exact = Series("points", _middles(edges), _exact_heights(scored, coordinate, edges), "exact", EXACT)
     else:
         edges = np.linspace(low, high, _BINS + 1)
-        exact = _density(subject, coordinate, edges)
+        exact = _density(scored, coordinate, edges)
     drawn = Series("bars", edges, _heights(values, edges), "draws", SAMPLED)
     height = "probability" if coordinate.variable.discrete else "density"
     return Panel(coordinate.entry, "value", height, (drawn, exact))
 
 
-def _window(subject: Subject, coordinate: Coordinate, values: Array) -> tuple[float, float]:
+def _window(scored: ScoredDraws, coordinate: Coordinate, values: Array) -> tuple[float, float]:
     """Both distributions, without the far tails that would squeeze them into one bin."""
     levels = (_TAIL, 0.25, 0.75, 1 - _TAIL)
-    exact = [subject.exact_figure(coordinate, "ppf", level) for level in levels]
+    exact = [scored.exact_figure(coordinate, "ppf", level) for level in levels]
     low, lower, upper, high = np.transpose([exact, np.quantile(values, levels)])
     if not coordinate.variable.discrete:
         low = np.maximum(low, lower - 5 * (upper - lower))
@@ -50,22 +50,19 @@ def _window(subject: Subject, coordinate: Coordinate, values: Array) -> tuple[fl
     return start, max(end, start + max(abs(start) * 1e-12, 1e-300))
 
 
-def _density(subject: Subject, coordinate: Coordinate, edges: Array) -> Series:
-    marginal = coordinate.variable.marginal
+def _density(scored: ScoredDraws, coordinate: Coordinate, edges: Array) -> Series:
+    marginal, middles = coordinate.variable.marginal, _middles(edges)
     if marginal is None:
-        return Series(
-            "points", _middles(edges), _exact_heights(subject, coordinate, edges), "exact draws", EXACT
-        )
+        return Series("points", middles, _exact_heights(scored, coordinate, edges), "exact draws", EXACT)
     # Half a bin in, a density that is unbounded at the edge is still on the scale of the bars.
-    middles = _middles(edges)
     grid = np.linspace(middles[0], middles[-1], _CURVE_POINTS)
     return Series("line", grid, np.exp(_at(marginal.logpdf, grid, coordinate)), "exact", EXACT)
 
 
-def _exact_heights(subject: Subject, coordinate: Coordinate, edges: Array) -> Array:
+def _exact_heights(scored: ScoredDraws, coordinate: Coordinate, edges: Array) -> Array:
     variable, index, _ = coordinate
     if variable.marginal is None:
-        return _heights(subject.exact_column(variable, index), edges)
+        return _heights(scored.exact_column(variable, index), edges)
     return np.diff(_at(variable.marginal.cdf, np.floor(edges), coordinate)) / np.diff(edges)
 
 

@@ -3,6 +3,7 @@
 Every probe is scaled so that right draws give it mean 0 and standard deviation 1.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from conjucheck.judge.autocorrelation import mixing
+from conjucheck.judge.errors import Estimator
 from conjucheck_arguments import Array
 
 Scores = NDArray[np.float32]
@@ -34,11 +35,11 @@ class Probe(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Readings:
+class ProbeEstimates:
     """What the probes found, an entry for each. The means come first and the spreads next."""
 
     probes: list[Probe]
-    estimate: Array
+    mean: Array
     error: Array
     ess: Array
     freedom: Array
@@ -54,53 +55,37 @@ _Planned = tuple[Probe, Scores, float]
 """A probe, its series (chain, draw), and the least autocorrelation time that it may claim."""
 
 
-def read_probes(scores: Scores, independent: int) -> Readings:
+def estimate_probes(scores: Scores, independent: int, estimator: Estimator) -> ProbeEstimates:
     """Probe `scores` (coordinate, chain, draw), of which the first `independent` should be independent."""
     total = scores[0].size
-    means, mean_figures = _measure(_means(scores), total)
-    centre, slow = mean_figures[0], total / mean_figures[2]
-    spreads, spread_figures = _measure(_spreads(scores, centre, slow), total)
-    slow_squares = total / spread_figures[2]
-    stages = [(means, mean_figures), (spreads, spread_figures)]
-    stages.append(_measure(_quantiles(scores, slow, slow_squares), total))
-    if independent > 1:
-        joint = scores[:independent]
-        stages.append(_measure(_pairs(joint, slow, slow_squares), total))
-        stages.append(_measure(_pooled(joint, slow[:independent], slow_squares[:independent]), total))
+    probes: list[Probe] = []
+    figures: list[Array] = []
 
-    probes = [probe for stage, _ in stages for probe in stage]
-    sizes = {stage[0].group: len(stage) for stage, _ in stages}
+    def measure(planned: Iterator[_Planned]) -> Array:
+        """Series are made a few at a time, to bound memory."""
+        first = len(figures)
+        while batch := list(islice(planned, max(1, _BATCH_VALUES // total))):
+            named, series, least_time = zip(*batch, strict=True)
+            probes.extend(named)
+            figures.append(np.array(estimator(np.stack(series), np.array(least_time))))
+        return np.hstack(figures[first:])
+
+    centre, _, ess, *_ = measure((Probe("mean", "mean", (i,)), z, 1.0) for i, z in enumerate(scores))
+    slow = total / ess
+    slow_squares = total / measure(_spreads(scores, centre, slow))[2]
+    measure(_quantiles(scores, slow, slow_squares))
+    if independent > 1:
+        measure(_pairs(scores[:independent], slow, slow_squares))
+        measure(_pooled(scores[:independent], slow[:independent], slow_squares[:independent]))
+
+    sizes = Counter(probe.group for probe in probes)
     if independent > 1:
         # The pairs were picked from all pairs for looking worst, so they pay for all.
         sizes["pair"] = 3 * independent * (independent - 1) // 2
     whole = sum(_SHARES[group] for group in sizes)
     share = np.array([_SHARES[probe.group] / whole / sizes[probe.group] for probe in probes])
-    estimate, error, ess, freedom, rhat = np.hstack([figures for _, figures in stages])
-    return Readings(probes, estimate, error, ess, freedom, rhat, share)
-
-
-def _measure(planned: Iterator[_Planned], total: int) -> tuple[list[Probe], Array]:
-    """Rows of estimate, error, ESS, freedom and R-hat. Series are made a few at a time, to bound memory."""
-    probes: list[Probe] = []
-    figures = []
-    while batch := list(islice(planned, max(1, _BATCH_VALUES // total))):
-        named, each, least_time = zip(*batch, strict=True)
-        series = np.stack(each) if len(each) > 1 else each[0][None]
-        found = mixing(series)
-        # A chain that happens to miss a tail also looks calm and quick. So the spread is never taken
-        # to be below its right value, nor the mixing faster than the scores' own mixing implies.
-        ess = total / np.maximum(np.maximum(found.time, least_time), 1)
-        error = np.sqrt(np.maximum(found.variance, 1) / ess)
-        # The number of lags summed is itself noisy, so it moves the degrees of freedom only so far.
-        freedom = np.maximum(np.clip(found.freedom, ess / 24, ess / 4), 1)
-        probes += named
-        figures.append([series.mean(axis=(1, 2)), error, ess, freedom, found.rhat])
-    return probes, np.hstack(figures)
-
-
-def _means(scores: Scores) -> Iterator[_Planned]:
-    for i, z in enumerate(scores):
-        yield Probe("mean", "mean", (i,)), z, 1.0
+    mean, error, ess, freedom, rhat = np.hstack(figures)
+    return ProbeEstimates(probes, mean, error, ess, freedom, rhat, share)
 
 
 def _spreads(scores: Scores, centre: Array, slow: Array) -> Iterator[_Planned]:
@@ -169,6 +154,6 @@ def _pooled(scores: Scores, slow: Array, slow_squares: Array) -> Iterator[_Plann
         yield Probe("pooled", "spread dependence"), (z_sum * u_sum - zu_sum) / pairs**0.5, least_time
 
 
-def relative_spread(reading: Any) -> Any:
+def relative_spread(estimate: Any) -> Any:
     """A spread probe's value, as the relative error of the standard deviation."""
-    return np.sqrt(np.maximum(1 + ROOT_2 * reading, 0)) - 1
+    return np.sqrt(np.maximum(1 + ROOT_2 * estimate, 0)) - 1

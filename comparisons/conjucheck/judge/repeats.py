@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conjucheck.judge.autocorrelation import geyer
-from conjucheck.judge.subject import Subject, Variable
+from conjucheck.judge.draws import ScoredDraws, VariableDraws
 from conjucheck_arguments import Array
 
 _COMPARED_CHAINS = 256
@@ -15,7 +15,7 @@ _RUN_DOUBLINGS = 5
 _MULTIPLIER = 0x9E3779B97F4A7C15
 
 
-class Standstill(NamedTuple):
+class StuckChain(NamedTuple):
     reason: str
     total: bool
     """Every draw is one value, which the exact distribution never gives."""
@@ -26,9 +26,9 @@ class Copying(NamedTuple):
     copies: float
 
 
-def find_standstill(subject: Subject) -> Standstill | None:
+def find_stuck_chain(scored: ScoredDraws) -> StuckChain | None:
     """An entry that holds one value through a whole chain, where the exact distribution would not."""
-    for variable in subject.variables:
+    for variable in scored.variables:
         values = variable.values
         chains, draws = values.shape[:2]
         for chain, *entry in np.argwhere(values.min(axis=1) == values.max(axis=1)).tolist():
@@ -36,28 +36,28 @@ def find_standstill(subject: Subject) -> Standstill | None:
             column = variable.column(index)
             held = column[chain, 0]
             # A count, or a value that underflows to a boundary, may rightly be the same every time.
-            chance = np.mean(subject.exact_column(variable, index) == held)
+            chance = np.mean(scored.exact_column(variable, index) == held)
             if chance > 0.98 or chance**draws > 1e-6:
                 continue
             name = variable.entry(index)
             if np.all(column == held):
                 reason = f"{name} never moves: all {column.size:,} draws are {held:.6g}"
-                return Standstill(reason, total=chance == 0 and chains > 1 and column.size >= 100)
-            return Standstill(f"chain {chain} is stuck at {name} = {held:.6g} for all {draws:,} draws", False)
+                return StuckChain(reason, total=chance == 0 and chains > 1 and column.size >= 100)
+            return StuckChain(f"chain {chain} is stuck at {name} = {held:.6g} for all {draws:,} draws", False)
     return None
 
 
-def find_copying(subject: Subject) -> Copying | None:
-    found = [find(variable) for variable in subject.variables for find in (_in_step, _replayed)]
-    return max(filter(None, [*found, _swapped(subject)]), key=lambda copying: copying.copies, default=None)
+def find_copying(scored: ScoredDraws) -> Copying | None:
+    found = [find(variable) for variable in scored.variables for find in (_in_step, _replayed)]
+    return max(filter(None, [*found, _swapped(scored)]), key=lambda copying: copying.copies, default=None)
 
 
-def _swapped(subject: Subject) -> Copying | None:
+def _swapped(scored: ScoredDraws) -> Copying | None:
     """With the axes swapped, each "chain" is a near copy of the one before it."""
-    _, chains, draws = subject.scores.shape
+    _, chains, draws = scored.scores.shape
     if chains <= draws:
         return None
-    time = float(geyer(subject.scores[:1].swapaxes(1, 2)).time[0])
+    time = float(geyer(scored.scores[:1].swapaxes(1, 2)).time[0])
     if time < 1 + 20 / np.sqrt(chains * draws):
         return None
     reason = (
@@ -67,11 +67,11 @@ def _swapped(subject: Subject) -> Copying | None:
     return Copying(reason, time)
 
 
-def _first_entry(variable: Variable) -> Array:
+def _first_entry(variable: VariableDraws) -> Array:
     return variable.column((0,) * (variable.values.ndim - 2))
 
 
-def _in_step(variable: Variable) -> Copying | None:
+def _in_step(variable: VariableDraws) -> Copying | None:
     """Chains that share random numbers step the same way at the same time, even from different starts."""
     column = _first_entry(variable)[:_COMPARED_CHAINS]
     steps = np.sign(np.diff(column[:, -_COMPARED_VALUES // len(column) :])).astype(np.float32)
@@ -86,7 +86,7 @@ def _in_step(variable: Variable) -> Copying | None:
     return Copying(reason, 1.0 + together.sum(axis=1).max())
 
 
-def _replayed(variable: Variable) -> Copying | None:
+def _replayed(variable: VariableDraws) -> Copying | None:
     """Runs of draws that come up again, later in the chain or anywhere in another."""
     if variable.discrete:
         return None
@@ -98,15 +98,11 @@ def _replayed(variable: Variable) -> Copying | None:
         hashes = hashes[:-width] * np.uint64(pow(_MULTIPLIER, width, 2**64)) + hashes[width:]
     hashes.sort()
     repeated = np.count_nonzero(hashes[1:] == hashes[:-1])
-    if repeated <= 0.01 * len(hashes) or _is_coarse(values):
+    # Draws rounded to a handful of values go through the same runs without any copying.
+    if repeated <= 0.01 * len(hashes) or len(np.unique(values)) < 8:
         return None
     reason = (
         f"{repeated / len(hashes):.0%} of the draws of {variable.name} are copies of earlier stretches. "
         "Look for a seed that is used twice, or a chain that is saved twice"
     )
     return Copying(reason, len(hashes) / (len(hashes) - repeated))
-
-
-def _is_coarse(values: Array) -> bool:
-    """Draws rounded to a handful of values go through the same runs without any copying."""
-    return len(np.unique(values)) < 8

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck.judge.draws import Coordinate, Index, ScoredDraws, VariableDraws, entry_of
 from conjucheck.judge.probes import Scores
-from conjucheck.judge.subject import Coordinate, Index, Subject, Variable, entry_of
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
@@ -25,14 +25,15 @@ class ImpossibleDraws(Exception):
     """Draws that the exact distribution cannot give, which is a fail rather than bad input."""
 
 
-def scored(chain: Chain, variables: list[Variable], rng: np.random.Generator) -> Subject:
+def score_draws(chain: Chain, variables: list[VariableDraws], rng: np.random.Generator) -> ScoredDraws:
     """The chain's scores, then the marginal score of each entry that the chain only sees conditionally.
 
     Small errors in many conditionals can add up to a large one in a marginal.
     """
     for variable in variables:
-        _require_finite(variable)
-    points = {variable.name: _points(variable.values) for variable in variables}
+        finite = np.isfinite(variable.values).all(axis=tuple(range(2, variable.values.ndim)))
+        _refuse(variable, ~finite, "NaN or infinite")
+    points = {variable.name: variable.values.reshape(-1, *variable.shape) for variable in variables}
     joint: list[Coordinate] = []
     marginal: list[Coordinate] = []
     scores = []
@@ -52,11 +53,7 @@ def scored(chain: Chain, variables: list[Variable], rng: np.random.Generator) ->
             marginal += [Coordinate(variable, index) for index in distinct if index not in free]
     scores += [_marginal_scores(coordinate, rng) for coordinate in marginal]
     sample = partial(chain.sample, rng=rng)
-    return Subject(variables, joint + marginal, np.concatenate(scores), len(joint), sample)
-
-
-def _points(values: Array) -> Array:
-    return values.reshape(-1, *values.shape[2:])
+    return ScoredDraws(variables, joint + marginal, np.concatenate(scores), len(joint), sample)
 
 
 def _factor_scores(factor: Factor, name: str, points: Points, rng: np.random.Generator, part: slice) -> Array:
@@ -64,7 +61,7 @@ def _factor_scores(factor: Factor, name: str, points: Points, rng: np.random.Gen
     return factor.scores(given[name], rng, given)
 
 
-def _score(variable: Variable, score: Callable[[slice], Array]) -> Scores:
+def _score(variable: VariableDraws, score: Callable[[slice], Array]) -> Scores:
     """(coordinate, chain, draw)"""
     chains, draws = variable.values.shape[:2]
     entries = int(np.prod(variable.shape))
@@ -83,7 +80,7 @@ def _score(variable: Variable, score: Callable[[slice], Array]) -> Scores:
 def _marginal_scores(coordinate: Coordinate, rng: np.random.Generator) -> Scores:
     factor = ScalarFactor(coordinate.variable.marginal.entry(coordinate.place))
     values = coordinate.column.ravel()
-    alone = Variable(coordinate.entry, coordinate.column, discrete=False)
+    alone = VariableDraws(coordinate.entry, coordinate.column, discrete=False)
     return _score(alone, lambda part: factor.scores(values[part], rng, {}))
 
 
@@ -112,12 +109,7 @@ def _rises_with(score: Array, values: Array) -> bool:
     return bool(np.all(np.diff(score[np.lexsort((score, values))]) >= 0))
 
 
-def _require_finite(variable: Variable) -> None:
-    entry_axes = tuple(range(2, variable.values.ndim))
-    _refuse(variable, ~np.isfinite(variable.values).all(axis=entry_axes), "NaN or infinite")
-
-
-def _refuse(variable: Variable, bad: Any, what: str) -> None:
+def _refuse(variable: VariableDraws, bad: Any, what: str) -> None:
     if count := np.count_nonzero(bad):
         chain, draw = np.unravel_index(bad.argmax(), bad.shape)
         first = np.array2string(variable.values[chain, draw], precision=6, threshold=9, separator=", ")

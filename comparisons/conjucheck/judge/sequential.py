@@ -12,23 +12,23 @@ from conjucheck_arguments import whole_number
 def settle(
     attempt: Callable[[int, float, int], Result], *, alpha: float, draws: int, max_draws: int
 ) -> Result:
-    """Call `attempt(draws_per_chain, alpha_of_this_look, look)` until it passes or fails.
+    """Call `attempt(draws_per_chain, alpha_of_this_round, round)` until it passes or fails.
 
-    Looks count from 0, and each should make fresh draws. Each spends half of the alpha that is left,
-    and a look at `max_draws` spends it all. An inconclusive result ends the search if its
+    Rounds count from 0, and each should make fresh draws. Each spends half of the alpha that is left,
+    and a round at `max_draws` spends it all. An inconclusive result ends the search if its
     `details["draws_needed"]` is None.
     """
     max_draws = whole_number("max_draws", max_draws, MIN_DRAWS)
     draws = min(whole_number("draws", draws, MIN_DRAWS), max_draws)
     unspent = alpha
-    for look in count():
+    for round_ in count():
         last = draws == max_draws
         spent = unspent if last else unspent / 2
         unspent -= spent
-        result = attempt(draws, spent, look)
+        result = attempt(draws, spent, round_)
         needed = result.details.get("draws_needed") if result.verdict == Verdict.INCONCLUSIVE else None
         if needed is None or last:
             break
         draws = min(max(needed, 2 * draws), max_draws)
     note = "" if needed is None else f" Sampling stopped at the cap of {max_draws:,} draws a chain."
-    return replace(result, message=result.message + note, details={**result.details, "looks": look + 1})
+    return replace(result, message=result.message + note, details={**result.details, "looks": round_ + 1})

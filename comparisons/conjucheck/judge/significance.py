@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from conjucheck.judge.probes import Readings, Scores, read_probes, relative_spread
+from conjucheck.judge.errors import Estimator
+from conjucheck.judge.probes import ProbeEstimates, Scores, estimate_probes, relative_spread
 from conjucheck_arguments import Array
 
 MIN_ESS = 100
@@ -19,31 +20,32 @@ _POWER = 0.99
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Significance:
     scores: Scores
     independent: int
     alpha: float
     tolerance: float
+    estimator: Estimator
     copies: float = 1.0
     """How many times over the draws repeat themselves, which no autocorrelation shows."""
 
     @cached_property
-    def readings(self) -> Readings:
-        return read_probes(self.scores, self.independent)
+    def estimates(self) -> ProbeEstimates:
+        return estimate_probes(self.scores, self.independent, self.estimator)
 
     @cached_property
     def error(self) -> Array:
-        return self.readings.error * np.sqrt(self.copies)
+        return self.estimates.error * np.sqrt(self.copies)
 
     @cached_property
     def _chance(self) -> Array:
         """Each probe's chance of a false alarm on either side."""
-        return self.alpha * (1 - _TAIL_SHARE) * self.readings.share / 2
+        return self.alpha * (1 - _TAIL_SHARE) * self.estimates.share / 2
 
     @cached_property
     def margin(self) -> Array:
         """The most that Monte Carlo error explains."""
-        return -special.stdtrit(self.readings.freedom, self._chance) * self.error
+        return -special.stdtrit(self.estimates.freedom, self._chance) * self.error
 
     @cached_property
     def _farthest_credible(self) -> float:
@@ -51,19 +53,19 @@ class Evidence:
         return -special.ndtri(self.alpha * _TAIL_SHARE / (2 * self.scores.size))
 
     @cached_property
-    def strays(self) -> NDArray[np.intp]:
+    def outliers(self) -> NDArray[np.intp]:
         """The coordinates with a draw that right chains of this length would not reach."""
         farthest = np.maximum(self.scores.max(axis=(1, 2)), -self.scores.min(axis=(1, 2)))
         return np.flatnonzero(farthest > self._farthest_credible)
 
-    def stray_draws(self, coordinate: int) -> NDArray[np.intp]:
+    def outlier_places(self, coordinate: int) -> NDArray[np.intp]:
         """Where in their chains this coordinate's far draws are."""
         return np.nonzero(np.abs(self.scores[coordinate]) > self._farthest_credible)[1]
 
     @cached_property
     def significant(self) -> NDArray[np.bool_]:
-        size = np.abs(self.readings.estimate)
-        return (size > self.margin) | (self.readings.of_group("mean") & (size > self._farthest_credible))
+        size = np.abs(self.estimates.mean)
+        return (size > self.margin) | (self.estimates.of_group("mean") & (size > self._farthest_credible))
 
     def as_reported(self, values: Array) -> Array:
         """Values on the probes' scale, with the spreads turned into relative errors."""
@@ -71,7 +73,7 @@ class Evidence:
 
     @cached_property
     def _is_spread(self) -> NDArray[np.bool_]:
-        return self.readings.of_group("spread")
+        return self.estimates.of_group("spread")
 
     @cached_property
     def interval(self) -> tuple[Array, Array]:
@@ -80,27 +82,25 @@ class Evidence:
         A pass needs every interval inside the tolerance, so one probe that is truly outside holds the
         chance of a pass to alpha, with no correction for the number of probes.
         """
-        reach = -special.stdtrit(self.readings.freedom, self.alpha) * self.error
-        return self.as_reported(self.readings.estimate - reach), self.as_reported(
-            self.readings.estimate + reach
-        )
+        reach = -special.stdtrit(self.estimates.freedom, self.alpha) * self.error
+        return self.as_reported(self.estimates.mean - reach), self.as_reported(self.estimates.mean + reach)
 
     @cached_property
     def bound(self) -> Array:
         """The largest error that each probe leaves open. Pooled probes measure no single error."""
-        return np.where(self.readings.of_group("pooled"), 0, np.abs(self.interval).max(axis=0))
+        return np.where(self.estimates.of_group("pooled"), 0, np.abs(self.interval).max(axis=0))
 
     @cached_property
     def _moments(self) -> NDArray[np.bool_]:
-        return self.readings.of_group("mean", "spread")
+        return self.estimates.of_group("mean", "spread")
 
     @cached_property
     def min_ess(self) -> float:
-        return float(self.readings.ess[self._moments].min())
+        return float(self.estimates.ess[self._moments].min())
 
     @cached_property
     def max_rhat(self) -> float:
-        return float(self.readings.rhat[self._moments].max())
+        return float(self.estimates.rhat[self._moments].max())
 
     @property
     def mixed(self) -> bool:
@@ -109,7 +109,7 @@ class Evidence:
     @property
     def slowest(self) -> int:
         """The coordinate that mixes worst."""
-        badness = self.readings.rhat if self.max_rhat > MAX_RHAT else -self.readings.ess
+        badness = self.estimates.rhat if self.max_rhat > MAX_RHAT else -self.estimates.ess
         return int(np.argmax(badness[self._moments])) % len(self.scores)
 
     @cached_property
@@ -119,14 +119,14 @@ class Evidence:
         # Too wide is the harder direction, as the error grows with the variance.
         variance = 1 / max(1 - np.sqrt(2) * needed[self._is_spread].max(), np.finfo(float).tiny)
         return {
-            "shift": float(needed[self.readings.of_group("mean")].max()),
+            "shift": float(needed[self.estimates.of_group("mean")].max()),
             "spread": float(np.sqrt(variance) - 1) if variance < 1e6 else np.inf,
         }
 
     @property
     def growth(self) -> float:
         """How many times as many draws would most likely settle it."""
-        bounded = ~self.readings.of_group("pooled")
+        bounded = ~self.estimates.of_group("pooled")
         errors = np.where(self._is_spread, self.error / np.sqrt(2), self.error)[bounded]
         # Room for the interval, and for the estimates' own scatter in 19 runs of 20.
         room = -special.ndtri(self.alpha) - special.ndtri(0.025 / len(errors))

@@ -19,7 +19,7 @@ _EXACT_VALUES = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class VariableDraws:
     name: str
     values: Array
     """(chain, draw, *shape)"""
@@ -42,7 +42,7 @@ class Variable:
 class Coordinate(NamedTuple):
     """What one row of scores stands for."""
 
-    variable: Variable
+    variable: VariableDraws
     place: Index
     given: str = ""
     """What the entry is conditioned on, if anything."""
@@ -61,8 +61,8 @@ class Coordinate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Subject:
-    variables: list[Variable]
+class ScoredDraws:
+    variables: list[VariableDraws]
     coordinates: list[Coordinate]
     scores: Scores
     """(coordinate, chain, draw)"""
@@ -75,7 +75,7 @@ class Subject:
     def _exact_draws(self) -> Mapping[str, Array]:
         return self.sample_exact(min(_EXACT_DRAWS, max(2_000, _EXACT_VALUES // len(self.coordinates))))
 
-    def exact_column(self, variable: Variable, index: Index) -> Array:
+    def exact_column(self, variable: VariableDraws, index: Index) -> Array:
         """Exact draws of one entry, made on first use. They describe a fault, and never find one."""
         return entry_of(self._exact_draws[variable.name], index)
 
@@ -87,9 +87,8 @@ class Subject:
         with np.errstate(all="ignore"):
             if isinstance(variable.marginal, Scalar):
                 return float(getattr(variable.marginal.entry(index), method)(*arguments))
-            return float(
-                np.broadcast_to(getattr(variable.marginal, method)(*arguments), variable.shape)[index]
-            )
+            figures = getattr(variable.marginal, method)(*arguments)
+            return float(np.broadcast_to(figures, variable.shape)[index])
 
 
 def entry_of(values: Any, index: Index) -> Array:
