@@ -23,6 +23,7 @@ from conjucheck_arguments.propriety import (
     regression_noise_prior,
 )
 from conjucheck_arguments.values import (
+    ArgumentError,
     Array,
     as_floats,
     at_least,
@@ -41,6 +42,7 @@ from conjucheck_arguments.values import (
 )
 
 __all__ = [
+    "ArgumentError",
     "Array",
     "as_floats",
     "at_least",

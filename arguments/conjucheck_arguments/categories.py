@@ -7,20 +7,28 @@ import numpy as np
 
 from conjucheck_arguments.matrices import MAX_COLUMNS
 from conjucheck_arguments.propriety import proper
-from conjucheck_arguments.values import Array, as_floats, counts, one_each, require, require_counts
+from conjucheck_arguments.values import (
+    ArgumentError,
+    Array,
+    as_floats,
+    counts,
+    one_each,
+    require,
+    require_counts,
+)
 
 Labels = list[str] | None
 
 
-def categories(x: Any, alpha: Any) -> tuple[Array, Array, Labels]:
-    """The category number of each observation, `alpha` as a vector, and the labels if there are any."""
+def categories(x: Any, alpha: Any, prior: str = "alpha") -> tuple[Array, Array, Labels]:
+    """The category number of each observation, `alpha` as a vector, and any labels. `prior` names alpha."""
     labels, alpha = _split_labels(alpha)
     declared = getattr(getattr(x, "dtype", None), "categories", None)
     cells = np.atleast_1d(np.asarray(x))
     if cells.size and (labels or declared is not None or cells.dtype.kind in "OU"):
         objects = np.asarray(x, dtype=object).ravel()
         if cells.ndim != 1:
-            raise ValueError(f"x must be one-dimensional, but it has shape {cells.shape}")
+            raise ArgumentError("x", "must be one-dimensional", f"has shape {cells.shape}")
         numbers: dict[Any, int] = {}
         order = np.fromiter((numbers.setdefault(cell, len(numbers)) for cell in objects), np.intp)
         if any(
@@ -28,15 +36,16 @@ def categories(x: Any, alpha: Any) -> tuple[Array, Array, Labels]:
             for cell in numbers
             if not isinstance(cell, str)
         ):
-            raise ValueError("x has missing values (NaN or None); leave them out")
+            raise ArgumentError("x", "has missing values (NaN or None); leave them out")
         seen = [str(cell) for cell in numbers]
         labels = labels or (sorted(set(seen)) if declared is None else [str(label) for label in declared])
-        _size(len(labels))
-        codes = _positions("x", seen, labels)[order].astype(np.float64)
+        _size(len(labels), prior)
+        codes = _positions("x", seen, labels, prior)[order].astype(np.float64)
     else:
         codes = counts("x", x)
-    size = _size(len(labels) if labels else np.size(alpha) if np.ndim(alpha) else codes.max(initial=0) + 1)
-    require("x", codes, codes < size, f"category numbers from 0 to {size - 1}, as alpha has {size} entries")
+    stated = len(labels) if labels else np.size(alpha) if np.ndim(alpha) else codes.max(initial=0) + 1
+    size = _size(stated, prior)
+    require("x", codes, codes < size, f"category numbers from 0 to {size - 1}, as {prior} has {size} entries")
     return codes, _concentration(alpha, np.bincount(codes.astype(np.intp), minlength=size) > 0), labels
 
 
@@ -47,8 +56,8 @@ def category_counts(table: Any, alpha: Any) -> tuple[Array, Array, Labels]:
     values = as_floats("counts", table)
     require_counts("counts", values)
     if values.ndim not in (1, 2):
-        raise ValueError(
-            f"counts must be a vector, or a matrix of such rows, but it has shape {values.shape}"
+        raise ArgumentError(
+            "counts", "must be a vector, or a matrix of such rows", f"has shape {values.shape}"
         )
     values = values.reshape(0, np.size(alpha)) if values.shape == (0,) else np.atleast_2d(values)
     if labels and columns:
@@ -73,19 +82,21 @@ def _split_labels(value: Any) -> tuple[Labels, Any]:
     return (None if keys == list(range(len(keys))) else labels), numbers
 
 
-def _positions(name: str, seen: list[str], labels: list[str]) -> np.ndarray:
+def _positions(name: str, seen: list[str], labels: list[str], prior: str = "alpha") -> np.ndarray:
     position = {label: i for i, label in enumerate(labels)}
     for label in seen:
         if label not in position:
-            raise ValueError(f"{name} has the category {label!r}, which alpha does not name")
+            raise ArgumentError(name, f"has the category {label!r}, which {prior} does not name")
     return np.array([position[label] for label in seen], dtype=np.intp)
 
 
-def _size(size: float) -> int:
+def _size(size: float, prior: str = "alpha") -> int:
     if size < 2:
-        raise ValueError("alpha must have an entry for each category, and there must be at least 2")
+        raise ArgumentError(prior, "must have an entry for each category, and there must be at least 2")
     if size > MAX_COLUMNS:
-        raise ValueError(f"the data and alpha give {size:,.0f} categories, and the limit is {MAX_COLUMNS:,}")
+        raise ValueError(
+            f"the data and {prior} give {size:,.0f} categories, and the limit is {MAX_COLUMNS:,}"
+        )
     return int(size)
 
 

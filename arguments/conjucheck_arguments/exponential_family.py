@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_arguments.values import Array, observations, require
+from conjucheck_arguments.values import ArgumentError, Array, observations, require
 
 
 class _NumPyMath:
@@ -98,7 +98,7 @@ def in_range(family: ExponentialFamily, x: Any, math: Any = NUMPY) -> Any:
 def family_observations(family: Any, x: Any) -> Array:
     """Observations at which the family has a finite density."""
     if not isinstance(family, ExponentialFamily):
-        raise ValueError(f"family must be a conjucheck.ExponentialFamily, but it is {family!r}")
+        raise ArgumentError("family", "must be a conjucheck.ExponentialFamily", f"is {family!r}")
     values = observations("x", x)
     kind = "whole numbers" if family.discrete else "numbers"
     require("x", values, in_range(family, values), "{} from {:g} to {:g}".format(kind, *family.x_range))

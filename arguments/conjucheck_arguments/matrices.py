@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_arguments.values import Array, as_floats, number, observations, one_each
+from conjucheck_arguments.values import ArgumentError, Array, as_floats, number, observations, one_each
 
 MAX_COLUMNS = 2_000
 _EPS = np.finfo(np.float64).eps
@@ -24,13 +24,13 @@ def rows(name: str, value: Any, width: int | None = None) -> Array:
     if values.shape == (0,) and width is not None:
         return values.reshape(0, width)
     if values.ndim != 2 or values.shape[1] == 0:
-        raise ValueError(
-            f"{name} must be a matrix with a row for each observation, but it has shape {values.shape}"
+        raise ArgumentError(
+            name, "must be a matrix with a row for each observation", f"has shape {values.shape}"
         )
     if values.shape[1] > MAX_COLUMNS:
-        raise ValueError(f"{name} has {values.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
+        raise ArgumentError(name, f"has {values.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
     if width is not None and values.shape[1] != width:
-        raise ValueError(f"{name} must have {width} columns, but it has {values.shape[1]}")
+        raise ArgumentError(name, f"must have {width} columns", f"has {values.shape[1]}")
     return values
 
 
@@ -40,8 +40,8 @@ def design(X: Any, y: Any) -> tuple[Array, Array]:
     matrix = rows("X", matrix[:, None] if matrix.ndim == 1 else matrix)
     responses = observations("y", y)
     if len(responses) != len(matrix):
-        raise ValueError(
-            f"y must have one value for each of the {len(matrix)} rows of X, not {len(responses)}"
+        raise ArgumentError(
+            "y", f"must have one value for each of the {len(matrix)} rows of X, not {len(responses)}"
         )
     return matrix, responses
 
@@ -57,10 +57,10 @@ def _symmetric(name: str, value: Any, size: int | None) -> Array:
     matrix = as_floats(name, value)
     if matrix.ndim != 2 or matrix.shape != (size or len(matrix),) * 2 or not matrix.size:
         wanted = f"a {size}×{size}" if size else "a square"
-        raise ValueError(f"{name} must be {wanted} matrix, but it has shape {matrix.shape}")
+        raise ArgumentError(name, f"must be {wanted} matrix", f"has shape {matrix.shape}")
     scaled = _unit_diagonal(matrix)
     if not np.allclose(scaled, scaled.T, rtol=0, atol=1e-8):
-        raise ValueError(f"{name} must be symmetric and positive definite, but it is not symmetric")
+        raise ArgumentError(name, "must be symmetric and positive definite", "is not symmetric")
     return (matrix + matrix.T) / 2
 
 
@@ -70,8 +70,8 @@ def positive_definite(name: str, value: Any, size: int | None = None) -> Array:
         np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         smallest = np.linalg.eigvalsh(matrix)[0]
-        raise ValueError(
-            f"{name} must be positive definite, but its smallest eigenvalue is {smallest:.3g}"
+        raise ArgumentError(
+            name, f"must be positive definite, but its smallest eigenvalue is {smallest:.3g}"
         ) from None
     return matrix
 
@@ -84,9 +84,10 @@ def gaussian_prior(m: Any, precision: Any, size: int) -> tuple[Array, Array]:
         values = np.diag(one_each("precision", values, size, "columns"))
     matrix = _symmetric("precision", values, size)
     if np.linalg.eigvalsh(_unit_diagonal(matrix))[0] < -100 * size * _EPS:
-        raise ValueError(
-            "precision must be positive definite, or zero where the prior is flat, "
-            f"but its smallest eigenvalue is {np.linalg.eigvalsh(matrix)[0]:.3g}"
+        raise ArgumentError(
+            "precision",
+            "must be positive definite, or zero where the prior is flat, "
+            f"but its smallest eigenvalue is {np.linalg.eigvalsh(matrix)[0]:.3g}",
         )
     return mean, matrix
 
@@ -95,7 +96,9 @@ def wishart_prior(W: Any, nu: Any) -> tuple[Array, np.float64]:
     scale = positive_definite("W", W)
     degrees = number("nu", nu)
     if degrees <= len(scale) - 1:
-        raise ValueError(f"nu must exceed {len(scale) - 1}, the dimension less one, but it is {degrees:.15g}")
+        raise ArgumentError(
+            "nu", f"must exceed {len(scale) - 1}, the dimension less one", f"is {degrees:.15g}"
+        )
     return scale, degrees
 
 

@@ -25,11 +25,8 @@ def categorical_arguments(x: Any, theta: Any, nu: Any) -> tuple[Array, Array, np
     nu = non_negative("nu", nu)
     given = observations("theta", theta)
     require("theta", given, given >= 0, "zero or positive")
-    try:
-        x, ones, labels = categories(x, np.ones(len(given) + 1) if np.ndim(theta) else 1.0)
-    except ValueError as error:
-        hint = "theta has an entry for every category but the last"
-        raise ValueError(f"{str(error).replace('alpha', 'the prior')} ({hint})") from None
+    prior = "the prior (theta has an entry for every category but the last)"
+    x, ones, labels = categories(x, np.ones(len(given) + 1) if np.ndim(theta) else 1.0, prior)
     theta = np.broadcast_to(given, len(ones) - 1)
     if theta.sum() > nu:
         raise ValueError(f"nu must be at least the sum of theta, {theta.sum():.15g}, but it is {nu:.15g}")

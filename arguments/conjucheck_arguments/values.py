@@ -10,18 +10,30 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 
+class ArgumentError(ValueError):
+    """`argument` breaks a `rule`. Where one entry is to blame, `index` finds it and `found` describes it."""
+
+    def __init__(self, argument: str, rule: str, found: str = "", index: tuple[int, ...] = ()) -> None:
+        super().__init__(argument, rule, found, index)
+        self.argument, self.rule, self.found, self.index = argument, rule, found, index
+
+    def __str__(self) -> str:
+        where = f"{self.argument}[{', '.join(map(str, self.index))}]" if self.index else "it"
+        return f"{self.argument} {self.rule}" + (f", but {where} {self.found}" if self.found else "")
+
+
 def as_floats(name: str, value: Any) -> Array:
     """Finite float64 numbers of any shape."""
     if value is None:
-        raise ValueError(f"{name} must be given, but it is None")
+        raise ArgumentError(name, "must be given", "is None")
     if np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries; leave the missing values out")
+        raise ArgumentError(name, "has masked entries; leave the missing values out")
     try:
         if np.asarray(value).dtype.kind in "cmM":
             raise TypeError("complex numbers, dates and durations are not real numbers")
         values = np.asarray(value, dtype=np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must hold real numbers in a regular array ({error})") from None
+        raise ArgumentError(name, f"must hold real numbers in a regular array ({error})") from None
     require(name, values, np.isfinite(values), "finite")
     return values
 
@@ -30,16 +42,15 @@ def require(name: str, values: Array, holds: Any, what: str) -> None:
     """Refuse `values` unless `holds` is true of all, and point at the first that breaks the rule."""
     if np.all(holds):
         return
-    index = np.unravel_index(np.argmin(holds), np.shape(values))
-    where = f"{name}[{', '.join(map(str, index))}]" if index else "it"
+    index = tuple(map(int, np.unravel_index(np.argmin(holds), np.shape(values))))
     found = float(np.asarray(values)[index])
-    raise ValueError(f"{name} must be {what}, but {where} is {'NaN' if np.isnan(found) else f'{found:.15g}'}")
+    raise ArgumentError(name, f"must be {what}", "is NaN" if np.isnan(found) else f"is {found:.15g}", index)
 
 
 def number(name: str, value: Any) -> np.float64:
     values = as_floats(name, value)
     if values.ndim:
-        raise ValueError(f"{name} must be a single number, but it has shape {values.shape}")
+        raise ArgumentError(name, "must be a single number", f"has shape {values.shape}")
     return np.float64(values)
 
 
@@ -75,7 +86,7 @@ def observations(name: str, value: Any) -> Array:
     """A vector, possibly empty. A single number is one observation."""
     values = np.atleast_1d(as_floats(name, value))
     if values.ndim != 1:
-        raise ValueError(f"{name} must be one-dimensional, but it has shape {values.shape}")
+        raise ArgumentError(name, "must be one-dimensional", f"has shape {values.shape}")
     return values
 
 
@@ -120,10 +131,8 @@ def one_each(name: str, value: Any, size: int, of: str) -> Array:
     """A vector of `size` numbers; a single number is repeated."""
     values = as_floats(name, value)
     if values.shape not in ((), (size,)):
-        raise ValueError(
-            f"{name} must be a single number or one for each of the {size} {of}, "
-            f"but it has shape {values.shape}"
-        )
+        rule = f"must be a single number or one for each of the {size} {of}"
+        raise ArgumentError(name, rule, f"has shape {values.shape}")
     return np.broadcast_to(values, (size,))
 
 
@@ -134,9 +143,7 @@ def binomial_counts(successes: Any, trials: Any, name: str = "successes") -> tup
     require_counts("trials", tries)
     tries = one_each("trials", tries, len(hits), f"entries of {name}")
     if np.any(hits > tries):
-        first = np.argmax(hits > tries)
-        raise ValueError(
-            f"{name} cannot exceed trials, but entry {first} has {hits[first]:.0f} successes "
-            f"in {tries[first]:.0f} trials"
-        )
+        first = int(np.argmax(hits > tries))
+        found = f"has {hits[first]:.0f} successes in {tries[first]:.0f} trials"
+        raise ArgumentError(name, "cannot exceed trials", found, (first,))
     return hits, tries

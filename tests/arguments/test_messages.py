@@ -1,8 +1,11 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import conjucheck as cc
+from conjucheck_arguments import ArgumentError
 
 WISHART = dict(x=[[1, 2]], m=0, kappa=1, nu=3)
 LINE = np.column_stack([np.ones(4), np.arange(4), 2 * np.arange(4)])
@@ -37,6 +40,14 @@ LINE = np.column_stack([np.ones(4), np.arange(4), 2 * np.arange(4)])
 def test_bad_input_names_the_argument_and_the_cause(side, family, inputs, message):
     with pytest.raises(ValueError, match=message):
         getattr(getattr(cc, side), family)(**inputs)
+
+
+def test_a_refusal_carries_its_argument_and_entry_even_between_processes():
+    with pytest.raises(ArgumentError) as caught:
+        cc.analytic.gamma_poisson([2, 1], a=1, b=1, exposure=[1, -3])
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.argument, error.index) == ("exposure", (1,))
+    assert (error.rule, error.found) == ("must be positive", "is -3")
 
 
 def test_labelled_counts_are_matched_to_alpha_by_name():
