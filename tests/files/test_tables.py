@@ -2,7 +2,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from conjucheck.files import files, workbooks
+from conjucheck.files import opening, workbooks
 from conjucheck.files.tables import read_columns, read_table
 
 CLEAN = "name,dose,mass\nAda,1.5,3750\nBo,-2.25,980\nCy,0.125,41000\n"
@@ -143,7 +143,7 @@ def test_numbers_keep_their_digits(saved):
 
 def test_limits_on_size(saved, tmp_path, monkeypatch):
     with open(tmp_path / "huge.csv", "wb") as sparse:
-        sparse.truncate(files.MAX_BYTES + 10**8)
+        sparse.truncate(opening.MAX_BYTES + 10**8)
     with pytest.raises(ValueError, match=r"2\.1 GB, and the limit is 2 GB"):
         read_table(tmp_path / "huge.csv")
     with pytest.raises(ValueError, match="not an xlsx workbook"):

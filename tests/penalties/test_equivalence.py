@@ -12,8 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import conjucheck as cc
 import conjucheck_analytic as analytic
 from conjucheck.catalogue import datasets
-from conjucheck.penalties import EQUIVALENCES, agreement, conversion, prediction, solvers
+from conjucheck.penalties import agreement, conversion, prediction, solvers
 from conjucheck.penalties.examples import EXAMPLES
+from conjucheck.penalties.rows import EQUIVALENCES
 from conjucheck.results.result import panels_of
 
 X, Y = np.arange(-2.0, 3), np.array([-3.0, -2, 0, 1, 4])

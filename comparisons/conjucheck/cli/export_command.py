@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from conjucheck import catalogue
-    from conjucheck.files.export import export
+    from conjucheck.own_data.export import export
     from conjucheck_arguments import whole_number
 
     problems = [catalogue.problem(name) for name in dict.fromkeys(arguments.problems)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from conjucheck.cli.options import assignments
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, finish, say
-from conjucheck.penalties import EQUIVALENCES, equivalence
+from conjucheck.penalties.rows import EQUIVALENCES, equivalence
 from conjucheck.results.result import Result, Verdict, conclude, worst
 from conjucheck_arguments import choice
 

@@ -16,8 +16,8 @@ import pandas as pd
 
 from conjucheck.files import workbooks
 from conjucheck.files.cells import MISSING, quoted
-from conjucheck.files.files import lines_of, open_text, require_readable
 from conjucheck.files.layout import SEPARATORS, Layout, find_layout
+from conjucheck.files.opening import lines_of, open_text, require_readable
 
 MAX_FILE_COLUMNS = 20_000
 _SAMPLE_LINES = 300

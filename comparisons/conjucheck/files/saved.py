@@ -10,7 +10,7 @@ import numpy as np
 from conjucheck.files.cells import name_key
 from conjucheck.files.draws import as_arrays, divergences
 from conjucheck.files.entries import Saved, assemble
-from conjucheck.files.files import MAX_BYTES, require_readable, require_unpacked_within
+from conjucheck.files.opening import MAX_BYTES, require_readable, require_unpacked_within
 from conjucheck.files.stan import is_stan, read_stan
 from conjucheck.files.tables import Table, read_table
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from conjucheck.files.cells import quoted
 from conjucheck.files.entries import Saved, assemble
-from conjucheck.files.files import lines_of, open_text
+from conjucheck.files.opening import lines_of, open_text
 
 _NOT_DRAWS = {"optimize": "an optimiser's result", "diagnose": "a test of gradients"}
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z0/]+[!?,;\t]")

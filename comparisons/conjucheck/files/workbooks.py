@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from conjucheck.files.cells import is_number, name_key
-from conjucheck.files.files import require_unpacked_within
+from conjucheck.files.opening import require_unpacked_within
 
 SUFFIXES = (".xlsx", ".xlsm")
 MAX_UNPACKED_BYTES = 300 * 10**6

@@ -1,0 +1,90 @@
+"""The table of equivalences between priors and penalties, and the check of one row."""
+
+import inspect
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+from conjucheck.results.result import Result
+from conjucheck_arguments import choice
+
+_DATA = {"X", "y", "x", "successes", "trials"}
+
+
+@dataclass(frozen=True)
+class Equivalence:
+    """A row of the table. Its check is the function of the same name in `module`, imported when it is run."""
+
+    name: str
+    module: str
+    about: str
+    is_flat: bool = False
+
+    @property
+    def check(self) -> Any:
+        return getattr(import_module(f"{__package__}.{self.module}"), self.name)
+
+    @property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.check)
+
+    @property
+    def prior_arguments(self) -> list[str]:
+        """What a user may set. A flat row takes its family's m and precision, but only to hold them at 0."""
+        fixed = _DATA | ({"m", "precision"} if self.is_flat else set())
+        return [name for name in self.signature.parameters if name not in fixed]
+
+
+EQUIVALENCES = {
+    row.name: row
+    for row in (
+        Equivalence(
+            "least_squares", "gaussian", "a flat prior with Gaussian noise is least squares", is_flat=True
+        ),
+        Equivalence("ridge", "gaussian", "a Normal prior is ridge regression"),
+        Equivalence("tikhonov", "gaussian", "a correlated Normal prior is Tikhonov's penalty"),
+        Equivalence("lasso", "sparse", "a Laplace prior is the LASSO, with the same exact zeros"),
+        Equivalence("lp", "sparse", "a generalised normal prior is the Lᵖ penalty"),
+        Equivalence(
+            "cross_entropy",
+            "logistic",
+            "a flat prior with Bernoulli data is minimum cross-entropy",
+            is_flat=True,
+        ),
+        Equivalence("logistic_ridge", "logistic", "a Normal prior is L²-penalised logistic regression"),
+        Equivalence("beta33", "beta", "Beta(3,3) is 2 more successes in 4 more trials"),
+        Equivalence("kernel_ridge", "kernel", "a Gaussian process's mean is kernel ridge regression"),
+    )
+}
+
+
+def equivalence(name: str, *data: Any, **inputs: Any) -> Result:
+    """Check one row of the penalty table, over a path of prior strengths around the one given.
+
+    The arguments are those of the family behind the row, as in `("ridge", X, y, sigma=2, precision=4)`,
+    `("lasso", X, y, sigma=2, scale=0.5)` or `("beta33", 2, 10)`. With no data the row runs on its built-in
+    data, and `inputs` replace parts of its built-in prior.
+    """
+    row = EQUIVALENCES[choice("equivalence", name, EQUIVALENCES)]
+    if data or not _DATA.isdisjoint(inputs):
+        return _run(row, data, inputs)
+
+    from conjucheck.penalties.agreement import with_parts
+    from conjucheck.penalties.examples import EXAMPLES
+
+    example = EXAMPLES[name]
+    result = with_parts(_run(row, (), example.inputs() | inputs), [check() for check in example.asides])
+    return replace(result, details={"source": example.source, **result.details})
+
+
+def _run(row: Equivalence, data: tuple[Any, ...], inputs: dict[str, Any]) -> Result:
+    # A constant model's data is called x, and stands where a regression has X.
+    if "x" in inputs and not data and "X" not in inputs:
+        data, inputs = (inputs["x"],), {name: value for name, value in inputs.items() if name != "x"}
+    try:
+        row.signature.bind(*data, **inputs)
+    except TypeError as error:
+        raise ValueError(f"{row.name} takes {', '.join(row.signature.parameters)}: {error}") from None
+    result = row.check(*data, **inputs)
+    model = inspect.getdoc(row.check)
+    return replace(result, name=row.name, details={"about": row.about, "model": model, **result.details})
