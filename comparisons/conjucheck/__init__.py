@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from conjucheck.checks.calibration import calibrate as calibrate
     from conjucheck.checks.comparison import compare as compare
     from conjucheck.checks.draws import check_draws as check_draws
+    from conjucheck.checks.marginals import verify_evidence as verify_evidence
+    from conjucheck.checks.marginals import verify_predictive as verify_predictive
     from conjucheck.checks.sampler import check_sampler as check_sampler
     from conjucheck.derivation.solution import derive as derive
     from conjucheck.mode import find_map as find_map
@@ -22,9 +24,7 @@ if TYPE_CHECKING:
     from conjucheck.results.stored import load_results as load_results
     from conjucheck.verification import verify as verify
     from conjucheck.verification import verify_conditional as verify_conditional
-    from conjucheck.verification import verify_evidence as verify_evidence
     from conjucheck.verification import verify_formula as verify_formula
-    from conjucheck.verification import verify_predictive as verify_predictive
     from conjucheck_analytic.solution.bayes_factor import bayes_factor as bayes_factor
     from conjucheck_analytic.solution.solution import Solution as Solution
     from conjucheck_arguments.exponential_family import ExponentialFamily as ExponentialFamily
@@ -50,9 +50,9 @@ _HOMES = {
     "to_sklearn": "conjucheck.penalties",
     "verify": "conjucheck.verification",
     "verify_conditional": "conjucheck.verification",
-    "verify_evidence": "conjucheck.verification",
+    "verify_evidence": "conjucheck.checks.marginals",
     "verify_formula": "conjucheck.verification",
-    "verify_predictive": "conjucheck.verification",
+    "verify_predictive": "conjucheck.checks.marginals",
 }
 __all__ = [*_MODULES, *_HOMES]
 

@@ -9,7 +9,7 @@ from conjucheck.claims.conditional import ClaimFactor
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_analytic.solution.solution import Solution
 
-_TRIALS = 15
+_DRAWS = 15
 
 
 def as_chain(claim: Any, given: Points | None = None) -> Chain:
@@ -34,10 +34,8 @@ def as_chain(claim: Any, given: Points | None = None) -> Chain:
             name, entry, example, later=[other for other in claim if other not in example]
         )
         # A function is first tried at a middling draw of its arguments, clear of any boundary.
-        trials = factors[name].sample(
-            _TRIALS, rng, {k: v.repeat(_TRIALS, axis=0) for k, v in example.items()}
-        )
-        example[name] = trials[np.argsort(trials.reshape(_TRIALS, -1)[:, 0])[[_TRIALS // 2]]]
+        draws = factors[name].sample(_DRAWS, rng, {k: v.repeat(_DRAWS, axis=0) for k, v in example.items()})
+        example[name] = draws[np.argsort(draws.reshape(_DRAWS, -1)[:, 0])[[_DRAWS // 2]]]
         if factors[name].discrete:
             example[name] = example[name].astype(np.int64)
     return Chain(factors)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.claims.laws import Law, call_text, is_unfrozen, law_of, stacked
+from conjucheck.claims.named import NamedDistribution, as_named, call_text, is_unfrozen, stacked
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_arguments import Array
 
@@ -24,7 +24,7 @@ class ClaimFactor:
         self._function: Callable[..., Any] = entry if is_function else lambda: entry
         self._discrete_parents = {k for k, values in example.items() if values.dtype.kind in "iu"}
         self._parents = _arguments(name, entry, example, later) if is_function else []
-        self.example = self._first_law(
+        self.example = self._first_distribution(
             {k: example[k][0] for k in self._parents}, "returns" if is_function else "is"
         )
         self._factor = self.example.factor()
@@ -34,7 +34,7 @@ class ClaimFactor:
             self._factor.entries,
         )
 
-    def law_at(self, point: Mapping[str, Array]) -> Law | None:
+    def distribution_at(self, point: Mapping[str, Array]) -> NamedDistribution | None:
         try:
             found = self._call({name: point[name] for name in self._parents})
         except (ValueError, ArithmeticError, LookupError):
@@ -74,7 +74,7 @@ class ClaimFactor:
             if len(rows):
                 yield found.factor(), rows
 
-    def _all_at_once(self, parents: Points, table: Array) -> Law | None:
+    def _all_at_once(self, parents: Points, table: Array) -> NamedDistribution | None:
         """One call on arrays, trusted only if it agrees with separate calls at the ends and the extremes.
 
         A function written for one point may sum over the batch, or pair it with a vector of its length.
@@ -83,7 +83,9 @@ class ClaimFactor:
             return None
         n, ndim = len(table), len(self.shape)
         checked = {0, n // 2, n - 1, int(table.min(axis=1).argmin()), int(table.max(axis=1).argmax())}
-        singles = {i: self.law_at({name: values[i] for name, values in parents.items()}) for i in checked}
+        singles = {
+            i: self.distribution_at({name: values[i] for name, values in parents.items()}) for i in checked
+        }
         known = {i: single for i, single in singles.items() if single}
         for points_last in (False, True):
             try:
@@ -104,15 +106,15 @@ class ClaimFactor:
                 return replace(found, parameters=columns, shape=self.shape)
         return None
 
-    def _one_by_one(self, parents: Points, table: Array) -> Iterator[tuple[Law, np.ndarray]]:
-        """One call for each distinct point; laws of one family are then stacked."""
+    def _one_by_one(self, parents: Points, table: Array) -> Iterator[tuple[NamedDistribution, np.ndarray]]:
+        """One call for each distinct point; distributions of one family are then stacked."""
         _, firsts, kinds = np.unique(table, axis=0, return_index=True, return_inverse=True)
         members = np.split(
             np.argsort(kinds.ravel(), kind="stable"), np.cumsum(np.bincount(kinds.ravel()))[:-1]
         )
-        families: dict[str, list[tuple[Law, np.integer]]] = {}
+        families: dict[str, list[tuple[NamedDistribution, np.integer]]] = {}
         for first, rows in zip(firsts, members, strict=True):
-            found = self.law_at({name: values[first] for name, values in parents.items()})
+            found = self.distribution_at({name: values[first] for name, values in parents.items()})
             if found and found.stacks and len(rows) <= _FEW:
                 families.setdefault(found.family, []).extend((found, row) for row in rows)
             elif found:
@@ -120,16 +122,16 @@ class ClaimFactor:
         for pairs in families.values():
             yield stacked([found for found, _ in pairs]), np.array([row for _, row in pairs])
 
-    def _call(self, arguments: Mapping[str, Array]) -> Law:
+    def _call(self, arguments: Mapping[str, Array]) -> NamedDistribution:
         # Copies, as the function may write to them; whole numbers, as it may index with a discrete one.
         copies = {
             name: np.array(value, dtype=np.int64 if name in self._discrete_parents else np.float64)[()]
             for name, value in arguments.items()
         }
         with np.errstate(all="ignore"):
-            return law_of(self._function(**copies))
+            return as_named(self._function(**copies))
 
-    def _first_law(self, arguments: Mapping[str, Array], verb: str) -> Law:
+    def _first_distribution(self, arguments: Mapping[str, Array], verb: str) -> NamedDistribution:
         subject = f"the claim for {self._name}"
         try:
             with np.errstate(all="ignore"):
@@ -137,7 +139,7 @@ class ClaimFactor:
         except Exception as error:
             raise ValueError(f"{subject} raised {type(error).__name__}: {error}") from error
         try:
-            found = law_of(returned)
+            found = as_named(returned)
         except TypeError as error:
             raise ValueError(f"{subject} {'is' if verb == 'is' else 'returns what is'} {error}") from None
         if not found.valid:
@@ -171,7 +173,7 @@ def _laid_out(values: Array, ndim: int, points_last: bool) -> Array:
     return values.reshape(len(values), *[1] * (ndim + 1 - values.ndim), *values.shape[1:])
 
 
-def _valid_rows(found: Law, rows: np.ndarray) -> tuple[Law, np.ndarray]:
+def _valid_rows(found: NamedDistribution, rows: np.ndarray) -> tuple[NamedDistribution, np.ndarray]:
     """SciPy will not draw from any of a stack if one row's parameters are out of range."""
     if not found.entrywise:
         return found, rows

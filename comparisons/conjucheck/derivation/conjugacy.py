@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from conjucheck.claims.laws import Law
+from conjucheck.claims.named import NamedDistribution
 from conjucheck.derivation.gaussians import SCALES, GaussianBlock, packed, unit_covariance
 from conjucheck.pymc_bridge.density import Density, Point, Variable, count_of, join, only, point_of
 from conjucheck.verification.diagnosis.candidates import CANDIDATES
@@ -22,7 +22,7 @@ _GAUSSIAN = CANDIDATES["multivariate_normal"]
 @dataclass(frozen=True)
 class Single:
     name: str
-    law: Law
+    law: NamedDistribution
 
     def factors(self) -> dict[str, Factor]:
         return {self.name: self.law.factor()}

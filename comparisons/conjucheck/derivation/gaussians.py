@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from conjucheck.claims.laws import Law
+from conjucheck.claims.named import NamedDistribution
 from conjucheck.pymc_bridge.density import Density, Variable, only, table_of
 from conjucheck_analytic.factors import GaussianFactor
 from conjucheck_analytic.factors.chain import Factor, Points
@@ -20,13 +20,13 @@ SCALES = {"gamma": 1, "invgamma": -1, "wishart": 1}
 @dataclass(frozen=True)
 class GaussianBlock:
     shapes: Shapes
-    law: Law
+    law: NamedDistribution
     """Of all the entries in a row, where the scale is 1 or the identity."""
     scale: str = ""
     family: str = ""
-    scale_law: Law | None = None
+    scale_law: NamedDistribution | None = None
 
-    def law_given(self, value: Array) -> Law:
+    def law_given(self, value: Array) -> NamedDistribution:
         cov = self.law.parameters["cov"]
         scaled = cov[0, 0] * np.linalg.pinv(value) if value.ndim else cov / value ** SCALES[self.family]
         return self.law.changed(cov=scaled)
@@ -64,7 +64,7 @@ class GaussianBlock:
         )
 
 
-def unit_covariance(law: Law, value: Array, family: str) -> Law:
+def unit_covariance(law: NamedDistribution, value: Array, family: str) -> NamedDistribution:
     """The inverse of `GaussianBlock.law_given`."""
     cov = law.parameters["cov"]
     if value.ndim:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.claims.laws import Law
+from conjucheck.claims.named import NamedDistribution
 from conjucheck.derivation.conjugacy import Block, Single, chain_of, closed_form
 from conjucheck.derivation.gaussians import GaussianBlock
 from conjucheck.pymc_bridge.joint import density_of
@@ -125,7 +125,7 @@ def _part(block: Block) -> _Part:
     return _single(block.name, block.law) if isinstance(block, Single) else _gaussian(block)
 
 
-def _single(name: str, law: Law) -> _Part:
+def _single(name: str, law: NamedDistribution) -> _Part:
     textbook = _TEXTBOOK[law.family]
     parameters = textbook.parameters(**law.parameters)
     marginal = law.frozen() if law.entrywise else law.factor().marginal()  # type: ignore[attr-defined]

@@ -1,7 +1,6 @@
 """Checks a derivation against a PyMC model by Bayes' rule, with no sampling."""
 
 from conjucheck.verification.formula import verify_formula
-from conjucheck.verification.marginals import verify_evidence, verify_predictive
 from conjucheck.verification.posterior import verify, verify_conditional
 
-__all__ = ["verify", "verify_conditional", "verify_evidence", "verify_formula", "verify_predictive"]
+__all__ = ["verify", "verify_conditional", "verify_formula"]

@@ -8,30 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.claims.laws import number_text
+from conjucheck.claims.named import number_text
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.verification.cases import Case, cases
-from conjucheck.verification.posterior import evidence_finding, generator, posterior_result, posterior_trial
-from conjucheck.verification.verdicts import Trial
-from conjucheck_analytic.solution.solution import Solution
+from conjucheck.verification.posterior import (
+    claimed_evidence,
+    generator,
+    posterior_result,
+    posterior_verification,
+)
+from conjucheck.verification.verdicts import Verification
 
 
 @dataclass(frozen=True)
 class _Attempt:
     case: Case
     claim: Any
-    trial: Trial
+    checked: Verification
 
     @property
     def verdict(self) -> Verdict:
-        evidence = self.claim.log_evidence if isinstance(self.claim, Solution) else None
-        if (
-            self.trial.verdict == Verdict.PASS
-            and evidence is not None
-            and evidence_finding(self.trial, evidence)
-        ):
-            return Verdict.FAIL
-        return self.trial.verdict
+        wrong = self.checked.wrong_evidence(claimed_evidence(self.claim))
+        return Verdict.FAIL if wrong else self.checked.verdict
 
 
 def verify_formula(
@@ -58,7 +56,9 @@ def verify_formula(
 
     def attempt(case: Case) -> _Attempt:
         claim = build_claim(*case.data, **case.inputs)
-        return _Attempt(case, claim, posterior_trial(build_model(*case.data, **case.inputs), claim, seed))
+        return _Attempt(
+            case, claim, posterior_verification(build_model(*case.data, **case.inputs), claim, seed)
+        )
 
     def if_defined(case: Case) -> _Attempt | None:
         try:
@@ -98,7 +98,7 @@ def _shrunk(
 
 
 def _failure(failing: _Attempt, example: Mapping[str, Any], arguments: list[str]) -> Result:
-    case, result = failing.case, posterior_result(failing.trial, failing.claim)
+    case, result = failing.case, posterior_result(failing.checked, failing.claim)
     named = {**dict(zip(arguments, case.data, strict=False)), **case.inputs}
     shown = [
         f"{name}={number_text(value)}"

@@ -5,18 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.claims.laws import number_text
 from conjucheck.pymc_bridge.density import count_of, only, point_of, table_of
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck.verification.diagnosis.findings import Finding
-from conjucheck.verification.diagnosis.slips import digits_to_tell
 from conjucheck.verification.identity.matching import matched_chain, names_in, require_complete, require_known
-from conjucheck.verification.verdicts import Trial, failed, put_to_trial
+from conjucheck.verification.verdicts import Verification, failed, verification_of
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import whole_number
 
-_SLICES = 5
+_STATES = 5
 
 
 def verify(model: Any, claim: Any, *, seed: int = 0) -> Result:
@@ -25,7 +22,7 @@ def verify(model: Any, claim: Any, *, seed: int = 0) -> Result:
     `claim` is a Solution, or a dict from each unobserved variable to a frozen SciPy distribution or to
     a function of earlier variables that returns one. A pass gives `log_evidence`. A fail names the slip.
     """
-    return posterior_result(posterior_trial(model, claim, seed), claim)
+    return posterior_result(posterior_verification(model, claim, seed), claim)
 
 
 def verify_conditional(model: Any, claim: Any, *, seed: int = 0) -> Result:
@@ -48,59 +45,38 @@ def verify_conditional(model: Any, claim: Any, *, seed: int = 0) -> Result:
         for name, values in points.items()
     }
     chain = matched_chain(claim, density.variables, example)
-    trial = put_to_trial(density, chain, rng, [point_of(points, i) for i in distinct[:_SLICES]])
-    return trial.result(f"the conditional of {', '.join(names)} given {', '.join(others)}")
+    checked = verification_of(density, chain, rng, [point_of(points, i) for i in distinct[:_STATES]])
+    return checked.result(f"the conditional of {', '.join(names)} given {', '.join(others)}")
 
 
 def generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(whole_number("seed", seed))
 
 
-def posterior_trial(model: Any, claim: Any, seed: int) -> Trial:
+def posterior_verification(model: Any, claim: Any, seed: int) -> Verification:
     density, names = density_of(model), names_in(claim)
     require_known(names, model)
     require_complete(names, density.variables)
     error = claim.error if isinstance(claim, Solution) else 0.0
-    return put_to_trial(density, matched_chain(claim, density.variables), generator(seed), error=error)
+    return verification_of(density, matched_chain(claim, density.variables), generator(seed), error=error)
 
 
-def posterior_result(trial: Trial, claim: Any) -> Result:
-    result = trial.result("the posterior")
+def posterior_result(checked: Verification, claim: Any) -> Result:
+    result = checked.result("the posterior")
     if result.verdict != Verdict.PASS:
         return result
-    claimed = claim.log_evidence if isinstance(claim, Solution) else None
-    constant = float(trial.agreements[0].constant)
+    claimed = claimed_evidence(claim)
+    constant = float(checked.agreements[0].constant)
     # With an improper prior the constant depends on how the prior was scaled, so it is no evidence.
-    if claimed is None and (isinstance(claim, Solution) or trial.density.flat_prior):
+    if claimed is None and (isinstance(claim, Solution) or checked.density.flat_prior):
         return result
     details = {**result.details, "log_evidence": constant}
-    if claimed is not None and (finding := evidence_finding(trial, claimed)):
+    if finding := checked.wrong_evidence(claimed):
         return failed(
             [replace(finding, text=f"{finding.text}; the posterior is right")], details, result._panels
         )
     return replace(result, message=f"{result.message}. The log evidence is {constant:.10g}", details=details)
 
 
-def evidence_finding(trial: Trial, claimed: float) -> Finding | None:
-    """What is wrong with a claimed log evidence, given a trial that the posterior has passed."""
-    (found,) = trial.agreements
-    right, allowed = float(found.constant), found.constant_error
-    if abs(claimed - right) <= allowed:
-        return None
-    digits = digits_to_tell(claimed, right)
-    text = (
-        f"the log evidence is {number_text(claimed, digits)}, should be {number_text(right, digits)} "
-        f"(off by {claimed - right:+.6g})"
-    )
-    n = trial.density.responses.size
-    with np.errstate(over="ignore"):
-        slips = [
-            (np.exp(right), "the evidence was given where its log is wanted"),
-            (-right, "its sign is wrong"),
-            (right + n / 2 * np.log(2 * np.pi), "the factor (2π)^(−N/2) is missing"),
-        ]
-    text += next(
-        (f": {words}" for value, words in slips if abs(claimed - value) <= min(allowed, 1e-6 * abs(value))),
-        "",
-    )
-    return Finding("", "evidence", text, "log_evidence", claimed, right)
+def claimed_evidence(claim: Any) -> float | None:
+    return claim.log_evidence if isinstance(claim, Solution) else None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, gammaln
 
-from conjucheck.claims.laws import Law, law
+from conjucheck.claims.named import NamedDistribution, named
 from conjucheck.pymc_bridge.density import Variable
 from conjucheck_arguments import Array
 
@@ -23,21 +23,21 @@ class _NoFit(Exception):
     pass
 
 
-def _swept(values: Array, units: Array) -> Array:
-    """A fit leaves dust where the answer is 0."""
+def _zeroed(values: Array, units: Array) -> Array:
+    """A fit leaves rounding error where the answer is 0."""
     return np.where(np.abs(values) < 1e-13 * units, 0.0, values)
 
 
 def tidy(matrix: Array) -> Array:
-    """A positive definite matrix, made exactly symmetric and free of dust."""
-    return _swept((matrix + matrix.T) / 2, np.sqrt(np.outer(np.diag(matrix), np.diag(matrix))))
+    """A positive definite matrix, made exactly symmetric and with exact zeros."""
+    return _zeroed((matrix + matrix.T) / 2, np.sqrt(np.outer(np.diag(matrix), np.diag(matrix))))
 
 
 def _normal(x: Array, solve: Solver, base: Any = 0.0) -> dict[str, Any]:
     centre = np.median(x, axis=0)
     linear, square = solve(x - centre, (x - centre) ** 2, base=base)
     scale = (-2 * square) ** -0.5
-    return {"loc": _swept(centre - linear / (2 * square), scale), "scale": scale}
+    return {"loc": _zeroed(centre - linear / (2 * square), scale), "scale": scale}
 
 
 def _log_normal(x: Array, solve: Solver) -> dict[str, Any]:
@@ -92,7 +92,7 @@ def _gaussian(x: Array, solve: Solver) -> dict[str, Any]:
     linear, products = solve(z, _triangle(z[:, :, None] * z[:, None, :]))
     cov = np.linalg.inv(-2 * _symmetric(products, x.shape[1]))
     full = tidy(stretch.T @ cov @ stretch)
-    return {"mean": _swept(centre + cov @ linear @ stretch, np.diag(full) ** 0.5), "cov": full}
+    return {"mean": _zeroed(centre + cov @ linear @ stretch, np.diag(full) ** 0.5), "cov": full}
 
 
 def _matrix_terms(x: Array, traced: Array, solve: Solver) -> tuple[Array, Array]:
@@ -142,7 +142,7 @@ class Candidate:
         is_shaped = self.ndim is None or (len(shape) == self.ndim and len(set(shape)) == 1)
         return is_shaped and self.discrete == variable.discrete and self.statistics(shape) <= MOST_STATISTICS
 
-    def fit(self, x: Array, log_density: Array, sizes: Array) -> Law | None:
+    def fit(self, x: Array, log_density: Array, sizes: Array) -> NamedDistribution | None:
         """The member with this log density at the points x, up to a constant, if there is one."""
 
         def solve(*blocks: Array, base: Any = 0.0) -> list[Array]:
@@ -156,14 +156,16 @@ class Candidate:
             return None
         try:
             with np.errstate(all="ignore"):
-                found = law(self.family, x.shape[1:], self.discrete, **self.parameters(x, solve))
+                found = named(self.family, x.shape[1:], self.discrete, **self.parameters(x, solve))
         except (_NoFit, np.linalg.LinAlgError):
             return None
         finite = all(np.isfinite(value).all() for value in found.parameters.values())
         return found if finite and found.valid else None
 
 
-def rescaled_gaussian(claimed: Law, x: Array, log_density: Array, sizes: Array) -> Law | None:
+def rescaled_gaussian(
+    claimed: NamedDistribution, x: Array, log_density: Array, sizes: Array
+) -> NamedDistribution | None:
     """For a Gaussian too large to fit in full: finds its mean, and a factor on its covariance."""
     mean, cov = claimed.parameters["mean"], claimed.parameters["cov"]
     lower = np.linalg.cholesky(cov)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.claims.laws import Law, number_text
+from conjucheck.claims.named import NamedDistribution, number_text
 from conjucheck.pymc_bridge.density import Point
 from conjucheck.verification.diagnosis.slips import digits_to_tell, is_but_should_be, known_slip, other_form
-from conjucheck.verification.identity.residuals import Offence
+from conjucheck.verification.identity.residuals import Agreement, Discrepancy
 from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
 
@@ -32,29 +32,49 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A variable's claimed and right laws, at one value of the variables before it."""
+class Refit:
+    """A variable's claimed and right distributions, given the variables before it."""
 
     given: Point
-    claimed: Law
-    right: Law
+    claimed: NamedDistribution
+    right: NamedDistribution
 
 
 def point_text(point: Point) -> str:
     return ", ".join(f"{name}={number_text(value)}" for name, value in point.items())
 
 
-def offence_text(offence: Offence) -> str:
-    where = point_text(offence.point)
-    if offence.kind == "differs":
-        return f"at {where} its log density is off by {offence.size:.3g} (allowed: {offence.allowed:.1g})"
-    if offence.kind == "claim is zero":
+def discrepancy_text(discrepancy: Discrepancy) -> str:
+    where = point_text(discrepancy.point)
+    if discrepancy.kind == "differs":
+        size, allowed = discrepancy.size, discrepancy.allowed
+        return f"at {where} its log density is off by {size:.3g} (allowed: {allowed:.1g})"
+    if discrepancy.kind == "claim is zero":
         return f"its support is too narrow: it rules out {where}, which the model allows"
     return f"its support is too wide: it allows {where}, which the model rules out"
 
 
-def parameter_findings(variable: str, fits: Sequence[Fit], observations: int, values: Array) -> list[Finding]:
-    """One for each wrong parameter. `values` are draws of the first fit's right law."""
+def evidence_finding(claimed: float, found: Agreement, observations: int) -> Finding | None:
+    right, allowed = float(found.constant), found.constant_error
+    if abs(claimed - right) <= allowed:
+        return None
+    text = f"the log evidence {is_but_should_be(claimed, right)} (off by {claimed - right:+.6g})"
+    with np.errstate(over="ignore"):
+        slips = {
+            ": the evidence was given where its log is wanted": np.exp(right),
+            ": its sign is wrong": -right,
+            ": the factor (2π)^(−N/2) is missing": right + observations / 2 * np.log(2 * np.pi),
+        }
+    named = (
+        words for words, value in slips.items() if abs(claimed - value) <= min(allowed, 1e-6 * abs(value))
+    )
+    return Finding("", "evidence", text + next(named, ""), "log_evidence", claimed, right)
+
+
+def parameter_findings(
+    variable: str, fits: Sequence[Refit], observations: int, values: Array
+) -> list[Finding]:
+    """One for each wrong parameter. `values` are draws of the first fit's right distribution."""
     first = fits[0]
     # The fit is only so precise, so a parameter is wrong by what it does to the density, not by its digits.
     effects = {name: _effect(first, name, values) for name in first.right.parameters}
@@ -64,7 +84,7 @@ def parameter_findings(variable: str, fits: Sequence[Fit], observations: int, va
     return [_parameter_finding(variable, name, fits, observations) for name in wrong]
 
 
-def _effect(fit: Fit, name: str, values: Array) -> float:
+def _effect(fit: Refit, name: str, values: Array) -> float:
     mixed = fit.right.changed(**{name: fit.claimed.parameters[name]})
     if not mixed.valid:
         return np.inf
@@ -73,7 +93,7 @@ def _effect(fit: Fit, name: str, values: Array) -> float:
     return float(np.nan_to_num(change, nan=np.inf, posinf=np.inf).max())
 
 
-def _parameter_finding(variable: str, name: str, fits: Sequence[Fit], observations: int) -> Finding:
+def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], observations: int) -> Finding:
     first = fits[0]
     claimed, right = np.broadcast_arrays(first.claimed.parameters[name], first.right.parameters[name])
     gaps = np.abs(claimed - right)
@@ -103,7 +123,7 @@ def _parameter_finding(variable: str, name: str, fits: Sequence[Fit], observatio
     return Finding(variable, "parameter", text, name, claimed, right, first.given or None)
 
 
-def _as_formulas(name: str, fits: Sequence[Fit]) -> str | None:
+def _as_formulas(name: str, fits: Sequence[Refit]) -> str | None:
     """How a parameter goes with the earlier variables, where that is simple."""
     claimed = np.array([fit.claimed.parameters[name] for fit in fits])
     right = np.array([fit.right.parameters[name] for fit in fits])

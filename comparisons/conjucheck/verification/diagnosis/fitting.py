@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy.optimize import least_squares
 
-from conjucheck.claims.laws import Law
+from conjucheck.claims.named import NamedDistribution
 from conjucheck.pymc_bridge.density import Density, Point, Variable, pinned
 from conjucheck.verification.diagnosis.candidates import CANDIDATES, Candidate, rescaled_gaussian
 from conjucheck.verification.identity.points import edges, own_draws
@@ -16,7 +16,7 @@ from conjucheck_arguments import Array
 Sample = tuple[Array, Array, Array]
 """Values of the variable, the log density at each, and the size of its terms."""
 _MOST_UNKNOWNS = 30
-_HOPELESS = 1e12
+_HUGE_MISFIT = 1e12
 
 
 def sample_at(density: Density, values: Array) -> Sample:
@@ -47,7 +47,7 @@ def candidates_for(variable: Variable) -> list[Candidate]:
     return [candidate for candidate in CANDIDATES.values() if candidate.suits(variable)]
 
 
-def refit(density: Density, near: Law, rng: np.random.Generator) -> Law | None:
+def refit(density: Density, near: NamedDistribution, rng: np.random.Generator) -> NamedDistribution | None:
     """Fits on the draws of an earlier fit until that is close, as a density keeps most digits there."""
     candidate, found = CANDIDATES[near.family], near
     for _ in range(3):
@@ -64,7 +64,9 @@ def refit(density: Density, near: Law, rng: np.random.Generator) -> Law | None:
     return found
 
 
-def is_exact(density: Density, found: Law, rng: np.random.Generator, *, thorough: bool = True) -> bool:
+def is_exact(
+    density: Density, found: NamedDistribution, rng: np.random.Generator, *, thorough: bool = True
+) -> bool:
     chain = Chain(dict.fromkeys(density.variables, found.factor()))
     return agreement(density, chain, rng, draws=16 if thorough else 8, explore=thorough).holds
 
@@ -76,7 +78,7 @@ def first_exact(
     rng: np.random.Generator,
     *,
     thorough: bool = True,
-) -> Law | None:
+) -> NamedDistribution | None:
     """The first fit that verifies on fresh points. `start(n)` gives n values to begin at."""
     (variable,) = density.variables.values()
     sample = sample_at(density, start(12))
@@ -85,8 +87,8 @@ def first_exact(
         if len(sample[0]) < needed:
             sample = sample_at(density, start(2 * needed))
         # Extreme points spread the fit wide, but their rounding may be worse than their size tells.
-        tamest = np.argsort(sample[2])[:needed]
-        found = candidate.fit(*sample) or candidate.fit(*(part[tamest] for part in sample))
+        smallest = np.argsort(sample[2])[:needed]
+        found = candidate.fit(*sample) or candidate.fit(*(part[smallest] for part in sample))
         found = found and (refit(density, found, rng) or found)
         if found and is_exact(density, found, rng, thorough=thorough):
             return found
@@ -94,8 +96,8 @@ def first_exact(
 
 
 def adjusted(
-    density: Density, claimed: Law, values: Array, rng: np.random.Generator, *, thorough: bool
-) -> Law | None:
+    density: Density, claimed: NamedDistribution, values: Array, rng: np.random.Generator, *, thorough: bool
+) -> NamedDistribution | None:
     """For any SciPy family: moves one parameter at a time, then all, until the difference is constant."""
     values, log_density, sizes = sample_at(density, values)
     if claimed.family == "multivariate_normal":
@@ -109,13 +111,13 @@ def adjusted(
         return None
     bounds = bounds_of(density, values) if thorough and not claimed.shape and not claimed.discrete else {}
 
-    def misfit(trial: Law) -> Array:
-        if not trial.valid:
-            return np.full(len(values) + len(bounds), _HOPELESS)
-        difference = np.nan_to_num(log_density - trial.factor().logpdf(values, {}), posinf=1e6, neginf=-1e6)
-        gaps = [(trial.support()[side] - bound) / np.ptp(values) for side, bound in bounds.items()]
+    def misfit(tried: NamedDistribution) -> Array:
+        if not tried.valid:
+            return np.full(len(values) + len(bounds), _HUGE_MISFIT)
+        difference = np.nan_to_num(log_density - tried.factor().logpdf(values, {}), posinf=1e6, neginf=-1e6)
+        gaps = [(tried.support()[side] - bound) / np.ptp(values) for side, bound in bounds.items()]
         residuals = np.concatenate([difference - difference.mean(), np.nan_to_num(gaps, posinf=0, neginf=0)])
-        return np.clip(np.nan_to_num(residuals, nan=_HOPELESS), -_HOPELESS, _HOPELESS)
+        return np.clip(np.nan_to_num(residuals, nan=_HUGE_MISFIT), -_HUGE_MISFIT, _HUGE_MISFIT)
 
     movable = [name for name in claimed.parameters if not (claimed.discrete and name == "loc")]
     groups = [[name] for name in movable] + [[name for name in movable if name != "loc"], movable]
@@ -139,15 +141,18 @@ def bounds_of(density: Density, values: Array) -> dict[int, float]:
 
 
 def _minimise(
-    misfit: Callable[[Law], Array], claimed: Law, names: Iterable[str], spread: float
-) -> Law | None:
+    misfit: Callable[[NamedDistribution], Array],
+    claimed: NamedDistribution,
+    names: Iterable[str],
+    spread: float,
+) -> NamedDistribution | None:
     """Positive parameters move in logs, a matrix by a congruence, and locations in units of the spread."""
     starts = {name: claimed.parameters[name] for name in names}
     ends = np.cumsum([value.size for value in starts.values()])
     if not starts or ends[-1] > _MOST_UNKNOWNS:
         return None
 
-    def moved(steps: Array) -> Law:
+    def moved(steps: Array) -> NamedDistribution:
         changes = {}
         for (name, start), flat in zip(starts.items(), np.split(steps, ends[:-1]), strict=True):
             step = flat.reshape(start.shape)

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from conjucheck.claims.conditional import ClaimFactor
-from conjucheck.claims.laws import Law, call_text
+from conjucheck.claims.named import NamedDistribution, call_text
 from conjucheck.pymc_bridge.density import Density, Point, only, repeat
 from conjucheck.verification.diagnosis.candidates import CANDIDATES
 from conjucheck.verification.diagnosis.findings import (
     Finding,
-    Fit,
-    offence_text,
+    Refit,
+    discrepancy_text,
     parameter_findings,
     point_text,
 )
@@ -29,50 +29,50 @@ from conjucheck.verification.diagnosis.fitting import (
     points_needed,
     refit,
 )
-from conjucheck.verification.identity.conditionals import Held, depends, slice_of
-from conjucheck.verification.identity.residuals import Offence, agreement
+from conjucheck.verification.identity.conditionals import Held, density_of_factor, depends
+from conjucheck.verification.identity.residuals import Discrepancy, agreement
 from conjucheck_analytic.factors.chain import Chain, Factor
 from conjucheck_arguments import Array
 
-_SLICES = 3
-_DEAREST = 200
+_STATES = 3
+_MOST_EVALUATIONS = 200
 """The most evaluations of the model that one value of a marginal density may take."""
 
 
 @np.errstate(all="ignore")
 def diagnose(
-    density: Density, chain: Chain, anchors: Sequence[Point], rng: np.random.Generator
+    density: Density, chain: Chain, points: Sequence[Point], rng: np.random.Generator
 ) -> list[Finding]:
     """What is wrong with each variable, in the claim's order; nothing if the fault cannot be placed.
 
-    The slices pass through the `anchors`, which also give any variables that the claim is conditional on.
+    Each variable is looked at given the others' values at `points`, which hold all of the model's variables.
     """
     names, cost = list(chain.factors), 1
     findings: list[Finding] = []
     while names:
         name = names.pop()
         others = [other for other in density.variables if other != name]
-        givens: list[Point] = [only(anchor, others) for anchor in anchors] if others else [{}]
-        step = _Step(density, name, chain.factors[name], givens, rng, thorough=cost == 1)
-        offence = step.first_offence()
-        right = step.right_law(step.givens[0]) if offence else None
-        if offence:
-            findings[:0] = step.findings(offence, right)
+        states: list[Point] = [only(point, others) for point in points] if others else [{}]
+        last = _Conditional(density, name, chain.factors[name], states, rng, thorough=cost == 1)
+        discrepancy = last.first_discrepancy()
+        right = last.refitted_at(last.states[0]) if discrepancy else None
+        if discrepancy:
+            findings[:0] = last.findings(discrepancy, right)
         if not names:
             break
-        if offence is None:
-            density = integrated(density, name, step.claimed_conditional)
+        if discrepancy is None:
+            density = integrated(density, name, last.claimed_conditional)
             continue
         candidate = CANDIDATES.get(right.family) if right else None
-        cost *= 2 * points_needed(candidate, right.shape) if right and candidate else _DEAREST + 1
-        if right is None or cost > _DEAREST:
+        cost *= 2 * points_needed(candidate, right.shape) if right and candidate else _MOST_EVALUATIONS + 1
+        if right is None or cost > _MOST_EVALUATIONS:
             text = f"{', '.join(names)} can be checked once that is mended"
             return [*findings[:-1], replace(findings[-1], text=f"{findings[-1].text}. The claim for {text}")]
         density = integrated(density, name, _refitted_conditional(right))
     return findings
 
 
-def _refitted_conditional(near: Law) -> Callable[[Density, Point], Factor | None]:
+def _refitted_conditional(near: NamedDistribution) -> Callable[[Density, Point], Factor | None]:
     def conditional(along: Density, given: Point) -> Factor | None:
         found = refit(along, near, np.random.default_rng(0))
         return found.factor() if found else None
@@ -81,48 +81,48 @@ def _refitted_conditional(near: Law) -> Callable[[Density, Point], Factor | None
 
 
 @dataclass
-class _Step:
-    """The last variable of a density, looked at along slices on which the others take the `givens`."""
+class _Conditional:
+    """The last variable of a density, given the others at each of the `states`."""
 
     density: Density
     name: str
     factor: Factor
-    givens: list[Point]
+    states: list[Point]
     rng: np.random.Generator
     thorough: bool
 
     def claimed_conditional(self, along: Density, given: Point) -> Factor:
         return Held(self.factor, given)
 
-    def first_offence(self) -> Offence | None:
-        """Also brings the offending slice to the front."""
-        for i, given in enumerate(self.givens):
+    def first_discrepancy(self) -> Discrepancy | None:
+        """Also brings the state at which it is wrong to the front."""
+        for i, given in enumerate(self.states):
             chain = Chain({self.name: Held(self.factor, given)})
             draws = 16 if self.thorough else 8
             found = agreement(self.density.given(given), chain, self.rng, draws=draws, explore=self.thorough)
-            if found.offence:
-                self.givens.insert(0, self.givens.pop(i))
-                return found.offence
+            if found.discrepancy:
+                self.states.insert(0, self.states.pop(i))
+                return found.discrepancy
         return None
 
-    def claimed_law(self, given: Point) -> Law | None:
+    def claimed_at(self, given: Point) -> NamedDistribution | None:
         """As the user wrote it or, for a Solution's factor, as a fit to its density."""
         held = Held(self.factor, given)
         if (
             isinstance(held.factor, ClaimFactor)
-            and (found := held.factor.law_at(held.given))
+            and (found := held.factor.distribution_at(held.given))
             and found.parameters
         ):
             return found
         variable = self.density.variables[self.name]
-        own = slice_of(held, self.density.given(given))
+        own = density_of_factor(held, self.density.given(given))
         return first_exact(
             own, candidates_for(variable), lambda n: draws_of(held, n, self.rng), self.rng, thorough=False
         )
 
-    def right_law(self, given: Point, family: str | None = None) -> Law | None:
+    def refitted_at(self, given: Point, family: str | None = None) -> NamedDistribution | None:
         """In the claim's own family if possible. With `family`, only that one is tried."""
-        along, claimed = self.density.given(given), self.claimed_law(given)
+        along, claimed = self.density.given(given), self.claimed_at(given)
         family_tried_first = family or (claimed.family if claimed else "")
         candidates = candidates_for(along.variables[self.name])
 
@@ -131,7 +131,7 @@ class _Step:
             # The claim may be far too narrow, or lie outside the support.
             return np.concatenate([drawn, along.scatter(n // 2, self.rng)[self.name]])
 
-        def among(same: bool) -> Law | None:
+        def among(same: bool) -> NamedDistribution | None:
             chosen = [each for each in candidates if (each.family == family_tried_first) == same]
             return first_exact(along, chosen, start, self.rng, thorough=self.thorough) if chosen else None
 
@@ -142,9 +142,9 @@ class _Step:
             )
         return found or (None if family else among(same=False))
 
-    def findings(self, offence: Offence, right: Law | None) -> list[Finding]:
-        name, given = self.name, self.givens[0]
-        claimed = self.claimed_law(given)
+    def findings(self, discrepancy: Discrepancy, right: NamedDistribution | None) -> list[Finding]:
+        name, given = self.name, self.states[0]
+        claimed = self.claimed_at(given)
         where = f" at {point_text(given)}" if given else ""
         found = []
         if missing := self._missing_parents():
@@ -153,40 +153,45 @@ class _Step:
             found.append(Finding(name, "dependence", text))
         if right and claimed and right.family == claimed.family:
             values = draws_of(right.factor(), 16, self.rng)
-            fits = [Fit(given, claimed, right), *self._other_fits(right.family)]
+            fits = [Refit(given, claimed, right), *self._other_fits(right.family)]
             return found + parameter_findings(name, fits, len(self.density.responses), values)
         if right and claimed and (claimed.family, right.family) == ("norm", "multivariate_normal"):
             return [*found, Finding(name, "dependence", _correlation_text(name, right, where))]
         not_claimed = f", not a {claimed.family}" if claimed else ""
         if right:
             text = f"{name}: the family is wrong:{where} it is {call_text(right)}{not_claimed}"
-            if offence.kind != "differs":
-                text += f"; {offence_text(offence)}"
+            if discrepancy.kind != "differs":
+                text += f"; {discrepancy_text(discrepancy)}"
             return [*found, Finding(name, "family", text, right=right.family)]
-        if offence.kind != "differs":
-            return [*found, Finding(name, "support", f"{name}: {offence_text(offence)}")]
+        if discrepancy.kind != "differs":
+            return [*found, Finding(name, "support", f"{name}: {discrepancy_text(discrepancy)}")]
         is_searched = claimed and any(
             each.family == claimed.family for each in candidates_for(self.density.variables[name])
         )
         if claimed and (is_searched or not claimed.shape):
             text = f"{name}: the family is wrong: no {claimed.family} was found to fit, nor any other"
-            return [*found, Finding(name, "family", f"{text}; {offence_text(offence)}")]
-        return [*found, Finding(name, "unknown", f"{name}: the claim is wrong: {offence_text(offence)}")]
-
-    def _other_fits(self, family: str) -> list[Fit]:
-        triples = [
-            (given, self.claimed_law(given), self.right_law(given, family))
-            for given in self.givens[1:_SLICES]
+            return [*found, Finding(name, "family", f"{text}; {discrepancy_text(discrepancy)}")]
+        return [
+            *found,
+            Finding(name, "unknown", f"{name}: the claim is wrong: {discrepancy_text(discrepancy)}"),
         ]
-        return [Fit(*triple) for triple in triples if triple[1] and triple[2] and triple[1].family == family]  # type: ignore[arg-type]
+
+    def _other_fits(self, family: str) -> list[Refit]:
+        triples = [
+            (given, self.claimed_at(given), self.refitted_at(given, family))
+            for given in self.states[1:_STATES]
+        ]
+        return [
+            Refit(*triple) for triple in triples if triple[1] and triple[2] and triple[1].family == family
+        ]  # type: ignore[arg-type]
 
     def _missing_parents(self) -> list[str]:
         """The earlier variables that shape the model's conditional, and not the claim's."""
-        given = self.givens[0]
+        given = self.states[0]
         values = draws_of(Held(self.factor, given), 6, self.rng)
         missing = []
         for parent in given:
-            moves = [{**given, parent: other[parent]} for other in self.givens[1:]]
+            moves = [{**given, parent: other[parent]} for other in self.states[1:]]
             claimed = [self.factor.logpdf(values, repeat(point, len(values))) for point in (given, *moves)]
             ignored = all(np.array_equal(each, claimed[0]) for each in claimed)
             if ignored and any(depends(self.density, self.name, values, given, moved) for moved in moves):
@@ -194,7 +199,7 @@ class _Step:
         return missing
 
 
-def _correlation_text(name: str, right: Law, where: str) -> str:
+def _correlation_text(name: str, right: NamedDistribution, where: str) -> str:
     cov = right.parameters["cov"]
     correlation = cov / np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
     i, j = np.unravel_index(np.abs(np.triu(correlation, 1)).argmax(), cov.shape)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.claims.laws import Law, number_text
+from conjucheck.claims.named import NamedDistribution, number_text
 from conjucheck_arguments import Array
 
 _COUNTS = ("a", "b", "alpha", "df", "n")
@@ -32,12 +32,14 @@ def other_form(family: str, name: str, claimed: Array, right: Array) -> str | No
     return f"{called} {is_but_should_be(convert(claimed), convert(right))}"
 
 
-def is_but_should_be(claimed: Array, right: Array) -> str:
+def is_but_should_be(claimed: Any, right: Any) -> str:
     digits = digits_to_tell(claimed, right)
     return f"is {number_text(claimed, digits)}, should be {number_text(right, digits)}"
 
 
-def known_slip(claimed: Law, right: Law, name: str, observations: int) -> str | None:
+def known_slip(
+    claimed: NamedDistribution, right: NamedDistribution, name: str, observations: int
+) -> str | None:
     """The first known slip that turns the right value of a parameter into the claimed one."""
     value = claimed.parameters[name]
     with np.errstate(all="ignore"):
@@ -48,7 +50,9 @@ def known_slip(claimed: Law, right: Law, name: str, observations: int) -> str | 
     return _rounding(value, right.parameters[name])
 
 
-def _slips(claimed: Law, right: Law, name: str, n: int) -> Iterator[tuple[Any, str]]:
+def _slips(
+    claimed: NamedDistribution, right: NamedDistribution, name: str, n: int
+) -> Iterator[tuple[Any, str]]:
     value = right.parameters[name]
     if name == "loc" and claimed.family in ("gamma", "invgamma", "expon") and np.all(np.abs(value) < 1e-9):
         yield claimed.parameters[name], "SciPy reads the argument after the shape as loc, so write scale=..."
@@ -81,7 +85,7 @@ def _slips(claimed: Law, right: Law, name: str, n: int) -> Iterator[tuple[Any, s
     yield value**2, "it is the square of the right value"
 
 
-def _scale_slips(scale: Array, right: Law) -> Iterator[tuple[Any, str]]:
+def _scale_slips(scale: Array, right: NamedDistribution) -> Iterator[tuple[Any, str]]:
     if right.family in ("gamma", "expon", "erlang"):
         yield 1 / scale, "a rate was given where SciPy takes a scale, which is 1/rate"
     elif right.family == "invgamma":

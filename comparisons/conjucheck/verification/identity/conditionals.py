@@ -26,7 +26,7 @@ class Held:
         return self.factor.scores(values, rng, {**repeat(self.given, len(values)), **given})
 
 
-def slice_of(factor: Factor, like: Density) -> Density:
+def density_of_factor(factor: Factor, like: Density) -> Density:
     """A factor's own density, over the one variable of `like`."""
     (name,) = like.variables
 

@@ -24,7 +24,7 @@ Kind = Literal["differs", "model is zero", "claim is zero"]
 
 
 @dataclass(frozen=True)
-class Offence:
+class Discrepancy:
     kind: Kind
     point: Point
     size: float = np.inf
@@ -43,12 +43,12 @@ class Agreement:
     constant_error: float = np.nan
     resolution: float = np.inf
     """The smallest change of log density across the claim's draws that would have been seen."""
-    offence: Offence | None = None
+    discrepancy: Discrepancy | None = None
     enough: bool = False
 
     @property
     def holds(self) -> bool:
-        return self.offence is None and self.enough and self.resolution <= _COARSEST
+        return self.discrepancy is None and self.enough and self.resolution <= _COARSEST
 
     @property
     def compared(self) -> np.ndarray:
@@ -72,7 +72,7 @@ class Agreement:
         return float(np.min(own, where=np.isfinite(own), initial=np.inf))
 
     @property
-    def spills(self) -> np.ndarray:
+    def excess(self) -> np.ndarray:
         """Where the claim has weight and the model has none."""
         return (
             np.isneginf(self.model) & np.isfinite(self.claim) & (self.claim > self.lowest - _MODEL_UNDERFLOW)
@@ -108,14 +108,16 @@ def agreement(
         model, sizes = np.hstack([(model, sizes), density(edge)])
     found = Agreement(points, own, model, claim)
     if found.compared[:own].any():
-        return _weighed(found, sizes, density, chain, rng, error=error, needed=draws // 2)
+        return _with_constant(found, sizes, density, chain, rng, error=error, needed=draws // 2)
     # A model that is zero everywhere is no fault of the claim's.
-    if found.spills.any() and (np.isfinite(model).any() or count_of(density.inner_points(24, rng))):
-        return replace(found, offence=Offence("model is zero", point_of(points, int(found.spills.argmax()))))
+    if found.excess.any() and (np.isfinite(model).any() or count_of(density.inner_points(24, rng))):
+        return replace(
+            found, discrepancy=Discrepancy("model is zero", point_of(points, int(found.excess.argmax())))
+        )
     return found
 
 
-def _weighed(
+def _with_constant(
     found: Agreement,
     sizes: Array,
     density: Density,
@@ -131,32 +133,32 @@ def _weighed(
     middle = typical[np.argsort((model - claim)[typical])[len(typical) // 2]]
     centre, constant = point_of(points, middle), model[middle] - claim[middle]
     misses = np.isneginf(claim) & np.isfinite(model) & (model - constant > found.lowest - _CLAIM_UNDERFLOW)
-    gaps = np.where(both, np.abs(model - claim - constant), np.where(found.spills | misses, np.inf, 0))
+    gaps = np.where(both, np.abs(model - claim - constant), np.where(found.excess | misses, np.inf, 0))
     slack = (FLOOR + 10 * error) * (1 + np.abs(claim - np.median(claim[typical])))
     allowed = np.where(both, slack + 16 * EPS * (sizes + sizes[middle] + np.abs(claim)), FLOOR)
 
     # That allowance is a cheap guess. Before a point counts against the claim, its rounding is measured.
-    offence, has_shared = None, False
+    discrepancy, has_shared = None, False
     for i in sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= found.draws, -gaps[i])):
         if gaps[i] > allowed[i]:
             allowed[i] += measured_error(density, chain, point_of(points, int(i)), centre, rng, gaps[i])
         if not has_shared and gaps[i] <= _BEYOND_DOUBT * allowed[i]:
             # One point's measure may be lucky, and the constant has an error of its own.
-            anchors = [centre, *(point_of(points, j) for j in typical[:2])]
+            others = [centre, *(point_of(points, j) for j in typical[:2])]
             errors = np.array(
-                [measured_error(density, chain, a, anchors[j - 1], rng) for j, a in enumerate(anchors)]
+                [measured_error(density, chain, a, others[j - 1], rng) for j, a in enumerate(others)]
             )
             allowed += np.max(errors, where=np.isfinite(errors), initial=0)
             has_shared = True
         if gaps[i] > allowed[i]:
             kind: Kind = "differs" if both[i] else "claim is zero" if misses[i] else "model is zero"
-            offence = Offence(kind, point_of(points, int(i)), gaps[i], allowed[i])
+            discrepancy = Discrepancy(kind, point_of(points, int(i)), gaps[i], allowed[i])
             break
     return replace(
         found,
         constant=constant,
         constant_error=allowed[middle] + np.abs(constant_errors(density, centre)).sum(),
         resolution=2 * np.median(allowed[typical]),
-        offence=offence,
+        discrepancy=discrepancy,
         enough=np.isfinite(allowed[typical]).sum() >= needed,
     )

@@ -37,8 +37,8 @@ _JOINT = {
 
 
 @dataclass(frozen=True)
-class Law:
-    """The parameters of a stacked law have a leading axis, with one row for each point."""
+class NamedDistribution:
+    """The parameters of a stacked one have a leading axis, with one row for each point."""
 
     family: str
     parameters: Mapping[str, Array]
@@ -71,7 +71,7 @@ class Law:
             if name not in ("mean", "loc")
         )
 
-    def changed(self, **parameters: Any) -> "Law":
+    def changed(self, **parameters: Any) -> "NamedDistribution":
         return replace(self, parameters={**self.parameters, **_as_arrays(parameters)})
 
     def frozen(self) -> Any:
@@ -95,7 +95,7 @@ class Law:
 class _Bound:
     """Acts as a frozen distribution. SciPy's own rebuilds its docstrings, which costs more than a density."""
 
-    def __init__(self, law: Law) -> None:
+    def __init__(self, law: NamedDistribution) -> None:
         self._law, self.discrete = law, law.discrete
 
     def __getattr__(self, method: str) -> Any:
@@ -104,14 +104,16 @@ class _Bound:
         return partial(getattr(getattr(stats, self._law.family), method), **self._law.parameters)
 
 
-def law(family: str, shape: tuple[int, ...], discrete: bool = False, **parameters: Any) -> Law:
-    """A law of `scipy.stats`, with `loc` and `scale` filled in where it has them."""
+def named(
+    family: str, shape: tuple[int, ...], discrete: bool = False, **parameters: Any
+) -> NamedDistribution:
+    """A distribution of `scipy.stats`, with `loc` and `scale` filled in where it has them."""
     defaults = {} if family in _JOINT else {"loc": 0.0} if discrete else {"loc": 0.0, "scale": 1.0}
     filled = parameters | {name: value for name, value in defaults.items() if name not in parameters}
-    return Law(family, _as_arrays(filled), shape, discrete)
+    return NamedDistribution(family, _as_arrays(filled), shape, discrete)
 
 
-def law_of(distribution: Any) -> Law:
+def as_named(distribution: Any) -> NamedDistribution:
     """Raises a TypeError that completes the sentence "it is ..."."""
     if isinstance(distribution, stats.rv_discrete) and hasattr(distribution, "xk"):
         distribution = distribution()  # a table of values has no parameters to freeze
@@ -121,13 +123,13 @@ def law_of(distribution: Any) -> Law:
             f"the unfrozen distribution stats.{name}; call it with its parameters: stats.{name}(...)"
         )
     if isinstance(distribution, stats.distributions.rv_frozen):
-        return _entrywise_law(distribution)
+        return _from_frozen(distribution)
     family = type(distribution).__name__.removesuffix("_frozen")
     if family in _JOINT:
         parameters = _as_arrays({name: getattr(distribution, name) for name in _JOINT[family].parameters})
-        return Law(family, parameters, parameters[_JOINT[family].like_value].shape)
+        return NamedDistribution(family, parameters, parameters[_JOINT[family].like_value].shape)
     if all(hasattr(distribution, method) for method in ("cdf", "sf", "support", "rvs")):
-        return Law(
+        return NamedDistribution(
             family, {}, np.shape(distribution.cdf(0.0)), is_discrete(distribution), lambda: distribution
         )
     raise TypeError(
@@ -140,12 +142,12 @@ def is_unfrozen(entry: Any) -> bool:
     return isinstance(entry, stats.rv_continuous | stats.rv_discrete | multi_rv_generic)
 
 
-def stacked(laws: Sequence[Law]) -> Law:
-    """One law for points that each have their own, of one family and shape."""
-    first = laws[0]
+def stacked(parts: Sequence[NamedDistribution]) -> NamedDistribution:
+    """One distribution for points that each have their own, of one family and shape."""
+    first = parts[0]
 
     def column(name: str) -> Array:
-        values = [each.parameters[name] for each in laws]
+        values = [each.parameters[name] for each in parts]
         return np.stack(
             [np.broadcast_to(value, first.shape) for value in values] if first.entrywise else values
         )
@@ -153,23 +155,23 @@ def stacked(laws: Sequence[Law]) -> Law:
     return replace(first, parameters={name: column(name) for name in first.parameters})
 
 
-def _entrywise_law(frozen: Any) -> Law:
+def _from_frozen(frozen: Any) -> NamedDistribution:
     source = frozen.dist
     discrete = isinstance(source, stats.rv_discrete)
     names = [*(source.shapes or "").replace(",", " ").split(), "loc", "scale"]
     written = dict(zip(names, frozen.args, strict=False)) | frozen.kwds
-    found = law(source.name, (), discrete, **written)
+    found = named(source.name, (), discrete, **written)
     parameters = {name: found.parameters[name] for name in names if name in found.parameters}
     shape = np.broadcast_shapes(*(value.shape for value in parameters.values()))
     is_stock = type(getattr(stats, source.name, None)) is type(source)
-    return Law(source.name, parameters, shape, discrete, None if is_stock else source)
+    return NamedDistribution(source.name, parameters, shape, discrete, None if is_stock else source)
 
 
 def _as_arrays(parameters: Mapping[str, Any]) -> dict[str, Array]:
     return {name: np.asarray(value, dtype=np.float64) for name, value in parameters.items()}
 
 
-def call_text(found: Law, digits: int = 6) -> str:
+def call_text(found: NamedDistribution, digits: int = 6) -> str:
     """As one would write it: `gamma(a=5, scale=13.05)`."""
     defaults = {"loc": 0, "scale": 1} if found.entrywise and found.family != "norm" else {}
     shown = [

@@ -12,8 +12,8 @@ from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.verification.diagnosis.findings import point_text
 from conjucheck.verification.identity.matching import matched_chain, names_in, require_known
 from conjucheck.verification.identity.points import own_draws
-from conjucheck.verification.posterior import evidence_finding, generator, posterior_trial
-from conjucheck.verification.verdicts import failed, put_to_trial
+from conjucheck.verification.posterior import generator, posterior_verification
+from conjucheck.verification.verdicts import failed, verification_of
 from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_arguments import Array, number
 
@@ -32,22 +32,22 @@ def verify_evidence(model: Any, log_evidence: float, posterior: Any = None, *, s
             raise ValueError(
                 f"the evidence needs the posterior, so give one as `posterior`: {error}"
             ) from None
-        trial = put_to_trial(density, chain_of(blocks), rng)
+        checked = verification_of(density, chain_of(blocks), rng)
     else:
-        trial = posterior_trial(model, posterior, seed)
-    result = trial.result("the posterior")
+        checked = posterior_verification(model, posterior, seed)
+    result = checked.result("the posterior")
     if result.verdict != Verdict.PASS:
         return replace(result, message=f"{result.verdict}: the posterior comes first: {reason_of(result)}")
-    (found,) = trial.agreements
+    (found,) = checked.agreements
     details = {
         **result.details,
         "log_evidence": float(found.constant),
         "resolution": float(found.constant_error),
     }
-    if finding := evidence_finding(trial, claimed):
+    if finding := checked.wrong_evidence(claimed):
         return failed([finding], details, result._panels)
     reason = f"the log evidence is {found.constant:.10g}, as claimed, to within {found.constant_error:.0e}"
-    if trial.density.flat_prior:
+    if checked.density.flat_prior:
         reason += ". A flat prior counts as a density of 1 here"
     return conclude(Verdict.PASS, reason, name="verify", details=details, panels=result._panels)
 
@@ -67,7 +67,7 @@ def verify_predictive(model: Any, claim: Any, *, seed: int = 0) -> Result:
     chain = matched_chain(claim, density.variables)
     if len(names) < len(density.variables):
         density = _integrated(density, chain, rng)
-    return put_to_trial(density, chain, rng).result(f"the predictive of {', '.join(names)}")
+    return verification_of(density, chain, rng).result(f"the predictive of {', '.join(names)}")
 
 
 def _integrated(joint: Density, chain: Chain, rng: np.random.Generator) -> Density:
