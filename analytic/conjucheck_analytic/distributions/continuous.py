@@ -110,7 +110,11 @@ class Normal(_Located):
 
     def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
         values = np.asarray(values, dtype=np.float64)
-        z = self.standardise(values.reshape(len(values), *self.shape)).reshape(len(values), -1)
+        return self.paired_scores(values.reshape(len(values), *self.shape), rng).reshape(len(values), -1)
+
+    def paired_scores(self, values: Array, rng: np.random.Generator) -> Array:
+        with np.errstate(all="ignore"):
+            z = self.standardise(values)
         return np.where(np.isfinite(z), z, np.nan)
 
 

@@ -1,6 +1,7 @@
 """Predictive distributions of categories and counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from conjucheck_analytic.numerics.special import (
     log_ratio,
     pair,
     shares,
-    sum_of_others,
 )
 from conjucheck_arguments import Array
 
@@ -39,33 +39,56 @@ def _poisson_draws(log_mean: Array, rng: np.random.Generator) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Categorical(Discrete):
-    """Category numbers from 0, with chances in proportion to the weights."""
+    """Whole numbers from `start`, with chances in proportion to the weights along the last axis."""
 
     weights: Array
+    start: float = 0.0
 
     @property
     def shape(self) -> Size:
-        return ()
+        return self.weights.shape[:-1]
+
+    def entry(self, index: Size) -> "Categorical":
+        return replace(self, weights=self.weights[index]) if self.shape else self
 
     def support(self) -> tuple[Any, Any]:
-        return 0.0, len(self.weights) - 1.0
+        return self.start, self.start + self.weights.shape[-1] - 1.0
 
-    def _look_up(self, table: Array, k: Array) -> Any:
-        return table[np.clip(np.nan_to_num(k), *self.support()).astype(np.intp)]
+    @cached_property
+    def _sums(self) -> tuple[Array, Array, Array]:
+        """The chances before, at and after each value. Each tail is summed from its own end."""
+        p = shares(self.weights)
+        none = np.zeros((*self.shape, 1))
+        before = np.concatenate([none, np.cumsum(p[..., :-1], axis=-1)], axis=-1)
+        return before, p, np.concatenate([np.cumsum(p[..., :0:-1], axis=-1)[..., ::-1], none], axis=-1)
+
+    def _sums_at(self, x: Array) -> list[Array]:
+        place = np.clip(np.nan_to_num(x) - self.start, 0, self.weights.shape[-1] - 1).astype(np.intp)
+        return [table[*np.indices(self.shape, sparse=True), place] for table in self._sums]
 
     def _logpdf(self, x: Array) -> Any:
-        return self._look_up(-np.log1p(sum_of_others(self.weights) / self.weights), x)
+        before, p, after = self._sums_at(x)
+        return np.where(p > 0.5, np.log1p(-before - after), np.log(p))
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        p = shares(self.weights)
-        return self._look_up(np.append(np.cumsum(p[:0:-1])[::-1], 0) if upper else np.cumsum(p), x)
+        before, p, after = self._sums_at(x)
+        return np.minimum(after if upper else before + p, 1)
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        low, high = self.support()
+        for _ in range(self.weights.shape[-1].bit_length()):
+            middle = (low + high) // 2
+            tail = self._tail(middle, upper)
+            reached = tail <= q if upper else tail >= q
+            low, high = np.where(reached, low, np.minimum(middle + 1, high)), np.where(reached, middle, high)
+        return high
 
     def _moments(self) -> tuple[Any, Any]:
-        k, p = np.arange(len(self.weights)), shares(self.weights)
-        return p @ k, p @ (k - p @ k) ** 2
+        k, p = np.arange(self.weights.shape[-1]), self._sums[1]
+        return self.start + p @ k, np.sum(p * (k - (p @ k)[..., None]) ** 2, axis=-1)
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
-        return rng.choice(len(self.weights), size, p=shares(self.weights))
+        return self._quantile(rng.random(size), upper=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

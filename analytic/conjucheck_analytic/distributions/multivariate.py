@@ -1,32 +1,27 @@
-"""Predictive distributions of vectors. The last axis of a value holds the vector."""
+"""Distributions of vectors. The last axis of a value holds the vector."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conjucheck_analytic.distributions.base import Distribution, Size, as_size
 from conjucheck_analytic.distributions.continuous import Normal, StudentT, log_student, student_stretch
 from conjucheck_analytic.distributions.counts import (
     BetaBinomial,
     dirichlet_multinomial_draws,
     log_dirichlet_multinomial,
 )
-from conjucheck_analytic.distributions.scalar import Scalar, Size, as_size, described
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise
-from conjucheck_analytic.factors import GaussianFactor
 from conjucheck_analytic.numerics.linear_algebra import inverse_triangle, log_determinant
-from conjucheck_analytic.numerics.special import HUGE, shares, sum_of_others
+from conjucheck_analytic.numerics.special import HUGE, LOG_2PI, shares, sum_of_others
 from conjucheck_arguments import Array
 
 
-class Multivariate(ABC):
-    discrete: ClassVar[bool] = False
-
-    def __repr__(self) -> str:
-        return described(self)
-
+class Multivariate(Distribution):
     @abstractmethod
     def marginal(self) -> Scalar:
         """The entries, one by one."""
@@ -45,8 +40,8 @@ class Multivariate(ABC):
     def _draw(self, n: int, rng: np.random.Generator) -> Array: ...
 
     @property
-    def shape(self) -> Size:
-        return self.marginal().shape
+    @abstractmethod
+    def shape(self) -> Size: ...
 
     def logpdf(self, x: ArrayLike) -> Any:
         x, (size,) = np.asarray(x, dtype=np.float64), self.shape
@@ -56,23 +51,23 @@ class Multivariate(ABC):
             density = self._logpdf(x.reshape(-1, size)).reshape(x.shape[:-1])
         return np.where(np.isnan(x).any(axis=-1), np.nan, density)[()]
 
-    def pdf(self, x: ArrayLike) -> Any:
-        return np.exp(self.logpdf(x))
-
     def rvs(self, size: int | Size | None = None, random_state: Any = None) -> Array:
         batch = as_size(size)
         with np.errstate(all="ignore"):
             draws = self._draw(int(np.prod(batch)), np.random.default_rng(random_state))
         return draws.reshape(batch + self.shape)
 
+    def draws(self, size: Size, rng: np.random.Generator) -> Array:
+        return self.rvs(size[:-1], rng)
+
+    def paired_scores(self, values: Array, rng: np.random.Generator) -> Array:
+        return self.scores(values, rng)
+
     def mean(self) -> Array:
         return self.marginal().mean()
 
     def var(self) -> Array:
         return self.marginal().var()
-
-    def std(self) -> Array:
-        return self.marginal().std()
 
     def interval(self, confidence: ArrayLike = 0.95) -> tuple[Array, Array]:
         """Entry by entry."""
@@ -81,35 +76,63 @@ class Multivariate(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MultivariateNormal(Multivariate):
-    """Centred at `loc + rest`, with precision rootᵀ root for a triangular `root`."""
+    """Centred at `loc + rest`, with precision weight · rootᵀ root for a triangular `root`.
+
+    In a factor, each parameter may have a leading axis, with one row for each point.
+    """
 
     loc: Array
     root: Array
     rest: Any = 0.0
+    weight: Any = 1.0
 
     @property
     def shape(self) -> Size:
-        return self.loc.shape
+        return self.root.shape[-1:]
 
     @property
-    def _gaussian(self) -> GaussianFactor:
-        return GaussianFactor(self.loc, self.root, rest=self.rest)
+    def _stretch(self) -> Array:
+        return np.reshape(np.sqrt(self.weight), (-1, 1))
 
     def marginal(self) -> Normal:
-        return self._gaussian.marginal()
+        return Normal(
+            self.loc, np.linalg.norm(inverse_triangle(self.root) / self._stretch, axis=1), rest=self.rest
+        )
 
     def cov(self) -> Array:
         spread = inverse_triangle(self.root)
-        return spread @ spread.T
+        return spread @ spread.T / self.weight
+
+    def whiten(self, rows: Array) -> tuple[Array, Array]:
+        """The scores, and the log of the Jacobian."""
+        centred = rows - self.loc
+        centred -= self.rest
+        z = (
+            centred @ self.root.T
+            if self.root.ndim == 2
+            else np.einsum("...ij,...j->...i", self.root, centred)
+        )
+        z *= self._stretch
+        return z, log_determinant(self.root) + self.shape[0] * np.log(self._stretch[:, 0])
+
+    def from_scores(self, z: Array) -> Array:
+        root, z = self.root, z / self._stretch
+        step = np.linalg.solve(root, z.T).T if root.ndim == 2 else np.linalg.solve(root, z[..., None])[..., 0]
+        return self.loc + (self.rest + step)
 
     def scores(self, values: Array, rng: np.random.Generator) -> Array:
-        return self._gaussian.scores(values, rng, {})
+        with np.errstate(all="ignore"):
+            z, _ = self.whiten(values)
+        z[np.isinf(z)] = np.nan
+        return z
 
     def _logpdf(self, rows: Array) -> Array:
-        return self._gaussian.logpdf(rows, {})
+        z, jacobian = self.whiten(rows)
+        density = jacobian - (np.sum(z**2, axis=1) + self.shape[0] * LOG_2PI) / 2
+        return np.where(np.isnan(density), -np.inf, density)
 
     def _draw(self, n: int, rng: np.random.Generator) -> Array:
-        return self._gaussian.sample(n, rng, {})
+        return self.from_scores(rng.standard_normal((n, *self.shape)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,7 +140,7 @@ class MultivariateT(Multivariate):
     """`core` gives the centre, and its covariance is the shape matrix."""
 
     core: MultivariateNormal
-    df: float
+    df: Any
 
     @property
     def shape(self) -> Size:
@@ -136,18 +159,18 @@ class MultivariateT(Multivariate):
     def scores(self, values: Array, rng: np.random.Generator) -> Array:
         """Given the earlier whitened entries, each is Student-t with one degree more."""
         z = self.core.scores(values, rng)
-        df = self.df + np.arange(z.shape[1])
-        earlier = np.hypot.accumulate(np.column_stack([np.full(len(z), np.sqrt(self.df)), z[:, :-1]]), axis=1)
-        return StudentT(0.0, 1.0, df).scores(z / earlier * np.sqrt(df), rng)
+        df = np.add.outer(self.df, np.arange(z.shape[1]))
+        earlier = np.hypot.accumulate(np.c_[np.sqrt(self.df) * np.ones(len(z)), z[:, :-1]], axis=1)
+        each = StudentT(0.0, 1.0, df)
+        return (each.scores if df.ndim == 1 else each.paired_scores)(z / earlier * np.sqrt(df), rng)
 
     def _logpdf(self, rows: Array) -> Array:
-        z = (rows - self.core.loc - self.core.rest) @ self.core.root.T
-        distance = np.hypot.reduce(z, axis=1, initial=0.0)
-        return log_student(np.log(distance), self.df, z.shape[1]) + log_determinant(self.core.root)
+        z, jacobian = self.core.whiten(rows)
+        return log_student(np.log(np.hypot.reduce(z, axis=1, initial=0.0)), self.df, z.shape[1]) + jacobian
 
     def _draw(self, n: int, rng: np.random.Generator) -> Array:
-        step = MultivariateNormal(np.zeros(self.shape), self.core.root).rvs(n, rng)
-        return np.clip(self.core.loc + step * student_stretch(self.df, (n, 1), rng), -HUGE, HUGE)
+        step = replace(self.core, loc=np.zeros(self.shape), rest=0.0).rvs(n, rng)
+        return np.clip(self.core.loc + step * student_stretch(self.df, (n,), rng)[:, None], -HUGE, HUGE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -164,7 +187,7 @@ class DirichletMultinomial(Multivariate):
     def marginal(self) -> Entrywise:
         others = sum_of_others(self.alpha)
         parts = [BetaBinomial(self.trials, a, b) for a, b in zip(self.alpha, others, strict=True)]
-        return Entrywise(np.array(parts, dtype=object))
+        return Entrywise.of(parts)
 
     def cov(self) -> Array:
         p, total = shares(self.alpha), self.alpha.sum()
@@ -175,12 +198,6 @@ class DirichletMultinomial(Multivariate):
     def scores(self, values: Array, rng: np.random.Generator) -> Array:
         """Each count under its own marginal, so the columns are not independent."""
         return np.where(self._possible(values)[:, None], self.marginal().scores(values, rng), np.nan)
-
-    def logpmf(self, x: ArrayLike) -> Any:
-        return self.logpdf(x)
-
-    def pmf(self, x: ArrayLike) -> Any:
-        return self.pdf(x)
 
     def _possible(self, rows: Array) -> Array:
         return ((rows >= 0) & (rows == np.floor(rows))).all(axis=1) & (rows.sum(axis=1) == self.trials)

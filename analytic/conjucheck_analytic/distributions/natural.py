@@ -8,8 +8,6 @@ from scipy import special as sc
 
 from conjucheck_analytic.distributions.continuous import Beta, Gamma
 from conjucheck_analytic.distributions.scalar import Scalar, Size
-from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, pair
 from conjucheck_arguments import Array
 
@@ -95,29 +93,9 @@ class NegatedGamma(Gamma):
         return -super()._draw(size, rng)
 
 
-class LogOddsFactor:
-    """The log odds of Dirichlet(alpha) shares against the last one.
+def __getattr__(name: str) -> Any:
+    if name != "LogOddsFactor":
+        raise AttributeError(name)
+    from conjucheck_analytic.factors.dirichlet import LogOddsFactor
 
-    Each share's log odds against the last and all earlier shares together are independent.
-    """
-
-    discrete = False
-
-    def __init__(self, alpha: Array) -> None:
-        self.shape, self._alpha = (len(alpha) - 1,), alpha
-        self.entries = list(np.ndindex(self.shape))
-        self._steps = ScalarFactor(LogitBeta(alpha[:-1], np.cumsum(np.roll(alpha, 1))[:-1]))
-
-    @np.errstate(invalid="ignore")
-    def _against_earlier(self, eta: Array) -> Array:
-        return eta - np.logaddexp.accumulate(np.c_[np.zeros(len(eta)), eta[:, :-1]], axis=1)
-
-    def logpdf(self, values: Array, given: Points) -> Array:
-        return self._steps.logpdf(self._against_earlier(values), given)
-
-    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        logs = log_gamma_draws(self._alpha, (n, len(self._alpha)), rng)
-        return logs[:, :-1] - logs[:, -1:]
-
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self._steps.scores(self._against_earlier(values), rng, given)
+    return LogOddsFactor

@@ -1,36 +1,24 @@
 """What every scalar distribution shares. Array parameters stand for entries, taken one by one."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.base import Distribution, as_size
+from conjucheck_analytic.distributions.base import Size as Size
 from conjucheck_analytic.distributions.scores import normal_scores
 from conjucheck_analytic.numerics.special import HUGE
-from conjucheck_analytic.numerics.text import numbers
 from conjucheck_arguments import Array
-
-Size = tuple[int, ...]
-
-
-def as_size(size: int | Size | None) -> Size:
-    return () if size is None else tuple(check.whole_number("size", n) for n in np.atleast_1d(size))
-
-
-def described(distribution: Any) -> str:
-    mean, sd = numbers(distribution.mean()), numbers(distribution.std())
-    return f"<{type(distribution).__name__} with mean {mean} and sd {sd}>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scalar(ABC):
+class Scalar(Distribution):
     """A subclass is a dataclass of its parameters. Its private methods see only points of the support."""
-
-    discrete: ClassVar[bool] = False
 
     @abstractmethod
     def _logpdf(self, x: Array) -> Any: ...
@@ -42,9 +30,6 @@ class Scalar(ABC):
     @abstractmethod
     def _moments(self) -> tuple[Any, Any]:
         """The mean and the variance: inf where one diverges, NaN where it is undefined."""
-
-    def __repr__(self) -> str:
-        return described(self)
 
     def support(self) -> tuple[Any, Any]:
         return 0.0, np.inf
@@ -104,10 +89,6 @@ class Scalar(ABC):
         ends = (q == float(upper), low), (q == float(not upper), high), ((q < 0) | (q > 1), np.nan)
         return self._piecewise(q, lambda q: self._quantile(q, upper), *ends)
 
-    def pdf(self, x: ArrayLike) -> Any:
-        with np.errstate(over="ignore"):
-            return np.exp(self.logpdf(x))
-
     def cdf(self, x: ArrayLike) -> Any:
         return self._probability(x, upper=False)
 
@@ -144,16 +125,17 @@ class Scalar(ABC):
     def var(self) -> Any:
         return self._moment(1)
 
-    def std(self) -> Any:
-        return np.sqrt(self.var())
-
     def rvs(self, size: int | Size | None = None, random_state: Any = None) -> Any:
         """`size` is the shape of the result, as in SciPy; the entries' axes are added if it lacks them."""
         full, shape = as_size(size), self.shape
         if shape and full[-len(shape) :] != shape:
             full += shape
+        return self.draws(full, np.random.default_rng(random_state))
+
+    def draws(self, size: Size, rng: np.random.Generator) -> Any:
+        """An array of just this size, against which the parameters broadcast."""
         with np.errstate(all="ignore"):
-            draws = np.clip(self._draw(full, np.random.default_rng(random_state)), -HUGE, HUGE)
+            draws = np.clip(self._draw(size, rng), -HUGE, HUGE)
         return draws.astype(np.int64) if self.discrete and np.all(draws < 2.0**62) else draws
 
     def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
@@ -166,17 +148,15 @@ class Scalar(ABC):
         ]
         return np.stack(columns, axis=1)
 
+    def paired_scores(self, values: Array, rng: np.random.Generator) -> Array:
+        """The normal score of each value under the parameters that broadcast to it."""
+        return normal_scores(self, values, rng, scalar=not self.shape)
+
 
 class Discrete(Scalar):
     """A distribution on the whole numbers."""
 
     discrete = True
-
-    def logpmf(self, k: ArrayLike) -> Any:
-        return self.logpdf(k)
-
-    def pmf(self, k: ArrayLike) -> Any:
-        return self.pdf(k)
 
 
 def _from_bits(bits: Any) -> Array:

@@ -5,7 +5,7 @@ cell's mass to rounding error. Both tails are summed from their own end, so smal
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -103,6 +103,10 @@ class Entrywise(Scalar):
     """An array of distributions that cannot share array parameters."""
 
     parts: Any
+
+    @classmethod
+    def of(cls, parts: Sequence[Any]) -> "Entrywise":
+        return cls(np.array(parts, dtype=object))
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]

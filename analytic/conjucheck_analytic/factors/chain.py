@@ -1,8 +1,11 @@
 """A joint distribution as an ordered chain of factors, such as p(lam)·p(mu | lam)."""
 
-from collections.abc import Mapping
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,36 +15,115 @@ Points = Mapping[str, Array]
 """A batch of n points: each variable's values, stacked along the first axis."""
 
 
-class Factor(Protocol):
-    """One variable's distribution. `given` holds the same n points of the earlier variables."""
+class Factor(ABC):
+    """One variable's distribution. `given` holds the same n points of its parents."""
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of one value."""
+    shape: tuple[int, ...]
+    """The shape of one value."""
+    parents: tuple[str, ...] = ()
+    discrete = False
+    symmetric = False
+    """Whether a value is a symmetric matrix, which its lower triangle stands for."""
 
-    @property
-    def discrete(self) -> bool: ...
+    @cached_property
+    def entries(self) -> list[tuple[int, ...]]:
+        """For each of the k scores, the index of the entry that it stands for."""
+        return self.distinct_entries()
 
+    def distinct_entries(self) -> list[tuple[int, ...]]:
+        return [index for index in np.ndindex(self.shape) if not self.symmetric or index[-1] <= index[-2]]
+
+    @abstractmethod
     def logpdf(self, values: Array, given: Points) -> Array:
         """Shape (n,); −inf outside the support."""
 
+    @abstractmethod
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         """Shape (n, *shape)."""
 
+    @abstractmethod
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         """Shape (n, k): independent N(0, 1) if the values are right, and NaN outside the support.
 
         `rng` spreads a discrete value, or one that rounding pinned to a boundary, over its cell.
         """
 
-    @property
-    def entries(self) -> list[tuple[int, ...]]:
-        """For each of the k scores, the index of the entry that it stands for."""
+
+class Conditional:
+    """A constant, or a function whose arguments name the variables that it depends on.
+
+    A function of `**given` depends on the `parents`.
+    """
+
+    def __init__(self, value: Any, parents: Iterable[str] = ()) -> None:
+        self.value, self.fixed = value, not callable(value) or hasattr(value, "cdf")
+        arguments = () if self.fixed else inspect.signature(value).parameters.values()
+        self._whole = [
+            argument.name for argument in arguments if argument.kind is not argument.VAR_KEYWORD
+        ] == ["given"]
+        takes_all = self._whole or any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
+        self.parents = tuple(
+            parents if takes_all else (each.name for each in arguments if each.default is each.empty)
+        )
+
+    def __call__(self, given: Points) -> Any:
+        if self._whole:
+            return self.value(given)
+        return self.value if self.fixed else self.value(**{name: given[name] for name in self.parents})
+
+
+class Held(Factor):
+    """A factor with some of its parents held at one point."""
+
+    def __init__(self, factor: Factor, given: Mapping[str, Any]) -> None:
+        self.factor, self.given = factor, given
+        self.shape, self.discrete, self.entries = factor.shape, factor.discrete, factor.entries
+        self.symmetric = getattr(factor, "symmetric", False)
+        self.parents = tuple(name for name in getattr(factor, "parents", ()) if name not in given)
+
+    def _with(self, given: Points, n: int) -> Points:
+        return {
+            name: np.broadcast_to(value, (n, *np.shape(value))) for name, value in self.given.items()
+        } | dict(given)
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        return self.factor.logpdf(values, self._with(given, len(values)))
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        return self.factor.sample(n, rng, self._with(given, n))
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self.factor.scores(values, rng, self._with(given, len(values)))
 
 
 @dataclass(frozen=True)
 class Chain:
+    """A parent that has no factor here must be given with the points, or held by `given`."""
+
     factors: Mapping[str, Factor]
+
+    def __post_init__(self) -> None:
+        later = set(self.factors)
+        for name, factor in self.factors.items():
+            for parent in later.intersection(getattr(factor, "parents", ())):
+                raise ValueError(f"{name} depends on {parent}, so {parent} must come first")
+            later.remove(name)
+
+    def marginal(self, names: Iterable[str]) -> "Chain":
+        """The chain of these variables and their ancestors. The rest integrate to 1."""
+        needed = set(names)
+        for name, factor in reversed(list(self.factors.items())):
+            if name in needed:
+                needed.update(factor.parents)
+        return Chain({name: factor for name, factor in self.factors.items() if name in needed})
+
+    def given(self, point: Mapping[str, Any]) -> "Chain":
+        """The other variables at one point of these, which must include their own ancestors."""
+        free = {name: factor for name, factor in self.factors.items() if name not in point}
+        for name in self.factors.keys() - free.keys():
+            for parent in free.keys() & self.factors[name].parents:
+                raise ValueError(f"{name} depends on {parent}, so it can be held only if {parent} is")
+        return Chain({name: Held(factor, point) for name, factor in free.items()})
 
     def logpdf(self, points: Points) -> Array:
         return np.sum([factor.logpdf(points[name], points) for name, factor in self.factors.items()], axis=0)

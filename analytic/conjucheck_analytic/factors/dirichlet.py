@@ -5,8 +5,10 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from conjucheck_analytic.distributions.continuous import Beta
+from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scores import PINNED_TO_ZERO, normal_scores, within_tail
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.factors.chain import Factor, Points
+from conjucheck_analytic.factors.scalar import ScalarFactor
 from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, off_zero, sum_of_others
 from conjucheck_arguments import Array
 
@@ -15,16 +17,11 @@ _SAVED_SUM = 1e-4
 _COMPUTED_SUM = 1e-9
 
 
-class DirichletFactor:
-    discrete = False
-
+class DirichletFactor(Factor):
     def __init__(self, alpha: Array) -> None:
         self.alpha = np.asarray(alpha, dtype=np.float64)
-        self.shape: tuple[int, ...] = self.alpha.shape
-
-    @property
-    def entries(self) -> list[tuple[int, ...]]:
-        return list(np.ndindex(self.shape))[:-1]
+        self.shape = self.alpha.shape
+        self.entries = self.distinct_entries()[:-1]
 
     def marginal(self) -> Beta:
         return Beta(self.alpha, sum_of_others(self.alpha))
@@ -45,6 +42,31 @@ class DirichletFactor:
                 later, later_alpha = later + values[:, k], later_alpha + self.alpha[k]
         scores[~_on_simplex(values, _SAVED_SUM)] = np.nan
         return scores
+
+
+class LogOddsFactor(Factor):
+    """The log odds of Dirichlet(alpha) shares against the last one.
+
+    Each share's log odds against the last and all earlier shares together are independent.
+    """
+
+    def __init__(self, alpha: Array) -> None:
+        self.shape, self._alpha = (len(alpha) - 1,), alpha
+        self._steps = ScalarFactor(LogitBeta(alpha[:-1], np.cumsum(np.roll(alpha, 1))[:-1]))
+
+    @np.errstate(invalid="ignore")
+    def _against_earlier(self, eta: Array) -> Array:
+        return eta - np.logaddexp.accumulate(np.c_[np.zeros(len(eta)), eta[:, :-1]], axis=1)
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        return self._steps.logpdf(self._against_earlier(values), given)
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        logs = log_gamma_draws(self._alpha, (n, len(self._alpha)), rng)
+        return logs[:, :-1] - logs[:, -1:]
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self._steps.scores(self._against_earlier(values), rng, given)
 
 
 def _on_simplex(values: Array, slack: float) -> NDArray[np.bool_]:

@@ -2,18 +2,15 @@
 
 import numpy as np
 
-from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
 
 
-class StackedFactor:
+class StackedFactor(Factor):
     """`names` lists the chain's variables in the order of the vector's entries."""
-
-    discrete = False
 
     def __init__(self, chain: Chain, names: tuple[str, ...]) -> None:
         self.shape = (len(names),)
-        self.entries = list(np.ndindex(self.shape))
         self._chain, self._names = chain, names
 
     def _split(self, values: Array) -> Points:

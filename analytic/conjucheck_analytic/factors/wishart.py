@@ -8,20 +8,20 @@ from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import within_tail
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array
 
 
-class WishartFactor:
+class WishartFactor(Factor):
     """Wishart(W, nu), with mean nu·W. `root` is lower triangular, with W⁻¹ = rootᵀ root."""
 
-    discrete = False
+    symmetric = True
 
     def __init__(self, root: Array, nu: float) -> None:
         self.root, self.nu = root, nu
-        self.shape: tuple[int, ...] = root.shape
+        self.shape = root.shape
         self._lower = inverse_triangle(root)
         self._squares = Gamma((nu - np.arange(len(root))) / 2, 0.5)
 
@@ -32,10 +32,6 @@ class WishartFactor:
     @property
     def W(self) -> Array:
         return self._lower @ self._lower.T
-
-    @property
-    def entries(self) -> list[tuple[int, ...]]:
-        return [(i, j) for i in range(len(self.root)) for j in range(i + 1)]
 
     def marginal(self) -> Entrywise:
         """Gamma on the diagonal, and variance-gamma off it."""

@@ -4,57 +4,59 @@ from base64 import b64encode
 from html import escape
 from io import BytesIO
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from conjucheck_analytic.distributions.scores import is_discrete
-from conjucheck_analytic.factors.chain import entry_name
+from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.factors.chain import Factor, entry_name
 from conjucheck_analytic.solution.panels import Panel, Series
 from conjucheck_arguments import Array
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from conjucheck_analytic.solution.solution import Solution
+    from matplotlib.figure import Figure
 
 _MOST_PANELS = 12
 _MOST_ROWS = 40
 _TITLE_WIDTH = 34
 
 
-def _entries(solution: "Solution", variable: str) -> dict[tuple[int, ...], str]:
-    shape, labels = solution.chain.factors[variable].shape, solution.labels.get(variable)
-    return {index: entry_name(variable, index, labels) for index in np.ndindex(shape)}
+class Shown(NamedTuple):
+    """One variable of a Solution."""
+
+    name: str
+    factor: Factor
+    marginal: Scalar
+    labels: list[str] | None
 
 
-def summary(solution: "Solution", level: float) -> "pd.DataFrame":
+def summary(variables: list[Shown], level: float) -> "pd.DataFrame":
     import pandas as pd
 
     tables = []
-    for variable, factor in solution.chain.factors.items():
-        marginal = solution.marginal(variable)
+    for name, factor, marginal, labels in variables:
         lower, upper = marginal.interval(level)
         columns = {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
-        flat = {name: np.broadcast_to(column, factor.shape).ravel() for name, column in columns.items()}
-        tables.append(pd.DataFrame(flat, index=list(_entries(solution, variable).values())))
+        flat = {title: np.broadcast_to(column, factor.shape).ravel() for title, column in columns.items()}
+        tables.append(
+            pd.DataFrame(flat, [entry_name(name, index, labels) for index in np.ndindex(factor.shape)])
+        )
     return pd.concat(tables)
 
 
-def panels(solution: "Solution") -> list[Panel]:
+def panels(variables: list[Shown]) -> list[Panel]:
     """A density for each entry, or one panel of intervals for a variable with too many."""
     result = []
-    for variable, factor in solution.chain.factors.items():
-        marginal, names = solution.marginal(variable), _entries(solution, variable)
-        # A symmetric matrix has fewer scores than entries, and its mirror half is not drawn.
-        shown = factor.entries if len(factor.shape) == 2 else list(names)
+    for name, factor, marginal, labels in variables:
+        shown = factor.entries if len(factor.shape) == 2 else list(np.ndindex(factor.shape))
         if len(shown) > _MOST_PANELS:
-            result.append(_intervals(variable, marginal, factor.shape))
+            result.append(_intervals(name, marginal, factor.shape))
             continue
         axes = (-1,) + (1,) * len(factor.shape)
         marks = marginal.ppf(np.reshape([0.001, 0.025, 0.975, 0.999], axes)) + np.zeros(factor.shape)
         marks = np.clip(marks, -1e300, 1e300)
-        result += [_density(names[index], marginal, marks, index) for index in shown]
+        result += [_density(entry_name(name, index, labels), marginal, marks, index) for index in shown]
     return result
 
 
@@ -62,7 +64,7 @@ def _density(name: str, marginal: Any, marks: Array, index: tuple[int, ...]) -> 
     first, lower, upper, last = marks
     title = name if len(name) <= _TITLE_WIDTH else fill(name.replace(",", ", "), _TITLE_WIDTH, max_lines=2)
     column: Any = (slice(None), *index)
-    if is_discrete(marginal):
+    if marginal.discrete:
         k = np.round(np.linspace(first, last, 200))
         mass = Series("points", k[column], marginal.pmf(k)[column])
         return Panel(title, "value", "posterior probability", (mass,))
@@ -102,23 +104,17 @@ def _intervals(variable: str, marginal: Any, shape: tuple[int, ...]) -> Panel:
     return Panel(variable, "entry", "value", (band, Series("points", position, median, "median")))
 
 
-def html(solution: "Solution") -> str:
+def html(formula: str, notes: list[str], rows: "pd.DataFrame", figure: "Figure") -> str:
     import matplotlib.pyplot as plt
 
-    figure, picture = solution.plot(), BytesIO()
+    picture = BytesIO()
     figure.savefig(picture, format="png", dpi=90)
     plt.close(figure)
-    evidence = solution.log_evidence
-    notes = [
-        "no evidence, as the prior is improper" if evidence is None else f"log evidence {evidence:.6g}",
-        *(["no single finite mode"] if solution.mode is None else []),
-    ]
-    rows = solution.summary()
     digits = max(4, *map(_digits, rows["lower"], rows["upper"]))
     table = rows.to_html(escape=True, max_rows=_MOST_ROWS, float_format=f"{{:.{digits}g}}".format)
     # These classes keep Jupyter from reading dollar signs in labels as TeX.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><pre>{escape(solution.formula)}</pre>'
+        f'<div class="tex2jax_ignore mathjax_ignore"><pre>{escape(formula)}</pre>'
         f"<p>{'; '.join(notes)}</p>{table}"
         '<img alt="Marginal posterior densities" style="max-width: 100%" '
         f'src="data:image/png;base64,{b64encode(picture.getvalue()).decode()}"></div>'

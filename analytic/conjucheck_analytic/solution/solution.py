@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.solution import display
 from conjucheck_analytic.solution.panels import Panel
@@ -67,7 +68,7 @@ class Solution:
 
     def marginal(self, name: str) -> Any:
         """One variable's distribution, with SciPy's frozen methods; entry by entry for an array."""
-        return self._marginals[check.choice("variable", name, self._marginals)]
+        return as_scalar(self._marginals[check.choice("variable", name, self._marginals)])
 
     def predictive(self, **new: Any) -> Any:
         """The distribution of new data, with SciPy's frozen methods."""
@@ -109,11 +110,11 @@ class Solution:
         """The mean, the standard deviation and the central interval of every entry."""
         checked = check.number("level", level)
         check.require("level", np.asarray(checked), 0 < checked < 1, "between 0 and 1")
-        return display.summary(self, checked)
+        return display.summary(self._shown(), checked)
 
     def panels(self) -> list[Panel]:
         """What `plot` draws, as plain data."""
-        return display.panels(self)
+        return display.panels(self._shown())
 
     def plot(self, ax: Any = None) -> "Figure":
         """The marginal densities with their 95% intervals, on a new figure or on the given axes."""
@@ -125,7 +126,18 @@ class Solution:
         return f"<Solution: {'; '.join(self.formula.splitlines())}>"
 
     def _repr_html_(self) -> str:
-        return display.html(self)
+        evidence = self.log_evidence
+        notes = [
+            "no evidence, as the prior is improper" if evidence is None else f"log evidence {evidence:.6g}",
+            *(["no single finite mode"] if self.mode is None else []),
+        ]
+        return display.html(self.formula, notes, self.summary(), self.plot())
+
+    def _shown(self) -> list[display.Shown]:
+        return [
+            display.Shown(name, factor, self.marginal(name), self.labels.get(name))
+            for name, factor in self.chain.factors.items()
+        ]
 
 
 def _plain(value: Any) -> Any:

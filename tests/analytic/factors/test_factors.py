@@ -5,8 +5,9 @@ from scipy import stats
 
 import conjucheck_analytic as analytic
 from conjucheck.checks.draws import check_draws
-from conjucheck_analytic.distributions.continuous import Beta, Gamma, StudentT
+from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal, StudentT
 from conjucheck_analytic.factors import DirichletFactor, GaussianFactor, ScalarFactor, WishartFactor
+from conjucheck_analytic.factors.chain import Chain
 from tests.analytic.examples import EXAMPLES, MATRIX
 
 N = 20_000
@@ -117,5 +118,38 @@ def test_outside_the_support(factor, inside, outside):
 def test_a_conditional_scipy_distribution():
     rng = np.random.default_rng(5)
     given = {"rate": rng.gamma(3, size=N)}
-    factor = ScalarFactor(lambda given: stats.poisson(given["rate"][:, None] * [1, 2]), (2,), discrete=True)
+    factor = ScalarFactor(lambda rate: stats.poisson(rate[:, None] * [1, 2]), (2,), discrete=True)
     assert_independent_normals(factor.scores(factor.sample(N, rng, given), rng, given))
+
+
+FACTORS = {
+    "lam": ScalarFactor(Gamma(3.0, 2.0)),
+    "other": ScalarFactor(Beta(2.0, 2.0)),
+    "mu": ScalarFactor(lambda lam: Normal(1.0, lam**-0.5)),
+    "w": GaussianFactor(
+        lambda **given: np.outer(given["mu"], [1, 2]),
+        np.eye(2),
+        weight=lambda lam: lam,
+        shape=(2,),
+        parents=["mu"],
+    ),
+}
+
+
+def test_a_chain_follows_the_parents_of_its_factors():
+    chain = Chain(FACTORS)
+    assert [factor.parents for factor in FACTORS.values()] == [(), (), ("lam",), ("mu", "lam")]
+    assert list(chain.marginal(["mu"]).factors) == ["lam", "mu"]
+    held = chain.given({"lam": 4.0, "mu": 3.0}).marginal(["w"])
+    assert_allclose(held.logpdf({"w": np.array([[2.0, 5]])}), stats.norm([3, 6], 0.5).logpdf([2, 5]).sum())
+    with pytest.raises(ValueError, match="mu depends on lam, so it can be held only if lam is"):
+        chain.given({"mu": 3.0})
+    with pytest.raises(ValueError, match="mu depends on lam, so lam must come first"):
+        Chain({name: FACTORS[name] for name in ("mu", "lam")})
+
+
+def test_a_scipy_distribution_gives_its_entries():
+    entry = ScalarFactor(stats.gamma([1, 2, 3], scale=2)).at({}).entry((1,))
+    assert_allclose(
+        [entry.mean(), entry.cdf(3.0), entry.entropy()], [4, 1 - 2.5 * np.exp(-1.5), 2.2703628455]
+    )

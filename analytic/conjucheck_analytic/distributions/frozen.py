@@ -1,0 +1,82 @@
+"""One of SciPy's scalar distributions, or anything with their methods, as one of ours."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scores import is_discrete
+
+
+def as_scalar(distribution: Any) -> Scalar:
+    return distribution if isinstance(distribution, Scalar) else Frozen(distribution)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frozen(Scalar):
+    """`source` is frozen already, or is a family whose methods take the `parameters`.
+
+    The second way is the quicker: freezing rebuilds SciPy's docstrings, which costs more than a density.
+    """
+
+    source: Any
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._method(name)
+
+    def _method(self, name: str) -> Any:
+        method = getattr(self.source, name)
+        return partial(method, **self.parameters) if self.parameters else method
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return is_discrete(self.source)
+
+    @cached_property
+    def shape(self) -> Size:
+        if self.parameters:
+            return np.broadcast_shapes(*map(np.shape, self.parameters.values()))
+        return np.shape(self.cdf(0.0))
+
+    def entry(self, index: Size) -> Scalar:
+        if not self.shape:
+            return self
+        source, parameters = self.source, self.parameters
+        if not parameters:
+            names = [*(source.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+            source, parameters = source.dist, dict(zip(names, source.args, strict=False)) | source.kwds
+        own = {name: np.broadcast_to(value, self.shape)[index] for name, value in parameters.items()}
+        return replace(self, source=source, parameters=own)
+
+    def support(self) -> tuple[Any, Any]:
+        return self._method("support")()
+
+    def _logpdf(self, x: Any) -> Any:
+        return self._method("logpmf" if self.discrete else "logpdf")(x)
+
+    def _tail(self, x: Any, upper: bool) -> Any:
+        return self._method("sf" if upper else "cdf")(x)
+
+    def _quantile(self, q: Any, upper: bool) -> Any:
+        return self._method("isf" if upper else "ppf")(q)
+
+    # The source minds its own support, which may be a table of any numbers.
+    logpdf, _probability, _inverse = _logpdf, _tail, _quantile
+
+    def _moments(self) -> tuple[Any, Any]:
+        return self._method("mean")(), self._method("var")()
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return self._method("rvs")(size=size, random_state=rng)
+
+    draws = _draw
+
+    def scores(self, values: Any, rng: np.random.Generator) -> Any:
+        values = np.asarray(values, dtype=np.float64)
+        return self.paired_scores(values.reshape(len(values), *self.shape), rng).reshape(len(values), -1)
