@@ -9,6 +9,7 @@ from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal
 from conjucheck_analytic.factors import GaussianFactor, ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.exact import centred, exact, mean_and_deviations
 from conjucheck_analytic.numerics.least_squares import least_squares
 from conjucheck_analytic.numerics.linear_algebra import (
     cholesky,
@@ -16,7 +17,6 @@ from conjucheck_analytic.numerics.linear_algebra import (
     log_determinant,
     triangle_of,
 )
-from conjucheck_analytic.numerics.means import centre, exact, rounded, split, weighted_mean
 from conjucheck_analytic.numerics.normalisers import total
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.numerics.text import written
@@ -40,25 +40,29 @@ def normal_mean(x: ArrayLike, *, sigma: float, m: float = 0.0, precision: float)
     m, precision = check.number("m", m), check.non_negative("precision", precision)
     check.proper(precision > 0 or len(x), "precision is 0 and x is empty. Give a positive precision")
 
-    n, (mean, deviations) = len(x), centre(x)
-    precision_n = precision + n / sigma**2
-    m_n, rest = split(weighted_mean(m, precision, mean, n / exact(sigma) ** 2))
+    n, (mean, deviations) = len(x), mean_and_deviations(x)
+    m, precision, variance = exact(m), exact(precision), exact(sigma) ** 2
+
+    precision_n = precision + n / variance
+    m_n = (precision * m + n / variance * mean) / precision_n
 
     evidence = None
-    if precision > 0:
-        surprise = n * precision / precision_n * rounded(mean - exact(m)) ** 2
-        misfit = (deviations @ deviations + surprise) / sigma**2
-        evidence = -(n * (LOG_2PI + 2 * np.log(sigma)) + np.log(precision_n / precision) + misfit) / 2
+    if float(precision) > 0:
+        surprise = n * precision / precision_n * (mean - m) ** 2
+        misfit = float((deviations @ deviations + surprise) / variance)
+        narrowing = float(precision_n / precision)
+        evidence = -(n * (LOG_2PI + 2 * np.log(sigma)) + np.log(narrowing) + misfit) / 2
 
-    posterior = Normal(m_n, precision_n**-0.5, rest=rest)
+    posterior = centred(Normal, m_n, float(precision_n) ** -0.5)
+    parameters = {"m": float(m_n), "precision": float(precision_n)}
     return Solution(
-        parameters={"m": m_n, "precision": precision_n},
+        parameters=parameters,
         chain=Chain({"mu": ScalarFactor(posterior)}),
         marginals={"mu": posterior},
-        predictive=lambda: Normal(m_n, np.hypot(sigma, posterior.scale), rest=rest),
-        mode={"mu": m_n},
+        predictive=lambda: centred(Normal, m_n, np.hypot(sigma, posterior.scale)),
+        mode={"mu": float(m_n)},
         log_evidence=evidence,
-        formula=f"mu ~ {written('Normal', m=m_n, precision=precision_n)}",
+        formula=f"mu ~ {written('Normal', **parameters)}",
         responses=x,
     )
 
@@ -82,35 +86,37 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
         "precision is 0 and x is empty. Give a positive precision",
     )
 
-    (n, size), (mean, deviations) = x.shape, centre(x)
+    (n, size), (mean, deviations) = x.shape, mean_and_deviations(x)
     noise = cholesky(cov)
     whiten = inverse_triangle(noise)
     # Measured from the data's mean, the data is one observation of 0 with covariance cov / N.
     origin = mean if n else exact(m)
     rows = np.sqrt(n) * whiten if n else np.empty((0, size))
-    fit = least_squares(rows, np.zeros(len(rows)), 1.0, rounded(exact(m) - origin), precision)
-    m_n, rest = split(origin + exact(fit.mean) + exact(fit.rest))
+    fit = least_squares(rows, np.zeros(len(rows)), 1.0, (exact(m) - origin).rounded, precision)
+
     precision_n = precision + n * whiten.T @ whiten
+    m_n = origin + fit.minimiser
 
     evidence = None
     if fit.log_occam is not None:
-        misfit = fit.misfit + total(lambda rows: solve_triangular(noise, rows.T, lower=True) ** 2, deviations)
+        scatter = total(lambda rows: solve_triangular(noise, rows.T, lower=True) ** 2, deviations)
+        misfit = fit.minimum + scatter
         evidence = fit.log_occam - n * (size * LOG_2PI / 2 + log_determinant(noise)) - misfit / 2
 
-    posterior = GaussianFactor(m_n, fit.root, rest=rest)
+    posterior = centred(GaussianFactor, m_n, fit.root)
 
     def predictive() -> MultivariateNormal:
         spread = triangle_of([noise.T, inverse_triangle(fit.root).T], size)
-        return MultivariateNormal(m_n, inverse_triangle(spread).T, rest)
+        return centred(MultivariateNormal, m_n, inverse_triangle(spread).T)
 
     return Solution(
-        parameters={"m": m_n, "precision": precision_n},
+        parameters={"m": m_n.rounded, "precision": precision_n},
         chain=Chain({"mu": posterior}),
         marginals={"mu": posterior.marginal()},
         predictive=predictive,
-        mode={"mu": m_n},
+        mode={"mu": m_n.rounded},
         log_evidence=evidence,
-        formula=f"mu ~ {written('Normal', m=m_n, precision=precision_n)}",
+        formula=f"mu ~ {written('Normal', m=m_n.rounded, precision=precision_n)}",
         responses=x,
         labels={"mu": labels},
     )

@@ -7,6 +7,7 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.factors import GaussianFactor, ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.exact import centred
 from conjucheck_analytic.numerics.least_squares import least_squares
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.normalisers import gamma_evidence
@@ -36,25 +37,27 @@ def linear_regression(
     check.identified(X, precision, labels)
 
     n, size = X.shape
+    fit = least_squares(X, y, sigma, m, precision)  # |y − X w|² / sigma² + (w − m)ᵀ precision (w − m)
+
     precision_n = precision + X.T @ X / sigma**2
-    fit = least_squares(X, y, sigma, m, precision)
+    m_n = fit.minimiser  # precision_N⁻¹ (precision m + Xᵀy / sigma²), with no inverse formed
 
     evidence = None
     if fit.log_occam is not None:
-        evidence = fit.log_occam - n * (LOG_2PI / 2 + np.log(sigma)) - fit.misfit / 2
+        evidence = fit.log_occam - n * (LOG_2PI / 2 + np.log(sigma)) - fit.minimum / 2
 
     def predictive(X: ArrayLike) -> Normal:
-        fitted, rest, variance = fit.at(new_rows(X, size, labels))
-        return Normal(fitted, np.sqrt(sigma**2 + variance), rest=rest)
+        fitted, variance = fit.at(new_rows(X, size, labels))
+        return centred(Normal, fitted, np.sqrt(sigma**2 + variance))
 
     return Solution(
-        parameters={"m": fit.mean, "precision": precision_n},
-        chain=Chain({"w": GaussianFactor(fit.mean, fit.root, rest=fit.rest)}),
-        marginals={"w": Normal(fit.mean, fit.spread, rest=fit.rest)},
+        parameters={"m": m_n.rounded, "precision": precision_n},
+        chain=Chain({"w": centred(GaussianFactor, m_n, fit.root)}),
+        marginals={"w": centred(Normal, m_n, fit.spread)},
         predictive=predictive,
-        mode={"w": fit.mean},
+        mode={"w": m_n.rounded},
         log_evidence=evidence,
-        formula=f"w ~ {written('Normal', m=fit.mean, precision=precision_n)}",
+        formula=f"w ~ {written('Normal', m=m_n.rounded, precision=precision_n)}",
         responses=y,
         labels={"w": labels},
     )
@@ -68,10 +71,12 @@ def regression_normal_gamma(
     lam        ~ Gamma(a, b)
     w | lam    ~ Normal(m, precision=lam * precision)
     y[n]       ~ Normal(X[n] · w, precision=lam)
-    lam, w | y ~ NormalGamma(m_N, precision + XᵀX, a + N/2, b_N)
+    lam, w | y ~ NormalGamma(m_N, precision_N, a_N, b_N)
 
-    m_N = (precision + XᵀX)⁻¹ (precision m + Xᵀy)
-    b_N = b + (|y − X m_N|² + (m_N − m)ᵀ precision (m_N − m)) / 2
+    precision_N = precision + XᵀX
+    m_N         = precision_N⁻¹ (precision m + Xᵀy)
+    a_N         = a + N/2
+    b_N         = b + (|y − X m_N|² + (m_N − m)ᵀ precision (m_N − m)) / 2
     """
     labels = check.column_labels(X)
     X, y = check.design(X, y)
@@ -80,33 +85,33 @@ def regression_normal_gamma(
     a, b = check.regression_noise_prior(X, y, m, precision, a, b)
 
     n, size = X.shape
+    fit = least_squares(X, y, 1.0, m, precision)  # |y − X w|² + (w − m)ᵀ precision (w − m)
+
     precision_n = precision + X.T @ X
-    fit = least_squares(X, y, 1.0, m, precision)
-    a_n, b_n = a + n / 2, b + fit.misfit / 2
+    m_n = fit.minimiser  # precision_N⁻¹ (precision m + Xᵀy), with no inverse formed
+    a_n = a + n / 2
+    b_n = b + fit.minimum / 2
 
     evidence = None
     if fit.log_occam is not None:
-        evidence = gamma_evidence(a, b, n / 2, fit.misfit / 2, fit.log_occam - n / 2 * LOG_2PI)
+        evidence = gamma_evidence(a, b, n / 2, fit.minimum / 2, fit.log_occam - n / 2 * LOG_2PI)
 
     def predictive(X: ArrayLike) -> StudentT:
-        fitted, rest, variance = fit.at(new_rows(X, size, labels))
-        return StudentT(fitted, np.sqrt(b_n / a_n * (1 + variance)), 2 * a_n, rest=rest)
+        fitted, variance = fit.at(new_rows(X, size, labels))
+        return centred(StudentT, fitted, np.sqrt(b_n / a_n * (1 + variance)), 2 * a_n)
 
     lam = Gamma(a_n, b_n)
-    w = GaussianFactor(fit.mean, fit.root, weight=lambda given: given["lam"], rest=fit.rest)
+    w = centred(GaussianFactor, m_n, fit.root, weight=lambda given: given["lam"])
     power = a_n - 1 + size / 2
     return Solution(
-        parameters={"m": fit.mean, "precision": precision_n, "a": a_n, "b": b_n},
+        parameters={"m": m_n.rounded, "precision": precision_n, "a": a_n, "b": b_n},
         chain=Chain({"lam": ScalarFactor(lam), "w": w}),
-        marginals={
-            "lam": lam,
-            "w": StudentT(fit.mean, np.sqrt(b_n / a_n) * fit.spread, 2 * a_n, rest=fit.rest),
-        },
+        marginals={"lam": lam, "w": centred(StudentT, m_n, np.sqrt(b_n / a_n) * fit.spread, 2 * a_n)},
         predictive=predictive,
-        mode={"lam": power / b_n, "w": fit.mean} if power > 0 else None,
+        mode={"lam": power / b_n, "w": m_n.rounded} if power > 0 else None,
         log_evidence=evidence,
         formula=f"lam ~ {written('Gamma', a=a_n, b=b_n)}\n"
-        f"w | lam ~ {written('Normal', m=fit.mean, precision=f'{numbers(precision_n)}·lam')}",
+        f"w | lam ~ {written('Normal', m=m_n.rounded, precision=f'{numbers(precision_n)}·lam')}",
         responses=y,
         labels={"w": labels},
     )

@@ -8,6 +8,7 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal, MultivariateT
 from conjucheck_analytic.factors import GaussianFactor, WishartFactor
 from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.numerics.exact import Exact, centred, exact, mean_and_deviations
 from conjucheck_analytic.numerics.linear_algebra import (
     blocks,
     cholesky,
@@ -16,7 +17,6 @@ from conjucheck_analytic.numerics.linear_algebra import (
     triangle_of,
     upright,
 )
-from conjucheck_analytic.numerics.means import centre, exact, rounded, split, weighted_mean
 from conjucheck_analytic.numerics.special import log_rising
 from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_analytic.solution.solution import Solution
@@ -42,25 +42,25 @@ def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu
     m, kappa = check.one_each("m", m, len(W), "columns"), check.non_negative("kappa", kappa)
     check.proper(kappa > 0 or len(x), "kappa is 0 and x is empty. Give a positive kappa")
 
-    (n, size), (mean, deviations) = x.shape, centre(x)
+    (n, size), (mean, deviations) = x.shape, mean_and_deviations(x)
+    m_n = (kappa * exact(m) + n * mean) / (exact(kappa) + n)
     kappa_n, nu_n = kappa + n, nu + n
-    m_n, rest = split(weighted_mean(m, kappa, mean, n))
-    surprise = np.sqrt(kappa * n / kappa_n) * rounded(mean - exact(m))
+    surprise = np.sqrt(kappa * n / kappa_n) * (mean - m).rounded
     precision, W_n, evidence = _update(W, nu, deviations, surprise)
 
-    mu = GaussianFactor(m_n, lambda given: np.sqrt(kappa_n) * cholesky(given["Lambda"]).mT, rest=rest)
+    mu = centred(GaussianFactor, m_n, lambda given: np.sqrt(kappa_n) * cholesky(given["Lambda"]).mT)
     return Solution(
-        parameters={"m": m_n, "kappa": kappa_n, "W": W_n, "nu": nu_n},
+        parameters={"m": m_n.rounded, "kappa": kappa_n, "W": W_n, "nu": nu_n},
         chain=Chain({"Lambda": precision, "mu": mu}),
         marginals={
             "Lambda": precision.marginal(),
-            "mu": _student(precision, m_n, 1 / kappa_n, rest).marginal(),
+            "mu": _student(precision, m_n, 1 / kappa_n).marginal(),
         },
-        predictive=lambda: _student(precision, m_n, 1 + 1 / kappa_n, rest),
-        mode={"Lambda": (nu_n - size) * W_n, "mu": m_n} if nu_n > size else None,
+        predictive=lambda: _student(precision, m_n, 1 + 1 / kappa_n),
+        mode={"Lambda": (nu_n - size) * W_n, "mu": m_n.rounded} if nu_n > size else None,
         log_evidence=evidence - size / 2 * np.log1p(n / kappa) if kappa > 0 else None,
         formula=f"Lambda ~ {written('Wishart', W=W_n, nu=nu_n)}\n"
-        f"mu | Lambda ~ {written('Normal', m=m_n, precision=f'{numbers(kappa_n)}·Lambda')}",
+        f"mu | Lambda ~ {written('Normal', m=m_n.rounded, precision=f'{numbers(kappa_n)}·Lambda')}",
         responses=x,
         labels={"Lambda": labels, "mu": labels},
     )
@@ -80,15 +80,15 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
     x = check.rows("x", x, len(W))
     known = check.one_each("mu", mu, len(W), "columns").copy()
 
-    (n, size), (mean, deviations) = x.shape, centre(x)
+    (n, size), (mean, deviations) = x.shape, mean_and_deviations(x)
     nu_n = nu + n
-    precision, W_n, evidence = _update(W, nu, deviations, np.sqrt(n) * rounded(mean - exact(known)))
+    precision, W_n, evidence = _update(W, nu, deviations, np.sqrt(n) * (mean - known).rounded)
 
     return Solution(
         parameters={"W": W_n, "nu": nu_n},
         chain=Chain({"Lambda": precision}),
         marginals={"Lambda": precision.marginal()},
-        predictive=lambda: _student(precision, known, 1.0, np.zeros(size)),
+        predictive=lambda: _student(precision, exact(known), 1.0),
         mode={"Lambda": (nu_n - size - 1) * W_n} if nu_n > size + 1 else None,
         log_evidence=evidence,
         formula=f"Lambda ~ {written('Wishart', W=W_n, nu=nu_n)}",
@@ -123,9 +123,8 @@ def _update(W: Array, nu: float, deviations: Array, surprise: Array) -> tuple[Wi
     )
 
 
-def _student(precision: WishartFactor, loc: Array, share: float, rest: Array) -> MultivariateT:
+def _student(precision: WishartFactor, mean: Exact, share: float) -> MultivariateT:
     """Normal(loc, covariance=share · Lambda⁻¹) with Lambda integrated out: shape share · W⁻¹ / df."""
-    df = precision.nu - (len(loc) - 1)
-    return MultivariateT(
-        MultivariateNormal(loc, np.sqrt(df / share) * inverse_triangle(precision.root).T, rest), df
-    )
+    df = precision.nu - (len(precision.root) - 1)
+    root = np.sqrt(df / share) * inverse_triangle(precision.root).T
+    return MultivariateT(centred(MultivariateNormal, mean, root), df)

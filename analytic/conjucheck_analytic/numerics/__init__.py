@@ -1,1 +1,1 @@
-"""Arithmetic that keeps its digits: special functions, long means, least squares and triangular factors."""
+"""Arithmetic that keeps its digits: special functions, exact means, least squares and triangular factors."""

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from conjucheck_analytic.numerics.exact import Exact
 from conjucheck_analytic.numerics.linear_algebra import (
     accurate_product,
     accurate_sum,
@@ -28,14 +29,13 @@ _TOLERATED_CANCELLATION = 100
 
 
 @dataclass(frozen=True)
-class Fit:
-    """The minimum is `misfit`, at `mean + rest`. `triangle` is the QR factor in the `basis`."""
+class LeastSquares:
+    """The solution. `triangle` is the QR factor in the `basis`."""
 
-    mean: Array
-    rest: Array
+    minimiser: Exact
     basis: Array
     triangle: Array
-    misfit: float
+    minimum: float
     log_occam: float | None
     """log sqrt(|prior precision| / |posterior precision|), or None if the prior is flat somewhere."""
 
@@ -49,14 +49,14 @@ class Fit:
         """The square roots of the diagonal of the inverse precision."""
         return np.linalg.norm(self.basis @ inverse_triangle(self.triangle), axis=1)
 
-    def at(self, rows: Array) -> tuple[Array, Array, Array]:
-        """For each row x: x·mean, what rounding took from that, and xᵀ precision⁻¹ x."""
-        fitted, rest = accurate_product(rows, self.mean[:, None], splits=2)
+    def at(self, rows: Array) -> tuple[Exact, Array]:
+        """For each row x: x·minimiser, and xᵀ precision⁻¹ x."""
+        fitted, rest = accurate_product(rows, self.minimiser.rounded[:, None], splits=2)
         whitened = solve_triangular(self.triangle, accurate_product(rows, self.basis)[0].T, trans="T")
-        return fitted[:, 0], rest[:, 0] + rows @ self.rest, np.sum(whitened**2, axis=0)
+        return Exact(fitted[:, 0], rest[:, 0] + rows @ self.minimiser.rest), np.sum(whitened**2, axis=0)
 
 
-def least_squares(X: Array, y: Array, sigma: Any, m: Array, precision: Array) -> Fit:
+def least_squares(X: Array, y: Array, sigma: Any, m: Array, precision: Array) -> LeastSquares:
     size = len(m)
     prior_root, prior_log_determinant = _root(precision)
 
@@ -76,9 +76,10 @@ def least_squares(X: Array, y: Array, sigma: Any, m: Array, precision: Array) ->
     root = triangle[:-1, :-1]
     step = basis[:-1, :-1] @ solve_triangular(root, triangle[:-1, -1], check_finite=False)
     if not len(X):
-        return Fit(m.copy(), np.zeros(size), basis[:-1, :-1], root, 0.0, 0.0)
+        return LeastSquares(Exact(m.copy(), np.zeros(size)), basis[:-1, :-1], root, 0.0, 0.0)
     occam = None if prior_log_determinant is None else float(prior_log_determinant - log_determinant(root))
-    return Fit(*accurate_sum(-basis[:-1, -1], step), basis[:-1, :-1], root, triangle[-1, -1] ** 2, occam)
+    minimiser = Exact(*accurate_sum(-basis[:-1, -1], step))
+    return LeastSquares(minimiser, basis[:-1, :-1], root, triangle[-1, -1] ** 2, occam)
 
 
 def _root(precision: Array) -> tuple[Array, float | None]:

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import logodds
 
 from conjucheck_arguments import Array, flat_directions
+from conjucheck_models.support.transforms import Standardised
 
 
 def data(**named: Any) -> tuple[Any, ...]:
@@ -69,3 +70,14 @@ def gaussian(name: str, m: Any, precision: Any, times: Any = None, *, called: st
     squares = pt.sum(precision_ * offset**2) if is_diagonal else offset @ precision_ @ offset
     pm.Potential(f"{name}_prior", (np.size(m) * pt.log(scale) - scale * squares) / 2)
     return value
+
+
+def normal_given(name: str, m: float, kappa: float, *, times: Any, values: Any) -> Any:
+    """Normal with precision `kappa * times`, as the mean of `values`: one for each of the model's x."""
+    n = len(pm.modelcontext(None)["x"].get_value(borrow=True))
+    if n > 1 or kappa == 0:
+        return gaussian(name, m, kappa, times=times, called="kappa")
+    # With so little data the posterior is a funnel, which NUTS only explores when non-centred.
+    m, kappa = data(m=m, kappa=kappa)
+    neck = (kappa * m + values[0]) / (kappa + 1) if n else m
+    return pm.Normal(name, mu=m, tau=kappa * times, default_transform=Standardised(neck))
