@@ -2,9 +2,13 @@
 
 import pytest
 
-from conjucheck.files.tables import read_columns
+from conjucheck.files.tables import read_table
 
 ROWS = 400_000
+
+
+def read_columns(path, names):
+    return read_table(path, names).complete(names)
 
 
 def write(path, odd_row, ending="\n"):

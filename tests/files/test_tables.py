@@ -3,7 +3,7 @@ import openpyxl
 import pytest
 
 from conjucheck.files import opening, workbooks
-from conjucheck.files.tables import read_columns, read_table
+from conjucheck.files.tables import read_table
 
 CLEAN = "name,dose,mass\nAda,1.5,3750\nBo,-2.25,980\nCy,0.125,41000\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -41,6 +41,11 @@ def saved(tmp_path):
         return path
 
     return save
+
+
+def read_columns(path, names=None):
+    table = read_table(path, names or ())
+    return table.complete(names or list(table.frame))
 
 
 def assert_clean(table):

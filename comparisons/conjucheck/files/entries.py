@@ -3,12 +3,14 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from conjucheck.files.tables import Table
 from conjucheck_arguments import Array
+
+DIVERGENT = ("divergent__", "diverging", "divergent")
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,17 @@ class Saved:
     """False for a table that could as well hold data."""
 
 
-def assemble(columns: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, list[str]]]:
-    """Variables and their labels, from columns (chain, draw). An entry is placed by its index alone."""
+def from_columns(table: Table, names: list[str], rows: np.ndarray) -> Saved:
+    """`rows` holds the positions of rows as (chain, draw). An entry is placed by its index alone."""
     entries: dict[str, dict[tuple[str, ...], Array]] = defaultdict(dict)
-    for column, values in columns.items():
+    for column in names:
         name, index = _split(column)
-        entries[name][index] = values
+        # Values that are not finite are the sampler's fault, so they go on to the judge.
+        entries[name][index] = table.numbers(column, finite=False).to_numpy()[rows]
     variables, labels = {}, {}
     for name, found in entries.items():
         if len(set(map(len, found))) > 1:
-            raise ValueError(f"the columns of {name} differ in their number of indices")
+            raise ValueError(f"{table.path}: the columns of {name} differ in their number of indices")
         if all(part.isdecimal() for index in found for part in index):
             places = np.array([[int(part) for part in index] for index in found], dtype=object)
             # Stan, R and Julia count from 1, and Python from 0.
@@ -42,8 +45,11 @@ def assemble(columns: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, 
         else:
             labels[name] = list(dict.fromkeys(part for index in found for part in index))
             places = np.array([[labels[name].index(part) for part in index] for index in found], dtype=object)
-        variables[name] = _place(name, places, list(found.values()))
-    return variables, labels
+        variables[name] = _place(f"{table.path}: {name}", places, list(found.values()))
+    flags = [
+        table.frame[name].iloc[rows.ravel()].astype(str).str.lower() for name in table.called(*DIVERGENT)
+    ]
+    return Saved(variables, labels, int(flags[0].isin(["1.0", "true"]).sum()) if flags else None)
 
 
 def _split(column: str) -> tuple[str, tuple[str, ...]]:

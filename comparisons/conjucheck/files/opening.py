@@ -3,7 +3,7 @@
 import csv
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -23,8 +23,9 @@ def require_readable(path: Path) -> None:
 
 
 def require_unpacked_within(path: Path, limit: int) -> None:
-    """An archive is judged by what it unpacks to."""
-    with zipfile.ZipFile(path) as archive:
+    """A zip archive is judged by what it unpacks to. Any other file is left to its reader."""
+    size = 0
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     if size > limit:
         raise ValueError(f"{path} unpacks to {size / 1e6:,.0f} MB, and the limit is {limit / 1e6:,.0f} MB")

@@ -4,10 +4,9 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -32,7 +31,8 @@ class Source:
     path: Path
     layout: Layout
     notes: list[str]
-    _open: Callable[[], AbstractContextManager[TextIO]]
+    text: str | None
+    """What is read in place of the file, where that is not a plain table."""
 
     def parse(self, decimal: str) -> pd.DataFrame:
         """Every row below the header. Columns are numbered from 0, and rows as a spreadsheet would."""
@@ -45,24 +45,16 @@ class Source:
         ]
         if mixed and len(frame):
             frame[mixed] = self._read(decimal, dtype=dict.fromkeys(mixed, str))[mixed]
-        frame.index = pd.RangeIndex(self._first_row, self._first_row + len(frame))
-        return frame
-
-    @property
-    def _first_row(self) -> int:
-        return self.layout.header + 2
-
-    @property
-    def _header_is_first_line_of_file(self) -> bool:
-        is_text = self.path.suffix.lower() not in workbooks.SUFFIXES
-        return is_text and self.layout.header == 0 and "\n" not in "".join(self.layout.rows[0])
+        return frame.set_axis(frame.index + self.layout.header + 2)
 
     def _read(self, decimal: str, **options: Any) -> pd.DataFrame:
-        with self._open() as stream, warnings.catch_warnings():
+        header = self.layout.header
+        with _open(self.path, self.text) as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             self._skip_header(stream)
             # pandas uses every core, but only on a file that it opens itself.
-            by_name = stream.newlines in ("\n", "\r\n") and self._header_is_first_line_of_file
+            is_plain = self.text is None and header == 0 and "\n" not in "".join(self.layout.rows[0])
+            by_name = is_plain and stream.newlines in ("\n", "\r\n")
             try:
                 return pd.read_csv(
                     self.path.absolute() if by_name else stream,
@@ -71,7 +63,7 @@ class Source:
                     sep=self.layout.separator,
                     decimal=decimal,
                     header=None,
-                    names=range(max(map(len, self.layout.rows[self.layout.header :]))),
+                    names=range(max(map(len, self.layout.rows[header:]))),
                     na_values=MISSING,
                     keep_default_na=False,
                     skip_blank_lines=False,
@@ -79,10 +71,10 @@ class Source:
                     **options,
                 )
             except pd.errors.ParserError as error:
-                raise ValueError(self._explain(str(error), self._first_row - by_name)) from None
+                raise ValueError(self._explain(str(error), header + 2 - by_name)) from None
 
     def empty_rows(self) -> int:
-        with self._open() as stream:
+        with _open(self.path, self.text) as stream:
             self._skip_header(stream)
             # A lone "" is how a missing value is written in a file of one column.
             blank = self.layout.separator + " \t\n\u00a0" + '"' * (len(self.layout.names) > 1)
@@ -113,15 +105,14 @@ def open_source(path: Path, wanted: Sequence[str]) -> Source:
     suffix = path.suffix.lower()
     if suffix in _OTHER_SPREADSHEETS:
         raise ValueError(f"{path}: {suffix} files are not read; save it as xlsx or as 'CSV UTF-8'")
-    opener: Callable[[], AbstractContextManager[TextIO]] = partial(open_text, path)
-    separators: Sequence[str] = SEPARATORS
-    notes: list[str] = []
-    if suffix in workbooks.SUFFIXES:
-        text, notes = workbooks.sheet_as_csv(path, wanted)
-        opener, separators = partial(io.StringIO, text, newline=None), ","
-    with opener() as stream:
-        layout = find_layout(_first_lines(stream, path), wanted, separators)
-    return Source(path, layout, notes, opener)
+    text, notes = workbooks.sheet_as_csv(path, wanted) if suffix in workbooks.SUFFIXES else (None, [])
+    with _open(path, text) as stream:
+        layout = find_layout(_first_lines(stream, path), wanted, SEPARATORS if text is None else ",")
+    return Source(path, layout, notes, text)
+
+
+def _open(path: Path, text: str | None) -> AbstractContextManager[TextIO]:
+    return open_text(path) if text is None else io.StringIO(text, newline=None)
 
 
 def _first_lines(stream: TextIO, path: Path) -> list[str]:

@@ -3,13 +3,14 @@
 import warnings
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from conjucheck.files.cells import name_key
 from conjucheck.files.draws import as_arrays, divergences
-from conjucheck.files.entries import Saved, assemble
+from conjucheck.files.entries import DIVERGENT, Saved, from_columns
 from conjucheck.files.opening import MAX_BYTES, require_readable, require_unpacked_within
 from conjucheck.files.stan import is_stan, read_stan
 from conjucheck.files.tables import Table, read_table
@@ -19,7 +20,6 @@ _OTHER_SUFFIXES = (".json", ".npy", ".pkl", ".pickle", ".rds", ".html", ".py", "
 # The names that ArviZ, R's posterior, CmdStanPy and Turing give to these columns.
 _CHAIN = ("chain", ".chain", "chain__")
 _DRAW = ("draw", ".iteration", "iteration", "iter__", "iter", ".draw", "draw__")
-_DIVERGENT = ("divergent__", "diverging", "divergent")
 
 
 def read_saved(path: Path) -> Saved:
@@ -27,14 +27,13 @@ def read_saved(path: Path) -> Saved:
     suffix = path.suffix.lower()
     if suffix in _OTHER_SUFFIXES:
         raise ValueError(f"{path} is not a file of draws; give {_FORMATS}")
-    try:
-        if suffix in (".nc", ".nc4", ".netcdf", ".h5", ".hdf5"):
-            return _read_netcdf(path)
-        if suffix == ".npz":
-            return _read_npz(path)
+    if suffix not in (".npz", ".nc", ".nc4", ".netcdf", ".h5", ".hdf5"):
         return read_stan(path) if suffix != ".xlsx" and is_stan(path) else _read_plain(path)
+    require_unpacked_within(path, MAX_BYTES)
+    try:
+        return _read_npz(path) if suffix == ".npz" else _read_netcdf(path)
     except ValueError as error:
-        raise ValueError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from None
+        raise ValueError(f"{path}: {error}") from None
 
 
 def _read_netcdf(path: Path) -> Saved:
@@ -47,16 +46,14 @@ def _read_netcdf(path: Path) -> Saved:
             warnings.simplefilter("ignore", UserWarning)
             tree = xarray.open_datatree(path, engine="h5netcdf")
     except OSError as error:
-        raise ValueError(f"{path} is not a netCDF-4 file that can be read ({error})") from None
+        raise ValueError(f"it is not a netCDF-4 file that can be read ({error})") from None
     with tree:
         if "posterior" not in tree.children and "draw" not in tree.dims:
             groups = ", ".join(tree.children) or "none"
-            raise ValueError(f"{path} has no posterior group, so it holds no draws (its groups: {groups})")
+            raise ValueError(f"it has no posterior group, so it holds no draws (its groups: {groups})")
         posterior = tree.children.get("posterior", tree).to_dataset()
         if posterior.nbytes > MAX_BYTES:
-            raise ValueError(
-                f"{path} unpacks to {posterior.nbytes / 1e9:.1f} GB, and the limit is {MAX_BYTES / 1e9:g} GB"
-            )
+            raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES / 1e9:g} GB")
         labels = {
             str(name): [str(label) for label in values[dimension].to_numpy()]
             for name, values in posterior.data_vars.items()
@@ -68,16 +65,13 @@ def _read_netcdf(path: Path) -> Saved:
 
 def _read_npz(path: Path) -> Saved:
     try:
-        require_unpacked_within(path, MAX_BYTES)
-        with np.load(path, allow_pickle=False) as archive:
+        with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
             arrays = {name: np.asarray(values) for name, values in archive.items()}
     except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
-        raise ValueError(f"{path} is not an .npz archive that can be read ({error})") from None
+        raise ValueError(f"it is not an .npz archive that can be read ({error})") from None
     except ValueError as error:
-        if "pickle" in str(error):
-            raise ValueError(f"{path} holds pickled objects, which are never loaded; save numbers") from None
-        raise
-    flags = next((arrays.pop(name) for name in _DIVERGENT if name in arrays), None)
+        raise ValueError(f"save plain numbers, as pickled objects are never loaded ({error})") from None
+    flags = next((arrays.pop(name) for name in DIVERGENT if name in arrays), None)
     # A seed or a sampler's name may be stored beside the draws.
     numbers = {name: values for name, values in arrays.items() if values.ndim and values.dtype.kind in "biuf"}
     return Saved(as_arrays(numbers), divergences=None if flags is None else int(np.count_nonzero(flags)))
@@ -85,25 +79,13 @@ def _read_npz(path: Path) -> Saved:
 
 def _read_plain(path: Path) -> Saved:
     table = read_table(path)
-    frame = table.frame
-    chain, draw, divergent = (_first_of(table, names) for names in (_CHAIN, _DRAW, _DIVERGENT))
+    chain, draw = (next(iter(table.called(*names)), None) for names in (_CHAIN, _DRAW))
     rows, notes = _rows_by_chain(table, chain, draw)
-    columns = {
-        # Values that are not finite are the sampler's fault, so they go on to the judge.
-        name: (frame[name] if frame[name].dtype == np.float64 else table.numbers(name)).to_numpy()[rows]
-        for name in table.numeric
-        if name_key(name) not in (*_CHAIN, *_DRAW, *_DIVERGENT)
-    }
-    if not columns:
+    names = [name for name in table.numeric if name_key(name) not in (*_CHAIN, *_DRAW, *DIVERGENT)]
+    if not names:
         raise ValueError(f"{path} has no column of numbers that could be draws")
-    variables, labels = assemble(columns)
-    flags = None if divergent is None else frame[divergent].astype(str).str.lower().isin(["1.0", "true"])
-    count = None if flags is None else int(flags.sum())
-    return Saved(variables, labels, count, (*table.notes, *notes), from_sampler=bool(chain or draw))
-
-
-def _first_of(table: Table, names: tuple[str, ...]) -> str | None:
-    return next((column for name in names for column in table.frame if name_key(column) == name), None)
+    saved = from_columns(table, names, rows)
+    return replace(saved, notes=(*table.notes, *notes), from_sampler=bool(chain or draw))
 
 
 def _rows_by_chain(table: Table, chain: str | None, draw: str | None) -> tuple[np.ndarray, list[str]]:

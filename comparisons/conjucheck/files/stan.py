@@ -1,18 +1,20 @@
 """CmdStan's CSV files: settings in comments, then one chain."""
 
-import io
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from conjucheck.files.cells import quoted
-from conjucheck.files.entries import Saved, assemble
+from conjucheck.files.entries import Saved, from_columns
+from conjucheck.files.layout import find_layout
 from conjucheck.files.opening import lines_of, open_text
+from conjucheck.files.parsing import Source
+from conjucheck.files.tables import Table, table_of
 
 _NOT_DRAWS = {"optimize": "an optimiser's result", "diagnose": "a test of gradients"}
-_SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z0/]+[!?,;\t]")
+# A cell such as #DIV/0!, in a file that a spreadsheet saved again, opens no comment.
+_COMMENT = re.compile(r"#(?![A-Z][A-Z0/]+[!?,;\t])")
 
 
 def is_stan(path: Path) -> bool:
@@ -30,65 +32,49 @@ def read_stan(path: Path) -> Saved:
     method = settings.get("method", "sample")
     if method in _NOT_DRAWS:
         raise ValueError(f"{path} holds {_NOT_DRAWS[method]} (method = {method}), not draws")
-    frame = _numbers(path, lines)
-    notes = []
+    table = _table(path, lines)
     if method == "variational":
-        frame = frame.iloc[1:]
-        notes.append("left out the first row of a variational fit, which is its mean")
-    elif warm_up := _warm_up(settings, adapted_after):
-        frame = frame.iloc[warm_up:]
-        notes.append(f"left out {warm_up:,} saved warm-up draws")
-    if frame.empty:
+        first, note = 1, "left out the first row of a variational fit, which is its mean"
+    else:
+        first = _warm_up(settings) if adapted_after is None else adapted_after
+        note = f"left out {first:,} saved warm-up draws"
+    if first >= len(table.frame):
         raise ValueError(f"{path} has no draws after its warm-up; the run may have been cut short")
-    variables, labels = assemble({name: column.to_numpy()[None] for name, column in frame.items()})
-    divergences = int(np.count_nonzero(frame["divergent__"])) if "divergent__" in frame else None
-    return Saved(variables, labels, divergences, tuple(notes))
+    saved = from_columns(table, list(table.frame), np.arange(first, len(table.frame))[None])
+    return replace(saved, notes=(note,) * bool(first))
 
 
-def _split(path: Path) -> tuple[dict[str, str], dict[int, str], int | None]:
-    """The settings, the table's lines by number, and how many draws precede the end of adaptation."""
+def _split(path: Path) -> tuple[dict[str, str], list[str], int | None]:
+    """The settings, the lines with comments left empty, and how many draws precede the end of adaptation."""
     settings: dict[str, str] = {}
-    lines: dict[int, str] = {}
+    lines: list[str] = []
     adapted_after = None
     with open_text(path) as stream:
-        for number, line in enumerate(lines_of(stream, path), start=1):
-            if not line.startswith("#") or _SPREADSHEET_ERROR.match(line):
-                if line.strip(",;\t \n"):
-                    lines[number] = line
-            elif "Adaptation terminated" in line:
-                adapted_after = len(lines) - 1
+        for line in lines_of(stream, path):
+            is_row = not _COMMENT.match(line) and line.strip(",;\t \n")
+            lines.append(line if is_row else "\n")
+            if not is_row and "Adaptation terminated" in line:
+                adapted_after = len(lines) - lines.count("\n") - 1
             elif found := re.match(r"#\s*(\w+)\s*=\s*(\w+)", line):
                 settings.setdefault(found[1], found[2])
     return settings, lines, adapted_after
 
 
-def _warm_up(settings: dict[str, str], adapted_after: int | None) -> int:
-    if adapted_after is not None:
-        return adapted_after
+def _warm_up(settings: dict[str, str]) -> int:
     if settings.get("save_warmup") not in ("1", "true") or settings.get("algorithm") == "fixed_param":
         return 0
     return -(-int(settings.get("num_warmup", 0)) // max(int(settings.get("thin", 1)), 1))
 
 
-def _numbers(path: Path, lines: dict[int, str]) -> pd.DataFrame:
-    if len(lines) < 2:
+def _table(path: Path, lines: list[str]) -> Table:
+    rows = {number: line for number, line in enumerate(lines, start=1) if line != "\n"}
+    if len(rows) < 2:
         raise ValueError(f"{path} has no draws; the run may have been cut short")
-    numbers = list(lines)
-    if resaved := re.search("[;\t]", lines[numbers[0]]):  # by a spreadsheet, perhaps with decimal commas
-        lines = {number: line.replace(",", ".").replace(resaved[0], ",") for number, line in lines.items()}
-    width = lines[numbers[0]].count(",")
-    for number, line in lines.items():
-        if line.count(",") != width:
+    layout = find_layout(lines[: list(rows)[:10][-1]], ())
+    for number, line in rows.items():
+        if (cells := line.count(layout.separator) + 1) != len(layout.names):
             raise ValueError(
-                f"{path}: row {number} has {line.count(',') + 1} cells and the header {width + 1}; "
+                f"{path}: row {number} has {cells} cells and the header {len(layout.names)}; "
                 "the run may have been cut short"
             )
-    frame = pd.read_csv(io.StringIO("".join(lines.values())), skipinitialspace=True, low_memory=False)
-    frame = frame.loc[:, ~frame.columns.str.startswith("Unnamed: ")]
-    values = frame.apply(pd.to_numeric, errors="coerce")
-    for row, column in np.argwhere(values.isna() & frame.notna())[:1]:
-        raise ValueError(
-            f"{path}: row {numbers[row + 1]}, column {quoted(frame.columns[column])} "
-            f"holds {quoted(frame.iat[row, column])}, which is not a number"
-        )
-    return values.astype(np.float64).rename(columns=str.strip)
+    return table_of(Source(path, layout, [], "".join(lines)))

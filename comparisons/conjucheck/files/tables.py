@@ -1,10 +1,11 @@
 """A user's table of data: CSV, TSV or xlsx, as people save them."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from os import PathLike
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -29,23 +30,24 @@ class Table:
     notes: tuple[str, ...] = ()
     """What the user should be told about the reading, the rows left out included."""
 
-    @property
+    @cached_property
     def numeric(self) -> list[str]:
         """The columns that are mostly numbers, so that a bad cell cannot make one pass for labels."""
         return [name for name, column in self.frame.items() if _mostly_numbers(column)]
 
     def name(self, wanted: str) -> str:
         """The file's own spelling of a column's name."""
-        return _match(self.path, wanted, list(self.frame.columns))
+        return wanted if wanted in self.frame else _match(self.path, wanted, list(self.frame))
 
-    def has(self, wanted: str) -> bool:
-        return name_key(wanted) in map(name_key, self.frame.columns)
+    def called(self, *names: str) -> list[str]:
+        """The first column that has one of these names, or none."""
+        return [column for name in names for column in self.frame if name_key(column) == name_key(name)][:1]
 
-    def numbers(self, name: str) -> pd.Series:
-        """A column that must hold finite numbers."""
+    def numbers(self, name: str, *, finite: bool = True) -> pd.Series:
+        """A column that must hold numbers."""
         column = self.frame[self.name(name)]
         if column.dtype != np.float64:
-            labels, column = column, _values(column, self.notation)
+            labels, column = column, translated(column, self.notation.number)
             mark = " with a decimal comma, as in the rest of the file" * (self.notation.decimal == ",")
             self.require(labels, column.notna() | labels.isna(), f"a number{mark}")
             self.require(
@@ -53,7 +55,8 @@ class Table:
                 ~labels.isin(self.notation.doubtful(list(labels.cat.categories))),
                 "clear: its mark may set off thousands or decimals. Give --decimal . or --decimal ,",
             )
-        self.require(column, ~np.isinf(column), "a finite number")
+        if finite:
+            self.require(column, ~np.isinf(column), "a finite number")
         return column
 
     def require(self, column: pd.Series, holds: pd.Series, what: str) -> None:
@@ -81,18 +84,13 @@ class Table:
         return replace(self, frame=frame[~missing], dropped=count, notes=(*self.notes, note))
 
 
-def read_columns(
-    path: str | PathLike[str], names: Sequence[str] | None = None, decimal: str | None = None
-) -> Table:
-    """The named columns (or all) under the file's own spelling, in the rows where none is missing."""
-    table = read_table(path, names or (), decimal)
-    return table.complete(names or list(table.frame.columns))
-
-
-def read_table(path: str | PathLike[str], wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
+def read_table(path: Path, wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
     """Every named column, with its missing values. `wanted` names help to find the header."""
-    source = open_source(Path(path), wanted)
-    layout = source.layout
+    return table_of(open_source(path, wanted), wanted, decimal)
+
+
+def table_of(source: Source, wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
+    path, layout = source.path, source.layout
     if layout.headless and not (wanted and set(wanted) <= set(layout.names)):
         raise ValueError(
             f"{path}: row {layout.header + 1} holds numbers where the names of the columns should be. "
@@ -112,8 +110,8 @@ def read_table(path: str | PathLike[str], wanted: Sequence[str] = (), decimal: s
     if frame.empty:
         raise ValueError(f"{path} has no rows of data below its header, {quoted(', '.join(layout.names))}")
     named = {place: " ".join(name.split()) for place, name in enumerate(layout.names) if name}
-    frame = frame[list(named)].set_axis(_distinct(source.path, list(named.values()), wanted), axis=1)
-    return Table(source.path, frame, notation, notes=(*source.notes, *notes))
+    frame = frame[list(named)].set_axis(_distinct(path, list(named.values()), wanted), axis=1)
+    return Table(path, frame, notation, notes=(*source.notes, *notes))
 
 
 def _from_text(column: pd.Series, notation: Notation) -> pd.Series:
@@ -126,12 +124,12 @@ def _from_text(column: pd.Series, notation: Notation) -> pd.Series:
     texts = list(labels.categories)
     if any(notation.number(text) is None for text in texts) or notation.doubtful(texts):
         return column
-    return _values(column, notation)
+    return translated(column, notation.number)
 
 
-def _values(labels: pd.Series, notation: Notation) -> pd.Series:
-    values = np.array([*map(notation.number, labels.cat.categories), None], dtype=float)
-    return pd.Series(values[labels.cat.codes], labels.index, name=labels.name)
+def translated(labels: pd.Series, value: Callable[[str], float | None]) -> pd.Series:
+    """The number that each label stands for, or NaN."""
+    return labels.map(value, na_action="ignore").astype(np.float64)
 
 
 def _mostly_numbers(column: pd.Series) -> bool:
@@ -170,10 +168,10 @@ def _ends_with_totals(frame: pd.DataFrame) -> bool:
 
 def _distinct(path: Path, names: list[str], wanted: Sequence[str]) -> list[str]:
     """A name that stands twice is refused, unless the columns asked for are others."""
-    seen: dict[str, int] = {}
+    seen: Counter[str] = Counter()
     distinct = []
     for name in names:
-        seen[name] = seen.get(name, 0) + 1
+        seen[name] += 1
         if seen[name] > 1 and (not wanted or name_key(name) in map(name_key, wanted)):
             raise ValueError(f"{path} has two columns named {quoted(name)}; rename one")
         distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
@@ -181,8 +179,6 @@ def _distinct(path: Path, names: list[str], wanted: Sequence[str]) -> list[str]:
 
 
 def _match(path: Path, wanted: str, names: list[str]) -> str:
-    if wanted in names:
-        return wanted
     matches = [name for name in names if name_key(name) == name_key(wanted)]
     if len(matches) == 1:
         return matches[0]
