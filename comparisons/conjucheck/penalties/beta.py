@@ -1,17 +1,28 @@
 """Beta(3,3): where it is an L² penalty, and where it does better."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_analytic as analytic
+import conjucheck_arguments as check
 import conjucheck_models as models
 from conjucheck.mode.density import Density
 from conjucheck.mode.path import modes_along
-from conjucheck.penalties.agreement import PYMC, TOLERANCE, Paths, judge, mode_of, verdict_if, with_parts
-from conjucheck.penalties.proportions import by_prior, estimates, totals
+from conjucheck.penalties import solvers
+from conjucheck.penalties.agreement import (
+    CLOSED_FORM,
+    PYMC,
+    TOLERANCE,
+    Paths,
+    judge,
+    mode_of,
+    verdict_if,
+    with_parts,
+)
 from conjucheck.results.result import Result, conclude
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
@@ -33,6 +44,28 @@ def beta33(successes: ArrayLike, trials: ArrayLike) -> Result:
     mode = paths.computations[PYMC][paths.given, 0]
     result = judge(paths, f"{s:.0f} of {n:.0f} gives {s + 2:.0f}/{n + 4:.0f} = {mode:.6g}")
     return with_parts(result, _every_count(n or _FEW_TRIALS))
+
+
+def totals(successes: Any, trials: Any) -> tuple[float, float]:
+    hits, tries = check.binomial_counts(successes, trials)
+    return hits.sum(), tries.sum()
+
+
+def estimates(successes: Any, trials: float, extra: Any) -> dict[str, Array]:
+    """Four computations of the mode under Beta(1 + k, 1 + k), for each of `successes` and k in `extra`."""
+    pairs = list(np.broadcast(successes, extra))
+    priors = [{"successes": [s], "a": 1 + k, "b": 1 + k} for s, k in pairs]
+    found: dict[str, Any] = {
+        PYMC: modes_along(models.beta_binomial(0, trials, a=1, b=1), "mu", priors),
+        CLOSED_FORM: [mode_of(analytic.beta_binomial(trials=trials, **prior), "mu") for prior in priors],
+        "the added counts": [(s + k) / (trials + 2 * k) for s, k in pairs],
+        "SciPy's minimum": [solvers.proportion(s, trials - s, k) for s, k in pairs],
+    }
+    return {name: np.reshape(values, (-1, 1)) for name, values in found.items()}
+
+
+def by_prior(successes: float, trials: float, extra: Array, given: int) -> Paths:
+    return Paths("k in Beta(1+k, 1+k)", extra, given, ["mu"], estimates(successes, trials, extra))
 
 
 def _every_count(n: float) -> list[Result]:

@@ -15,9 +15,9 @@ import conjucheck_models as models
 from conjucheck.mode.path import modes_along
 from conjucheck.penalties import solvers
 from conjucheck.penalties.agreement import PYMC, Paths, judge, mode_of
+from conjucheck.penalties.beta import by_prior, totals
 from conjucheck.penalties.conversion import to_sklearn
 from conjucheck.penalties.designs import FACTORS, FADING, GIVEN, Design, design, weights_of
-from conjucheck.penalties.proportions import by_prior, totals
 from conjucheck.results.result import Result
 from conjucheck_arguments import Array
 from conjucheck_arguments.logistic import logistic_arguments

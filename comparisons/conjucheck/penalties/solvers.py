@@ -38,9 +38,8 @@ def lasso(X: Array, y: Array, alphas: Array) -> Array:
     """scikit-learn's `Lasso` at each of the rising `alphas`."""
     # With precompute=True, rounding builds up over the sweeps until it moves the weights by 1e-6.
     estimator = Lasso(fit_intercept=False, precompute=False, tol=1e-14, max_iter=100_000, warm_start=True)
-    return np.array([estimator.set_params(alpha=alpha).fit(X, y).coef_.copy() for alpha in alphas[::-1]])[
-        ::-1
-    ]
+    falling = [estimator.set_params(alpha=alpha).fit(X, y).coef_.copy() for alpha in alphas[::-1]]
+    return np.array(falling[::-1])
 
 
 def lp(X: Array, y: Array, weight: float, p: float) -> Array:
