@@ -2,19 +2,15 @@
 
 import argparse
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from conjucheck.cli.options import assignments
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, finish, say
 from conjucheck.penalties.rows import EQUIVALENCES, equivalence
 from conjucheck.results.result import Result, Verdict, conclude, worst
 from conjucheck_arguments import choice
-
-if TYPE_CHECKING:
-    from conjucheck.own_data.equivalences import Call
 
 Checks = dict[str, Callable[[], Result]]
 
@@ -85,30 +81,20 @@ def _built_in(names: list[str], stated: Mapping[str, Any], arguments: argparse.N
 
 
 def _on_file(names: list[str], stated: dict[str, Any], arguments: argparse.Namespace) -> Checks:
-    from conjucheck.own_data import equivalences as own_data
+    from conjucheck.own_data.columns import Request
+    from conjucheck.own_data.equivalences import read
 
     if not arguments.y:
         raise ValueError("--data needs the response: name it with --y COLUMN")
-    data = own_data.read(
+    trials = {"trials": stated.pop("trials")} if "trials" in stated else {}
+    data = read(
         arguments.data,
-        arguments.y,
-        arguments.x,
-        trials=stated.pop("trials", None),
-        intercept=not arguments.no_intercept,
-        decimal=arguments.decimal,
+        Request(arguments.x, arguments.y, trials, not arguments.no_intercept, arguments.decimal),
     )
-    for name in names:
-        if name in own_data.FOR_SUCCESSES and data.trials is None:
-            raise ValueError(
-                f"{name} needs a column of 0 and 1 or of yes and no, and {arguments.y!r} is not one. "
-                "If it counts successes, add --prior trials=COLUMN"
-            )
-        if name in own_data.NEED_COLUMNS and data.X.empty:
-            raise ValueError(f"{name} needs inputs: name them with --x COLUMN...")
-    shares = _share_out(stated, names or data.names)
+    shares = _share_out(stated, data.suited(names))
     for note in data.notes:
         say(f"note: {note}", stderr=True)
-    return {name: partial(_check_call, name, data.call(name, share), share) for name, share in shares.items()}
+    return {name: partial(data.check, name, **share) for name, share in shares.items()}
 
 
 def _share_out(stated: Mapping[str, Any], names: list[str]) -> dict[str, dict[str, Any]]:
@@ -120,21 +106,6 @@ def _share_out(stated: Mapping[str, Any], names: list[str]) -> dict[str, dict[st
             raise ValueError(f"{', '.join(names)} takes no --prior, but {argument} is given")
         choice("--prior", argument, known)
     return {name: {key: value for key, value in stated.items() if key in takes[name]} for name in names}
-
-
-def _check_call(name: str, call: "Call", stated: Mapping[str, Any]) -> Result:
-    from conjucheck_analytic.numerics.text import numbers
-
-    result = equivalence(name, *call.data, **call.prior)
-    prior = {key: value for key, value in call.prior.items() if key != "trials"}
-    settings = [
-        f"{key}={value if isinstance(value, str) else numbers(value)}{' (default)' * (key not in stated)}"
-        for key, value in prior.items()
-    ]
-    notes = [*filter(None, [", ".join(settings)]), *call.notes(result.details["mode"])]
-    table = {"title": "Settings", "columns": [""], "rows": [[note] for note in notes]}
-    tables = [table] * bool(notes) + result.details["tables"]
-    return replace(result, details={**result.details, "prior": prior, "notes": notes, "tables": tables})
 
 
 def _show(result: Result, *, with_estimates: bool) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 from conjucheck.catalogue.records import Family
 from conjucheck.catalogue.signatures import PER_ROW, REQUIRED, data_arguments, defaults
-from conjucheck.files.cells import name_key
 from conjucheck.files.tables import Table, listed
 from conjucheck.own_data.values import is_binary
 
@@ -40,6 +39,7 @@ class Request:
 
 
 def assign(family: Family, table: Table, request: Request) -> Roles:
+    """A matrix may be left with no columns."""
     named = [table.name(column) for column in request.columns]
     for column in named:
         if named.count(column) > 1:
@@ -50,21 +50,19 @@ def assign(family: Family, table: Table, request: Request) -> Roles:
     arguments = [name for name in data_arguments(family) if name not in request.stated]
     # A column called trials or exposure is that argument, unless it was given another part.
     for name in arguments:
-        if name in PER_ROW and (found := _called(table, name)) and found[0] not in named:
+        if name in PER_ROW and (found := table.called(name)) and found[0] not in named:
             roles[name] = found
     free = [column for column in table.frame if [column] not in roles.values() and column not in named]
     arguments = [name for name in arguments if name not in roles]
     if family.columns in REGRESSIONS:
         matrix, response = arguments[:2]
-        y = y or _called(table, response)
+        y = y or table.called(response)
         if not y or y[0] in x:
-            raise _ask(table, "the response with --y COLUMN")
+            raise ask(table, "the response with --y COLUMN")
         x = x or [column for column in free if column in table.numeric and column not in y]
-        if not x:
-            raise _ask(table, "the inputs with --x COLUMN...")
         return {matrix: x, response: y, **roles}
     if family.columns == "table":
-        return {arguments[0]: y + x or _some(table, table.numeric, "the variables with --x COLUMN...")}
+        return {arguments[0]: y + x or table.numeric}
     if family.columns == "counts":
         return {arguments[0]: _count_columns(table, x, y)}
     return {**_one_each(family, table, arguments, y + x, free), **roles}
@@ -79,7 +77,7 @@ def _one_each(family: Family, table: Table, arguments: list[str], given: list[st
     roles = {name: [column] for name, column in zip(arguments, given, strict=False)}
     needed = [name for name in arguments if defaults(family)[name] is REQUIRED]
     for name in needed:
-        if name not in roles and (found := _called(table, name)) and found[0] in free:
+        if name not in roles and (found := table.called(name)) and found[0] in free:
             roles[name] = found
     lacking = [name for name in needed if name not in roles]
     free = [column for column in free if [column] not in roles.values()]
@@ -87,7 +85,7 @@ def _one_each(family: Family, table: Table, arguments: list[str], given: list[st
     if lacking and len(candidates) != len(lacking):
         constants = "".join(f", or --prior {name}=NUMBER" for name in lacking if name in PER_ROW)
         what = "the data" if len(needed) == 1 else " and ".join(needed)
-        raise _ask(table, f"{what} with --x {' '.join(['COLUMN'] * len(needed))}{constants}")
+        raise ask(table, f"{what} with --x {' '.join(['COLUMN'] * len(needed))}{constants}")
     roles |= {name: [column] for name, column in zip(lacking, candidates, strict=False)}
     return {name: roles[name] for name in arguments if name in roles}
 
@@ -104,34 +102,24 @@ def _count_columns(table: Table, x: list[str], y: list[str]) -> list[str]:
     labels = [column for column in table.frame if column not in numeric]
     how = "the labels and their counts with --x COLUMN --y COLUMN, or a column for each category with --x"
     if not x and not y:
-        y = _called(table, *_COUNT)
+        y = table.called(*_COUNT)
         if not y and len(numeric) > 1 and len(table.frame) > 1:
-            raise _ask(table, how)
+            raise ask(table, how)
         x = [] if y else numeric or labels
     chosen = x + y
     if len(chosen) == 1 and chosen[0] in numeric:
         others = labels or [column for column in numeric if column not in chosen]
         return [*others, *chosen] if len(others) == 1 else chosen
     if (y and len(x) > 1) or sum(column in labels for column in chosen) > 1:
-        raise _ask(table, how)
+        raise ask(table, how)
     return sorted(chosen, key=lambda column: column in numeric)
 
 
 def has_labels(table: Table, columns: list[str], request: Request) -> bool:
     """Whether the first column of a table of counts names the categories, though it may be numbers."""
-    counted = request.y or _called(table, *_COUNT) == columns[1:] or len(request.x) == 1
+    counted = request.y or table.called(*_COUNT) == columns[1:] or len(request.x) == 1
     return columns[0] not in table.numeric or (len(columns) == 2 and bool(counted))
 
 
-def _called(table: Table, *names: str) -> list[str]:
-    return [column for column in table.frame if name_key(column) in map(name_key, names)][:1]
-
-
-def _some(table: Table, columns: list[str], what: str) -> list[str]:
-    if not columns:
-        raise _ask(table, what)
-    return columns
-
-
-def _ask(table: Table, what: str) -> ValueError:
+def ask(table: Table, what: str) -> ValueError:
     return ValueError(f"name {what}. The columns of {table.path} are {listed(list(table.frame))}")

@@ -1,31 +1,28 @@
-"""A user's table as the arguments of the rows that suit it, with priors on the scale of the data."""
+"""The equivalences on a user's table, with priors on the scale of the data."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from conjucheck.files.tables import listed, read_table
-from conjucheck.own_data import values
-from conjucheck.own_data.fit import with_intercept
+from conjucheck import catalogue
+from conjucheck.files.tables import listed
+from conjucheck.own_data import fit
+from conjucheck.own_data.columns import Request
+from conjucheck.own_data.intercept import columns_of_ones, with_free_intercept, with_intercept
+from conjucheck.own_data.values import is_binary
+from conjucheck.penalties.rows import equivalence
+from conjucheck.results.result import Result
+from conjucheck_analytic.numerics.text import numbers
 from conjucheck_arguments import Array
 
-FOR_NUMBERS = ("least_squares", "ridge", "tikhonov", "lasso", "lp", "kernel_ridge")
-FOR_SUCCESSES = ("cross_entropy", "logistic_ridge", "beta33")
-NEED_COLUMNS = ("kernel_ridge", "logistic_ridge")
+_FOR_NUMBERS = ("least_squares", "ridge", "tikhonov", "lasso", "lp", "kernel_ridge")
+_FOR_SUCCESSES = ("cross_entropy", "logistic_ridge", "beta33")
+_NEED_COLUMNS = ("kernel_ridge", "logistic_ridge")
 _MOST_KERNEL_ROWS = 100
-
-
-@dataclass(frozen=True)
-class Call:
-    """The arguments of one row. `notes` says what was done to the data, given the mode."""
-
-    data: tuple[Any, ...]
-    prior: dict[str, Any]
-    notes: Callable[[Array], list[str]] = lambda mode: []
 
 
 @dataclass(frozen=True)
@@ -38,41 +35,49 @@ class OwnData:
     intercept: bool
     notes: tuple[str, ...]
 
-    @property
-    def names(self) -> list[str]:
-        """The rows that suit this data."""
-        suited = FOR_NUMBERS if self.trials is None else FOR_SUCCESSES
-        return [name for name in suited if len(self.X.columns) or name not in NEED_COLUMNS]
+    def suited(self, names: list[str]) -> list[str]:
+        """These rows, or else all that suit the data."""
+        for name in names:
+            if name in _FOR_SUCCESSES and self.trials is None:
+                raise ValueError(
+                    f"{name} needs --y to be a column of 0 and 1 or of yes and no. "
+                    "If it counts successes, add --prior trials=COLUMN"
+                )
+            if name in _NEED_COLUMNS and self.X.empty:
+                raise ValueError(f"{name} needs inputs: name them with --x COLUMN...")
+        suited = _FOR_NUMBERS if self.trials is None else _FOR_SUCCESSES
+        return names or [name for name in suited if not (name in _NEED_COLUMNS and self.X.empty)]
 
-    def call(self, name: str, stated: Mapping[str, Any]) -> Call:
+    def check(self, name: str, **stated: Any) -> Result:
         """`stated` holds those of the user's values that this row takes."""
-        if name == "beta33":
-            return Call((self.y, self.trials), {})
-        prior = {**self._defaults(name), **stated}
-        if name in FOR_SUCCESSES:
-            prior["trials"] = self.trials
-        if not len(self.X.columns):
-            return Call((self.y,), prior)
-        if name == "kernel_ridge":
-            return self._kernel_call(prior)
-        if not self.intercept:
-            return Call((self.X, self.y), prior)
-        if name in ("lasso", "lp"):
-            return Call((self.X - self.X.mean(), self.y - self.y.mean()), prior, self._centring_note)
-        for argument in {"m", "precision"}.intersection(prior):
-            prior[argument] = _with_free_intercept(prior[argument], len(self.X.columns))
-        return Call((with_intercept(self.X), self.y), prior)
-
-    def _centring_note(self, mode: Array) -> list[str]:
-        intercept = self.y.mean() - self.X.mean().to_numpy() @ mode
-        return [
-            f"X and y are centred, as by an intercept with a flat prior; that intercept is {intercept:.6g}"
-        ]
+        X, y, prior, notes = self.X, self.y, {**self._defaults(name), **stated}, []
+        is_centred = self.intercept and not X.empty and name in ("lasso", "lp")
+        if is_centred:
+            X, y = X - X.mean(), y - y.mean()
+        elif name == "kernel_ridge":
+            rows = np.unique(np.linspace(0, len(y) - 1, _MOST_KERNEL_ROWS).round().astype(int))
+            notes += ["y is centred"] * self.intercept
+            notes += [f"it takes {len(rows)} evenly spaced rows of the {len(y):,}"] * (len(rows) < len(y))
+            X, y = X.iloc[rows], y[rows] - y.mean() * self.intercept
+        elif self.intercept and not X.empty:
+            prior |= {
+                key: with_free_intercept(prior[key], X.shape[1]) for key in prior.keys() & {"m", "precision"}
+            }
+            X = with_intercept(X)
+        data = (y,) if X.empty or name == "beta33" else (X, y)
+        result = equivalence(
+            name, *data, **prior, **{"trials": self.trials} if name in _FOR_SUCCESSES else {}
+        )
+        if is_centred:
+            intercept = self.y.mean() - self.X.mean().to_numpy() @ result.details["mode"]
+            how = "X and y are centred, as by an intercept with a flat prior"
+            notes.append(f"{how}; that intercept is {intercept:.6g}")
+        return _with_settings(result, prior, stated, notes)
 
     def _defaults(self, name: str) -> dict[str, Any]:
         """Under these priors, a typical column can account for the whole spread of y."""
         sizes = self._sizes(self.X.to_numpy()) if len(self.X.columns) else np.ones(1)
-        height = 1.0 if name in FOR_SUCCESSES else float(self._sizes(self.y))
+        height = 1.0 if name in _FOR_SUCCESSES else float(self._sizes(self.y))
         sd = height / np.median(sizes)
         defaults: dict[str, dict[str, Any]] = {
             "ridge": {"precision": sd**-2},
@@ -82,7 +87,7 @@ class OwnData:
             "logistic_ridge": {"precision": sd**-2},
             "kernel_ridge": {"lengthscale": sizes * np.sqrt(len(sizes)), "amplitude": height},
         }
-        noise = {} if name in FOR_SUCCESSES else {"sigma": self._residual_sd() or height}
+        noise = {} if name in _FOR_SUCCESSES else {"sigma": self._residual_sd() or height}
         return {**noise, **defaults.get(name, {})}
 
     def _sizes(self, columns: Array) -> Array:
@@ -101,45 +106,28 @@ class OwnData:
         spare = len(y) - X.shape[1] - centres
         return float(residual / np.sqrt(spare)) if spare > 0 and residual > 1e-10 * np.linalg.norm(y) else 0.0
 
-    def _kernel_call(self, prior: dict[str, Any]) -> Call:
-        rows = np.unique(np.linspace(0, len(self.y) - 1, _MOST_KERNEL_ROWS).round().astype(int))
-        notes = ["y is centred"] * self.intercept
-        if len(rows) < len(self.y):
-            notes.append(f"it takes {len(rows)} evenly spaced rows of the {len(self.y):,}")
-        return Call(
-            (self.X.iloc[rows], self.y[rows] - self.y.mean() * self.intercept), prior, lambda mode: notes
-        )
 
-
-def _with_free_intercept(value: Any, columns: int) -> Any:
-    """A value for the columns alone gains a leading 0. Any other is left for the row to take or refuse."""
-    if np.shape(value) == (columns, columns):
-        return np.pad(value, (1, 0))
-    return np.append(0, np.broadcast_to(value, columns)) if np.shape(value) in ((), (columns,)) else value
-
-
-def read(
-    path: Path, y: str, x: Sequence[str], *, trials: Any, intercept: bool, decimal: str | None = None
-) -> OwnData:
-    """`x` defaults to the other numeric columns. `trials` is None, a number or the name of a column."""
-    counted_by = [trials] if isinstance(trials, str) else []
-    table = read_table(path, [y, *x, *counted_by], decimal)
-    y, *counted_by = map(table.name, [y, *counted_by])
-    columns = [table.name(name) for name in x] or [
-        name for name in table.numeric if name not in (y, *counted_by)
-    ]
-    if len({y, *counted_by, *columns}) <= len(counted_by) + len(columns):
-        raise ValueError(f"a column is given twice among {listed([y, *columns, *counted_by])}")
-    table = table.complete([y, *columns, *counted_by])
-    X = values.matrix(table, columns).reindex(table.frame.index)
-    notes = [
-        f"{len(X):,} rows; y is {y!r}, and " + (f"X is {listed(columns)}" if columns else "there is no X")
-    ]
-    if ones := [name for name in columns if intercept and (X[name] == 1).all()]:
+def read(path: Path, request: Request) -> OwnData:
+    """`request` may state `trials`, as a number or the name of a column."""
+    table, roles, data = fit.read(catalogue.family("linear_regression"), path, request)
+    X, y = data["X"], data["y"]
+    inputs = f"X is {listed(roles['X'])}" if roles["X"] else "there is no X"
+    notes = [*table.notes, f"{len(X):,} rows; y is {y.name!r}, and {inputs}"]
+    if request.intercept and (ones := columns_of_ones(X)):
         notes.append(f"took {listed(ones)} as the intercept")
         X = X.drop(columns=ones)
-    if counted_by:
-        trials = table.numbers(counted_by[0]).to_numpy()
-    elif trials is None and values.is_binary(table.frame[y]):
-        trials = 1
-    return OwnData(X, values.quantity(table, y).to_numpy(), trials, intercept, (*table.notes, *notes))
+    trials = data.get("trials", request.stated.get("trials", 1 if is_binary(y) else None))
+    return OwnData(X, y.to_numpy(), trials, request.intercept, tuple(notes))
+
+
+def _with_settings(
+    result: Result, prior: Mapping[str, Any], stated: Mapping[str, Any], notes: list[str]
+) -> Result:
+    settings = [
+        f"{key}={value if isinstance(value, str) else numbers(value)}{' (default)' * (key not in stated)}"
+        for key, value in prior.items()
+    ]
+    notes = [", ".join(settings)] * bool(settings) + notes
+    table = {"title": "Settings", "columns": [""], "rows": [[note] for note in notes]}
+    tables = [table] * bool(notes) + result.details["tables"]
+    return replace(result, details={**result.details, "prior": prior, "notes": notes, "tables": tables})

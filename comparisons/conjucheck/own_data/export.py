@@ -1,10 +1,10 @@
 """A problem and its exact answers as files that any language can read."""
 
-import csv
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from conjucheck import catalogue
 from conjucheck.catalogue.records import Problem
@@ -93,9 +93,5 @@ def _write_draws(path: Path, sample: dict[str, Array], draws: int) -> None:
         for index in np.ndindex(values.shape[1:])
     ]
     rows = np.hstack([values.reshape(len(values), -1) for values in sample.values()])
-    with open(path, "w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(["chain", "draw", *names])
-        writer.writerows(
-            [place // draws + 1, place % draws + 1, *row.tolist()] for place, row in enumerate(rows)
-        )
+    index = pd.MultiIndex.from_product([range(1, CHAINS + 1), range(1, draws + 1)], names=["chain", "draw"])
+    pd.DataFrame(rows, index, names).to_csv(path, lineterminator="\n")

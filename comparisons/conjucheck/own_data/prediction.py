@@ -9,7 +9,8 @@ import pandas as pd
 
 from conjucheck.catalogue.signatures import PER_ROW
 from conjucheck.files.tables import read_table
-from conjucheck.own_data.fit import Fit, arguments, pointing_at_cells, with_intercept
+from conjucheck.own_data.fit import Fit, arguments, pointing_at_cells
+from conjucheck.own_data.intercept import with_intercept
 from conjucheck_analytic.numerics.text import numbers
 
 
@@ -55,7 +56,7 @@ def for_file(fit: Fit, path: Path, level: float) -> Prediction:
     roles = {
         name: [table.name(column) for column in columns]
         for name, columns in roles.items()
-        if name not in PER_ROW or not needed or table.has(columns[0])
+        if name not in PER_ROW or not needed or table.called(columns[0])
     }
     table = table.complete([column for columns in roles.values() for column in columns])
     given = arguments(fit.family, table, roles, fit.request)

@@ -8,7 +8,8 @@ import numpy as np
 
 from conjucheck.catalogue.records import Family, Inputs
 from conjucheck.catalogue.signatures import PER_ROW, REQUIRED, data_arguments, defaults, is_numeric
-from conjucheck_arguments import as_floats, choice
+from conjucheck.own_data.intercept import with_free_intercept
+from conjucheck_arguments import ArgumentError, as_floats, choice
 
 _ROWS_FOR_UNITS = 200_000
 
@@ -23,7 +24,8 @@ class Prior:
 
 def checked(family: Family, stated: Mapping[str, Any]) -> dict[str, Any]:
     """Numbers as arrays. A word must be a choice of the family's, or the name of a column."""
-    known = {name: default for name, default in defaults(family).items() if name not in _observed(family)}
+    observed = set(data_arguments(family)).difference(PER_ROW)
+    known = {name: default for name, default in defaults(family).items() if name not in observed}
     values = {}
     for name, value in stated.items():
         choice(f"argument of {family.name}", name, known)
@@ -32,14 +34,12 @@ def checked(family: Family, stated: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _observed(family: Family) -> list[str]:
-    return [name for name in data_arguments(family) if name not in PER_ROW]
-
-
 def choose(family: Family, data: Inputs, stated: Mapping[str, Any], *, intercept: bool) -> Prior:
     """With `intercept`, the first column of the design was added to the user's."""
     stated = {name: value for name, value in stated.items() if name not in data}
-    weak = _weak(family, {**{name: _thinned(rows) for name, rows in data.items()}, **stated})
+    # A weak prior needs only the data's units, which evenly spaced rows give as well as all.
+    thinned = {name: rows.iloc[:: -(-len(rows) // _ROWS_FOR_UNITS)] for name, rows in data.items()}
+    weak = _weak(family, thinned | stated)
     values = {
         name: stated.get(name, weak.get(name, default))
         for name, default in defaults(family).items()
@@ -47,16 +47,8 @@ def choose(family: Family, data: Inputs, stated: Mapping[str, Any], *, intercept
     }
     if missing := [name for name, value in values.items() if value is REQUIRED]:
         raise _unknown_constants(family, missing)
-    notes = []
-    if intercept:
-        size = np.shape(data[data_arguments(family)[0]])[1]
-        notes = _cover_intercept(values, stated, weak, size)
+    notes = _cover_intercept(values, stated, data[data_arguments(family)[0]].shape[1]) if intercept else []
     return Prior(values, [name for name in values if name in weak and name not in stated], notes)
-
-
-def _thinned(rows: Any) -> Any:
-    """A weak prior needs only the data's units, which evenly spaced rows give as well as all."""
-    return rows.iloc[:: -(-len(rows) // _ROWS_FOR_UNITS)]
 
 
 def _weak(family: Family, inputs: Inputs) -> dict[str, Any]:
@@ -65,9 +57,9 @@ def _weak(family: Family, inputs: Inputs) -> dict[str, Any]:
             return family.weak_prior(inputs)
     except KeyError as error:
         raise _unknown_constants(family, [error.args[0]]) from None
-    except (ValueError, TypeError) as error:
-        if str(error).split()[0] in inputs:
-            raise
+    except ArgumentError:
+        raise
+    except (ValueError, TypeError):
         shapes = ", ".join(f"{name} {np.shape(value)}" for name, value in inputs.items())
         raise ValueError(f"--prior does not fit the data; the shapes are {shapes}") from None
 
@@ -81,16 +73,13 @@ def _unknown_constants(family: Family, names: list[str]) -> ValueError:
     )
 
 
-def _cover_intercept(values: dict[str, Any], stated: Inputs, weak: Inputs, size: int) -> list[str]:
+def _cover_intercept(values: dict[str, Any], stated: Inputs, size: int) -> list[str]:
     """A prior that speaks of the user's columns alone is not a prior on the intercept too."""
     if "precision" not in values:
         return ["the intercept has the same prior as the other weights; centre y, or give --no-intercept"]
-    if "m" in stated and np.shape(stated["m"]) in ((), (size - 1,)):
-        values["m"] = np.append(np.ravel(weak.get("m", 0.0))[0], np.broadcast_to(stated["m"], size - 1))
-    if "precision" not in stated or np.shape(stated["precision"]) not in ((), (size - 1,), (size - 1,) * 2):
-        return []
-    precision = stated["precision"]
-    values["precision"] = np.pad(precision if np.ndim(precision) else np.full(size - 1, precision), (1, 0))
-    if not np.any(precision):
+    values |= {
+        name: with_free_intercept(stated[name], size - 1) for name in stated.keys() & {"m", "precision"}
+    }
+    if not np.any(stated.get("precision")) or np.shape(stated["precision"]) == np.shape(values["precision"]):
         return []
     return [f"the intercept is not penalised; to give it a prior, state {size} precisions, its own first"]

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from conjucheck.files.cells import name_key, quoted
-from conjucheck.files.tables import Table
+from conjucheck.files.tables import Table, translated
 from conjucheck_arguments.matrices import MAX_COLUMNS
 
-_WORDS = {"yes": 1.0, "y": 1.0, "true": 1.0, "t": 1.0, "no": 0.0, "n": 0.0, "false": 0.0, "f": 0.0}
-_BINARY = {**_WORDS, "1": 1.0, "0": 0.0}
+_BINARY = dict.fromkeys(["yes", "y", "true", "t", "1"], 1.0) | dict.fromkeys(
+    ["no", "n", "false", "f", "0"], 0.0
+)
 
 
 def is_binary(column: pd.Series) -> bool:
@@ -22,8 +23,7 @@ def is_binary(column: pd.Series) -> bool:
 
 
 def _as_binary(labels: pd.Series) -> pd.Series:
-    values = np.array([*(_BINARY.get(label.lower()) for label in labels.cat.categories), None], dtype=float)
-    return pd.Series(values[labels.cat.codes], labels.index, name=labels.name)
+    return translated(labels, lambda label: _BINARY.get(label.lower()))
 
 
 def binary(table: Table, name: str) -> pd.Series:
@@ -42,7 +42,7 @@ def quantity(table: Table, name: str) -> pd.Series:
 def matrix(table: Table, names: list[str]) -> pd.DataFrame:
     if len(names) > MAX_COLUMNS:
         raise ValueError(f"{table.path} gives {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
-    return pd.DataFrame({name: quantity(table, name) for name in names}, copy=False)
+    return pd.DataFrame({name: quantity(table, name) for name in names}, table.frame.index, copy=False)
 
 
 def categories(table: Table, name: str, stated: Mapping[str, Any]) -> pd.Series:
