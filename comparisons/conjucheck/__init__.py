@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     import conjucheck_models as models  # noqa: F401
     from conjucheck import testing as testing
     from conjucheck.catalogue import problem as problem
-    from conjucheck.checks.calibration import calibrate as calibrate
-    from conjucheck.checks.comparison import compare as compare
+    from conjucheck.checks.calibration.study import calibrate as calibrate
+    from conjucheck.checks.comparison.compare import compare as compare
     from conjucheck.checks.draws import check_draws as check_draws
     from conjucheck.checks.marginals import verify_evidence as verify_evidence
     from conjucheck.checks.marginals import verify_predictive as verify_predictive
@@ -36,10 +36,10 @@ _HOMES = {
     "Result": "conjucheck.results.result",
     "Solution": "conjucheck_analytic.solution.solution",
     "bayes_factor": "conjucheck_analytic.solution.bayes_factor",
-    "calibrate": "conjucheck.checks.calibration",
+    "calibrate": "conjucheck.checks.calibration.study",
     "check_draws": "conjucheck.checks.draws",
     "check_sampler": "conjucheck.checks.sampler",
-    "compare": "conjucheck.checks.comparison",
+    "compare": "conjucheck.checks.comparison.compare",
     "derive": "conjucheck.derivation.solution",
     "equivalence": "conjucheck.penalties",
     "find_map": "conjucheck.mode",

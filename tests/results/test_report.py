@@ -6,8 +6,8 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
+from conjucheck.results.pages.chart import Chart
 from conjucheck.results.report import write_report
-from conjucheck.results.report.chart import Chart
 from conjucheck.results.result import Verdict, conclude, worst
 from conjucheck_analytic.solution.panels import Panel, Series
 

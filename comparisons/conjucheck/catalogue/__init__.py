@@ -1,22 +1,20 @@
 """Every family and every problem, by name. Each module of `entries` lists its own `FAMILIES`."""
 
-from dataclasses import replace
 from importlib import import_module
 from pkgutil import iter_modules
 
 from conjucheck.catalogue import entries
-from conjucheck.catalogue.records import Family, Problem
+from conjucheck.catalogue.problems import Problem
+from conjucheck.catalogue.records import Family
 from conjucheck_arguments import choice
 
 FAMILIES: dict[str, Family] = {
-    entry.name: replace(
-        entry, problems=tuple(replace(listed, family=entry.name) for listed in entry.problems)
-    )
+    entry.name: entry
     for module in iter_modules(entries.__path__)
     for entry in import_module(f"{entries.__name__}.{module.name}").FAMILIES
 }
 PROBLEMS: dict[str, Problem] = {
-    listed.name: listed for entry in FAMILIES.values() for listed in entry.problems
+    example.name: Problem(entry, example) for entry in FAMILIES.values() for example in entry.problems
 }
 
 
@@ -28,4 +26,7 @@ def family(name: str) -> Family:
 
 def problem(name: str) -> Problem:
     """A built-in problem, with its `inputs`, its `exact()` Solution and its PyMC `model()`."""
+    if isinstance(name, str) and name in FAMILIES and name not in PROBLEMS:
+        examples = ", ".join(example.name for example in FAMILIES[name].problems)
+        raise ValueError(f"{name} is a family, not a problem. Its problems are {examples}")
     return PROBLEMS[choice("problem", name, PROBLEMS)]

@@ -1,4 +1,4 @@
-"""What the catalogue knows of a family and of a problem. Nothing heavy is imported until it is used."""
+"""What the catalogue knows of a family and of its examples. Nothing heavy is imported until it is used."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 Inputs = Mapping[str, Any]
 """A family's arguments by name: its data, its known constants and its prior."""
+Columns = Literal[
+    "numbers", "binary", "categories", "counts", "table", "design", "inputs", "groups", "series"
+]
 
 
 def nothing(inputs: Inputs) -> dict[str, Any]:
@@ -28,31 +31,21 @@ def first_rows(inputs: Inputs) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """A family with its data and prior."""
+class Example:
+    """A family's built-in data and prior, with their credit."""
 
     name: str
     about: str
     source: str
-    _load: Callable[[], dict[str, Any]] = field(repr=False)
+    load: Callable[[], dict[str, Any]]
     tags: tuple[str, ...] = ("easy",)
-    family: str = ""
 
     @property
     def inputs(self) -> dict[str, Any]:
-        """The arguments of the family's two functions, by name."""
-        return self._load()
+        return self.load()
 
-    def exact(self) -> "Solution":
-        return self._family().closed_form(**self.inputs)
 
-    def model(self) -> "pm.Model":
-        return self._family().twin(**self.inputs)
-
-    def _family(self) -> "Family":
-        from conjucheck.catalogue import family
-
-        return family(self.family)
+Problem = Example
 
 
 @dataclass(frozen=True)
@@ -61,16 +54,18 @@ class Family:
 
     name: str
     about: str
-    problems: tuple[Problem, ...]
+    problems: tuple[Example, ...]
     weak_prior: Callable[[Inputs], dict[str, Any]] = nothing
     """The prior that `fit` falls back on, given the data and the known constants."""
     new_inputs: Callable[[Inputs], dict[str, Any]] = nothing
     """The arguments of `Solution.predictive` at which the predictive is checked and shown."""
     strength: Mapping[str, float] = field(default_factory=dict)
     """The power of the prior's strength that each of its arguments is proportional to."""
-    columns: Literal["numbers", "binary", "categories", "counts", "table", "design", "inputs"] = "numbers"
+    columns: Columns = "numbers"
     """What the columns of a data file hold. A "design" gets an intercept, and "inputs" do not."""
     target_accept: float = 0.8
+    condense: Callable[..., Any] | None = None
+    """A rule that puts a few weighted observations in place of many, which only speeds up sampling."""
 
     @property
     def closed_form(self) -> Callable[..., "Solution"]:

@@ -9,7 +9,7 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)
 warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
 # Imports make no garbage, and looking for it takes a fifth of their time.
 gc.disable()
-for module in ("conjucheck.checks.comparison", "conjucheck.verification", "conjucheck_models"):
+for module in ("conjucheck.checks.comparison.compare", "conjucheck_models"):
     import_module(module)
 gc.freeze()
 gc.enable()

@@ -1,14 +1,24 @@
 """One verdict on a sampler, over many problems."""
 
+import traceback
 from collections.abc import Iterable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
+
+from conjucheck.catalogue.problems import Problem
 from conjucheck.catalogue.selection import Selection, select
-from conjucheck.checks.draws import check_settings
-from conjucheck.checks.sampler_trial import Sampler, Trial
+from conjucheck.checks.draws import check_draws, check_settings
+from conjucheck.checks.runner import broken, completed, seed_for
+from conjucheck.checks.users_sampler import PYTENSOR_LOCK, Sampler, checked_positions, require_sampler
 from conjucheck.judge.autocorrelation import MIN_DRAWS
-from conjucheck.results.result import Result, Verdict, conclude, reason_of, worst
+from conjucheck.judge.sequential import settle
+from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
 from conjucheck_arguments import whole_number
+
+_FIRST_DRAWS = 2_000
 
 
 def check_sampler(
@@ -32,29 +42,51 @@ def check_sampler(
     `problems` holds names or tags ("easy", "hard"); `tags` keeps only the problems that have one of them.
     With an `executor` the problems run side by side, with the same results.
     """
-    if not callable(sampler):
-        raise ValueError(f"sampler must be a function of (target, draws, seed), not {type(sampler).__name__}")
+    require_sampler(sampler)
     check_settings(alpha, tolerance)
     seed, max_draws = whole_number("seed", seed), whole_number("max_draws", max_draws, MIN_DRAWS)
-    names = [problem.name for problem in select(problems, tags)]
-    trial = Trial(sampler, seed, alpha / len(names), tolerance, max_draws)
-    if executor is None:
-        parts = [trial.run(name) for name in names]
-    else:
-        futures = {name: executor.submit(trial.run, name) for name in names}
-        parts = [_outcome(name, future) for name, future in futures.items()]
+    chosen = select(problems, tags)
+    settings = (seed, alpha / len(chosen), tolerance, max_draws)
+    tasks = {problem: partial(_check, sampler, problem, *settings) for problem in chosen}
+    found = {}
+    for problem, outcome in completed(tasks, executor):
+        try:
+            found[problem] = outcome()
+        except Exception as error:
+            if executor is None:
+                raise
+            cause = f"the executor could not run it: {type(error).__name__} ({error})."
+            found[problem] = broken(problem.name, cause)
+    parts = [found[problem] for problem in chosen]
     details = {"seed": seed, "alpha": alpha, "tolerance": tolerance}
-    return conclude(
-        worst(part.verdict for part in parts), _summary(parts, tolerance), details=details, parts=parts
-    )
+    return combine(parts, _summary(parts, tolerance), details=details)
 
 
-def _outcome(name: str, future: "Future[Result]") -> Result:
-    try:
-        return future.result()
-    except Exception as error:
-        reason = f"the executor could not run it: {type(error).__name__} ({error})."
-        return conclude(Verdict.INCONCLUSIVE, reason, name=name)
+def _check(
+    sampler: Sampler, problem: Problem, seed: int, alpha: float, tolerance: float, max_draws: int
+) -> Result:
+    with PYTENSOR_LOCK:
+        exact, target = problem.exact(), problem.target()
+        target.logp(target.initial_point)
+
+    def attempt(draws: int, alpha: float, number: int) -> Result:
+        own_seed = seed_for(seed, problem.name, number)
+        try:
+            returned = sampler(target, draws, own_seed)
+        except Exception as error:
+            reason = (
+                f"the sampler raised {type(error).__name__} ({error}) on {draws:,} draws, seed {own_seed}."
+            )
+            return conclude(Verdict.FAIL, reason, details={"traceback": traceback.format_exc()})
+        try:
+            positions = checked_positions(returned, draws, target.dim)
+        except ValueError as error:
+            return conclude(Verdict.FAIL, f"{error}.")
+        with PYTENSOR_LOCK, np.errstate(all="ignore"):
+            values = target.constrain(positions)
+        return check_draws(values, exact, alpha, tolerance, seed=own_seed)
+
+    return replace(settle(attempt, alpha=alpha, draws=_FIRST_DRAWS, max_draws=max_draws), name=problem.name)
 
 
 def _summary(parts: list[Result], tolerance: float) -> str:

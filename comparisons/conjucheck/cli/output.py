@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from conjucheck.results.documents import to_json
-from conjucheck.results.result import Result, Verdict, reason_of, results_document, worst
+from conjucheck.results.result import Result, Verdict, combine, reason_of, results_document
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -43,4 +43,4 @@ def finish(results: Sequence[Result], *, as_json: bool, **settings: Any) -> int:
 
         for result in results:
             Console(soft_wrap=True).print(verdict_line(result))
-    return EXIT_STATUS[worst(result.verdict for result in results)]
+    return EXIT_STATUS[combine(results).verdict]

@@ -4,16 +4,18 @@ import os
 import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
+from conjucheck import catalogue
 from conjucheck.catalogue import FAMILIES, PROBLEMS
-from conjucheck.checks.runner import finished
+from conjucheck.catalogue.problems import Problem
+from conjucheck.checks.runner import Checks, broken, finished, seed_for
+from conjucheck.checks.suite import check_problem
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say, verdict_line
-from conjucheck.cli.run_tasks import Settings, broken
-from conjucheck.penalties import EQUIVALENCES
-from conjucheck.results.result import Result, Verdict, worst
+from conjucheck.penalties import EQUIVALENCES, equivalence
+from conjucheck.results.result import Result, Verdict, combine
 from conjucheck_arguments import choice, positive, whole_number
 
 _ALPHA = 1e-3
@@ -46,43 +48,39 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    known = [*PROBLEMS, *EQUIVALENCES]
-    names = list(dict.fromkeys(_known(name, known) for name in arguments.names)) or known
-    settings = Settings(
-        whole_number("--seed", arguments.seed),
-        arguments.sampler,
-        float(positive("--tolerance", arguments.tolerance)),
-        _ALPHA / max(1, sum(name in PROBLEMS for name in names)),
-    )
+    names = list(dict.fromkeys(arguments.names)) or [*PROBLEMS, *EQUIVALENCES]
+    problems = {name: _problem(name) for name in names if name not in EQUIVALENCES}
+    seed, sampler = whole_number("--seed", arguments.seed), arguments.sampler
+    tolerance = float(positive("--tolerance", arguments.tolerance))
     jobs = whole_number("--jobs", arguments.jobs, 1)
     _require_writable(arguments.out)
 
-    done = _run(names, settings, jobs, arguments.json)
+    checks = {
+        name: partial(
+            check_problem, problem, seed_for(seed, name), sampler, tolerance, _ALPHA / len(problems)
+        )
+        for name, problem in _compile_order(problems)
+    } | {name: partial(equivalence, name) for name in names if name in EQUIVALENCES}
+    done = _run(checks, jobs, arguments.json)
     results = [done.get(name, broken(name, "interrupted")) for name in names]
 
     from conjucheck.results.report import write_report
 
     document = write_report(
-        results,
-        arguments.out,
-        seed=settings.seed,
-        sampler=settings.sampler,
-        tolerance=settings.tolerance,
-        alpha=_ALPHA,
+        results, arguments.out, seed=seed, sampler=sampler, tolerance=tolerance, alpha=_ALPHA
     )
     if arguments.json:
         print_json(document)
     tally = Counter(result.verdict for result in results)
     counts = ", ".join(f"{tally[verdict]} {verdict}" for verdict in Verdict if tally[verdict])
     say(f"{counts}. Report: {arguments.out / 'report.html'}", stderr=arguments.json)
-    return INTERRUPTED if len(done) < len(names) else EXIT_STATUS[worst(tally)]
+    return INTERRUPTED if len(done) < len(names) else EXIT_STATUS[combine(results).verdict]
 
 
-def _known(name: str, known: Sequence[str]) -> str:
-    if name in FAMILIES and name not in known:
-        problems = ", ".join(problem.name for problem in FAMILIES[name].problems)
-        raise ValueError(f"{name} is a family, not a problem. Its problems are {problems}")
-    return choice("problem", name, known)
+def _problem(name: str) -> Problem:
+    if name not in FAMILIES:
+        choice("problem", name, [*PROBLEMS, *EQUIVALENCES])
+    return catalogue.problem(name)
 
 
 def _require_writable(folder: Path) -> None:
@@ -94,7 +92,7 @@ def _require_writable(folder: Path) -> None:
         raise ValueError(f"--out {folder} is not a folder that can be written: {error.strerror}") from None
 
 
-def _run(names: Sequence[str], settings: Settings, jobs: int, as_json: bool) -> dict[str, Result]:
+def _run(checks: Checks, jobs: int, as_json: bool) -> dict[str, Result]:
     """Everything that finished before any Ctrl-C."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
@@ -110,15 +108,15 @@ def _run(names: Sequence[str], settings: Settings, jobs: int, as_json: bool) -> 
     progress = Progress(
         *columns, console=errors, transient=True, redirect_stdout=False, disable=not errors.is_terminal
     )
-    task = progress.add_task("", total=len(names))
+    task = progress.add_task("", total=len(checks))
     done: dict[str, Result] = {}
     try:
-        with closing(finished(_compile_order(names), settings, jobs)) as results:
+        with closing(finished(checks, jobs)) as results:
             progress.start()
             for result in results:
                 done[result.name] = result
                 progress.stop()
-                lines.print(verdict_line(result, max(map(len, names))))
+                lines.print(verdict_line(result, max(map(len, checks))))
                 progress.advance(task)
                 progress.start()
     except KeyboardInterrupt:
@@ -128,7 +126,8 @@ def _run(names: Sequence[str], settings: Settings, jobs: int, as_json: bool) -> 
     return done
 
 
-def _compile_order(names: Sequence[str]) -> list[str]:
+def _compile_order(problems: dict[str, Problem]) -> list[tuple[str, Problem]]:
     """One problem of each family first, so that two processes seldom compile the same model."""
-    families = [PROBLEMS[name].family if name in PROBLEMS else name for name in names]
-    return sorted(names, key=lambda name: families[: names.index(name)].count(families[names.index(name)]))
+    families = [problem.family for problem in problems.values()]
+    earlier = {name: families[:place].count(families[place]) for place, name in enumerate(problems)}
+    return sorted(problems.items(), key=lambda item: earlier[item[0]])

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from conjucheck.checks.comparison import compare
+from conjucheck.checks.comparison.compare import compare
 from conjucheck.own_data.fit import Fit
 from conjucheck.results.result import Result, conclude, reason_of, worst
 from conjucheck.verification import verify

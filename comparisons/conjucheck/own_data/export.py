@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from conjucheck import catalogue
-from conjucheck.catalogue.records import Problem
+from conjucheck.catalogue.problems import Problem
 from conjucheck.catalogue.signatures import data_arguments, is_numeric
 from conjucheck.results.documents import to_json
 from conjucheck_analytic.solution.solution import Solution

@@ -51,6 +51,10 @@ class Result:
         """log p(data), where the check found it."""
         return self.details.get("log_evidence")
 
+    @property
+    def _reason(self) -> str:
+        return self.message.removeprefix(f"{self.verdict}: ")
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values that any JSON writer takes."""
         head = {"name": self.name, "verdict": self.verdict.value, "message": self.message}
@@ -74,9 +78,9 @@ class Result:
         return f"<Result {self.message}>"
 
     def _repr_html_(self) -> str:
-        from conjucheck.results.report import notebook_html
+        from conjucheck.results.pages import render
 
-        return notebook_html(self)
+        return render("notebook.html", result=self)
 
     def __getstate__(self) -> dict[str, Any]:
         # Panels are small, and the draws that they are made from are not.
@@ -101,11 +105,23 @@ def conclude(
     return Result(verdict, f"{verdict}: {reason}", name, details or {}, tuple(parts), panels)
 
 
+def combine(
+    parts: Iterable[Result], reason: str = "", *, name: str = "", details: Mapping[str, Any] | None = None
+) -> Result:
+    """One verdict on several checks. With no `reason`, it gives those of the parts that decide it."""
+    parts = tuple(parts)
+    verdict = worst(part.verdict for part in parts)
+    reason = reason or " ".join(
+        f"{part.name}: {reason_of(part)}" for part in parts if part.verdict == verdict
+    )
+    return conclude(verdict, reason, name=name, details=details, parts=parts)
+
+
 def reason_of(result: Result) -> str:
     """The message without its opening verdict."""
-    return result.message.removeprefix(f"{result.verdict}: ")
+    return result._reason
 
 
 def results_document(results: Sequence[Result], **settings: Any) -> dict[str, Any]:
-    verdict = worst(result.verdict for result in results)
+    verdict = combine(results).verdict
     return {"verdict": verdict.value, **settings, "results": [result.to_dict() for result in results]}

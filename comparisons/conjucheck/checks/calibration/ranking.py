@@ -7,10 +7,11 @@ import numpy as np
 from scipy.stats import rankdata
 from threadpoolctl import threadpool_limits
 
-from conjucheck import catalogue
+from conjucheck.catalogue.problems import Problem, with_inputs
 from conjucheck.catalogue.records import Family, Inputs
-from conjucheck.checks.calibration.world import World
-from conjucheck.checks.sampler_trial import PYTENSOR_LOCK, Sampler, checked_positions
+from conjucheck.checks.calibration.simulator import Simulator
+from conjucheck.checks.runner import seed_for
+from conjucheck.checks.users_sampler import PYTENSOR_LOCK, Sampler, checked_positions
 from conjucheck.judge.autocorrelation import MIN_DRAWS, mixing
 from conjucheck.nuts import sampler as nuts
 from conjucheck.nuts.target import Target
@@ -26,8 +27,7 @@ _DRAWS = (400, 1_600, 6_400)
 class Plan:
     """All that a worker needs, in a form that pickles."""
 
-    family: str
-    inputs: Inputs
+    problem: Problem
     sampler: Sampler | None
     seed: int
 
@@ -46,25 +46,27 @@ class Outcome:
 
 def run(plan: Plan, numbers: Sequence[int]) -> list[Outcome]:
     """Each simulation has its own stream of random numbers, so it does not matter who runs it."""
-    family = catalogue.family(plan.family)
+    family = plan.problem._family
     with PYTENSOR_LOCK:
-        world = World(family, plan.inputs)
+        simulator = Simulator(family, plan.problem.inputs)
     outcomes = []
     # The rounding of a matrix product depends on the number of threads, and NUTS magnifies it.
     with threadpool_limits(1):
         for number in numbers:
-            rng = np.random.default_rng(np.random.SeedSequence(plan.seed, spawn_key=(number,)))
-            outcomes.append(_simulate(family, world, plan.sampler, rng))
+            rng = np.random.default_rng(seed_for(plan.seed, number))
+            outcomes.append(_simulate(family, simulator, plan.sampler, rng))
             if outcomes[-1].fault:
                 break
     return outcomes
 
 
-def _simulate(family: Family, world: World, sampler: Sampler | None, rng: np.random.Generator) -> Outcome:
+def _simulate(
+    family: Family, simulator: Simulator, sampler: Sampler | None, rng: np.random.Generator
+) -> Outcome:
     with PYTENSOR_LOCK:
         try:
-            truth, inputs = world.simulate(rng)
-            target = Target(family.twin(**inputs), family.name)
+            truth, inputs = simulator.simulate(rng)
+            target = with_inputs(family, inputs).target()
         except ValueError as error:
             return Outcome({}, refusal=str(error))
         # Both build their graphs on first use.
@@ -82,7 +84,7 @@ def _simulate(family: Family, world: World, sampler: Sampler | None, rng: np.ran
     kept = target.constrain(flat[np.linspace(0, len(flat) - 1, KEPT).astype(np.intp)])
     exact = _exact_draw(family, inputs, rng)
     references = {name: np.array([value, *(exact[name] if exact else ())]) for name, value in truth.items()}
-    ranks = _ranks(_quantities(world, kept, inputs), _quantities(world, references, inputs), rng)
+    ranks = _ranks(_quantities(simulator, kept, inputs), _quantities(simulator, references, inputs), rng)
     return Outcome(ranks, mixed, divergences)
 
 
@@ -115,14 +117,14 @@ def _exact_draw(family: Family, inputs: Inputs, rng: np.random.Generator) -> dic
         return None  # The twin reaches sizes that quadrature does not.
 
 
-def _quantities(world: World, points: Mapping[str, Array], inputs: Inputs) -> dict[str, Array]:
+def _quantities(simulator: Simulator, points: Mapping[str, Array], inputs: Inputs) -> dict[str, Array]:
     entries = {
         entry_name(name, index): values[(slice(None), *index)]
         for name, values in points.items()
         for index in np.ndindex(values.shape[1:])
     }
     # A sampler that ignores the data ranks every variable uniformly, but not the log likelihood.
-    return {**entries, "log likelihood": world.log_likelihood(points, inputs)}
+    return {**entries, "log likelihood": simulator.log_likelihood(points, inputs)}
 
 
 def _ranks(

@@ -1,23 +1,24 @@
 """Many simulations, and the verdict on their ranks."""
 
-import secrets
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from conjucheck import catalogue
+from conjucheck.catalogue.problems import with_inputs
 from conjucheck.catalogue.records import Family
 from conjucheck.catalogue.signatures import data_arguments
 from conjucheck.checks.calibration import uniformity
 from conjucheck.checks.calibration.ranking import KEPT, Outcome, Plan, run
+from conjucheck.checks.calibration.simulator import Simulator, unlabelled
 from conjucheck.checks.calibration.uniformity import Ecdf
-from conjucheck.checks.calibration.world import World, unlabelled
 from conjucheck.checks.draws import check_settings
-from conjucheck.checks.sampler_trial import Sampler
-from conjucheck.nuts.target import Target
+from conjucheck.checks.runner import chosen_seed, completed
+from conjucheck.checks.users_sampler import Sampler, require_sampler
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_arguments import whole_number
 
@@ -51,21 +52,20 @@ def calibrate(
     entry = catalogue.family(family)
     simulations = whole_number("simulations", simulations, 1)
     check_settings(false_alarms, tolerance)
-    if sampler is not None and not callable(sampler):
-        raise ValueError(f"sampler must be a function (target, draws, seed), but it is {sampler!r}")
-    seed = secrets.randbits(31) if seed is None else whole_number("seed", seed)
-    plan = Plan(entry.name, _arguments(entry, data, inputs, n), sampler, seed)
+    if sampler is not None:
+        require_sampler(sampler)
+    plan = Plan(with_inputs(entry, _arguments(entry, data, inputs, n)), sampler, chosen_seed(seed))
     # Bad input is refused here and not in a worker, and workers find the code already compiled.
-    target = Target(World(entry, plan.inputs).model)
+    Simulator(entry, plan.problem.inputs)
+    target = plan.problem.target()
     target.logp(target.initial_point)
-    if executor is None:
-        outcomes = run(plan, range(simulations))
-    else:
-        batches = [range(simulations)[start : start + _BATCH] for start in range(0, simulations, _BATCH)]
-        # Workers that are threads share this limit, and would restore it in any order.
-        with threadpool_limits(1):
-            futures = [executor.submit(run, plan, batch) for batch in batches]
-            outcomes = [outcome for future in futures for outcome in future.result()]
+    size = _BATCH if executor else simulations
+    starts = range(0, simulations, size)
+    tasks = {start: partial(run, plan, range(simulations)[start : start + size]) for start in starts}
+    # Workers that are threads share this limit, and would restore it in any order.
+    with threadpool_limits(1):
+        batches = {start: batch() for start, batch in completed(tasks, executor)}
+    outcomes = [outcome for start in starts for outcome in batches[start]]
     return _judge(plan, outcomes, false_alarms, tolerance)
 
 
@@ -91,7 +91,7 @@ def _judge(plan: Plan, outcomes: list[Outcome], alpha: float, tolerance: float) 
     for place, outcome in enumerate(outcomes):
         if outcome.fault:
             reason = f"the sampler broke in simulation {place + 1} ({outcome.fault})."
-            return conclude(Verdict.FAIL, reason, name=plan.family, details=settings)
+            return conclude(Verdict.FAIL, reason, name=plan.problem.name, details=settings)
     usable = [outcome for outcome in outcomes if outcome.ranks]
     ranks: dict[str, dict[str, list[int]]] = {}
     for outcome in usable:
@@ -120,7 +120,7 @@ def _judge(plan: Plan, outcomes: list[Outcome], alpha: float, tolerance: float) 
     return conclude(
         verdict,
         f"{reason}{f' NUTS diverged {divergences:,} times in all.' * (divergences > 0)}",
-        name=plan.family,
+        name=plan.problem.name,
         details=details,
         panels=lambda: [uniformity.panel(name, curves[name]) for name in shown],
     )

@@ -16,7 +16,7 @@ from conjucheck.pymc_bridge.graphs import numpy_function
 from conjucheck_arguments import Array
 
 
-class World:
+class Simulator:
     def __init__(self, family: Family, inputs: Inputs) -> None:
         self.model = model = family.twin(**inputs)
         (observed,) = model.observed_RVs

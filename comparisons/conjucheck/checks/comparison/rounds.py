@@ -7,10 +7,11 @@ import numpy as np
 
 from conjucheck.catalogue.records import Inputs
 from conjucheck.checks.draws import check_draws, check_predictive
+from conjucheck.checks.runner import seed_for
 from conjucheck.nuts.sampler import Run, sample
 from conjucheck.nuts.target import Target
 from conjucheck.pymc_bridge.predictive import predictive_draws
-from conjucheck.results.result import Result, Verdict, conclude, reason_of, worst
+from conjucheck.results.result import Result, combine, reason_of
 from conjucheck_analytic.solution.solution import Solution
 
 _CAREFUL = 0.99
@@ -19,7 +20,7 @@ _MAX_GRADIENTS = 50_000_000
 
 
 @dataclass
-class Trial:
+class Rounds:
     exact: Solution
     target: Target
     new_inputs: Inputs
@@ -28,10 +29,8 @@ class Trial:
     tolerance: float
     target_accept: float
 
-    def attempt(self, draws: int, alpha: float, look: int) -> Result:
-        nuts_seed, predictive_seed, judge_seed = map(
-            int, np.random.SeedSequence([self.seed, look]).generate_state(3)
-        )
+    def attempt(self, draws: int, alpha: float, number: int) -> Result:
+        nuts_seed, predictive_seed, judge_seed = (seed_for(self.seed, number, use) for use in range(3))
         run = self._sample(draws, nuts_seed)
         values = self.target.constrain(run.positions)
         parts = [
@@ -68,21 +67,20 @@ class Trial:
 
 
 def _summed_up(parts: list[Result], run: Run, tolerance: float) -> Result:
-    verdict = worst(part.verdict for part in parts)
     chains, draws = run.positions.shape[:2]
     details: dict[str, Any] = {"draws": chains * draws, "divergences": run.divergences}
     if all("detectable" in part.details for part in parts):
         details["detectable"] = {
             kind: max(part.details["detectable"][kind] for part in parts) for kind in ("shift", "spread")
         }
-    if verdict == Verdict.PASS:
+    if all(parts):
         caught = details["detectable"]
         reason = (
             f"posterior and predictive match within {tolerance:g} on {chains} × {draws:,} draws, which would "
             f"show a shift of {caught['shift']:.2g} sd or a spread {caught['spread']:.1%} off."
         )
     else:
-        culprits = [part for part in parts if part.verdict == verdict]
+        culprits = [part for part in parts if part.verdict == combine(parts).verdict]
         reason = reason_of(culprits[0])
         needed = [part.details.get("draws_needed") for part in culprits]
         details["draws_needed"] = None if None in needed else max(needed)  # type: ignore[type-var]
@@ -91,7 +89,7 @@ def _summed_up(parts: list[Result], run: Run, tolerance: float) -> Result:
             reason += f" At {run.gradients / (chains * draws):.0f} steps a draw, that is too much work."
     if run.divergences:
         reason += f" NUTS diverged {run.divergences:,} time{'s' * (run.divergences > 1)}."
-    return conclude(verdict, reason, details=details, parts=parts)
+    return combine(parts, reason, details=details)
 
 
 def _at(new_inputs: Inputs) -> str:
