@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from conjucheck.derivation.solution import derive as derive
     from conjucheck.mode import find_map as find_map
     from conjucheck.own_data.sensitivity import plot_prior_strength as plot_prior_strength
-    from conjucheck.penalties import equivalence as equivalence
-    from conjucheck.penalties import from_sklearn as from_sklearn
-    from conjucheck.penalties import to_sklearn as to_sklearn
+    from conjucheck.penalties.conversion import from_sklearn as from_sklearn
+    from conjucheck.penalties.conversion import to_sklearn as to_sklearn
+    from conjucheck.penalties.rows import equivalence as equivalence
     from conjucheck.results.result import Result as Result
     from conjucheck.results.stored import load_results as load_results
     from conjucheck.verification import verify as verify
@@ -41,13 +41,13 @@ _HOMES = {
     "check_sampler": "conjucheck.checks.sampler",
     "compare": "conjucheck.checks.comparison.compare",
     "derive": "conjucheck.derivation.solution",
-    "equivalence": "conjucheck.penalties",
+    "equivalence": "conjucheck.penalties.rows",
     "find_map": "conjucheck.mode",
-    "from_sklearn": "conjucheck.penalties",
+    "from_sklearn": "conjucheck.penalties.conversion",
     "load_results": "conjucheck.results.stored",
     "plot_prior_strength": "conjucheck.own_data.sensitivity",
     "problem": "conjucheck.catalogue",
-    "to_sklearn": "conjucheck.penalties",
+    "to_sklearn": "conjucheck.penalties.conversion",
     "verify": "conjucheck.verification",
     "verify_conditional": "conjucheck.verification",
     "verify_evidence": "conjucheck.checks.marginals",

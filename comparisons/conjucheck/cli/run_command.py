@@ -14,7 +14,7 @@ from conjucheck.catalogue.problems import Problem
 from conjucheck.checks.runner import Checks, broken, finished, seed_for
 from conjucheck.checks.suite import check_problem
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say, verdict_line
-from conjucheck.penalties import EQUIVALENCES, equivalence
+from conjucheck.penalties.rows import EQUIVALENCES, equivalence
 from conjucheck.results.result import Result, Verdict, combine
 from conjucheck_arguments import choice, positive, whole_number
 
