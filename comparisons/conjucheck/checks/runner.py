@@ -55,10 +55,10 @@ def finished(checks: Checks, jobs: int = 1) -> Generator[Result, None, None]:
             yield broken(name, "its process died")
 
 
-def broken(name: str, cause: str) -> Result:
-    return conclude(
-        Verdict.INCONCLUSIVE, f"could not be checked: {cause}", name=name, details={"error": cause}
-    )
+def broken(name: str, cause: str, *, refused: bool = False) -> Result:
+    """`refused` says that the cause is the input."""
+    details = {"error": cause, "refused": refused}
+    return conclude(Verdict.INCONCLUSIVE, f"could not be checked: {cause}", name=name, details=details)
 
 
 def _guarded(name: str, check: Callable[[], Result]) -> Result:
@@ -66,9 +66,10 @@ def _guarded(name: str, check: Callable[[], Result]) -> Result:
         return replace(check(), name=name)
     except BrokenProcessPool:
         raise
+    except ValueError as error:
+        return broken(name, str(error).partition("\n")[0], refused=True)
     except Exception as error:
-        kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
-        return broken(name, f"{kind}{error}".partition("\n")[0])
+        return broken(name, f"{type(error).__name__}: {error}".partition("\n")[0])
 
 
 def _in_processes(checks: Checks, jobs: int) -> Generator[Result, None, list[str]]:
