@@ -39,28 +39,31 @@ class GaussianBlock:
         mean, lower = self.law.parameters["mean"], cholesky(self.law.parameters["cov"])
         if self.family == "wishart":
             (name,) = self.shapes
-            return factors | {
-                name: GaussianFactor(mean, lambda given: cholesky(given[self.scale]).mT / lower[0, 0])
-            }
+            factors[name] = GaussianFactor(
+                mean, lambda **given: cholesky(given[self.scale]).mT / lower[0, 0], parents=[self.scale]
+            )
+            return factors
         earlier: list[str] = []
         for name, places in _unpacked(np.arange(len(mean)), self.shapes).items():
-            factors[name] = _Shaped(self._conditional(list(earlier), places.ravel(), lower), places.shape)
+            factors[name] = self._conditional(list(earlier), places, lower)
             earlier.append(name)
         return factors
 
     def _conditional(self, earlier: list[str], places: np.ndarray, lower: Array) -> GaussianFactor:
-        mean, own, before = self.law.parameters["mean"], slice(places[0], places[-1] + 1), slice(places[0])
+        mean = self.law.parameters["mean"]
+        own, before = slice(places.min(), places.max() + 1), slice(places.min())
         slopes = lower[own, before] @ np.linalg.inv(lower[before, before])
 
-        def centre(given: Points) -> Array:
+        def centre(**given: Array) -> Array:
             known = table_of(only(given, earlier))
             return mean[own] + (known - mean[before]) @ slopes.T
 
         return GaussianFactor(
             centre if earlier else mean[own],
             inverse_triangle(lower[own, own]),
-            weight=(lambda given: given[self.scale] ** SCALES[self.family]) if self.scale else None,
-            size=len(places),
+            weight=(lambda **given: given[self.scale] ** SCALES[self.family]) if self.scale else None,
+            shape=places.shape,
+            parents=[*earlier, self.scale] if self.scale else earlier,
         )
 
 
@@ -91,21 +94,3 @@ def packed(density: Density, shapes: Shapes) -> Density:
 def _unpacked(row: np.ndarray, shapes: Shapes) -> dict[str, Array]:
     parts = np.split(row, np.cumsum([int(np.prod(shape)) for shape in shapes.values()])[:-1])
     return {name: part.reshape(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
-
-
-class _Shaped:
-    """A Gaussian vector in the shape of its variable."""
-
-    discrete = False
-
-    def __init__(self, flat: GaussianFactor, shape: tuple[int, ...]) -> None:
-        self._flat, self.shape, self.entries = flat, shape, list(np.ndindex(shape))
-
-    def logpdf(self, values: Array, given: Points) -> Array:
-        return self._flat.logpdf(values.reshape(-1, *self._flat.shape), given)
-
-    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self._flat.sample(n, rng, given).reshape(n, *self.shape)
-
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self._flat.scores(values.reshape(-1, *self._flat.shape), rng, given)
