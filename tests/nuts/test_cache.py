@@ -22,7 +22,7 @@ SCRIPT = """
 import json, sys
 import numpy as np, pymc as pm
 from conjucheck.nuts import native
-from conjucheck.sampling.target import Target
+from conjucheck.nuts.target import Target
 
 compiles, tested = [], native._tested
 native._tested = lambda *arguments: compiles.append(1) or tested(*arguments)

@@ -32,7 +32,7 @@ def test_nonsense_has_no_density_and_a_wrong_shape_is_refused(coin):
 def test_constrain_undoes_unconstrain(name):
     problem = cc.problem(name)
     target, points = Target(problem.model()), problem.exact().sample(5, seed=0)
-    for variable, values in target.constrain(target._unconstrain(points)).items():
+    for variable, values in target.constrain(target._space.unconstrain(points)).items():
         np.testing.assert_allclose(values, points[variable], rtol=1e-9)
 
 

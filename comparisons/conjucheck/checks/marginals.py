@@ -7,7 +7,8 @@ import numpy as np
 
 from conjucheck.derivation.conjugacy import chain_of, closed_form, refitted
 from conjucheck.pymc_bridge.density import Density, Point, count_of, point_of
-from conjucheck.pymc_bridge.joint import checked_model, density_of
+from conjucheck.pymc_bridge.joint import density_of
+from conjucheck.pymc_bridge.model import checked_model
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.verification.diagnosis.findings import point_text
 from conjucheck.verification.identity.matching import matched_chain, names_in, require_known

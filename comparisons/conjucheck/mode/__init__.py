@@ -4,7 +4,7 @@ from typing import Any
 
 import pymc as pm
 
-from conjucheck.mode.density import Density
+from conjucheck.mode.objective import Objective
 from conjucheck.mode.search import find_mode
 
 __all__ = ["find_map"]
@@ -19,5 +19,5 @@ def find_map(model: pm.Model) -> dict[str, Any]:
     Raises a ValueError that names the cause if the density is unbounded, if it has no single finite mode,
     if the model has discrete variables, or if the search does not converge.
     """
-    density = Density(model)
-    return density.variables(find_mode(density))
+    objective = Objective(model)
+    return objective.variables(find_mode(objective))

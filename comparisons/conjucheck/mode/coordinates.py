@@ -4,23 +4,19 @@ A sampler's transform puts the edge of a range at infinity, where no search can 
 its own scale, within bounds, wherever its range can be written as a box.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.transforms import LogExpM1, Ordered, _default_transform
-from pymc.logprob.transforms import (
-    IntervalTransform,
-    LogOddsTransform,
-    LogTransform,
-    SimplexTransform,
-    Transform,
-)
-from pytensor.graph.traversal import ancestors
+from pymc.distributions.transforms import Ordered
+from pymc.logprob.transforms import SimplexTransform, Transform
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.elemwise import Elemwise
 
-from conjucheck_models.support.transforms import Above, Standardised
+from conjucheck.pymc_bridge.graphs import numpy_function
+from conjucheck.pymc_bridge.model import support_transforms
+from conjucheck.pymc_bridge.parametrisation import Parametrisation, flat
 
 
 @dataclass(frozen=True)
@@ -45,8 +41,8 @@ class Fraction(_WithoutJacobian):
     name = "fraction"
     ndim_supp = 0
 
-    def __init__(self, interval: IntervalTransform) -> None:
-        self.interval = interval
+    def __init__(self, transform: Transform) -> None:
+        self.transform = transform
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         origin, span = self._frame(inputs)
@@ -57,7 +53,7 @@ class Fraction(_WithoutJacobian):
         return origin + span * value
 
     def _frame(self, inputs: Any) -> tuple[Any, Any]:
-        lower, upper = self.interval.get_a_and_b(inputs)[:2]
+        lower, upper = _range(self.transform, inputs)
         span = pt.where(pt.isinf(lower), -1.0, pt.where(pt.isinf(upper), 1.0, upper - lower))
         return pt.where(pt.isinf(lower), upper, lower), span
 
@@ -92,29 +88,37 @@ class Increments(_WithoutJacobian):
         return pt.cumsum(value, axis=-1)[..., self.order]
 
 
-def coordinates_of(variable: Any, transform: Transform | None, free: Collection[Any]) -> Coordinates:
-    # Switching a transform off does not widen the support.
-    transform = transform or _default_transform(variable.owner.op, variable)
-    match transform:
-        case Standardised():
-            return Coordinates()
-        case Above():
-            return Coordinates(lower=transform.bound)
-        case LogTransform() | LogExpM1():
-            return Coordinates(lower=0.0)
-        case LogOddsTransform():
-            return Coordinates(lower=0.0, upper=1.0)
-        case SimplexTransform():
-            return Coordinates(Shares(), lower=0.0)
-        case Ordered():
-            is_least = pt.eq(pt.arange(variable.shape[-1]), 0)
-            lower = pt.where(is_least, 0.0 if transform.positive else -np.inf, 0.0)
-            return Coordinates(Increments(transform.ascending), lower)
-        case IntervalTransform():
-            bounds = [pt.as_tensor(bound) for bound in transform.get_a_and_b(variable.owner.inputs)[:2]]
-            if set(free).isdisjoint(ancestors(bounds)):
-                return Coordinates(None, *bounds)
-            return Coordinates(
-                Fraction(transform), 0.0, pt.where(pt.isinf(bounds[1] - bounds[0]), np.inf, 1.0)
-            )
-    return Coordinates(transform)
+def coordinates_of(model: Any) -> dict[Any, Coordinates]:
+    return {rv: _coordinates(model, rv, transform) for rv, transform in support_transforms(model).items()}
+
+
+def _coordinates(model: Any, rv: Any, transform: Transform | None) -> Coordinates:
+    if isinstance(transform, SimplexTransform):
+        return Coordinates(Shares(), lower=0.0)
+    if isinstance(transform, Ordered):
+        is_least = pt.eq(pt.arange(rv.shape[-1]), 0)
+        lower = pt.where(is_least, 0.0 if transform.positive else -np.inf, 0.0)
+        return Coordinates(Increments(transform.ascending), lower)
+    if transform is None or not _is_elementwise(transform, rv):
+        return Coordinates(transform)
+    ends = _range(transform, rv.owner.inputs)
+    if set(model.free_RVs).isdisjoint(ancestors(ends)):
+        is_periodic = np.isnan(numpy_function([], ends)()[0]).any()
+        return Coordinates(transform) if is_periodic else Coordinates(None, *ends)
+    space = Parametrisation(model)
+    if np.isinf(flat(numpy_function(space.values, space.in_values(ends))(*space.start()))).all():
+        return Coordinates()
+    return Coordinates(Fraction(transform), 0.0, pt.where(pt.isinf(ends[1] - ends[0]), np.inf, 1.0))
+
+
+def _is_elementwise(transform: Transform, rv: Any) -> bool:
+    value = transform.forward(rv, *rv.owner.inputs).type()
+    nodes = toposort([transform.backward(value, *rv.owner.inputs)], blockers=rv.owner.inputs)
+    return all(isinstance(node.op, Elemwise) for node in nodes if value in ancestors(node.inputs))
+
+
+def _range(transform: Transform, inputs: Any) -> list[Any]:
+    """The least and greatest values of an elementwise transform, which it reaches at infinity."""
+    ends = [transform.backward(pt.constant(np.float64(end)), *inputs) for end in (-np.inf, np.inf)]
+    rising = ends[0] <= ends[1]
+    return [pt.where(rising, *ends), pt.where(rising, *ends[::-1])]

@@ -6,9 +6,9 @@ from itertools import chain, count
 
 import numpy as np
 
-from conjucheck.mode.density import Density
+from conjucheck.mode.breakpoints import Breakpoints, Mask, beside, is_beside
+from conjucheck.mode.objective import Objective
 from conjucheck.mode.quadratic import best_step
-from conjucheck.mode.terrain import Mask, Terrain, beside, is_beside
 from conjucheck_arguments import Array
 
 _EPS = np.finfo(np.float64).eps
@@ -26,18 +26,18 @@ class End(Enum):
     """Or out of iterations."""
 
 
-class Climb:
+class Ascent:
     """One ascent from `x`, with the `held` coordinates left where they are."""
 
-    def __init__(self, density: Density, terrain: Terrain, x: Array, held: Mask | None = None) -> None:
-        self.density, self.terrain = density, terrain
-        self.x = self._origin = terrain.enter(x)
+    def __init__(self, density: Objective, breaks: Breakpoints, x: Array, held: Mask | None = None) -> None:
+        self.density, self.breaks = density, breaks
+        self.x = self._origin = breaks.enter(x)
         self.logp, self.gradient = density(self.x)
         self._held = np.zeros(len(x), dtype=bool) if held is None else held
         self._columns: dict[int, Array] = {}
         self._short_steps = 0
         self.moving = ~self._held
-        """The coordinates that are to blame if the climb ends badly."""
+        """The coordinates that are to blame if the ascent ends badly."""
 
     def run(self, iterations: int = 600) -> End:
         previous = np.inf
@@ -50,14 +50,12 @@ class Climb:
             step = target - self.x
             promise = abs(float(self.gradient @ step))
             # Where curvature is infinite, steps away from the spot start tiny and grow.
-            crawling = (
-                self.terrain.sharp & (np.abs(step) > 1e-3 * np.abs(self.x - self.terrain.corner))
-            ).any()
+            crawling = (self.breaks.sharp & (np.abs(step) > 1e-3 * np.abs(self.x - self.breaks.corner))).any()
             if self._runs_off(step, promise):
                 return End.RAN_OFF
             sizes = _EPS * np.abs(self.x[free])
             is_close = promise <= _CLOSE + min(1e-4, 100 * float(sizes @ np.abs(curvature) @ sizes))
-            arrives = (self.terrain.settle(target) != target) & (step != 0)
+            arrives = (self.breaks.settle(target) != target) & (step != 0)
             is_settled = is_close and not (crawling or arrives.any())
             if is_settled and (promise >= previous or np.all(np.abs(step) <= 4 * _EPS * np.abs(self.x))):
                 return End.LEVEL
@@ -78,7 +76,7 @@ class Climb:
 
     def _free_coordinates(self) -> Mask:
         """Step across each corner whose other side leads uphill, and say which coordinates can move."""
-        corner = self.terrain.corner
+        corner = self.breaks.corner
         cornered = is_beside(self.x, corner) & ~self._held
         if cornered.any():
             other_side = np.where(self.x > corner, -1.0, 1.0)
@@ -88,7 +86,7 @@ class Climb:
             if crosses.any():
                 self.x = np.where(crosses, across, self.x)
                 self.logp, self.gradient = self.density(self.x)
-        low, high = self.terrain.smooth_box(self.x)
+        low, high = self.breaks.smooth_box(self.x)
         leaving = ((self.x <= low) & (self.gradient > 0)) | ((self.x >= high) & (self.gradient < 0))
         inside = (low < self.x) & (self.x < high) & ~self._held
         # The steepest go first, so that a sparse mode never needs the whole Hessian.
@@ -96,7 +94,7 @@ class Climb:
         return inside | (leaving & ~self._held & np.isin(np.arange(len(low)), steepest))
 
     def _target(self, free: Mask, curvature: Array) -> Array:
-        low, high = (bound[free] for bound in self.terrain.smooth_box(self.x))
+        low, high = (bound[free] for bound in self.breaks.smooth_box(self.x))
         x, gradient = self.x[free], self.gradient[free]
         # Along a straight line, Newton's step is infinite. Go about as far again as the point is from 0.
         stand_in = np.where(np.diag(curvature) == 0, np.abs(gradient) / (1 + np.abs(x)), 0.0)
@@ -110,7 +108,7 @@ class Climb:
     def _runs_off(self, step: Array, promise: float) -> bool:
         """Whether the density levels out on the way to infinity, or rises for ever."""
         size = np.abs(self.x)
-        growing = (np.abs(self.x + step) > 1.001 * size) & (size > np.abs(self._origin)) & ~self.terrain.sharp
+        growing = (np.abs(self.x + step) > 1.001 * size) & (size > np.abs(self._origin)) & ~self.breaks.sharp
         if not growing.any() or not (size[growing].max() > 1e60 or 1e-15 < promise < _CLOSE):
             return False
         self.moving = growing
@@ -130,7 +128,7 @@ class Climb:
                 break
             logp, gradient = self.density(x)
             # An edge that pushes back may be a log barrier, which is slow to leave.
-            repelled = self.terrain.on_edge(x) & (gradient * step < 0) & ~self.terrain.on_edge(self.x)
+            repelled = self.breaks.on_edge(x) & (gradient * step < 0) & ~self.breaks.on_edge(self.x)
             if not np.isfinite(logp + gradient.sum()) or repelled.any():
                 continue
             # Small gains drown in the rounding of a large log density, but show in its slope.
@@ -148,7 +146,7 @@ class Climb:
         surprise = np.abs((gradient - self.gradient)[free] + curvature @ step)
         is_negligible = np.all(np.abs(step) <= 1e-10 * np.abs(x[free])) and step @ curvature @ step < _CLOSE
         is_quadratic = np.all(surprise <= 1e-8 * (np.abs(curvature) @ np.abs(step)))
-        return bool(is_negligible or (is_quadratic and not self.terrain.sharp.any()))
+        return bool(is_negligible or (is_quadratic and not self.breaks.sharp.any()))
 
 
 def _shares() -> Iterator[float]:

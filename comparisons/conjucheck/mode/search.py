@@ -1,29 +1,29 @@
-"""Climbs to a level point, and makes sure that it is a mode before anyone is told so."""
+"""Ascends to a level point, and makes sure that it is a mode before anyone is told so."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from conjucheck.mode.density import Density
-from conjucheck.mode.newton import Climb, End
-from conjucheck.mode.obstacles import fence, fences_hold
+from conjucheck.mode.breakpoints import Breakpoints, find_breakpoints, is_beside
+from conjucheck.mode.hidden_bounds import hidden_bounds_hold, with_hidden_bound
+from conjucheck.mode.newton import Ascent, End
+from conjucheck.mode.objective import Objective
 from conjucheck.mode.quadratic import FLAT, unit_scale
-from conjucheck.mode.terrain import Terrain, is_beside, survey
 from conjucheck.mode.unbounded import refuse_funnels, refuse_poles
 from conjucheck_arguments import Array
 
 _RESTARTS = 20
 
 
-def find_mode(density: Density, start: Array | None = None) -> Array:
+def find_mode(density: Objective, start: Array | None = None) -> Array:
     """The coordinates of the mode.
 
     `start` may be the mode under a nearby prior. That one has shown that the model has no funnel.
     """
     is_first = start is None
     with np.errstate(all="ignore"):
-        terrain = survey(density)
-        start = terrain.enter(density.start() if start is None else start)
+        breaks = find_breakpoints(density)
+        start = breaks.enter(density.start() if start is None else start)
         logp, gradient = density(start)
         if not np.isfinite(logp + gradient.sum()):
             raise ValueError(
@@ -31,64 +31,64 @@ def find_mode(density: Density, start: Array | None = None) -> Array:
                 "initial point. Check the data, or give the variables an initval inside their support"
             )
         try:
-            top = _summit(density, terrain, start)
+            top = _local_maximum(density, breaks, start)
         except ValueError:
             # A search that was on its way down a funnel deserves the better message.
-            refuse_funnels(density, terrain, start)
+            refuse_funnels(density, breaks, start)
             raise
-        for rival in _hills_beyond_cusps(top):
-            top = max(top, _summit(density, terrain, rival), key=lambda climb: climb.logp)
+        for rival in _starts_beyond_cusps(top):
+            top = max(top, _local_maximum(density, breaks, rival), key=lambda ascent: ascent.logp)
         if is_first:
-            refuse_funnels(density, terrain, top.x)
-        return top.terrain.settle(top.x)
+            refuse_funnels(density, breaks, top.x)
+        return top.breaks.settle(top.x)
 
 
-def _summit(density: Density, terrain: Terrain, x: Array) -> Climb:
-    unfenced = terrain
+def _local_maximum(density: Objective, breaks: Breakpoints, x: Array) -> Ascent:
+    declared = breaks
     for _ in range(_RESTARTS + len(x)):
-        climb = Climb(density, terrain, x)
-        end = climb.run()
-        refuse_poles(density, terrain, climb.x)
+        ascent = Ascent(density, breaks, x)
+        end = ascent.run()
+        refuse_poles(density, breaks, ascent.x)
         if end is End.RAN_OFF:
             raise ValueError(
-                f"there is no finite mode: the density keeps rising as {density.name(climb.moving)} runs off "
-                "to infinity or to an open end of its range, as it does for separable data under a flat "
+                f"there is no finite mode: the density keeps rising as {density.name(ascent.moving)} runs "
+                "off to infinity or to an open end of its range, as it does for separable data under a flat "
                 "prior. Give it a proper prior"
             )
         if end is End.STUCK:
-            if (fenced := fence(climb)) is None:
+            if (bounded := with_hidden_bound(ascent)) is None:
                 break
-            terrain, x = fenced, climb.x
-        elif not fences_hold(climb, unfenced):
-            terrain, x = unfenced, climb.x
-        elif (higher := _way_off_saddle(climb)) is not None:
+            breaks, x = bounded, ascent.x
+        elif not hidden_bounds_hold(ascent, declared):
+            breaks, x = declared, ascent.x
+        elif (higher := _above_saddle(ascent)) is not None:
             x = higher
         else:
-            return climb
+            return ascent
     raise ValueError(
-        f"the search for the mode did not converge in {density.name(climb.moving)}. The density may have no "
+        f"the search for the mode did not converge in {density.name(ascent.moving)}. The density may have no "
         "mode, or a jump, or a corner that depends on several variables at once. If it has none of these, "
         "try another initval"
     )
 
 
-def _way_off_saddle(climb: Climb) -> Array | None:
+def _above_saddle(ascent: Ascent) -> Array | None:
     """A higher point nearby, or None at a peak. A level ridge is refused."""
-    density, terrain = climb.density, climb.terrain
-    free = (terrain.settle(climb.x) == climb.x) | (climb.gradient == 0)
+    density, breaks = ascent.density, ascent.breaks
+    free = (breaks.settle(ascent.x) == ascent.x) | (ascent.gradient == 0)
     if not free.any():
         return None
-    curvature = climb.curvature(free)
+    curvature = ascent.curvature(free)
     scale = unit_scale(curvature)
     values, vectors = np.linalg.eigh(curvature / scale / scale[:, None])
-    noise = 1e-12 * (1 + abs(climb.logp))
+    noise = 1e-12 * (1 + abs(ascent.logp))
     for value, vector in zip(values, vectors.T, strict=True):
         if value > FLAT:
             break
-        direction = np.zeros_like(climb.x)
+        direction = np.zeros_like(ascent.x)
         direction[free] = vector / scale
-        points = [terrain.enter(climb.x + length * direction) for length in (1, -1, 0.1, -0.1, 1e-3, -1e-3)]
-        gains = np.nan_to_num([density(x)[0] - climb.logp for x in points], nan=-np.inf)
+        points = [breaks.enter(ascent.x + length * direction) for length in (1, -1, 0.1, -0.1, 1e-3, -1e-3)]
+        gains = np.nan_to_num([density(x)[0] - ascent.logp for x in points], nan=-np.inf)
         if gains.max() > noise:
             return points[gains.argmax()]
         # A peak such as that of −x⁴ has no curvature at all, and yet falls away on both sides.
@@ -102,17 +102,17 @@ def _way_off_saddle(climb: Climb) -> Array | None:
     return None
 
 
-def _hills_beyond_cusps(top: Climb) -> Iterator[Array]:
+def _starts_beyond_cusps(top: Ascent) -> Iterator[Array]:
     """A cusp, such as that of −√|x|, is always a peak. A higher one may lie along its axis."""
-    corner = top.terrain.corner
+    corner = top.breaks.corner
     distances = np.geomspace(1e12, 1e-12, 145)
-    for i in np.flatnonzero(top.terrain.sharp & is_beside(top.x, corner)):
+    for i in np.flatnonzero(top.breaks.sharp & is_beside(top.x, corner)):
         axis = np.eye(1, len(corner), i)[0]
         if top.density.curvature(top.x, axis)[i] >= 0:
             continue
         for side in (1, -1):
             for distance in distances:
-                x = top.terrain.enter(top.x + side * distance * axis)
+                x = top.breaks.enter(top.x + side * distance * axis)
                 if side * top.density(x)[1][i] > 0:
                     yield x
                     break

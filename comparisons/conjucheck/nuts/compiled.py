@@ -17,8 +17,8 @@ from pytensor.graph.replace import clone_replace
 
 from conjucheck.nuts.fingerprint import fingerprint
 from conjucheck.nuts.native import Native, native
+from conjucheck.nuts.separation import SeparatedDensity
 from conjucheck.pymc_bridge.graphs import numpy_function
-from conjucheck.pymc_bridge.unconstrained import Density
 from conjucheck_arguments import Array
 
 _VECTOR = CPointer(float64)
@@ -27,7 +27,7 @@ _C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_
 _NOT_FINITE = 4
 
 
-def compile_density(density: Density) -> Native:
+def compile_density(density: SeparatedDensity) -> Native:
     """status = f(dim, position, gradient out, logp out, data)"""
     key = fingerprint([density.position, density.data], [density.logp])
     with warnings.catch_warnings():
@@ -36,7 +36,7 @@ def compile_density(density: Density) -> Native:
         return native(key, signature, partial(_callback, density), partial(_agrees_with_graph, density))
 
 
-def from_python(density: Density, address: int) -> Callable[[ArrayLike], tuple[float, Array]]:
+def from_python(density: SeparatedDensity, address: int) -> Callable[[ArrayLike], tuple[float, Array]]:
     """The C function at `address`, as position -> (logp, gradient)."""
     function, data, (dim,) = _C_FUNCTION(address), density.packed.ctypes, density.position.type.shape
 
@@ -50,20 +50,20 @@ def from_python(density: Density, address: int) -> Callable[[ArrayLike], tuple[f
     return call
 
 
-def _agrees_with_graph(density: Density, address: int) -> bool:
+def _agrees_with_graph(density: SeparatedDensity, address: int) -> bool:
     position = np.random.default_rng(0).uniform(-0.5, 0.5, density.position.type.shape)
     evaluate = numpy_function([density.position, density.data], _with_gradient(density))
     pairs = zip(from_python(density, address)(position), evaluate(position, density.packed), strict=True)
     return all(np.abs(found - right).max() <= 1e-7 * np.abs(right).max() for found, right in pairs)
 
 
-def _with_gradient(density: Density) -> list[Any]:
+def _with_gradient(density: SeparatedDensity) -> list[Any]:
     # Rewrites work in place, and the graph may be needed again.
     logp = rewrite_pregrad(clone_replace(density.logp))
     return [logp, pytensor.grad(logp, density.position, disconnected_inputs="ignore")]
 
 
-def _callback(density: Density) -> Callable[..., int]:
+def _callback(density: SeparatedDensity) -> Callable[..., int]:
     inputs, outputs = [density.position, density.data], _with_gradient(density)
     # As under PyMC's check_bounds=False: the transforms keep parameters in range, and checks compile slowly.
     mode = get_mode("NUMBA").including("local_remove_check_parameter")

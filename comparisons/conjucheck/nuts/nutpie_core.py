@@ -73,11 +73,11 @@ def sample(
 
 
 def _model(core: Any, target: Target, starts: Array) -> Any:
-    copy, dim = compile_copy(), target.dim
+    copy, dim, data = compile_copy(), target.dim, target._density.packed.ctypes.data
     axis_lengths: dict[str, int] = {}
     return core.PyMcModel(
-        core.LogpFunc(target._native.address, target._data_address, target),
-        core.ExpandFunc(dim, dim, copy.address, target._data_address, copy),
+        core.LogpFunc(target._native.address, data, target),
+        core.ExpandFunc(dim, dim, copy.address, data, copy),
         core.PyVariable.new_variables(["position"], ["float64"], [(dim,)], axis_lengths, {}),
         dim,
         axis_lengths,

@@ -16,7 +16,7 @@ def sample(
 ) -> tuple[Array, int, int]:
     """Positions (chain, draw, dim), and the numbers of divergences and of steps."""
     names = [value.name for value in target.model.value_vars]
-    first = target._split(np.resize(starts, (chains, target.dim)))
+    first = target._space.split(np.resize(starts, (chains, target.dim)))
     logger = logging.getLogger("pymc")
     level = logger.level
     logger.setLevel(logging.CRITICAL)

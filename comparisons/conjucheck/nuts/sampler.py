@@ -43,7 +43,7 @@ def sample(
 
 
 def _starts(target: Target, near: Mapping[str, Array] | None, seed: int) -> Array:
-    given = np.empty(0) if near is None else target._unconstrain(near)
+    given = np.empty(0) if near is None else target._space.unconstrain(near)
     jittered = target.initial_point + np.random.default_rng(seed).uniform(-1, 1, (_STARTS, target.dim))
     for candidates in (given, jittered):
         if usable := [x for x in candidates if np.isfinite(np.append(*target.logp_and_grad(x))).all()]:

@@ -1,20 +1,17 @@
 """A PyMC model as a sampler sees it: a log density and its gradient on one unconstrained vector."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from numpy.typing import ArrayLike
-from pymc.initial_point import make_initial_point_expression
-from pytensor.graph.replace import vectorize_graph
 
 from conjucheck.nuts.compiled import compile_density, from_python
 from conjucheck.nuts.condensed import log_density
 from conjucheck.nuts.native import Native
-from conjucheck.pymc_bridge.graphs import numpy_function
-from conjucheck.pymc_bridge.unconstrained import Density, separate
+from conjucheck.nuts.separation import SeparatedDensity, separate
+from conjucheck.pymc_bridge.model import checked_model
+from conjucheck.pymc_bridge.parametrisation import Parametrisation, flat
 from conjucheck_arguments import Array
 
 
@@ -25,13 +22,13 @@ class Target:
         self.model = model
         self.name = name
         self._condense = condense
-        self._start = _starting_values(model)
-        self._shapes = [np.shape(value) for value in self._start]
-        self.dim = sum(np.size(value) for value in self._start)
+        self._space = Parametrisation(checked_model(model))
+        self._start = [np.nan_to_num(value, posinf=0, neginf=0) for value in self._space.start()]
+        self.dim = self._space.dim
 
     @property
     def initial_point(self) -> Array:
-        return np.concatenate([np.ravel(value) for value in self._start], dtype=float)
+        return flat(self._start)
 
     def logp(self, x: ArrayLike) -> float:
         return self.logp_and_grad(x)[0]
@@ -48,35 +45,12 @@ class Target:
 
     def constrain(self, x: ArrayLike) -> dict[str, Array]:
         """The model's own variables at positions of shape (..., dim)."""
-        positions = np.asarray(x, dtype=float)
-        values = self._backward(*self._split(positions))
-        return {
-            variable.name: value.reshape(positions.shape[:-1] + value.shape[1:])
-            for variable, value in zip(self.model.free_RVs, values, strict=True)
-        }
-
-    def _split(self, positions: Array) -> list[Array]:
-        """Each unconstrained variable, with one leading axis for all the positions."""
-        ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes])
-        columns = np.split(positions.reshape(-1, self.dim), ends[:-1], axis=1)
-        return [column.reshape(-1, *shape) for column, shape in zip(columns, self._shapes, strict=True)]
-
-    def _unconstrain(self, points: Mapping[str, Array]) -> Array:
-        """Shape (n, dim), for n values of each of the model's own variables."""
-        variables, transforms = self.model.free_RVs, self.model.rvs_to_transforms
-        forward = numpy_function(
-            variables,
-            [transforms[rv].forward(rv, *rv.owner.inputs) if transforms[rv] else rv for rv in variables],
-        )
-        each_point = zip(*(points[rv.name] for rv in variables), strict=True)
-        return np.array(
-            [np.concatenate([np.ravel(value) for value in forward(*point)]) for point in each_point]
-        )
+        return self._space.constrain(np.asarray(x, dtype=float))
 
     @cached_property
-    def _density(self) -> Density:
+    def _density(self) -> SeparatedDensity:
         logp, data = log_density(self.model, self._start, self._condense)
-        return separate(logp, self.model.value_vars, self._shapes, data)
+        return separate(logp, self._space.values, self._space.shapes, data)
 
     @cached_property
     def _native(self) -> Native:
@@ -85,26 +59,3 @@ class Target:
     @cached_property
     def _function(self) -> Any:
         return from_python(self._density, self._native.address)
-
-    @cached_property
-    def _data_address(self) -> int:
-        return self._density.packed.ctypes.data
-
-    @cached_property
-    def _backward(self) -> Any:
-        batched = {
-            value: pt.tensor(dtype=value.dtype, shape=(None, *shape))
-            for value, shape in zip(self.model.value_vars, self._shapes, strict=True)
-        }
-        natural = self.model.replace_rvs_by_values(self.model.free_RVs)
-        return numpy_function(list(batched.values()), vectorize_graph(natural, batched))
-
-
-def _starting_values(model: Any) -> list[Array]:
-    expressions = make_initial_point_expression(
-        free_rvs=model.free_RVs,
-        rvs_to_transforms=model.rvs_to_transforms,
-        initval_strategies=model.rvs_to_initial_values,
-        return_transformed=True,
-    )
-    return [np.nan_to_num(value, posinf=0, neginf=0) for value in numpy_function([], expressions)()]

@@ -12,9 +12,11 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import toposort
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.type import RandomGeneratorType
 
 Step = Callable[..., Sequence[Any]]
 
@@ -71,6 +73,20 @@ def numpy_function(
         return [values[output] for output in outputs]
 
     return evaluate
+
+
+def batched_function(inputs: Sequence[Any], outputs: Sequence[Any], shared: Sequence[Any] = ()) -> Step:
+    """The same, for `inputs` with a leading axis of points, and then `shared` inputs without one."""
+    batched = {one: pt.tensor(dtype=one.dtype, shape=(None, *one.type.shape)) for one in inputs}
+    return numpy_function([*batched.values(), *shared], vectorize_graph(list(outputs), batched))
+
+
+def random_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> Step:
+    """The same, for graphs that draw random numbers. Its first argument is the generator."""
+    roots = (used for used in ancestors(outputs, blockers=inputs) if used.owner is None)
+    streams = [root for root in roots if isinstance(root.type, RandomGeneratorType)]
+    draw = numpy_function([*inputs, *streams], outputs)
+    return lambda rng, *arguments: draw(*arguments, *rng.spawn(len(streams)))
 
 
 def _step(node: Any) -> Step:

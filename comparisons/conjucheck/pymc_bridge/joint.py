@@ -1,6 +1,7 @@
 """A PyMC model's joint density, in its own variables and with no Jacobian."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -8,15 +9,15 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
-from pymc.pytensorf import find_rng_nodes
 from pytensor.graph.traversal import toposort
 from pytensor.scalar.math import GammaLn
 
 from conjucheck.pymc_bridge.density import Density, Point, Variable
-from conjucheck.pymc_bridge.graphs import numpy_function
+from conjucheck.pymc_bridge.graphs import numpy_function, random_function
+from conjucheck.pymc_bridge.model import checked_model, is_discrete, support_transforms
+from conjucheck.pymc_bridge.parametrisation import Parametrisation
 from conjucheck.pymc_bridge.precision import FLOAT32_ROUNDING, stabilised, widen
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
@@ -42,22 +43,14 @@ def density_of(model: Any, one_more: str | None = None) -> Density:
     )
 
 
-def checked_model(model: Any) -> Any:
-    if not isinstance(model, pm.Model):
-        raise ValueError(f"model must be a pm.Model, but it is of type {type(model).__name__}")
-    if not model.free_RVs:
-        raise ValueError("model has no unobserved variable, so it has no posterior")
-    return model
-
-
 class _Graphs:
     def __init__(self, model: Any, one_more: str | None) -> None:
         self.model = model
         self.errors: list[Exception] = []
+        self.transforms = {rv: found for rv, found in support_transforms(model).items() if found}
         shapes = model.eval_rv_shapes()
         self.variables = {
-            rv.name: Variable(tuple(map(int, shapes[rv.name])), not rv.dtype.startswith("float"))
-            for rv in model.free_RVs
+            rv.name: Variable(tuple(map(int, shapes[rv.name])), is_discrete(rv)) for rv in model.free_RVs
         }
         self.free = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
@@ -110,11 +103,10 @@ class _Graphs:
         return total, float(sizes[np.isfinite(sizes)].sum())
 
     def prior(self, n: int, rng: np.random.Generator) -> Points:
-        generators, draw = self._forward_sampler
         draws = []
         for _ in range(n):
             try:
-                draws.append(draw(*rng.spawn(generators)))
+                draws.append(self._draw(rng))
             except NotImplementedError:
                 break  # a flat prior, or a CustomDist without `random`
             except _OUT_OF_RANGE:
@@ -122,31 +114,15 @@ class _Graphs:
         return self._stack([dict(zip((rv.name for rv in self.free), row, strict=True)) for row in draws], rng)
 
     def scatter(self, n: int, rng: np.random.Generator) -> Points:
-        points = []
+        space, points = self._unconstrained, []
         for i in range(n):
-            point = {name: np.ones(variable.shape) for name, variable in self.variables.items()}
-            magnitude = _MAGNITUDES[i % len(_MAGNITUDES)]
-            try:
-                for rv, (shape, backward) in self._backward_maps.items():
-                    point[rv.name] = magnitude * rng.standard_normal(shape)
-                    if self.variables[rv.name].discrete:
-                        point[rv.name] = np.floor(np.abs(point[rv.name]))
-                    elif backward:
-                        (point[rv.name],) = backward(
-                            point[rv.name], *(point[other.name] for other in self.free)
-                        )
-            except _OUT_OF_RANGE:
-                continue
-            points.append({rv.name: point[rv.name] for rv in self.free})
+            x = _MAGNITUDES[i % len(_MAGNITUDES)] * rng.standard_normal(space.dim)
+            for name, block in space.blocks.items():
+                if self.variables[name].discrete:
+                    x[block] = np.floor(np.abs(x[block]))
+            with suppress(*_OUT_OF_RANGE):
+                points.append(space.constrain(x))
         return self._stack(points, rng)
-
-    @cached_property
-    def transforms(self) -> dict[Any, Any]:
-        """They mark out the support too: a log density alone knows nothing of an ordering or a simplex."""
-        found = {
-            rv: self.model.rvs_to_transforms[rv] or _default_transform(rv.owner.op, rv) for rv in self.free
-        }
-        return {rv: transform for rv, transform in found.items() if transform is not None}
 
     def _round_trips(self) -> list[Any]:
         return self._in_values(
@@ -158,7 +134,7 @@ class _Graphs:
 
     def _one_more(self, rv: Any, data_shape: tuple[int, ...]) -> tuple[Any, Any]:
         shape = data_shape[len(data_shape) - rv.owner.op.ndim_supp :]
-        self.variables[rv.name] = Variable(shape, not rv.dtype.startswith("float"))
+        self.variables[rv.name] = Variable(shape, is_discrete(rv))
         value = pt.tensor(rv.name, dtype=rv.dtype, shape=shape)
         ones = (1,) * (len(data_shape) - len(shape))
         start = self.scatter(1, np.random.default_rng(0))
@@ -196,23 +172,12 @@ class _Graphs:
         }
 
     @cached_property
-    def _forward_sampler(self) -> tuple[int, Any]:
-        generators = find_rng_nodes(self.model.free_RVs)
-        return len(generators), numpy_function(generators, self.model.free_RVs)
+    def _draw(self) -> Any:
+        return random_function([], self.model.free_RVs)
 
     @cached_property
-    def _backward_maps(self) -> dict[Any, tuple[tuple[int, ...], Any]]:
-        """For each variable, its unconstrained shape and the way back from there."""
-        ones = [np.ones(self.variables[rv.name].shape) for rv in self.free]
-        maps = {rv: (self.variables[rv.name].shape, None) for rv in self.free}
-        for rv, transform in self.transforms.items():
-            (forward,) = self._in_values([transform.forward(self.free[rv], *rv.owner.inputs)])
-            unconstrained = forward.type()
-            backward = self._in_values([transform.backward(unconstrained, *rv.owner.inputs)])
-            inside = [np.eye(len(x)) if x.ndim == 2 and len(x) == len(x.T) else x for x in ones]
-            shape = numpy_function(list(self.free.values()), [forward])(*inside)[0].shape
-            maps[rv] = (shape, numpy_function([unconstrained, *self.free.values()], backward))  # type: ignore[assignment]
-        return maps
+    def _unconstrained(self) -> Parametrisation:
+        return Parametrisation(self.model, self.transforms)
 
 
 def _comes_back(value: Array, returned: Array) -> bool:

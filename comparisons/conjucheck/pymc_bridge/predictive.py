@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import MultinomialRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomGeneratorType
 
-from conjucheck.pymc_bridge.graphs import numpy_function
+from conjucheck.pymc_bridge.graphs import batched_function, random_function
 from conjucheck_arguments import Array
 
 
@@ -36,12 +34,7 @@ def _draw(op: Any, parameters: list[Any], size: tuple[int, int], rng: np.random.
         _, draws = op.make_node(RandomGeneratorType()(), size, *constants).outputs
     else:
         draws = op.rebuild_rv(*constants, size=size)
-    streams = [
-        used
-        for used in ancestors([draws])
-        if used.owner is None and isinstance(used.type, RandomGeneratorType)
-    ]
-    return numpy_function(streams, [draws])(*rng.spawn(len(streams)))[0]
+    return random_function([], [draws])(rng)[0]
 
 
 def _parameters(
@@ -55,11 +48,9 @@ def _parameters(
         for name, value in new_inputs.items()
         if name in model.named_vars
     }
-    batched = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in model.free_RVs}
     written = list(node.op.dist_params(node))
-    values = numpy_function([*batched.values(), *data], vectorize_graph(written, batched))(
-        *(points[rv.name] for rv in batched), *data.values()
-    )
+    evaluate = batched_function(model.free_RVs, written, list(data))
+    values = evaluate(*(points[rv.name] for rv in model.free_RVs), *data.values())
     arranged = []
     for parameter, value, core in zip(written, values, node.op.ndims_params, strict=True):
         for_each_point = value if np.ndim(value) > parameter.ndim else np.expand_dims(value, 0)

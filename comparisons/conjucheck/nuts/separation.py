@@ -21,7 +21,7 @@ from conjucheck_arguments import Array
 
 
 @dataclass(frozen=True)
-class Density:
+class SeparatedDensity:
     logp: Any
     """A scalar graph of the two vectors `position` and `data`, and of nothing else."""
     position: Any
@@ -32,7 +32,7 @@ class Density:
 
 def separate(
     logp: Any, values: Sequence[Any], shapes: Sequence[tuple[int, ...]], data: dict[Any, Array]
-) -> Density:
+) -> SeparatedDensity:
     """`values` are the unconstrained variables, and `data` overrides some of the model's `pm.Data`."""
     fixed, holds_data = _fixed_inputs(logp, values, set(data))
     numbers = numpy_function([*values, *data], fixed)(*map(np.zeros, shapes), *data.values())
@@ -48,7 +48,7 @@ def separate(
         **_slices(position, 0, values, shapes),
         **_slices(vector, 1, list(hoisted), [number.shape for number in hoisted.values()]),
     }
-    return Density(clone_replace(logp, replacements, rebuild_strict=False), position, vector, packed)
+    return SeparatedDensity(clone_replace(logp, replacements, rebuild_strict=False), position, vector, packed)
 
 
 def _fixed_inputs(logp: Any, values: Sequence[Any], holds_data: set[Any]) -> tuple[list[Any], set[Any]]:

@@ -1,7 +1,7 @@
 """Where a density stops being smooth: the edges of its range, and corners such as a Laplace prior's.
 
 The search never stands on an edge or a corner, where the gradient may be NaN or either of two values. It
-stands a hair to one side, and the mode is moved onto the exact spot at the end.
+stands one ulp to one side, and the mode is moved onto the exact spot at the end.
 """
 
 from dataclasses import dataclass
@@ -9,21 +9,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from conjucheck.mode.density import Density
+from conjucheck.mode.objective import Objective
 from conjucheck_arguments import Array
 
 Mask = NDArray[np.bool_]
 FARTHER = 1024.0
-"""How many hairs away a second look is taken, to see how the density changes towards a spot."""
+"""How many ulps away a second look is taken, to see how the density changes towards a spot."""
 
 
 def beside(spot: Array, side: float | Array) -> Array:
-    """The point `side` hairs above `spot`."""
+    """The point `side` ulps above `spot`."""
     return spot + side * np.fmax(1e-30, np.spacing(np.abs(spot)))
 
 
 @dataclass(frozen=True)
-class Terrain:
+class Breakpoints:
     """For each coordinate: its range, its corner (NaN if none), and whether curvature is infinite there."""
 
     lower: Array
@@ -56,10 +56,10 @@ def is_beside(x: Array, spot: Array) -> Mask:
     return (beside(spot, -1) <= x) & (x <= beside(spot, 1))
 
 
-def survey(density: Density) -> Terrain:
+def find_breakpoints(density: Objective) -> Breakpoints:
     """Look for a corner at 0 and at the initial point, which for a Laplace prior is its centre."""
     lower, upper = density.bounds()
-    smooth = Terrain(lower, upper, np.full_like(lower, np.nan), np.zeros(len(lower), dtype=bool))
+    smooth = Breakpoints(lower, upper, np.full_like(lower, np.nan), np.zeros(len(lower), dtype=bool))
     start = smooth.enter(density.start())
     corner, sharp = smooth.corner.copy(), smooth.sharp.copy()
     # One variable at a time: another's being 0 may leave no finite gradient at all.
@@ -69,12 +69,12 @@ def survey(density: Density) -> Terrain:
             chosen[block] = True
             chosen &= (lower < beside(spot, -1)) & (beside(spot, 1) < upper)
             if chosen.any():
-                jumps, bends = _roughness(density, np.where(chosen, spot, start), chosen)
+                jumps, bends = _singularities(density, np.where(chosen, spot, start), chosen)
                 corner[jumps | bends], sharp[bends] = spot[jumps | bends], True
-    return Terrain(lower, upper, corner, sharp)
+    return Breakpoints(lower, upper, corner, sharp)
 
 
-def _roughness(density: Density, spot: Array, chosen: Mask) -> tuple[Mask, Mask]:
+def _singularities(density: Objective, spot: Array, chosen: Mask) -> tuple[Mask, Mask]:
     """Where the gradient jumps across `spot`, and where the curvature grows without limit towards it."""
     ones = chosen.astype(np.float64)
     below, above, farther = (beside(spot, side * ones) for side in (-1.0, 1.0, FARTHER))
