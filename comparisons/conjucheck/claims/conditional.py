@@ -14,7 +14,7 @@ from conjucheck_arguments import Array
 _FEW = 6
 
 
-class ClaimFactor:
+class ClaimFactor(Factor):
     """All is NaN where the function has no valid distribution to return, as for an impossible argument."""
 
     def __init__(self, name: str, entry: Any, example: Points, later: Sequence[str]) -> None:
@@ -23,20 +23,17 @@ class ClaimFactor:
         is_function = callable(entry) and not is_unfrozen(entry)
         self._function: Callable[..., Any] = entry if is_function else lambda: entry
         self._discrete_parents = {k for k, values in example.items() if values.dtype.kind in "iu"}
-        self._parents = _arguments(name, entry, example, later) if is_function else []
+        self.parents = tuple(_arguments(name, entry, example, later) if is_function else ())
         self.example = self._first_distribution(
-            {k: example[k][0] for k in self._parents}, "returns" if is_function else "is"
+            {k: example[k][0] for k in self.parents}, "returns" if is_function else "is"
         )
         self._factor = self.example.factor()
-        self.shape, self.discrete, self.entries = (
-            self._factor.shape,
-            self._factor.discrete,
-            self._factor.entries,
-        )
+        self.shape, self.discrete = self._factor.shape, self._factor.discrete
+        self.symmetric, self.entries = self._factor.symmetric, self._factor.entries
 
     def distribution_at(self, point: Mapping[str, Array]) -> NamedDistribution | None:
         try:
-            found = self._call({name: point[name] for name in self._parents})
+            found = self._call({name: point[name] for name in self.parents})
         except (ValueError, ArithmeticError, LookupError):
             return None
         except Exception as error:
@@ -58,7 +55,7 @@ class ClaimFactor:
 
     def _gather(self, shape: tuple[int, ...], given: Points, method: Callable[[Factor, Any], Array]) -> Array:
         result = np.full(shape, np.nan)
-        for factor, rows in self._groups(shape[0], {name: given[name] for name in self._parents}):
+        for factor, rows in self._groups(shape[0], {name: given[name] for name in self.parents}):
             if len(rows):
                 result[rows] = method(factor, rows)
         return result

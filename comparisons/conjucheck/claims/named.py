@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import stats
 from scipy.stats._multivariate import multi_rv_generic
 
-from conjucheck.claims.factors import InverseWishartFactor, OnCircle, StudentFactor, gaussian_factor
+from conjucheck.claims.factors import InverseWishartFactor, Periodic, gaussian_factor, student_factor
+from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.scores import is_discrete
 from conjucheck_analytic.factors import DirichletFactor, ScalarFactor, WishartFactor
+from conjucheck_analytic.factors.angle import AngleFactor
 from conjucheck_analytic.factors.chain import Factor
 from conjucheck_analytic.numerics.linear_algebra import cholesky
 from conjucheck_arguments import Array
@@ -30,7 +31,7 @@ class _Joint:
 _JOINT = {
     "dirichlet": _Joint(("alpha",), "alpha", DirichletFactor),
     "multivariate_normal": _Joint(("mean", "cov"), "mean", gaussian_factor, stacks=True),
-    "multivariate_t": _Joint(("loc", "shape", "df"), "loc", StudentFactor, stacks=True),
+    "multivariate_t": _Joint(("loc", "shape", "df"), "loc", student_factor, stacks=True),
     "wishart": _Joint(("df", "scale"), "scale", lambda df, scale: WishartFactor.from_scale(scale, df)),
     "invwishart": _Joint(("df", "scale"), "scale", InverseWishartFactor),
 }
@@ -83,25 +84,13 @@ class NamedDistribution:
     def factor(self) -> Factor:
         if not self.entrywise:
             return _JOINT[self.family].factor(**self.parameters)
-        entries = self._entries()
         if self.family == "vonmises" and np.all(self.parameters["scale"] == 1):
-            entries = OnCircle(entries)
-        return ScalarFactor(lambda given: entries, self.shape, self.discrete)
+            return AngleFactor(lambda: Periodic(stats.vonmises, self.parameters), self.shape)
+        entries = self._entries()
+        return ScalarFactor(lambda: entries, self.shape, self.discrete)
 
-    def _entries(self) -> Any:
-        return self.frozen() if self.freeze else _Bound(self)
-
-
-class _Bound:
-    """Acts as a frozen distribution. SciPy's own rebuilds its docstrings, which costs more than a density."""
-
-    def __init__(self, law: NamedDistribution) -> None:
-        self._law, self.discrete = law, law.discrete
-
-    def __getattr__(self, method: str) -> Any:
-        if method.startswith("_"):
-            raise AttributeError(method)
-        return partial(getattr(getattr(stats, self._law.family), method), **self._law.parameters)
+    def _entries(self) -> Frozen:
+        return Frozen(self.frozen()) if self.freeze else Frozen(getattr(stats, self.family), self.parameters)
 
 
 def named(

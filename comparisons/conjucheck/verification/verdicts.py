@@ -11,7 +11,6 @@ from conjucheck.pymc_bridge.density import Density, Point, point_of
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck.verification.diagnosis.findings import Finding, discrepancy_text, evidence_finding
 from conjucheck.verification.diagnosis.search import diagnose
-from conjucheck.verification.identity.conditionals import Held
 from conjucheck.verification.identity.residuals import FLOOR, Agreement, agreement
 from conjucheck.verification.identity.rounding import inversion_error
 from conjucheck.verification.plots import difference_panels
@@ -92,10 +91,9 @@ def verification_of(
 ) -> Verification:
     agreements = []
     for given in () if _wrong_kinds(density, chain) else states:
-        held = Chain({name: Held(factor, given) for name, factor in chain.factors.items()})
-        found = agreement(density.given(given), held, rng, error=error)
+        found = agreement(density.given(given), chain.given(given), rng, error=error)
         if found.discrepancy and (lost := inversion_error(chain)) > FLOOR / 100:
-            found = agreement(density.given(given), held, rng, error=error + lost)
+            found = agreement(density.given(given), chain.given(given), rng, error=error + lost)
         agreements.append(found)
         if found.discrepancy:
             break

@@ -29,9 +29,9 @@ from conjucheck.verification.diagnosis.fitting import (
     points_needed,
     refit,
 )
-from conjucheck.verification.identity.conditionals import Held, density_of_factor, depends
+from conjucheck.verification.identity.conditionals import density_of_factor, depends
 from conjucheck.verification.identity.residuals import Discrepancy, agreement
-from conjucheck_analytic.factors.chain import Chain, Factor
+from conjucheck_analytic.factors.chain import Chain, Factor, Held
 from conjucheck_arguments import Array
 
 _STATES = 3
@@ -107,13 +107,10 @@ class _Conditional:
 
     def claimed_at(self, given: Point) -> NamedDistribution | None:
         """As the user wrote it or, for a Solution's factor, as a fit to its density."""
-        held = Held(self.factor, given)
-        if (
-            isinstance(held.factor, ClaimFactor)
-            and (found := held.factor.distribution_at(held.given))
-            and found.parameters
-        ):
+        found = self.factor.distribution_at(given) if isinstance(self.factor, ClaimFactor) else None
+        if found and found.parameters:
             return found
+        held = Held(self.factor, given)
         variable = self.density.variables[self.name]
         own = density_of_factor(held, self.density.given(given))
         return first_exact(

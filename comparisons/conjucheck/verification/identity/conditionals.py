@@ -2,28 +2,11 @@
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import Density, Point, repeat, vary
+from conjucheck.pymc_bridge.density import Density, Point, vary
 from conjucheck.verification.identity.residuals import FLOOR
 from conjucheck.verification.identity.rounding import EPS
-from conjucheck_analytic.factors.chain import Factor, Points
+from conjucheck_analytic.factors.chain import Factor
 from conjucheck_arguments import Array
-
-
-class Held:
-    """A factor with some of the variables that it depends on held at one point."""
-
-    def __init__(self, factor: Factor, given: Point) -> None:
-        self.factor, self.given = factor, given
-        self.shape, self.discrete, self.entries = factor.shape, factor.discrete, factor.entries
-
-    def logpdf(self, values: Array, given: Points) -> Array:
-        return self.factor.logpdf(values, {**repeat(self.given, len(values)), **given})
-
-    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self.factor.sample(n, rng, {**repeat(self.given, n), **given})
-
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self.factor.scores(values, rng, {**repeat(self.given, len(values)), **given})
 
 
 def density_of_factor(factor: Factor, like: Density) -> Density:
