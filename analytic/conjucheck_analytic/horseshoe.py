@@ -49,7 +49,7 @@ def horseshoe_mean(x: ArrayLike, *, sigma: float, tau: float) -> Solution:
         parameters={},
         chain=Chain({"mu": ScalarFactor(mu)}),
         full_chain=Chain(
-            {"local": ScalarFactor(scales), "mu": ScalarFactor(lambda given: given_local(given["local"]))}
+            {"local": ScalarFactor(scales), "mu": ScalarFactor(lambda local: given_local(local))}
         ),
         marginals={"mu": mu, "local": scales},
         predictive=lambda: shrunk.predictive(mixture),

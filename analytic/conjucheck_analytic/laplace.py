@@ -6,13 +6,13 @@ from numpy.typing import ArrayLike
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.two_piece import TwoPiece
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.linear_algebra import blocks, triangle_of
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.quadrature.lasso import Orthogonal, Pair
-from conjucheck_analytic.quadrature.smooth import entrywise
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
@@ -75,7 +75,7 @@ def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float
         )
 
     def predictive(X: ArrayLike) -> Scalar:
-        return entrywise([posterior.predictive(row, sigma) for row in new_rows(X, size, labels)])
+        return Entrywise.of([posterior.predictive(row, sigma) for row in new_rows(X, size, labels)])
 
     return Solution(
         parameters={},

@@ -72,7 +72,7 @@ def logistic_regression(
         require_counts("trials", tries)
         check.require("trials", tries, tries <= _MAX_NEW_TRIALS, f"at most {_MAX_NEW_TRIALS:,}")
         return Successes(
-            posterior.expect(lambda w, weights: _binomial_mixture(w, weights, new, tries)), tries
+            posterior.expect(lambda w, weights: _binomial_mixture(w, weights, new, tries)), trials=tries
         )
 
     return Solution(

@@ -12,14 +12,15 @@ from scipy.special import gammaln, log_expit, logsumexp
 
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
 from conjucheck_analytic.distributions.counts import Categorical, NegativeBinomial
-from conjucheck_analytic.distributions.natural import LogGamma, LogitBeta, LogOddsFactor, NegatedGamma
+from conjucheck_analytic.distributions.natural import LogGamma, LogitBeta, NegatedGamma
+from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
 from conjucheck_analytic.exponential_family import Conjugate, update
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.factors.dirichlet import LogOddsFactor
 from conjucheck_analytic.factors.stacked import StackedFactor
 from conjucheck_analytic.numerics.special import LOG_2PI
-from conjucheck_analytic.quadrature.smooth import entrywise
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 from conjucheck_arguments import natural as check
@@ -127,10 +128,10 @@ def _normal_gamma(theta: Array, nu: float) -> Conjugate:
     m = theta[0] / nu
     a, b = (nu + 3) / 2, (theta[1] - theta[0] * m) / 2
     second = NegatedGamma(a, 2 * b)
-    first = ScalarFactor(lambda given: Normal(-2 * given["second"] * m, np.sqrt(-2 * given["second"] / nu)))
+    first = ScalarFactor(lambda second: Normal(-2 * second * m, np.sqrt(-2 * second / nu)))
     return Conjugate(
         StackedFactor(Chain({"second": ScalarFactor(second), "first": first}), ("first", "second")),
-        entrywise([VarianceGamma(2 * a, m / (2 * b), (2 * b * nu) ** -0.5), second]),
+        Entrywise.of([VarianceGamma(2 * a, m / (2 * b), (2 * b * nu) ** -0.5), second]),
         np.array([m, -0.5]) * nu / (2 * b),
         lambda: StudentT(m, np.sqrt(b * (nu + 1) / (a * nu)), 2 * a),
     )

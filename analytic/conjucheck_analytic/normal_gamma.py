@@ -64,7 +64,7 @@ def _update(
         return Exponentiated(student(m_n - exact_log(unit), 1 + 1 / kappa_n), unit)
 
     lam = Gamma(a_n, b_n)
-    mu = ScalarFactor(lambda given: centred(Normal, m_n, kappa_n**-0.5 / np.sqrt(given["lam"])))
+    mu = ScalarFactor(lambda lam: centred(Normal, m_n, kappa_n**-0.5 / np.sqrt(lam)))
     return Solution(
         parameters={"m": float(m_n), "kappa": kappa_n, "a": a_n, "b": b_n},
         chain=Chain({"lam": ScalarFactor(lam), "mu": mu}),

@@ -101,7 +101,7 @@ def regression_normal_gamma(
         return centred(StudentT, fitted, np.sqrt(b_n / a_n * (1 + variance)), 2 * a_n)
 
     lam = Gamma(a_n, b_n)
-    w = centred(GaussianFactor, m_n, fit.root, weight=lambda given: given["lam"])
+    w = centred(GaussianFactor, m_n, fit.root, weight=lambda lam: lam)
     power = a_n - 1 + size / 2
     return Solution(
         parameters={"m": m_n.rounded, "precision": precision_n, "a": a_n, "b": b_n},

@@ -48,7 +48,7 @@ def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu
     surprise = np.sqrt(kappa * n / kappa_n) * (mean - m).rounded
     precision, W_n, evidence = _update(W, nu, deviations, surprise)
 
-    mu = centred(GaussianFactor, m_n, lambda given: np.sqrt(kappa_n) * cholesky(given["Lambda"]).mT)
+    mu = centred(GaussianFactor, m_n, lambda Lambda: np.sqrt(kappa_n) * cholesky(Lambda).mT)
     return Solution(
         parameters={"m": m_n.rounded, "kappa": kappa_n, "W": W_n, "nu": nu_n},
         chain=Chain({"Lambda": precision, "mu": mu}),

@@ -91,11 +91,3 @@ class NegatedGamma(Gamma):
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         return -super()._draw(size, rng)
-
-
-def __getattr__(name: str) -> Any:
-    if name != "LogOddsFactor":
-        raise AttributeError(name)
-    from conjucheck_analytic.factors.dirichlet import LogOddsFactor
-
-    return LogOddsFactor

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from conjucheck.judge.errors import along_chains
 from conjucheck.judge.scoring import ImpossibleDraws, score_draws
 from conjucheck.judge.verdict import judge
 from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck_analytic.factors.chain import Chain, Factor, Points
+from conjucheck_analytic.factors import ScalarFactor
+from conjucheck_analytic.factors.chain import Chain
 from conjucheck_arguments import Array, number, positive, require, whole_number
 
 
@@ -45,35 +46,19 @@ def check_predictive(
 ) -> Result:
     """Are these draws (chain, draw, ...) from `predictive`, as `Solution.predictive` gives it?"""
     check_settings(alpha, tolerance)
-    name, factor, rng = "prediction", _Predictive(predictive), _generator(seed)
+    name, factor, rng = "prediction", ScalarFactor(predictive), _generator(seed)
     values = as_arrays({name: values})[name]
     _require_shape(name, values, factor.shape)
     jointly = hasattr(predictive, "marginal")
     variable = VariableDraws(name, values, factor.discrete, predictive.marginal() if jointly else predictive)
 
     def scored() -> ScoredDraws:
-        found = score_draws(Chain({name: cast(Factor, factor)}), [variable], rng)
+        found = score_draws(Chain({name: factor}), [variable], rng)
         # Rows of a regression, and counts that share a total, have scores that are rightly dependent.
         independent = found.independent if jointly and not factor.discrete else 1
         return replace(found, title="the exact predictive", independent=independent)
 
     return _check(scored, values, alpha, tolerance)
-
-
-class _Predictive:
-    """A predictive distribution, as much like a factor as scoring needs."""
-
-    def __init__(self, predictive: Any) -> None:
-        self._predictive = predictive
-        self.shape: tuple[int, ...] = predictive.shape
-        self.discrete: bool = predictive.discrete
-        self.entries = list(np.ndindex(self.shape))
-
-    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self._predictive.rvs(size=n, random_state=rng)
-
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self._predictive.scores(values, rng)
 
 
 def check_settings(alpha: float, tolerance: float) -> None:
