@@ -14,7 +14,7 @@ from conjucheck.verification.diagnosis.findings import point_text
 from conjucheck.verification.identity.matching import matched_chain, names_in, require_known
 from conjucheck.verification.identity.points import own_draws
 from conjucheck.verification.posterior import generator, posterior_verification
-from conjucheck.verification.verdicts import failed, verification_of
+from conjucheck.verification.verdicts import verification_of
 from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_arguments import Array, number
 
@@ -36,8 +36,9 @@ def verify_evidence(model: Any, log_evidence: float, posterior: Any = None, *, s
         checked = verification_of(density, chain_of(blocks), rng)
     else:
         checked = posterior_verification(model, posterior, seed)
+    checked = replace(checked, log_evidence=claimed)
     result = checked.result("the posterior")
-    if result.verdict != Verdict.PASS:
+    if not result and not checked.wrong_evidence:
         return replace(result, message=f"{result.verdict}: the posterior comes first: {reason_of(result)}")
     (found,) = checked.agreements
     details = {
@@ -45,8 +46,8 @@ def verify_evidence(model: Any, log_evidence: float, posterior: Any = None, *, s
         "log_evidence": float(found.constant),
         "resolution": float(found.constant_error),
     }
-    if finding := checked.wrong_evidence(claimed):
-        return failed([finding], details, result._panels)
+    if not result:
+        return replace(result, details=details)
     reason = f"the log evidence is {found.constant:.10g}, as claimed, to within {found.constant_error:.0e}"
     if checked.density.flat_prior:
         reason += ". A flat prior counts as a density of 1 here"

@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,24 +12,10 @@ from conjucheck.claims.named import number_text
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.verification.cases import Case, cases
 from conjucheck.verification.posterior import (
-    claimed_evidence,
     generator,
-    posterior_result,
     posterior_verification,
 )
 from conjucheck.verification.verdicts import Verification
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    case: Case
-    claim: Any
-    checked: Verification
-
-    @property
-    def verdict(self) -> Verdict:
-        wrong = self.checked.wrong_evidence(claimed_evidence(self.claim))
-        return Verdict.FAIL if wrong else self.checked.verdict
 
 
 def verify_formula(
@@ -54,13 +40,11 @@ def verify_formula(
         except TypeError as error:
             raise ValueError(f"{name} does not take the data and inputs given: {error}") from None
 
-    def attempt(case: Case) -> _Attempt:
+    def attempt(case: Case) -> Verification:
         claim = build_claim(*case.data, **case.inputs)
-        return _Attempt(
-            case, claim, posterior_verification(build_model(*case.data, **case.inputs), claim, seed)
-        )
+        return posterior_verification(build_model(*case.data, **case.inputs), claim, seed)
 
-    def if_defined(case: Case) -> _Attempt | None:
+    def if_defined(case: Case) -> Verification | None:
         try:
             with warnings.catch_warnings(action="ignore"):  # such as NumPy's, at the mean of no data
                 return attempt(case)
@@ -75,9 +59,8 @@ def verify_formula(
     for case in planned:
         tried = if_defined(case)
         if tried and tried.verdict == Verdict.FAIL:
-            return _failure(
-                _shrunk(tried, inputs, if_defined), inputs, list(inspect.signature(build_model).parameters)
-            )
+            arguments = list(inspect.signature(build_model).parameters)
+            return _failure(*_shrunk(case, tried, inputs, if_defined), inputs, arguments)
         (passed if tried and tried.verdict == Verdict.PASS else left_out).append(case)
     return _summary(passed, left_out, inputs)
 
@@ -87,18 +70,21 @@ def _changed(case: Case, example: Mapping[str, Any]) -> list[str]:
 
 
 def _shrunk(
-    failing: _Attempt, example: Mapping[str, Any], attempt: Callable[[Case], _Attempt | None]
-) -> _Attempt:
+    case: Case,
+    failing: Verification,
+    example: Mapping[str, Any],
+    attempt: Callable[[Case], Verification | None],
+) -> tuple[Case, Verification]:
     """Puts back each input that the fail does not need."""
-    for name in _changed(failing.case, example):
-        simpler = attempt(replace(failing.case, inputs={**failing.case.inputs, name: example[name]}))
-        if simpler and simpler.verdict == Verdict.FAIL:
-            failing = simpler
-    return failing
+    for name in _changed(case, example):
+        simpler = replace(case, inputs={**case.inputs, name: example[name]})
+        if (tried := attempt(simpler)) and tried.verdict == Verdict.FAIL:
+            case, failing = simpler, tried
+    return case, failing
 
 
-def _failure(failing: _Attempt, example: Mapping[str, Any], arguments: list[str]) -> Result:
-    case, result = failing.case, posterior_result(failing.checked, failing.claim)
+def _failure(case: Case, failing: Verification, example: Mapping[str, Any], arguments: list[str]) -> Result:
+    result = failing.result("the posterior")
     named = {**dict(zip(arguments, case.data, strict=False)), **case.inputs}
     shown = [
         f"{name}={number_text(value)}"

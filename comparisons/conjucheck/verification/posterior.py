@@ -9,7 +9,7 @@ from conjucheck.pymc_bridge.density import count_of, only, point_of, table_of
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck.verification.identity.matching import matched_chain, names_in, require_complete, require_known
-from conjucheck.verification.verdicts import Verification, failed, verification_of
+from conjucheck.verification.verdicts import Verification, verification_of
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import whole_number
 
@@ -22,7 +22,15 @@ def verify(model: Any, claim: Any, *, seed: int = 0) -> Result:
     `claim` is a Solution, or a dict from each unobserved variable to a frozen SciPy distribution or to
     a function of earlier variables that returns one. A pass gives `log_evidence`. A fail names the slip.
     """
-    return posterior_result(posterior_verification(model, claim, seed), claim)
+    checked = posterior_verification(model, claim, seed)
+    result = checked.result("the posterior")
+    # With an improper prior the constant depends on how the prior was scaled, so it is no evidence.
+    is_improper = checked.log_evidence is None and (isinstance(claim, Solution) or checked.density.flat_prior)
+    if not result or is_improper:
+        return result
+    constant = float(checked.agreements[0].constant)
+    message = f"{result.message}. The log evidence is {constant:.10g}"
+    return replace(result, message=message, details={**result.details, "log_evidence": constant})
 
 
 def verify_conditional(model: Any, claim: Any, *, seed: int = 0) -> Result:
@@ -57,26 +65,6 @@ def posterior_verification(model: Any, claim: Any, seed: int) -> Verification:
     density, names = density_of(model), names_in(claim)
     require_known(names, model)
     require_complete(names, density.variables)
-    error = claim.error if isinstance(claim, Solution) else 0.0
-    return verification_of(density, matched_chain(claim, density.variables), generator(seed), error=error)
-
-
-def posterior_result(checked: Verification, claim: Any) -> Result:
-    result = checked.result("the posterior")
-    if result.verdict != Verdict.PASS:
-        return result
-    claimed = claimed_evidence(claim)
-    constant = float(checked.agreements[0].constant)
-    # With an improper prior the constant depends on how the prior was scaled, so it is no evidence.
-    if claimed is None and (isinstance(claim, Solution) or checked.density.flat_prior):
-        return result
-    details = {**result.details, "log_evidence": constant}
-    if finding := checked.wrong_evidence(claimed):
-        return failed(
-            [replace(finding, text=f"{finding.text}; the posterior is right")], details, result._panels
-        )
-    return replace(result, message=f"{result.message}. The log evidence is {constant:.10g}", details=details)
-
-
-def claimed_evidence(claim: Any) -> float | None:
-    return claim.log_evidence if isinstance(claim, Solution) else None
+    error, evidence = (claim.error, claim.log_evidence) if isinstance(claim, Solution) else (0.0, None)
+    checked = verification_of(density, matched_chain(claim, density.variables), generator(seed), error=error)
+    return replace(checked, log_evidence=evidence)

@@ -29,25 +29,31 @@ class Verification:
     agreements: Sequence[Agreement]
     """They stop at the first discrepancy. There are none if the claim confuses discrete with continuous."""
     rng: np.random.Generator
+    log_evidence: float | None = None
+    """As claimed."""
 
     @property
     def verdict(self) -> Verdict:
+        return Verdict.FAIL if self.wrong_evidence else self._density_verdict
+
+    @property
+    def _density_verdict(self) -> Verdict:
         if not self.agreements or self.agreements[-1].discrepancy:
             return Verdict.FAIL
         held = sum(found.holds for found in self.agreements)
         return Verdict.PASS if 2 * held > len(self.agreements) else Verdict.INCONCLUSIVE
 
-    def wrong_evidence(self, claimed: float | None) -> Finding | None:
-        """What is wrong with a log evidence, if the posterior is right."""
-        if claimed is None or self.verdict != Verdict.PASS:
+    @property
+    def wrong_evidence(self) -> Finding | None:
+        if self.log_evidence is None or self._density_verdict != Verdict.PASS:
             return None
-        return evidence_finding(claimed, self.agreements[0], self.density.responses.size)
+        return evidence_finding(self.log_evidence, self.agreements[0], self.density.responses.size)
 
     def result(self, what: str) -> Result:
         """`what` is what the claim is meant to be, such as "the posterior"."""
         if not self.agreements:
             return failed(_wrong_kinds(self.density, self.chain))
-        verdict = self.verdict
+        verdict = self._density_verdict
         alike = [found for found in self.agreements if found.holds == (verdict == Verdict.PASS)]
         found = alike[-1]
         details: dict[str, Any] = {
@@ -56,6 +62,8 @@ class Verification:
             "resolution": max(float(each.resolution) for each in alike),
         }
         panels = partial(difference_panels, found, list(self.chain.factors))
+        if finding := self.wrong_evidence:
+            return failed([finding], details | {"log_evidence": float(found.constant)}, panels)
         if found.discrepancy:
             unplaced = f"the claim is not {what}: {discrepancy_text(found.discrepancy)}"
             findings = diagnose(self.density, self.chain, self._points_to_diagnose(), self.rng)

@@ -68,7 +68,9 @@ def evidence_finding(claimed: float, found: Agreement, observations: int) -> Fin
     named = (
         words for words, value in slips.items() if abs(claimed - value) <= min(allowed, 1e-6 * abs(value))
     )
-    return Finding("", "evidence", text + next(named, ""), "log_evidence", claimed, right)
+    return Finding(
+        "", "evidence", f"{text}{next(named, '')}; the posterior is right", "log_evidence", claimed, right
+    )
 
 
 def parameter_findings(
