@@ -1,4 +1,4 @@
-"""Judging the draws that another sampler saved for one of the built-in problems."""
+"""Judging the draws that another sampler saved for a problem."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from conjucheck import catalogue
+from conjucheck.catalogue.problems import Problem
 from conjucheck.checks.draws import check_draws
 from conjucheck.files.matching import read_draws
 from conjucheck.results.result import Result, Verdict, conclude
@@ -18,7 +18,7 @@ _SHORT_DIGITS = (6, 7, 8, 9)
 
 
 def check_files(
-    problem: str,
+    problem: Problem,
     paths: Sequence[Path],
     renames: Mapping[str, str],
     *,
@@ -26,7 +26,7 @@ def check_files(
     alpha: float,
     tolerance: float,
 ) -> Result:
-    exact = catalogue.problem(problem).exact()
+    exact = problem.exact()
     shapes = {name: factor.shape for name, factor in exact.chain.factors.items()}
     saved = read_draws(paths, shapes, exact.labels, renames, whole_number("--warmup", warm_up))
     result = check_draws(saved, exact, alpha, tolerance)
@@ -44,7 +44,7 @@ def check_files(
         "means": {name: _mean(values) for name, values in saved.variables.items()},
         "notes": saved.notes,
     }
-    return replace(result, name=problem, details=details)
+    return replace(result, name=problem.name, details=details)
 
 
 def _mean(values: Array) -> Array:

@@ -26,11 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from conjucheck import catalogue
     from conjucheck.checks.saved_draws import check_files
 
-    renames = pairs(arguments.var, "THEIRS=OURS")
+    problem, renames = catalogue.problem(arguments.problem), pairs(arguments.var, "THEIRS=OURS")
     settings = {"tolerance": arguments.tolerance, "alpha": arguments.alpha}
-    result = check_files(arguments.problem, arguments.files, renames, warm_up=arguments.warmup, **settings)
+    result = check_files(problem, arguments.files, renames, warm_up=arguments.warmup, **settings)
     for note in result.details["notes"]:
         say(f"note: {note}", stderr=True)
     if arguments.out:

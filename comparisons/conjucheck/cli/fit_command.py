@@ -43,11 +43,9 @@ def execute(arguments: argparse.Namespace) -> int:
     stated = assignments(arguments.prior)
     request = Request(arguments.x, arguments.y, stated, not arguments.no_intercept, arguments.decimal)
     fitted = fit(family, arguments.file, request)
-    summary = fitted.solution.summary(level)
-    if arguments.predict:
-        answer = Answer(fitted, level, summary, prediction.for_file(fitted, arguments.predict, level))
-    else:
-        answer = Answer(fitted, level, summary, prediction.typical(fitted, level))
+    summary, new = fitted.solution.summary(level), arguments.predict
+    predicted = prediction.for_file(fitted, new, level) if new else prediction.typical(fitted, level)
+    answer = Answer(fitted, level, summary, predicted)
     for note in answer.notes:
         say(f"note: {note}", stderr=True)
     if not arguments.json:
@@ -61,10 +59,9 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _check(answer: "Answer", arguments: argparse.Namespace) -> int:
     """A report opens on a verdict, so --out verifies the answer even without --check."""
-    from conjucheck.own_data.checking import check
     from conjucheck.results.report import write_report
 
-    result = check(answer.fit, sample=arguments.check, seed=arguments.seed)
+    result = answer.fit.check(sample=arguments.check, seed=arguments.seed)
     if arguments.out:
         write_report([answer.for_report(result)], arguments.out)
         say(f"wrote {arguments.out / 'report.html'}", stderr=True)

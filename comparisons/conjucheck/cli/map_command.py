@@ -1,18 +1,17 @@
 """`conjucheck map [NAME...] [--data FILE --y COLUMN]`"""
 
 import argparse
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from conjucheck.checks.runner import Checks, broken, finished
 from conjucheck.cli.options import assignments
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, finish, say
 from conjucheck.penalties.rows import EQUIVALENCES, equivalence
-from conjucheck.results.result import Result, Verdict, conclude, worst
+from conjucheck.results.result import Result, combine
 from conjucheck_arguments import choice
-
-Checks = dict[str, Callable[[], Result]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,20 +37,17 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.out:
         arguments.out.mkdir(parents=True, exist_ok=True)
     results: list[Result] = []
-    refusals: list[ValueError] = []
     try:
-        for name, check in checks.items():
-            results.append(_attempt(name, check, refusals))
-            if len(refusals) == len(checks):
-                raise refusals[0]
+        for result in finished(checks):
+            results.append(result)
+            if sum(each.details.get("refused", False) for each in results) == len(checks):
+                raise ValueError(results[0].details["error"])
             if not arguments.json:
-                _show(results[-1], with_estimates=bool(arguments.data))
+                _show(result, with_estimates=bool(arguments.data))
     except KeyboardInterrupt:
         say("conjucheck: interrupted", stderr=True)
     is_complete = len(results) == len(checks)
-    results += [
-        conclude(Verdict.INCONCLUSIVE, "interrupted", name=name) for name in list(checks)[len(results) :]
-    ]
+    results += [broken(name, "interrupted") for name in list(checks)[len(results) :]]
     if arguments.out:
         from conjucheck.results.report import write_report
 
@@ -59,18 +55,7 @@ def execute(arguments: argparse.Namespace) -> int:
         say(f"wrote {arguments.out / 'report.html'}", stderr=True)
     if arguments.json:
         finish(results, as_json=True)
-    return EXIT_STATUS[worst(result.verdict for result in results)] if is_complete else INTERRUPTED
-
-
-def _attempt(name: str, check: Callable[[], Result], refusals: list[ValueError]) -> Result:
-    """One row that breaks does not lose the others."""
-    try:
-        return check()
-    except ValueError as error:
-        refusals.append(error)
-        return conclude(Verdict.INCONCLUSIVE, str(error), name=name)
-    except Exception as error:
-        return conclude(Verdict.INCONCLUSIVE, f"it broke with {type(error).__name__}: {error}", name=name)
+    return EXIT_STATUS[combine(results).verdict] if is_complete else INTERRUPTED
 
 
 def _built_in(names: list[str], stated: Mapping[str, Any], arguments: argparse.Namespace) -> Checks:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from conjucheck.catalogue.problems import with_inputs
 from conjucheck.catalogue.records import Family
 from conjucheck.catalogue.signatures import data_arguments
 from conjucheck.files.tables import Table, read_table
@@ -13,6 +14,7 @@ from conjucheck.own_data import prior, values
 from conjucheck.own_data.columns import REGRESSIONS, Request, Roles, ask, assign, has_labels
 from conjucheck.own_data.intercept import columns_of_ones, with_intercept
 from conjucheck.own_data.prior import Prior
+from conjucheck.results.result import Result, combine
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import ArgumentError
 
@@ -32,6 +34,17 @@ class Fit:
     @property
     def inputs(self) -> dict[str, Any]:
         return {**self.data, **self.prior.values}
+
+    def check(self, *, sample: bool, seed: int | None) -> Result:
+        """The closed form against the PyMC twin: by Bayes' rule and, with `sample`, by NUTS."""
+        from conjucheck.checks.comparison.compare import compare_problem
+        from conjucheck.verification import verify
+
+        problem = with_inputs(self.family, self.inputs)
+        parts = {"verify": verify(problem.model(), self.solution)}
+        if sample:
+            parts["NUTS"] = compare_problem(problem, seed, "nutpie", tolerance=0.05, alpha=1e-3)
+        return combine((replace(part, name=name) for name, part in parts.items()), name=self.family.name)
 
 
 def fit(family: Family, path: Path, request: Request) -> Fit:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.results.result import Result, Verdict, conclude, reason_of, worst
+from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
 from conjucheck_analytic.solution.panels import CONTRAST, PALETTE, SAMPLED, Panel, Series
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
@@ -91,14 +91,13 @@ def with_parts(result: Result, parts: Sequence[Result]) -> Result:
     """The result with further checks under it. Any that does not pass speaks first."""
     if not parts:
         return result
-    verdict = worst(check.verdict for check in (result, *parts))
-    deciding = next(check for check in (result, *parts) if check.verdict == verdict)
-    reason = reason_of(result) if deciding is result else f"{deciding.name}: {reason_of(deciding)}"
+    joined = combine([result, *parts])
+    reason = reason_of(result if result.verdict == joined.verdict else joined)
     # A result with plots of its own hides those of its parts, so they move to a part too.
     strengths = result.details["strengths"]
     extent = f"{result.details['axis']} runs from {strengths[0]:.3g} to {strengths[-1]:.3g}"
     own = result.parts or (conclude(result.verdict, extent, name="path", panels=result._panels),)
-    return conclude(verdict, reason, name=result.name, details=result.details, parts=(*own, *parts))
+    return conclude(joined.verdict, reason, name=result.name, details=result.details, parts=(*own, *parts))
 
 
 def mode_of(solution: Solution, variable: str) -> Any:

@@ -17,23 +17,23 @@ from conjucheck.results.result import Result
 
 
 @dataclass(frozen=True)
-class Example:
+class RowExample:
     source: str
     inputs: Callable[[], dict[str, Any]]
     asides: tuple[Callable[[], Result], ...] = ()
 
 
-def _diabetes(*asides: Callable[[], Result], **prior: Any) -> Example:
+def _diabetes(*asides: Callable[[], Result], **prior: Any) -> RowExample:
     def inputs() -> dict[str, Any]:
         X, y = datasets.diabetes()
         return {"X": X, "y": y, "sigma": 54.0, **prior}
 
-    return Example(datasets.DIABETES_SOURCE, inputs, asides)
+    return RowExample(datasets.DIABETES_SOURCE, inputs, asides)
 
 
-def _first_problem(family: str, **prior: Any) -> Example:
+def _first_problem(family: str, **prior: Any) -> RowExample:
     problem = catalogue.family(family).problems[0]
-    return Example(problem.source, lambda: problem.inputs | prior)
+    return RowExample(problem.source, lambda: problem.inputs | prior)
 
 
 def _lp_at(p: float) -> Result:
@@ -50,7 +50,7 @@ EXAMPLES = {
     "lp": _diabetes(partial(_lp_at, 1), partial(_lp_at, 2), scale=100.0, p=1.5),
     "cross_entropy": _first_problem("logistic_regression", precision=0.0),
     "logistic_ridge": _first_problem("logistic_regression", precision=10.0**-2),
-    "beta33": Example(
+    "beta33": RowExample(
         catalogue.problem("bernoulli").source,
         lambda: {"successes": 2, "trials": 10},
         (near_a_half, towards_the_ends),
