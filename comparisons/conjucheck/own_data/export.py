@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conjucheck import catalogue
 from conjucheck.catalogue.problems import Problem
 from conjucheck.catalogue.signatures import data_arguments, is_numeric
 from conjucheck.results.documents import to_json
@@ -35,7 +34,7 @@ def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Pat
 
 def _data(problem: Problem, exact: Solution) -> tuple[dict[str, Any], dict[str, str]]:
     """Stan reads numbers alone, so words such as a kernel's name are returned apart."""
-    family = catalogue.family(problem.family)
+    family = problem._family
     inputs = family.bind(**problem.inputs)
     first = data_arguments(family)[0]
     sizes = {"N": exact.n}

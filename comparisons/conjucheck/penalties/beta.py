@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 import conjucheck_analytic as analytic
 import conjucheck_arguments as check
 import conjucheck_models as models
-from conjucheck.mode.density import Density
+from conjucheck.mode.objective import Objective
 from conjucheck.mode.path import modes_along
 from conjucheck.penalties import solvers
 from conjucheck.penalties.agreement import (
@@ -99,7 +99,7 @@ def _standard_errors(counts: Array, n: float, flat: Array, mode: Array) -> Resul
 
 def near_a_half() -> Result:
     """Reads the series of the log prior off the twin with no data."""
-    prior = Density(models.beta_binomial(0, 0, a=3, b=3))
+    prior = Objective(models.beta_binomial(0, 0, a=3, b=3))
 
     def penalty(psi: Array) -> Array:
         return prior(np.array([0.5]))[0] - np.array([prior(np.array([0.5 + each]))[0] for each in psi])

@@ -1,3 +1,0 @@
-from conjucheck.mode.objective import Objective
-
-Density = Objective
