@@ -68,7 +68,7 @@ def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float
         formula = "w[0] ~ by quadrature\nw[1] | w[0] ~ two truncated normals"
     else:
         pair = [labels[i] if labels else i for i in np.unravel_index(cosines.argmax(), cosines.shape)]
-        raise ValueError(
+        raise check.PastLimit(
             f"X has {size} columns, and {pair[0]} and {pair[1]} are not orthogonal "
             f"(cosine {cosines.max():.3g}). The exact posterior needs orthogonal columns, or at most two. "
             "The PyMC twin and find_map work for any X"

@@ -39,7 +39,7 @@ def logistic_regression(
     X, y, trials, precision = logistic_arguments(X, y, trials, precision, scipy.optimize.nnls)
     size = X.shape[1]
     if size > 2:
-        raise ValueError(
+        raise check.PastLimit(
             f"X has {size} columns, and quadrature covers one or two, the intercept included. "
             "The PyMC twin and find_map work for any X"
         )
@@ -102,7 +102,7 @@ def _signed_rows(X: Array, y: Array, trials: Array) -> tuple[Array, Any]:
     """A failure at x is a success at −x. Returns the distinct rows of successes, and how many each has."""
     rows, back = np.unique(np.vstack([X[y > 0], -X[y < trials]]), axis=0, return_inverse=True)
     if len(rows) > _MAX_DISTINCT_ROWS:
-        raise ValueError(
+        raise check.PastLimit(
             f"X and y have {len(rows):,} distinct rows, and quadrature takes at most {_MAX_DISTINCT_ROWS:,}. "
             "Round X, so that equal rows can be pooled, or sample the PyMC twin"
         )

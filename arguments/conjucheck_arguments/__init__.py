@@ -25,6 +25,7 @@ from conjucheck_arguments.propriety import (
 from conjucheck_arguments.values import (
     ArgumentError,
     Array,
+    PastLimit,
     as_floats,
     at_least,
     binary,
@@ -44,6 +45,7 @@ from conjucheck_arguments.values import (
 __all__ = [
     "ArgumentError",
     "Array",
+    "PastLimit",
     "as_floats",
     "at_least",
     "beta_prior",

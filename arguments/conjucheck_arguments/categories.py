@@ -10,6 +10,7 @@ from conjucheck_arguments.propriety import proper
 from conjucheck_arguments.values import (
     ArgumentError,
     Array,
+    PastLimit,
     as_floats,
     counts,
     one_each,
@@ -94,9 +95,7 @@ def _size(size: float, prior: str = "alpha") -> int:
     if size < 2:
         raise ArgumentError(prior, "must have an entry for each category, and there must be at least 2")
     if size > MAX_COLUMNS:
-        raise ValueError(
-            f"the data and {prior} give {size:,.0f} categories, and the limit is {MAX_COLUMNS:,}"
-        )
+        raise PastLimit(f"the data and {prior} give {size:,.0f} categories, and the limit is {MAX_COLUMNS:,}")
     return int(size)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck_arguments.matrices import design
-from conjucheck_arguments.values import Array, as_floats, choice, one_each, positive, require
+from conjucheck_arguments.values import Array, PastLimit, as_floats, choice, one_each, positive, require
 
 Kernel = Callable[[Array, Array], Array]
 
@@ -19,7 +19,7 @@ def process_arguments(
 ) -> tuple[Array, Array, np.float64, Array, np.float64]:
     X, y = design(X, y)
     if not 1 <= len(X) <= MAX_ROWS:
-        raise ValueError(f"X has {len(X):,} rows, and a Gaussian process takes from 1 to {MAX_ROWS:,}")
+        raise PastLimit(f"X has {len(X):,} rows, and a Gaussian process takes from 1 to {MAX_ROWS:,}")
     lengths = one_each("lengthscale", lengthscale, X.shape[1], "columns")
     given = as_floats("lengthscale", lengthscale)
     require("lengthscale", given, given > 0, "positive")

@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_arguments.values import ArgumentError, Array, as_floats, number, observations, one_each
+from conjucheck_arguments.values import (
+    ArgumentError,
+    Array,
+    PastLimit,
+    as_floats,
+    number,
+    observations,
+    one_each,
+)
 
 MAX_COLUMNS = 2_000
 _EPS = np.finfo(np.float64).eps
@@ -28,7 +36,7 @@ def rows(name: str, value: Any, width: int | None = None) -> Array:
             name, "must be a matrix with a row for each observation", f"has shape {values.shape}"
         )
     if values.shape[1] > MAX_COLUMNS:
-        raise ArgumentError(name, f"has {values.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
+        raise PastLimit(f"{name} has {values.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
     if width is not None and values.shape[1] != width:
         raise ArgumentError(name, f"must have {width} columns", f"has {values.shape[1]}")
     return values

@@ -16,7 +16,7 @@ from conjucheck_arguments.exponential_family import (
 )
 from conjucheck_arguments.integrals import Integral, LogDensity, from_line, integrate, locate, nesting
 from conjucheck_arguments.propriety import proper
-from conjucheck_arguments.values import Array, as_floats, non_negative
+from conjucheck_arguments.values import Array, PastLimit, as_floats, non_negative
 
 MAX_SUPPORT = 2**20
 _TOLERANCE = 1e-6
@@ -27,7 +27,7 @@ def conjugate_arguments(x: Any, family: Any, theta: Any, nu: Any) -> tuple[Array
     x = family_observations(family, x)
     size = len(eta_ranges(family))
     if size > 2:
-        raise ValueError(f"family has {size} natural parameters, and quadrature covers one or two")
+        raise PastLimit(f"family has {size} natural parameters, and quadrature covers one or two")
     theta, nu = prior_sums(theta, eta_shape(family)), non_negative("nu", nu)
     sums = np.sum(statistics(family, x), axis=1)
     both = conjugate_mass(family, np.array([theta, theta + sums]), np.array([nu, nu + len(x)]))
@@ -114,7 +114,7 @@ def whole_numbers(log_f: Callable[[Array], Array], ends: Sequence[float]) -> tup
         x, table = np.r_[x, more], block if table is None else np.concatenate([table, block], axis=-1)
         if x[-1] + 1 > ends[1] or np.all(block.max(axis=-1) < table.max(axis=-1) - 45):
             return x, table
-    raise ValueError(f"the family spreads x over more than {MAX_SUPPORT:,} whole numbers, which is the limit")
+    raise PastLimit(f"the family spreads x over more than {MAX_SUPPORT:,} whole numbers, which is the limit")
 
 
 def eta_from_line(family: ExponentialFamily, t: list[Array]) -> list[Array]:

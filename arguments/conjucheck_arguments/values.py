@@ -22,6 +22,10 @@ class ArgumentError(ValueError):
         return f"{self.argument} {self.rule}" + (f", but {where} {self.found}" if self.found else "")
 
 
+class PastLimit(ValueError):
+    """Valid input that is refused for its size alone."""
+
+
 def as_floats(name: str, value: Any) -> Array:
     """Finite float64 numbers of any shape."""
     if value is None:

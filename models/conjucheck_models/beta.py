@@ -4,7 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support import condense, parts
+from conjucheck_models.support import parts
 
 __all__ = ["beta_bernoulli", "beta_binomial", "beta_geometric", "beta_negative_binomial"]
 
@@ -21,7 +21,6 @@ def beta_bernoulli(x: ArrayLike, *, a: float, b: float) -> pm.Model:
         (x,) = parts.data(x=x)
         mu = parts.beta("mu", a, b)
         pm.Bernoulli("observed", p=mu, observed=x)
-        condense.by(condense.extremes())
     return model
 
 
@@ -37,7 +36,6 @@ def beta_binomial(successes: ArrayLike, trials: ArrayLike, *, a: float, b: float
         successes, trials = parts.data(successes=successes, trials=trials)
         mu = parts.beta("mu", a, b)
         pm.Binomial("observed", n=trials.astype("int64"), p=mu, observed=successes)
-        condense.by(condense.totals("successes", "trials"))
     return model
 
 
@@ -62,5 +60,4 @@ def beta_negative_binomial(x: ArrayLike, *, r: float, a: float, b: float) -> pm.
         x, r = parts.data(x=x, r=r)
         mu = parts.beta("mu", a, b)
         pm.NegativeBinomial("observed", n=r, p=mu, observed=x)
-        condense.by(condense.extremes())
     return model

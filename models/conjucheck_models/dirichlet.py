@@ -4,7 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support import condense, parts
+from conjucheck_models.support import parts
 
 __all__ = ["dirichlet_categorical", "dirichlet_multinomial"]
 
@@ -20,7 +20,6 @@ def dirichlet_categorical(x: ArrayLike, *, alpha: ArrayLike) -> pm.Model:
         (x,) = parts.data(x=x)
         pi = parts.dirichlet("pi", alpha)
         pm.Categorical("observed", p=pi, observed=x)
-        condense.by(condense.tally)
     return model
 
 
@@ -35,5 +34,4 @@ def dirichlet_multinomial(counts: ArrayLike, *, alpha: ArrayLike) -> pm.Model:
         counts, trials = parts.data(counts=counts, trials=counts.sum(axis=1))
         pi = parts.dirichlet("pi", alpha)
         pm.Multinomial("observed", n=trials.astype("int64"), p=pi, observed=counts)
-        condense.by(condense.totals("counts", "trials"))
     return model

@@ -1,11 +1,10 @@
 """A rate, a precision or a tail index under a Gamma prior. Gamma always takes a rate."""
 
-import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support import condense, parts
+from conjucheck_models.support import parts
 
 __all__ = [
     "gamma_exponential",
@@ -29,7 +28,6 @@ def normal_precision(x: ArrayLike, *, mu: float, a: float, b: float) -> pm.Model
         x, mu = parts.data(x=x, mu=mu)
         lam = parts.gamma("lam", a, b)
         pm.Normal("observed", mu=mu, tau=lam, observed=x)
-        condense.by(condense.moments)
     return model
 
 
@@ -47,7 +45,6 @@ def gamma_poisson(x: ArrayLike, *, a: float, b: float, exposure: ArrayLike = 1.0
         x, exposure = parts.data(x=x, exposure=exposure)
         rate = parts.gamma("rate", a, b)
         pm.Poisson("observed", mu=rate * exposure, observed=x)
-        condense.by(condense.totals("x", "exposure"))
     return model
 
 
@@ -63,7 +60,6 @@ def gamma_exponential(x: ArrayLike, *, a: float, b: float) -> pm.Model:
         (x,) = parts.data(x=x)
         rate = parts.gamma("rate", a, b)
         pm.Exponential("observed", lam=rate, observed=x)
-        condense.by(condense.extremes())
     return model
 
 
@@ -79,7 +75,6 @@ def gamma_gamma(x: ArrayLike, *, shape: float, a: float, b: float) -> pm.Model:
         x, shape = parts.data(x=x, shape=shape)
         rate = parts.gamma("rate", a, b)
         pm.Gamma("observed", alpha=shape, beta=rate, observed=x)
-        condense.by(condense.extremes())
     return model
 
 
@@ -92,10 +87,9 @@ def gamma_weibull(x: ArrayLike, *, shape: float, a: float, b: float) -> pm.Model
     x, shape = check.positive_observations("x", x), check.positive("shape", shape)
     a, b = check.gamma_prior(a, b, informs_a=len(x), informs_b=len(x))
     with pm.Model() as model:
-        x, power = parts.data(x=x, shape=shape)
+        x, shape = parts.data(x=x, shape=shape)
         rate = parts.gamma("rate", a, b)
-        pm.Weibull("observed", alpha=power, beta=rate ** (-1 / power), observed=x)
-        condense.by(condense.extremes(lambda values: values**shape))
+        pm.Weibull("observed", alpha=shape, beta=rate ** (-1 / shape), observed=x)
     return model
 
 
@@ -112,5 +106,4 @@ def gamma_pareto(x: ArrayLike, *, minimum: float, a: float, b: float) -> pm.Mode
         x, minimum = parts.data(x=x, minimum=minimum)
         index = parts.gamma("index", a, b)
         pm.Pareto("observed", alpha=index, m=minimum, observed=x)
-        condense.by(condense.extremes(np.log))
     return model

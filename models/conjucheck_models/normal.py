@@ -4,7 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support import condense, parts
+from conjucheck_models.support import parts
 
 __all__ = ["multivariate_normal_mean", "normal_mean"]
 
@@ -22,7 +22,6 @@ def normal_mean(x: ArrayLike, *, sigma: float, m: float = 0.0, precision: float)
         x, sigma = parts.data(x=x, sigma=sigma)
         mu = parts.gaussian("mu", m, precision)
         pm.Normal("observed", mu=mu, sigma=sigma, observed=x)
-        condense.by(condense.moments)
     return model
 
 
@@ -43,5 +42,4 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
         x, cov = parts.data(x=x, cov=cov)
         mu = parts.gaussian("mu", m, precision)
         pm.MvNormal("observed", mu=mu, cov=cov, observed=x)
-        condense.by(condense.moments)
     return model

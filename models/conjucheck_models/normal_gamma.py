@@ -5,7 +5,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support import condense, parts
+from conjucheck_models.support import parts
 
 __all__ = ["lognormal_gamma", "normal_gamma"]
 
@@ -24,7 +24,6 @@ def normal_gamma(x: ArrayLike, *, m: float, kappa: float, a: float, b: float) ->
         lam = parts.gamma("lam", a, b)
         mu = parts.normal_given("mu", m, kappa, times=lam, values=x)
         pm.Normal("observed", mu=mu, tau=lam, observed=x)
-        condense.by(condense.moments)
     return model
 
 
@@ -42,5 +41,4 @@ def lognormal_gamma(x: ArrayLike, *, m: float, kappa: float, a: float, b: float)
         lam = parts.gamma("lam", a, b)
         mu = parts.normal_given("mu", m, kappa, times=lam, values=pm.math.log(x))
         pm.LogNormal("observed", mu=mu, tau=lam, observed=x)
-        condense.by(condense.log_moments)
     return model

@@ -4,7 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support import condense, parts
+from conjucheck_models.support import parts
 from conjucheck_models.support.transforms import Above
 
 __all__ = ["pareto_uniform"]
@@ -24,5 +24,4 @@ def pareto_uniform(x: ArrayLike, *, minimum: float, a: float) -> pm.Model:
         wall = pm.math.concatenate([x, [minimum]]).max()
         upper = pm.Pareto("upper", alpha=a, m=minimum, default_transform=Above(wall))
         pm.Uniform("observed", lower=0, upper=upper, observed=x)
-        condense.by(condense.extremes())
     return model

@@ -4,7 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support import condense, parts
+from conjucheck_models.support import parts
 
 __all__ = ["linear_regression", "regression_normal_gamma"]
 
@@ -26,7 +26,6 @@ def linear_regression(
         X, y, sigma = parts.data(X=X, y=y, sigma=sigma)
         w = parts.gaussian("w", m, precision)
         pm.Normal("observed", mu=X @ w, sigma=sigma, observed=y)
-        condense.by(condense.cross_products)
     return model
 
 
@@ -49,5 +48,4 @@ def regression_normal_gamma(
         lam = parts.gamma("lam", a, b)
         w = parts.gaussian("w", m, precision, times=lam)
         pm.Normal("observed", mu=X @ w, tau=lam, observed=y)
-        condense.by(condense.cross_products)
     return model

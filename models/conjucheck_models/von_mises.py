@@ -5,7 +5,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support import condense, parts
+from conjucheck_models.support import parts
 
 __all__ = ["von_mises_mean"]
 
@@ -28,7 +28,6 @@ def von_mises_mean(x: ArrayLike, *, concentration: float, m: float, kappa: float
         else:
             mu = pm.VonMises("mu", mu=m, kappa=kappa)
         pm.VonMises("observed", mu=mu, kappa=concentration, observed=x)
-        condense.by(condense.resultant)
     return model
 
 

@@ -4,7 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support import condense, parts
+from conjucheck_models.support import parts
 from conjucheck_models.support.wishart_distribution import log_determinant, wishart
 
 __all__ = ["normal_wishart", "wishart_precision"]
@@ -32,7 +32,6 @@ def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu
         else:
             mu = pm.MvNormal("mu", mu=m, tau=kappa * Lambda, shape=size)
         pm.MvNormal("observed", mu=mu, tau=Lambda, observed=x)
-        condense.by(condense.moments)
     return model
 
 
@@ -49,5 +48,4 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
         x, mu, W, nu = parts.data(x=x, mu=mu, W=W, nu=nu)
         Lambda = wishart("Lambda", W, nu, size)
         pm.MvNormal("observed", mu=mu, tau=Lambda, observed=x)
-        condense.by(condense.moments)
     return model

@@ -7,9 +7,6 @@ import pytest
 
 import conjucheck as cc
 from conjucheck.catalogue import FAMILIES, PROBLEMS
-from conjucheck.nuts.condensed import log_density
-from conjucheck.nuts.target import Target
-from conjucheck_models.support import condense
 
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 every_problem = pytest.mark.parametrize("problem", PROBLEMS.values(), ids=PROBLEMS)
@@ -119,13 +116,6 @@ def test_exact_draws_pass_the_judge(problem):
     }
     result = cc.check_draws(draws, exact, alpha=1e-3 / len(PROBLEMS))
     assert result.verdict == "pass", result.message
-
-
-@every_problem
-def test_a_condensed_twin_is_accepted_wherever_one_is_offered(problem):
-    model = problem.model()
-    _, condensed = log_density(model, Target(model)._start)
-    assert bool(condensed) == (condense.rule_of(model) is not None)
 
 
 SPOILERS = {

@@ -6,7 +6,7 @@ import pytest
 
 import conjucheck as cc
 from conjucheck.catalogue import datasets
-from conjucheck_models.support import condense, parts
+from conjucheck_models.support import parts
 
 MIDGE = dict(x=datasets.midge(), m=1.9, kappa=1, a=0.5, b=0.005)
 
@@ -76,7 +76,6 @@ def test_a_wrong_likelihood_cannot_hide_behind_condensed_data(monkeypatch):
         with pm.Model() as model:
             (x,) = parts.data(x=x)
             pm.Laplace("observed", mu=parts.gaussian("mu", m, precision), b=sigma, observed=x)
-            condense.by(condense.moments)
         return model
 
     monkeypatch.setattr(cc.models, "normal_mean", laplace_noise)

@@ -39,13 +39,12 @@ class Example:
     source: str
     load: Callable[[], dict[str, Any]]
     tags: tuple[str, ...] = ("easy",)
+    reparametrise: Callable[["pm.Model"], "pm.Model"] | None = None
+    """Changes the coordinates in which the twin is sampled."""
 
     @property
     def inputs(self) -> dict[str, Any]:
         return self.load()
-
-
-Problem = Example
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,8 @@ class Family:
     """The prior that `fit` falls back on, given the data and the known constants."""
     new_inputs: Callable[[Inputs], dict[str, Any]] = nothing
     """The arguments of `Solution.predictive` at which the predictive is checked and shown."""
+    draw_new: Callable[[Mapping[str, Any], Inputs, np.random.Generator], Any] | None = None
+    """For each posterior draw, an observation of a group or a time that the twin does not hold."""
     strength: Mapping[str, float] = field(default_factory=dict)
     """The power of the prior's strength that each of its arguments is proportional to."""
     columns: Columns = "numbers"

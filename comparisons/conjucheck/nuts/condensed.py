@@ -8,7 +8,6 @@ import pytensor.tensor as pt
 
 from conjucheck.pymc_bridge.graphs import numpy_function
 from conjucheck_arguments import Array
-from conjucheck_models.support import condense
 
 _TEST_POINTS = 3
 _ROUNDING = 1e-11
@@ -18,7 +17,6 @@ def log_density(model: Any, start: Sequence[Array], rule: Any = None) -> tuple[A
     """A graph of the unconstrained variables, and the values that replace some of the model's data."""
     terms = model.logp(sum=False)
     plain = pt.add(*(term.sum() for term in terms))
-    rule = rule or condense.rule_of(model)
     if rule is None or len(model.observed_RVs) != 1:
         return plain, {}
     data = {variable.name: variable.get_value(borrow=True) for variable in model.data_vars}

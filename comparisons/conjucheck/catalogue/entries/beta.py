@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from conjucheck.catalogue import datasets
-from conjucheck.catalogue.records import Family, Inputs, Problem
+from conjucheck.catalogue import condense, datasets
+from conjucheck.catalogue.records import Example, Family, Inputs
 
 _STRENGTH = {"a": 1, "b": 1}
 
@@ -17,19 +17,19 @@ FAMILIES = (
         "beta_binomial",
         "a probability, from successes out of trials",
         (
-            Problem(
+            Example(
                 "coin",
                 "750 heads in 1,000 tosses",
                 "a textbook example",
                 lambda: dict(successes=750, trials=1000, a=1, b=1),
             ),
-            Problem(
+            Example(
                 "sunrise",
                 "the sun rose on 1,826,250 days of 1,826,250",
                 "after Laplace (1814): five thousand years of days",
                 lambda: dict(successes=1_826_250, trials=1_826_250, a=1, b=1),
             ),
-            Problem(
+            Example(
                 "placenta_previa",
                 "437 girls in 980 births with placenta previa",
                 "Gelman et al., Bayesian Data Analysis, 3rd edition, section 2.4",
@@ -39,12 +39,13 @@ FAMILIES = (
         weak_prior=_uniform,
         new_inputs=lambda inputs: {"trials": 20},
         strength=_STRENGTH,
+        condense=condense.totals("successes", "trials"),
     ),
     Family(
         "beta_bernoulli",
         "a probability, from zeros and ones",
         (
-            Problem(
+            Example(
                 "bernoulli",
                 "2 successes in 10 trials",
                 "the first example of CmdStan",
@@ -54,12 +55,13 @@ FAMILIES = (
         weak_prior=_uniform,
         strength=_STRENGTH,
         columns="binary",
+        condense=condense.extremes(),
     ),
     Family(
         "beta_geometric",
         "a probability, from failures before the first success",
         (
-            Problem(
+            Example(
                 "red_mites",
                 "red mites on 150 apple leaves",
                 "Bliss and Fisher (1953)",
@@ -68,12 +70,13 @@ FAMILIES = (
         ),
         weak_prior=_uniform,
         strength=_STRENGTH,
+        condense=condense.extremes(),
     ),
     Family(
         "beta_negative_binomial",
         "a probability, from failures before the r-th success",
         (
-            Problem(
+            Example(
                 "accidents",
                 "accidents of 647 munition workers in five weeks",
                 "Greenwood and Yule (1920)",
@@ -82,5 +85,6 @@ FAMILIES = (
         ),
         weak_prior=_uniform,
         strength=_STRENGTH,
+        condense=condense.extremes(),
     ),
 )

@@ -1,14 +1,14 @@
 """Families with a Dirichlet prior."""
 
-from conjucheck.catalogue import datasets
-from conjucheck.catalogue.records import Family, Problem
+from conjucheck.catalogue import condense, datasets
+from conjucheck.catalogue.records import Example, Family
 
 FAMILIES = (
     Family(
         "dirichlet_categorical",
         "category probabilities, from one category a row",
         (
-            Problem(
+            Example(
                 "penguin_species",
                 "the species of 342 penguins",
                 datasets.PENGUINS_SOURCE,
@@ -18,18 +18,19 @@ FAMILIES = (
         weak_prior=lambda inputs: {"alpha": 1.0},
         strength={"alpha": 1},
         columns="categories",
+        condense=condense.tally,
     ),
     Family(
         "dirichlet_multinomial",
         "category probabilities, from a count for each",
         (
-            Problem(
+            Example(
                 "poll",
                 "1,447 voters before the US election of 1988",
                 "CBS News, in Gelman et al., Bayesian Data Analysis, 3rd edition, section 3.4",
                 lambda: dict(counts={"Bush": 727, "Dukakis": 583, "other": 137}, alpha=1),
             ),
-            Problem(
+            Example(
                 "sparse_dirichlet",
                 "eight categories, five of them never seen, under alpha = 0.2",
                 "made up to be hard",
@@ -41,5 +42,6 @@ FAMILIES = (
         new_inputs=lambda inputs: {"trials": 20},
         strength={"alpha": 1},
         columns="counts",
+        condense=condense.totals("counts", "trials"),
     ),
 )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.records import Family, Inputs, Problem
+from conjucheck.catalogue.records import Example, Family, Inputs
 from conjucheck_arguments import categories
 from conjucheck_arguments.exponential_family import (
     ExponentialFamily,
@@ -48,7 +48,7 @@ FAMILIES = (
         "natural_bernoulli",
         "the log odds of zeros and ones",
         (
-            Problem(
+            Example(
                 "natural_sex",
                 "the log odds that a Gentoo penguin is male",
                 datasets.PENGUINS_SOURCE,
@@ -63,7 +63,7 @@ FAMILIES = (
         "natural_categorical",
         "the log odds of categories against the last",
         (
-            Problem(
+            Example(
                 "natural_species",
                 "the species of 342 penguins, as log odds",
                 datasets.PENGUINS_SOURCE,
@@ -78,7 +78,7 @@ FAMILIES = (
         "natural_poisson",
         "the log rate of counts",
         (
-            Problem(
+            Example(
                 "natural_kicks",
                 "the log rate of deaths by horse kick",
                 datasets.HORSE_KICKS_SOURCE,
@@ -92,7 +92,7 @@ FAMILIES = (
         "natural_gaussian",
         "the two natural parameters of Gaussian data",
         (
-            Problem(
+            Example(
                 "natural_midge",
                 "nine midge wings, in tenths of a millimetre above 1.7",
                 datasets.MIDGE_SOURCE,
@@ -106,7 +106,7 @@ FAMILIES = (
         "exponential_family",
         "any family that you state by its h, g and u",
         (
-            Problem(
+            Example(
                 "rayleigh",
                 "the lives of 23 ball bearings, in a Rayleigh family stated by h, g and u",
                 datasets.BEARINGS_SOURCE,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.records import Family, Inputs, Problem
+from conjucheck.catalogue import condense, datasets, weak
+from conjucheck.catalogue.records import Example, Family, Inputs
 
 _STRENGTH = {"a": 1, "b": 1}
 _WIND_LOSSES = "2 2 2 2 2 2 2 2 2 2 2 2 3 3 3 3 4 4 4 5 5 5 5 6 6 6 6 8 8 9 15 17 22 23 24 24 25 27 32 43"
@@ -18,7 +18,7 @@ FAMILIES = (
         "normal_precision",
         "the precision of Gaussian data with a known mean",
         (
-            Problem(
+            Example(
                 "newcomb_noise",
                 "Newcomb's errors around the modern speed of light",
                 datasets.NEWCOMB_SOURCE,
@@ -27,12 +27,13 @@ FAMILIES = (
         ),
         weak_prior=lambda inputs: weak.gamma((_x(inputs) - inputs["mu"]) ** 2 / 2, shape=0.5),
         strength=_STRENGTH,
+        condense=condense.moments,
     ),
     Family(
         "gamma_poisson",
         "a rate, from counts",
         (
-            Problem(
+            Example(
                 "horse_kicks",
                 "deaths by horse kick in 200 corps-years",
                 datasets.HORSE_KICKS_SOURCE,
@@ -46,12 +47,13 @@ FAMILIES = (
         },
         new_inputs=lambda inputs: {"exposure": 1.0},
         strength=_STRENGTH,
+        condense=condense.totals("x", "exposure"),
     ),
     Family(
         "gamma_exponential",
         "a rate, from waiting times",
         (
-            Problem(
+            Example(
                 "air_conditioning",
                 "hours between 12 failures of an aircraft's air conditioning",
                 "Proschan (1963)",
@@ -60,12 +62,13 @@ FAMILIES = (
         ),
         weak_prior=lambda inputs: weak.gamma(_x(inputs)),
         strength=_STRENGTH,
+        condense=condense.extremes(),
     ),
     Family(
         "gamma_gamma",
         "the rate of Gamma data with a known shape",
         (
-            Problem(
+            Example(
                 "bearings_gamma",
                 "lifetimes of 23 ball bearings, as Gamma of shape 4",
                 datasets.BEARINGS_SOURCE,
@@ -74,12 +77,13 @@ FAMILIES = (
         ),
         weak_prior=lambda inputs: weak.gamma(_x(inputs), shape=inputs["shape"]),
         strength=_STRENGTH,
+        condense=condense.extremes(),
     ),
     Family(
         "gamma_weibull",
         "the rate of Weibull lifetimes with a known shape",
         (
-            Problem(
+            Example(
                 "bearings_weibull",
                 "lifetimes of 23 ball bearings, as Weibull of shape 2.1",
                 datasets.BEARINGS_SOURCE,
@@ -88,12 +92,13 @@ FAMILIES = (
         ),
         weak_prior=lambda inputs: weak.gamma(np.abs(_x(inputs)) ** inputs["shape"]),
         strength=_STRENGTH,
+        condense=condense.extremes(lambda x, data: x ** data["shape"]),
     ),
     Family(
         "gamma_pareto",
         "the index of a power-law tail above a known minimum",
         (
-            Problem(
+            Example(
                 "wind_losses",
                 "40 wind catastrophes of 1977, in millions of dollars",
                 "Hogg and Klugman (1984)",
@@ -102,5 +107,6 @@ FAMILIES = (
         ),
         weak_prior=lambda inputs: {"a": weak.WEIGHT, "b": weak.WEIGHT},
         strength=_STRENGTH,
+        condense=condense.extremes(lambda x, data: np.log(x)),
     ),
 )

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.records import Family, Inputs, Problem, first_rows
+from conjucheck.catalogue.records import Example, Family, Inputs, first_rows
 
 
-def _sleep(name: str, prior: str, **parameters: float) -> tuple[Problem]:
+def _sleep(name: str, prior: str, **parameters: float) -> tuple[Example]:
     """The mean is 1.3 standard errors from 0, where the shape of the prior's peak matters most."""
     hours = datasets.numbers("0.7 -1.6 -0.2 -1.2 -0.1 3.4 3.7 0.8 0.0 2.0")
     about = f"extra hours of sleep for ten patients on a drug, under {prior}"
     source = "Cushny and Peebles (1905), as given in Student (1908)"
-    return (Problem(name, about, source, lambda: dict(x=hours, sigma=1.8, **parameters)),)
+    return (Example(name, about, source, lambda: dict(x=hours, sigma=1.8, **parameters)),)
 
 
 def _cholesterol() -> dict[str, Any]:
@@ -62,7 +62,7 @@ FAMILIES = (
         "laplace_regression",
         "the Bayesian LASSO, for two columns or orthogonal ones",
         (
-            Problem(
+            Example(
                 "cholesterol",
                 "progression of diabetes on two strongly correlated blood measurements",
                 datasets.DIABETES_SOURCE,
@@ -93,7 +93,7 @@ FAMILIES = (
         "logistic_regression",
         "one or two weights on the log odds",
         (
-            Problem(
+            Example(
                 "bioassay",
                 "deaths among five animals at each of four doses",
                 "Racine et al. (1986), as given in Gelman et al. (2013), section 3.7",
@@ -109,7 +109,7 @@ FAMILIES = (
         "gaussian_process",
         "a smooth function seen through known noise",
         (
-            Problem(
+            Example(
                 "penguin_curve",
                 "body mass as a smooth function of flipper length, for 14 penguins",
                 datasets.PENGUINS_SOURCE,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.records import Family, Problem
+from conjucheck.catalogue import condense, datasets, weak
+from conjucheck.catalogue.records import Example, Family
 from conjucheck_arguments import positive, positive_definite
 
 FAMILIES = (
@@ -11,7 +11,7 @@ FAMILIES = (
         "normal_mean",
         "the mean of Gaussian data with a known sd",
         (
-            Problem(
+            Example(
                 "midge_mean",
                 "nine midge wings, with the sd taken as known",
                 datasets.MIDGE_SOURCE,
@@ -23,12 +23,13 @@ FAMILIES = (
             "precision": weak.WEIGHT / positive("sigma", inputs["sigma"]) ** 2,
         },
         strength={"precision": 1},
+        condense=condense.moments,
     ),
     Family(
         "multivariate_normal_mean",
         "the mean of Gaussian vectors with a known covariance",
         (
-            Problem(
+            Example(
                 "penguin_bills",
                 "mean bill length and depth of 123 Gentoo penguins",
                 datasets.PENGUINS_SOURCE,
@@ -46,5 +47,6 @@ FAMILIES = (
         },
         strength={"precision": 1},
         columns="table",
+        condense=condense.moments,
     ),
 )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.records import Family, Problem
+from conjucheck.catalogue import condense, datasets, weak
+from conjucheck.catalogue.records import Example, Family
 from conjucheck_arguments import positive_observations
 
 _STRENGTH = {"kappa": 1, "a": 1, "b": 1}
@@ -13,19 +13,19 @@ FAMILIES = (
         "normal_gamma",
         "the mean and the precision of Gaussian data",
         (
-            Problem(
+            Example(
                 "midge",
                 "wing lengths of nine midges",
                 datasets.MIDGE_SOURCE,
                 lambda: dict(x=datasets.midge(), m=1.9, kappa=1, a=0.5, b=0.005),
             ),
-            Problem(
+            Example(
                 "newcomb",
                 "66 passage times of light, under the reference prior",
                 datasets.NEWCOMB_SOURCE,
                 lambda: dict(x=datasets.newcomb(), m=0, kappa=0, a=-0.5, b=0),
             ),
-            Problem(
+            Example(
                 "funnel",
                 "two observations: a funnel, in which mu has 3 degrees of freedom",
                 "made up to be hard",
@@ -35,12 +35,13 @@ FAMILIES = (
         ),
         weak_prior=lambda inputs: weak.normal_gamma(inputs["x"]),
         strength=_STRENGTH,
+        condense=condense.moments,
     ),
     Family(
         "lognormal_gamma",
         "the mean and the precision of the logarithms of positive data",
         (
-            Problem(
+            Example(
                 "bearings_lognormal",
                 "lifetimes of 23 ball bearings, as log-normal",
                 datasets.BEARINGS_SOURCE,
@@ -49,5 +50,6 @@ FAMILIES = (
         ),
         weak_prior=lambda inputs: weak.normal_gamma(np.log(positive_observations("x", inputs["x"]))),
         strength=_STRENGTH,
+        condense=condense.log_moments,
     ),
 )

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from conjucheck.catalogue import weak
-from conjucheck.catalogue.records import Family, Problem
+from conjucheck.catalogue import condense, weak
+from conjucheck.catalogue.records import Example, Family
 
 FAMILIES = (
     Family(
         "pareto_uniform",
         "the upper end of uniform data",
         (
-            Problem(
+            Example(
                 "serial_numbers",
                 "the largest possible serial number, from four that were seen",
                 "a textbook example of the German tank problem",
@@ -22,5 +22,6 @@ FAMILIES = (
             "a": weak.WEIGHT,
         },
         strength={"a": 1},
+        condense=condense.extremes(),
     ),
 )

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.records import Family, Inputs, Problem, first_rows
+from conjucheck.catalogue import condense, datasets, weak
+from conjucheck.catalogue.records import Example, Family, Inputs, first_rows
 
 
 def _diabetes() -> dict[str, Any]:
@@ -46,17 +46,17 @@ FAMILIES = (
         "linear_regression",
         "regression weights, with known noise",
         (
-            Problem(
+            Example(
                 "diabetes", "progression of diabetes on ten measurements", datasets.DIABETES_SOURCE, _diabetes
             ),
-            Problem(
+            Example(
                 "ill_conditioned",
                 "six weights whose posterior covariance has condition number 1e6",
                 "made up to be hard",
                 _ill_conditioned,
                 tags=("hard",),
             ),
-            Problem(
+            Example(
                 "wide_regression", "200 weights from 1,000 rows", "made up to be hard", _wide, tags=("hard",)
             ),
         ),
@@ -64,12 +64,13 @@ FAMILIES = (
         new_inputs=first_rows,
         strength={"precision": 1},
         columns="design",
+        condense=condense.cross_products,
     ),
     Family(
         "regression_normal_gamma",
         "regression weights and the precision of the noise",
         (
-            Problem(
+            Example(
                 "penguin_mass",
                 "body mass on flipper length, for 342 penguins",
                 datasets.PENGUINS_SOURCE,
@@ -80,5 +81,6 @@ FAMILIES = (
         new_inputs=first_rows,
         strength={"precision": 1, "a": 1, "b": 1},
         columns="design",
+        condense=condense.cross_products,
     ),
 )

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from conjucheck.catalogue.records import Family, Problem
+from conjucheck.catalogue import condense
+from conjucheck.catalogue.records import Example, Family
 
 FAMILIES = (
     Family(
         "von_mises_mean",
         "the mean direction of angles with a known concentration",
         (
-            Problem(
+            Example(
                 "roulette",
                 "where a roulette wheel stopped in nine spins",
                 "Mardia and Jupp (2000), example 1.1",
@@ -20,5 +21,6 @@ FAMILIES = (
         ),
         weak_prior=lambda inputs: {"m": 0.0, "kappa": 0.0},
         strength={"kappa": 1},
+        condense=condense.resultant,
     ),
 )

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.records import Family, Problem
+from conjucheck.catalogue import condense, datasets, weak
+from conjucheck.catalogue.records import Example, Family
 
 
 def _five_dimensions() -> dict[str, Any]:
@@ -19,7 +19,7 @@ FAMILIES = (
         "normal_wishart",
         "the mean and the precision matrix of Gaussian vectors",
         (
-            Problem(
+            Example(
                 "penguins",
                 "bills and flippers of 123 Gentoo penguins",
                 datasets.PENGUINS_SOURCE,
@@ -37,12 +37,13 @@ FAMILIES = (
         ),
         strength={"kappa": 1, "W": -1},
         columns="table",
+        condense=condense.moments,
     ),
     Family(
         "wishart_precision",
         "the precision matrix of Gaussian vectors with a known mean",
         (
-            Problem(
+            Example(
                 "penguin_bill_spread",
                 "how the bills of 123 Gentoo penguins vary around a known mean",
                 datasets.PENGUINS_SOURCE,
@@ -53,7 +54,7 @@ FAMILIES = (
                     nu=3,
                 ),
             ),
-            Problem(
+            Example(
                 "wishart5",
                 "a 5×5 precision matrix from four observations",
                 "made up to be hard",
@@ -64,5 +65,6 @@ FAMILIES = (
         weak_prior=lambda inputs: weak.wishart(inputs["x"], around=inputs["mu"]),
         strength={"W": -1},
         columns="table",
+        condense=condense.moments,
     ),
 )

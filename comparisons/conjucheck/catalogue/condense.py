@@ -1,14 +1,12 @@
 """A few weighted observations with the same likelihood as many, so that sampling cost ignores N.
 
-A twin is written one observation at a time, and only names the rule that suits its likelihood. The
+A twin is written one observation at a time, and its catalogue entry names the rule that suits it. The
 sampler tests the shortcut against the twin as written before it takes it.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
-import pymc as pm
 
 from conjucheck_arguments import Array
 
@@ -18,28 +16,19 @@ Condensed = tuple[dict[str, Array], Array]
 Rule = Callable[[Data], Condensed]
 
 
-def by(rule: Rule) -> None:
-    """Offer `rule` for the model that is being built."""
-    pm.modelcontext(None).condensing_rule = rule
-
-
-def rule_of(model: Any) -> Rule | None:
-    return getattr(model, "condensing_rule", None)
-
-
 def totals(*names: str) -> Rule:
     """Counts add up to one count."""
     return lambda data: ({name: data[name].sum(axis=0, keepdims=True) for name in names}, np.ones(1))
 
 
-def extremes(statistic: Callable[[Array], Array] = np.asarray) -> Rule:
+def extremes(statistic: Callable[[Array, Data], Array] = lambda x, data: x) -> Rule:
     """The smallest and largest x, weighted to keep the sum of a monotone `statistic`."""
 
     def rule(data: Data) -> Condensed:
         x = data["x"]
         ends = np.array([x.min(), x.max()])
-        low, high = statistic(ends)
-        upper_weight = np.sum(statistic(x) - low) / (high - low) if high != low else 0.0
+        low, high = statistic(ends, data)
+        upper_weight = np.sum(statistic(x, data) - low) / (high - low) if high != low else 0.0
         return {"x": ends}, np.array([len(x) - upper_weight, upper_weight])
 
     return rule
