@@ -12,7 +12,7 @@ from conjucheck_analytic.distributions.counts import NegativeBinomial
 from conjucheck_analytic.distributions.heavy_tailed import BetaPrime, Burr, Exponentiated
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
-from conjucheck_analytic.numerics.normalisers import gamma_bayes_rule, gamma_evidence, total
+from conjucheck_analytic.numerics.normalisers import gamma_evidence, total
 from conjucheck_analytic.numerics.special import LOG_2PI, log_poisson, log_ratio
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.solution import Solution
@@ -50,9 +50,7 @@ def gamma_poisson(x: ArrayLike, *, a: float, b: float, exposure: ArrayLike = 1.0
         check.require("exposure", exposure, exposure > 0, "positive")
         return NegativeBinomial(posterior.a, exposure / posterior.b)
 
-    return _solution(
-        "rate", x, posterior, gamma_bayes_rule(Gamma(a, b), posterior, log_likelihood), predictive
-    )
+    return _solution("rate", x, posterior, _bayes_rule(Gamma(a, b), posterior, log_likelihood), predictive)
 
 
 def normal_precision(x: ArrayLike, *, mu: float, a: float, b: float) -> Solution:
@@ -99,9 +97,7 @@ def gamma_gamma(x: ArrayLike, *, shape: float, a: float, b: float) -> Solution:
     a, b = check.gamma_prior(a, b, informs_a=len(x), informs_b=len(x))
 
     a_n, b_n = a + len(x) * shape, b + x.sum()
-    evidence = gamma_bayes_rule(
-        Gamma(a, b), Gamma(a_n, b_n), lambda rate: total(Gamma(shape, rate).logpdf, x)
-    )
+    evidence = _bayes_rule(Gamma(a, b), Gamma(a_n, b_n), lambda rate: total(Gamma(shape, rate).logpdf, x))
     return _solution("rate", x, Gamma(a_n, b_n), evidence, lambda: BetaPrime(shape, a_n, b_n))
 
 
@@ -137,6 +133,14 @@ def gamma_pareto(x: ArrayLike, *, minimum: float, a: float, b: float) -> Solutio
     a_n, b_n = a + n, b + excess
     evidence = gamma_evidence(a, b, n, excess, -total(np.log, x))
     return _solution("index", x, Gamma(a_n, b_n), evidence, lambda: Exponentiated(Burr(a_n, b_n), minimum))
+
+
+def _bayes_rule(prior: Gamma, posterior: Gamma, log_likelihood: Callable[[float], Any]) -> float | None:
+    """The log evidence, read at the posterior's mean, where no term is huge."""
+    if prior.a <= 0 or prior.b <= 0:
+        return None
+    rate = posterior.mean()
+    return log_likelihood(rate) + (prior.logpdf(rate) - posterior.logpdf(rate))
 
 
 def _solution(

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.distributions.continuous import Gamma
 from conjucheck_analytic.numerics.linear_algebra import blocks
 from conjucheck_analytic.numerics.special import log_dirichlet, log_rising, shares, sum_of_others
 from conjucheck_arguments import Array
@@ -23,13 +22,6 @@ def gamma_evidence(a: float, b: float, shape_gain: float, rate_gain: float, cons
         return None
     growth = a * np.log1p(rate_gain / b) + shape_gain * np.log(b + rate_gain)
     return float(constant + log_rising(a, shape_gain) - growth)
-
-
-def gamma_bayes_rule(prior: Gamma, posterior: Gamma, log_likelihood: Callable[[float], Any]) -> float | None:
-    if prior.a <= 0 or prior.b <= 0:
-        return None
-    rate = posterior.mean()
-    return log_likelihood(rate) + (prior.logpdf(rate) - posterior.logpdf(rate))
 
 
 def dirichlet_bayes_rule(prior: Array, posterior: Array, log_likelihood: Callable[[Array], Any]) -> Any:
