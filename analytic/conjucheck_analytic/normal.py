@@ -37,8 +37,7 @@ def normal_mean(x: ArrayLike, *, sigma: float, m: float = 0.0, precision: float)
     """
     x = check.observations("x", x)
     sigma = check.positive("sigma", sigma)
-    m, precision = check.number("m", m), check.non_negative("precision", precision)
-    check.proper(precision > 0 or len(x), "precision is 0 and x is empty. Give a positive precision")
+    m, precision = check.mean_prior(x, m, precision)
 
     n, (mean, deviations) = len(x), mean_and_deviations(x)
     m, precision, variance = exact(m), exact(precision), exact(sigma) ** 2
@@ -80,11 +79,7 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
     labels = check.column_labels(x)
     cov = check.positive_definite("cov", cov)
     x = check.rows("x", x, len(cov))
-    m, precision = check.gaussian_prior(m, precision, len(cov))
-    check.proper(
-        len(x) or not check.flat_directions(precision).size,
-        "precision is 0 and x is empty. Give a positive precision",
-    )
+    m, precision = check.mean_prior(x, m, precision)
 
     (n, size), (mean, deviations) = x.shape, mean_and_deviations(x)
     noise = cholesky(cov)

@@ -1,8 +1,10 @@
 """Checks of shapes and ranges that the closed forms and their twins both call.
 
 Each check returns its argument as float64 or raises a ValueError that names it. No update formula
-lives here, so a slip on one side cannot reach the other.
+lives here. The integrals and the matching of labels that do are tested against third sources.
 """
+
+# ruff: noqa: F401
 
 from conjucheck_arguments.categories import categories, category_counts
 from conjucheck_arguments.matrices import (
@@ -18,6 +20,7 @@ from conjucheck_arguments.matrices import (
 from conjucheck_arguments.propriety import (
     beta_prior,
     gamma_prior,
+    mean_prior,
     normal_gamma_prior,
     proper,
     regression_noise_prior,
@@ -41,38 +44,3 @@ from conjucheck_arguments.values import (
     require,
     whole_number,
 )
-
-__all__ = [
-    "ArgumentError",
-    "Array",
-    "PastLimit",
-    "as_floats",
-    "at_least",
-    "beta_prior",
-    "binary",
-    "binomial_counts",
-    "categories",
-    "category_counts",
-    "choice",
-    "column_labels",
-    "counts",
-    "design",
-    "flat_directions",
-    "gamma_prior",
-    "gaussian_prior",
-    "identified",
-    "non_negative",
-    "normal_gamma_prior",
-    "number",
-    "observations",
-    "one_each",
-    "positive",
-    "positive_definite",
-    "positive_observations",
-    "proper",
-    "regression_noise_prior",
-    "require",
-    "rows",
-    "whole_number",
-    "wishart_prior",
-]

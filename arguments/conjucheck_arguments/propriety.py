@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_arguments.matrices import flat_directions
+from conjucheck_arguments.matrices import flat_directions, gaussian_prior
 from conjucheck_arguments.values import Array, non_negative, number
 
 
@@ -27,6 +27,17 @@ def gamma_prior(a: Any, b: Any, *, informs_a: Any, informs_b: Any) -> tuple[np.f
     proper(a > 0 or informs_a, "a is 0 and the data adds nothing to it. Give a positive a")
     proper(b > 0 or informs_b, "b is 0 and the data adds nothing to it. Give a positive b")
     return a, b
+
+
+def mean_prior(x: Array, m: Any, precision: Any) -> tuple[Any, Any]:
+    """Numbers for a vector x, and a vector and a matrix for a table."""
+    if x.ndim == 1:
+        m, precision = number("m", m), non_negative("precision", precision)
+    else:
+        m, precision = gaussian_prior(m, precision, x.shape[1])
+    is_flat = flat_directions(np.atleast_2d(precision)).size
+    proper(len(x) or not is_flat, "precision is 0 and x is empty. Give a positive precision")
+    return m, precision
 
 
 def normal_gamma_prior(

@@ -16,8 +16,7 @@ def normal_mean(x: ArrayLike, *, sigma: float, m: float = 0.0, precision: float)
     x[n] ~ Normal(mu, sd sigma)
     """
     x, sigma = check.observations("x", x), check.positive("sigma", sigma)
-    m, precision = check.number("m", m), check.non_negative("precision", precision)
-    check.proper(precision > 0 or len(x), "precision is 0 and x is empty. Give a positive precision")
+    m, precision = check.mean_prior(x, m, precision)
     with pm.Model() as model:
         x, sigma = parts.data(x=x, sigma=sigma)
         mu = parts.gaussian("mu", m, precision)
@@ -33,11 +32,7 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
     """
     cov = check.positive_definite("cov", cov)
     x = check.rows("x", x, len(cov))
-    m, precision = check.gaussian_prior(m, precision, len(cov))
-    check.proper(
-        len(x) or not check.flat_directions(precision).size,
-        "precision is 0 and x is empty. Give a positive precision",
-    )
+    m, precision = check.mean_prior(x, m, precision)
     with pm.Model() as model:
         x, cov = parts.data(x=x, cov=cov)
         mu = parts.gaussian("mu", m, precision)
