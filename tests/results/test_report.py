@@ -8,7 +8,7 @@ import pytest
 
 from conjucheck.results.pages.chart import Chart
 from conjucheck.results.report import write_report
-from conjucheck.results.result import Verdict, conclude, worst
+from conjucheck.results.result import Verdict, combine, conclude
 from conjucheck_analytic.solution.panels import Panel, Series
 
 NASTY = '<script>alert("$x^$")</script>'
@@ -55,7 +55,7 @@ def test_a_result_is_true_only_if_it_passed_and_survives_pickling(result):
 
 
 def test_no_checks_are_no_pass():
-    assert worst([]) == "inconclusive"
+    assert combine([]).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("x", [[0, 1], [1e9, 1e9 + 0.01], [0.999997, 1], [-3e-12, 4e-12], [5, 5], [0, 0]])

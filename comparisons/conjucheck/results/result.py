@@ -23,14 +23,6 @@ class Verdict(StrEnum):
         return repr(self.value)
 
 
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """Any fail is a fail. A pass needs at least one check, and all of them to pass."""
-    found = set(verdicts)
-    if Verdict.FAIL in found:
-        return Verdict.FAIL
-    return Verdict.PASS if found == {Verdict.PASS} else Verdict.INCONCLUSIVE
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """A verdict, a sentence that explains it, and the figures behind it.
@@ -108,9 +100,14 @@ def conclude(
 def combine(
     parts: Iterable[Result], reason: str = "", *, name: str = "", details: Mapping[str, Any] | None = None
 ) -> Result:
-    """One verdict on several checks. With no `reason`, it gives those of the parts that decide it."""
+    """One verdict on several checks: any fail is a fail, and a pass needs at least one and all to pass.
+
+    With no `reason`, it gives those of the parts that decide it.
+    """
     parts = tuple(parts)
-    verdict = worst(part.verdict for part in parts)
+    verdict = Verdict.PASS if parts and all(parts) else Verdict.INCONCLUSIVE
+    if any(part.verdict == Verdict.FAIL for part in parts):
+        verdict = Verdict.FAIL
     reason = reason or " ".join(
         f"{part.name}: {reason_of(part)}" for part in parts if part.verdict == verdict
     )
