@@ -12,7 +12,7 @@ from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.shrinkage import Sample, Shrunk
-from conjucheck_analytic.quadrature.table import Integrated, Table
+from conjucheck_analytic.quadrature.table import DensityTable, Integrated
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
@@ -41,7 +41,7 @@ def horseshoe_mean(x: ArrayLike, *, sigma: float, tau: float) -> Solution:
         return np.log(2 / np.pi) - np.logaddexp(t, -t) + likelihood
 
     reach = np.hypot(sample.mean, sigma / np.sqrt(max(sample.n, 1)))
-    local = Table(of_log_local, [0.0, np.log(reach / tau)], 1.0)
+    local = DensityTable(of_log_local, [0.0, np.log(reach / tau)], 1.0)
     shrunk = Shrunk(sample, partial(_log_prior, tau), tau)
     mu, scales = Integrated(shrunk.table), Integrated(local, (0.0, np.inf))
     mixture = partial(local.log_expectation, lambda y, t: given_local(np.exp(t), sigma).logpdf(y))

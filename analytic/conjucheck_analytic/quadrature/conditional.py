@@ -9,7 +9,7 @@ import scipy
 from scipy.special import ndtr
 
 from conjucheck_analytic.distributions.scores import from_tails
-from conjucheck_analytic.quadrature.table import Table, require_accuracy
+from conjucheck_analytic.quadrature.table import DensityTable, require_accuracy
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import LogDensity, locate
 
@@ -48,7 +48,7 @@ class ScoreMap:
         return centre + np.exp(log_width) * np.sinh(low + (high - low) * fraction)
 
 
-def score_map(first: Table, log_f: LogDensity, start: float, step: float) -> ScoreMap:
+def score_map(first: DensityTable, log_f: LogDensity, start: float, step: float) -> ScoreMap:
     """Doubles the grid until the coarser map already predicts the finer one. `log_f(second, first)`."""
     coarse, error = None, np.inf
     for size in _SIZES:

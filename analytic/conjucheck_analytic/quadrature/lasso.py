@@ -11,13 +11,13 @@ import numpy as np
 
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.two_piece import TwoPiece
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.factors.stacked import StackedFactor
 from conjucheck_analytic.numerics.special import LOG_2PI
-from conjucheck_analytic.quadrature.smooth import entrywise
-from conjucheck_analytic.quadrature.table import Integrated, Table
+from conjucheck_analytic.quadrature.table import DensityTable, Integrated
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import integrate, locate
 
@@ -28,7 +28,7 @@ def _peaked(log_density: Callable[[Array], Array], centre: float, sigma: float) 
     def log_f(y: Array) -> Array:
         return log_density(y / sigma) - np.log(sigma)
 
-    return Integrated(Table(log_f, centre * sigma, 2 * sigma), normalised=log_f)
+    return Integrated(DensityTable(log_f, centre * sigma, 2 * sigma), normalised=log_f)
 
 
 class Orthogonal(ScalarFactor):
@@ -88,12 +88,12 @@ class Pair(StackedFactor):
         is_tied = np.linalg.matrix_rank(A, rtol=1e-13) < 2 and np.ptp(lengths) <= 1e-13 * lengths[0]
         self.mode = None if is_tied and self.centre.any() else self.centre
         self._tables = [
-            Table(partial(_first_weight, A[:, order], r, rate), [0.0, self.centre[order[0]]], width)
+            DensityTable(partial(_first_weight, A[:, order], r, rate), [0.0, self.centre[order[0]]], width)
             for order, width in zip(([0, 1], [1, 0]), 1 / np.maximum(lengths, rate), strict=True)
         ]
         self.error = self._tables[0].cells.error
         first = ScalarFactor(Integrated(self._tables[0]))
-        second = ScalarFactor(lambda given: _second_weight(A, r, rate, given["first"])[0])
+        second = ScalarFactor(lambda first: _second_weight(A, r, rate, first)[0])
         super().__init__(Chain({"first": first, "second": second}), ("first", "second"))
 
     def _lasso(self) -> Array:
@@ -108,7 +108,7 @@ class Pair(StackedFactor):
         ]
 
     def marginal(self) -> Scalar:
-        return entrywise([Integrated(table) for table in self._tables])
+        return Entrywise.of([Integrated(table) for table in self._tables])
 
     def predictive(self, row: Array, sigma: float) -> Scalar:
         """The evidence with one more row, over the evidence without it."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.quadrature.table import Integrated, Table
+from conjucheck_analytic.quadrature.table import DensityTable, Integrated
 from conjucheck_arguments import Array
 
 _TRUSTED_DEPTH = 25.0
@@ -47,9 +47,9 @@ class Shrunk:
     landmarks: Callable[[Sample], list[float]] = lambda sample: []
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> DensityTable:
         sample = self.sample
-        return Table(
+        return DensityTable(
             lambda mu: self.log_prior(mu) - sample.precision * (mu - sample.mean) ** 2 / 2,
             [0.0, sample.mean, *self.landmarks(sample)],
             1 / max(np.sqrt(sample.precision), 1 / self.scale),
@@ -68,7 +68,7 @@ class Shrunk:
         breaks, sigma = self.table.breaks, self.sample.sigma
         if mixture is None:
             return Integrated(
-                Table(self._ratio_of_evidences, breaks, sigma), normalised=self._ratio_of_evidences
+                DensityTable(self._ratio_of_evidences, breaks, sigma), normalised=self._ratio_of_evidences
             )
         floor = mixture(np.array(breaks)).max() - _TRUSTED_DEPTH
 
@@ -77,4 +77,4 @@ class Shrunk:
             result[result < floor] = self._ratio_of_evidences(y[result < floor])
             return result
 
-        return Integrated(Table(mixture, breaks, sigma), normalised=log_density)
+        return Integrated(DensityTable(mixture, breaks, sigma), normalised=log_density)

@@ -9,9 +9,9 @@ import numpy as np
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.distributions.tabulated import Entrywise
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.quadrature.conditional import ScoreMap, score_map
-from conjucheck_analytic.quadrature.table import Integrated, Table, require_accuracy
+from conjucheck_analytic.quadrature.table import DensityTable, Integrated, require_accuracy
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import LogDensity, from_line, integrate, locate, nesting, to_line
 
@@ -20,23 +20,17 @@ _MAX_CELLS = 120
 """A smooth density needs a few dozen, and here each node may cost an integral."""
 
 
-def entrywise(parts: Sequence[Scalar]) -> Entrywise:
-    return Entrywise(np.array(parts, dtype=object))
-
-
-def peak_table(log_f: Callable[[Array], Array], start: float = 0.0, step: float = 1.0) -> Table:
+def peak_table(log_f: Callable[[Array], Array], start: float = 0.0, step: float = 1.0) -> DensityTable:
     """The table of a density with one peak, which is sought from `start`."""
     span = locate(lambda t: log_f(t.ravel()).reshape(t.shape), start, step)
-    return Table(log_f, span.centre, span.width[0], _MAX_CELLS)
+    return DensityTable(log_f, span.centre, span.width[0], _MAX_CELLS)
 
 
-class SmoothFactor:
+class SmoothFactor(Factor):
     """`log_f(*t)` is the log density, up to a constant, of the entries mapped from `ends` onto the line.
 
     The search for its peak begins at `start`, with strides of `step`. `order` puts the outer entry first.
     """
-
-    discrete = False
 
     def __init__(
         self,
@@ -47,7 +41,7 @@ class SmoothFactor:
         ends: Sequence[tuple[float, float]] = (),
         order: slice | None = None,
     ) -> None:
-        self.shape, self.entries = shape, list(np.ndindex(shape))
+        self.shape = shape
         ends = ends or [_LINE] * len(start)
         # Everything private holds the entries in the order of integration.
         order = self._order = order or nesting(ends)
@@ -62,7 +56,7 @@ class SmoothFactor:
     def _second_given_first(self, second: Array, first: Array) -> Array:
         return self._log_f(first, second)
 
-    def _marginal_table(self, axis: int) -> Table:
+    def _marginal_table(self, axis: int) -> DensityTable:
         def integrated(t: Array) -> Array:
             along = self._log_f if axis else self._second_given_first
             inner = integrate(along, self._start[1 - axis], self._step[1 - axis], [t], tolerance=1e-10)
@@ -77,7 +71,7 @@ class SmoothFactor:
 
     def marginal(self) -> Scalar:
         parts = [Integrated(table, ends) for table, ends in zip(self._tables, self._ends, strict=True)]
-        return entrywise(parts[self._order]) if self.shape else parts[0]
+        return Entrywise.of(parts[self._order]) if self.shape else parts[0]
 
     def bulk(self) -> Array:
         """Two rows: where each entry's marginal peaks on the line, and how wide that peak is."""

@@ -39,7 +39,7 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class DensityTable:
     """`log_f` need not be normalised. `breaks` holds its peaks and kinks, and `width` its finest scale."""
 
     log_f: Callable[[Array], Array]
@@ -147,7 +147,7 @@ class Integrated(Scalar):
     `normalised` is its log density where that is known without the table, which is then built only if needed.
     """
 
-    table: Table
+    table: DensityTable
     ends: tuple[float, float] = (-np.inf, np.inf)
     normalised: Callable[[Array], Array] | None = None
 
