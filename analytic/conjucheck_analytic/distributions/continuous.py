@@ -109,12 +109,8 @@ class Normal(_Located):
         return sc.log_ndtr(-self.standardise(np.asarray(x)))
 
     def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
-        values = np.asarray(values, dtype=np.float64)
-        return self.paired_scores(values.reshape(len(values), *self.shape), rng).reshape(len(values), -1)
-
-    def paired_scores(self, values: Array, rng: np.random.Generator) -> Array:
         with np.errstate(all="ignore"):
-            z = self.standardise(values)
+            z = self.standardise(np.asarray(values, dtype=np.float64)).reshape(np.shape(values)[0], -1)
         return np.where(np.isfinite(z), z, np.nan)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_analytic.distributions.circular import wrap
 from conjucheck_analytic.distributions.scalar import Scalar, Size
-from conjucheck_analytic.distributions.scores import is_discrete
+from conjucheck_analytic.distributions.scores import is_discrete, normal_scores
 
 
 def as_scalar(distribution: Any) -> Scalar:
@@ -44,15 +45,20 @@ class Frozen(Scalar):
             return np.broadcast_shapes(*map(np.shape, self.parameters.values()))
         return np.shape(self.cdf(0.0))
 
+    def _taken_apart(self) -> tuple[Any, Mapping[str, Any]]:
+        """The family and its parameters."""
+        source = self.source
+        if not hasattr(source, "dist"):
+            return source, self.parameters
+        names = [*(source.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+        return source.dist, dict(zip(names, source.args, strict=False)) | source.kwds
+
     def entry(self, index: Size) -> Scalar:
         if not self.shape:
             return self
-        source, parameters = self.source, self.parameters
-        if not parameters:
-            names = [*(source.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
-            source, parameters = source.dist, dict(zip(names, source.args, strict=False)) | source.kwds
+        family, parameters = self._taken_apart()
         own = {name: np.broadcast_to(value, self.shape)[index] for name, value in parameters.items()}
-        return replace(self, source=source, parameters=own)
+        return replace(self, source=family, parameters=own)
 
     def support(self) -> tuple[Any, Any]:
         return self._method("support")()
@@ -78,5 +84,9 @@ class Frozen(Scalar):
     draws = _draw
 
     def scores(self, values: Any, rng: np.random.Generator) -> Any:
-        values = np.asarray(values, dtype=np.float64)
-        return self.paired_scores(values.reshape(len(values), *self.shape), rng).reshape(len(values), -1)
+        family, parameters = self._taken_apart()
+        if getattr(family, "name", "") == "vonmises":
+            # Its distribution function runs from 0 to 1 over the turn around `loc`.
+            loc, scale = parameters.get("loc", 0.0), parameters.get("scale", 1.0)
+            values = loc + scale * wrap((values - loc) / scale)
+        return normal_scores(self, np.asarray(values), rng, scalar=not self.shape).reshape(len(values), -1)

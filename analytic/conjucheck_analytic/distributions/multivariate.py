@@ -60,9 +60,6 @@ class Multivariate(Distribution):
     def draws(self, size: Size, rng: np.random.Generator) -> Array:
         return self.rvs(size[:-1], rng)
 
-    def paired_scores(self, values: Array, rng: np.random.Generator) -> Array:
-        return self.scores(values, rng)
-
     def mean(self) -> Array:
         return self.marginal().mean()
 
@@ -161,8 +158,7 @@ class MultivariateT(Multivariate):
         z = self.core.scores(values, rng)
         df = np.add.outer(self.df, np.arange(z.shape[1]))
         earlier = np.hypot.accumulate(np.c_[np.sqrt(self.df) * np.ones(len(z)), z[:, :-1]], axis=1)
-        each = StudentT(0.0, 1.0, df)
-        return (each.scores if df.ndim == 1 else each.paired_scores)(z / earlier * np.sqrt(df), rng)
+        return StudentT(0.0, 1.0, df).scores(z / earlier * np.sqrt(df), rng)
 
     def _logpdf(self, rows: Array) -> Array:
         z, jacobian = self.core.whiten(rows)

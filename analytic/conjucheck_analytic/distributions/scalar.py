@@ -139,18 +139,13 @@ class Scalar(Distribution):
         return draws.astype(np.int64) if self.discrete and np.all(draws < 2.0**62) else draws
 
     def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
-        """Values (n, *shape) as normal scores (n, entries)."""
+        """Values (n, …), against which the parameters broadcast, as normal scores (n, entries)."""
         values = np.asarray(values, dtype=np.float64)
-        values = values.reshape(len(values), *self.shape)
-        columns = [
-            normal_scores(self.entry(index), values[:, *index].copy(), rng, scalar=True)
-            for index in np.ndindex(self.shape)
-        ]
-        return np.stack(columns, axis=1)
-
-    def paired_scores(self, values: Array, rng: np.random.Generator) -> Array:
-        """The normal score of each value under the parameters that broadcast to it."""
-        return normal_scores(self, values, rng, scalar=not self.shape)
+        if self.shape and self.shape == values.shape[1:]:
+            return np.hstack(
+                [self.entry(i).scores(values[:, *i].copy(), rng) for i in np.ndindex(self.shape)]
+            )
+        return normal_scores(self, values, rng, scalar=not self.shape).reshape(len(values), -1)
 
 
 class Discrete(Scalar):

@@ -8,7 +8,6 @@ import numpy as np
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal
 from conjucheck_analytic.factors.chain import Conditional, Factor, Points
-from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle
 from conjucheck_arguments import Array
 
 
@@ -28,21 +27,16 @@ class GaussianFactor(Factor):
         rest: Any = 0.0,
         shape: tuple[int, ...] | None = None,
         parents: Iterable[str] = (),
-        size: int = 0,
     ) -> None:
-        self.mean, self.root, self.rest = mean, root, rest
+        self._rest = rest
         self._parts = [Conditional(part, parents) for part in (mean, root, weight or 1.0)]
         self.parents = tuple(dict.fromkeys(name for part in self._parts for name in part.parents))
-        self.shape = (size or np.shape(mean)[-1],) if shape is None else shape  # type: ignore[arg-type]
-
-    @classmethod
-    def from_covariance(cls, mean: Array, covariance: Array) -> "GaussianFactor":
-        return cls(mean, inverse_triangle(cholesky(covariance)))
+        self.shape = np.shape(mean)[-1:] if shape is None else shape  # type: ignore[arg-type]
 
     def at(self, given: Points) -> MultivariateNormal:
         with np.errstate(all="ignore"):
             mean, root, weight = (part(given) for part in self._parts)
-        return MultivariateNormal(mean, root, self.rest, weight)
+        return MultivariateNormal(mean, root, self._rest, weight)
 
     def marginal(self) -> Normal:
         """Entry by entry, for a factor with no parents."""

@@ -31,7 +31,6 @@ class ScalarFactor(Factor):
         fixed = self.at({}) if self._given.fixed else None
         self.shape = (fixed.shape if fixed else ()) if shape is None else shape
         self.discrete = fixed.discrete if fixed else discrete
-        self._same_for_all = fixed is not None and fixed.shape == self.shape
 
     def at(self, given: Points) -> Any:
         with np.errstate(all="ignore"):
@@ -48,6 +47,4 @@ class ScalarFactor(Factor):
         return np.asarray(self.at(given).draws((n, *self.shape), rng), dtype=np.float64)
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        distribution, values = self.at(given), np.asarray(values, dtype=np.float64)
-        scores = distribution.scores if self._same_for_all else distribution.paired_scores
-        return scores(values, rng).reshape(len(values), len(self.entries))
+        return self.at(given).scores(np.asarray(values, dtype=np.float64), rng)

@@ -103,7 +103,7 @@ def test_scores_reach_far_into_both_tails():
         (ScalarFactor(stats.poisson(3)), 2, [-1, 2.5, np.inf]),
         (DirichletFactor([1, 2, 3]), [0.2, 0.3, 0.5], [[0.2, 0.3, 0.6], [-0.1, 0.6, 0.5]]),
         (WishartFactor.from_scale(MATRIX, 3), MATRIX, [[[1, 2], [2, 1]], [[2, 0], [0.5, 1]], -MATRIX]),
-        (GaussianFactor.from_covariance(np.zeros(2), MATRIX), [1, 2], [[np.nan, np.nan], [np.inf, 1]]),
+        (GaussianFactor(np.zeros(2), np.linalg.cholesky(MATRIX)), [1, 2], [[np.nan, np.nan], [np.inf, 1]]),
     ],
 )
 def test_outside_the_support(factor, inside, outside):
