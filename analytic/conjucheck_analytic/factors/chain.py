@@ -58,17 +58,11 @@ class Conditional:
     def __init__(self, value: Any, parents: Iterable[str] = ()) -> None:
         self.value, self.fixed = value, not callable(value) or hasattr(value, "cdf")
         arguments = () if self.fixed else inspect.signature(value).parameters.values()
-        self._whole = [
-            argument.name for argument in arguments if argument.kind is not argument.VAR_KEYWORD
-        ] == ["given"]
-        takes_all = self._whole or any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
-        self.parents = tuple(
-            parents if takes_all else (each.name for each in arguments if each.default is each.empty)
-        )
+        takes_all = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
+        named = [argument.name for argument in arguments if argument.default is argument.empty]
+        self.parents = tuple(parents if takes_all else named)
 
     def __call__(self, given: Points) -> Any:
-        if self._whole:
-            return self.value(given)
         return self.value if self.fixed else self.value(**{name: given[name] for name in self.parents})
 
 
@@ -78,13 +72,12 @@ class Held(Factor):
     def __init__(self, factor: Factor, given: Mapping[str, Any]) -> None:
         self.factor, self.given = factor, given
         self.shape, self.discrete, self.entries = factor.shape, factor.discrete, factor.entries
-        self.symmetric = getattr(factor, "symmetric", False)
-        self.parents = tuple(name for name in getattr(factor, "parents", ()) if name not in given)
+        self.symmetric = factor.symmetric
+        self.parents = tuple(name for name in factor.parents if name not in given)
 
     def _with(self, given: Points, n: int) -> Points:
-        return {
-            name: np.broadcast_to(value, (n, *np.shape(value))) for name, value in self.given.items()
-        } | dict(given)
+        held = {name: np.broadcast_to(value, (n, *np.shape(value))) for name, value in self.given.items()}
+        return {**held, **given}
 
     def logpdf(self, values: Array, given: Points) -> Array:
         return self.factor.logpdf(values, self._with(given, len(values)))
@@ -105,7 +98,7 @@ class Chain:
     def __post_init__(self) -> None:
         later = set(self.factors)
         for name, factor in self.factors.items():
-            for parent in later.intersection(getattr(factor, "parents", ())):
+            for parent in later.intersection(factor.parents):
                 raise ValueError(f"{name} depends on {parent}, so {parent} must come first")
             later.remove(name)
 
