@@ -48,10 +48,8 @@ def verify_conditional(model: Any, claim: Any, *, seed: int = 0) -> Result:
     if not count_of(points):
         reason = f"no value of {', '.join(others)} was found at which the model has a density; check its data"
         return conclude(Verdict.INCONCLUSIVE, reason, name="verify")
-    example: dict[str, np.ndarray] = {
-        name: values[:1].astype(np.int64 if density.variables[name].discrete else np.float64)
-        for name, values in points.items()
-    }
+    kinds = {name: np.int64 if density.variables[name].discrete else np.float64 for name in others}
+    example = {name: values[:1].astype(kinds[name]) for name, values in points.items()}
     chain = matched_chain(claim, density.variables, example)
     checked = verification_of(density, chain, rng, [point_of(points, i) for i in distinct[:_STATES]])
     return checked.result(f"the conditional of {', '.join(names)} given {', '.join(others)}")

@@ -110,13 +110,9 @@ def verification_of(
 
 def _wrong_kinds(density: Density, chain: Chain) -> list[Finding]:
     kinds = ("continuous", "discrete")
+    text = "{0}: the family is wrong: it is {1}, and {0} is {2}"
     return [
-        Finding(
-            name,
-            "family",
-            f"{name}: the family is wrong: it is {kinds[factor.discrete]}, "
-            f"and {name} is {kinds[not factor.discrete]}",
-        )
+        Finding(name, "family", text.format(name, kinds[factor.discrete], kinds[not factor.discrete]))
         for name, factor in chain.factors.items()
         if factor.discrete != density.variables[name].discrete
     ]

@@ -9,8 +9,8 @@ from conjucheck.claims.named import NamedDistribution
 from conjucheck.pymc_bridge.density import Density, Point, Variable, pinned
 from conjucheck.verification.diagnosis.candidates import CANDIDATES, Candidate, rescaled_gaussian
 from conjucheck.verification.identity.points import edges, own_draws
-from conjucheck.verification.identity.residuals import agreement
-from conjucheck_analytic.factors.chain import Chain, Factor
+from conjucheck.verification.identity.residuals import Agreement, agreement
+from conjucheck_analytic.factors.chain import Chain, Factor, Held
 from conjucheck_arguments import Array
 
 Sample = tuple[Array, Array, Array]
@@ -64,11 +64,9 @@ def refit(density: Density, near: NamedDistribution, rng: np.random.Generator) -
     return found
 
 
-def is_exact(
-    density: Density, found: NamedDistribution, rng: np.random.Generator, *, thorough: bool = True
-) -> bool:
-    chain = Chain(dict.fromkeys(density.variables, found.factor()))
-    return agreement(density, chain, rng, draws=16 if thorough else 8, explore=thorough).holds
+def agreement_of(density: Density, factor: Factor, rng: np.random.Generator, thorough: bool) -> Agreement:
+    chain = Chain(dict.fromkeys(density.variables, factor))
+    return agreement(density, chain, rng, draws=16 if thorough else 8, explore=thorough)
 
 
 def first_exact(
@@ -90,7 +88,7 @@ def first_exact(
         smallest = np.argsort(sample[2])[:needed]
         found = candidate.fit(*sample) or candidate.fit(*(part[smallest] for part in sample))
         found = found and (refit(density, found, rng) or found)
-        if found and is_exact(density, found, rng, thorough=thorough):
+        if found and agreement_of(density, found.factor(), rng, thorough).holds:
             return found
     return None
 
@@ -102,7 +100,7 @@ def adjusted(
     values, log_density, sizes = sample_at(density, values)
     if claimed.family == "multivariate_normal":
         found = rescaled_gaussian(claimed, values, log_density, sizes)
-        return found if found and is_exact(density, found, rng, thorough=thorough) else None
+        return found if found and agreement_of(density, found.factor(), rng, thorough).holds else None
     inside = np.isfinite(claimed.factor().logpdf(values, {}))
     # Far points would outweigh all the rest.
     inside &= log_density >= np.median(log_density) - 50 if len(values) else False
@@ -123,7 +121,7 @@ def adjusted(
     groups = [[name] for name in movable] + [[name for name in movable if name != "loc"], movable]
     for names in dict.fromkeys(map(tuple, groups)):
         found = _minimise(misfit, claimed, names, float(np.std(values)))
-        if found and is_exact(density, found, rng, thorough=thorough):
+        if found and agreement_of(density, found.factor(), rng, thorough).holds:
             return found
     return None
 
@@ -180,18 +178,24 @@ def _minimise(
     return found if np.abs(best.fun).max() < 1e-3 and found.valid and not ran_away else None
 
 
-def integrated(
-    density: Density, name: str, conditional: Callable[[Density, Point], Factor | None]
-) -> Density:
-    """The density of the other variables, by Bayes' rule: p(rest) = p(x, rest) / p(x | rest) at any one x."""
+def integrated(density: Density, name: str, conditional: Factor | NamedDistribution) -> Density:
+    """The density of the other variables, by Bayes' rule: p(rest) = p(x, rest) / p(x | rest) at any one x.
+
+    The `conditional` is a right factor, or else a distribution to refit at each point.
+    """
 
     def at(point: Point, moved: int | None) -> tuple[float, float]:
-        factor = conditional(density.given(point), point)
-        for value in draws_of(factor, 2, np.random.default_rng(0)) if factor else ():
+        if not isinstance(conditional, NamedDistribution):
+            factor: Factor = Held(conditional, point)
+        elif found := refit(density.given(point), conditional, np.random.default_rng(0)):
+            factor = found.factor()
+        else:
+            return np.nan, 0.0
+        for value in draws_of(factor, 2, np.random.default_rng(0)):
             joint, size = density.at({**point, name: value}, moved)
-            own = factor.logpdf(value[None], {})[0]  # type: ignore[union-attr]
+            own = factor.logpdf(value[None], {})[0]
             if np.isfinite(joint - own):
                 return joint - own, size + abs(own)
-        return np.nan if factor is None else -np.inf, 0.0
+        return -np.inf, 0.0
 
     return density.over([other for other in density.variables if other != name], at)

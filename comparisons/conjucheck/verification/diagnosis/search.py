@@ -4,7 +4,7 @@ With the earlier variables held fixed, the model's density is the last variable'
 factor can be checked and refitted alone. Dividing the true conditional out then exposes the one before it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,15 +22,15 @@ from conjucheck.verification.diagnosis.findings import (
 )
 from conjucheck.verification.diagnosis.fitting import (
     adjusted,
+    agreement_of,
     candidates_for,
     draws_of,
     first_exact,
     integrated,
     points_needed,
-    refit,
 )
 from conjucheck.verification.identity.conditionals import density_of_factor, depends
-from conjucheck.verification.identity.residuals import Discrepancy, agreement
+from conjucheck.verification.identity.residuals import Discrepancy
 from conjucheck_analytic.factors.chain import Chain, Factor, Held
 from conjucheck_arguments import Array
 
@@ -61,23 +61,15 @@ def diagnose(
         if not names:
             break
         if discrepancy is None:
-            density = integrated(density, name, last.claimed_conditional)
+            density = integrated(density, name, last.factor)
             continue
         candidate = CANDIDATES.get(right.family) if right else None
         cost *= 2 * points_needed(candidate, right.shape) if right and candidate else _MOST_EVALUATIONS + 1
         if right is None or cost > _MOST_EVALUATIONS:
             text = f"{', '.join(names)} can be checked once that is mended"
             return [*findings[:-1], replace(findings[-1], text=f"{findings[-1].text}. The claim for {text}")]
-        density = integrated(density, name, _refitted_conditional(right))
+        density = integrated(density, name, right)
     return findings
-
-
-def _refitted_conditional(near: NamedDistribution) -> Callable[[Density, Point], Factor | None]:
-    def conditional(along: Density, given: Point) -> Factor | None:
-        found = refit(along, near, np.random.default_rng(0))
-        return found.factor() if found else None
-
-    return conditional
 
 
 @dataclass
@@ -91,15 +83,10 @@ class _Conditional:
     rng: np.random.Generator
     thorough: bool
 
-    def claimed_conditional(self, along: Density, given: Point) -> Factor:
-        return Held(self.factor, given)
-
     def first_discrepancy(self) -> Discrepancy | None:
         """Also brings the state at which it is wrong to the front."""
         for i, given in enumerate(self.states):
-            chain = Chain({self.name: Held(self.factor, given)})
-            draws = 16 if self.thorough else 8
-            found = agreement(self.density.given(given), chain, self.rng, draws=draws, explore=self.thorough)
+            found = agreement_of(self.density.given(given), Held(self.factor, given), self.rng, self.thorough)
             if found.discrepancy:
                 self.states.insert(0, self.states.pop(i))
                 return found.discrepancy
