@@ -3,11 +3,12 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from scipy import special
 
-from conjucheck.claims.named import NamedDistribution, as_named, call_text, is_unfrozen, stacked
+from conjucheck.claims.named import NamedDistribution, as_named, call_text, is_distribution, stacked
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_arguments import Array
 
@@ -20,7 +21,7 @@ class ClaimFactor(Factor):
     def __init__(self, name: str, entry: Any, example: Points, later: Sequence[str]) -> None:
         """`example` is one point of the earlier variables, and `later` names the rest."""
         self._name = name
-        is_function = callable(entry) and not is_unfrozen(entry)
+        is_function = not is_distribution(entry)
         self._function: Callable[..., Any] = entry if is_function else lambda: entry
         self._discrete_parents = {k for k, values in example.items() if values.dtype.kind in "iu"}
         self.parents = tuple(_arguments(name, entry, example, later) if is_function else ())
@@ -28,20 +29,50 @@ class ClaimFactor(Factor):
             {k: example[k][0] for k in self.parents}, "returns" if is_function else "is"
         )
         self._factor = self.example.factor()
+        self._latest: tuple[bytes | None, NamedDistribution | None] = None, None
         self.shape, self.discrete = self._factor.shape, self._factor.discrete
         self.symmetric, self.entries = self._factor.symmetric, self._factor.entries
 
     def distribution_at(self, point: Mapping[str, Array]) -> NamedDistribution | None:
+        key = b"".join(np.asarray(point[name], dtype=np.float64).tobytes() for name in self.parents)
+        # A Gibbs step is asked about one state many times in a row.
+        if key != self._latest[0]:
+            found = self._attempt(point)
+            self._latest = key, None if isinstance(found, Exception) else found
+        return self._latest[1]
+
+    def why_undefined(self, point: Mapping[str, Array]) -> str | None:
+        found = self._attempt(point)
+        if isinstance(found, Exception):
+            return f"the claim for {self._name} raises {type(found).__name__}: {found}"
+        if found.valid:
+            return None
+        return f"the claim for {self._name} is {call_text(found)}, whose parameters are out of range"
+
+    def loses_precision(self, point: Mapping[str, Array]) -> bool:
+        """Whether the function underflows or overflows here, or meets a matrix that is all but singular."""
+        try:
+            with special.errstate(underflow="raise", overflow="raise"):
+                self._call({name: point[name] for name in self.parents}, out_of_range="raise")
+        except (FloatingPointError, OverflowError, special.SpecialFunctionError, np.linalg.LinAlgError):
+            return True
+        except (ValueError, ArithmeticError, LookupError):
+            pass
+        return False
+
+    def _attempt(self, point: Mapping[str, Array]) -> NamedDistribution | Exception:
         try:
             found = self._call({name: point[name] for name in self.parents})
-        except (ValueError, ArithmeticError, LookupError):
-            return None
+        except (ValueError, ArithmeticError, LookupError) as error:
+            return error
         except Exception as error:
             raise ValueError(f"the claim for {self._name} raised {type(error).__name__}: {error}") from error
-        if (found.shape, found.discrete) != (self.shape, self.discrete):
-            raise ValueError(f"the claim for {self._name} changes its shape or kind with its arguments")
+        if found.discrete != self.discrete:
+            raise ValueError(f"the claim for {self._name} is discrete for some arguments, and not for others")
+        if found.shape != self.shape:
+            return ValueError(f"its shape is {found.shape}, not {self.shape}")
         # SciPy refuses bad multivariate parameters by itself, except for NaN; scalar ones give NaN later.
-        return found if found.entrywise or found.valid else None
+        return found if found.entrywise or found.valid else ValueError(f"{call_text(found)} is out of range")
 
     def logpdf(self, values: Array, given: Points) -> Array:
         return self._gather((len(values),), given, lambda factor, rows: factor.logpdf(values[rows], {}))
@@ -65,21 +96,30 @@ class ClaimFactor(Factor):
             yield self._factor, np.arange(n)
             return
         table = np.concatenate([values.reshape(n, -1) for values in parents.values()], axis=1)
-        whole = self._all_at_once(parents, table) if n > _FEW and np.any(table != table[0]) else None
+        if np.all(table == table[0]):
+            found = self.distribution_at({name: values[0] for name, values in parents.items()})
+            yield from [(found.factor(), np.arange(n))] if found and found.valid else []
+            return
+        whole = self._all_at_once(parents, table) if n > _FEW else None
         for found, rows in [(whole, np.arange(n))] if whole else self._one_by_one(parents, table):
             found, rows = _valid_rows(found, rows)
             if len(rows):
                 yield found.factor(), rows
 
     def _all_at_once(self, parents: Points, table: Array) -> NamedDistribution | None:
-        """One call on arrays, trusted only if it agrees with separate calls at the ends and the extremes.
+        """One call on arrays, trusted only if it agrees with separate calls.
 
+        Those are at the ends, the extremes and each value of the discrete parents.
         A function written for one point may sum over the batch, or pair it with a vector of its length.
         """
         if not (self.example.entrywise and self.example.stacks):
             return None
         n, ndim = len(table), len(self.shape)
         checked = {0, n // 2, n - 1, int(table.min(axis=1).argmin()), int(table.max(axis=1).argmax())}
+        if discrete := [parents[name].reshape(n, -1) for name in parents if name in self._discrete_parents]:
+            checked.update(np.unique(np.hstack(discrete), axis=0, return_index=True)[1].tolist())
+            if 2 * len(checked) > n:
+                return None
         singles = {
             i: self.distribution_at({name: values[i] for name, values in parents.items()}) for i in checked
         }
@@ -119,13 +159,15 @@ class ClaimFactor(Factor):
         for pairs in families.values():
             yield stacked([found for found, _ in pairs]), np.array([row for _, row in pairs])
 
-    def _call(self, arguments: Mapping[str, Array]) -> NamedDistribution:
+    def _call(
+        self, arguments: Mapping[str, Array], out_of_range: Literal["ignore", "raise"] = "ignore"
+    ) -> NamedDistribution:
         # Copies, as the function may write to them; whole numbers, as it may index with a discrete one.
         copies = {
             name: np.array(value, dtype=np.int64 if name in self._discrete_parents else np.float64)[()]
             for name, value in arguments.items()
         }
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore", under=out_of_range, over=out_of_range):
             return as_named(self._function(**copies))
 
     def _first_distribution(self, arguments: Mapping[str, Array], verb: str) -> NamedDistribution:

@@ -2,20 +2,33 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import stats
 from scipy.stats._multivariate import multi_rv_generic
 
-from conjucheck.claims.factors import InverseWishartFactor, Periodic, gaussian_factor, student_factor
-from conjucheck_analytic.distributions.frozen import Frozen
-from conjucheck_analytic.distributions.scores import is_discrete
+from conjucheck.claims.factors import (
+    CountsFactor,
+    InverseWishartFactor,
+    Periodic,
+    RandomVariable,
+    beta_binomial_share,
+    binomial_share,
+    gaussian_factor,
+    matrix_gaussian_factor,
+    student_factor,
+)
+from conjucheck_analytic.distributions.frozen import Frozen, as_scalar
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import DirichletFactor, ScalarFactor, WishartFactor
 from conjucheck_analytic.factors.angle import AngleFactor
 from conjucheck_analytic.factors.chain import Factor
 from conjucheck_analytic.numerics.linear_algebra import cholesky
 from conjucheck_arguments import Array
+
+_COUNTS = ("M", "N", "n", "r", "low", "high")
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,7 @@ class _Joint:
     like_value: str
     factor: Callable[..., Factor]
     stacks: bool = False
+    discrete: bool = False
 
 
 _JOINT = {
@@ -34,6 +48,11 @@ _JOINT = {
     "multivariate_t": _Joint(("loc", "shape", "df"), "loc", student_factor, stacks=True),
     "wishart": _Joint(("df", "scale"), "scale", lambda df, scale: WishartFactor.from_scale(scale, df)),
     "invwishart": _Joint(("df", "scale"), "scale", InverseWishartFactor),
+    "matrix_normal": _Joint(("mean", "rowcov", "colcov"), "mean", matrix_gaussian_factor),
+    "multinomial": _Joint(("n", "p"), "p", lambda n, p: CountsFactor(n, p, binomial_share), discrete=True),
+    "dirichlet_multinomial": _Joint(
+        ("alpha", "n"), "alpha", lambda alpha, n: CountsFactor(n, alpha, beta_binomial_share), discrete=True
+    ),
 }
 
 
@@ -56,7 +75,7 @@ class NamedDistribution:
     def stacks(self) -> bool:
         return self.freeze is None and (self.entrywise or _JOINT[self.family].stacks)
 
-    @property
+    @cached_property
     def valid(self) -> bool:
         values = self.parameters.values()
         if self.entrywise:
@@ -64,6 +83,8 @@ class NamedDistribution:
                 return not any(np.isnan(value).any() for value in (*values, *self.support()))
         if not all(np.isfinite(value).all() for value in values):
             return False
+        if self.discrete:
+            return all((value >= 0).all() for value in values)
         # The degrees of freedom of a Wishart must exceed its size less one.
         least = self.shape[0] - 1 if len(self.shape) == 2 else 0
         return all(
@@ -89,8 +110,16 @@ class NamedDistribution:
         entries = self._entries()
         return ScalarFactor(lambda: entries, self.shape, self.discrete)
 
-    def _entries(self) -> Frozen:
-        return Frozen(self.frozen()) if self.freeze else Frozen(getattr(stats, self.family), self.parameters)
+    def _entries(self) -> Scalar:
+        if self.freeze:
+            return as_scalar(self.frozen())
+        # SciPy draws from a family such as hypergeom only if its counts are integers.
+        counts = {
+            name: value.astype(np.int64)
+            for name, value in self.parameters.items()
+            if self.discrete and name in _COUNTS and np.all(np.abs(value) < 2**53) and np.all(value % 1 == 0)
+        }
+        return Frozen(getattr(stats, self.family), {**self.parameters, **counts})
 
 
 def named(
@@ -104,31 +133,55 @@ def named(
 
 def as_named(distribution: Any) -> NamedDistribution:
     """Raises a TypeError that completes the sentence "it is ..."."""
-    if isinstance(distribution, stats.rv_discrete) and hasattr(distribution, "xk"):
-        distribution = distribution()  # a table of values has no parameters to freeze
     if is_unfrozen(distribution):
-        name = getattr(distribution, "name", None) or type(distribution).__name__.removesuffix("_gen")
+        name = getattr(distribution, "name", None) or getattr(distribution, "__name__", None)
+        name = name or type(distribution).__name__.removesuffix("_gen")
         raise TypeError(
             f"the unfrozen distribution stats.{name}; call it with its parameters: stats.{name}(...)"
         )
+    if isinstance(distribution, stats.rv_continuous | stats.rv_discrete):
+        distribution = distribution()
     if isinstance(distribution, stats.distributions.rv_frozen):
         return _from_frozen(distribution)
+    if isinstance(distribution, stats.Normal):
+        shape = np.shape(distribution.support()[0])
+        return named("norm", shape, loc=distribution.mean(), scale=distribution.standard_deviation())
     family = type(distribution).__name__.removesuffix("_frozen")
-    if family in _JOINT:
-        parameters = _as_arrays({name: getattr(distribution, name) for name in _JOINT[family].parameters})
-        return NamedDistribution(family, parameters, parameters[_JOINT[family].like_value].shape)
+    if joint := _JOINT.get(family):
+        parameters = _as_arrays({name: getattr(distribution, name) for name in joint.parameters})
+        if joint.discrete and (parameters["n"].size > 1 or parameters[joint.like_value].ndim > 1):
+            raise TypeError(f"a stack of {family} distributions; only one, of a vector, is taken")
+        return NamedDistribution(family, parameters, parameters[joint.like_value].shape, joint.discrete)
+    if hasattr(distribution, "ccdf"):
+        return _whole(family, RandomVariable(distribution))
     if all(hasattr(distribution, method) for method in ("cdf", "sf", "support", "rvs")):
-        return NamedDistribution(
-            family, {}, np.shape(distribution.cdf(0.0)), is_discrete(distribution), lambda: distribution
-        )
+        return _whole(family, distribution)
     raise TypeError(
         f"of type {type(distribution).__name__}; use a frozen SciPy distribution: a scalar one such as "
         f"stats.norm(0, 1), or one of {', '.join(_JOINT)}"
     )
 
 
+def is_distribution(entry: Any) -> bool:
+    """Some of SciPy's can be called, as a function can."""
+    return is_unfrozen(entry) or hasattr(entry, "cdf") or not callable(entry)
+
+
 def is_unfrozen(entry: Any) -> bool:
-    return isinstance(entry, stats.rv_continuous | stats.rv_discrete | multi_rv_generic)
+    """A table or a histogram has no parameters to freeze."""
+    if isinstance(entry, stats.rv_continuous | stats.rv_discrete):
+        return not hasattr(entry, "xk") and (_is_stock(entry) or entry.numargs > 0)
+    return isinstance(entry, multi_rv_generic) or (isinstance(entry, type) and hasattr(entry, "cdf"))
+
+
+def _is_stock(family: Any) -> bool:
+    return type(getattr(stats, family.name, None)) is type(family)
+
+
+def _whole(family: str, distribution: Any) -> NamedDistribution:
+    """One that cannot be taken apart into a parameter for each entry."""
+    scalar = as_scalar(distribution)
+    return NamedDistribution(family, {}, scalar.shape, scalar.discrete, lambda: scalar)
 
 
 def stacked(parts: Sequence[NamedDistribution]) -> NamedDistribution:
@@ -146,14 +199,15 @@ def stacked(parts: Sequence[NamedDistribution]) -> NamedDistribution:
 
 def _from_frozen(frozen: Any) -> NamedDistribution:
     source = frozen.dist
+    if source.name == "poisson_binom" or hasattr(source, "xk"):
+        return _whole("rv_discrete" if hasattr(source, "xk") else source.name, frozen)
     discrete = isinstance(source, stats.rv_discrete)
     names = [*(source.shapes or "").replace(",", " ").split(), "loc", "scale"]
     written = dict(zip(names, frozen.args, strict=False)) | frozen.kwds
     found = named(source.name, (), discrete, **written)
     parameters = {name: found.parameters[name] for name in names if name in found.parameters}
     shape = np.broadcast_shapes(*(value.shape for value in parameters.values()))
-    is_stock = type(getattr(stats, source.name, None)) is type(source)
-    return NamedDistribution(source.name, parameters, shape, discrete, None if is_stock else source)
+    return NamedDistribution(source.name, parameters, shape, discrete, None if _is_stock(source) else source)
 
 
 def _as_arrays(parameters: Mapping[str, Any]) -> dict[str, Array]:
