@@ -50,11 +50,11 @@ def execute(arguments: argparse.Namespace) -> int:
         say(f"note: {note}", stderr=True)
     if not arguments.json:
         say("\n".join(answer.lines()))
-    if not arguments.check and not arguments.out:
-        if arguments.json:
-            print_json(answer.document())
-        return 0
-    return _check(answer, arguments)
+    if arguments.check or arguments.out:
+        return _check(answer, arguments)
+    if arguments.json:
+        print_json(answer.document())
+    return 0
 
 
 def _check(answer: "Answer", arguments: argparse.Namespace) -> int:

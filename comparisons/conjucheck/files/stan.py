@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +20,8 @@ _COMMENT = re.compile(r"#(?![A-Z][A-Z0/]+[!?,;\t])")
 
 def is_stan(path: Path) -> bool:
     with open_text(path) as stream:
-        for line in lines_of(stream, path):
-            if re.match(r"#\s*stan_version_major", line):
-                return True
-            if line.strip() and not line.startswith("#"):
-                break
-    return False
+        comments = takewhile(lambda line: line.startswith("#") or line.isspace(), lines_of(stream, path))
+        return any(re.match(r"#\s*stan_version_major", line) for line in comments)
 
 
 def read_stan(path: Path) -> Saved:

@@ -123,10 +123,7 @@ def read(path: Path, request: Request) -> OwnData:
 def _with_settings(
     result: Result, prior: Mapping[str, Any], stated: Mapping[str, Any], notes: list[str]
 ) -> Result:
-    settings = [
-        f"{key}={value if isinstance(value, str) else numbers(value)}{' (default)' * (key not in stated)}"
-        for key, value in prior.items()
-    ]
+    settings = [f"{key}={numbers(value)}{' (default)' * (key not in stated)}" for key, value in prior.items()]
     notes = [", ".join(settings)] * bool(settings) + notes
     table = {"title": "Settings", "columns": [""], "rows": [[note] for note in notes]}
     tables = [table] * bool(notes) + result.details["tables"]

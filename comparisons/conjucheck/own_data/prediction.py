@@ -36,9 +36,8 @@ def typical(fit: Fit, level: float) -> Prediction:
         if np.ndim(rows) == 2:
             names = [f"{name} = {numbers(row[fit.intercept :])}" for row in np.asarray(rows)]
             table = table.set_axis(names)
-            return Prediction(
-                f"a new observation at these inputs{constants}", table[~table.index.duplicated()]
-            )
+            table = table[~table.index.duplicated()]
+            return Prediction(f"a new observation at these inputs{constants}", table)
     return Prediction(f"a new observation{constants}", table.set_axis(_entries(fit, len(table))))
 
 
@@ -86,7 +85,6 @@ def _summary(predictive: Any, level: float) -> pd.DataFrame:
 
 def _entries(fit: Fit, count: int) -> list[str]:
     declared = [value.cat.categories.tolist() for value in fit.data.values() if hasattr(value, "cat")]
-    labels = next(
-        (names for names in [*declared, *fit.solution.labels.values()] if len(names) == count), None
-    )
-    return ["new"] if count == 1 else [f"new[{label}]" for label in labels or range(count)]
+    fitting = [names for names in [*declared, *fit.solution.labels.values()] if len(names) == count]
+    labels = fitting[0] if fitting else range(count)
+    return ["new"] if count == 1 else [f"new[{label}]" for label in labels]

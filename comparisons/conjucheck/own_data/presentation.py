@@ -56,7 +56,8 @@ class Answer:
             for place, line in enumerate(text)
         ]
         for table in self._tables():
-            lines += ["", table["title"], *_aligned([table["columns"], *table["rows"][:_ROWS_PRINTED]])]
+            shown = pd.DataFrame([table["columns"], *table["rows"][:_ROWS_PRINTED]]).set_index(0)
+            lines += ["", table["title"], shown.to_string(header=False, index_names=False)]
             if (more := len(table["rows"]) - _ROWS_PRINTED) > 0:
                 lines.append(f"... and {more:,} more rows, which --json and --out give")
         return lines
@@ -72,9 +73,8 @@ class Answer:
             "tables": [{"title": "The fit", "columns": ["", ""], "rows": facts}, *self._tables()],
             "fit": self.document(),
         }
-        panels = fit.solution.panels() + (
-            strength_panels(fit.family, fit.inputs) if fit.family.strength else []
-        )
+        varied = strength_panels(fit.family, fit.inputs) if fit.family.strength else []
+        panels = fit.solution.panels() + varied
         return replace(check, details=details, _panels=lambda: [*panels, *panels_of(check)])
 
     def _facts(self) -> dict[str, list[str]]:
@@ -126,14 +126,3 @@ def _cells(row: Sequence[float]) -> list[str]:
     digits = int(np.clip(4 + np.log10(abs(mean) / sd), 5, 15)) if 0 < sd < abs(mean) < np.inf else 5
     cells = [f"{mean:.{digits}g}", f"{sd:.4g}", *(f"{end:.{digits}g}" for end in interval)]
     return [{"nan": "undefined", "inf": "infinite"}.get(cell, cell) for cell in cells]
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    rows = [[repr(row[0]) if "\n" in row[0] else row[0], *row[1:]] for row in rows]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return [
-        "  ".join(
-            [name.ljust(first), *(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))]
-        )
-        for name, *cells in rows
-    ]

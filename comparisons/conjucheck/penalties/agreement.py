@@ -62,10 +62,8 @@ def judge(paths: Paths, remark: str = "", extra_panels: Sequence[Panel] = ()) ->
     if gap > TOLERANCE:
         verdict, reason = _disagreement(paths, gaps, widest)
     elif inexact:
-        verdict, reason = (
-            Verdict.FAIL,
-            f"{_listed(inexact)} should hold exact zeros, but only comes near them",
-        )
+        verdict = Verdict.FAIL
+        reason = f"{_listed(inexact)} should hold exact zeros, but only comes near them"
     else:
         verdict = Verdict.PASS
         agreement = f"to {gap:.0e}" if gap else "exactly"
@@ -127,10 +125,7 @@ def _disagreement(
         return Verdict.INCONCLUSIVE, f"{reason}, but {paths.solver} did not converge. {advice}"
     if gap <= min(1e-4, 10 * _EPS * paths.condition):
         cause = f"rounding can explain it at a condition number of {paths.condition:.0e}"
-        return (
-            Verdict.INCONCLUSIVE,
-            f"{reason}, but {cause}. Try a stronger prior",
-        )
+        return Verdict.INCONCLUSIVE, f"{reason}, but {cause}. Try a stronger prior"
     if others and others_agree:
         reason += f". Only {paths.solver} differs, so look at the penalty's factor"
     return Verdict.FAIL, reason

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import conjucheck_arguments as check
+from conjucheck.penalties.agreement import Paths
 from conjucheck_arguments import Array
 
 FACTORS = np.logspace(-3, 3, 13)
@@ -36,6 +37,9 @@ class Design:
         """Of XᵀX, with the columns in like units."""
         with np.errstate(over="ignore"):
             return float(np.linalg.cond(self.X / self.column_sizes) ** 2)
+
+    def paths(self, axis: str, strengths: Array, given: int, found: dict[str, Array], **more: Any) -> Paths:
+        return Paths(axis, strengths, given, self.labels, found, self.units, self.condition, **more)
 
     def shared_precision(self, precision: Any, otherwise: str) -> tuple[float, Any]:
         """The one precision that scikit-learn gives all weights, and a mask of the free intercept."""

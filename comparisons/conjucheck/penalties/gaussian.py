@@ -12,13 +12,11 @@ import conjucheck_arguments as check
 import conjucheck_models as models
 from conjucheck.mode.path import modes_along
 from conjucheck.penalties import solvers
-from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, Paths, judge
+from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, judge
 from conjucheck.penalties.conversion import to_sklearn
 from conjucheck.penalties.designs import FACTORS, FADING, GIVEN, Design, design, weights_of
 from conjucheck.results.result import Result
 from conjucheck_arguments import Array
-
-_STACKED = "scikit-learn's LinearRegression"
 
 
 def least_squares(
@@ -41,10 +39,8 @@ def least_squares(
         raise ValueError("precision must be 0 for least_squares. For a Normal prior, use ridge or tikhonov")
     worth = len(data.y) * FADING / 2
     precisions = [np.diag(rows * data.column_sizes**2) / sigma**2 for rows in worth]
-    found = _modes(data, sigma, centre, precisions)
-    found[_STACKED] = _stacked(data, sigma, centre, precisions)
-    axis = "the prior's worth in rows"
-    return judge(Paths(axis, worth, 0, data.labels, found, data.units, data.condition, log_axis=False))
+    found = _with_stacked_rows(data, sigma, centre, precisions)
+    return judge(data.paths("the prior's worth in rows", worth, 0, found, log_axis=False))
 
 
 def ridge(
@@ -64,10 +60,7 @@ def ridge(
     fits = [each.fit(data.X[:, ~intercept], data.y - data.X @ centre) for each in estimators]
     found["scikit-learn's Ridge"] = centre + np.array([weights_of(fit, intercept) for fit in fits])
     alphas = np.array([each.parameters["alpha"] for each in penalties])
-    details = {"conversion": str(penalties[GIVEN])}
-    return judge(
-        Paths("alpha", alphas, GIVEN, data.labels, found, data.units, data.condition, details=details)
-    )
+    return judge(data.paths("alpha", alphas, GIVEN, found, details={"conversion": str(penalties[GIVEN])}))
 
 
 def tikhonov(
@@ -81,10 +74,8 @@ def tikhonov(
     """
     data, sigma = design(X, y), check.positive("sigma", sigma)
     centre, matrix = check.gaussian_prior(m, precision, data.X.shape[1])
-    precisions = [factor * matrix for factor in FACTORS]
-    found = _modes(data, sigma, centre, precisions)
-    found[_STACKED] = _stacked(data, sigma, centre, precisions)
-    return judge(Paths("the factor on P", FACTORS, GIVEN, data.labels, found, data.units, data.condition))
+    found = _with_stacked_rows(data, sigma, centre, [factor * matrix for factor in FACTORS])
+    return judge(data.paths("the factor on P", FACTORS, GIVEN, found))
 
 
 def closed_modes(data: Design, sigma: float, m: Any, precisions: Sequence[Any]) -> Array:
@@ -101,5 +92,7 @@ def _modes(data: Design, sigma: float, m: Array, precisions: Sequence[Array]) ->
     }
 
 
-def _stacked(data: Design, sigma: float, m: Array, precisions: Sequence[Array]) -> Array:
-    return np.array([solvers.tikhonov(data.X, data.y, sigma**2 * precision, m) for precision in precisions])
+def _with_stacked_rows(data: Design, sigma: float, m: Array, precisions: Sequence[Array]) -> dict[str, Array]:
+    found = _modes(data, sigma, m, precisions)
+    stacked = [solvers.tikhonov(data.X, data.y, sigma**2 * precision, m) for precision in precisions]
+    return found | {"scikit-learn's LinearRegression": np.array(stacked)}

@@ -25,14 +25,10 @@ class Equivalence:
         return getattr(import_module(f"{__package__}.{self.module}"), self.name)
 
     @property
-    def signature(self) -> inspect.Signature:
-        return inspect.signature(self.check)
-
-    @property
     def prior_arguments(self) -> list[str]:
         """What a user may set. A flat row takes its family's m and precision, but only to hold them at 0."""
         fixed = _DATA | ({"m", "precision"} if self.is_flat else set())
-        return [name for name in self.signature.parameters if name not in fixed]
+        return [name for name in inspect.signature(self.check).parameters if name not in fixed]
 
 
 EQUIVALENCES = {
@@ -81,10 +77,11 @@ def _run(row: Equivalence, data: tuple[Any, ...], inputs: dict[str, Any]) -> Res
     # A constant model's data is called x, and stands where a regression has X.
     if "x" in inputs and not data and "X" not in inputs:
         data, inputs = (inputs["x"],), {name: value for name, value in inputs.items() if name != "x"}
+    signature = inspect.signature(row.check)
     try:
-        row.signature.bind(*data, **inputs)
+        signature.bind(*data, **inputs)
     except TypeError as error:
-        raise ValueError(f"{row.name} takes {', '.join(row.signature.parameters)}: {error}") from None
+        raise ValueError(f"{row.name} takes {', '.join(signature.parameters)}: {error}") from None
     result = row.check(*data, **inputs)
     model = inspect.getdoc(row.check)
     return replace(result, name=row.name, details={"about": row.about, "model": model, **result.details})

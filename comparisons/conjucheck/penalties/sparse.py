@@ -1,6 +1,7 @@
 """The LASSO and the other Lᵖ penalties. The report shows each row's docstring as its model."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,8 @@ def lasso(X: ArrayLike, y: ArrayLike | None = None, *, sigma: float, scale: floa
     Given its signs s, the weights that are not 0 are (XᵀX)⁻¹(Xᵀy − s·sigma²/scale).
     """
     data, sigma, scale = design(X, y), check.positive("sigma", sigma), check.positive("scale", scale)
-    paths = _lasso_paths(
-        models.laplace_regression(data.X, data.y, sigma=sigma, scale=scale), data, sigma, scale
-    )
+    twin = models.laplace_regression(data.X, data.y, sigma=sigma, scale=scale)
+    paths = _lasso_paths(twin, data, sigma, scale)
     remark = "the zeros are the same"
     if 1 < len(data.labels) <= _MOST_COLUMNS_IN_ORDER and (events := _events(paths)):
         paths = replace(paths, details={**paths.details, "order": events})
@@ -68,34 +68,24 @@ def lp(X: ArrayLike, y: ArrayLike | None = None, *, sigma: float, scale: float, 
     weights = sigma**2 / scales**p
     with solvers.complaints() as complaints:
         found["SciPy's minimum"] = np.array([solvers.lp(data.X, data.y, weight, p) for weight in weights])
-    paths = Paths("lambda", weights, GIVEN, data.labels, found, data.units, data.condition)
-    return judge(replace(paths, converged=solvers.met_tolerance(complaints)), f"p is {p:.6g}")
+    paths = data.paths("lambda", weights, GIVEN, found, converged=solvers.met_tolerance(complaints))
+    return judge(paths, f"p is {p:.6g}")
 
 
 def _lasso_paths(twin: Any, data: Design, sigma: float, scale: float) -> Paths:
     scales = np.unique(np.append(sigma**2 / _thresholds(data), scale))[::-1]
     # From the sparse end, where the search has the fewest weights to move.
     modes = modes_along(twin, "w", [{"scale": each} for each in scales[::-1]])[::-1]
-    exact, zeros = zip(
-        *map(_given_signs, [data] * len(scales), np.sign(modes), sigma**2 / scales), strict=True
-    )
+    solved = map(partial(_given_signs, data), np.sign(modes), sigma**2 / scales)
+    exact, zeros = map(np.array, zip(*solved, strict=True))
     penalties = [to_sklearn("lasso", sigma=sigma, scale=each, n=len(data.y)) for each in scales]
     alphas = np.array([each.parameters["alpha"] for each in penalties])
     with solvers.complaints() as complaints:
         fitted = solvers.lasso(data.X, data.y, alphas)
     given = int(np.argmax(scales == scale))
-    return Paths(
-        "alpha",
-        alphas,
-        given,
-        data.labels,
-        {PYMC: modes, CLOSED_FORM: np.array(exact), "scikit-learn's Lasso": fitted},
-        data.units,
-        data.condition,
-        zeros=np.array(zeros),
-        converged=solvers.met_tolerance(complaints),
-        details={"conversion": str(penalties[given])},
-    )
+    found = {PYMC: modes, CLOSED_FORM: exact, "scikit-learn's Lasso": fitted}
+    converged, details = solvers.met_tolerance(complaints), {"conversion": str(penalties[given])}
+    return data.paths("alpha", alphas, given, found, zeros=zeros, converged=converged, details=details)
 
 
 def _thresholds(data: Design) -> Array:
