@@ -14,6 +14,7 @@ from conjucheck.judge.errors import along_chains
 from conjucheck.judge.scoring import ImpossibleDraws, score_draws
 from conjucheck.judge.verdict import judge
 from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_arguments import Array, number, positive, require, whole_number
@@ -50,7 +51,9 @@ def check_predictive(
     values = as_arrays({name: values})[name]
     _require_shape(name, values, factor.shape)
     jointly = hasattr(predictive, "marginal")
-    variable = VariableDraws(name, values, factor.discrete, predictive.marginal() if jointly else predictive)
+    variable = VariableDraws(
+        name, values, factor.discrete, predictive.marginal() if jointly else factor.at({})
+    )
 
     def scored() -> ScoredDraws:
         found = score_draws(Chain({name: factor}), [variable], rng)
@@ -92,7 +95,7 @@ def _check(
 def _marginal(exact: Any, name: str) -> Any:
     """A Solution knows its marginals. In a claim, a plain scalar distribution is its own."""
     found = exact[name] if isinstance(exact, Mapping) else exact.marginal(name)
-    return found if hasattr(found, "ppf") else None
+    return as_scalar(found) if hasattr(found, "ppf") else None
 
 
 def _matching(arrays: dict[str, Array], chain: Chain) -> dict[str, Array]:

@@ -24,7 +24,7 @@ class VariableDraws:
     values: Array
     """(chain, draw, *shape)"""
     discrete: bool
-    marginal: Any = None
+    marginal: Scalar | None = None
     """The exact distribution of each entry on its own, where it is known."""
     labels: list[str] | None = None
 
@@ -56,6 +56,10 @@ class Coordinate(NamedTuple):
         return f"{self.entry} given {self.given}" if self.given else self.entry
 
     @property
+    def marginal(self) -> Any:
+        return self.variable.marginal and self.variable.marginal.entry(self.place)
+
+    @property
     def column(self) -> Array:
         return self.variable.column(self.place)
 
@@ -81,14 +85,9 @@ class ScoredDraws:
 
     def exact_figure(self, coordinate: Coordinate, method: str, *arguments: float) -> float:
         """An entry's "mean", "std" or "ppf": from its marginal, or failing that from exact draws."""
-        variable, index, _ = coordinate
-        if variable.marginal is None:
-            return sample_figure(self.exact_column(variable, index), method, *arguments)
-        with np.errstate(all="ignore"):
-            if isinstance(variable.marginal, Scalar):
-                return float(getattr(variable.marginal.entry(index), method)(*arguments))
-            figures = getattr(variable.marginal, method)(*arguments)
-            return float(np.broadcast_to(figures, variable.shape)[index])
+        if coordinate.marginal is None:
+            return sample_figure(self.exact_column(*coordinate[:2]), method, *arguments)
+        return float(getattr(coordinate.marginal, method)(*arguments))
 
 
 def entry_of(values: Any, index: Index) -> Array:

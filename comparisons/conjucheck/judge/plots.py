@@ -1,10 +1,8 @@
 """The draws of an entry over its exact distribution."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from conjucheck.judge.draws import Coordinate, ScoredDraws, entry_of
+from conjucheck.judge.draws import Coordinate, ScoredDraws
 from conjucheck_analytic.solution.panels import EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
@@ -51,27 +49,18 @@ def _window(scored: ScoredDraws, coordinate: Coordinate, values: Array) -> tuple
 
 
 def _density(scored: ScoredDraws, coordinate: Coordinate, edges: Array) -> Series:
-    marginal, middles = coordinate.variable.marginal, _middles(edges)
+    marginal, middles = coordinate.marginal, _middles(edges)
     if marginal is None:
         return Series("points", middles, _exact_heights(scored, coordinate, edges), "exact draws", EXACT)
     # Half a bin in, a density that is unbounded at the edge is still on the scale of the bars.
     grid = np.linspace(middles[0], middles[-1], _CURVE_POINTS)
-    return Series("line", grid, np.exp(_at(marginal.logpdf, grid, coordinate)), "exact", EXACT)
+    return Series("line", grid, marginal.pdf(grid), "exact", EXACT)
 
 
 def _exact_heights(scored: ScoredDraws, coordinate: Coordinate, edges: Array) -> Array:
-    variable, index, _ = coordinate
-    if variable.marginal is None:
-        return _heights(scored.exact_column(variable, index), edges)
-    return np.diff(_at(variable.marginal.cdf, np.floor(edges), coordinate)) / np.diff(edges)
-
-
-def _at(method: Callable[[Array], Array], points: Array, coordinate: Coordinate) -> Array:
-    """One entry of a method that works entry by entry."""
-    shape = coordinate.variable.shape
-    spread = np.broadcast_to(points.reshape(-1, *[1] * len(shape)), (len(points), *shape))
-    with np.errstate(all="ignore"):
-        return entry_of(method(spread), coordinate.place)
+    if coordinate.marginal is None:
+        return _heights(scored.exact_column(*coordinate[:2]), edges)
+    return np.diff(coordinate.marginal.cdf(np.floor(edges))) / np.diff(edges)
 
 
 def _heights(values: Array, edges: Array) -> Array:

@@ -8,7 +8,6 @@ import numpy as np
 
 from conjucheck.judge.draws import Coordinate, Index, ScoredDraws, VariableDraws, entry_of
 from conjucheck.judge.probes import Scores
-from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
@@ -47,7 +46,7 @@ def score_draws(chain: Chain, variables: list[VariableDraws], rng: np.random.Gen
             given.append("other entries")
         for index in factor.entries:
             joint.append(Coordinate(variable, index, "" if index in free else " and ".join(given)))
-        if isinstance(variable.marginal, Scalar):
+        if variable.marginal:
             # A matrix is symmetric, so its factor lists all the entries that differ.
             distinct = factor.entries if len(variable.shape) == 2 else np.ndindex(variable.shape)
             marginal += [Coordinate(variable, index) for index in distinct if index not in free]
@@ -78,7 +77,7 @@ def _score(variable: VariableDraws, score: Callable[[slice], Array]) -> Scores:
 
 
 def _marginal_scores(coordinate: Coordinate, rng: np.random.Generator) -> Scores:
-    factor = ScalarFactor(coordinate.variable.marginal.entry(coordinate.place))
+    factor = ScalarFactor(coordinate.marginal)
     values = coordinate.column.ravel()
     alone = VariableDraws(coordinate.entry, coordinate.column, discrete=False)
     return _score(alone, lambda part: factor.scores(values[part], rng, {}))
