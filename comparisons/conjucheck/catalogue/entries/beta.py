@@ -26,7 +26,7 @@ FAMILIES = (
             Example(
                 "sunrise",
                 "the sun rose on 1,826,250 days of 1,826,250",
-                "after Laplace (1814): five thousand years of days",
+                "after Laplace (1814): 5,000 years of 365.25 days, where he counted 1,826,213",
                 lambda: dict(successes=1_826_250, trials=1_826_250, a=1, b=1),
             ),
             Example(

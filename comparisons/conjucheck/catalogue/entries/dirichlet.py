@@ -26,7 +26,7 @@ FAMILIES = (
         (
             Example(
                 "poll",
-                "1,447 voters before the US election of 1988",
+                "1,447 adults before the US election of 1988",
                 "CBS News, in Gelman et al., Bayesian Data Analysis, 3rd edition, section 3.4",
                 lambda: dict(counts={"Bush": 727, "Dukakis": 583, "other": 137}, alpha=1),
             ),
