@@ -16,7 +16,7 @@ from conjucheck_analytic.quadrature.enumerated import Enumerated
 from conjucheck_analytic.quadrature.smooth import SmoothFactor, peak_table
 from conjucheck_analytic.quadrature.table import Integrated
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import Array
+from conjucheck_arguments import Array, carried
 from conjucheck_arguments.exponential_family import (
     NUMPY,
     ExponentialFamily,
@@ -75,7 +75,7 @@ def update(
         log_joint = log_prior(eta) + log_h + _log_kernel(family, eta, sums, len(x))
         log_evidence = log_joint - posterior.factor.logpdf(eta.reshape(1, *shape), {})[0]
     return Solution(
-        parameters={"theta": theta.reshape(shape), "nu": nu},
+        parameters={"theta": carried(theta, labels) if labels else theta.reshape(shape), "nu": nu},
         chain=Chain({"eta": posterior.factor}),
         marginals={"eta": posterior.marginal},
         predictive=posterior.predictive,

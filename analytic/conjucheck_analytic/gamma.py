@@ -35,10 +35,10 @@ def gamma_poisson(x: ArrayLike, *, a: float, b: float, exposure: ArrayLike = 1.0
     x[n]     ~ Poisson(rate * exposure[n])
     rate | x ~ Gamma(a + sum(x), b + sum(exposure))
     """
+    (exposure,) = check.by_row(x, exposure=exposure)
     x = check.counts("x", x)
     a, b = check.gamma_prior(a, b, informs_a=x.any(), informs_b=len(x))
-    exposure = check.one_each("exposure", exposure, len(x), "entries of x")
-    check.require("exposure", exposure, exposure > 0, "positive")
+    exposure = check.positive_each("exposure", exposure, len(x), "entries of x")
 
     posterior = Gamma(a + x.sum(), b + exposure.sum())
 

@@ -17,7 +17,7 @@ from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
-from conjucheck_arguments.kernels import Kernel, kernel_function, needed_jitter, process_arguments
+from conjucheck_arguments.kernels import Kernel, harmless_jitter, kernel_function, process_arguments
 
 __all__ = ["gaussian_process"]
 
@@ -38,9 +38,9 @@ def gaussian_process(
     y[n]  ~ Normal(f[n], sigma)
     f | y ~ Normal(K @ inverse(K + sigma²) @ y, K - K @ inverse(K + sigma²) @ K)
 
-    Where K is nearly singular, 1e-10 of its largest entry is added to its diagonal.
+    Where K is nearly singular, 1e-14 of its trace is added to its diagonal, so that f has a density.
     """
-    labels = check.column_labels(X)
+    labels, _ = check.by_column(X, lengthscale=lengthscale)
     rows, y, sigma, lengths, amplitude = process_arguments(X, y, sigma, lengthscale, amplitude)
     correlation, identity = kernel_function(kernel, _KERNELS), np.eye(len(y))
 
@@ -48,7 +48,7 @@ def gaussian_process(
         return amplitude**2 * correlation(A / lengths, B / lengths)
 
     K = covariance(rows, rows)
-    jitter = needed_jitter(K)
+    jitter = harmless_jitter(K, y, sigma)
     K += jitter * identity
     noisy = cholesky(K + sigma**2 * identity, lower=True)
     alpha = cho_solve((noisy, True), y)
@@ -57,17 +57,20 @@ def gaussian_process(
     posterior = GaussianFactor(mean, _precision_root(cholesky(K, lower=True), sigma))
 
     def predictive(X: ArrayLike) -> Normal:
+        """The noise gives new data a density, so it needs no jitter."""
+        lower = cholesky(covariance(rows, rows) + sigma**2 * identity, lower=True) if jitter else noisy
+        weights = cho_solve((lower, True), y)
         new = new_rows(X, len(lengths), labels)
         centre, variance = np.empty((2, len(new)))
         for start in range(0, len(new), 256):
             part = slice(start, start + 256)
             cross = covariance(rows, new[part])
-            explained = np.sum(solve_triangular(noisy, cross, lower=True) ** 2, axis=0)
+            explained = np.sum(solve_triangular(lower, cross, lower=True) ** 2, axis=0)
             centre[part], variance[part] = (
-                alpha @ cross,
+                weights @ cross,
                 np.diag(covariance(new[part], new[part])) - explained,
             )
-        return Normal(centre, np.sqrt(np.maximum(variance, 0) + jitter + sigma**2))
+        return Normal(centre, np.sqrt(np.maximum(variance, 0) + sigma**2))
 
     note = f"\nK is nearly singular, so the model adds {numbers(jitter)} to its diagonal" if jitter else ""
     return Solution(

@@ -35,7 +35,7 @@ def logistic_regression(
     y[n]  ~ Binomial(trials[n], sigmoid(X[n] @ w))
     w | y ~ by quadrature
     """
-    labels = check.column_labels(X)
+    labels, _ = check.by_column(X, precision=precision)
     X, y, trials, precision = logistic_arguments(X, y, trials, precision, scipy.optimize.nnls)
     size = X.shape[1]
     if size > 2:
@@ -68,7 +68,7 @@ def logistic_regression(
 
     def predictive(X: ArrayLike, trials: ArrayLike = 1) -> Successes:
         new = new_rows(X, size, labels)
-        tries = check.one_each("trials", trials, len(new), "rows of X")
+        tries = check.one_each("trials", *check.by_row(X, trials=trials), len(new), "rows of X")
         require_counts("trials", tries)
         check.require("trials", tries, tries <= _MAX_NEW_TRIALS, f"at most {_MAX_NEW_TRIALS:,}")
         return Successes(

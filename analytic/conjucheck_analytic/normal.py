@@ -53,7 +53,7 @@ def normal_mean(x: ArrayLike, *, sigma: float, m: float = 0.0, precision: float)
         evidence = -(n * (LOG_2PI + 2 * np.log(sigma)) + np.log(narrowing) + misfit) / 2
 
     posterior = centred(Normal, m_n, float(precision_n) ** -0.5)
-    parameters = {"m": float(m_n), "precision": float(precision_n)}
+    parameters = {"m": m_n.parameter(), "precision": float(precision_n)}
     return Solution(
         parameters=parameters,
         chain=Chain({"mu": ScalarFactor(posterior)}),
@@ -76,18 +76,18 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
     precision_N = precision + N cov⁻¹
     m_N         = precision_N⁻¹ (precision m + N cov⁻¹ mean(x))
     """
-    labels = check.column_labels(x)
+    labels, cov, m, precision = check.by_column(x, cov=cov, m=m, precision=precision)
     cov = check.positive_definite("cov", cov)
     x = check.rows("x", x, len(cov))
     m, precision = check.mean_prior(x, m, precision)
 
     (n, size), (mean, deviations) = x.shape, mean_and_deviations(x)
-    noise = cholesky(cov)
+    noise = cholesky(np.asarray(cov))
     whiten = inverse_triangle(noise)
     # Measured from the data's mean, the data is one observation of 0 with covariance cov / N.
     origin = mean if n else exact(m)
     rows = np.sqrt(n) * whiten if n else np.empty((0, size))
-    fit = least_squares(rows, np.zeros(len(rows)), 1.0, (exact(m) - origin).rounded, precision)
+    fit = least_squares(rows, np.zeros(len(rows)), 1.0, (exact(m) - origin).parameter(), precision)
 
     precision_n = precision + n * whiten.T @ whiten
     m_n = origin + fit.minimiser
@@ -105,7 +105,10 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
         return centred(MultivariateNormal, m_n, inverse_triangle(spread).T)
 
     return Solution(
-        parameters={"m": m_n.rounded, "precision": precision_n},
+        parameters={
+            "m": m_n.parameter(labels),
+            "precision": check.carried(precision_n, labels, root=fit.root),
+        },
         chain=Chain({"mu": posterior}),
         marginals={"mu": posterior.marginal()},
         predictive=predictive,

@@ -66,7 +66,7 @@ def _update(
     lam = Gamma(a_n, b_n)
     mu = ScalarFactor(lambda lam: centred(Normal, m_n, kappa_n**-0.5 / np.sqrt(lam)))
     return Solution(
-        parameters={"m": float(m_n), "kappa": kappa_n, "a": a_n, "b": b_n},
+        parameters={"m": m_n.parameter(), "kappa": kappa_n, "a": a_n, "b": b_n},
         chain=Chain({"lam": ScalarFactor(lam), "mu": mu}),
         marginals={"lam": lam, "mu": student(m_n, 1 / kappa_n)},
         predictive=predictive,

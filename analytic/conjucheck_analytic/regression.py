@@ -30,7 +30,7 @@ def linear_regression(
     precision_N = precision + XᵀX / sigma²
     m_N         = precision_N⁻¹ (precision m + Xᵀy / sigma²)
     """
-    labels = check.column_labels(X)
+    labels, m, precision = check.by_column(X, m=m, precision=precision)
     X, y = check.design(X, y)
     sigma = check.positive("sigma", sigma)
     m, precision = check.gaussian_prior(m, precision, X.shape[1])
@@ -51,7 +51,10 @@ def linear_regression(
         return centred(Normal, fitted, np.sqrt(sigma**2 + variance))
 
     return Solution(
-        parameters={"m": m_n.rounded, "precision": precision_n},
+        parameters={
+            "m": m_n.parameter(labels),
+            "precision": check.carried(precision_n, labels, root=fit.root),
+        },
         chain=Chain({"w": centred(GaussianFactor, m_n, fit.root)}),
         marginals={"w": centred(Normal, m_n, fit.spread)},
         predictive=predictive,
@@ -78,7 +81,7 @@ def regression_normal_gamma(
     a_N         = a + N/2
     b_N         = b + (|y − X m_N|² + (m_N − m)ᵀ precision (m_N − m)) / 2
     """
-    labels = check.column_labels(X)
+    labels, m, precision = check.by_column(X, m=m, precision=precision)
     X, y = check.design(X, y)
     m, precision = check.gaussian_prior(m, precision, X.shape[1])
     check.identified(X, precision, labels)
@@ -104,7 +107,12 @@ def regression_normal_gamma(
     w = centred(GaussianFactor, m_n, fit.root, weight=lambda lam: lam)
     power = a_n - 1 + size / 2
     return Solution(
-        parameters={"m": m_n.rounded, "precision": precision_n, "a": a_n, "b": b_n},
+        parameters={
+            "m": m_n.parameter(labels),
+            "precision": check.carried(precision_n, labels, root=fit.root),
+            "a": a_n,
+            "b": b_n,
+        },
         chain=Chain({"lam": ScalarFactor(lam), "w": w}),
         marginals={"lam": lam, "w": centred(StudentT, m_n, np.sqrt(b_n / a_n) * fit.spread, 2 * a_n)},
         predictive=predictive,

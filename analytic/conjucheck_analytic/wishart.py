@@ -36,7 +36,7 @@ def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu
     m_N   = (kappa * m + N * mean(x)) / (kappa + N)
     W_N⁻¹ = W⁻¹ + scatter(x) + kappa * N / (kappa + N) * (mean(x) − m)(mean(x) − m)ᵀ
     """
-    labels = check.column_labels(x)
+    labels, m, W = check.by_column(x, m=m, W=W)
     W, nu = check.wishart_prior(W, nu)
     x = check.rows("x", x, len(W))
     m, kappa = check.one_each("m", m, len(W), "columns"), check.non_negative("kappa", kappa)
@@ -46,18 +46,18 @@ def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu
     m_n = (kappa * exact(m) + n * mean) / (exact(kappa) + n)
     kappa_n, nu_n = kappa + n, nu + n
     surprise = np.sqrt(kappa * n / kappa_n) * (mean - m).rounded
-    precision, W_n, evidence = _update(W, nu, deviations, surprise)
+    precision, W_n, evidence = _update(W, nu, deviations, surprise, labels)
 
     mu = centred(GaussianFactor, m_n, lambda Lambda: np.sqrt(kappa_n) * cholesky(Lambda).mT)
     return Solution(
-        parameters={"m": m_n.rounded, "kappa": kappa_n, "W": W_n, "nu": nu_n},
+        parameters={"m": m_n.parameter(labels), "kappa": kappa_n, "W": W_n, "nu": nu_n},
         chain=Chain({"Lambda": precision, "mu": mu}),
         marginals={
             "Lambda": precision.marginal(),
             "mu": _student(precision, m_n, 1 / kappa_n).marginal(),
         },
         predictive=lambda: _student(precision, m_n, 1 + 1 / kappa_n),
-        mode={"Lambda": (nu_n - size) * W_n, "mu": m_n.rounded} if nu_n > size else None,
+        mode={"Lambda": (nu_n - size) * np.asarray(W_n), "mu": m_n.rounded} if nu_n > size else None,
         log_evidence=evidence - size / 2 * np.log1p(n / kappa) if kappa > 0 else None,
         formula=f"Lambda ~ {written('Wishart', W=W_n, nu=nu_n)}\n"
         f"mu | Lambda ~ {written('Normal', m=m_n.rounded, precision=f'{numbers(kappa_n)}·Lambda')}",
@@ -75,21 +75,21 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
 
     W_N⁻¹ = W⁻¹ + sum over n of (x[n] − mu)(x[n] − mu)ᵀ
     """
-    labels = check.column_labels(x)
+    labels, mu, W = check.by_column(x, mu=mu, W=W)
     W, nu = check.wishart_prior(W, nu)
     x = check.rows("x", x, len(W))
     known = check.one_each("mu", mu, len(W), "columns").copy()
 
     (n, size), (mean, deviations) = x.shape, mean_and_deviations(x)
     nu_n = nu + n
-    precision, W_n, evidence = _update(W, nu, deviations, np.sqrt(n) * (mean - known).rounded)
+    precision, W_n, evidence = _update(W, nu, deviations, np.sqrt(n) * (mean - known).rounded, labels)
 
     return Solution(
         parameters={"W": W_n, "nu": nu_n},
         chain=Chain({"Lambda": precision}),
         marginals={"Lambda": precision.marginal()},
         predictive=lambda: _student(precision, exact(known), 1.0),
-        mode={"Lambda": (nu_n - size - 1) * W_n} if nu_n > size + 1 else None,
+        mode={"Lambda": (nu_n - size - 1) * np.asarray(W_n)} if nu_n > size + 1 else None,
         log_evidence=evidence,
         formula=f"Lambda ~ {written('Wishart', W=W_n, nu=nu_n)}",
         responses=x,
@@ -97,15 +97,19 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
     )
 
 
-def _update(W: Array, nu: float, deviations: Array, surprise: Array) -> tuple[WishartFactor, Array, float]:
+def _update(
+    W: Array, nu: float, deviations: Array, surprise: Array, labels: list[str] | None
+) -> tuple[WishartFactor, Array, float]:
     """Add the deviations' scatter and surprise·surpriseᵀ to W⁻¹: the posterior, its W and the log evidence.
 
     Everything is done on triangular roots. The columns are reversed, as QR gives upper ones.
     """
     n, size = deviations.shape
-    prior = WishartFactor.from_scale(W, nu)
+    carried = check.root_of(W)
+    lower = cholesky(np.asarray(W)) if carried is None else triangle_of([carried], size).T
+    prior = WishartFactor(inverse_triangle(lower), nu)
     if not n:
-        return prior, W, 0.0
+        return prior, check.carried(W, labels, root=lower.T), 0.0
     scatter = triangle_of((deviations[block, ::-1] for block in blocks(n, size)), size)
     both = triangle_of([prior.root[::-1, ::-1], scatter], size)
     # The surprise may dwarf all else, and Givens rotations add such a row without blurring the others.
@@ -113,12 +117,12 @@ def _update(W: Array, nu: float, deviations: Array, surprise: Array) -> tuple[Wi
     posterior = WishartFactor(root[::-1, ::-1], nu + n)
 
     # log |W| − log |W_N|, which a large nu magnifies, so it is not taken as a difference.
-    growth = np.log1p(svdvals(scatter[:, ::-1] @ cholesky(W), check_finite=False) ** 2).sum()
+    growth = np.log1p(svdvals(scatter[:, ::-1] @ lower, check_finite=False) ** 2).sum()
     growth += np.log1p(np.sum(solve_triangular(both, surprise[::-1], trans="T", check_finite=False) ** 2))
     gammas = log_rising((nu - np.arange(size)) / 2, n / 2).sum()
     return (
         posterior,
-        posterior.W,
+        check.carried(posterior.W, labels, root=inverse_triangle(posterior.root).T),
         gammas - n * size / 2 * np.log(np.pi) - nu / 2 * growth - n * log_determinant(root),
     )
 

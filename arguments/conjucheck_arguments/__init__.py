@@ -6,9 +6,10 @@ lives here. The integrals and the matching of labels that do are tested against 
 
 # ruff: noqa: F401
 
+from conjucheck_arguments.carried import carried, rest_of, root_of
 from conjucheck_arguments.categories import categories, category_counts
+from conjucheck_arguments.labels import aligned, by_column, by_row, column_labels
 from conjucheck_arguments.matrices import (
-    column_labels,
     design,
     flat_directions,
     gaussian_prior,
@@ -40,6 +41,7 @@ from conjucheck_arguments.values import (
     observations,
     one_each,
     positive,
+    positive_each,
     positive_observations,
     require,
     whole_number,

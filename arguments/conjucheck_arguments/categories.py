@@ -1,10 +1,10 @@
 """Categorical data with its Dirichlet prior. Categories are numbers from 0, or labels."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from conjucheck_arguments.labels import Labels, labelled
 from conjucheck_arguments.matrices import MAX_COLUMNS
 from conjucheck_arguments.propriety import proper
 from conjucheck_arguments.values import (
@@ -18,12 +18,10 @@ from conjucheck_arguments.values import (
     require_counts,
 )
 
-Labels = list[str] | None
-
 
 def categories(x: Any, alpha: Any, prior: str = "alpha") -> tuple[Array, Array, Labels]:
     """The category number of each observation, `alpha` as a vector, and any labels. `prior` names alpha."""
-    labels, alpha = _split_labels(alpha)
+    labels, alpha = split_labels(alpha)
     declared = getattr(getattr(x, "dtype", None), "categories", None)
     cells = np.atleast_1d(np.asarray(x))
     if cells.size and (labels or declared is not None or cells.dtype.kind in "OU"):
@@ -52,8 +50,8 @@ def categories(x: Any, alpha: Any, prior: str = "alpha") -> tuple[Array, Array, 
 
 def category_counts(table: Any, alpha: Any) -> tuple[Array, Array, Labels]:
     """Counts as a matrix with a row for each survey, `alpha` as a vector, and any labels."""
-    labels, alpha = _split_labels(alpha)
-    columns, table = _split_labels(table)
+    labels, alpha = split_labels(alpha)
+    columns, table = split_labels(table)
     values = as_floats("counts", table)
     require_counts("counts", values)
     if values.ndim not in (1, 2):
@@ -62,25 +60,22 @@ def category_counts(table: Any, alpha: Any) -> tuple[Array, Array, Labels]:
         )
     values = values.reshape(0, np.size(alpha)) if values.shape == (0,) else np.atleast_2d(values)
     if labels and columns:
-        aligned = np.zeros((len(values), len(labels)))
-        aligned[:, _positions("counts", columns, labels)] = values
-        values = aligned
+        spread = np.zeros((len(values), len(labels)))
+        spread[:, _positions("counts", columns, labels)] = values
+        values = spread
     _size(values.shape[1])
     return values, _concentration(alpha, values.any(axis=0)), labels or columns
 
 
-def _split_labels(value: Any) -> tuple[Labels, Any]:
-    """The labels and the numbers of a dict, a Series or a DataFrame."""
-    if isinstance(value, Mapping):
-        keys, numbers = list(value), list(value.values())
-    elif hasattr(value, "keys"):
-        keys, numbers = list(value.keys()), value
-    else:
-        return None, value
-    labels = [str(key) for key in keys]
+def split_labels(value: Any) -> tuple[Labels, Any]:
+    """The labels along the last axis, and the numbers. Category numbers as labels only give the order."""
+    axes, numbers = labelled(value)
+    labels = axes[-1] if axes else []
     if len(set(labels)) < len(labels):
         raise ValueError(f"the category {max(labels, key=labels.count)!r} is named twice")
-    return (None if keys == list(range(len(keys))) else labels), numbers
+    if set(labels) != {str(i) for i in range(len(labels))}:
+        return labels, numbers
+    return None, np.asarray(numbers)[..., np.argsort(np.array(labels, dtype=int))] if labels else numbers
 
 
 def _positions(name: str, seen: list[str], labels: list[str], prior: str = "alpha") -> np.ndarray:

@@ -5,18 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_arguments.matrices import column_labels, design, flat_directions, gaussian_prior, identified
+from conjucheck_arguments.labels import by_column, by_row
+from conjucheck_arguments.matrices import design, flat_directions, gaussian_prior, identified
 from conjucheck_arguments.propriety import proper
-from conjucheck_arguments.values import Array, binary, binomial_counts
+from conjucheck_arguments.values import Array, binary, binomial_counts, counts
 
 
 def logistic_arguments(
     X: Any, y: Any, trials: Any, precision: Any, nnls: Callable[[Array, Array], tuple[Array, float]]
 ) -> tuple[Array, Array, Array, Array]:
     """The four arguments as arrays. `nnls` is SciPy's non-negative least squares."""
-    labels = column_labels(X)
+    labels, precision = by_column(X, precision=precision)
+    (trials,) = by_row(X if hasattr(X, "axes") else y, trials=trials)
+    (y,) = by_row(X, y=y)
     is_binary = np.ndim(trials) == 0 and trials == 1
-    y, trials = binomial_counts(binary("y", y) if is_binary else y, trials, "y")
+    y, trials = binomial_counts(binary("y", y) if is_binary else counts("y", y), trials, "y")
     X, y = design(X, y)
     _, precision = gaussian_prior(0.0, precision, X.shape[1])
     identified(X[trials > 0], precision, labels)

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_arguments.carried import root_of
+from conjucheck_arguments.labels import by_row
 from conjucheck_arguments.values import (
     ArgumentError,
     Array,
@@ -16,14 +18,6 @@ from conjucheck_arguments.values import (
 
 MAX_COLUMNS = 2_000
 _EPS = np.finfo(np.float64).eps
-
-
-def column_labels(table: Any) -> list[str] | None:
-    """The column names of a DataFrame, or the name of a Series."""
-    if hasattr(table, "columns"):
-        return [str(label) for label in table.columns]
-    name = getattr(table, "name", None)
-    return None if name is None else [str(name)]
 
 
 def rows(name: str, value: Any, width: int | None = None) -> Array:
@@ -46,7 +40,7 @@ def design(X: Any, y: Any) -> tuple[Array, Array]:
     """A design matrix and its responses. A vector `X` is one column."""
     matrix = as_floats("X", X)
     matrix = rows("X", matrix[:, None] if matrix.ndim == 1 else matrix)
-    responses = observations("y", y)
+    responses = observations("y", *by_row(X, y=y))
     if len(responses) != len(matrix):
         raise ArgumentError(
             "y", f"must have one value for each of the {len(matrix)} rows of X, not {len(responses)}"
@@ -56,6 +50,7 @@ def design(X: Any, y: Any) -> tuple[Array, Array]:
 
 def _unit_diagonal(matrix: Array) -> Array:
     """Tolerances must not depend on the units of the columns."""
+    matrix = np.asarray(matrix)
     scale = np.sqrt(np.abs(np.diag(matrix)))
     scale = np.where(scale > 0, scale, 1.0)
     return matrix / scale / scale[:, None]
@@ -69,13 +64,14 @@ def _symmetric(name: str, value: Any, size: int | None) -> Array:
     scaled = _unit_diagonal(matrix)
     if not np.allclose(scaled, scaled.T, rtol=0, atol=1e-8):
         raise ArgumentError(name, "must be symmetric and positive definite", "is not symmetric")
-    return (matrix + matrix.T) / 2
+    return (matrix + matrix.T) / 2 if root_of(value) is None else value
 
 
 def positive_definite(name: str, value: Any, size: int | None = None) -> Array:
     matrix = _symmetric(name, value, size)
     try:
-        np.linalg.cholesky(matrix)
+        if root_of(matrix) is None:
+            np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         smallest = np.linalg.eigvalsh(matrix)[0]
         raise ArgumentError(
@@ -87,10 +83,9 @@ def positive_definite(name: str, value: Any, size: int | None = None) -> Array:
 def gaussian_prior(m: Any, precision: Any, size: int) -> tuple[Array, Array]:
     """A mean vector and a precision matrix, which is singular where the prior is flat."""
     mean = one_each("m", m, size, "columns")
-    values = as_floats("precision", precision)
-    if values.ndim < 2:
-        values = np.diag(one_each("precision", values, size, "columns"))
-    matrix = _symmetric("precision", values, size)
+    if as_floats("precision", precision).ndim < 2:
+        precision = np.diag(one_each("precision", precision, size, "columns"))
+    matrix = _symmetric("precision", precision, size)
     if np.linalg.eigvalsh(_unit_diagonal(matrix))[0] < -100 * size * _EPS:
         raise ArgumentError(
             "precision",
@@ -112,6 +107,8 @@ def wishart_prior(W: Any, nu: Any) -> tuple[Array, np.float64]:
 
 def flat_directions(precision: Array) -> Array:
     """Columns that span the directions in which a Gaussian prior says nothing."""
+    if root_of(precision) is not None:
+        return np.empty((len(precision), 0))
     eigenvalues, vectors = np.linalg.eigh(_unit_diagonal(precision))
     scale = np.sqrt(np.diag(precision))
     return vectors[:, eigenvalues <= 4 * len(precision) * _EPS] / np.where(scale > 0, scale, 1.0)[:, None]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_arguments.categories import categories
+from conjucheck_arguments.categories import categories, split_labels
 from conjucheck_arguments.normalisers import prior_sums
 from conjucheck_arguments.propriety import proper
 from conjucheck_arguments.values import Array, binary, counts, non_negative, observations, require
@@ -21,12 +21,17 @@ def bernoulli_arguments(x: Any, theta: Any, nu: Any) -> Arguments:
 
 
 def categorical_arguments(x: Any, theta: Any, nu: Any) -> tuple[Array, Array, np.float64, list[str] | None]:
-    """Also returns any labels. A single theta is repeated for every category but the last."""
+    """Also returns any labels. The last category is the one that theta leaves out."""
     nu = non_negative("nu", nu)
+    named, theta = split_labels(theta)
     given = observations("theta", theta)
     require("theta", given, given >= 0, "zero or positive")
     prior = "the prior (theta has an entry for every category but the last)"
-    x, ones, labels = categories(x, np.ones(len(given) + 1) if np.ndim(theta) else 1.0, prior)
+    alpha: Any = np.ones(len(given) + 1) if np.ndim(theta) else 1.0
+    if named:
+        last = next((str(cell) for cell in np.ravel(x) if str(cell) not in named), "the last category")
+        alpha = dict.fromkeys([*named, last], 1.0)
+    x, ones, labels = categories(x, alpha, prior)
     theta = np.broadcast_to(given, len(ones) - 1)
     if theta.sum() > nu:
         raise ValueError(f"nu must be at least the sum of theta, {theta.sum():.15g}, but it is {nu:.15g}")

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+from conjucheck_arguments.carried import CarriedArray, CarriedFloat
+from conjucheck_arguments.labels import by_row
 
 Array = NDArray[np.float64]
 
@@ -55,7 +58,7 @@ def number(name: str, value: Any) -> np.float64:
     values = as_floats(name, value)
     if values.ndim:
         raise ArgumentError(name, "must be a single number", f"has shape {values.shape}")
-    return np.float64(values)
+    return cast(np.float64, value) if isinstance(value, CarriedFloat) else np.float64(values)
 
 
 def positive(name: str, value: Any) -> np.float64:
@@ -137,13 +140,20 @@ def one_each(name: str, value: Any, size: int, of: str) -> Array:
     if values.shape not in ((), (size,)):
         rule = f"must be a single number or one for each of the {size} {of}"
         raise ArgumentError(name, rule, f"has shape {values.shape}")
-    return np.broadcast_to(values, (size,))
+    return value if isinstance(value, CarriedArray) else np.broadcast_to(values, (size,))
+
+
+def positive_each(name: str, value: Any, size: int, of: str) -> Array:
+    values = as_floats(name, value)
+    repeated = one_each(name, values, size, of)
+    require(name, values, values > 0, "positive")
+    return repeated
 
 
 def binomial_counts(successes: Any, trials: Any, name: str = "successes") -> tuple[Array, Array]:
     """Two vectors of one length, with no more successes than trials."""
     hits = counts(name, successes)
-    tries = as_floats("trials", trials)
+    tries = as_floats("trials", *by_row(successes, trials=trials))
     require_counts("trials", tries)
     tries = one_each("trials", tries, len(hits), f"entries of {name}")
     if np.any(hits > tries):

@@ -37,10 +37,10 @@ def gamma_poisson(x: ArrayLike, *, a: float, b: float, exposure: ArrayLike = 1.0
     rate ~ Gamma(a, b)
     x[n] ~ Poisson(rate * exposure[n])
     """
+    (exposure,) = check.by_row(x, exposure=exposure)
     x = check.counts("x", x)
     a, b = check.gamma_prior(a, b, informs_a=x.any(), informs_b=len(x))
-    exposure = check.one_each("exposure", exposure, len(x), "entries of x")
-    check.require("exposure", exposure, exposure > 0, "positive")
+    exposure = check.positive_each("exposure", exposure, len(x), "entries of x")
     with pm.Model() as model:
         x, exposure = parts.data(x=x, exposure=exposure)
         rate = parts.gamma("rate", a, b)

@@ -10,7 +10,7 @@ from scipy.linalg import cholesky
 from scipy.spatial.distance import cdist
 
 from conjucheck_arguments import Array
-from conjucheck_arguments.kernels import Kernel, kernel_function, needed_jitter, process_arguments
+from conjucheck_arguments.kernels import Kernel, harmless_jitter, kernel_function, process_arguments
 from conjucheck_models.support.parts import data
 from conjucheck_models.support.transforms import Whitened
 
@@ -32,11 +32,11 @@ def gaussian_process(
     f    ~ Normal(0, K)
     y[n] ~ Normal(f[n], sigma)
 
-    Where K is nearly singular, 1e-10 of its largest entry is added to its diagonal.
+    Where K is nearly singular, 1e-14 of its trace is added to its diagonal, so that f has a density.
     """
     rows, responses, noise, lengths, height = process_arguments(X, y, sigma, lengthscale, amplitude)
     K = height**2 * kernel_function(kernel, _KERNELS)(rows / lengths, rows / lengths)
-    K += needed_jitter(K) * np.eye(len(K))
+    K += harmless_jitter(K, responses, noise) * np.eye(len(K))
     with pm.Model() as model:
         X, y, sigma, lower = data(X=rows, y=responses, sigma=noise, K_root=cholesky(K, lower=True))
         f = pm.CustomDist(

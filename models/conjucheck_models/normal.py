@@ -30,6 +30,7 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
     mu   ~ Normal(m, precision)
     x[n] ~ Normal(mu, covariance cov)
     """
+    _, cov, m, precision = check.by_column(x, cov=cov, m=m, precision=precision)
     cov = check.positive_definite("cov", cov)
     x = check.rows("x", x, len(cov))
     m, precision = check.mean_prior(x, m, precision)

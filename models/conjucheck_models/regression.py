@@ -17,7 +17,7 @@ def linear_regression(
     w    ~ Normal(m, precision)
     y[n] ~ Normal(X[n] @ w, sd sigma)
     """
-    labels = check.column_labels(X)
+    labels, m, precision = check.by_column(X, m=m, precision=precision)
     X, y = check.design(X, y)
     sigma = check.positive("sigma", sigma)
     m, precision = check.gaussian_prior(m, precision, X.shape[1])
@@ -38,7 +38,7 @@ def regression_normal_gamma(
     w | lam ~ Normal(m, lam * precision)
     y[n]    ~ Normal(X[n] @ w, precision lam)
     """
-    labels = check.column_labels(X)
+    labels, m, precision = check.by_column(X, m=m, precision=precision)
     X, y = check.design(X, y)
     m, precision = check.gaussian_prior(m, precision, X.shape[1])
     check.identified(X, precision, labels)

@@ -1,5 +1,6 @@
 """The precision matrix of Gaussian vectors, under a Wishart prior with mean nu * W."""
 
+import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
@@ -17,8 +18,9 @@ def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu
     mu | Lambda ~ Normal(m, precision kappa * Lambda)
     x[n]        ~ Normal(mu, precision Lambda)
     """
+    _, m, W = check.by_column(x, m=m, W=W)
     W, nu = check.wishart_prior(W, nu)
-    size = len(W)
+    size = len(check.positive_definite("W", np.asarray(W)))
     x = check.rows("x", x, size)
     m, kappa = check.one_each("m", m, size, "columns"), check.non_negative("kappa", kappa)
     check.proper(kappa > 0 or len(x), "kappa is 0 and x is empty. Give a positive kappa")
@@ -41,8 +43,9 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
     Lambda ~ Wishart(W, nu)
     x[n]   ~ Normal(mu, precision Lambda)
     """
+    _, mu, W = check.by_column(x, mu=mu, W=W)
     W, nu = check.wishart_prior(W, nu)
-    size = len(W)
+    size = len(check.positive_definite("W", np.asarray(W)))
     x, mu = check.rows("x", x, size), check.one_each("mu", mu, size, "columns")
     with pm.Model() as model:
         x, mu, W, nu = parts.data(x=x, mu=mu, W=W, nu=nu)

@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -69,3 +70,36 @@ def test_a_singular_kernel_gets_the_same_stated_jitter_on_both_sides(X, y, input
 def test_bad_input_is_refused(side, change, words):
     with pytest.raises(ValueError, match=words):
         getattr(cc, side).gaussian_process(**{"X": X, "y": Y, "sigma": 1} | change)
+
+
+def textbook(x, y, new, sigma, lengthscale):
+    """The mean and the sd of f at `new`, with 50 digits and no jitter."""
+
+    def K(A, B):
+        return mpmath.matrix(
+            [[mpmath.exp(-(((mpmath.mpf(a) - b) / lengthscale) ** 2) / 2) for b in B] for a in A]
+        )
+
+    with mpmath.workdps(50):
+        gain = K(new, x) * (K(x, x) + mpmath.mpf(sigma) ** 2 * mpmath.eye(len(x))) ** -1
+        mean, explained = gain * mpmath.matrix(y), gain * K(x, new)
+        return np.array([[mean[i], mpmath.sqrt(1 - explained[i, i])] for i in range(len(new))], float).T
+
+
+@pytest.mark.parametrize("sigma", [1e-2, 1e-3, 1e-4])
+def test_the_jitter_does_not_move_the_answer(sigma):
+    x, new = np.linspace(0, 1, 20), [0.51, 1.2, 3.0]
+    y = np.sin(x) + sigma * np.random.default_rng(1).normal(size=20)
+    exact = cc.analytic.gaussian_process(x, y, sigma=sigma, lengthscale=3)
+    mean, sd = textbook(x, y, [*x, *new], sigma, 3)
+    sd[20:] = np.hypot(sd[20:], sigma)
+    f, predictive = exact.marginal("f"), exact.predictive(X=new)
+    assert "adds" in exact.formula
+    assert np.abs((np.r_[f.mean(), predictive.mean()] - mean) / sd).max() < 1e-3
+    assert_allclose(np.r_[f.std(), predictive.std()], sd, rtol=1e-3)
+
+
+@pytest.mark.parametrize("side", ["analytic", "models"])
+def test_a_jitter_that_would_move_the_answer_is_refused(side):
+    with pytest.raises(ValueError, match=r"jitter of .* against sigma² = 1e-10 would move the posterior"):
+        getattr(cc, side).gaussian_process(LINE, np.sin(LINE), sigma=1e-5, lengthscale=5)

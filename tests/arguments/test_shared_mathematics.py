@@ -129,7 +129,7 @@ def test_a_gaussian_prior_keeps_its_numbers():
 
 def test_jitter_is_added_only_to_a_nearly_singular_kernel():
     assert kernels.needed_jitter(np.array([[4, 1], [1, 4.0]])) == 0
-    assert kernels.needed_jitter(np.full((2, 2), 4.0)) == pytest.approx(4e-10, rel=1e-12, abs=0)
+    assert kernels.needed_jitter(np.full((2, 2), 4.0)) == pytest.approx(8e-14, rel=1e-12, abs=0)
 
 
 def test_categories_are_numbered_by_their_labels():

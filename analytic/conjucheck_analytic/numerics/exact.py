@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from conjucheck_arguments import Array
+from conjucheck_arguments import Array, carried, rest_of
 
 T = TypeVar("T")
 _OVERFLOW = "the posterior overflows float64. Give the data in larger units"
@@ -25,7 +25,7 @@ class Exact:
     __array_ufunc__ = None
 
     def __init__(self, value: Any, rest: Any = 0.0) -> None:
-        self._parts = value, rest
+        self._parts = np.asarray(value)[()], rest
 
     @cached_property
     def fractions(self) -> Any:
@@ -46,6 +46,10 @@ class Exact:
         """What rounding takes away."""
         return (self - self.rounded).rounded if np.asarray(self._parts[0]).dtype == object else self._parts[1]
 
+    def parameter(self, labels: list[str] | None = None) -> Any:
+        """As ordinary numbers, from which `exact` gets the rest back."""
+        return carried(self.rounded, labels, rest=self.rest)
+
     def __float__(self) -> float:
         return float(self.rounded)
 
@@ -56,7 +60,7 @@ class Exact:
 
 
 def exact(value: Any) -> Any:
-    return value if isinstance(value, Exact) else Exact(value)
+    return value if isinstance(value, Exact) else Exact(value, rest_of(value))
 
 
 def exact_log(value: float) -> Exact:

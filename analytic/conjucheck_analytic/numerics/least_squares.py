@@ -22,7 +22,7 @@ from conjucheck_analytic.numerics.linear_algebra import (
     log_determinant,
     triangle_of,
 )
-from conjucheck_arguments import Array
+from conjucheck_arguments import Array, rest_of, root_of
 from conjucheck_arguments.matrices import flat_directions
 
 _TOLERATED_CANCELLATION = 100
@@ -57,11 +57,13 @@ class LeastSquares:
 
 
 def least_squares(X: Array, y: Array, sigma: Any, m: Array, precision: Array) -> LeastSquares:
-    size = len(m)
+    size, rest = len(m), np.zeros(len(m)) + rest_of(m)
     prior_root, prior_log_determinant = _root(precision)
 
     def table(change: Callable[[Array], Array]) -> Iterator[Array]:
-        yield prior_root @ change(np.column_stack([np.eye(size), m]))
+        prior = change(np.column_stack([np.eye(size), m]))
+        prior[:, -1] += rest
+        yield prior_root @ prior
         for block in blocks(len(X), size + 1):
             yield change(np.asfortranarray(np.column_stack([X[block], y[block]]))) / sigma
 
@@ -76,7 +78,7 @@ def least_squares(X: Array, y: Array, sigma: Any, m: Array, precision: Array) ->
     root = triangle[:-1, :-1]
     step = basis[:-1, :-1] @ solve_triangular(root, triangle[:-1, -1], check_finite=False)
     if not len(X):
-        return LeastSquares(Exact(m.copy(), np.zeros(size)), basis[:-1, :-1], root, 0.0, 0.0)
+        return LeastSquares(Exact(np.array(m), rest), basis[:-1, :-1], root, 0.0, 0.0)
     occam = None if prior_log_determinant is None else float(prior_log_determinant - log_determinant(root))
     minimiser = Exact(*accurate_sum(-basis[:-1, -1], step))
     return LeastSquares(minimiser, basis[:-1, :-1], root, triangle[-1, -1] ** 2, occam)
@@ -84,6 +86,9 @@ def least_squares(X: Array, y: Array, sigma: Any, m: Array, precision: Array) ->
 
 def _root(precision: Array) -> tuple[Array, float | None]:
     """Rows whose Gram matrix is the precision, and their log determinant unless it is singular."""
+    if (carried := root_of(precision)) is not None:
+        return carried, float(log_determinant(triangle_of([carried], len(carried))))
+    precision = np.asarray(precision)
     scale = np.sqrt(np.diag(precision))
     units = np.where(scale > 0, scale, 1.0)
     eigenvalues, vectors = np.linalg.eigh(precision / units / units[:, None])

@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import logodds
 
-from conjucheck_arguments import Array, flat_directions
+from conjucheck_arguments import Array, flat_directions, root_of
 from conjucheck_models.support.transforms import Standardised
 
 
@@ -55,6 +55,8 @@ def gaussian(name: str, m: Any, precision: Any, times: Any = None, *, called: st
     """
     shape = np.shape(m)
     is_proper = not flat_directions(np.atleast_2d(precision)).size
+    root = root_of(precision)
+    has_lost_digits = root is not None and np.linalg.cond(root / np.linalg.norm(root, axis=0)) > 1e3
     is_diagonal = np.ndim(precision) == 0 or not np.any(precision - np.diag(np.diag(precision)))
     m_, precision_ = data(**{"m": m, called: precision})
     if is_diagonal and shape:
@@ -62,13 +64,17 @@ def gaussian(name: str, m: Any, precision: Any, times: Any = None, *, called: st
     scale = 1.0 if times is None else times
     if is_proper and is_diagonal:
         return pm.Normal(name, mu=m_, sigma=(scale * precision_) ** -0.5, shape=shape)
-    if is_proper:
+    if is_proper and not has_lost_digits:
         covariance_root = pt.linalg.cholesky(pt.linalg.inv(precision_))
         return pm.MvNormal(name, mu=m_, chol=covariance_root * scale**-0.5, shape=shape)
     value = pm.Flat(name, shape=shape)
     offset = value - m_
-    squares = pt.sum(precision_ * offset**2) if is_diagonal else offset @ precision_ @ offset
-    pm.Potential(f"{name}_prior", (np.size(m) * pt.log(scale) - scale * squares) / 2)
+    if has_lost_digits:
+        squares = pt.sum((data(precision_root=root)[0] @ offset) ** 2)
+    else:
+        squares = pt.sum(precision_ * offset**2) if is_diagonal else offset @ precision_ @ offset
+    constant = np.linalg.slogdet(root / np.sqrt(2 * np.pi))[1] if has_lost_digits else 0.0
+    pm.Potential(f"{name}_prior", constant + (np.size(m) * pt.log(scale) - scale * squares) / 2)
     return value
 
 
