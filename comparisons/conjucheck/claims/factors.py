@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from conjucheck_analytic.distributions.circular import wrap
 from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal, MultivariateT
 from conjucheck_analytic.factors import GaussianFactor, ScalarFactor, WishartFactor
@@ -104,7 +103,7 @@ class CountsFactor(Factor):
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         shares, possible = self._shares(values)
-        return np.where(possible[:, None], shares.paired_scores(values[:, :-1], rng), np.nan)
+        return np.where(possible[:, None], shares.scores(values[:, :-1], rng), np.nan)
 
 
 def binomial_share(left: Array, weight: Array, later: Array) -> Frozen:
@@ -129,11 +128,3 @@ class RandomVariable(Frozen):
 
     def draws(self, size: tuple[int, ...], rng: np.random.Generator) -> Any:
         return self.source.sample(size[: len(size) - len(self.shape)], rng=rng)
-
-
-class Periodic(Frozen):
-    """SciPy's von Mises, whose distribution function runs from 0 to 1 over the turn around `loc`."""
-
-    def paired_scores(self, values: Array, rng: np.random.Generator) -> Array:
-        loc = self.parameters["loc"]
-        return super().paired_scores(loc + wrap(values - loc), rng)

@@ -12,7 +12,6 @@ from scipy.stats._multivariate import multi_rv_generic
 from conjucheck.claims.factors import (
     CountsFactor,
     InverseWishartFactor,
-    Periodic,
     RandomVariable,
     beta_binomial_share,
     binomial_share,
@@ -105,10 +104,9 @@ class NamedDistribution:
     def factor(self) -> Factor:
         if not self.entrywise:
             return _JOINT[self.family].factor(**self.parameters)
-        if self.family == "vonmises" and np.all(self.parameters["scale"] == 1):
-            return AngleFactor(lambda: Periodic(stats.vonmises, self.parameters), self.shape)
         entries = self._entries()
-        return ScalarFactor(lambda: entries, self.shape, self.discrete)
+        is_angle = self.family == "vonmises" and np.all(self.parameters["scale"] == 1)
+        return (AngleFactor if is_angle else ScalarFactor)(lambda: entries, self.shape, self.discrete)
 
     def _entries(self) -> Scalar:
         if self.freeze:
