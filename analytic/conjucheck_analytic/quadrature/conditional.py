@@ -54,7 +54,9 @@ def score_map(first: DensityTable, log_f: LogDensity, start: float, step: float)
     for size in _SIZES:
         grid = np.linspace(-_REACH, _REACH, size)
         tails = ndtr(-np.abs(grid))
-        rows = np.where(grid < 0, first.quantile(tails, upper=False), first.quantile(tails, upper=True))
+        rows = np.where(
+            grid < 0, first.cells.quantile(tails, upper=False), first.cells.quantile(tails, upper=True)
+        )
         quantiles = _quantiles(log_f, rows, grid, start, step)
         if not np.all(np.diff(quantiles) > 0):
             coarse, error = None, np.inf

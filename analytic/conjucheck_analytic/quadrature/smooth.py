@@ -90,7 +90,9 @@ class SmoothFactor(Factor):
         return np.where(possible, t, self._start[:, None]), possible
 
     def _first_score(self, t: Array) -> Array:
-        return from_tails(self._tables[0].tail(t, upper=False), self._tables[0].tail(t, upper=True))
+        return from_tails(
+            self._tables[0].cells.tail(t, upper=False), self._tables[0].cells.tail(t, upper=True)
+        )
 
     def logpdf(self, values: Array, given: Points) -> Array:
         t, possible = self._on_line(values)
@@ -100,7 +102,7 @@ class SmoothFactor(Factor):
         return np.where(possible & ~np.isnan(density), density, -np.inf)
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        t = [self._tables[0].quantile(rng.random(n), upper=False)]
+        t = [self._tables[0].cells.quantile(rng.random(n), upper=False)]
         if len(self._tables) == 2:
             t.append(self._conditional.values(self._first_score(t[0]), rng.standard_normal(n)))
         columns = [from_line(row, *ends)[0] for row, ends in zip(t, self._ends, strict=True)]

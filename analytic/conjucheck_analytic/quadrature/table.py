@@ -4,19 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import logsumexp
 
 from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.quadrature.polynomials import gauss
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import from_line, to_line
 
 _ORDER = 20
-_NODES, _WEIGHTS = legendre.leggauss(_ORDER)
-_TO_SERIES = legendre.legvander(_NODES, _ORDER - 1) * _WEIGHTS[:, None] * (np.arange(_ORDER) + 0.5)
+_NODES, _WEIGHTS = gauss(_ORDER).places, gauss(_ORDER).weights
+_TO_SERIES = gauss(_ORDER).to_series.T
 _TOLERANCE = 1e-11
 _EPS = np.finfo(np.float64).eps
 
@@ -29,13 +30,56 @@ def require_accuracy(error: float, limit: float = 1e-6) -> None:
         )
 
 
-class Cells(NamedTuple):
+def nodes_between(edges: Array) -> Array:
+    half = np.diff(edges)[:, None] / 2
+    return edges[:-1, None] + half + half * _NODES
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A distribution on the line, as the Gauss nodes of each cell between the edges."""
+
     edges: Array
     nodes: Array
     weights: Array
     """The probability that each node stands for."""
     log_mass: float
     error: float
+
+    @classmethod
+    def of(cls, density: Callable[[Array], Array], edges: Array) -> "Cells":
+        """For a density that these edges are known to resolve."""
+        nodes = nodes_between(edges)
+        masses = density(nodes.ravel()).reshape(nodes.shape) * np.diff(edges)[:, None] / 2 * _WEIGHTS
+        return cls(edges, nodes, masses / masses.sum(), np.log(masses.sum()), 0.0)
+
+    @cached_property
+    def _sums(self) -> dict[bool, tuple[Any, Any]]:
+        """For each tail: the mass of the cells before each, and the series of the mass within it."""
+        weights = self.weights
+        masses, series = weights.sum(axis=1), ((weights / _WEIGHTS) @ _TO_SERIES).T
+        return {
+            False: (np.cumsum(np.r_[0, masses[:-1]]), legendre.legint(series, lbnd=-1)),
+            True: (np.cumsum(np.r_[0, masses[:0:-1]])[::-1], -legendre.legint(series, lbnd=1)),
+        }
+
+    def tail(self, t: Array, upper: bool) -> Array:
+        edges, (before, series) = self.edges, self._sums[upper]
+        cell = np.clip(np.searchsorted(edges, t) - 1, 0, len(before) - 1)
+        within = np.clip(2 * (t - edges[cell]) / (edges[cell + 1] - edges[cell]) - 1, -1, 1)
+        return np.clip(before[cell] + legendre.legval(within, series[:, cell], tensor=False), 0, 1)
+
+    def quantile(self, q: Array, upper: bool) -> Array:
+        from scipy.optimize.elementwise import find_root  # slow to import, and few families need it
+
+        edges, (before, _) = self.edges, self._sums[upper]
+        cell = np.searchsorted(-before, -q) if upper else np.searchsorted(before, q) - 1
+        cell = np.clip(cell, 0, len(before) - 1)
+        ends = edges[cell], edges[cell + 1]
+        root = find_root(lambda t, q: self.tail(t, upper) - q, ends, args=(q,), tolerances={"frtol": 1e-13})
+        # Rounding can leave the root just past the end of its cell.
+        nearer = np.where(np.abs(root.f_bracket[0]) < np.abs(root.f_bracket[1]), *root.bracket)
+        return np.where(root.success, root.x, nearer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +126,7 @@ class DensityTable:
         edges = self._first_edges()
         logs, fresh = np.empty((len(edges) - 1, _ORDER)), np.ones(len(edges) - 1, dtype=bool)
         while True:
-            half = np.diff(edges) / 2
-            nodes = (edges[:-1] + half)[:, None] + half[:, None] * _NODES
+            half, nodes = np.diff(edges) / 2, nodes_between(edges)
             logs[fresh] = self._evaluate(nodes[fresh])
             top = logs.max()
             values = np.exp(logs - top) * half[:, None]
@@ -101,34 +144,6 @@ class DensityTable:
         error = errors.sum() / total + _EPS * (1 + abs(top))
         require_accuracy(error)
         return Cells(edges, nodes, values * _WEIGHTS / total, top + np.log(total), error)
-
-    @cached_property
-    def _sums(self) -> dict[bool, tuple[Any, Any]]:
-        """For each tail: the mass of the cells before each, and the series of the mass within it."""
-        weights = self.cells.weights
-        masses, series = weights.sum(axis=1), ((weights / _WEIGHTS) @ _TO_SERIES).T
-        return {
-            False: (np.cumsum(np.r_[0, masses[:-1]]), legendre.legint(series, lbnd=-1)),
-            True: (np.cumsum(np.r_[0, masses[:0:-1]])[::-1], -legendre.legint(series, lbnd=1)),
-        }
-
-    def tail(self, t: Array, upper: bool) -> Array:
-        edges, (before, series) = self.cells.edges, self._sums[upper]
-        cell = np.clip(np.searchsorted(edges, t) - 1, 0, len(before) - 1)
-        within = np.clip(2 * (t - edges[cell]) / (edges[cell + 1] - edges[cell]) - 1, -1, 1)
-        return np.clip(before[cell] + legendre.legval(within, series[:, cell], tensor=False), 0, 1)
-
-    def quantile(self, q: Array, upper: bool) -> Array:
-        from scipy.optimize.elementwise import find_root  # slow to import, and few families need it
-
-        edges, (before, _) = self.cells.edges, self._sums[upper]
-        cell = np.searchsorted(-before, -q) if upper else np.searchsorted(before, q) - 1
-        cell = np.clip(cell, 0, len(before) - 1)
-        ends = edges[cell], edges[cell + 1]
-        root = find_root(lambda t, q: self.tail(t, upper) - q, ends, args=(q,), tolerances={"frtol": 1e-13})
-        # Rounding can leave the root just past the end of its cell.
-        nearer = np.where(np.abs(root.f_bracket[0]) < np.abs(root.f_bracket[1]), *root.bracket)
-        return np.where(root.success, root.x, nearer)
 
     def log_expectation(self, log_term: Callable[[Array, Array], Array], x: Array) -> Array:
         """For each x, the log of the mean of exp(log_term(x, t))."""
@@ -171,10 +186,10 @@ class Integrated(Scalar):
         return np.where(np.isnan(result), -np.inf, result)
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        return self.table.tail(to_line(x, *self.ends), upper)
+        return self.table.cells.tail(to_line(x, *self.ends), upper)
 
     def _quantile(self, q: Array, upper: bool) -> Any:
-        return from_line(self.table.quantile(q, upper), *self.ends)[0]
+        return from_line(self.table.cells.quantile(q, upper), *self.ends)[0]
 
     def _moments(self) -> tuple[Any, Any]:
         weights = self.table.cells.weights.ravel()

@@ -1,0 +1,273 @@
+"""An inner variable or new data: its distribution at each outer point, mixed over the outer posterior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
+from conjucheck_analytic.distributions.counts import Categorical
+from conjucheck_analytic.distributions.frozen import as_scalar
+from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scores import normal_scores
+from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.layered.inner import ScalarGiven
+from conjucheck_analytic.layered.outer import Outer
+from conjucheck_analytic.layered.score_spline import ScoreSpline
+from conjucheck_analytic.quadrature.cubature import mean_and_variance
+from conjucheck_analytic.quadrature.integrand import chunks
+from conjucheck_arguments import Array
+
+_PILOT_DRAWS = 24
+_TEST_SCORES = np.array([-2.8, -1.3, -0.1, 1.0, 2.5])
+_WORST_ERROR = 1e-3
+_VALUES_AT_ONCE = 2**19
+_LISTED_COUNTS = 10_000
+_NEWTON_STEPS = 50
+
+
+class _Pilot(NamedTuple):
+    """What a few draws say of each entry."""
+
+    centre: Array
+    scale: Array
+    low: Array
+    high: Array
+
+
+class _Components(NamedTuple):
+    parts: list[tuple[Scalar, Array]]
+    """Runs of components along the first axis, with their weights."""
+    error: float
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed:
+    """The work that all the entries of a mixture share. Each piece is done when it is first needed."""
+
+    outer: Outer
+    chain: Chain
+    conditional: ScalarGiven
+    shape: Size
+    discrete: bool
+    name: str
+    cost: float
+
+    @np.errstate(all="ignore")
+    def at(self, given: Points) -> Scalar:
+        return as_scalar(self.conditional(given))
+
+    def _full(self, values: Any, given: Points) -> Array:
+        return np.broadcast_to(values, (len(next(iter(given.values()))), *self.shape))
+
+    def _flat(self, values: Any, given: Points) -> Array:
+        return self._full(values, given).reshape(-1, prod(self.shape))
+
+    @cached_property
+    def pilot(self) -> _Pilot:
+        def describe(given: Points) -> Array:
+            d = self.at(given)
+            mean, sd = self._full(d.mean(), given), self._full(d.std(), given)
+            if not np.isfinite(sd).all():
+                mean, sd = d.median(), d.ppf(0.84) - d.median()
+            return np.stack([self._full(part, given) for part in (mean, sd, *d.support())], axis=1)
+
+        given = self.outer.draws(_PILOT_DRAWS, np.random.default_rng(0))
+        parts = [
+            describe({name: values[part] for name, values in given.items()})
+            for part in chunks(_PILOT_DRAWS, self.cost)
+        ]
+        means, sds, lows, highs = np.moveaxis(np.concatenate(parts), 1, 0)
+        centre = np.median(means, axis=0)
+        scale = np.quantile(np.hypot(means - centre, sds), 0.7, axis=0)
+        # A bound that moves with the outer variables may go anywhere.
+        low = np.where(np.ptp(lows, axis=0) == 0, lows[0], -np.inf) if np.isfinite(lows).any() else lows[0]
+        high = (
+            np.where(np.ptp(highs, axis=0) == 0, highs[0], np.inf) if np.isfinite(highs).any() else highs[0]
+        )
+        return _Pilot(centre, np.where(scale > 0, scale, np.abs(centre) + (centre == 0)), low, high)
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        centre, scale, low, high = (part.ravel() for part in self.pilot)
+
+        def powers(given: Points) -> Array:
+            d = self.at(given)
+            offset, variance = (
+                (self._flat(d.mean(), given) - centre) / scale,
+                self._flat(d.var(), given) / scale**2,
+            )
+            return np.c_[offset, offset**2 + variance]
+
+        def spread(given: Points) -> Array:
+            sd = self._flat(self.at(given).std(), given) / scale
+            return np.where(np.isfinite(sd), sd, 0)
+
+        task = f"finding the moments of {self.name}"
+        mean, variance = mean_and_variance(self.outer.mean(powers, self.cost, task), centre, scale, self.name)
+        # The means may settle while the spread about them does not, as in a Cauchy.
+        is_doubtful = np.isfinite(mean) & ~np.isfinite(variance) & (low == -np.inf) & (high == np.inf)
+        if is_doubtful.any():
+            mean = np.where(
+                is_doubtful & np.isinf(self.outer.mean(spread, self.cost, task).value), np.nan, mean
+            )
+        return mean.reshape(self.shape), variance.reshape(self.shape)
+
+    def from_line(self, z: Array, pilot: _Pilot) -> Array:
+        """A map from the whole line onto the support, which is like a normal score near the centre."""
+        centre, scale, low, high = pilot
+        below, above = centre - low, high - centre
+        rate = scale * (1 / below + 1 / above)
+        stretched = np.where(np.isfinite(below) | np.isfinite(above), np.exp(rate * z), 1)
+        bounded = centre + (stretched - 1) / (stretched / above + 1 / below)
+        return np.where(rate > 0, bounded, centre + scale * 4 * np.sinh(z / 4))
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def components(self) -> _Components:
+        tests = [self.from_line(z, self.pilot) for z in _TEST_SCORES]
+
+        def probabilities(given: Points) -> Array:
+            d = self.at(given)
+            return np.hstack(
+                [self._flat(d.pdf(np.round(x)) if self.discrete else d.cdf(x), given) for x in tests]
+            )
+
+        given, weights, error = self.outer.rule(probabilities, self.cost, f"mixing {self.name}")
+        if not error <= _WORST_ERROR:
+            raise ValueError(
+                f"the marginal of {self.name} does not converge, as it is too narrow given "
+                f"{', '.join(self.outer.names)}: its error is {error:.1g}, and the limit is "
+                f"{_WORST_ERROR:g}. Its moments and draws are not affected"
+            )
+        runs = chunks(len(weights), self.cost)
+        return _Components(
+            [(self.at({name: values[run] for name, values in given.items()}), weights[run]) for run in runs],
+            error,
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mixture(Scalar):
+    """All the entries, or the one at `index`."""
+
+    mixed: Mixed
+    index: Size = field(default=())
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self.mixed.discrete
+
+    @property
+    def shape(self) -> Size:
+        return self.mixed.shape[len(self.index) :]
+
+    @property
+    def error(self) -> float:
+        """Of the distribution function."""
+        return self.mixed.components.error
+
+    def entry(self, index: Size) -> "Mixture":
+        return replace(self, index=index) if self.shape else self
+
+    @cached_property
+    def _pilot(self) -> _Pilot:
+        return _Pilot(*(part[self.index] for part in self.mixed.pilot))
+
+    @cached_property
+    def _parts(self) -> list[tuple[Scalar, Array]]:
+        def own(d: Scalar) -> Scalar:
+            sizes = d.shape[::-1][: len(self.index)]
+            index = [min(i, size - 1) for i, size in zip(self.index[::-1], sizes, strict=False)][::-1]
+            return d.entry((slice(None),) * (len(d.shape) - len(index)) + tuple(index))  # type: ignore[arg-type]
+
+        return [(own(d) if self.index else d, weights) for d, weights in self.mixed.components.parts]
+
+    def support(self) -> tuple[Any, Any]:
+        return self._pilot.low, self._pilot.high
+
+    def _moments(self) -> tuple[Any, Any]:
+        mean, variance = self.mixed.moments
+        return mean[self.index], variance[self.index]
+
+    def _over_parts(
+        self, x: Array, term: Callable[[Scalar, Array], Array], *, in_logs: bool = False
+    ) -> Array:
+        full = np.broadcast_shapes(np.shape(x), self.shape)
+        if full[len(full) - len(self.shape) :] != self.shape:
+            raise ValueError(
+                f"{self.mixed.name} has shape {self.shape}, which must end the shape of the values, {full}"
+            )
+        rows = np.broadcast_to(x, full).reshape(-1, 1, *self.shape)
+        total = np.full((len(rows), *self.shape), -np.inf if in_logs else 0.0)
+        for d, weights in self._parts:
+            step = max(_VALUES_AT_ONCE // (len(weights) * prod(self.shape)), 1)
+            weights = weights.reshape(-1, *(1,) * len(self.shape))
+            for run in (slice(start, start + step) for start in range(0, len(rows), step)):
+                if in_logs:
+                    total[run] = np.logaddexp(
+                        total[run], logsumexp(term(d, rows[run]) + np.log(weights), axis=1)
+                    )
+                else:
+                    total[run] += np.sum(term(d, rows[run]) * weights, axis=1)
+        return total.reshape(full)
+
+    def _logpdf(self, x: Array) -> Any:
+        return self._over_parts(x, lambda d, x: d.logpdf(x), in_logs=True)
+
+    @cached_property
+    def _listed(self) -> Scalar | None:
+        """Few counts are quicker listed, and the components then need no distribution function."""
+        low, high = np.min(self._pilot.low), np.max(self._pilot.high)
+        if not (self.discrete and high - low < _LISTED_COUNTS):
+            return None
+        counts = np.arange(low, high + 1).reshape(-1, *(1,) * len(self.shape))
+        return Categorical(np.moveaxis(self.pdf(counts), 0, -1), low)
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        if self._listed:
+            return self._listed._tail(x, upper)
+        return np.minimum(self._over_parts(x, lambda d, x: d.sf(x) if upper else d.cdf(x)), 1)
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        """The secant method between normal scores, which are nearly straight, within a bracket."""
+        if self.discrete:
+            return self._listed._quantile(q, upper) if self._listed else super()._quantile(q, upper)
+        if upper and np.all(q > 1e-4):
+            # Survival functions are often much the slower.
+            return self._quantile(1 - q, upper=False)
+        sign = -1 if upper else 1
+        target = sign * ndtri(np.where((q > 0) & (q < 1), q, 0.5)) + np.zeros(self.shape)
+        z, slope, last = target, np.ones(target.shape), None
+        low, high = np.full(z.shape, -np.inf), np.full(z.shape, np.inf)
+        for _ in range(_NEWTON_STEPS):
+            x = self.mixed.from_line(z, self._pilot)
+            miss = sign * ndtri(self._probability(x, upper)) - target
+            is_done = (np.abs(miss) < 1e-10) | (high - low < 1e-11)
+            if is_done.all():
+                return x
+            low, high = np.where(miss < 0, z, low), np.where(miss < 0, high, z)
+            slope = slope if last is None else (miss - last[1]) / (z - last[0])
+            guess, reach = z - miss / slope, 1 + np.abs(z)
+            fallback = np.where(np.isfinite(high - low), (low + high) / 2, z - np.sign(miss) * reach)
+            is_safe = (guess > low) & (guess < high) & (np.abs(guess - z) <= reach)
+            last, z = (z, miss), np.where(is_done, z, np.where(is_safe, guess, fallback))
+        return super()._quantile(q, upper)
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        mixed, n = self.mixed, prod(size) // max(prod(self.shape), 1)
+        given, draws = mixed.chain.sample(n, rng), np.empty((n, *self.shape))
+        for run in chunks(n, mixed.cost):
+            d = mixed.at({name: values[run] for name, values in given.items()})
+            draws[run] = d.draws((len(draws[run]), *mixed.shape), rng)[:, *self.index]
+        return draws.reshape(size)
+
+    def scores(self, values: Any, rng: np.random.Generator) -> Array:
+        if self.shape or self.discrete:
+            return super().scores(values, rng)
+        values = np.asarray(values, dtype=np.float64)
+        spline = ScoreSpline(self, self._pilot.centre, self._pilot.scale, values)
+        return normal_scores(spline, values, rng, scalar=False).reshape(len(values), -1)

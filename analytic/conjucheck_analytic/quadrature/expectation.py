@@ -1,0 +1,66 @@
+"""Means over a partition, by a Gauss rule in each box that grows until it agrees with the one before."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from conjucheck_analytic.quadrature.box import Box
+from conjucheck_analytic.quadrature.partition import Partition
+from conjucheck_arguments import Array
+
+_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+_MOST_IN_A_BOX = 14_000
+
+
+class Mean(NamedTuple):
+    value: Array
+    error: Array
+    nodes: Array
+    weights: Array
+
+
+@np.errstate(all="ignore")
+def gauss_mean(
+    f: Callable[[Array], Array], partition: Partition, tolerance: float, most_nodes: float
+) -> Mean:
+    """`f` takes points of the partition to (n, m) values, none much larger than the partition's weight."""
+    sizes = np.exp(partition.log_sizes)
+    used = np.flatnonzero(sizes > tolerance * 1e-5)
+    boxes, skipped, sizes = [partition.boxes[k] for k in used], np.delete(sizes, used).sum(), sizes[used]
+    levels = np.where(sizes > tolerance / len(boxes), 1, 0)
+    rules = [_rule(box, level, partition) for box, level in zip(boxes, levels, strict=True)]
+    sums = _sums(f, rules)
+    errors, spent = sizes[:, None] + np.zeros(sums.shape), 0
+    while errors.sum(axis=0).max() > tolerance and spent < most_nodes:
+        can_grow = [
+            level + 1 < len(_COUNTS) and _COUNTS[level + 1] ** boxes[0].size <= _MOST_IN_A_BOX
+            for level in levels
+        ]
+        worst = np.where(can_grow, errors.max(axis=1), 0)
+        stuck = errors.max(axis=1).sum() - worst.sum()
+        growing = np.flatnonzero(worst > max(max(tolerance, stuck) / len(boxes), worst.max() / 30))
+        if not len(growing):
+            break
+        levels[growing] += 1
+        for k in growing:
+            rules[k] = _rule(boxes[k], levels[k], partition)
+            spent += len(rules[k][1])
+        finer = _sums(f, [rules[k] for k in growing])
+        # Two rules may agree by chance, so the error is not believed to fall by more than this at once.
+        errors[growing] = np.fmax(np.abs(finer - sums[growing]), errors[growing] * 1e-4)
+        sums[growing] = finer
+    nodes, weights = map(np.concatenate, zip(*rules, strict=True))
+    return Mean(
+        sums.sum(axis=0) / weights.sum(), errors.sum(axis=0) + skipped, nodes, weights / weights.sum()
+    )
+
+
+def _rule(box: Box, level: int, partition: Partition) -> tuple[Array, Array]:
+    nodes, weights = box.rule(_COUNTS[level])
+    weights = weights * np.exp(box.log_mass - partition.log_mass)
+    return nodes[weights > 0], weights[weights > 0]
+
+
+def _sums(f: Callable[[Array], Array], rules: list[tuple[Array, Array]]) -> Array:
+    return np.array([weights @ f(nodes) for nodes, weights in rules])

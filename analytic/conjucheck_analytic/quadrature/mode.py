@@ -1,0 +1,96 @@
+"""The highest point of a density in its entries' own units."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from conjucheck_analytic.quadrature.cubature import Cubature
+from conjucheck_analytic.quadrature.integrand import Integrand
+from conjucheck_analytic.quadrature.peaks import Peak, climb
+from conjucheck_arguments import Array
+
+_MOST_STARTS = 8
+_TIE = 1e-7
+_TOWARDS_BOUND = 20.0
+
+
+class _UnboundedError(Exception):
+    pass
+
+
+@np.errstate(all="ignore")
+def highest_point(cubature: Cubature, log_f: Callable[[Array], Array]) -> Array | None:
+    """The search starts from the cubature's peaks. None if `log_f` is unbounded, or two places tie."""
+    known = cubature.integrand
+
+    def watched(x: Array) -> Array:
+        logs = log_f(x)
+        if np.any(logs == np.inf):
+            raise _UnboundedError
+        return logs
+
+    integrand = Integrand(watched, known.names, known.ends, known.cost)
+    integrand.limits = known.limits
+    try:
+        return _search(cubature, integrand)
+    except _UnboundedError:
+        return None
+
+
+def _search(cubature: Cubature, integrand: Integrand) -> Array | None:
+    def height(t: Array) -> Array:
+        return integrand(t) - integrand.log_slopes(t).sum(axis=1)
+
+    for tail in cubature.survey.tails:
+        rows = tail.judged()[-2:]
+        if len(rows) == 2 and np.diff(height(tail.points[rows]))[0] > 1e-3 * np.ptp(tail.log_distances[rows]):
+            return None
+    peaks = cubature.survey.peaks
+    starts = peaks[:_MOST_STARTS] + sorted(peaks[_MOST_STARTS:], key=lambda peak: -peak.height)[:_MOST_STARTS]
+    places, bases = np.array([peak.place for peak in starts]), np.array([peak.basis for peak in starts])
+    # A bound may be higher than any peak of the mass.
+    for tail in cubature.survey.tails:
+        if (
+            np.isfinite(integrand.ends[tail.axis][tail.side])
+            and len(tail.logs) > 2
+            and np.isfinite(tail.logs[2])
+        ):
+            places, bases = np.r_[places, tail.points[2:3]], np.r_[bases, bases[:1]]
+    tops = climb(height, places, bases, integrand.is_mapped)
+    highest = max((top.height for top in tops), default=np.inf)
+    tops = [_sharpened(height, top, integrand.is_mapped) for top in tops if top.height > highest - 0.5]
+    if not tops:
+        return None
+    best = max(tops, key=lambda top: top.height)
+    points = integrand.from_line(np.array([top.place for top in tops if top.height > best.height - _TIE]))
+    spread = np.ptp(integrand.from_line(peaks[0].place + np.outer([-1, 1], peaks[0].sd)), axis=0)
+    if np.any(np.ptp(points, axis=0) > 0.01 * spread):
+        return None
+    return _on_bounds(height, best, integrand, spread)
+
+
+def _sharpened(height: Callable[[Array], Array], top: Peak, is_log: Array) -> Peak:
+    """Multiplying the log density narrows its peak, and with it the steps of the climb."""
+    place, basis = top.place, top.basis
+    for factor in (1e4, 1e8):
+        (peak,) = climb(
+            lambda t, factor=factor: factor * (height(t) - top.height), place[None], basis / 100, is_log
+        )  # type: ignore[misc]
+        place, basis = peak.place, peak.basis
+    return Peak(place, height(place[None])[0], top.basis)
+
+
+def _on_bounds(
+    height: Callable[[Array], Array], top: Peak, integrand: Integrand, spread: Array
+) -> Array | None:
+    """The peak, with each entry on its bound if the density is no lower there."""
+    point = integrand.from_line(top.place[None])[0]
+    for axis, side in np.argwhere(np.isfinite(integrand.ends)):
+        step = np.eye(integrand.size)[axis] * (2 * side - 1) * _TOWARDS_BOUND
+        nearer = np.clip(top.place + step, *integrand.limits)
+        if height(nearer[None])[0] > top.height - _TIE:
+            if abs(point[axis] - integrand.ends[axis][side]) > 0.01 * spread[axis]:
+                return None
+            point[axis] = integrand.ends[axis][side]
+    # A climb that ran off along a funnel has found no top.
+    return point if np.all(np.abs(top.place[integrand.is_mapped]) < 200) else None

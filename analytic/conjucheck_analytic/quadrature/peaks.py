@@ -1,0 +1,118 @@
+"""Newton's method from many starts at once, at whatever scale each peak turns out to have."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from conjucheck_arguments import Array
+
+_MAX_STEPS = 60
+_MULTIPLES = np.array([1 / 16, 1 / 3, 1.0, 4.0, 32.0])
+_LONGEST_LOG_STEP = 4.0
+
+
+class Peak(NamedTuple):
+    place: Array
+    height: float
+    basis: Array
+    """Its columns are steps of one standard deviation, so the covariance is basis @ basis.T."""
+
+    @property
+    def log_mass(self) -> float:
+        return self.height + np.linalg.slogdet(self.basis)[1]
+
+    @property
+    def sd(self) -> Array:
+        return np.linalg.norm(self.basis, axis=1)
+
+    @property
+    def widths(self) -> Array:
+        """Each entry's standard deviation given the others."""
+        return self.sd / np.linalg.norm(np.linalg.pinv(self.basis / self.sd[:, None], rtol=0), axis=0)
+
+    def distance(self, points: Array) -> Array:
+        unscale = np.linalg.pinv(self.basis / self.sd[:, None], rtol=0)
+        return np.linalg.norm((points - self.place) / self.sd @ unscale.T, axis=-1)
+
+
+def stencil(size: int) -> Array:
+    """Steps along each axis and each pair of axes; then their opposites."""
+    axes = np.eye(size)
+    steps = np.array([*axes, *(a + b for a, b in combinations(axes, 2))])
+    return np.vstack([steps, -steps])
+
+
+def differences(rises: Array, size: int) -> tuple[Array, Array]:
+    """The gradient and the negative Hessian, from the rises (n, steps) over the stencil."""
+    forward, backward = np.split(rises, 2, axis=1)
+    bends = -(forward + backward)
+    curvature = bends[:, :size, None] * np.eye(size)
+    for pair, (i, j) in enumerate(combinations(range(size), 2), size):
+        curvature[:, i, j] = curvature[:, j, i] = (bends[:, pair] - bends[:, i] - bends[:, j]) / 2
+    return (forward - backward)[:, :size] / 2, curvature
+
+
+@np.errstate(all="ignore")
+def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: Array) -> list[Peak]:
+    """The distinct peaks above the starts, the heaviest first. `bases` guesses the basis of each.
+
+    The differences span a standard deviation, so they also cope with kinks and with rounding.
+    """
+    size = starts.shape[1]
+    places, heights = starts.copy(), log_f(starts)
+    bases = bases + np.zeros((len(starts), size, size))
+    offsets, rows = stencil(size), np.flatnonzero(np.isfinite(heights))
+    longest = np.where(is_log, _LONGEST_LOG_STEP, 1e100)
+
+    def at(moves: Array) -> Array:
+        values = log_f((places[rows, None] + moves).reshape(-1, size)).reshape(moves.shape[:2])
+        return np.where(np.isnan(values), -np.inf, values) - heights[rows, None]
+
+    for _ in range(_MAX_STEPS):
+        if not len(rows):
+            break
+        basis = bases[rows]
+        near = offsets @ basis.mT
+        rises = at(near)
+        unit = np.maximum(1, 1e-7 * np.abs(heights[rows]))[:, None]
+        gradient, curvature = differences(np.clip(rises, -1e6 * unit, 1e6 * unit), size)
+        bends, axes = np.linalg.eigh(curvature)
+        bends = np.clip(np.abs(bends) / unit, 1e-2, 1e4)
+        newton = basis @ axes @ ((gradient[:, None] @ axes)[:, 0] / (bends * unit))[..., None]
+        far = _MULTIPLES[:, None] * newton.mT
+        far /= np.maximum(1, np.abs(far / longest).max(axis=2, keepdims=True))
+        moves, rises = np.concatenate([near, far], axis=1), np.hstack([rises, at(far)])
+        gain = np.maximum(rises.max(axis=1), 0)
+        places[rows] += np.where(gain[:, None] > 0, moves[np.arange(len(rows)), rises.argmax(axis=1)], 0)
+        heights[rows] += gain
+        # Half of a small correction, as a whole one can swing to and fro on a peak that is not quadratic.
+        stretch = bends ** np.where((bends > 1 / 30) & (bends < 30), -1 / 3, -1 / 2)
+        basis = basis @ axes * stretch[:, None]
+        bases[rows] = basis / np.maximum(1, np.abs(basis / longest[:, None]).max(axis=1, keepdims=True))
+        is_settled = (gain < 0.02) & np.all((bends > 0.4) & (bends < 2.5), axis=1)
+        is_lost = np.linalg.norm(bases[rows], axis=2).min(axis=1) < 1e-60
+        is_following = _is_following(places[rows], heights[rows], bases[rows], places, heights)
+        heights[rows[is_following & ~is_settled]] = -np.inf
+        rows = rows[~(is_settled | is_lost | is_following)]
+    found = np.flatnonzero(np.isfinite(heights))
+    return distinct([Peak(places[row], heights[row], bases[row]) for row in found])
+
+
+def _is_following(places: Array, heights: Array, bases: Array, others: Array, other_heights: Array) -> Array:
+    """Whether a start that is a little higher already lies within half a step."""
+    gaps = np.linalg.pinv(bases, rtol=0) @ (others.T - places[..., None])
+    lead = other_heights - heights[:, None]
+    return np.any((np.linalg.norm(gaps, axis=1) < 0.5) & (lead > 0) & (lead < 1), axis=1)
+
+
+def distinct(peaks: list[Peak]) -> list[Peak]:
+    """Those with no higher one within their own width, the heaviest first."""
+    kept: list[Peak] = []
+    for peak in sorted(peaks, key=lambda peak: -peak.height):
+        near = peak.distance(np.reshape([other.place for other in kept], (-1, len(peak.place)))) < 1
+        # A narrow peak may stand on top of a wide one.
+        if not any(kept[k].distance(peak.place) < 3 for k in np.flatnonzero(near)):
+            kept.append(peak)
+    return sorted(kept, key=lambda peak: -peak.log_mass)

@@ -1,0 +1,124 @@
+"""Nodes, weights and interpolation on [−1, 1], and along the axes of a grid."""
+
+from collections.abc import Sequence
+from functools import cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev, legendre
+
+from conjucheck_arguments import Array
+
+
+class Nodes(NamedTuple):
+    places: Array
+    weights: Array
+    to_series: Array
+    """Takes values at the places to the coefficients of the polynomial through them."""
+
+
+@cache
+def lobatto(count: int) -> Nodes:
+    """Chebyshev's extrema, which nest. They end just short of ±1, so a jump on an edge does no harm."""
+    places = -np.cos(np.pi * np.arange(count) / (count - 1)) * (1 - 1e-10)
+    to_series = np.linalg.inv(chebyshev.chebvander(places, count - 1))
+    integrals = chebyshev.chebval(1.0, chebyshev.chebint(np.eye(count), lbnd=-1))
+    return Nodes(places, integrals @ to_series, to_series)
+
+
+@cache
+def gauss(count: int) -> Nodes:
+    """Gauss–Legendre nodes, with a Legendre series."""
+    places, weights = legendre.leggauss(count)
+    return Nodes(
+        places,
+        weights,
+        (legendre.legvander(places, count - 1) * weights[:, None] * (np.arange(count) + 0.5)).T,
+    )
+
+
+@cache
+def chebyshev_at_gauss(terms: int, count: int) -> Array:
+    return chebyshev.chebvander(gauss(count).places, terms - 1)
+
+
+@cache
+def nearest_lobatto(coarse: int, fine: int) -> Array:
+    """Adds what each of the Gauss nodes holds to the nearest of the Lobatto nodes."""
+    return np.eye(coarse)[np.abs(gauss(fine).places[:, None] - lobatto(coarse).places).argmin(axis=1)].T
+
+
+@cache
+def between_three(count: int) -> Array:
+    """Takes values at −1, 0 and 1 to the Lobatto nodes, along straight lines."""
+    return np.maximum(1 - np.abs(lobatto(count).places[:, None] - [-1, 0, 1]), 0)
+
+
+def transformed(values: Array, matrices: Sequence[Array]) -> Array:
+    """Applies one matrix along each of the last axes."""
+    lead = values.ndim - len(matrices)
+    for matrix in matrices:
+        values = np.moveaxis(values, lead, -1) @ matrix.T
+    return values
+
+
+def outer_product(vectors: Sequence[Array]) -> Array:
+    return reduce(np.multiply.outer, vectors, np.ones(()))
+
+
+def grid(axes: Sequence[Array]) -> Array:
+    """(points, d), in the order of an array with one axis for each."""
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+
+
+def series_at(series: Array, points: Array, vander: object = chebyshev.chebvander) -> Array:
+    """Fixes the first axes of a series at each of the points (n, k), which leaves (n, *other axes)."""
+    if not points.shape[1]:
+        return np.broadcast_to(series, (len(points), *series.shape))
+    first, *rest = (vander(column, size - 1) for column, size in zip(points.T, series.shape, strict=False))  # type: ignore[operator]
+    result = first @ series.reshape(len(series), -1)
+    for basis in rest:
+        result = (basis[:, None] @ result.reshape(*basis.shape, -1))[:, 0]
+    return result.reshape(len(points), *series.shape[points.shape[1] :])
+
+
+@np.errstate(all="ignore")
+def hidden_rise(logs: Array, axes: Sequence[Array]) -> Array:
+    """For each axis, how far a concave function might rise above each node before the next.
+
+    A ridge narrower than the grid shows as steep slopes that face each other.
+    """
+    rises = np.zeros((logs.ndim, *logs.shape))
+    for axis, places in enumerate(axes):
+        values, rise = np.moveaxis(logs, axis, -1), np.moveaxis(rises[axis], axis, -1)
+        gaps = np.diff(places)
+        slopes = np.diff(values) / gaps
+        up, down = slopes[..., :-2], slopes[..., 2:]
+        # Where the lines through the two pairs of neighbours cross.
+        crossing = up * np.clip(gaps[1:-1] * (slopes[..., 1:-1] - down) / (up - down), 0, gaps[1:-1])
+        top = np.where((up > 0) & (down < 0), values[..., 1:-2] + crossing, np.nan)
+        rise[..., 1:-2] = np.fmax(top - values[..., 1:-2], 0) * (slopes[..., 1:-1] <= 0)
+        rise[..., 2:-1] += np.fmax(top - values[..., 2:-1], 0) * (slopes[..., 1:-1] > 0)
+        # An end has neighbours on one side only, so a parabola stands in.
+        for end, inner, sign in ((0, 1, 1), (-1, -2, -1)):
+            bend = sign * (slopes[..., end] - slopes[..., inner]) / (gaps[end] + gaps[inner])
+            slope = sign * slopes[..., end] + bend * gaps[end]
+            is_inside = (bend > 0) & (slope > 0) & (slope < 2 * bend * gaps[end])
+            rise[..., end] = np.where(is_inside, slope**2 / (4 * bend), 0)
+    return np.nan_to_num(rises, posinf=0.0)
+
+
+def gauss_rules(places: Array, masses: Array, count: int) -> tuple[Array, Array]:
+    """For each row of masses on the places, the Gauss rule of that distribution, by Lanczos' recurrence."""
+    jacobi = np.zeros((len(masses), count, count))
+    current = np.sqrt(masses / masses.sum(axis=1, keepdims=True))
+    carried = np.zeros_like(current)
+    for k in range(count):
+        jacobi[:, k, k] = current**2 @ places
+        following = (places - jacobi[:, k, k, None]) * current - carried
+        length = np.linalg.norm(following, axis=1, keepdims=True)
+        if k + 1 < count:
+            jacobi[:, k + 1, k] = length[:, 0]
+        current, carried = following / np.maximum(length, 1e-300), length * current
+    nodes, vectors = np.linalg.eigh(jacobi)
+    return np.clip(nodes, -1, 1), vectors[:, 0] ** 2
