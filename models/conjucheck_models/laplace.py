@@ -15,12 +15,10 @@ def laplace_mean(x: ArrayLike, *, sigma: float, scale: float) -> pm.Model:
     mu   ~ Laplace(0, scale)
     x[n] ~ Normal(mu, sigma)
     """
+    x = check.observations("x", x)
+    sigma, scale = check.positive("sigma", sigma), check.positive("scale", scale)
     with pm.Model() as model:
-        x, sigma, scale = data(
-            x=check.observations("x", x),
-            sigma=check.positive("sigma", sigma),
-            scale=check.positive("scale", scale),
-        )
+        x, sigma, scale = data(x=x, sigma=sigma, scale=scale)
         mu = pm.Laplace("mu", mu=0, b=scale)
         pm.Normal("observed", mu=mu, sigma=sigma, observed=x)
     return model
@@ -32,11 +30,10 @@ def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float
     w[d] ~ Laplace(0, scale)
     y[n] ~ Normal(X[n] @ w, sigma)
     """
-    rows, responses = check.design(X, y)
+    rows, y = check.design(X, y)
+    sigma, scale = check.positive("sigma", sigma), check.positive("scale", scale)
     with pm.Model() as model:
-        X, y, sigma, scale = data(
-            X=rows, y=responses, sigma=check.positive("sigma", sigma), scale=check.positive("scale", scale)
-        )
+        X, y, sigma, scale = data(X=rows, y=y, sigma=sigma, scale=scale)
         w = pm.Laplace("w", mu=0, b=scale, shape=rows.shape[1])
         pm.Normal("observed", mu=X @ w, sigma=sigma, observed=y)
     return model

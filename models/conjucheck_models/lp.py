@@ -19,13 +19,10 @@ def lp_mean(x: ArrayLike, *, sigma: float, scale: float, p: float) -> pm.Model:
     p(mu) ∝ exp(-|mu / scale|^p)
     x[n]  ~ Normal(mu, sigma)
     """
+    x, sigma = check.observations("x", x), check.positive("sigma", sigma)
+    scale, p = check.positive("scale", scale), check.positive("p", p)
     with pm.Model() as model:
-        x, sigma, scale, p = data(
-            x=check.observations("x", x),
-            sigma=check.positive("sigma", sigma),
-            scale=check.positive("scale", scale),
-            p=check.positive("p", p),
-        )
+        x, sigma, scale, p = data(x=x, sigma=sigma, scale=scale, p=p)
         mu = pm.CustomDist("mu", scale, p, logp=_logp, random=_random, support_point=_off_the_cusp)
         pm.Normal("observed", mu=mu, sigma=sigma, observed=x)
     return model

@@ -14,15 +14,10 @@ def lp_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float, p: 
     p(w[d]) ∝ exp(-|w[d] / scale|^p)
     y[n]    ~ Normal(X[n] @ w, sigma)
     """
-    rows, responses = check.design(X, y)
+    rows, y = check.design(X, y)
+    sigma, scale, p = check.positive("sigma", sigma), check.positive("scale", scale), check.positive("p", p)
     with pm.Model() as model:
-        X, y, sigma, scale, p = data(
-            X=rows,
-            y=responses,
-            sigma=check.positive("sigma", sigma),
-            scale=check.positive("scale", scale),
-            p=check.positive("p", p),
-        )
+        X, y, sigma, scale, p = data(X=rows, y=y, sigma=sigma, scale=scale, p=p)
         w = pm.Flat("w", shape=rows.shape[1])
         pm.Potential("w_prior", -pt.sum(pt.abs(w / scale) ** p))
         pm.Normal("observed", mu=X @ w, sigma=sigma, observed=y)

@@ -16,17 +16,20 @@ class Standardised(Transform):
     def __init__(self, centre: Any = None) -> None:
         self.centre = centre
 
+    def frame(self, mean: Any, sd: Any) -> tuple[Any, Any]:
+        """The origin and the unit of what the sampler sees."""
+        return mean if self.centre is None else self.centre, sd
+
     def forward(self, value: Any, *inputs: Any) -> Any:
-        return (value - self._centre(inputs)) / inputs[-1]
+        origin, unit = self.frame(*inputs[-2:])
+        return (value - origin) / unit
 
     def backward(self, value: Any, *inputs: Any) -> Any:
-        return self._centre(inputs) + inputs[-1] * value
+        origin, unit = self.frame(*inputs[-2:])
+        return origin + unit * value
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return pt.log(inputs[-1]) + pt.zeros_like(value)
-
-    def _centre(self, inputs: tuple[Any, ...]) -> Any:
-        return inputs[-2] if self.centre is None else self.centre
+        return pt.log(self.frame(*inputs[-2:])[1]) + pt.zeros_like(value)
 
 
 class Above(Transform):
