@@ -47,11 +47,13 @@ def test_numbers_get_the_six_rows_with_an_unpenalised_intercept(run, birds):
     assert "p=1.5 (default)" in rows["lp"]["notes"][0]
 
 
-@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_yes_and_no_get_the_three_bernoulli_rows(run, birds):
     status, rows = run("--y", "male", "--x", *COLUMNS, "--prior", "precision=2")
     assert status == 0 and list(rows) == ["cross_entropy", "logistic_ridge", "beta33"]
-    fit = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-12).fit(birds[COLUMNS], birds["male"])
+    penalty = {"alpha": 2} if "alpha" in LogisticRegression().get_params() else {"C": 0.5}
+    fit = LogisticRegression(**penalty, solver="newton-cholesky", tol=1e-12).fit(
+        birds[COLUMNS], birds["male"]
+    )
     assert rows["logistic_ridge"]["mode"] == pytest.approx([*fit.intercept_, *fit.coef_[0]])
 
 

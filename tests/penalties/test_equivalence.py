@@ -161,6 +161,7 @@ def wrong_solver(name, change):
     return lambda patch: patch.setattr(solvers, name, lambda *arguments: right(*change(*arguments)))
 
 
+LOGISTIC = conversion._RULES["logistic_ridge"].forward
 SIGMA_FOR_ITS_SQUARE = wrong_solver("tikhonov", lambda X, y, penalty, m: (X, y, penalty / 54, m))
 
 
@@ -174,11 +175,8 @@ SIGMA_FOR_ITS_SQUARE = wrong_solver("tikhonov", lambda X, y, penalty, m: (X, y, 
         ("lasso", wrong_rule("lasso", lambda scale, sigma, n: sigma**2 / scale)),
         ("lasso", wrong_rule("lasso", lambda scale, sigma, n: sigma / (n * scale))),
         ("lp", wrong_solver("lp", lambda X, y, weight, p: (X, y, weight / 54, p))),
-        (
-            "cross_entropy",
-            wrong_rule("logistic_ridge", lambda precision: (precision and 20 / precision) or np.inf),
-        ),
-        ("logistic_ridge", wrong_rule("logistic_ridge", lambda precision: precision**-0.5)),
+        ("cross_entropy", wrong_rule("logistic_ridge", lambda precision: LOGISTIC(precision / 20))),
+        ("logistic_ridge", wrong_rule("logistic_ridge", lambda precision: LOGISTIC(precision**0.5))),
         ("beta33", wrong_solver("proportion", lambda s, f, k: (s, f, k + 1))),
         ("kernel_ridge", wrong_rule("kernel_ridge", lambda sigma, amplitude: sigma)),
     ],

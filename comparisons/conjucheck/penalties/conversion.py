@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any
 
 import conjucheck_arguments as check
@@ -56,6 +57,30 @@ def _reciprocal(value: float) -> float:
     return 1 / value if value else math.inf
 
 
+_LOGISTIC = {
+    "C": _Rule(
+        "LogisticRegression",
+        "C",
+        "precision",
+        (),
+        forward=_reciprocal,
+        backward=_reciprocal,
+        loss="C times the summed cross-entropy, not averaged, plus half the sum of squared weights",
+        words="the mode under a Normal prior on each weight, as C = 1/precision, the prior's variance",
+    ),
+    "alpha": _Rule(
+        "LogisticRegression",
+        "alpha",
+        "precision",
+        (),
+        forward=float,
+        backward=float,
+        loss="the summed cross-entropy, not averaged, plus alpha times half the sum of squared weights",
+        words="the mode under a Normal prior on each weight, as alpha = precision, which is 1/C",
+    ),
+}
+# scikit-learn 1.10 deprecates C for its reciprocal, which earlier versions do not take.
+_SKLEARN = tuple(map(int, version("scikit-learn").split(".")[:2]))
 _RULES = {
     "ridge": _Rule(
         "Ridge",
@@ -77,16 +102,7 @@ _RULES = {
         loss="half the mean of the squared errors, plus alpha times the sum of absolute weights",
         words="the mode under a Laplace prior on each weight, as alpha = sigma²/(n·scale) for n={n:.0f} rows",
     ),
-    "logistic_ridge": _Rule(
-        "LogisticRegression",
-        "C",
-        "precision",
-        (),
-        forward=_reciprocal,
-        backward=_reciprocal,
-        loss="C times the summed cross-entropy, not averaged, plus half the sum of squared weights",
-        words="the mode under a Normal prior on each weight, as C = 1/precision, the prior's variance",
-    ),
+    "logistic_ridge": _LOGISTIC["alpha" if _SKLEARN >= (1, 10) else "C"],
     "kernel_ridge": _Rule(
         "KernelRidge",
         "alpha",
@@ -106,7 +122,7 @@ def to_sklearn(name: str, **prior: float) -> Conversion:
 
     ridge           sigma, precision
     lasso           sigma, scale, n (the number of rows)
-    logistic_ridge  precision
+    logistic_ridge  precision; it gives alpha from scikit-learn 1.10 on, and C before
     kernel_ridge    sigma, amplitude=1 (if the estimator's kernel leaves it out)
     """
     rule = _RULES[check.choice("penalty", name, _RULES)]
@@ -119,10 +135,12 @@ def from_sklearn(name: str, **parameters: float) -> Conversion:
 
     ridge           alpha, sigma
     lasso           alpha, sigma, n (the number of rows)
-    logistic_ridge  C
+    logistic_ridge  C or alpha
     kernel_ridge    alpha, amplitude=1 (if the estimator's kernel leaves it out)
     """
     rule = _RULES[check.choice("penalty", name, _RULES)]
+    if name == "logistic_ridge":
+        rule = next((_LOGISTIC[key] for key in parameters if key in _LOGISTIC), rule)
     parameter, constants = _read(name, rule, rule.parameter, parameters)
     return rule.describe(parameter, rule.backward(parameter, **constants), constants)
 

@@ -59,6 +59,7 @@ def logistic_ridge(X: ArrayLike, y: ArrayLike, *, trials: ArrayLike = 1, precisi
     y[n] ~ Binomial(trials[n], sigmoid(X[n] @ w))
 
     The mode minimises C·Σ cross-entropy + ‖w‖²/2, which is LogisticRegression(C = 1/precision).
+    From scikit-learn 1.10 on, that is written LogisticRegression(alpha = precision).
     """
     data, counts = _binomial_design(X, y, trials, precision)
     shared, intercept = data.shared_precision(precision, "a flat prior, use cross_entropy")
@@ -94,8 +95,6 @@ def _fit(data: Design, trials: Array, precisions: Array, intercept: Any) -> tupl
     found = []
     with solvers.complaints() as complaints:
         for precision in precisions:
-            C = to_sklearn("logistic_ridge", precision=precision).parameters["C"]
-            # scikit-learn 1.10 began to replace C by its reciprocal.
-            estimator.set_params(**{"alpha": 1 / C} if hasattr(estimator, "alpha") else {"C": C})
+            estimator.set_params(**to_sklearn("logistic_ridge", precision=precision).parameters)
             found.append(weights_of(estimator.fit(rows, outcomes, sample_weight=counts), intercept))
     return np.array(found), solvers.met_tolerance(complaints)
