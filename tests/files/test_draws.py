@@ -138,3 +138,57 @@ def test_files_that_are_not_draws(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(ValueError, match=message):
         read_draws([tmp_path / name], {"mu": ()}, {}, {})
+
+
+@pytest.mark.parametrize(
+    "others", ['"r_g[1,Intercept]"', "r_g[1,Intercept]", "y_rep[2]", "y_rep.2", "b,b[1]", "lprior"]
+)
+@pytest.mark.parametrize("name", ["mu", "theta"])
+def test_unrelated_columns_are_ignored(tmp_path, name, others):
+    width = 2 if others.startswith("b") else 1
+    rows = "".join(f"{'7,' * width}{draw},0.{draw}\n" for draw in range(1, 6))
+    (tmp_path / "fit.csv").write_text(f"{others},draw,{name}\n{rows}")
+    saved = read_draws([tmp_path / "fit.csv"], {"mu": ()}, {}, {})
+    assert {name: values.tolist() for name, values in saved.variables.items()} == {
+        "mu": [[0.1, 0.2, 0.3, 0.4, 0.5]]
+    }
+
+
+@pytest.mark.parametrize("header", ["z[1,1],z[2,1],z[1,2],z[2,2]", "z.1.1.,z.2.1.,z.1..2.,z.2..2."])
+def test_names_without_quotes_and_names_that_r_changed(tmp_path, header):
+    (tmp_path / "z.csv").write_text(f"{header}\n1,3,2,4\n")
+    assert read_saved(tmp_path / "z.csv").variables["z"].tolist() == [[[[1, 2], [3, 4]]]]
+
+
+@pytest.mark.parametrize("comments", ["# stan_version_major = 2\n# method = sample (Default)\n", ""])
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ("lp__,divergent__,mu,p_mu,g_mu", "CmdStan's diagnostic file"),
+        ("lp__,mu,w.1,p_mu,p_w.1,g_mu,g_w.1", "CmdStan's diagnostic file"),
+        ("lp__,g_theta", "log_prob"),
+        ("mu,.log_weight", "weighted draws"),
+    ],
+)
+def test_other_output_is_refused_by_name(tmp_path, comments, header, message):
+    rows = "".join(",".join([f"0.{draw}"] * (header.count(",") + 1)) + "\n" for draw in range(200))
+    (tmp_path / "fit.csv").write_text(f"{comments}{header}\n{rows}")
+    with pytest.raises(ValueError, match=message):
+        read_draws([tmp_path / "fit.csv"], {"mu": ()}, {}, {})
+
+
+def test_log_prob_is_known_by_its_settings(tmp_path):
+    with pytest.raises(ValueError, match="method = log_prob"):
+        read_saved(stan(tmp_path / "fit.csv", ["-7,1.8"] * 9, method="log_prob"))
+
+
+@pytest.mark.parametrize("comments", ["# stan_version_major = 2\n", ""])
+@pytest.mark.parametrize("form", ["{:.6g}", "{:.18e}", "{:.20f}"])
+def test_a_last_row_that_is_cut_off_anywhere_gives_no_wrong_draw(tmp_path, comments, form):
+    cells = [form.format(value) for value in np.random.default_rng(1).uniform(1, 9, 30) * 1e-5]
+    text = comments + "lp__,mu\n" + "\n".join(f"-7.25,{cell}" for cell in cells)
+    for lost in range(1, len(cells[-1]) + 6):
+        (tmp_path / "fit.csv").write_text(text[:-lost])
+        saved = read_saved(tmp_path / "fit.csv")
+        assert saved.variables["mu"].tolist() == [[float(cell) for cell in cells[:-1]]]
+        assert "cut off" in saved.notes[0]

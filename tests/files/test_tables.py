@@ -143,7 +143,22 @@ def test_a_stated_decimal_mark_settles_the_doubt(saved, decimal, value):
 def test_numbers_keep_their_digits(saved):
     values = np.random.default_rng(0).normal(size=200) + 1e9
     read = read_columns(saved("x\n" + "\n".join(map(repr, values.tolist())))).numbers("x")
-    np.testing.assert_allclose(read, values, rtol=3e-16)
+    np.testing.assert_array_equal(read, values)
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ","), ("\t", ",")])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "0.0000000000000001592",
+        "-0.00000000000000000000012345678901234567",
+        "0.12345678901234567891",
+        "1" * 24,
+    ],
+)
+def test_long_decimals_are_not_cut(saved, cell, separator, decimal):
+    text = f"a,b\n{cell},1.5\n2,{cell}\n".replace(",", separator).replace(".", decimal)
+    assert read_columns(saved(text)).frame.to_numpy().tolist() == [[float(cell), 1.5], [2, float(cell)]]
 
 
 def test_limits_on_size(saved, tmp_path, monkeypatch):

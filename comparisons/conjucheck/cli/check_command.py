@@ -10,7 +10,11 @@ from conjucheck.cli.output import finish, say
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("problem", metavar="PROBLEM", help="see conjucheck list")
     parser.add_argument(
-        "files", metavar="FILE", nargs="+", type=Path, help="ArviZ netCDF, CmdStan CSV, plain CSV or .npz"
+        "files",
+        metavar="FILE",
+        nargs="+",
+        type=Path,
+        help="ArviZ netCDF, CmdStan CSV, CODA, plain CSV or .npz",
     )
     parser.add_argument(
         "--var", metavar="THEIRS=OURS", nargs="+", action="extend", help="the file's name for a variable"

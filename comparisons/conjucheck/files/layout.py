@@ -1,8 +1,10 @@
 """Where the table lies in a text file: its separator and its header, judged from the first lines."""
 
 import csv
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median_high
 
 from conjucheck.files.cells import MISSING, is_number, name_key
@@ -24,11 +26,22 @@ class Layout:
     header: int
     """The place of the header among `rows`."""
 
-    @property
+    @cached_property
     def names(self) -> Row:
         # numpy.savetxt writes the header as a comment.
         first, *others = self.rows[self.header] or [""]
-        return [first.removeprefix("# "), *others]
+        names = [first.removeprefix("# ")]
+        for name in others:
+            # Not every program puts quotes around a name such as z[1,2].
+            if (
+                self.separator == ","
+                and re.search(r"\w\[[^]]+$", names[-1])
+                and re.fullmatch(r"[\w.-]+]?", name)
+            ):
+                names[-1] += f",{name}"
+            else:
+                names.append(name)
+        return names
 
     @property
     def body(self) -> list[Row]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from conjucheck.files.coda import paired, read_coda
 from conjucheck.files.entries import Saved
 from conjucheck.files.saved import cut_to_shortest, read_saved
 from conjucheck_arguments import Array
@@ -14,6 +15,8 @@ Shapes = Mapping[str, tuple[int, ...]]
 # A shorter table whose one column has another name is more likely data than draws.
 _ROWS_OF_LIKELY_DRAWS = 100
 _FEWEST_DRAWS = 4
+# What JAGS, brms and Turing save beside the variables. Stan and PyMC end such names with two underscores.
+_BOOKKEEPING = ("deviance", "lprior", "lp")
 
 
 def read_draws(
@@ -35,10 +38,17 @@ def read_draws(
     chains: dict[str, list[Array]] = {name: [] for name in shapes}
     notes: list[str] = []
     counts = []
-    for path in paths:
-        saved = read_saved(path)
+    wanted = {name.casefold() for name in (*shapes, *renames)}
+    for path, index in paired(paths):
+        saved = read_coda(path, index, wanted) if index else read_saved(path)
+        if ".log_weight" in saved.variables and np.ptp(saved.variables[".log_weight"]):
+            raise ValueError(
+                f"{path} holds weighted draws (.log_weight), and only unweighted ones are judged"
+            )
         sources, guesses = _sources(path, saved, shapes, renames)
         for ours, theirs in sources.items():
+            if theirs in saved.unreadable:
+                raise ValueError(saved.unreadable[theirs])
             values = _shaped(path, theirs, saved.variables[theirs], shapes[ours], warm_up)
             chains[ours].extend(_in_our_order(values, saved.labels.get(theirs, []), labels.get(ours, [])))
         if len({(len(found), len(found[-1])) for found in chains.values()}) > 1:
@@ -57,11 +67,10 @@ def _sources(
     path: Path, saved: Saved, shapes: Shapes, renames: Mapping[str, str]
 ) -> tuple[dict[str, str], list[str]]:
     """The file's name for each of ours, and a note if it was inferred."""
-    # Stan and PyMC end the names of their own bookkeeping with two underscores.
-    names = [name for name in saved.variables if not name.endswith("__")]
+    names = [name for name in (*saved.variables, *saved.unreadable) if not name.endswith("__")]
     listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20) or "no variables"
     for theirs in renames:
-        if theirs not in saved.variables:
+        if theirs not in saved.variables and theirs not in saved.unreadable:
             raise ValueError(f"{path} has no variable {theirs}; it holds {listed}")
     stated = {ours: theirs for theirs, ours in renames.items()}
     kept = {name.casefold(): name for name in names if name not in renames}
@@ -73,8 +82,9 @@ def _sources(
     missing = [ours for ours, theirs in sources.items() if theirs is None]
     if not missing:
         return {ours: str(theirs) for ours, theirs in sources.items()}, []
-    if len(shapes) == 1 and names and _one_variable(saved, names):
-        return {missing[0]: names[0]}, [f"read {names[0]} as {missing[0]}, the only variable on each side"]
+    whole = [name for name in names if name in saved.variables and name not in _BOOKKEEPING]
+    if len(shapes) == 1 and whole and _one_variable(saved, whole):
+        return {missing[0]: whole[0]}, [f"read {whole[0]} as {missing[0]}, the only variable on each side"]
     raise ValueError(
         f"{path} has no draws of {', '.join(missing)}; it holds {listed}. "
         f"If one of them is {missing[0]}, say which with --var THEIRS={missing[0]}"

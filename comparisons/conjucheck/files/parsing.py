@@ -22,6 +22,9 @@ MAX_FILE_COLUMNS = 20_000
 _SAMPLE_LINES = 300
 _SAMPLE_CHARACTERS = 200_000
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
+# Before 3.1, pandas reads 17 digits of a number, leading zeros included, unless it is asked for all.
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_ALL_DIGITS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Source:
                     keep_default_na=False,
                     skip_blank_lines=False,
                     skipinitialspace=True,
+                    **_ALL_DIGITS,
                     **options,
                 )
             except pd.errors.ParserError as error:

@@ -3,19 +3,22 @@
 import warnings
 import zipfile
 import zlib
+from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from conjucheck.files.cells import name_key
+from conjucheck.files.cut_off import ROWS_COMPARED, cut_off_note, is_cut_off
 from conjucheck.files.draws import as_arrays, divergences
 from conjucheck.files.entries import DIVERGENT, Saved, from_columns
-from conjucheck.files.opening import MAX_BYTES, require_readable, require_unpacked_within
-from conjucheck.files.stan import is_stan, read_stan
-from conjucheck.files.tables import Table, read_table
+from conjucheck.files.opening import MAX_BYTES, open_text, require_readable, require_unpacked_within
+from conjucheck.files.parsing import open_source
+from conjucheck.files.stan import is_stan, read_stan, require_draws
+from conjucheck.files.tables import Table, table_of
 
-_FORMATS = "ArviZ netCDF (.nc), CmdStan CSV, plain CSV or .npz"
+_FORMATS = "ArviZ netCDF (.nc), CmdStan CSV, CODA, plain CSV or .npz"
 _OTHER_SUFFIXES = (".json", ".npy", ".pkl", ".pickle", ".rds", ".html", ".py", ".stan")
 # The names that ArviZ, R's posterior, CmdStanPy and Turing give to these columns.
 _CHAIN = ("chain", ".chain", "chain__")
@@ -78,7 +81,8 @@ def _read_npz(path: Path) -> Saved:
 
 
 def _read_plain(path: Path) -> Saved:
-    table = read_table(path)
+    table = _whole_rows(path)
+    require_draws(table)
     chain, draw = (next(iter(table.called(*names)), None) for names in (_CHAIN, _DRAW))
     rows, notes = _rows_by_chain(table, chain, draw)
     names = [name for name in table.numeric if name_key(name) not in (*_CHAIN, *_DRAW, *DIVERGENT)]
@@ -86,6 +90,17 @@ def _read_plain(path: Path) -> Saved:
         raise ValueError(f"{path} has no column of numbers that could be draws")
     saved = from_columns(table, names, rows)
     return replace(saved, notes=(*table.notes, *notes), from_sampler=bool(chain or draw))
+
+
+def _whole_rows(path: Path) -> Table:
+    source = open_source(path, ())
+    table = table_of(source)
+    if source.text is None:
+        with open_text(path) as stream:
+            lines = deque(stream, min(ROWS_COMPARED, len(table.frame)))
+        if is_cut_off(lines, source.layout.separator, table.notation):
+            return replace(table, frame=table.frame.iloc[:-1], notes=(*table.notes, cut_off_note(path)))
+    return table
 
 
 def _rows_by_chain(table: Table, chain: str | None, draw: str | None) -> tuple[np.ndarray, list[str]]:

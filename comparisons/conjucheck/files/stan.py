@@ -7,13 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
+from conjucheck.files.cut_off import cut_off_note
 from conjucheck.files.entries import Saved, from_columns
 from conjucheck.files.layout import find_layout
 from conjucheck.files.opening import lines_of, open_text
 from conjucheck.files.parsing import Source
 from conjucheck.files.tables import Table, table_of
 
-_NOT_DRAWS = {"optimize": "an optimiser's result", "diagnose": "a test of gradients"}
+_NOT_DRAWS = {
+    "optimize": "an optimiser's result",
+    "diagnose": "a test of gradients",
+    "log_prob": "log densities and their gradients",
+}
 # A cell such as #DIV/0!, in a file that a spreadsheet saved again, opens no comment.
 _COMMENT = re.compile(r"#(?![A-Z][A-Z0/]+[!?,;\t])")
 
@@ -21,7 +26,7 @@ _COMMENT = re.compile(r"#(?![A-Z][A-Z0/]+[!?,;\t])")
 def is_stan(path: Path) -> bool:
     with open_text(path) as stream:
         comments = takewhile(lambda line: line.startswith("#") or line.isspace(), lines_of(stream, path))
-        return any(re.match(r"#\s*stan_version_major", line) for line in comments)
+        return any(re.match(r"#\s*(?:stan_version_major|method = log_prob)", line) for line in comments)
 
 
 def read_stan(path: Path) -> Saved:
@@ -29,7 +34,10 @@ def read_stan(path: Path) -> Saved:
     method = settings.get("method", "sample")
     if method in _NOT_DRAWS:
         raise ValueError(f"{path} holds {_NOT_DRAWS[method]} (method = {method}), not draws")
-    table = _table(path, lines)
+    # Stan ends every row that it finishes.
+    is_cut = not lines[-1].endswith("\n")
+    table = _table(path, lines[:-1] if is_cut else lines)
+    require_draws(table)
     if method == "variational":
         first, note = 1, "left out the first row of a variational fit, which is its mean"
     else:
@@ -38,7 +46,22 @@ def read_stan(path: Path) -> Saved:
     if first >= len(table.frame):
         raise ValueError(f"{path} has no draws after its warm-up; the run may have been cut short")
     saved = from_columns(table, list(table.frame), np.arange(first, len(table.frame))[None])
-    return replace(saved, notes=(note,) * bool(first))
+    return replace(saved, notes=(note,) * bool(first) + (cut_off_note(path),) * is_cut)
+
+
+def require_draws(table: Table) -> None:
+    """CmdStan's diagnostic file opens as its draws do. Only the columns tell, with or without comments."""
+    names = [name for name in table.frame if not name.endswith("__")]
+    if "lp__" not in table.frame or not names:
+        return
+    variables = names[: len(names) // 3]
+    if names == [prefix + name for prefix in ("", "p_", "g_") for name in variables]:
+        raise ValueError(
+            f"{table.path} is CmdStan's diagnostic file, which holds unconstrained values, momenta and "
+            "gradients, not draws. Give the output file of the same run"
+        )
+    if len(names) == table.frame.shape[1] - 1 and all(name.startswith("g_") for name in names):
+        raise ValueError(f"{table.path} holds {_NOT_DRAWS['log_prob']} (CmdStan's log_prob), not draws")
 
 
 def _split(path: Path) -> tuple[dict[str, str], list[str], int | None]:
@@ -74,4 +97,7 @@ def _table(path: Path, lines: list[str]) -> Table:
                 f"{path}: row {number} has {cells} cells and the header {len(layout.names)}; "
                 "the run may have been cut short"
             )
-    return table_of(Source(path, layout, [], "".join(lines)))
+    table = table_of(Source(path, layout, [], "".join(lines)))
+    for name in table.frame.select_dtypes("category"):
+        table.numbers(name, finite=False)  # Stan writes numbers alone, so any other cell is damage.
+    return table

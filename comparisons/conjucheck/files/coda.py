@@ -1,0 +1,126 @@
+"""CODA files, from JAGS and BUGS. A chain is one column of values, and an index says whose they are."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from conjucheck.files.cut_off import ROWS_COMPARED, cut_off_note, is_cut_off
+from conjucheck.files.entries import Saved, assemble, split_name
+from conjucheck.files.layout import find_layout
+from conjucheck.files.opening import lines_of, open_text, require_readable
+from conjucheck.files.parsing import Source
+from conjucheck.files.tables import Table, table_of
+from conjucheck_arguments import Array
+
+# R writes 100000 as 1e+05.
+_WHOLE = r"([0-9]+|[0-9](?:\.[0-9]+)?e\+[0-9]{2})"
+_INDEX_ROW = re.compile(rf'"?([A-Za-z.][\w.]*(?:\[[^]]*])?)"?\s+{_WHOLE}\s+{_WHOLE}')
+_CHAIN_ROW = re.compile(rf"{_WHOLE}\s+(?:[-+.0-9]\S*|NA|NaN|Inf)", re.IGNORECASE)
+
+
+def paired(paths: Sequence[Path]) -> list[tuple[Path, Path | None]]:
+    """Each file of draws, with its index if it is a CODA chain. The half left out is looked for beside it."""
+    indices = [path for path in paths if _opens_with(path, _INDEX_ROW)]
+    others = [path for path in paths if path not in indices]
+    chains = [path for path in others if _opens_with(path, _CHAIN_ROW)]
+    if indices and not chains:
+        chains = [chain for index in indices for chain in _beside(index, _CHAIN_ROW, "index", "chain files")]
+        others += chains
+    found: dict[Path, Path] = {}
+    for chain in chains:
+        candidates = indices or _beside(chain, _INDEX_ROW, "chain, or a table with no header", "index file")
+        found[chain] = max(
+            candidates, key=lambda index: SequenceMatcher(None, str(index), str(chain)).ratio()
+        )
+    return [(path, found.get(path)) for path in others]
+
+
+def _opens_with(path: Path, row: re.Pattern[str]) -> bool:
+    require_readable(path)
+    # Any file may come here, and its own reader has the better words for one that is not text.
+    with open(path, encoding="utf-8-sig", errors="replace") as stream:
+        lines = list(islice(filter(None, map(str.strip, stream.read(1000).splitlines())), 2))
+    return bool(lines) and all(map(row.fullmatch, lines))
+
+
+def _beside(path: Path, row: re.Pattern[str], kind: str, lacking: str) -> list[Path]:
+    """CODAindex.txt goes with CODAchain1.txt, codaIndex.txt with coda1.txt, and jags.ind with jags.out."""
+
+    def run(file: Path) -> str:
+        return re.sub(r"[-_. ]?(?:index|chain)?[-_. ]?[0-9]*$", "", file.stem.lower())
+
+    named_alike = [file for file in path.parent.iterdir() if run(file) == run(path) and file.is_file()]
+    found = sorted(file for file in named_alike if file.stat().st_size and _opens_with(file, row))
+    if not found:
+        raise ValueError(f"{path} is a CODA {kind}; give its {lacking} too")
+    return found
+
+
+def read_coda(path: Path, index: Path, wanted: Collection[str]) -> Saved:
+    """One chain, at the iterations that all `wanted` variables have: a monitor may have been set late."""
+    blocks = _blocks(index)
+    table, notes = _table(path)
+    iterations, values = (
+        table.numbers("iteration").to_numpy(),
+        table.numbers("value", finite=False).to_numpy(),
+    )
+    end = max(block.stop for block in blocks.values())
+    if end > len(values) and not notes:
+        raise ValueError(
+            f"{path} has {len(values):,} rows, and {index} speaks of {end:,}; "
+            "the run was cut short, or the index is another run's"
+        )
+    for name, block in blocks.items():
+        if not np.all(np.diff(iterations[block]) > 0):
+            raise ValueError(f"{path}: the iterations of {name} do not rise, so {index} is not its index")
+    needed = [name for name in blocks if split_name(name)[0].casefold() in wanted] or list(blocks)
+    shared = reduce(np.intersect1d, (iterations[blocks[name]] for name in needed))
+    if not len(shared):
+        raise ValueError(
+            f"{path} has no iteration with all of {', '.join(needed[:20])}, if {index} is its index"
+        )
+    if not notes and any(len(values[blocks[name]]) > len(shared) for name in needed):
+        notes.append(f"took the {len(shared):,} iterations at which all variables were saved")
+
+    def values_of(name: str) -> Array:
+        kept = np.isin(iterations[blocks[name]], shared)
+        if kept.sum() < len(shared):
+            raise ValueError(f"{path}: {name} was saved at other iterations than {needed[0]}")
+        return values[blocks[name]][kept][None]
+
+    return replace(assemble(path, blocks, values_of), notes=tuple(notes))
+
+
+def _blocks(index: Path) -> dict[str, slice]:
+    """The rows of a chain that each entry has."""
+    blocks = {}
+    with open_text(index) as stream:
+        for number, line in enumerate(map(str.strip, lines_of(stream, index)), start=1):
+            found = _INDEX_ROW.fullmatch(line)
+            if found and 0 < float(found[2]) <= float(found[3]) and found[1] not in blocks:
+                blocks[found[1]] = slice(int(float(found[2])) - 1, int(float(found[3])))
+            elif line:
+                raise ValueError(
+                    f"{index}: row {number} must hold a new name, its first row and its last row"
+                )
+    return blocks
+
+
+def _table(path: Path) -> tuple[Table, list[str]]:
+    with open_text(path) as stream:
+        lines = ["\t".join(line.split()) + "\n" * line.endswith("\n") for line in lines_of(stream, path)]
+    for number, line in enumerate(lines, start=1):
+        if line.count("\t") != 1 and line.strip() and (line.endswith("\n") or "\t" in line):
+            raise ValueError(f"{path}: row {number} must hold an iteration and a value")
+    lines.insert(0, "iteration\tvalue\n")
+    table = table_of(Source(path, find_layout(lines[:ROWS_COMPARED], (), "\t"), [], "".join(lines)))
+    frame = table.frame.set_axis(table.frame.index - 1)
+    if is_cut_off(lines[1:][-ROWS_COMPARED:], "\t", table.notation):
+        return replace(table, frame=frame.iloc[:-1]), [cut_off_note(path)]
+    return replace(table, frame=frame), []
