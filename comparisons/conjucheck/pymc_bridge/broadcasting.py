@@ -1,0 +1,222 @@
+"""Evaluates a graph at many points at once.
+
+An argument has either no axes beyond its own, or two in front that broadcast. The first runs over points and
+the second over probes at each, so that work that is the same for all the probes of a point is done once.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, reduce
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
+from scipy.linalg import solve_triangular
+
+from conjucheck.pymc_bridge.graphs import Step, numpy_function
+from conjucheck_analytic.numerics.linear_algebra import cholesky
+from conjucheck_arguments import Array
+
+GATHERS = (
+    *("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1", "ExtractDiag", "Repeat"),
+    *("Reshape", "JoinDims", "SplitDims", "SpecifyShape", "Alloc"),
+)
+"""Operations whose result is a selection of the entries of their first input."""
+
+
+class Broadcast:
+    """`pm.Data` is read once. A failed check or Cholesky spoils only its own point."""
+
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        self._inputs, self._outputs = list(inputs), list(outputs)
+        moving, nodes = set(inputs), []
+        for node in toposort(outputs, blockers=inputs):
+            if moving.intersection(node.inputs):
+                moving.update(node.outputs)
+                nodes.append(node)
+        fixed = list({*outputs, *(used for node in nodes for used in node.inputs)} - moving)
+        self._known = dict(zip(fixed, map(_own_copy, numpy_function([], fixed)()), strict=True))
+        last = {used: node for node in nodes for used in node.inputs if used not in self._outputs}
+        self._steps = [
+            (node, numpy_function(node.inputs, node.outputs), {v for v in node.inputs if last.get(v) is node})
+            for node in nodes
+        ]
+        self.width = self.work = 1
+        """For one point of the latest call, the size of the largest array, and of all together."""
+
+    @np.errstate(all="ignore")
+    def __call__(self, *arguments: Any) -> list[Any]:
+        values, sizes = dict(self._known), [1]
+        for variable, argument in zip(self._inputs, arguments, strict=True):
+            values[variable] = np.asarray(argument, variable.dtype)
+        for node, plain, finished in self._steps:
+            used = [values[variable] for variable in node.inputs]
+            if any(map(_is_batched, used, node.inputs)):
+                results = _batched(node, plain, used)
+                sizes += [result[:1].size for result in results if _is_batched(result, node.outputs[0])]
+            else:
+                results = plain(*used)
+            values.update(zip(node.outputs, results, strict=True))
+            for variable in finished:
+                del values[variable]
+        self.width, self.work = max(sizes), sum(sizes)
+        return [values[output] for output in self._outputs]
+
+
+def _own_copy(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def operation(node: Any) -> str:
+    return type(getattr(node.op, "core_op", node.op)).__name__
+
+
+def substituted(triangles: Array, columns: Array, *, lower: bool) -> Array:
+    """Solves a stack of triangular systems. A singular one spoils only its own solution."""
+    size, count = triangles.shape[-1], int(np.prod(triangles.shape[:-2]))
+    shape = np.broadcast_shapes(triangles.shape[:-2], columns.shape[:-2]) + columns.shape[-2:]
+    solved = np.array(np.broadcast_to(columns, shape), dtype=float)
+    if count == 1 and np.diagonal(triangles, axis1=-2, axis2=-1).all():
+        rows = np.moveaxis(solved, -2, 0)
+        flat = solve_triangular(
+            triangles.reshape(size, size), rows.reshape(size, -1), lower=lower, check_finite=False
+        )
+        return np.moveaxis(flat.reshape(rows.shape), 0, -2)
+    for i in range(size) if lower else reversed(range(size)):
+        row, known = slice(i, i + 1), slice(i) if lower else slice(i + 1, size)
+        solved[..., row, :] -= triangles[..., row, known] @ solved[..., known, :]
+        solved[..., row, :] /= triangles[..., row, row]
+    return solved
+
+
+def inverses(matrices: Array) -> Array:
+    """NaN for a singular matrix."""
+    is_regular = np.isfinite(np.linalg.slogdet(matrices)[1])[..., None, None]
+    return np.where(
+        is_regular, np.linalg.inv(np.where(is_regular, matrices, np.eye(matrices.shape[-1]))), np.nan
+    )
+
+
+def _is_batched(value: Any, variable: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > getattr(variable.type, "ndim", 0)
+
+
+def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
+    op, name, x = node.op, operation(node), values[0]
+    if isinstance(op, Elemwise):
+        full = np.broadcast_arrays(*values)
+        return _elementwise(op, tuple(used.dtype for used in node.inputs), full[0].ndim)(*full)
+    if isinstance(op, CheckAndRaise):
+        holds = reduce(np.logical_and, values[1:])
+        if np.all(holds):
+            return [x]
+        return [np.where(np.reshape(holds, np.shape(holds) + (1,) * node.outputs[0].ndim), x, -np.inf)]
+    if isinstance(op, CAReduce) and op.scalar_op.nfunc_spec:
+        axes = range(node.inputs[0].ndim) if op.axis is None else op.axis
+        ufunc = getattr(np, op.scalar_op.nfunc_spec[0])
+        return [ufunc.reduce(x, axis=tuple(2 + axis for axis in axes), dtype=node.outputs[0].dtype)]
+    if name in ("Shape", "Shape_i"):
+        return plain(x[0, 0])
+    if name in ("ViewOp", "ScalarFromTensor", "TensorFromScalar"):
+        return [x]
+    if name in GATHERS and not hasattr(op, "core_op") and x.dtype.itemsize == 8:
+        return [_gathered(node, plain, values)]
+    if name in _RULES and (result := _RULES[name](node, *values)) is not None:
+        return [result]
+    if isinstance(op, OpFromGraph):
+        return _inner(op)(*values)
+    return _looped(node, plain, values)
+
+
+@cache
+def _elementwise(op: Any, dtypes: tuple[str, ...], ndim: int) -> Step:
+    inputs = [pt.tensor(dtype=dtype, shape=(None,) * ndim) for dtype in dtypes]
+    return numpy_function(inputs, op.make_node(*inputs).outputs)
+
+
+@lru_cache(maxsize=64)
+def _inner(op: Any) -> Broadcast:
+    return Broadcast(op.inner_inputs, op.inner_outputs)
+
+
+def _looped(node: Any, plain: Step, values: list[Any]) -> list[Array]:
+    moving = [i for i, used in enumerate(node.inputs) if _is_batched(values[i], used)]
+    if not moving:
+        return list(plain(*values))
+    front = np.broadcast_shapes(*(values[i].shape[:2] for i in moving))
+    full = {i: np.broadcast_to(values[i], front + values[i].shape[2:]) for i in moving}
+    results = [
+        plain(*(full[i][*index, ...] if i in full else value for i, value in enumerate(values)))
+        for index in np.ndindex(front)
+    ]
+    return [np.reshape(stack, front + np.shape(stack[0])) for stack in zip(*results, strict=True)]
+
+
+def _gathered(node: Any, plain: Step, values: list[Any]) -> Array:
+    """The operation itself, run on the entries' numbers, tells which to take."""
+    x, *rest = values
+    x = x if _is_batched(x, node.inputs[0]) else x[None, None]
+    flat = x.reshape(*x.shape[:2], -1)
+    (places,) = _looped(node, plain, [np.arange(flat.shape[2], dtype=x.dtype).reshape(x.shape[2:]), *rest])
+    places = np.asarray(places).astype(np.intp)
+    if not _is_batched(places, node.outputs[0]):
+        return np.take(flat, places, axis=2)
+    taken = np.take_along_axis(flat, places.reshape(*places.shape[:2], -1), axis=2)
+    return taken.reshape(taken.shape[:2] + places.shape[2:])
+
+
+def _shuffled(node: Any, x: Array) -> Array:
+    order = [2 + axis for axis in node.op.new_order if axis != "x"]
+    shape = [1 if axis == "x" else x.shape[2 + axis] for axis in node.op.new_order]
+    dropped = [axis for axis in range(2, x.ndim) if axis not in order]
+    return x.transpose(0, 1, *order, *dropped).reshape(*x.shape[:2], *shape)
+
+
+def _product(node: Any, left: Array, right: Array) -> Array:
+    ndims = [len(axes) for axes in node.op.inputs_sig] if hasattr(node.op, "core_op") else None
+    left_is_vector, right_is_vector = (n == 1 for n in ndims or [used.ndim for used in node.inputs])
+    left = left[..., None, :] if left_is_vector else left
+    right = right[..., None] if right_is_vector else right
+    if left.ndim == 2 and right.shape[-1] == 1:  # one product of matrices is far quicker than many of vectors
+        product = (right.reshape(-1, left.shape[1]) @ left.T).reshape(*right.shape[:-2], -1, 1)
+    else:
+        product = left @ right
+    return np.squeeze(product, axis=(-2,) * left_is_vector + (-1,) * right_is_vector)
+
+
+def _cholesky(node: Any, matrices: Array) -> Array:
+    is_lower = getattr(node.op, "core_op", node.op).lower
+    return cholesky(matrices) if is_lower else cholesky(matrices.mT).mT
+
+
+def _triangular_solve(node: Any, triangles: Array, right: Array) -> Array | None:
+    op = getattr(node.op, "core_op", node.op)
+    if op.unit_diagonal:
+        return None
+    solved = substituted(triangles, right[..., None] if op.b_ndim == 1 else right, lower=op.lower)
+    return solved[..., 0] if op.b_ndim == 1 else solved
+
+
+def _accumulated(node: Any, x: Array) -> Array | None:
+    if getattr(node.op, "axis", None) is None:
+        return None
+    return (np.cumsum if node.op.mode == "add" else np.cumprod)(x, axis=2 + node.op.axis)
+
+
+def _vector(node: Any, *entries: Array) -> Array | None:
+    return None if hasattr(node.op, "core_op") else np.stack(np.broadcast_arrays(*entries), axis=-1)
+
+
+_RULES: dict[str, Callable[..., Array | None]] = {
+    "DimShuffle": _shuffled,
+    "Dot": _product,
+    "Cholesky": _cholesky,
+    "SolveTriangular": _triangular_solve,
+    "MatrixInverse": lambda node, matrices: inverses(matrices),
+    "CumOp": _accumulated,
+    "MakeVector": _vector,
+}
+"""A rule gives None for a variant that it does not cover, which then runs point by point."""
