@@ -5,14 +5,11 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.type import RandomGeneratorType
 
 from conjucheck.catalogue.records import Family, Inputs
 from conjucheck.catalogue.signatures import data_arguments
-from conjucheck.pymc_bridge.graphs import numpy_function
+from conjucheck.pymc_bridge.graphs import batched_function, random_function
 from conjucheck_arguments import Array
 
 
@@ -26,10 +23,9 @@ class Simulator:
         self._names = [variable.name for variable in model.free_RVs]
         self._inputs = unlabelled(family, inputs, model)
         self._prior = self._prior_sampler(family)
-        self._observe = _sampler([observed], model.free_RVs)
-        batched = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in model.free_RVs}
-        terms = vectorize_graph(pm.logp(observed, value, warn_rvs=False), batched)
-        self._log_likelihood = numpy_function([data, *batched.values()], [terms])
+        self._observe = random_function(model.free_RVs, [observed])
+        terms = pm.logp(observed, value, warn_rvs=False)
+        self._log_likelihood = batched_function(model.free_RVs, [terms], [data])
 
     def simulate(self, rng: np.random.Generator) -> tuple[dict[str, Array], dict[str, Any]]:
         """True values, and the family's arguments with data drawn under them."""
@@ -38,13 +34,13 @@ class Simulator:
         return dict(zip(self._names, truth, strict=True)), {**self._inputs, self._simulated: data}
 
     def log_likelihood(self, points: Mapping[str, Array], inputs: Inputs) -> Array:
-        (terms,) = self._log_likelihood(inputs[self._simulated], *(points[name] for name in self._names))
+        (terms,) = self._log_likelihood(*(points[name] for name in self._names), inputs[self._simulated])
         return terms.reshape(len(terms), -1).sum(axis=1)
 
     def _prior_sampler(self, family: Family) -> Any:
         """The twin's own prior or, where PyMC cannot draw from it, the closed form given no data."""
         if not self.model.potentials:
-            draw = _sampler(self.model.free_RVs, [])
+            draw = random_function([], self.model.free_RVs)
             try:
                 draw(np.random.default_rng(0))
                 return draw
@@ -72,13 +68,3 @@ def unlabelled(family: Family, inputs: Inputs, model: Any) -> dict[str, Any]:
             values = list(given.values()) if isinstance(given, Mapping) else given
             plain[found.name] = np.broadcast_to(values, held.shape)
     return plain
-
-
-def _sampler(variables: list[Any], given: list[Any]) -> Any:
-    streams = [
-        used
-        for used in ancestors(variables, blockers=given)
-        if used.owner is None and isinstance(used.type, RandomGeneratorType)
-    ]
-    draw = numpy_function([*given, *streams], variables)
-    return lambda rng, *values: draw(*values, *rng.spawn(len(streams)))
