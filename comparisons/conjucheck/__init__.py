@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     import conjucheck_models as models  # noqa: F401
     from conjucheck import testing as testing
     from conjucheck.catalogue import problem as problem
+    from conjucheck.catalogue.problems import Problem as Problem
     from conjucheck.checks.calibration.study import calibrate as calibrate
     from conjucheck.checks.comparison.compare import compare as compare
     from conjucheck.checks.draws import check_draws as check_draws
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _MODULES = {"analytic": "conjucheck_analytic", "models": "conjucheck_models", "testing": "conjucheck.testing"}
 _HOMES = {
     "ExponentialFamily": "conjucheck_arguments.exponential_family",
+    "Problem": "conjucheck.catalogue.problems",
     "Result": "conjucheck.results.result",
     "Solution": "conjucheck_analytic.solution.solution",
     "bayes_factor": "conjucheck_analytic.solution.bayes_factor",

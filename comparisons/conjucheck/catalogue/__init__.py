@@ -4,7 +4,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from conjucheck.catalogue import entries
-from conjucheck.catalogue.problems import Problem
+from conjucheck.catalogue.problems import FamilyProblem
 from conjucheck.catalogue.records import Family
 from conjucheck_arguments import choice
 
@@ -13,8 +13,8 @@ FAMILIES: dict[str, Family] = {
     for module in iter_modules(entries.__path__)
     for entry in import_module(f"{entries.__name__}.{module.name}").FAMILIES
 }
-PROBLEMS: dict[str, Problem] = {
-    example.name: Problem(entry, example) for entry in FAMILIES.values() for example in entry.problems
+PROBLEMS: dict[str, FamilyProblem] = {
+    example.name: FamilyProblem(entry, example) for entry in FAMILIES.values() for example in entry.problems
 }
 
 
@@ -24,7 +24,7 @@ def family(name: str) -> Family:
     return FAMILIES[choice("family", name, FAMILIES)]
 
 
-def problem(name: str) -> Problem:
+def problem(name: str) -> FamilyProblem:
     """A built-in problem, with its `inputs`, its `exact()` Solution and its PyMC `model()`."""
     if isinstance(name, str) and name in FAMILIES and name not in PROBLEMS:
         examples = ", ".join(example.name for example in FAMILIES[name].problems)

@@ -1,62 +1,92 @@
 """A PyMC model with its exact answer. Nothing heavy is imported until it is used."""
 
 import inspect
-from typing import TYPE_CHECKING, Any
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 
 from conjucheck.catalogue.records import Example, Family
 from conjucheck.catalogue.signatures import data_arguments
+from conjucheck_arguments import Array
 
 if TYPE_CHECKING:
     import pymc as pm
 
     from conjucheck.nuts.target import Target
-    from conjucheck_analytic.solution.solution import Solution
+
+
+class Prediction(NamedTuple):
+    """New data drawn from the model, the exact distribution that it should have, and where both were taken."""
+
+    draws: Array
+    exact: Any
+    inputs: Mapping[str, Any]
 
 
 class Problem:
-    """A family with its data and prior."""
+    """A PyMC model with its exact answer: a Solution or a claim, which `derive` finds if it is left out."""
 
-    def __init__(self, family: Family, example: Example) -> None:
-        self.name, self.about, self.source = example.name, example.about, example.source
-        self.tags, self.family = example.tags, family.name
-        self._family, self._example = family, example
-        self._target_accept, self._condense = family.target_accept, family.condense
+    about, source, family = "a model of your own", "", ""
+    tags: tuple[str, ...] = ()
+    _claim: Any = None
+    _condense: Any = None
+    _target_accept = 0.8
+
+    def __init__(self, model: "pm.Model", exact: Any = None, name: str | None = None) -> None:
+        from conjucheck.claims import as_chain
+        from conjucheck.pymc_bridge.model import checked_model
+
+        checked_model(model)
+        if exact is not None:
+            as_chain(exact)
+        if name is not None and not (isinstance(name, str) and name):
+            raise ValueError(f"name must be a word, but it is {name!r}")
+        self.name: str = name or model.name or "model"
+        self._model, self._claim = model, exact
+        self._derived: dict[Any, Any] = {}
 
     @property
     def inputs(self) -> dict[str, Any]:
-        """The arguments of the family's two functions, by name."""
-        return self._example.inputs
-
-    def exact(self) -> "Solution":
-        return self._family.closed_form(**self.inputs)
+        """The arguments of the family's two functions, by name. A model of your own has none."""
+        return {}
 
     def model(self) -> "pm.Model":
-        return self._family.twin(**self.inputs)
+        return self._model
+
+    def exact(self) -> Any:
+        from conjucheck.derivation.solution import derive
+
+        if self._claim is not None:
+            return self._claim
+        # `pm.set_data` changes a model in place, and the answer must follow it.
+        data = (zlib.crc32(np.asarray(each.get_value()).tobytes()) for each in self._model.data_vars)
+        state = (*self._model.named_vars, *data)
+        if state not in self._derived:
+            self._derived = {state: derive(self._model)}
+        return self._derived[state]
 
     def target(self) -> "Target":
-        """What a sampler is handed."""
+        """What a sampler is handed. A model with a discrete variable has none."""
         from conjucheck.nuts.target import Target
 
         return Target(self.model(), self.name, self._condense)
 
-    def _new_inputs(self) -> dict[str, Any]:
-        """Where the predictive is checked."""
-        return self._family.new_inputs(self._family.bind(**self.inputs))
+    def _prediction(
+        self, model: Any, exact: Any, points: Mapping[str, Array], rng: np.random.Generator
+    ) -> Prediction | None:
+        """A new observation for each of the `points`, if the exact answer has a predictive of this model."""
+        from conjucheck.pymc_bridge.predictive import predictive_draws
+
+        if self._claim is not None or exact._predictive is None:
+            return None
+        return Prediction(predictive_draws(model, points, {}, rng), exact.predictive(), {})
 
     def _statement(self) -> str:
-        """The `~` lines of the closed form's docstring, and the values in them."""
-        from conjucheck_analytic.numerics.text import numbers
-
-        paragraphs = (inspect.getdoc(self._family.closed_form) or "").split("\n\n")
-        given = ", ".join(
-            f"{name}={numbers(value)}"
-            for name, value in self._family.bind(**self.inputs).items()
-            if name not in data_arguments(self._family) and np.asarray(value).dtype.kind in "iufU"
-        )
-        return "\n\n".join([*paragraphs[1:2], f"With {given}, the posterior is"])
+        """The model as text, leading up to its posterior."""
+        return f"{self._model.str_repr()}\n\nThe posterior is"
 
     def __repr__(self) -> str:
         return f"<Problem {self.name}: {self.about}>"
@@ -69,6 +99,62 @@ class Problem:
         self.__dict__ = cloudpickle.loads(state)
 
 
-def with_inputs(family: Family, inputs: dict[str, Any]) -> Problem:
+class FamilyProblem(Problem):
+    """A family's twin and closed form, on one data set and prior. Each is built afresh when asked for."""
+
+    def __init__(self, family: Family, example: Example) -> None:
+        self.name, self.about, self.source = example.name, example.about, example.source
+        self.tags, self.family = example.tags, family.name
+        self._family, self._example = family, example
+        self._target_accept, self._condense = family.target_accept, family.condense
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return self._example.inputs
+
+    def model(self) -> "pm.Model":
+        twin = self._family.twin(**self.inputs)
+        return self._example.reparametrise(twin) if self._example.reparametrise else twin
+
+    def exact(self) -> Any:
+        return self._family.closed_form(**self.inputs)
+
+    def _prediction(
+        self, model: Any, exact: Any, points: Mapping[str, Array], rng: np.random.Generator
+    ) -> Prediction:
+        from conjucheck.pymc_bridge.predictive import predictive_draws
+
+        family, inputs = self._family, self._family.bind(**self.inputs)
+        new = family.new_inputs(inputs)
+        if family.draw_new:
+            return Prediction(family.draw_new(points, inputs | new, rng), exact.predictive(**new), new)
+        return Prediction(predictive_draws(model, points, new, rng), exact.predictive(**new), new)
+
+    def _statement(self) -> str:
+        """The `~` lines of the closed form's docstring, and the values in them."""
+        from conjucheck_analytic.numerics.text import numbers
+
+        paragraphs = (inspect.getdoc(self._family.closed_form) or "").split("\n\n")
+        given = ", ".join(
+            f"{name}={numbers(value)}"
+            for name, value in self._family.bind(**self.inputs).items()
+            if name not in data_arguments(self._family) and np.asarray(value).dtype.kind in "iufU"
+        )
+        return "\n\n".join(
+            [*paragraphs[1:2], f"With {given}, the posterior is" if given else "The posterior is"]
+        )
+
+
+def with_inputs(family: Family, inputs: dict[str, Any]) -> FamilyProblem:
     """The problem that a user's own data and prior make of a family."""
-    return Problem(family, Example(family.name, family.about, "", inputs.copy, tags=()))
+    return FamilyProblem(family, Example(family.name, family.about, "", inputs.copy, tags=()))
+
+
+def own_problem(model: Any, data: Sequence[Any] = (), inputs: Collection[str] = ()) -> Problem:
+    """A Problem or a model, given where a family's name and its arguments could stand."""
+    problem = model if isinstance(model, Problem) else Problem(model)
+    if data or inputs:
+        raise ValueError(
+            f"a model holds its own data and prior, so it takes no {', '.join(inputs) or 'data'}"
+        )
+    return problem

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from conjucheck.catalogue import PROBLEMS
-from conjucheck.catalogue.problems import Problem
+from conjucheck.catalogue.problems import Problem, own_problem
 from conjucheck_arguments import choice
 
 Selection = str | Problem | Iterable[str | Problem] | None
@@ -14,7 +14,7 @@ _TAGS = list(dict.fromkeys(tag for problem in PROBLEMS.values() for tag in probl
 
 
 def select(problems: Selection, tags: str | Iterable[str] | None) -> list[Problem]:
-    """`problems` holds Problems, names, or tags that stand for their problems. `tags` narrows the choice."""
+    """`problems` holds Problems, models, names, or tags that stand for their problems; `tags` narrows it."""
     if problems is None:
         problems = _DEFAULT if tags is None else list(PROBLEMS)
     chosen = list(dict.fromkeys(problem for item in _listed(problems) for problem in _resolved(item)))
@@ -27,8 +27,8 @@ def select(problems: Selection, tags: str | Iterable[str] | None) -> list[Proble
 
 
 def _resolved(item: object) -> list[Problem]:
-    if isinstance(item, Problem):
-        return [item]
+    if not isinstance(item, str):
+        return [own_problem(item)]
     word = choice("problem", item, [*PROBLEMS, *_TAGS])
     return [problem for problem in PROBLEMS.values() if word in (problem.name, *problem.tags)]
 

@@ -39,13 +39,17 @@ def check_sampler(
     `target.model` is the PyMC model. The sampler is called again for more draws until the verdict is
     settled, up to `max_draws` a chain. A right sampler fails with chance at most `alpha` in all.
 
-    `problems` holds names or tags ("easy", "hard"); `tags` keeps only the problems that have one of them.
+    `problems` holds Problems, models, names or tags ("easy", "hard"); `tags` keeps those that have one.
     With an `executor` the problems run side by side, with the same results.
     """
     require_sampler(sampler)
     check_settings(alpha, tolerance)
     seed, max_draws = whole_number("seed", seed), whole_number("max_draws", max_draws, MIN_DRAWS)
     chosen = select(problems, tags)
+    for problem in chosen:
+        # A model with no Target or no exact answer is refused before anything is sampled.
+        problem.target()
+        problem.exact()
     settings = (seed, alpha / len(chosen), tolerance, max_draws)
     tasks = {problem: partial(_check, sampler, problem, *settings) for problem in chosen}
     found = {}
@@ -65,15 +69,23 @@ def check_sampler(
 def _check(
     sampler: Sampler, problem: Problem, seed: int, alpha: float, tolerance: float, max_draws: int
 ) -> Result:
+    from conjucheck.verification import verify
+
     with PYTENSOR_LOCK:
         exact, target = problem.exact(), problem.target()
         target.logp(target.initial_point)
+        verified = None if problem._claim is None else verify(target.model, exact)
+    if verified is not None and verified.verdict == Verdict.FAIL:
+        reason = (
+            f"the exact answer given is not the model's posterior, so it cannot judge: {reason_of(verified)}"
+        )
+        return conclude(Verdict.INCONCLUSIVE, reason, name=problem.name)
 
     def attempt(draws: int, alpha: float, number: int) -> Result:
         own_seed = seed_for(seed, problem.name, number)
         try:
             returned = sampler(target, draws, own_seed)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             reason = (
                 f"the sampler raised {type(error).__name__} ({error}) on {draws:,} draws, seed {own_seed}."
             )

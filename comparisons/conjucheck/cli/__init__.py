@@ -1,9 +1,12 @@
 """The command line. Each command is a module with `add_arguments(parser)` and `execute(arguments)`."""
 
 import argparse
+import signal
 import sys
+import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import NoReturn
 
@@ -51,7 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     try:
         arguments = _parse(argv)
-        status: int = arguments.execute(arguments)
+        with _interruptible():
+            status: int = arguments.execute(arguments)
     except ValueError as error:
         return _refuse(str(error), argv)
     except OSError as error:
@@ -64,6 +68,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"{traceback.format_exc()}conjucheck: this is a fault in conjucheck, not a verdict", stderr=True)
         return EXIT_STATUS[Verdict.INCONCLUSIVE]
     return status
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """A request to terminate, as from a CI timeout, is taken as Ctrl-C: what has finished is kept."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield
 
 
 def _refuse(message: str, argv: Sequence[str]) -> int:

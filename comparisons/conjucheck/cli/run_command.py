@@ -4,15 +4,16 @@ import os
 import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from conjucheck import catalogue
 from conjucheck.catalogue import FAMILIES, PROBLEMS
 from conjucheck.catalogue.problems import Problem
 from conjucheck.checks.runner import Checks, broken, finished, seed_for
 from conjucheck.checks.suite import check_problem
+from conjucheck.cli.model_file import is_model_file, problem_named
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say, verdict_line
 from conjucheck.penalties.rows import EQUIVALENCES, equivalence
 from conjucheck.results.result import Result, Verdict, combine
@@ -23,7 +24,12 @@ _MAX_DEFAULT_JOBS = 4
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="PROBLEM", help="problems or equivalences (default: all)")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="PROBLEM",
+        help="problems, equivalences or a FILE.py (default: all built in)",
+    )
     parser.add_argument(
         "--out", type=Path, default=Path("conjucheck-report"), metavar="DIR", help="default: %(default)s"
     )
@@ -48,11 +54,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    names = list(dict.fromkeys(arguments.names)) or [*PROBLEMS, *EQUIVALENCES]
-    problems = {name: _problem(name) for name in names if name not in EQUIVALENCES}
     seed, sampler = whole_number("--seed", arguments.seed), arguments.sampler
     tolerance = float(positive("--tolerance", arguments.tolerance))
     jobs = whole_number("--jobs", arguments.jobs, 1)
+    chosen = _chosen(arguments.names or [*PROBLEMS, *EQUIVALENCES])
+    names, problems = list(chosen), {name: problem for name, problem in chosen.items() if problem}
     _require_writable(arguments.out)
 
     checks = {
@@ -60,7 +66,7 @@ def execute(arguments: Namespace) -> int:
             check_problem, problem, seed_for(seed, name), sampler, tolerance, _ALPHA / len(problems)
         )
         for name, problem in _compile_order(problems)
-    } | {name: partial(equivalence, name) for name in names if name in EQUIVALENCES}
+    } | {name: partial(equivalence, name) for name in names if name not in problems}
     done = _run(checks, jobs, arguments.json)
     results = [done.get(name, broken(name, "interrupted")) for name in names]
 
@@ -77,10 +83,18 @@ def execute(arguments: Namespace) -> int:
     return INTERRUPTED if len(done) < len(names) else EXIT_STATUS[combine(results).verdict]
 
 
-def _problem(name: str) -> Problem:
-    if name not in FAMILIES:
-        choice("problem", name, [*PROBLEMS, *EQUIVALENCES])
-    return catalogue.problem(name)
+def _chosen(words: Sequence[str]) -> dict[str, Problem | None]:
+    """Each problem under its name, and None for an equivalence."""
+    chosen: dict[str, Problem | None] = {}
+    for word in dict.fromkeys(words):
+        if word not in FAMILIES and not is_model_file(word):
+            choice("problem", word, [*PROBLEMS, *EQUIVALENCES])
+        problem = None if word in EQUIVALENCES else problem_named(word)
+        name = problem.name if problem else word
+        if name in chosen:
+            raise ValueError(f"two checks would both be called {name}: rename the file")
+        chosen[name] = problem
+    return chosen
 
 
 def _require_writable(folder: Path) -> None:

@@ -28,7 +28,7 @@ class Result:
     """A verdict, a sentence that explains it, and the figures behind it.
 
     `message` opens with the verdict, as in "fail: mu is 12% too narrow". `parts` are the checks that
-    this one sums up.
+    this one sums up. `draws` are those that `compare` made, as `{variable: array (chain, draw, ...)}`.
     """
 
     verdict: Verdict
@@ -37,6 +37,7 @@ class Result:
     details: Mapping[str, Any] = field(default_factory=dict)
     parts: tuple["Result", ...] = ()
     _panels: Callable[[], Sequence["Panel"]] = tuple
+    draws: Mapping[str, Any] | None = None
 
     @property
     def log_evidence(self) -> float | None:

@@ -1,42 +1,40 @@
-"""When draws and closed form disagree, which of them is at fault?"""
-
-from dataclasses import replace
+"""One verdict from NUTS and from Bayes' rule. When they disagree, which side is at fault?"""
 
 import numpy as np
 
-from conjucheck.nuts.target import Target
-from conjucheck.results.result import Result, Verdict, conclude, reason_of
-from conjucheck.verification import verify
-from conjucheck_analytic.solution.solution import Solution
+from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
+from conjucheck_analytic.factors.chain import Chain
 
 
-def assign_blame(result: Result, exact: Solution, target: Target) -> Result:
-    """Draws that NUTS could not make properly say nothing against a closed form that verifies."""
-    if result.verdict == Verdict.PASS:
-        return result
-    posterior, cause = result.parts[0], _handicap(result, exact)
-    if not cause and posterior.verdict != Verdict.FAIL:
-        return result
-    verified = verify(target.model, exact)
-    if cause and verified.verdict != Verdict.FAIL:
-        reason = f"{cause}, so the draws cannot decide. What they show: {reason_of(result)}"
-        return conclude(Verdict.INCONCLUSIVE, reason, details=result.details, parts=result.parts)
-    if verified.verdict == Verdict.PASS:
-        return replace(result, message=f"{result.message} The two densities agree, so suspect NUTS.")
-    if verified.verdict == Verdict.FAIL:
-        reason = f"{reason_of(result)} The two densities differ: {reason_of(verified)}"
-        return conclude(Verdict.FAIL, reason, details=result.details, parts=result.parts)
-    return result
+def excused(sampled: Result, chain: Chain) -> Result:
+    """Draws that NUTS could not make properly say nothing against the exact answer."""
+    if sampled or not (cause := _handicap(sampled, chain)):
+        return sampled
+    reason = f"{cause}, so the draws cannot decide. What they show: {reason_of(sampled)}"
+    return conclude(Verdict.INCONCLUSIVE, reason, details=sampled.details, parts=sampled.parts)
 
 
-def _handicap(result: Result, exact: Solution) -> str | None:
-    for name, values in exact.sample(2000, seed=0).items():
+def joined(sampled: Result, verified: Result) -> Result:
+    if sampled and verified:
+        reason = f"verified; {reason_of(sampled)}"
+    elif verified.verdict == Verdict.FAIL:
+        reason = f"the two densities differ: {reason_of(verified)} NUTS says {sampled.message}"
+    elif not verified:
+        reason = f"NUTS says {sampled.message} Verify says {verified.message}"
+    else:
+        suspect = sampled.parts[0].verdict == sampled.verdict == Verdict.FAIL
+        reason = f"{reason_of(sampled)} The two densities agree{', so suspect NUTS' * suspect}."
+    return combine([sampled, verified], reason)
+
+
+def _handicap(sampled: Result, chain: Chain) -> str | None:
+    for name, values in chain.sample(2000, np.random.default_rng(0)).items():
         pinned = np.mean((np.abs(values) < 1e-300) | (np.abs(values - 1) < 3e-16) | (np.abs(values) > 1e300))
-        if pinned:
+        if pinned and not chain.factors[name].discrete:
             return f"float64 rounds about {pinned:.1%} of the posterior of {name} to the end of its range"
-    if result.details["divergences"]:
+    if sampled.details["divergences"]:
         return "NUTS diverged even with small steps"
-    posterior = result.parts[0].details
+    posterior = sampled.parts[0].details
     if posterior.get("min_ess", np.inf) < posterior["draws"] / 200:
         return "NUTS's chains barely mix, as happens between distant peaks"
     return None

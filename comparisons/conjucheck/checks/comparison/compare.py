@@ -1,4 +1,4 @@
-"""NUTS on the twin against the closed form: the posterior, and the predictive."""
+"""A model against its exact answer: NUTS on the posterior and the predictive, and Bayes' rule."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,14 +6,15 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from conjucheck import catalogue
-from conjucheck.catalogue.problems import Problem, with_inputs
-from conjucheck.checks.comparison.blame import assign_blame
+from conjucheck.catalogue.problems import Problem, own_problem, with_inputs
+from conjucheck.checks.comparison.blame import excused, joined
 from conjucheck.checks.comparison.rounds import Rounds
 from conjucheck.checks.draws import check_settings
 from conjucheck.checks.runner import chosen_seed
 from conjucheck.judge.sequential import settle
 from conjucheck.nuts.sampler import SAMPLERS
-from conjucheck.results.result import Result
+from conjucheck.results.result import Result, Verdict
+from conjucheck.verification import verify
 from conjucheck_arguments import choice
 
 _FIRST_DRAWS = 10_000
@@ -23,7 +24,7 @@ _MAX_NUMBERS = 10_000_000
 
 
 def compare(
-    family: str,
+    family: Any,
     /,
     *data: Any,
     seed: int | None = None,
@@ -32,44 +33,63 @@ def compare(
     false_alarms: float = 1e-3,
     **inputs: Any,
 ) -> Result:
-    """Sample the family's twin with NUTS, and judge the draws against its closed form.
+    """Sample a model with NUTS, judge the draws against its exact answer, and `verify` that answer.
 
-    `data` and `inputs` are the family's own arguments. Sampling goes on until the verdict is settled or
-    a cap is reached. `false_alarms` is the `alpha` of `check_draws`; here that name is the Dirichlet's.
+    `family` is a family's name, with its own arguments as `data` and `inputs`; or a `pm.Model`, whose answer
+    is derived; or a Problem. Sampling goes on until the verdict is settled or a cap is reached.
+    `false_alarms` is the `alpha` of `check_draws`; here that name is the Dirichlet's.
     """
-    entry = catalogue.family(family)
-    return compare_problem(
-        with_inputs(entry, entry.bind(*data, **inputs)), seed, sampler, tolerance, false_alarms
-    )
+    if isinstance(family, str):
+        entry = catalogue.family(family)
+        problem: Problem = with_inputs(entry, entry.bind(*data, **inputs))
+    else:
+        problem = own_problem(family, data, inputs)
+    result = compare_problem(problem, seed, sampler, tolerance, false_alarms)
+    return replace(result, parts=result.parts[:-1])
 
 
 def compare_problem(
     problem: Problem, seed: int | None, sampler: str, tolerance: float, alpha: float
 ) -> Result:
+    """The parts are the posterior, the predictive if there is one, and last the verification."""
     check_settings(alpha, tolerance)
     choice("sampler", sampler, SAMPLERS)
     seed = chosen_seed(seed)
     # NUTS already has a thread a chain, and one BLAS thread keeps results the same however work is shared.
     with threadpool_limits(1):
-        exact, target = problem.exact(), problem.target()
-        rounds = Rounds(
-            exact, target, problem._new_inputs(), seed, sampler, tolerance, problem._target_accept
-        )
+        rounds = Rounds(problem, seed, sampler, tolerance)
+        # Chains start at exact draws, so they could never show a mode that the exact answer lacks.
+        verified = verification(rounds.model, rounds.exact)
         # Many entries mean many probes, each with a smaller share of alpha.
-        first = _FIRST_DRAWS * (2 if target.dim > 50 else 1)
-        cap = min(_MAX_DRAWS, _MAX_NUMBERS // target.dim)
-        result = settle(rounds.attempt, alpha=alpha, draws=first, max_draws=max(first, cap))
-        result = assign_blame(result, exact, target)
-    facts = {
+        first = _FIRST_DRAWS * (2 if rounds.dim > 50 else 1)
+        cap = min(_MAX_DRAWS, _MAX_NUMBERS // rounds.dim)
+        sampled = settle(rounds.attempt, alpha=alpha, draws=first, max_draws=max(first, cap))
+        if verified.verdict != Verdict.FAIL:
+            sampled = excused(sampled, rounds.chain)
+    details = {
+        **facts(problem, rounds.exact, seed=seed, sampler=sampler, alpha=alpha, tolerance=tolerance),
+        **sampled.details,
+        "nuts": sampled.verdict,
+        "verify": verified.verdict,
+    }
+    parts = (*sampled.parts, verified)
+    return replace(
+        joined(sampled, verified), name=problem.name, details=details, parts=parts, draws=rounds.draws
+    )
+
+
+def verification(model: Any, exact: Any) -> Result:
+    verified = replace(verify(model, exact), name="verify")
+    # The plot of a pass would show rounding error and nothing else.
+    return replace(verified, _panels=tuple) if verified else verified
+
+
+def facts(problem: Problem, exact: Any, **settings: Any) -> dict[str, Any]:
+    """What a stored result says of the problem. A claim has no formula, parameters or evidence to give."""
+    return {
         "family": problem.family,
-        "seed": seed,
-        "sampler": sampler,
-        "alpha": alpha,
-        "tolerance": tolerance,
+        **settings,
+        "model": f"{problem._statement()}\n{getattr(exact, 'formula', 'as claimed')}",
+        "parameters": getattr(exact, "parameters", {}),
+        "log_evidence": getattr(exact, "log_evidence", None),
     }
-    answer = {
-        "model": f"{problem._statement()}\n{exact.formula}",
-        "parameters": exact.parameters,
-        "log_evidence": exact.log_evidence,
-    }
-    return replace(result, name=problem.name, details={**facts, **answer, **result.details})

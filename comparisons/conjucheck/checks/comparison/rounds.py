@@ -1,63 +1,56 @@
 """One round of a comparison: sample, then judge the posterior and the predictive."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from conjucheck.catalogue.problems import Prediction, Problem
 from conjucheck.catalogue.records import Inputs
 from conjucheck.checks.draws import check_draws, check_predictive
 from conjucheck.checks.runner import seed_for
+from conjucheck.claims import as_chain
 from conjucheck.nuts.sampler import Run, sample
-from conjucheck.nuts.target import Target
-from conjucheck.pymc_bridge.predictive import predictive_draws
 from conjucheck.results.result import Result, combine, reason_of
-from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import Array
 
 _CAREFUL = 0.99
 _MAX_GRADIENTS = 50_000_000
 """The work that one more round may take. Counting it, not timing it, keeps results repeatable."""
 
 
-@dataclass
 class Rounds:
-    exact: Solution
-    target: Target
-    new_inputs: Inputs
-    seed: int
-    sampler: str
-    tolerance: float
-    target_accept: float
+    def __init__(self, problem: Problem, seed: int, sampler: str, tolerance: float) -> None:
+        self.problem, self.seed, self.sampler, self.tolerance = problem, seed, sampler, tolerance
+        self.exact, self.target = problem.exact(), problem.target()
+        self.model, self.dim = self.target.model, self.target.dim
+        self.chain = getattr(self.exact, "full_chain", None) or as_chain(self.exact)
+        self.target_accept = problem._target_accept
+        self.draws: dict[str, Array] = {}
+        """Those of the last round."""
 
     def attempt(self, draws: int, alpha: float, number: int) -> Result:
         nuts_seed, predictive_seed, judge_seed = (seed_for(self.seed, number, use) for use in range(3))
         run = self._sample(draws, nuts_seed)
-        values = self.target.constrain(run.positions)
-        parts = [
-            replace(
-                check_draws(values, self.exact, alpha / 2, self.tolerance, seed=judge_seed), name="posterior"
-            )
-        ]
-        if all(np.isfinite(value).all() for value in values.values()):
-            points = {name: value.reshape(-1, *value.shape[2:]) for name, value in values.items()}
-            new = predictive_draws(
-                self.target.model, points, self.new_inputs, np.random.default_rng(predictive_seed)
-            )
-            predictive = check_predictive(
-                new.reshape(-1, draws, *new.shape[1:]),
-                self.exact.predictive(**self.new_inputs),
-                alpha / 2,
-                self.tolerance,
-                seed=judge_seed + 1,
-            )
-            parts.append(
-                replace(predictive, name="predictive", message=predictive.message + _at(self.new_inputs))
-            )
+        self.draws = self.target.constrain(run.positions)
+        new = self._prediction(np.random.default_rng(predictive_seed))
+        settings = (alpha / 2 if new else alpha, self.tolerance)
+        parts = [replace(check_draws(self.draws, self.exact, *settings, seed=judge_seed), name="posterior")]
+        if new:
+            values = new.draws.reshape(-1, draws, *new.draws.shape[1:])
+            predictive = check_predictive(values, new.exact, *settings, seed=judge_seed + 1)
+            parts.append(replace(predictive, name="predictive", message=predictive.message + _at(new.inputs)))
         return _summed_up(parts, run, self.tolerance)
+
+    def _prediction(self, rng: np.random.Generator) -> Prediction | None:
+        if not all(np.isfinite(value).all() for value in self.draws.values()):
+            return None
+        points = {name: value.reshape(-1, *value.shape[2:]) for name, value in self.draws.items()}
+        return self.problem._prediction(self.model, self.exact, points, rng)
 
     def _sample(self, draws: int, seed: int) -> Run:
         # Warm-up alone cannot find data in odd units. Chains forget their start, or never pass.
-        near = self.exact.full_chain.sample(16, np.random.default_rng(seed))
+        near = self.chain.sample(16, np.random.default_rng(seed))
         settings: dict[str, Any] = {"draws": draws, "seed": seed, "sampler": self.sampler, "near": near}
         run = sample(self.target, target_accept=self.target_accept, **settings)
         if run.divergences and self.target_accept < _CAREFUL:

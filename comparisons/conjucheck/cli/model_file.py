@@ -1,0 +1,69 @@
+"""A user's FILE.py, which defines `model` and may define `claim`."""
+
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from conjucheck import catalogue
+from conjucheck.catalogue.problems import Problem
+
+_WANTED = {"model": "`model` to a pm.Model", "claim": "`claim` to its posterior"}
+
+
+def is_model_file(word: str) -> bool:
+    return word.lower().endswith(".py")
+
+
+def problem_named(word: str) -> Problem:
+    """A built-in problem, or the one that a Python file defines. A model with no exact answer is refused."""
+    if not is_model_file(word):
+        return catalogue.problem(word)
+    path = Path(word)
+    with as_script(path):
+        defined = definitions(path, "model")
+        problem = Problem(defined["model"], defined.get("claim"), path.stem)
+        problem.exact()
+    # Worker processes unpickle the problem, which may hold functions of the file's neighbours.
+    sys.path.append(str(path.resolve().parent))
+    return problem
+
+
+def definitions(path: Path, *names: str) -> dict[str, Any]:
+    if not path.is_file():
+        raise ValueError(f"{path} is not a file")
+    try:
+        defined = runpy.run_path(str(path))
+    except (Exception, SystemExit) as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+        ]
+        where = f"{path}, line {lines[-1]}" if lines else str(path)
+        raise ValueError(f"{where}: {type(error).__name__}: {error}") from None
+    if missing := [name for name in names if name not in defined]:
+        raise ValueError(
+            f"{path} does not define {' or '.join(missing)}; it must set "
+            f"{' and '.join(_WANTED[name] for name in names)}, outside any `if __name__` block"
+        )
+    return defined
+
+
+@contextmanager
+def as_script(path: Path) -> Iterator[None]:
+    """The file may import its neighbours, and whatever it prints, even from C, goes to stderr."""
+    search_path, argv, stdout = sys.path, sys.argv, os.dup(1)
+    sys.path, sys.argv = [str(path.resolve().parent), *search_path], [str(path)]
+    sys.stdout.flush()
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+        os.close(stdout)
+        sys.path, sys.argv = search_path, argv
