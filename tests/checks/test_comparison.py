@@ -69,6 +69,20 @@ def test_a_slip_in_the_twin_fails(monkeypatch):
     assert "lam" in result.message
 
 
+@pytest.mark.parametrize("distance", [12, 40])
+def test_a_mode_that_the_closed_form_lacks_fails_though_no_chain_finds_it(monkeypatch, distance):
+    def two_peaks(x, *, sigma, m=0.0, precision):
+        with pm.Model() as model:
+            mu = pm.NormalMixture("mu", w=[0.5, 0.5], mu=[m, m + distance], tau=precision)
+            pm.Normal("observed", mu, sigma, observed=x)
+        return model
+
+    monkeypatch.setattr(cc.models, "normal_mean", two_peaks)
+    result = cc.compare("normal_mean", [0.3], sigma=1e6, precision=4, seed=1)
+    assert result.verdict == "fail"
+    assert parts_of(result) == {"posterior": "pass", "predictive": "pass"}
+
+
 def test_a_wrong_likelihood_cannot_hide_behind_condensed_data(monkeypatch):
     """On its two condensed points, a Laplace likelihood is flat between them."""
 

@@ -1,3 +1,4 @@
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -46,6 +47,15 @@ def test_a_sampler_that_raises_on_one_problem_is_run_on_the_rest():
     assert [part.verdict for part in (result, *result.parts)] == ["fail", "fail", "pass"]
     assert "coin: fail: the sampler raised ZeroDivisionError (step size is zero)" in result.message
     assert "broken_on_the_coin" in result.parts[0].details["traceback"]
+
+
+def test_a_sampler_that_exits_fails_its_problem_alone():
+    def leaves(target, draws, seed):
+        return sys.exit(0) if target.name == "coin" else on_a_grid(target, draws, seed)
+
+    result = cc.check_sampler(leaves, BOTH)
+    assert [part.verdict for part in (result, *result.parts)] == ["fail", "fail", "pass"]
+    assert "raised SystemExit" in result.message
 
 
 @pytest.mark.parametrize(

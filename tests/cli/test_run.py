@@ -53,8 +53,16 @@ def test_a_slip_too_small_for_nuts_is_caught_by_verify(capsys, tmp_path, monkeyp
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals a process group")
-@pytest.mark.parametrize("jobs", ["1", "2"])
-def test_ctrl_c_keeps_what_has_finished(tmp_path, jobs):
+@pytest.mark.parametrize(
+    ("jobs", "send", "number"),
+    [
+        ("1", "killpg", "SIGINT"),
+        ("2", "killpg", "SIGINT"),
+        ("2", "kill", "SIGTERM"),
+        ("2", "killpg", "SIGTERM"),
+    ],
+)
+def test_an_interrupt_keeps_what_has_finished_and_leaves_no_process(tmp_path, jobs, send, number):
     arguments = ["run", "coin", "wide_regression", "wishart5", "--jobs", jobs, "--out", tmp_path]
     process = subprocess.Popen(
         [*COMMAND, *arguments],
@@ -66,7 +74,8 @@ def test_ctrl_c_keeps_what_has_finished(tmp_path, jobs):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert "coin" in process.stdout.readline()
-    os.killpg(process.pid, signal.SIGINT)
+    getattr(os, send)(process.pid, getattr(signal, number))
+    # The pipes close only when the last worker has gone.
     assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 130
     document = json.loads((tmp_path / "results.json").read_text())
@@ -116,3 +125,53 @@ def test_help_and_list_import_neither_pymc_nor_matplotlib(arguments):
     imported = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
     assert "conjucheck.cli" in imported
     assert not imported & {"pymc", "pytensor", "matplotlib"}
+
+
+MODEL = """
+import pymc as pm
+from scipy import stats
+
+print("loading")
+with pm.Model() as model:
+    rate = pm.Gamma("rate", 2, 1)
+    pm.Poisson("counts", rate, observed=[3, 0, 2, 5])
+"""
+
+
+@pytest.mark.parametrize(
+    ("claim", "status"),
+    [
+        ("", 0),
+        ("claim = {'rate': stats.gamma(12, scale=1 / 5)}", 0),
+        ("claim = {'rate': stats.gamma(12)}", 1),
+    ],
+)
+def test_a_file_stands_for_a_problem(capsys, tmp_path, claim, status):
+    (tmp_path / "visits.py").write_text(MODEL + claim)
+    found, document = run(capsys, tmp_path, str(tmp_path / "visits.py"), "--tolerance", "0.1")
+    assert (found, list(verdicts(document))) == (status, ["visits"])
+
+
+def test_a_file_reaches_worker_processes_with_its_neighbours(tmp_path):
+    (tmp_path / "algebra.py").write_text("def shape(a, total): return a + total")
+    claim = "import algebra\nclaim = {'rate': lambda: stats.gamma(algebra.shape(2, 10), scale=1 / 5)}"
+    (tmp_path / "visits.py").write_text(MODEL + claim)
+    arguments = ["run", tmp_path / "visits.py", "coin", "--jobs", "2", "--json", "--out", tmp_path]
+    document = json.loads(subprocess.run([*COMMAND, *arguments], capture_output=True).stdout)
+    assert verdicts(document) == {"visits": "pass", "coin": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("mine.py", "x = 1", "does not define model"),
+        ("mine.py", "model = 1", "must be a pm.Model"),
+        ("mine.py", "x = 1\n1 / 0", "line 2: ZeroDivisionError"),
+        ("coin.py", MODEL, "both be called coin"),
+    ],
+)
+def test_a_file_that_is_no_problem_is_refused(capsys, tmp_path, name, text, words):
+    (tmp_path / name).write_text(text)
+    status, document = run(capsys, tmp_path, "coin", str(tmp_path / name))
+    assert status == 2
+    assert words in document["error"]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Prediction(NamedTuple):
-    """New data drawn from the model, the exact distribution that it should have, and where both were taken."""
+    """New data drawn from the model, its exact distribution, and where both were taken."""
 
     draws: Array
     exact: Any
