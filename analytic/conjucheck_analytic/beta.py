@@ -13,6 +13,7 @@ from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule, log_sequence, total
 from conjucheck_analytic.numerics.special import log_multinomial, log_negative_binomial, pair
 from conjucheck_analytic.numerics.text import written
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
@@ -33,7 +34,8 @@ def beta_bernoulli(x: ArrayLike, *, a: float, b: float) -> Solution:
     tails = len(x) - heads
     a_n, b_n = a + heads, b + tails
     evidence = _evidence(a, b, a_n, b_n, lambda p: log_sequence(pair(heads, tails), p))
-    return _solution(x, a_n, b_n, evidence, lambda: Categorical(pair(b_n, a_n)))
+    observed = Observed(x, lambda mu: log_multinomial(pair(x, 1 - x), _chances(mu)))
+    return _solution(observed, a_n, b_n, evidence, lambda: Categorical(pair(b_n, a_n)))
 
 
 def beta_binomial(successes: ArrayLike, trials: ArrayLike, *, a: float, b: float) -> Solution:
@@ -55,7 +57,10 @@ def beta_binomial(successes: ArrayLike, trials: ArrayLike, *, a: float, b: float
     def predictive(trials: int = 1) -> BetaBinomial:
         return BetaBinomial(check.whole_number("trials", trials), a_n, b_n)
 
-    return _solution(successes, a_n, b_n, _evidence(a, b, a_n, b_n, log_likelihood), predictive)
+    observed = Observed(
+        successes, lambda mu: log_multinomial(pair(successes, trials - successes), _chances(mu)), trials
+    )
+    return _solution(observed, a_n, b_n, _evidence(a, b, a_n, b_n, log_likelihood), predictive)
 
 
 def beta_geometric(x: ArrayLike, *, a: float, b: float) -> Solution:
@@ -70,7 +75,8 @@ def beta_geometric(x: ArrayLike, *, a: float, b: float) -> Solution:
 
     a_n, b_n = a + len(x), b + x.sum()
     evidence = _evidence(a, b, a_n, b_n, lambda p: log_sequence(pair(len(x), x.sum()), p))
-    return _solution(x, a_n, b_n, evidence, lambda: BetaNegativeBinomial(1.0, a_n, b_n))
+    observed = Observed(x, lambda mu: log_negative_binomial(x, 1.0, _chances(mu)))
+    return _solution(observed, a_n, b_n, evidence, lambda: BetaNegativeBinomial(1.0, a_n, b_n))
 
 
 def beta_negative_binomial(x: ArrayLike, *, r: float, a: float, b: float) -> Solution:
@@ -86,7 +92,12 @@ def beta_negative_binomial(x: ArrayLike, *, r: float, a: float, b: float) -> Sol
 
     a_n, b_n = a + len(x) * r, b + x.sum()
     evidence = _evidence(a, b, a_n, b_n, lambda p: total(lambda k: log_negative_binomial(k, r, p), x))
-    return _solution(x, a_n, b_n, evidence, lambda: BetaNegativeBinomial(r, a_n, b_n))
+    observed = Observed(x, lambda mu: log_negative_binomial(x, r, _chances(mu)))
+    return _solution(observed, a_n, b_n, evidence, lambda: BetaNegativeBinomial(r, a_n, b_n))
+
+
+def _chances(mu: Array) -> Array:
+    return pair(mu, 1 - mu)[:, None]
 
 
 def _evidence(a: float, b: float, a_n: float, b_n: float, log_likelihood: Callable[[Array], float]) -> Any:
@@ -94,7 +105,9 @@ def _evidence(a: float, b: float, a_n: float, b_n: float, log_likelihood: Callab
     return dirichlet_bayes_rule(pair(a, b), pair(a_n, b_n), log_likelihood)
 
 
-def _solution(x: Array, a: float, b: float, log_evidence: Any, predictive: Callable[..., Any]) -> Solution:
+def _solution(
+    observed: Observed, a: float, b: float, log_evidence: Any, predictive: Callable[..., Any]
+) -> Solution:
     posterior = Beta(a, b)
     has_mode = min(a, b) >= 1 and max(a, b) > 1
     return Solution(
@@ -105,5 +118,5 @@ def _solution(x: Array, a: float, b: float, log_evidence: Any, predictive: Calla
         mode={"mu": (a - 1) / ((a - 1) + (b - 1))} if has_mode else None,
         log_evidence=log_evidence,
         formula=f"mu ~ {written('Beta', a=a, b=b)}",
-        responses=x,
+        observed=observed,
     )

@@ -13,6 +13,7 @@ from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule, log_sequence, total
 from conjucheck_analytic.numerics.special import log_multinomial, shares
 from conjucheck_analytic.numerics.text import written
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
@@ -33,7 +34,8 @@ def dirichlet_categorical(x: Any, *, alpha: Any) -> Solution:
     alpha_n = alpha + counts
     evidence = dirichlet_bayes_rule(alpha, alpha_n, lambda pi: log_sequence(counts, pi))
     responses = np.argsort(_seen_in_order(labels, counts))[codes] if labels else x
-    return _solution(responses, alpha_n, labels, evidence, lambda: Categorical(alpha_n))
+    observed = Observed(codes, lambda pi: np.log(pi[:, codes]))
+    return _solution(observed, responses, alpha_n, labels, evidence, lambda: Categorical(alpha_n))
 
 
 def dirichlet_multinomial(counts: Any, *, alpha: Any) -> Solution:
@@ -55,7 +57,8 @@ def dirichlet_multinomial(counts: Any, *, alpha: Any) -> Solution:
         return DirichletMultinomial(check.whole_number("trials", trials), alpha_n)
 
     responses = counts[:, _seen_in_order(labels, totals)] if labels else counts
-    return _solution(responses, alpha_n, labels, evidence, predictive)
+    observed = Observed(counts, lambda pi: log_multinomial(counts, pi[:, None]))
+    return _solution(observed, responses, alpha_n, labels, evidence, predictive)
 
 
 def _seen_in_order(labels: list[str], counts: Array) -> Any:
@@ -64,7 +67,12 @@ def _seen_in_order(labels: list[str], counts: Array) -> Any:
 
 
 def _solution(
-    responses: Any, alpha: Array, labels: list[str] | None, log_evidence: Any, predictive: Callable[..., Any]
+    observed: Observed,
+    responses: Any,
+    alpha: Array,
+    labels: list[str] | None,
+    log_evidence: Any,
+    predictive: Callable[..., Any],
 ) -> Solution:
     posterior = DirichletFactor(alpha)
     has_mode = alpha.min() >= 1 and alpha.max() > 1
@@ -76,6 +84,7 @@ def _solution(
         mode={"pi": shares(alpha - 1)} if has_mode else None,
         log_evidence=log_evidence,
         formula=f"pi ~ {written('Dirichlet', alpha=alpha)}",
+        observed=observed,
         responses=responses,
         labels={"pi": labels},
     )

@@ -15,6 +15,7 @@ from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.enumerated import Enumerated
 from conjucheck_analytic.quadrature.smooth import SmoothFactor, peak_table
 from conjucheck_analytic.quadrature.table import Integrated
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, carried
 from conjucheck_arguments.exponential_family import (
@@ -67,6 +68,10 @@ def update(
     theta, nu, shape = theta + sums, nu + len(x), eta_shape(family)
     posterior = conjugate(theta, nu)
 
+    def log_likelihood(eta: Array) -> Array:
+        entries = eta.reshape(len(eta), -1).T[..., None]
+        return family.log_h(x, NUMPY) + _log_kernel(family, entries, statistics(family, x), 1)
+
     log_evidence = None
     if log_prior:
         # This is Π h(x)·f(prior)/f(posterior), read off Bayes' rule so that a large nu cannot cancel.
@@ -82,13 +87,13 @@ def update(
         mode=None if posterior.mode is None else {"eta": np.reshape(posterior.mode, shape)},
         log_evidence=log_evidence,
         formula=f"p(eta) ∝ g(eta)^nu·exp(eta·theta), theta={numbers(theta.reshape(shape))}, nu={numbers(nu)}",
-        responses=x,
+        observed=Observed(x, log_likelihood),
         labels={"eta": labels},
         error=posterior.error,
     )
 
 
-def _log_kernel(family: ExponentialFamily, eta: Any, theta: Array, nu: float) -> Any:
+def _log_kernel(family: ExponentialFamily, eta: Any, theta: Any, nu: float) -> Any:
     tilt = sum(entry * weight for entry, weight in zip(eta, theta, strict=True))
     return nu * family.log_g(as_eta(family, eta), NUMPY) + tilt
 
@@ -123,14 +128,13 @@ def _mode(log_f: Callable[..., Array], factor: SmoothFactor, ranges: list[tuple[
 
 
 def _predictive(family: ExponentialFamily, theta: Array, nu: float, log_mass: float) -> Scalar:
-    @np.errstate(all="ignore")
     def log_density(x: Array) -> Array:
         """h(x)·f(theta, nu) / f(theta + u(x), nu + 1)."""
-        sums = np.array_split(
-            theta + np.transpose(statistics(family, x)), 1 + len(x) // 64 ** (3 - len(theta))
-        )
-        masses = [conjugate_mass(family, part, np.full(len(part), nu + 1)).log_mass for part in sums]
-        return family.log_h(x, NUMPY) + np.concatenate(masses) - log_mass
+        with np.errstate(all="ignore"):
+            sums = theta + np.transpose(statistics(family, x))
+            parts = np.array_split(sums, 1 + len(x) // 64 ** (3 - len(theta)))
+            masses = [conjugate_mass(family, part, np.full(len(part), nu + 1)).log_mass for part in parts]
+            return family.log_h(x, NUMPY) + np.concatenate(masses) - log_mass
 
     def on_line(t: Array) -> Array:
         x, log_slope = from_line(t, *family.x_range)

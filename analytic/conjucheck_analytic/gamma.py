@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.continuous import Gamma, StudentT
+from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.counts import NegativeBinomial
-from conjucheck_analytic.distributions.heavy_tailed import BetaPrime, Burr, Exponentiated
+from conjucheck_analytic.distributions.heavy_tailed import BetaPrime, Burr, Exponentiated, Pareto
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.normalisers import gamma_evidence, total
 from conjucheck_analytic.numerics.special import LOG_2PI, log_poisson, log_ratio
 from conjucheck_analytic.numerics.text import written
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import Array
 
 __all__ = [
     "gamma_exponential",
@@ -50,7 +50,10 @@ def gamma_poisson(x: ArrayLike, *, a: float, b: float, exposure: ArrayLike = 1.0
         check.require("exposure", exposure, exposure > 0, "positive")
         return NegativeBinomial(posterior.a, exposure / posterior.b)
 
-    return _solution("rate", x, posterior, _bayes_rule(Gamma(a, b), posterior, log_likelihood), predictive)
+    observed = Observed(x, lambda rate: log_poisson(x, rate[:, None] * exposure), exposure)
+    return _solution(
+        "rate", observed, posterior, _bayes_rule(Gamma(a, b), posterior, log_likelihood), predictive
+    )
 
 
 def normal_precision(x: ArrayLike, *, mu: float, a: float, b: float) -> Solution:
@@ -67,7 +70,10 @@ def normal_precision(x: ArrayLike, *, mu: float, a: float, b: float) -> Solution
     n, squares = len(x), total(lambda x: (x - mu) ** 2, x)
     a_n, b_n = a + n / 2, b + squares / 2
     evidence = gamma_evidence(a, b, n / 2, squares / 2, -n / 2 * LOG_2PI)
-    return _solution("lam", x, Gamma(a_n, b_n), evidence, lambda: StudentT(mu, np.sqrt(b_n / a_n), 2 * a_n))
+    observed = Observed(x, lambda lam: Normal(mu, lam[:, None] ** -0.5).logpdf(x))
+    return _solution(
+        "lam", observed, Gamma(a_n, b_n), evidence, lambda: StudentT(mu, np.sqrt(b_n / a_n), 2 * a_n)
+    )
 
 
 def gamma_exponential(x: ArrayLike, *, a: float, b: float) -> Solution:
@@ -82,7 +88,9 @@ def gamma_exponential(x: ArrayLike, *, a: float, b: float) -> Solution:
 
     n, waited = len(x), x.sum()
     a_n, b_n = a + n, b + waited
-    return _solution("rate", x, Gamma(a_n, b_n), gamma_evidence(a, b, n, waited, 0), lambda: Burr(a_n, b_n))
+    evidence = gamma_evidence(a, b, n, waited, 0)
+    observed = Observed(x, lambda rate: Gamma(1.0, rate[:, None]).logpdf(x))
+    return _solution("rate", observed, Gamma(a_n, b_n), evidence, lambda: Burr(a_n, b_n))
 
 
 def gamma_gamma(x: ArrayLike, *, shape: float, a: float, b: float) -> Solution:
@@ -98,7 +106,8 @@ def gamma_gamma(x: ArrayLike, *, shape: float, a: float, b: float) -> Solution:
 
     a_n, b_n = a + len(x) * shape, b + x.sum()
     evidence = _bayes_rule(Gamma(a, b), Gamma(a_n, b_n), lambda rate: total(Gamma(shape, rate).logpdf, x))
-    return _solution("rate", x, Gamma(a_n, b_n), evidence, lambda: BetaPrime(shape, a_n, b_n))
+    observed = Observed(x, lambda rate: Gamma(shape, rate[:, None]).logpdf(x))
+    return _solution("rate", observed, Gamma(a_n, b_n), evidence, lambda: BetaPrime(shape, a_n, b_n))
 
 
 def gamma_weibull(x: ArrayLike, *, shape: float, a: float, b: float) -> Solution:
@@ -115,7 +124,10 @@ def gamma_weibull(x: ArrayLike, *, shape: float, a: float, b: float) -> Solution
     n, wear = len(x), total(lambda x: x**shape, x)
     a_n, b_n = a + n, b + wear
     evidence = gamma_evidence(a, b, n, wear, n * np.log(shape) + (shape - 1) * total(np.log, x))
-    return _solution("rate", x, Gamma(a_n, b_n), evidence, lambda: Burr(a_n, b_n, shape))
+    observed = Observed(
+        x, lambda rate: np.log(np.outer(rate, shape * x ** (shape - 1))) - np.outer(rate, x**shape)
+    )
+    return _solution("rate", observed, Gamma(a_n, b_n), evidence, lambda: Burr(a_n, b_n, shape))
 
 
 def gamma_pareto(x: ArrayLike, *, minimum: float, a: float, b: float) -> Solution:
@@ -132,7 +144,10 @@ def gamma_pareto(x: ArrayLike, *, minimum: float, a: float, b: float) -> Solutio
     n, excess = len(x), total(lambda x: log_ratio(x, minimum), x)
     a_n, b_n = a + n, b + excess
     evidence = gamma_evidence(a, b, n, excess, -total(np.log, x))
-    return _solution("index", x, Gamma(a_n, b_n), evidence, lambda: Exponentiated(Burr(a_n, b_n), minimum))
+    observed = Observed(x, lambda index: Pareto(minimum, index[:, None]).logpdf(x))
+    return _solution(
+        "index", observed, Gamma(a_n, b_n), evidence, lambda: Exponentiated(Burr(a_n, b_n), minimum)
+    )
 
 
 def _bayes_rule(prior: Gamma, posterior: Gamma, log_likelihood: Callable[[float], Any]) -> float | None:
@@ -144,7 +159,11 @@ def _bayes_rule(prior: Gamma, posterior: Gamma, log_likelihood: Callable[[float]
 
 
 def _solution(
-    variable: str, x: Array, posterior: Gamma, log_evidence: float | None, predictive: Callable[..., Any]
+    variable: str,
+    observed: Observed,
+    posterior: Gamma,
+    log_evidence: float | None,
+    predictive: Callable[..., Any],
 ) -> Solution:
     a, b = posterior.a, posterior.b
     return Solution(
@@ -155,5 +174,5 @@ def _solution(
         mode={variable: (a - 1) / b} if a >= 1 else None,
         log_evidence=log_evidence,
         formula=f"{variable} ~ {written('Gamma', a=a, b=b)}",
-        responses=x,
+        observed=observed,
     )

@@ -15,6 +15,7 @@ from conjucheck_analytic.numerics.linear_algebra import log_determinant, triangl
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.numerics.text import numbers, written
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 from conjucheck_arguments.kernels import Kernel, harmless_jitter, kernel_function, process_arguments
@@ -81,7 +82,7 @@ def gaussian_process(
         mode={"f": mean},
         log_evidence=-(y @ alpha + len(y) * LOG_2PI) / 2 - log_determinant(noisy),
         formula=f"f ~ {written('Normal', mean=mean, covariance='K − K(K + sigma²)⁻¹K')}{note}",
-        responses=y,
+        observed=Observed(y, lambda f: Normal(f, sigma).logpdf(y)),
     )
 
 

@@ -13,6 +13,7 @@ from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.shrinkage import Sample, Shrunk
 from conjucheck_analytic.quadrature.table import DensityTable, Integrated
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
@@ -59,7 +60,7 @@ def horseshoe_mean(x: ArrayLike, *, sigma: float, tau: float) -> Solution:
             f"p(mu) ∝ Horseshoe(mu | tau={numbers(tau)})"
             f"·exp(−{numbers(sample.precision / 2)}·(mu − {numbers(sample.mean)})²), by quadrature"
         ),
-        responses=x,
+        observed=Observed(x, lambda mu: Normal(mu[:, None], sigma).logpdf(x)),
         # The two integrals share no nodes, so their difference is a check on both.
         error=max(local.cells.error, abs(local.cells.log_mass - shrunk.table.cells.log_mass)),
     )

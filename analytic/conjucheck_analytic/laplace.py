@@ -13,6 +13,7 @@ from conjucheck_analytic.numerics.linear_algebra import blocks, triangle_of
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.quadrature.lasso import Orthogonal, Pair
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
@@ -39,7 +40,7 @@ def laplace_mean(x: ArrayLike, *, sigma: float, scale: float) -> Solution:
         mode={"mu": posterior.mode},
         log_evidence=_log_evidence(posterior, x - posterior.centre, sigma, scale),
         formula=f"mu ~ {_two_pieces(posterior.distribution)}",
-        responses=x,
+        observed=Observed(x, lambda mu: Normal(mu[:, None], sigma).logpdf(x)),
     )
 
 
@@ -85,7 +86,7 @@ def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float
         mode=None if posterior.mode is None else {"w": posterior.mode},
         log_evidence=_log_evidence(posterior, y - X @ posterior.centre, sigma, scale),
         formula=formula,
-        responses=y,
+        observed=Observed(y, lambda w: Normal(w @ X.T, sigma).logpdf(y), X),
         labels={"w": labels},
         error=posterior.error,
     )

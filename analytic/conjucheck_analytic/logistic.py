@@ -14,6 +14,7 @@ from conjucheck_analytic.numerics.linear_algebra import blocks
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.quadrature.enumerated import Successes
 from conjucheck_analytic.quadrature.smooth import SmoothFactor
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 from conjucheck_arguments.logistic import logistic_arguments
@@ -83,7 +84,7 @@ def logistic_regression(
         mode={"w": mode},
         log_evidence=log_evidence,
         formula="p(w) ∝ exp(−wᵀ·precision·w/2)·Π Binomial(y[n] | trials[n], sigmoid(X[n]·w)), by quadrature",
-        responses=y,
+        observed=Observed(y, lambda w: _log_binomial(y, trials, w @ X.T), X, trials),
         labels={"w": labels},
         error=posterior.error,
     )
@@ -96,6 +97,10 @@ def _log_sigmoid(z: Array) -> Array:
 
 def _log_ways(trials: Array, k: Array) -> Array:
     return gammaln(trials + 1) - gammaln(k + 1) - gammaln(trials - k + 1)
+
+
+def _log_binomial(k: Array, trials: Array, logits: Array) -> Array:
+    return _log_ways(trials, k) + k * logits + trials * log_expit(-logits)
 
 
 def _signed_rows(X: Array, y: Array, trials: Array) -> tuple[Array, Any]:
@@ -132,5 +137,5 @@ def _binomial_mixture(w: Array, weights: Array, new: Array, trials: Array) -> Ar
         k = np.arange(n + 1)
         for part in blocks(len(w), len(k)):
             logits = (w[part] @ row)[:, None]
-            total[: len(k)] += weights[part] @ np.exp(_log_ways(n, k) + k * logits + n * log_expit(-logits))
+            total[: len(k)] += weights[part] @ np.exp(_log_binomial(k, n, logits))
     return probabilities

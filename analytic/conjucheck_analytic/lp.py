@@ -14,6 +14,7 @@ from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.shrinkage import Sample, Shrunk
 from conjucheck_analytic.quadrature.table import Integrated
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
@@ -30,9 +31,9 @@ def lp_mean(x: ArrayLike, *, sigma: float, scale: float, p: float) -> Solution:
     x, sigma = check.observations("x", x), check.positive("sigma", sigma)
     scale, p = check.positive("scale", scale), check.positive("p", p)
 
-    @np.errstate(over="ignore")
     def log_prior(mu: Array) -> Array:
-        return -(np.abs(mu / scale) ** p) - np.log(2 * scale) - gammaln(1 + 1 / p)
+        with np.errstate(over="ignore"):
+            return -(np.abs(mu / scale) ** p) - np.log(2 * scale) - gammaln(1 + 1 / p)
 
     sample = Sample.of(x, sigma)
     shrunk = Shrunk(sample, log_prior, scale, lambda sample: [_outer_peak(sample, scale, p)])
@@ -51,7 +52,7 @@ def lp_mean(x: ArrayLike, *, sigma: float, scale: float, p: float) -> Solution:
             f"p(mu) ∝ exp(−|mu/{numbers(scale)}|^{numbers(p)} "
             f"− {numbers(sample.precision / 2)}·(mu − {numbers(sample.mean)})²), by quadrature"
         ),
-        responses=x,
+        observed=Observed(x, lambda mu: Normal(mu[:, None], sigma).logpdf(x)),
         error=table.cells.error,
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln, log_expit, logsumexp
+from scipy.special import gammaln, log_expit
 
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
 from conjucheck_analytic.distributions.counts import Categorical, NegativeBinomial
@@ -51,7 +51,7 @@ def natural_categorical(x: ArrayLike, *, theta: ArrayLike, nu: float) -> Solutio
     x, sums, nu, labels = check.categorical_arguments(x, theta, nu)
     family = ExponentialFamily(
         log_h=lambda x, _: 0.0,
-        log_g=lambda eta, _: -logsumexp([*eta, 0.0]),
+        log_g=lambda eta, _: -np.logaddexp.reduce(eta, initial=0.0),
         u=lambda x, _: np.equal.outer(np.arange(len(sums)), x),
         eta_range=[(-np.inf, np.inf)] * len(sums),
     )

@@ -20,6 +20,7 @@ from conjucheck_analytic.numerics.linear_algebra import (
 from conjucheck_analytic.numerics.normalisers import total
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.numerics.text import written
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["multivariate_normal_mean", "normal_mean"]
@@ -62,7 +63,7 @@ def normal_mean(x: ArrayLike, *, sigma: float, m: float = 0.0, precision: float)
         mode={"mu": float(m_n)},
         log_evidence=evidence,
         formula=f"mu ~ {written('Normal', **parameters)}",
-        responses=x,
+        observed=Observed(x, lambda mu: Normal(mu[:, None], sigma).logpdf(x)),
     )
 
 
@@ -115,6 +116,6 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
         mode={"mu": m_n.rounded},
         log_evidence=evidence,
         formula=f"mu ~ {written('Normal', m=m_n.rounded, precision=precision_n)}",
-        responses=x,
+        observed=Observed(x, lambda mu: MultivariateNormal(np.zeros(size), whiten).logpdf(x - mu[:, None])),
         labels={"mu": labels},
     )

@@ -14,6 +14,7 @@ from conjucheck_analytic.numerics.exact import Exact, centred, exact, exact_log,
 from conjucheck_analytic.numerics.normalisers import gamma_evidence
 from conjucheck_analytic.numerics.special import LOG_2PI, log_ratio
 from conjucheck_analytic.numerics.text import numbers, written
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
@@ -63,6 +64,10 @@ def _update(
         unit = float(np.exp(np.clip(float(m_n), -700, 700)))
         return Exponentiated(student(m_n - exact_log(unit), 1 + 1 / kappa_n), unit)
 
+    def log_likelihood(lam: Array, mu: Array) -> Array:
+        normal = Normal(mu[:, None], lam[:, None] ** -0.5)
+        return (Exponentiated(normal, 1.0) if of_logs else normal).logpdf(x)
+
     lam = Gamma(a_n, b_n)
     mu = ScalarFactor(lambda lam: centred(Normal, m_n, kappa_n**-0.5 / np.sqrt(lam)))
     return Solution(
@@ -74,7 +79,7 @@ def _update(
         log_evidence=evidence,
         formula=f"lam ~ {written('Gamma', a=a_n, b=b_n)}\n"
         f"mu | lam ~ {written('Normal', m=float(m_n), precision=f'{numbers(kappa_n)}·lam')}",
-        responses=x,
+        observed=Observed(x, log_likelihood),
     )
 
 

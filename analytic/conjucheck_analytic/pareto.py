@@ -9,6 +9,7 @@ from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.special import log_ratio
 from conjucheck_analytic.numerics.text import written
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["pareto_uniform"]
@@ -37,5 +38,5 @@ def pareto_uniform(x: ArrayLike, *, minimum: float, a: float) -> Solution:
         # p(x) = a · minimum^a / (a_N · minimum_N^a_N)
         log_evidence=-np.log1p(n / a) - a * log_ratio(minimum_n, minimum) - n * np.log(minimum_n),
         formula=f"upper ~ {written('Pareto', minimum=minimum_n, a=a_n)}",
-        responses=x,
+        observed=Observed(x, lambda upper: -np.log(upper[:, None]) * np.ones(n)),
     )

@@ -13,6 +13,7 @@ from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.normalisers import gamma_evidence
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.numerics.text import numbers, written
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["linear_regression", "regression_normal_gamma"]
@@ -61,7 +62,7 @@ def linear_regression(
         mode={"w": m_n.rounded},
         log_evidence=evidence,
         formula=f"w ~ {written('Normal', m=m_n.rounded, precision=precision_n)}",
-        responses=y,
+        observed=Observed(y, lambda w: Normal(w @ X.T, sigma).logpdf(y), X),
         labels={"w": labels},
     )
 
@@ -120,6 +121,6 @@ def regression_normal_gamma(
         log_evidence=evidence,
         formula=f"lam ~ {written('Gamma', a=a_n, b=b_n)}\n"
         f"w | lam ~ {written('Normal', m=m_n.rounded, precision=f'{numbers(precision_n)}·lam')}",
-        responses=y,
+        observed=Observed(y, lambda lam, w: Normal(w @ X.T, lam[:, None] ** -0.5).logpdf(y), X),
         labels={"w": labels},
     )

@@ -9,6 +9,7 @@ from conjucheck_analytic.factors.angle import AngleFactor
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.normalisers import total
 from conjucheck_analytic.numerics.text import written
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 
 __all__ = ["von_mises_mean"]
@@ -42,5 +43,5 @@ def von_mises_mean(x: ArrayLike, *, concentration: float, m: float, kappa: float
         mode={"mu": posterior.m} if has_mode else None,
         log_evidence=log_likelihood + (prior.logpdf(posterior.m) - posterior.logpdf(posterior.m)),
         formula=f"mu ~ {written('VonMises', m=m_n, kappa=kappa_n)}",
-        responses=x,
+        observed=Observed(x, lambda mu: VonMises(0.0, concentration).logpdf(x - mu[:, None])),
     )

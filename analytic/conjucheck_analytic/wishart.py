@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import qr_insert, solve_triangular, svdvals
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal, MultivariateT
 from conjucheck_analytic.factors import GaussianFactor, WishartFactor
 from conjucheck_analytic.factors.chain import Chain
@@ -19,6 +20,7 @@ from conjucheck_analytic.numerics.linear_algebra import (
 )
 from conjucheck_analytic.numerics.special import log_rising
 from conjucheck_analytic.numerics.text import numbers, written
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
@@ -61,7 +63,7 @@ def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu
         log_evidence=evidence - size / 2 * np.log1p(n / kappa) if kappa > 0 else None,
         formula=f"Lambda ~ {written('Wishart', W=W_n, nu=nu_n)}\n"
         f"mu | Lambda ~ {written('Normal', m=m_n.rounded, precision=f'{numbers(kappa_n)}·Lambda')}",
-        responses=x,
+        observed=Observed(x, lambda Lambda, mu: _log_likelihood(x - mu[:, None], Lambda)),
         labels={"Lambda": labels, "mu": labels},
     )
 
@@ -92,7 +94,7 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
         mode={"Lambda": (nu_n - size - 1) * np.asarray(W_n)} if nu_n > size + 1 else None,
         log_evidence=evidence,
         formula=f"Lambda ~ {written('Wishart', W=W_n, nu=nu_n)}",
-        responses=x,
+        observed=Observed(x, lambda Lambda: _log_likelihood(x - known, Lambda)),
         labels={"Lambda": labels},
     )
 
@@ -125,6 +127,11 @@ def _update(
         check.carried(posterior.W, labels, root=inverse_triangle(posterior.root).T),
         gammas - n * size / 2 * np.log(np.pi) - nu / 2 * growth - n * log_determinant(root),
     )
+
+
+def _log_likelihood(deviations: Array, Lambda: Array) -> Array:
+    lower = cholesky(Lambda)
+    return Normal(0.0, 1.0).logpdf(deviations @ lower).sum(axis=-1) + log_determinant(lower)[:, None]
 
 
 def _student(precision: WishartFactor, mean: Exact, share: float) -> MultivariateT:

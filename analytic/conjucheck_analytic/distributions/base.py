@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_arguments import Array
+from conjucheck_arguments.labels import labelled
 
 Size = tuple[int, ...]
 
@@ -18,8 +20,20 @@ def as_size(size: int | Size | None) -> Size:
     return () if size is None else tuple(check.whole_number("size", n) for n in np.atleast_1d(size))
 
 
-class Distribution(ABC):
+def as_level(level: Any) -> float:
+    checked = check.number("level", level)
+    check.require("level", np.asarray(checked), 0 < checked < 1, "between 0 and 1")
+    return checked
+
+
+class Distribution(Picklable, ABC):
     discrete: ClassVar[bool] = False
+    labels: ClassVar[list[str] | None] = None
+    """The names of the entries along each axis, if they have any."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> Size: ...
 
     @abstractmethod
     def logpdf(self, x: ArrayLike) -> Any: ...
@@ -29,6 +43,22 @@ class Distribution(ABC):
 
     @abstractmethod
     def var(self) -> Any: ...
+
+    def labelled(self, labels: list[str] | None) -> Self:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), labels=labels)
+        return copy
+
+    def in_order(self, x: Any, name: str = "x") -> Array:
+        """Values as an array. If they bear these labels too, those decide which entry each belongs to."""
+        axes = labelled(x)[0] if self.labels else []
+        if axes and not set(axes[-1]).isdisjoint(self.labels or ()):
+            if len(axes) == len(self.shape):
+                x = check.aligned(name, x, self.labels)
+            else:
+                places = {label: place for place, label in enumerate(axes[-1])}
+                x = np.asarray(x)[..., check.aligned(name, places, self.labels)]
+        return np.asarray(x, dtype=np.float64)
 
     def std(self) -> Any:
         return np.sqrt(self.var())

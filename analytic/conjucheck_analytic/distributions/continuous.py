@@ -103,15 +103,18 @@ class Normal(_Located):
         return self._place(rng.standard_normal(size))
 
     def logcdf(self, x: ArrayLike) -> Any:
-        return sc.log_ndtr(self.standardise(np.asarray(x)))
+        return sc.log_ndtr(self.standardise(self.in_order(x)))
 
     def logsf(self, x: ArrayLike) -> Any:
-        return sc.log_ndtr(-self.standardise(np.asarray(x)))
+        return sc.log_ndtr(-self.standardise(self.in_order(x)))
 
     def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
         with np.errstate(all="ignore"):
             z = self.standardise(np.asarray(values, dtype=np.float64)).reshape(np.shape(values)[0], -1)
         return np.where(np.isfinite(z), z, np.nan)
+
+    def from_scores(self, z: Array) -> Array:
+        return self._place(z)
 
 
 def log_student(log_distance: Any, df: Any, dimension: int) -> Array:

@@ -43,7 +43,7 @@ class Frozen(Scalar):
     def shape(self) -> Size:
         if self.parameters:
             return np.broadcast_shapes(*map(np.shape, self.parameters.values()))
-        return np.shape(self.cdf(0.0))
+        return np.shape(self.source.cdf(0.0))
 
     def _taken_apart(self) -> tuple[Any, Mapping[str, Any]]:
         """The family and its parameters."""
@@ -64,10 +64,10 @@ class Frozen(Scalar):
         return self._method("support")()
 
     def _logpdf(self, x: Any) -> Any:
-        return self._method("logpmf" if self.discrete else "logpdf")(x)
+        return self._method("logpmf" if self.discrete else "logpdf")(self.in_order(x))
 
     def _tail(self, x: Any, upper: bool) -> Any:
-        return self._method("sf" if upper else "cdf")(x)
+        return self._method("sf" if upper else "cdf")(self.in_order(x))
 
     def _quantile(self, q: Any, upper: bool) -> Any:
         return self._method("isf" if upper else "ppf")(q)

@@ -39,12 +39,8 @@ class Multivariate(Distribution):
     @abstractmethod
     def _draw(self, n: int, rng: np.random.Generator) -> Array: ...
 
-    @property
-    @abstractmethod
-    def shape(self) -> Size: ...
-
     def logpdf(self, x: ArrayLike) -> Any:
-        x, (size,) = np.asarray(x, dtype=np.float64), self.shape
+        x, (size,) = self.in_order(x), self.shape
         if x.shape[-1:] != (size,):
             raise ValueError(f"x must have {size} entries along its last axis, but it has shape {x.shape}")
         with np.errstate(all="ignore"):
@@ -69,6 +65,10 @@ class Multivariate(Distribution):
     def interval(self, confidence: ArrayLike = 0.95) -> tuple[Array, Array]:
         """Entry by entry."""
         return self.marginal().interval(confidence)
+
+    def hdi(self, level: float = 0.95) -> tuple[Array, Array]:
+        """Entry by entry."""
+        return self.marginal().hdi(level)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,22 +3,32 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.base import Distribution, as_size
+from conjucheck_analytic.distributions.base import Distribution, as_level, as_size
 from conjucheck_analytic.distributions.base import Size as Size
+from conjucheck_analytic.distributions.interpolation import interpolate
 from conjucheck_analytic.distributions.scores import normal_scores
+from conjucheck_analytic.distributions.shortest import shortest_interval
 from conjucheck_analytic.numerics.special import HUGE
 from conjucheck_arguments import Array
+
+_SCORES = np.arange(-9 * 64, 9 * 64 + 1) / 64
+_MANY_VALUES = 2048
+"""From here on it pays to interpolate, entry by entry."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scalar(Distribution):
     """A subclass is a dataclass of its parameters. Its private methods see only points of the support."""
+
+    __iter__: ClassVar[None] = None
 
     @abstractmethod
     def _logpdf(self, x: Array) -> Any: ...
@@ -61,6 +71,22 @@ class Scalar(Distribution):
             self, **{f.name: np.broadcast_to(getattr(self, f.name), shape)[index] for f in fields(self)}
         )
 
+    def __getitem__(self, key: Any) -> "Scalar":
+        """One entry, by its labels or its positions."""
+        keys = key if isinstance(key, tuple) else (key,)
+        if len(keys) != len(self.shape):
+            raise ValueError(
+                f"an entry of shape {self.shape} takes {len(self.shape)} indices, not {len(keys)}"
+            )
+        index = []
+        for each, length in zip(keys, self.shape, strict=True):
+            if isinstance(each, int | np.integer) and -length <= each < length:
+                index.append(int(each) % length)
+            else:
+                names = self.labels or [str(i) for i in range(length)]
+                index.append(names.index(check.choice("entry", str(each), names)))
+        return self.entry(tuple(index))
+
     def _piecewise(self, x: Array, inner: Callable[[Array], Any], *outer: tuple[Any, Any]) -> Any:
         """`inner(x)`, except where one of the conditions of `outer` gives the value."""
         with np.errstate(all="ignore"):
@@ -70,14 +96,14 @@ class Scalar(Distribution):
         return result[()]
 
     def logpdf(self, x: ArrayLike) -> Any:
-        x, (low, high) = np.asarray(x, dtype=np.float64), self.support()
+        x, (low, high) = self.in_order(x), self.support()
         outside = (x < low) | (x > high) | np.isinf(x)
         if self.discrete:
             outside = outside | (x != np.floor(x))
         return self._piecewise(x, self._logpdf, (outside, -np.inf))
 
     def _probability(self, x: ArrayLike, upper: bool) -> Any:
-        x, (low, high) = np.asarray(x, dtype=np.float64), self.support()
+        x, (low, high) = self.in_order(x), self.support()
         x = np.floor(x) if self.discrete else x
         before = x < low if self.discrete else x <= low
         return self._piecewise(
@@ -115,6 +141,10 @@ class Scalar(Distribution):
         check.require("confidence", level, (level >= 0) & (level <= 1), "between 0 and 1")
         return self.ppf((1 - level) / 2), self.isf((1 - level) / 2)
 
+    def hdi(self, level: float = 0.95) -> tuple[Any, Any]:
+        """The shortest interval that holds this mass."""
+        return shortest_interval(self, as_level(level))
+
     def _moment(self, which: int) -> Any:
         with np.errstate(all="ignore"):
             return (self._moments()[which] + np.zeros(self.shape))[()]
@@ -141,11 +171,33 @@ class Scalar(Distribution):
     def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
         """Values (n, …), against which the parameters broadcast, as normal scores (n, entries)."""
         values = np.asarray(values, dtype=np.float64)
-        if self.shape and self.shape == values.shape[1:]:
+        if self.shape and self.shape == values.shape[1:] and len(values) >= _MANY_VALUES:
             return np.hstack(
                 [self.entry(i).scores(values[:, *i].copy(), rng) for i in np.ndindex(self.shape)]
             )
         return normal_scores(self, values, rng, scalar=not self.shape).reshape(len(values), -1)
+
+    def from_scores(self, z: Array) -> Array:
+        """The values (n, …) with these normal scores, inside the support."""
+        if self.discrete or len(z) < _MANY_VALUES or self.shape not in ((), z.shape[1:]):
+            return self._at_scores(z)
+        values = np.empty(z.shape)
+        for index in np.ndindex(self.shape):
+            own = z[..., *index]
+            found = interpolate(self._knots[:, *index], (own - _SCORES[0]) / (_SCORES[1] - _SCORES[0]))
+            if (rough := np.isnan(found)).any():
+                found[rough] = self.entry(index)._at_scores(own[rough])
+            values[..., *index] = found
+        return values
+
+    @cached_property
+    def _knots(self) -> Array:
+        return self._at_scores(np.multiply.outer(_SCORES, np.ones(self.shape)))
+
+    def _at_scores(self, z: Array) -> Array:
+        tail, (low, high) = ndtr(-np.abs(z)), self.support()
+        values = np.where(z < 0, self.ppf(tail), self.isf(tail))
+        return values if self.discrete else np.clip(values, np.nextafter(low, high), np.nextafter(high, low))
 
 
 class Discrete(Scalar):

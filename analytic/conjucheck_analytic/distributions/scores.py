@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from conjucheck_analytic.distributions.interpolation import interpolate
 from conjucheck_analytic.numerics.special import TINY
 from conjucheck_arguments import Array
 
 PINNED_TO_ZERO = 1e-300
 _PINNED_TO_BOUND = 2.0**-45
-_CELLS = 2048
-_STRAIGHT_ENOUGH = 1e-5
+_FEW_VALUES = 512
 
 
 def is_discrete(distribution: Any) -> bool:
@@ -43,7 +43,7 @@ def normal_scores(distribution: Any, values: Array, rng: np.random.Generator, *,
         if is_discrete(distribution):
             scores = _discrete(distribution, values, inside, rng, scalar)
         else:
-            if scalar and inside.sum() > 8 * _CELLS:
+            if scalar and inside.sum() > _FEW_VALUES:
                 scores = _interpolated(distribution, values, inside)
             else:
                 scores = from_tails(*_tails(distribution, values, scalar))
@@ -54,34 +54,25 @@ def normal_scores(distribution: Any, values: Array, rng: np.random.Generator, *,
 def _tails(distribution: Any, values: Array, scalar: bool) -> tuple[Array, Array]:
     """Survival functions are often the slower, and needed only where 1 − cdf would lose digits."""
     below = distribution.cdf(values)
-    above, far = 1 - below, below > 0.999
+    above, far = 1 - below, below > (0.999 if scalar else 1 - 1e-6)
     if far.any():
-        above[far] = distribution.sf(values[far]) if scalar else distribution.sf(values)[far]
+        above[far] = (
+            distribution.sf(values[far]) if scalar else distribution.sf(np.where(far, values, np.nan))[far]
+        )
     return below, above
 
 
 def _interpolated(distribution: Any, values: Array, inside: Any) -> Array:
-    """Incomplete beta and gamma functions are slow, and the score is smooth in the value.
-
-    A parabola stands in for it on each cell of a grid where it is all but straight.
-    """
     usable = values[inside]
-    start, stop = np.quantile(usable[:: len(usable) // 4096], [0.001, 0.999])
-    grid = np.linspace(start, stop, 2 * _CELLS + 1)
+    cells = min(max(len(usable) // 16, 64), 2048)
+    start, stop = np.quantile(usable[:: 1 + len(usable) // 4096], [0.001, 0.999])
+    step = (stop - start) / cells
     if not stop - start > 1e-4 * max(abs(start), abs(stop)):
         # So narrow a grid is uneven after rounding, unless its step is a power of two.
-        grid = start + np.arange(2 * _CELLS + 1) * 2 ** np.ceil(np.log2((stop - start) / (2 * _CELLS)))
-    knots = from_tails(*_tails(distribution, grid, scalar=True))
-    left, rise = knots[:-1:2], np.diff(knots[::2])
-    bulge = knots[1::2] - left - rise / 2
-    straight = (np.abs(bulge) < _STRAIGHT_ENOUGH) & (rise < 0.05)
-
-    position = (values - start) / (grid[-1] - start) * _CELLS
-    on_grid = (position >= 0) & (position < _CELLS)
-    cell = np.where(on_grid, position, 0).astype(np.intp)
-    part = position - cell
-    scores = left[cell] + part * (rise[cell] + 4 * (1 - part) * bulge[cell])
-    rest = inside & ~(on_grid & straight[cell])
+        step = 2 ** np.ceil(np.log2(step))
+    knots = from_tails(*_tails(distribution, start + step * np.arange(-3, cells + 5), scalar=True))
+    scores = interpolate(knots, 3 + (values - start) / step)
+    rest = inside & np.isnan(scores)
     scores[rest] = from_tails(*_tails(distribution, values[rest], scalar=True))
     return scores
 
@@ -109,11 +100,12 @@ def _discrete(distribution: Any, values: Array, inside: Any, rng: np.random.Gene
     if scalar:
         points, back = np.unique(np.where(inside, values, 0.0), return_inverse=True)
     points = np.minimum(points, 1 / PINNED_TO_ZERO)
-    mass, (through, above) = np.exp(distribution.logpmf(points)), _tails(distribution, points, scalar)
+    log_mass, (through, above) = distribution.logpmf(points), _tails(distribution, points, scalar)
+    mass = np.exp(log_mass)
     below = np.maximum(through - mass, 0)
     overflowed = points == 1 / PINNED_TO_ZERO
     mass, above = np.where(overflowed, above, mass), np.where(overflowed, 0, above)
     share = rng.random(values.shape)
     scores = from_tails(below[back] + share * mass[back], above[back] + (1 - share) * mass[back])
-    possible = (mass > 0) | (points == np.floor(points))
+    possible = (log_mass > -np.inf) | (mass > 0)
     return np.where(possible[back], scores, np.nan)

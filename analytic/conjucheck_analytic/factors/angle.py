@@ -1,4 +1,4 @@
-"""An angle that lives between −π and π, as PyMC's do."""
+"""An angle that lives between −π and π, as PyMC's do. Values on any other turn score the same."""
 
 import numpy as np
 
@@ -15,6 +15,5 @@ class AngleFactor(ScalarFactor):
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return wrap(super().sample(n, rng, given))
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        # A saved π may have been rounded up.
-        return super().scores(np.where(np.abs(values) < np.pi + 1e-4, values, np.nan), rng, given)
+    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        return wrap(super().from_scores(z, rng, given))

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_arguments import Array
 
 Points = Mapping[str, Array]
 """A batch of n points: each variable's values, stacked along the first axis."""
 
 
-class Factor(ABC):
+class Factor(Picklable, ABC):
     """One variable's distribution. `given` holds the same n points of its parents."""
 
     shape: tuple[int, ...]
@@ -47,6 +48,10 @@ class Factor(ABC):
 
         `rng` spreads a discrete value, or one that rounding pinned to a boundary, over its cell.
         """
+
+    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        """The inverse of `scores`. Where that is costly, independent draws stand in for it."""
+        return self.sample(len(z), rng, given)
 
 
 class Conditional:
@@ -88,9 +93,12 @@ class Held(Factor):
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         return self.factor.scores(values, rng, self._with(given, len(values)))
 
+    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self.factor.from_scores(z, rng, self._with(given, len(z)))
+
 
 @dataclass(frozen=True)
-class Chain:
+class Chain(Picklable):
     """A parent that has no factor here must be given with the points, or held by `given`."""
 
     factors: Mapping[str, Factor]
@@ -129,6 +137,14 @@ class Chain:
 
     def scores(self, points: Points, rng: np.random.Generator) -> dict[str, Array]:
         return {name: factor.scores(points[name], rng, points) for name, factor in self.factors.items()}
+
+    def from_scores(self, z: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """`z` holds the factors' scores side by side."""
+        points: dict[str, Array] = {}
+        for name, factor in self.factors.items():
+            own, z = np.hsplit(z, [len(factor.entries)])
+            points[name] = factor.from_scores(own, rng, points)
+        return points
 
 
 def entry_name(variable: str, index: tuple[int, ...], labels: list[str] | None = None) -> str:

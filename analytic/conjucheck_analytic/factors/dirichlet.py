@@ -2,13 +2,13 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.special import log_expit, softmax
 
 from conjucheck_analytic.distributions.continuous import Beta
 from conjucheck_analytic.distributions.natural import LogitBeta
-from conjucheck_analytic.distributions.scores import PINNED_TO_ZERO, normal_scores, within_tail
+from conjucheck_analytic.distributions.scores import PINNED_TO_ZERO, within_tail
 from conjucheck_analytic.factors.chain import Factor, Points
-from conjucheck_analytic.factors.scalar import ScalarFactor
+from conjucheck_analytic.factors.scalar import MOST_INVERTED, ScalarFactor
 from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, off_zero, sum_of_others
 from conjucheck_arguments import Array
 
@@ -22,6 +22,8 @@ class DirichletFactor(Factor):
         self.alpha = np.asarray(alpha, dtype=np.float64)
         self.shape = self.alpha.shape
         self.entries = self.distinct_entries()[:-1]
+        self._later = np.cumsum(self.alpha[:0:-1])[::-1]
+        self._odds = LogitBeta(self.alpha[:-1], self._later)
 
     def marginal(self) -> Beta:
         return Beta(self.alpha, sum_of_others(self.alpha))
@@ -34,14 +36,17 @@ class DirichletFactor(Factor):
         return off_zero(softmax(log_gamma_draws(self.alpha, (n, *self.shape), rng), axis=1), rng)
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        scores = np.empty((len(values), len(self.alpha) - 1))
-        later, later_alpha = values[:, -1].astype(np.float64), self.alpha[-1]
-        with np.errstate(all="ignore"):
-            for k in reversed(range(scores.shape[1])):
-                scores[:, k] = _share_scores(values[:, k], later, self.alpha[k], later_alpha, rng)
-                later, later_alpha = later + values[:, k], later_alpha + self.alpha[k]
+        later = np.cumsum(values[:, :0:-1], axis=1, dtype=np.float64)[:, ::-1]
+        scores = _share_scores(values[:, :-1], later, self.alpha[:-1], self._later, rng)
         scores[~_on_simplex(values, _SAVED_SUM)] = np.nan
         return scores
+
+    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        if z.shape[1] > MOST_INVERTED:
+            return super().from_scores(z, rng, given)
+        odds = self._odds.from_scores(z)
+        left = np.cumsum(np.pad(log_expit(-odds), ((0, 0), (1, 0))), axis=1)
+        return off_zero(np.exp(left + np.pad(log_expit(odds), ((0, 0), (0, 1)))), rng)
 
 
 class LogOddsFactor(Factor):
@@ -68,24 +73,31 @@ class LogOddsFactor(Factor):
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         return self._steps.scores(self._against_earlier(values), rng, given)
 
+    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        steps = self._steps.from_scores(z, rng, given)
+        return steps - np.cumsum(np.pad(log_expit(-steps[:, :-1]), ((0, 0), (1, 0))), axis=1)
+
 
 def _on_simplex(values: Array, slack: float) -> NDArray[np.bool_]:
     with np.errstate(invalid="ignore"):
         return (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - 1) <= slack)
 
 
-def _share_scores(piece: Array, later: Array, a: float, b: float, rng: np.random.Generator) -> Array:
+@np.errstate(all="ignore")
+def _share_scores(piece: Array, later: Array, a: Array, b: Array, rng: np.random.Generator) -> Array:
     """Scores of piece / (piece + later), which is Beta(a, b).
 
     A share near 1 is scored through its complement, which floats resolve. Of a part that underflowed,
     only a bound on its share is known.
     """
     stick = piece + later
-    scores = np.empty(len(stick))
+    scores = np.empty(stick.shape)
     smaller = piece <= later
-    for rows, part, share, sign in ((smaller, piece, Beta(a, b), 1), (~smaller, later, Beta(b, a), -1)):
-        lost = rows & (part < PINNED_TO_ZERO)
-        seen = rows & ~lost
-        scores[seen] = sign * normal_scores(share, part[seen] / stick[seen], rng, scalar=True)
-        scores[lost] = sign * within_tail(share.cdf(PINNED_TO_ZERO / stick[lost]), lost.sum(), rng)
+    for chosen, part, share, sign in ((smaller, piece, Beta(a, b), 1), (~smaller, later, Beta(b, a), -1)):
+        lost = chosen & (part < PINNED_TO_ZERO)
+        found = share.scores(np.where(chosen & ~lost, part / stick, np.nan), rng)
+        if lost.any():
+            mass = share.cdf(np.where(lost, PINNED_TO_ZERO / stick, np.nan))[lost]
+            found[lost] = within_tail(mass, lost.sum(), rng)
+        scores[chosen] = sign * found[chosen]
     return scores

@@ -51,3 +51,6 @@ class GaussianFactor(Factor):
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         return self.at(given).scores(values.reshape(-1, len(self.entries)), rng)
+
+    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self.at(given).from_scores(z).reshape(len(z), *self.shape)

@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.multivariate import Multivariate
 from conjucheck_analytic.factors.chain import Conditional, Factor, Points
 from conjucheck_arguments import Array
+
+MOST_INVERTED = 8
+"""A table of quantiles is worth its cost for no more entries than this."""
 
 
 class ScalarFactor(Factor):
@@ -28,14 +32,13 @@ class ScalarFactor(Factor):
     ) -> None:
         self.distribution, self._given = distribution, Conditional(distribution, parents)
         self.parents = self._given.parents
-        fixed = self.at({}) if self._given.fixed else None
+        fixed = self._fixed = _ours(distribution) if self._given.fixed else None
         self.shape = (fixed.shape if fixed else ()) if shape is None else shape
         self.discrete = fixed.discrete if fixed else discrete
 
     def at(self, given: Points) -> Any:
         with np.errstate(all="ignore"):
-            distribution = self._given(given)
-        return distribution if isinstance(distribution, Multivariate) else as_scalar(distribution)
+            return self._fixed or _ours(self._given(given))
 
     def logpdf(self, values: Array, given: Points) -> Array:
         with np.errstate(all="ignore"):
@@ -48,3 +51,16 @@ class ScalarFactor(Factor):
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         return self.at(given).scores(np.asarray(values, dtype=np.float64), rng)
+
+    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        distribution = self.at(given)
+        tabulated = (
+            not (self.parents or isinstance(distribution, Multivariate)) and z.shape[1] <= MOST_INVERTED
+        )
+        if tabulated or isinstance(distribution, Normal):
+            return distribution.from_scores(z.reshape(len(z), *self.shape))
+        return super().from_scores(z, rng, given)
+
+
+def _ours(distribution: Any) -> Any:
+    return distribution if isinstance(distribution, Multivariate) else as_scalar(distribution)

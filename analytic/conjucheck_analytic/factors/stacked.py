@@ -27,3 +27,7 @@ class StackedFactor(Factor):
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         return self._join(self._chain.scores(self._split(values), rng))
+
+    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        order = [self._names.index(name) for name in self._chain.factors]
+        return self._join(self._chain.from_scores(z[:, order], rng))

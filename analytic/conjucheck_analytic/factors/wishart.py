@@ -63,9 +63,18 @@ class WishartFactor(Factor):
             return np.where(_symmetric(values, 1e-9) & ~np.isnan(density), density, -np.inf)
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        size = len(self.root)
-        bartlett = np.tril(rng.standard_normal((n, size, size)), -1)
-        bartlett[:, *np.diag_indices(size)] = np.sqrt(self._squares.rvs((n, size), rng))
+        return self._assemble(
+            rng.standard_normal((n, *self.shape)), self._squares.rvs((n, len(self.root)), rng)
+        )
+
+    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        normals = np.zeros((len(z), *self.shape))
+        normals[:, *np.tril_indices(len(self.root))] = z
+        return self._assemble(normals, self._squares.from_scores(np.diagonal(normals, axis1=1, axis2=2)))
+
+    def _assemble(self, normals: Array, squares: Array) -> Array:
+        bartlett = np.tril(normals, -1)
+        bartlett[:, *np.diag_indices(len(self.root))] = np.sqrt(squares)
         lower = self._lower @ bartlett
         # A draw must stay positive definite once it is rounded.
         lower[:, -1, -1] = np.maximum(lower[:, -1, -1], np.sqrt(self._resolution(lower) / 10))

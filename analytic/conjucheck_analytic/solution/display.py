@@ -49,7 +49,7 @@ def panels(variables: list[Shown]) -> list[Panel]:
     """A density for each entry, or one panel of intervals for a variable with too many."""
     result = []
     for name, factor, marginal, labels in variables:
-        shown = factor.entries if len(factor.shape) == 2 else list(np.ndindex(factor.shape))
+        shown = factor.distinct_entries()
         if len(shown) > _MOST_PANELS:
             result.append(_intervals(name, marginal, factor.shape))
             continue

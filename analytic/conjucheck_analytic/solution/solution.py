@@ -1,17 +1,25 @@
 """The exact answer to one problem."""
 
 import inspect
-import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.base import as_level
 from conjucheck_analytic.distributions.frozen import as_scalar
-from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.distributions.multivariate import Multivariate
+from conjucheck_analytic.distributions.pickling import Picklable
+from conjucheck_analytic.factors.chain import Chain, Conditional, Points, entry_name
+from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.solution import display
+from conjucheck_analytic.solution.expectation import Expectation, expectation
+from conjucheck_analytic.solution.inference_data import CHAINS, inference_data
+from conjucheck_analytic.solution.observed import Observed, fingerprint
 from conjucheck_analytic.solution.panels import Panel
 from conjucheck_arguments import Array
 
@@ -20,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Solution:
+class Solution(Picklable):
     """A posterior with its marginals, its predictive and its evidence.
 
     parameters    the posterior's parameters, named as the prior's arguments, so they continue the update
@@ -43,14 +51,18 @@ class Solution:
         mode: Mapping[str, Any] | None,
         log_evidence: Any,
         formula: str,
-        responses: ArrayLike,
+        observed: Observed | Mapping[str, Observed] | None = None,
+        responses: ArrayLike | None = None,
         labels: Mapping[str, list[str] | None] | None = None,
         error: float = 0.0,
         full_chain: Chain | None = None,
+        outer: tuple[str, ...] = (),
+        outer_mean: Callable[[Callable[[Points], Array]], tuple[Any, Any]] | None = None,
     ) -> None:
         """`marginals` hold SciPy-like distributions, and `predictive` builds one from keyword arguments.
 
-        `responses` is the data that the evidence is the probability of. Only a fingerprint is kept.
+        `responses` is the data that the evidence is the probability of, if not just the one `observed`
+        variable. `outer_mean` gives the mean, and its error, of a function of the `outer` variables.
         """
         self.parameters = {name: _plain(value) for name, value in parameters.items()}
         for name, value in self.parameters.items():
@@ -62,13 +74,27 @@ class Solution:
         self.formula, self.error = formula, float(error)
         self.labels = {name: names for name, names in (labels or {}).items() if names}
         self._marginals, self._predictive = marginals, predictive
-        observed = np.ascontiguousarray(responses, dtype=np.float64)
-        self.n = len(observed)
-        self._fingerprint = (observed.size, zlib.crc32(observed.ravel().data))
+        self._observed = {"observed": observed} if isinstance(observed, Observed) else observed or {}
+        self._outer, self._outer_mean = outer, outer_mean
+        self._labelled: dict[str, Any] = {}
+        if responses is None:
+            (responses,) = (each.values for each in self._observed.values())
+        self.n, self._fingerprint = len(np.atleast_1d(responses)), fingerprint(responses)
 
     def marginal(self, name: str) -> Any:
-        """One variable's distribution, with SciPy's frozen methods; entry by entry for an array."""
-        return as_scalar(self._marginals[check.choice("variable", name, self._marginals)])
+        """The distribution of a variable, entry by entry, or of an entry such as `w[bmi]`."""
+        variable = next((each for each in self._marginals if str(name).startswith(f"{each}[")), None)
+        if variable and name not in self._marginals:
+            whole = self.marginal(variable)
+            entries = {
+                entry_name(variable, index, labels): index
+                for labels in (None, whole.labels)
+                for index in np.ndindex(whole.shape)
+            }
+            return whole.entry(entries[check.choice("entry", name, entries)])
+        if check.choice("variable", name, self._marginals) not in self._labelled:
+            self._labelled[name] = as_scalar(self._marginals[name]).labelled(self.labels.get(name))
+        return self._labelled[name]
 
     def predictive(self, **new: Any) -> Any:
         """The distribution of new data, with SciPy's frozen methods."""
@@ -80,7 +106,11 @@ class Solution:
         except TypeError as error:
             takes = ", ".join(signature.parameters) or "no arguments"
             raise ValueError(f"this predictive takes {takes}: {error}") from None
-        return self._predictive(**new)
+        predictive = self._predictive(**new)
+        # New vectors have the entries of the old ones, after which the variables' entries are named.
+        labels = next(iter(self.labels.values()), [])
+        is_labelled = isinstance(predictive, Multivariate) and predictive.shape == (len(labels),)
+        return predictive.labelled(labels) if is_labelled else predictive
 
     def logpdf(self, point: Mapping[str, ArrayLike]) -> Any:
         """The joint log density at `{variable: value}`. Leading axes hold many points, as in `sample`."""
@@ -88,7 +118,10 @@ class Solution:
         if set(point) != set(factors):
             given = ", ".join(map(str, point)) or "nothing"
             raise ValueError(f"point must give {', '.join(factors)}, but it gives {given}")
-        values = {name: check.as_floats(name, point[name]) for name in factors}
+        ordered = {
+            name: self.marginal(name).in_order(point[name], name) for name in self.labels.keys() & factors
+        }
+        values = {name: check.as_floats(name, ordered.get(name, point[name])) for name in factors}
         batches = []
         for name, value in values.items():
             shape = factors[name].shape
@@ -106,11 +139,40 @@ class Solution:
         """`n` independent exact draws of each variable."""
         return self.chain.sample(check.whole_number("n", n), np.random.default_rng(seed))
 
+    def expect(self, f: Callable[..., ArrayLike], seed: Any = 0) -> Expectation:
+        """The posterior mean of `f(**variables)`, with a bound on its error.
+
+        `f` names the variables that it needs, and gets arrays whose first axis is the draw.
+        """
+        if not callable(f):
+            raise ValueError(f"f must be a function of the variables, but it is a {type(f).__name__}")
+        function = Conditional(f, self.chain.factors)
+        if not function.parents:
+            raise ValueError(f"f must name at least one of the variables {', '.join(self.chain.factors)}")
+        names = {
+            check.choice("variable", name, {**self.full_chain.factors, **self.chain.factors})
+            for name in function.parents
+        }
+        chain = (self.chain if names <= self.chain.factors.keys() else self.full_chain).marginal(names)
+        checked = partial(_values, function, chain)
+        sampled = expectation(chain, checked, np.random.default_rng(seed))
+        if self._outer_mean and names <= set(self._outer):
+            # Quadrature is the sharper for a smooth function, and gives up on a rough one.
+            with suppress(ValueError):
+                return sampled.sharpened(*self._outer_mean(checked))
+        return sampled
+
+    def to_arviz(self, draws: int = 1000, seed: Any = None) -> Any:
+        """Four chains of exact draws as ArviZ's data, with the observed data and its log likelihood."""
+        count = check.whole_number("draws", draws)
+        check.require("draws", np.asarray(count), count > 0, "positive")
+        return inference_data(
+            _typed(self.sample(CHAINS * count, seed), self.chain), self.labels, self._observed
+        )
+
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """The mean, the standard deviation and the central interval of every entry."""
-        checked = check.number("level", level)
-        check.require("level", np.asarray(checked), 0 < checked < 1, "between 0 and 1")
-        return display.summary(self._shown(), checked)
+        return display.summary(self._shown(), as_level(level))
 
     def panels(self) -> list[Panel]:
         """What `plot` draws, as plain data."""
@@ -138,6 +200,30 @@ class Solution:
             display.Shown(name, factor, self.marginal(name), self.labels.get(name))
             for name, factor in self.chain.factors.items()
         ]
+
+
+def _typed(points: Points, chain: Chain) -> Points:
+    """Discrete variables as integers, with which a function may index."""
+    return {
+        name: values.astype(np.int64) if name in chain.factors and chain.factors[name].discrete else values
+        for name, values in points.items()
+    }
+
+
+def _values(function: Conditional, chain: Chain, points: Points) -> Array:
+    n = len(points[function.parents[0]])
+    with np.errstate(all="ignore"):
+        values = np.asarray(function(_typed(points, chain)))
+    if values.dtype.kind not in "biuf" or values.shape[:1] != (n,):
+        raise ValueError(
+            f"f must return real numbers whose first axis is the draw, but for {n:,} draws it returns "
+            f"{values.dtype} of shape {values.shape}. An entry of a variable is x[:, 0], not x[0]"
+        )
+    if np.isnan(values).any():
+        row = np.argwhere(np.isnan(values))[0, 0]
+        where = ", ".join(f"{name}={numbers(points[name][row])}" for name in function.parents)
+        raise ValueError(f"f is NaN at {where}")
+    return values.astype(np.float64)
 
 
 def _plain(value: Any) -> Any:

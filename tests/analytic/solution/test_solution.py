@@ -154,3 +154,34 @@ def test_importing_is_light():
     heavy = ("pandas", "matplotlib", "scipy.stats", "pymc")
     script = f"import sys, conjucheck_analytic; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_a_marginal_knows_its_entries():
+    solution = analytic.normal_wishart(pd.DataFrame(ROWS, columns=["u", "v"]), m=0, kappa=1, W=MATRIX, nu=3)
+    mu, Lambda = solution.marginal("mu"), solution.marginal("Lambda")
+    assert mu.labels == ["u", "v"]
+    assert type(mu.mean()) is np.ndarray
+    for entry in (mu["v"], mu[1], mu[-1], solution.marginal("mu[v]"), solution.marginal("mu[1]")):
+        assert entry.ppf(0.3) == mu.ppf(0.3)[1]
+    assert Lambda["u", "v"].var() == pytest.approx(Lambda.var()[0, 1])
+    assert solution.marginal("Lambda[v,v]").mean() == pytest.approx(Lambda.mean()[1, 1])
+    with pytest.raises(ValueError, match=r"unknown entry 'mu\[w\]'"):
+        solution.marginal("mu[w]")
+    with pytest.raises(ValueError, match="unknown entry '2'"):
+        mu[2]
+
+
+def test_labelled_values_are_read_by_their_labels():
+    solution = analytic.multivariate_normal_mean(
+        pd.DataFrame(ROWS, columns=["u", "v"]), cov=MATRIX, m=0, precision=1
+    )
+    backwards = pd.Series({"v": 2.0, "u": 1.0})
+    for method in (
+        lambda x: solution.logpdf({"mu": x}),
+        solution.predictive().logpdf,
+        solution.marginal("mu").cdf,
+    ):
+        assert_array_equal(method(backwards), method([1, 2]))
+        assert_array_equal(method(backwards.to_frame().T), method([[1, 2]]))
+        with pytest.raises(ValueError, match="has none for 'v'"):
+            method(pd.Series({"u": 1.0, "w": 2.0}))

@@ -1,0 +1,114 @@
+"""The posterior mean of any function, with a bound on its error.
+
+Scrambled Sobol points are carried through the factors' inverses. Independent scramblings give the error.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+from scipy.special import ndtri, stdtrit
+
+from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_arguments import Array
+
+_REPLICATES = 16
+_RISK = 5e-4
+_BUDGET = 2**24
+"""Entries of the draws and of the function's values, in all."""
+_MOST_SOBOL = 64
+_MOST_WIDENED = 4
+_INTERPOLATION = 1e-8
+"""The error of the factors' inverses, in standard deviations."""
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    """The true mean is within `error` of `value`, but for a chance of about 1 in 1,000."""
+
+    value: Any
+    error: Any
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def sharpened(self, value: Any, error: Any) -> "Expectation":
+        """Another estimate takes the place of this one where it is consistent with it, and sharper."""
+        with np.errstate(invalid="ignore"):
+            better = (np.abs(value - self.value) <= error + 2 * self.error) & (error < self.error)
+        better |= ~np.isfinite(value)
+        value, error = np.where(better, (value, error + np.zeros_like(value)), (self.value, self.error))
+        return Expectation(value, error) if np.ndim(value) else Expectation(float(value), float(error))
+
+
+def expectation(chain: Chain, function: Callable[[Points], Array], rng: np.random.Generator) -> Expectation:
+    size = sum(len(factor.entries) for factor in chain.factors.values())
+    shape = function(chain.sample(7, rng)).shape[1:]
+    n = 2 ** int(np.clip(np.log2(_BUDGET / _REPLICATES / (size + np.prod(shape))), 8, 14))
+    values, weights = np.empty((int(np.prod(shape)), _REPLICATES, n)), np.empty((_REPLICATES, n))
+    for replicate in range(_REPLICATES):
+        points, weights[replicate] = _weighted_points(chain, n, size, rng)
+        values[:, replicate] = function(points).reshape(n, -1).T
+    weights /= weights.mean()
+    value, error = np.reshape([_mean(entry, weights) for entry in values], (-1, 2)).T.reshape(2, *shape)
+    return Expectation(value, error) if shape else Expectation(float(value), float(error))
+
+
+def _weighted_points(chain: Chain, n: int, size: int, rng: np.random.Generator) -> tuple[Points, Any]:
+    if size > _MOST_SOBOL:
+        return chain.sample(n, rng), 1.0
+    z = ndtri(scipy.stats.qmc.Sobol(size, bits=52, rng=rng).random(n) + 2.0**-54)
+    if size > _MOST_WIDENED:
+        return chain.from_scores(z, rng), 1.0
+    # Wider scores reach rare events and far tails. The shift moves the cells of Sobol's net, so that
+    # the replicates cannot all make the same error at a step.
+    wide = z * min(2, 1 + 2 / size) + rng.normal(0, 0.05, size)
+    return chain.from_scores(wide, rng), np.exp(np.sum(z**2 - wide**2, axis=1) / 2)
+
+
+@np.errstate(all="ignore")
+def _mean(values: Array, weights: Array) -> tuple[float, float]:
+    """Both are (replicate, point), and the weights average 1."""
+    if not np.isfinite(values).all():
+        return values[~np.isfinite(values)].sum(), np.inf
+    centre = np.quantile(values[0], 0.5, method="inverted_cdf", weights=weights[0])
+    gaps = values - centre
+    terms = weights * gaps
+    offset = terms.mean()
+    indices = [_tail_index(sign * terms, sign * gaps) for sign in (1, -1)]
+    if max(indices) >= 1:
+        return sum(end for end, index in zip((np.inf, -np.inf), indices, strict=True) if index >= 1), np.inf
+
+    replicates = (terms - offset * weights).mean(axis=1)
+    error = -stdtrit(_REPLICATES - 1, _RISK / 2) * replicates.std(ddof=1) / np.sqrt(_REPLICATES)
+    error += _INTERPOLATION * np.abs(terms).mean() + 4 * np.spacing(abs(centre))
+    # The spread of the replicates says nothing of what none of them met: a rare event, or a far tail.
+    unseen, hits, index = -np.log(_RISK) / values.size, np.count_nonzero(gaps), max(indices)
+    if hits < 20:
+        error += unseen * weights.max() * (np.abs(gaps).max() or max(abs(centre), 1))
+    elif hits < 1000 or index > 0.3:
+        error += unseen * np.abs(terms).max() / (1 - index) ** 2
+    return centre + offset, error
+
+
+def _tail_index(terms: Array, gaps: Array) -> float:
+    """The k for which the largest terms fall like rank^−k, or 1 if they may have no mean.
+
+    Weights alone, or a narrow peak, also make terms fall fast, but not like one power at every depth.
+    """
+    ranks = np.array([rank for rank in (1, 16, 64, 256, 1024, 4096) if rank <= terms.size // 16])
+    spans = np.diff(np.log(ranks))
+    noise = np.sqrt(-np.diff(1 / ranks)) / spans
+
+    def slopes(values: Array) -> Array:
+        largest = -np.sort(np.partition(-values.ravel(), ranks[-1])[: ranks[-1]])
+        return -np.diff(np.log(largest[ranks - 1])) / spans
+
+    falls = np.minimum(slopes(terms), slopes(gaps))
+    if not np.isfinite(falls).all():
+        return 0.0
+    if np.all(falls > np.maximum(1 - 3.5 * noise, 0.2)) and falls[-1] < 3 * falls[:-1].max():
+        return 1.0
+    return float(np.clip(np.median(falls), 0, 0.95))

@@ -1,0 +1,62 @@
+"""Exact draws as ArviZ's data."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from conjucheck_analytic.factors.chain import Conditional, Points
+from conjucheck_analytic.solution.observed import Observed
+from conjucheck_arguments import Array
+
+CHAINS = 4
+_MOST_TERMS = 10**8
+_BLOCK_VALUES = 2**18
+
+
+def inference_data(points: Points, labels: Mapping[str, list[str]], observed: Mapping[str, Observed]) -> Any:
+    """InferenceData with ArviZ 0.x, and a DataTree from 1.0."""
+    import arviz as az
+
+    for each in observed.values():
+        each.require_unchanged()
+    groups = {
+        "posterior": {name: _in_chains(values) for name, values in points.items()},
+        "observed_data": {name: each.values for name, each in observed.items()},
+    }
+    terms = len(next(iter(points.values()))) * sum(each.values.size for each in observed.values())
+    if terms > _MOST_TERMS:
+        warnings.warn(
+            f"the log likelihood is left out: the draws times the data make {terms:,} terms, "
+            f"and the limit is {_MOST_TERMS:,}. Ask for fewer draws",
+            stacklevel=3,
+        )
+    elif terms:
+        groups["log_likelihood"] = {
+            name: _in_chains(_pointwise(each, points)) for name, each in observed.items()
+        }
+    groups = {name: group for name, group in groups.items() if group}
+    coords = {
+        f"{name}_dim_{axis}": labels[name]
+        for name in labels.keys() & points.keys()
+        for axis in range(points[name].ndim - 1)
+    }
+    if az.__version__.startswith("0."):
+        return az.from_dict(**groups, coords=coords)
+    return az.from_dict(groups, coords=coords)
+
+
+def _in_chains(values: Array) -> Array:
+    return values.reshape(CHAINS, -1, *values.shape[1:])
+
+
+def _pointwise(observed: Observed, points: Points) -> Array:
+    log_likelihood = Conditional(observed.log_likelihood, points)
+    step = 1 + _BLOCK_VALUES // (1 + observed.values.size)
+    blocks = (
+        {name: values[start : start + step] for name, values in points.items()}
+        for start in range(0, len(next(iter(points.values()))), step)
+    )
+    with np.errstate(all="ignore"):
+        return np.concatenate([log_likelihood(block) for block in blocks])
