@@ -15,17 +15,6 @@ LINE = "x,z,y\n-2,1,7\n-1,0,8\n0,3,10\n1,1,11\n2,5,14\n"
 FROM_FILES = [name for name, entry in FAMILIES.items() if "family" not in entry.problems[0].inputs]
 
 
-@pytest.fixture
-def fit(command, tmp_path):
-    def run(family, text, options=""):
-        (tmp_path / "data.csv").write_text(text, encoding="utf-8")
-        status, document = command("fit", family, tmp_path / "data.csv", *options.split())
-        assert status == (2 if "error" in document else 0)
-        return document
-
-    return run
-
-
 def as_file(family):
     """The family's first problem as CSV text, the options that name its columns, and its other arguments."""
     inputs = family.problems[0].inputs

@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV or xlsx, with a header row")
     parser.add_argument("--x", metavar="COLUMN", help="the data, or a regression's inputs", **several)
     parser.add_argument("--y", metavar="COLUMN", help="a regression's response, or successes or counts")
+    parser.add_argument("--label", metavar="COLUMN", help="the names of groups, or the times of a series")
     parser.add_argument(
         "--prior", metavar="NAME=VALUE", help="arguments of the prior, and known constants", **several
     )
@@ -37,13 +38,15 @@ def execute(arguments: argparse.Namespace) -> int:
     from conjucheck.own_data import prediction
     from conjucheck.own_data.columns import Request
     from conjucheck.own_data.fit import fit
-    from conjucheck.own_data.presentation import Answer
+    from conjucheck.own_data.presentation import Answer, posterior_summary
 
     family, level = catalogue.family(arguments.family), arguments.level
     stated = assignments(arguments.prior)
-    request = Request(arguments.x, arguments.y, stated, not arguments.no_intercept, arguments.decimal)
+    request = Request(
+        arguments.x, arguments.y, stated, not arguments.no_intercept, arguments.decimal, arguments.label
+    )
     fitted = fit(family, arguments.file, request)
-    summary, new = fitted.solution.summary(level), arguments.predict
+    summary, new = posterior_summary(fitted.solution, level), arguments.predict
     predicted = prediction.for_file(fitted, new, level) if new else prediction.typical(fitted, level)
     answer = Answer(fitted, level, summary, predicted)
     for note in answer.notes:

@@ -43,8 +43,8 @@ class Source:
         # pandas reads true and false as booleans, and a column with one odd cell as a mixture.
         mixed = [
             place
-            for place, column in frame.items()
-            if column.dtype.kind not in "iuf" and pd.api.types.infer_dtype(column) != "string"
+            for place, dtype in frame.dtypes.items()
+            if dtype.kind not in "iuf" and pd.api.types.infer_dtype(frame[place]) != "string"
         ]
         if mixed and len(frame):
             frame[mixed] = self._read(decimal, dtype=dict.fromkeys(mixed, str))[mixed]

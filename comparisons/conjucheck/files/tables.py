@@ -16,6 +16,7 @@ from conjucheck.files.cells import Notation, name_key, quoted
 from conjucheck.files.parsing import Source, open_source
 
 _NAMES_LISTED = 20
+_MANY_COLUMNS = 100
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,12 @@ class Table:
     @cached_property
     def numeric(self) -> list[str]:
         """The columns that are mostly numbers, so that a bad cell cannot make one pass for labels."""
-        return [name for name, column in self.frame.items() if _mostly_numbers(column)]
+        kinds = zip(self.frame, self.frame.dtypes, self.frame.notna().any(), strict=True)
+        return [
+            name
+            for name, dtype, is_filled in kinds
+            if is_filled and (dtype == np.float64 or _mostly_numbers(self.frame[name]))
+        ]
 
     def name(self, wanted: str) -> str:
         """The file's own spelling of a column's name."""
@@ -41,7 +47,8 @@ class Table:
 
     def called(self, *names: str) -> list[str]:
         """The first column that has one of these names, or none."""
-        return [column for name in names for column in self.frame if name_key(column) == name_key(name)][:1]
+        keys = {name_key(column): column for column in reversed(self.frame.columns)}
+        return [keys[name_key(name)] for name in names if name_key(name) in keys][:1]
 
     def numbers(self, name: str, *, finite: bool = True) -> pd.Series:
         """A column that must hold numbers."""
@@ -55,7 +62,7 @@ class Table:
                 ~labels.isin(self.notation.doubtful(list(labels.cat.categories))),
                 "clear: its mark may set off thousands or decimals. Give --decimal . or --decimal ,",
             )
-        if finite:
+        if finite and np.isinf(column.to_numpy()).any():
             self.require(column, ~np.isinf(column), "a finite number")
         return column
 
@@ -102,15 +109,18 @@ def table_of(source: Source, wanted: Sequence[str] = (), decimal: str | None = N
     for place in range(len(layout.names), frame.shape[1]):
         if (row := frame[place].first_valid_index()) is not None:
             raise ValueError(source.too_wide(row, frame[place][row]))
-    columns = {
-        place: _from_text(column, notation) if column.dtype.kind not in "iuf" else column.astype(np.float64)
-        for place, column in frame.items()
-    }
-    frame, notes = _data_rows(source, pd.DataFrame(columns, copy=False))
+    numbers = frame.select_dtypes("number")
+    texts = [
+        _from_text(frame[place], notation).rename(place)
+        for place in frame.columns.difference(numbers.columns)
+    ]
+    # pandas keeps each column apart and pays for that in every step, unless a copy joins them.
+    numbers = (numbers.copy() if numbers.shape[1] > _MANY_COLUMNS else numbers).astype(np.float64)
+    frame, notes = _data_rows(source, pd.concat([numbers, *texts], axis=1)[frame.columns])
     if frame.empty:
         raise ValueError(f"{path} has no rows of data below its header, {quoted(', '.join(layout.names))}")
     named = {place: " ".join(name.split()) for place, name in enumerate(layout.names) if name}
-    frame = frame[list(named)].set_axis(_distinct(path, list(named.values()), wanted), axis=1)
+    frame = frame[list(named)].set_axis(_distinct_names(path, list(named.values()), wanted), axis=1)
     return Table(path, frame, notation, notes=(*source.notes, *notes))
 
 
@@ -133,8 +143,6 @@ def translated(labels: pd.Series, value: Callable[[str], float | None]) -> pd.Se
 
 
 def _mostly_numbers(column: pd.Series) -> bool:
-    if column.dtype == np.float64:
-        return bool(column.notna().any())
     first = column.dropna().iloc[:1000]
     return 2 * sum(map(cells.is_number, first)) >= len(first)
 
@@ -166,16 +174,22 @@ def _ends_with_totals(frame: pd.DataFrame) -> bool:
     return bool(np.isclose(numbers.iloc[:-1].sum(), numbers.iloc[-1], rtol=1e-6, atol=0).any())
 
 
-def _distinct(path: Path, names: list[str], wanted: Sequence[str]) -> list[str]:
+def _distinct_names(path: Path, names: list[str], wanted: Sequence[str]) -> list[str]:
     """A name that stands twice is refused, unless the columns asked for are others."""
+    for name, count in Counter(names).items():
+        if count > 1 and (not wanted or name_key(name) in map(name_key, wanted)):
+            raise ValueError(f"{path} has two columns named {quoted(name)}; rename one")
+    return distinct(names)
+
+
+def distinct(names: list[str]) -> list[str]:
+    """A second Smith becomes Smith (2)."""
     seen: Counter[str] = Counter()
-    distinct = []
+    numbered = []
     for name in names:
         seen[name] += 1
-        if seen[name] > 1 and (not wanted or name_key(name) in map(name_key, wanted)):
-            raise ValueError(f"{path} has two columns named {quoted(name)}; rename one")
-        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return distinct
+        numbered.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return numbered
 
 
 def _match(path: Path, wanted: str, names: list[str]) -> str:

@@ -1,5 +1,6 @@
 """Which columns of a table are which arguments of a family."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from conjucheck.catalogue.records import Family
 from conjucheck.catalogue.signatures import PER_ROW, REQUIRED, data_arguments, defaults
 from conjucheck.files.tables import Table, listed
+from conjucheck.own_data.names import holds_variances, usual
+from conjucheck.own_data.rows import LABELLED, best_label, identifiers
 from conjucheck.own_data.values import is_binary
 
 Roles = dict[str, list[str]]
@@ -25,26 +28,31 @@ class Request:
     stated: Mapping[str, Any] = field(default_factory=dict)
     intercept: bool = True
     decimal: str | None = None
+    label: str | None = None
 
-    @property
-    def by_name(self) -> dict[str, str]:
+    def by_name(self, family: Family) -> dict[str, str]:
         """`exposure=years` names a column."""
+        names = per_row(family)
         return {
-            name: value for name, value in self.stated.items() if name in PER_ROW and isinstance(value, str)
+            name: value for name, value in self.stated.items() if name in names and isinstance(value, str)
         }
 
-    @property
-    def columns(self) -> list[str]:
-        return [*filter(None, [self.y]), *self.x, *self.by_name.values()]
+    def columns(self, family: Family) -> list[str]:
+        return [*filter(None, [self.y, self.label]), *self.x, *self.by_name(family).values()]
+
+
+def per_row(family: Family) -> set[str]:
+    """The arguments that may be a column, or one number for all rows."""
+    return {*PER_ROW, *(() if family.columns in REGRESSIONS else data_arguments(family)[1:])}
 
 
 def assign(family: Family, table: Table, request: Request) -> Roles:
     """A matrix may be left with no columns."""
-    named = [table.name(column) for column in request.columns]
-    for column in named:
-        if named.count(column) > 1:
+    named = Counter(table.name(column) for column in request.columns(family))
+    for column, count in named.items():
+        if count > 1:
             raise ValueError(f"the column {column!r} is given twice")
-    roles: Roles = {name: [table.name(column)] for name, column in request.by_name.items()}
+    roles: Roles = {name: [table.name(column)] for name, column in request.by_name(family).items()}
     x = [table.name(column) for column in request.x]
     y = [table.name(request.y)] if request.y else []
     arguments = [name for name in data_arguments(family) if name not in request.stated]
@@ -59,7 +67,8 @@ def assign(family: Family, table: Table, request: Request) -> Roles:
         y = y or table.called(response)
         if not y or y[0] in x:
             raise ask(table, "the response with --y COLUMN")
-        x = x or [column for column in free if column in table.numeric and column not in y]
+        inputs = set(table.numeric).difference(y)
+        x = x or [column for column in free if column in inputs]
         return {matrix: x, response: y, **roles}
     if family.columns == "table":
         return {arguments[0]: y + x or table.numeric}
@@ -81,25 +90,57 @@ def _one_each(family: Family, table: Table, arguments: list[str], given: list[st
             roles[name] = found
     lacking = [name for name in needed if name not in roles]
     free = [column for column in free if [column] not in roles.values()]
-    candidates = [column for column in free if _suits(family.columns, table, column)] or free
+    candidates = _suiting(family.columns, table, free) or free
+    if family.columns in LABELLED:
+        roles |= _by_usual_names(lacking, candidates)
+        lacking = [name for name in lacking if name not in roles]
+        numbering = identifiers(family.columns, table, candidates)
+        candidates = [
+            column for column in candidates if [column] not in roles.values() and column not in numbering
+        ]
     if lacking and len(candidates) != len(lacking):
-        constants = "".join(f", or --prior {name}=NUMBER" for name in lacking if name in PER_ROW)
+        constants = "".join(f", or --prior {name}=NUMBER" for name in lacking if name in per_row(family))
         what = "the data" if len(needed) == 1 else " and ".join(needed)
         raise ask(table, f"{what} with --x {' '.join(['COLUMN'] * len(needed))}{constants}")
     roles |= {name: [column] for name, column in zip(lacking, candidates, strict=False)}
     return {name: roles[name] for name in arguments if name in roles}
 
 
-def _suits(kind: str, table: Table, column: str) -> bool:
+def _suiting(kind: str, table: Table, columns: list[str]) -> list[str]:
     if kind == "binary":
-        return is_binary(table.frame[column])
-    return (column in table.numeric) != (kind == "categories")
+        return [column for column in columns if is_binary(table.frame[column])]
+    numeric = set(table.numeric)
+    return [column for column in columns if (column in numeric) != (kind == "categories")]
+
+
+def _by_usual_names(arguments: list[str], columns: list[str]) -> Roles:
+    """Only a name that leaves no doubt counts. The last argument chooses first, as effect_se is no effect."""
+    roles: Roles = {}
+    for name in reversed(arguments):
+        found = usual(name, columns)
+        best = [column for column in found if not holds_variances(column)] or found
+        if len(best) == 1:
+            roles[name] = best
+            columns = [column for column in columns if column not in found]
+    return roles
+
+
+def label_column(family: Family, table: Table, roles: Roles, request: Request) -> str | None:
+    """The column that names the groups, or holds the times of a series."""
+    if family.columns not in LABELLED:
+        if request.label:
+            raise ValueError(f"--label names groups or times, and the rows of {family.name} are neither")
+        return None
+    if request.label:
+        return table.name(request.label)
+    free = [column for column in table.frame if [column] not in roles.values()]
+    return best_label(family.columns, table, free)
 
 
 def _count_columns(table: Table, x: list[str], y: list[str]) -> list[str]:
     """Labels and then their counts, or a column of counts for each category, or one column alone."""
     numeric = table.numeric
-    labels = [column for column in table.frame if column not in numeric]
+    labels = list(table.frame.columns.difference(numeric, sort=False))
     how = "the labels and their counts with --x COLUMN --y COLUMN, or a column for each category with --x"
     if not x and not y:
         y = table.called(*_COUNT)

@@ -13,6 +13,7 @@ from conjucheck.files.tables import listed
 from conjucheck.own_data import fit
 from conjucheck.own_data.columns import Request
 from conjucheck.own_data.intercept import columns_of_ones, with_free_intercept, with_intercept
+from conjucheck.own_data.prior import in_column_order
 from conjucheck.own_data.values import is_binary
 from conjucheck.penalties.rows import equivalence
 from conjucheck.results.result import Result
@@ -50,6 +51,9 @@ class OwnData:
 
     def check(self, name: str, **stated: Any) -> Result:
         """`stated` holds those of the user's values that this row takes."""
+        has_intercept = self.intercept and name not in ("lasso", "lp", "kernel_ridge")
+        columns = list(with_intercept(self.X[:0]) if has_intercept else self.X)
+        stated = in_column_order(stated, columns, intercept=has_intercept)
         X, y, prior, notes = self.X, self.y, {**self._defaults(name), **stated}, []
         is_centred = self.intercept and not X.empty and name in ("lasso", "lp")
         if is_centred:

@@ -6,14 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from conjucheck.catalogue.problems import with_inputs
 from conjucheck.catalogue.records import Family
 from conjucheck.catalogue.signatures import data_arguments
 from conjucheck.files.tables import Table, read_table
 from conjucheck.own_data import prior, values
-from conjucheck.own_data.columns import REGRESSIONS, Request, Roles, ask, assign, has_labels
+from conjucheck.own_data.columns import REGRESSIONS, Request, Roles, ask, assign, has_labels, label_column
 from conjucheck.own_data.intercept import columns_of_ones, with_intercept
+from conjucheck.own_data.names import holds_variances
 from conjucheck.own_data.prior import Prior
+from conjucheck.own_data.rows import LABELLED, in_time_order, labels_of
 from conjucheck.results.result import Result, combine
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import ArgumentError
@@ -54,6 +58,11 @@ def fit(family: Family, path: Path, request: Request) -> Fit:
     if not roles[first]:
         raise ask(table, f"the columns of {first} with --x COLUMN...")
     notes = [*table.notes, *values.near_twins(table)]
+    notes += [
+        f"took {columns[0]!r} for variances, so {name} is its square root"
+        for name, columns in roles.items()
+        if _is_squared(name, columns)
+    ]
     intercept = family.columns == "design" and request.intercept
     if intercept and (ones := columns_of_ones(data[first])):
         notes.append(f"added no intercept, as the column {ones[0]!r} is one")
@@ -68,10 +77,17 @@ def fit(family: Family, path: Path, request: Request) -> Fit:
 
 def read(family: Family, path: Path, request: Request) -> tuple[Table, Roles, dict[str, Any]]:
     """The rows that are used, the columns behind each argument, and the arguments."""
-    table = read_table(path, request.columns, request.decimal)
-    roles = assign(family, table, request)
-    table = table.complete([column for columns in roles.values() for column in columns])
-    return table, roles, arguments(family, table, roles, request)
+    whole = read_table(path, request.columns(family), request.decimal)
+    roles = assign(family, whole, request)
+    table = whole.complete([column for columns in roles.values() for column in columns])
+    label = label_column(family, whole, roles, request)
+    if family.columns == "series":
+        table = in_time_order(whole, table, label)
+    data = arguments(family, table, roles, request)
+    if family.columns in LABELLED:
+        index = labels_of(whole.frame[label].loc[table.frame.index]) if label else range(len(table.frame))
+        data = {name: column.set_axis(index) for name, column in data.items()}
+    return table, roles, data
 
 
 def arguments(family: Family, table: Table, roles: Roles, request: Request) -> dict[str, Any]:
@@ -87,9 +103,18 @@ def arguments(family: Family, table: Table, roles: Roles, request: Request) -> d
                 found[name] = values.counts(table, columns, has_labels(table, columns, request))
             case kind if kind in ("table", *REGRESSIONS):
                 found[name] = values.matrix(table, columns)
+            case _ if _is_squared(name, columns):
+                variances = table.numbers(columns[0])
+                table.require(variances, variances > 0, "a positive variance")
+                found[name] = np.sqrt(variances)
             case _:
                 found[name] = values.quantity(table, columns[0])
     return found
+
+
+def _is_squared(name: str, columns: list[str]) -> bool:
+    """A meta-analysis often lists variances, such as metafor's vi, in place of standard errors."""
+    return name == "sigma" and holds_variances(columns[0])
 
 
 @contextmanager

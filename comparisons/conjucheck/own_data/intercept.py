@@ -9,7 +9,7 @@ INTERCEPT = "intercept"
 
 
 def columns_of_ones(design: pd.DataFrame) -> list[str]:
-    return [name for name, column in design.items() if len(column) > 1 and (column == 1).all()]
+    return list(design.columns[(design == 1).all()]) if len(design) > 1 else []
 
 
 def with_intercept(design: pd.DataFrame) -> pd.DataFrame:

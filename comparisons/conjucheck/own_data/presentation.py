@@ -8,13 +8,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from conjucheck.files.tables import listed
 from conjucheck.own_data.fit import Fit
-from conjucheck.own_data.prediction import Prediction
+from conjucheck.own_data.prediction import PredictiveTable, summarised
 from conjucheck.own_data.sensitivity import strength_panels
 from conjucheck.results.result import Result, panels_of
+from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_analytic.numerics.text import numbers
+from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import number, require
 
 _ROWS_PRINTED = 60
+# Off the diagonal of a Wishart matrix, each entry's interval takes a quadrature of its own.
+_MOST_ROWS_OF_A_WHOLE_MATRIX = 20
+
+
+def posterior_summary(solution: Solution, level: float) -> pd.DataFrame:
+    """Every entry, but of a large matrix only the diagonal."""
+    if not _is_abridged(solution):
+        return solution.summary(level)
+    require("level", np.asarray(number("level", level)), 0 < level < 1, "between 0 and 1")
+    rows = {}
+    for name, factor in solution.chain.factors.items():
+        marginal = solution.marginal(name)
+        for index in np.ndindex(factor.shape):
+            if len(set(index)) <= 1:
+                rows[entry_name(name, index, solution.labels.get(name))] = summarised(
+                    marginal.entry(index), level
+                )
+    return pd.concat(rows.values()).set_axis(list(rows))
+
+
+def _is_abridged(solution: Solution) -> bool:
+    factors = solution.chain.factors.values()
+    return any(factor.symmetric and factor.shape[0] > _MOST_ROWS_OF_A_WHOLE_MATRIX for factor in factors)
 
 
 @dataclass(frozen=True)
@@ -22,11 +49,21 @@ class Answer:
     fit: Fit
     level: float
     summary: pd.DataFrame
-    prediction: Prediction
+    prediction: PredictiveTable
 
     @property
     def notes(self) -> list[str]:
-        return [*self.fit.notes, *self.prediction.notes]
+        notes = [*self.fit.notes, *self.prediction.notes]
+        if _is_abridged(self.fit.solution):
+            limit = _MOST_ROWS_OF_A_WHOLE_MATRIX
+            notes.append(
+                f"a matrix of more than {limit} rows is summarised by its diagonal; --json has its parameters"
+            )
+        if infinite := list(self.summary.index[np.isinf(self.summary["mean"])]):
+            notes.append(
+                f"the posterior mean of {listed(infinite)} is infinite; the interval holds all the same"
+            )
+        return notes
 
     def document(self) -> dict[str, Any]:
         fit, solution = self.fit, self.fit.solution
@@ -74,7 +111,7 @@ class Answer:
             "fit": self.document(),
         }
         varied = strength_panels(fit.family, fit.inputs) if fit.family.strength else []
-        panels = fit.solution.panels() + varied
+        panels = varied if _is_abridged(fit.solution) else fit.solution.panels() + varied
         return replace(check, details=details, _panels=lambda: [*panels, *panels_of(check)])
 
     def _facts(self) -> dict[str, list[str]]:
@@ -86,7 +123,10 @@ class Answer:
         facts = {
             "family": [f"{fit.family.name}: {fit.family.about}"],
             "data": [f"{rows:,} row{'s' * (rows != 1)} of {fit.table.path}{left_out}", *roles],
-            "prior": [", ".join(f"{name}={numbers(value)}" for name, value in prior.values.items())],
+            "prior": [
+                ", ".join(f"{name}={numbers(value)}" for name, value in prior.values.items())
+                or "the family's own"
+            ],
             "posterior": solution.formula.splitlines(),
             "log evidence": [_evidence(fit)],
         }

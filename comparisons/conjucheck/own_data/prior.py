@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue.records import Family, Inputs
-from conjucheck.catalogue.signatures import PER_ROW, REQUIRED, data_arguments, defaults, is_numeric
+from conjucheck.catalogue.signatures import REQUIRED, data_arguments, defaults, is_numeric
+from conjucheck.files.cells import name_key
+from conjucheck.own_data.columns import REGRESSIONS, per_row
 from conjucheck.own_data.intercept import with_free_intercept
-from conjucheck_arguments import ArgumentError, as_floats, choice
+from conjucheck_arguments import ArgumentError, aligned, as_floats, choice
 
 _ROWS_FOR_UNITS = 200_000
 
@@ -24,19 +26,47 @@ class Prior:
 
 def checked(family: Family, stated: Mapping[str, Any]) -> dict[str, Any]:
     """Numbers as arrays. A word must be a choice of the family's, or the name of a column."""
-    observed = set(data_arguments(family)).difference(PER_ROW)
+    observed = set(data_arguments(family)).difference(per_row(family))
     known = {name: default for name, default in defaults(family).items() if name not in observed}
     values = {}
     for name, value in stated.items():
         choice(f"argument of {family.name}", name, known)
-        is_word = isinstance(value, str) and (name in PER_ROW or isinstance(known[name], str))
-        values[name] = value if is_word else as_floats(name, value)[()]
+        is_word = isinstance(value, str) and (name in per_row(family) or isinstance(known[name], str))
+        values[name] = value if is_word or isinstance(value, Mapping) else as_floats(name, value)[()]
     return values
+
+
+def in_column_order(stated: Mapping[str, Any], columns: list[str], *, intercept: bool) -> dict[str, Any]:
+    """Values with labels as plain arrays. With `intercept`, they may leave the first column out."""
+    spelling = {name_key(column): column for column in columns} | {column: column for column in columns}
+
+    def respelt(value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return value
+        found = {
+            spelling.get(str(key), spelling.get(name_key(str(key)), str(key))): respelt(entry)
+            for key, entry in value.items()
+        }
+        if len(found) < len(value):
+            raise ValueError(f"--prior names a column twice among {', '.join(map(str, value))}")
+        return found
+
+    def ordered(name: str, value: Mapping[str, Any]) -> Any:
+        wanted = columns[1:] if intercept and columns[0] not in value else columns
+        return as_floats(name, aligned(name, value, wanted))
+
+    return {
+        name: ordered(name, respelt(value)) if isinstance(value, Mapping) else value
+        for name, value in stated.items()
+    }
 
 
 def choose(family: Family, data: Inputs, stated: Mapping[str, Any], *, intercept: bool) -> Prior:
     """With `intercept`, the first column of the design was added to the user's."""
     stated = {name: value for name, value in stated.items() if name not in data}
+    first = data[data_arguments(family)[0]]
+    if family.columns in ("table", *REGRESSIONS):
+        stated = in_column_order(stated, list(first), intercept=intercept)
     # A weak prior needs only the data's units, which evenly spaced rows give as well as all.
     thinned = {name: rows.iloc[:: -(-len(rows) // _ROWS_FOR_UNITS)] for name, rows in data.items()}
     weak = _weak(family, thinned | stated)
@@ -47,7 +77,7 @@ def choose(family: Family, data: Inputs, stated: Mapping[str, Any], *, intercept
     }
     if missing := [name for name, value in values.items() if value is REQUIRED]:
         raise _unknown_constants(family, missing)
-    notes = _cover_intercept(values, stated, data[data_arguments(family)[0]].shape[1]) if intercept else []
+    notes = _cover_intercept(values, stated, first.shape[1]) if intercept else []
     return Prior(values, [name for name in values if name in weak and name not in stated], notes)
 
 

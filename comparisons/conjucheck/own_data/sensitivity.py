@@ -75,5 +75,4 @@ def _entries(solution: Solution) -> list[tuple[str, tuple[int, ...]]]:
 
 
 def _quantiles(solution: Solution, variable: str, index: tuple[int, ...]) -> list[float]:
-    marginal, shape = solution.marginal(variable), solution.chain.factors[variable].shape
-    return [np.broadcast_to(marginal.ppf(level), shape)[index] for level in (0.025, 0.5, 0.975)]
+    return list(solution.marginal(variable).entry(index).ppf([0.025, 0.5, 0.975]))

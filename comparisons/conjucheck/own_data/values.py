@@ -35,7 +35,8 @@ def binary(table: Table, name: str) -> pd.Series:
 
 def quantity(table: Table, name: str) -> pd.Series:
     """Numbers, or yes and no as 1 and 0."""
-    words = name not in table.numeric and is_binary(table.frame[name])
+    column = table.frame[name]
+    words = column.dtype != np.float64 and name not in table.numeric and is_binary(column)
     return binary(table, name) if words else table.numbers(name)
 
 
@@ -57,8 +58,8 @@ def categories(table: Table, name: str, stated: Mapping[str, Any]) -> pd.Series:
 def near_twins(table: Table) -> list[str]:
     """Notes on labels that are probably one category spelt in two ways."""
     notes = []
-    for _, column in table.frame.items():
-        if column.dtype != np.float64 and not is_binary(column):
+    for _, column in table.frame.select_dtypes("category").items():
+        if not is_binary(column):
             first: dict[str, str] = {}
             for label in column.cat.categories:
                 if (twin := first.setdefault(name_key(label), label)) != label:

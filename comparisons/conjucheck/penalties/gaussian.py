@@ -33,8 +33,7 @@ def least_squares(
     The mode minimises ‖y − Xw‖², whatever sigma is. For a constant model it is the mean.
     The path leads there from a Normal prior that fades away.
     """
-    data, sigma = design(X, y), check.positive("sigma", sigma)
-    centre, flat = check.gaussian_prior(m, precision, data.X.shape[1])
+    data, sigma, centre, flat = _arguments(X, y, sigma, m, precision)
     if flat.any():
         raise ValueError("precision must be 0 for least_squares. For a Normal prior, use ridge or tikhonov")
     worth = len(data.y) * FADING / 2
@@ -51,9 +50,8 @@ def ridge(
 
     The mode minimises ‖y − Xw‖² + alpha·‖w‖², which is Ridge(alpha = sigma²·precision).
     """
-    data, sigma = design(X, y), check.positive("sigma", sigma)
-    centre, matrix = check.gaussian_prior(m, precision, data.X.shape[1])
-    shared, intercept = data.shared_precision(precision, "any other Normal prior, use tikhonov")
+    data, sigma, centre, matrix = _arguments(X, y, sigma, m, precision)
+    shared, intercept = data.shared_precision(matrix, "any other Normal prior, use tikhonov")
     found = _modes(data, sigma, centre, [factor * matrix for factor in FACTORS])
     penalties = [to_sklearn("ridge", sigma=sigma, precision=factor * shared) for factor in FACTORS]
     estimators = [Ridge(**each.parameters, fit_intercept=intercept.any(), solver="svd") for each in penalties]
@@ -72,10 +70,14 @@ def tikhonov(
     The mode minimises ‖y − Xw‖² + sigma²·(w − m)ᵀP(w − m), which is least squares with a row more
     for each weight.
     """
-    data, sigma = design(X, y), check.positive("sigma", sigma)
-    centre, matrix = check.gaussian_prior(m, precision, data.X.shape[1])
+    data, sigma, centre, matrix = _arguments(X, y, sigma, m, precision)
     found = _with_stacked_rows(data, sigma, centre, [factor * matrix for factor in FACTORS])
     return judge(data.paths("the factor on P", FACTORS, GIVEN, found))
+
+
+def _arguments(X: Any, y: Any, sigma: float, m: Any, precision: Any) -> tuple[Design, float, Array, Array]:
+    data, (_, m, precision) = design(X, y), check.by_column(X, m=m, precision=precision)
+    return data, check.positive("sigma", sigma), *check.gaussian_prior(m, precision, data.X.shape[1])
 
 
 def closed_modes(data: Design, sigma: float, m: Any, precisions: Sequence[Any]) -> Array:

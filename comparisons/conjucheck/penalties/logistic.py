@@ -61,6 +61,7 @@ def logistic_ridge(X: ArrayLike, y: ArrayLike, *, trials: ArrayLike = 1, precisi
     The mode minimises C·Σ cross-entropy + ‖w‖²/2, which is LogisticRegression(C = 1/precision).
     From scikit-learn 1.10 on, that is written LogisticRegression(alpha = precision).
     """
+    _, precision = check.by_column(X, precision=precision)
     data, counts = _binomial_design(X, y, trials, precision)
     shared, intercept = data.shared_precision(precision, "a flat prior, use cross_entropy")
     precisions = shared * FACTORS[::-1]
