@@ -1,0 +1,83 @@
+"""Variable selection. Given the columns that are included, this is a linear regression."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conjucheck_analytic.distributions.continuous import Normal
+from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.layered import Finite, JointGaussian, Layered
+from conjucheck_analytic.numerics.linear_algebra import blocks, log_determinant, triangle_of
+from conjucheck_analytic.numerics.new_rows import new_rows
+from conjucheck_analytic.numerics.special import LOG_2PI
+from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import Array, PastLimit, layered
+
+__all__ = ["spike_and_slab"]
+
+_MAX_COLUMNS = 16
+
+
+def spike_and_slab(
+    X: ArrayLike, y: ArrayLike, *, sigma: float, scale: ArrayLike, inclusion: ArrayLike
+) -> Solution:
+    """A regression in which each column may have no effect. A weight that is left out keeps its prior.
+
+    included[k] ~ Bernoulli(inclusion)
+    w[k]        ~ Normal(0, sd=scale)
+    y[n]        ~ Normal(X[n] · (included * w), sd=sigma)
+
+    included | y    ~ by enumeration
+    w | included, y ~ Normal(m_N, precision_N)
+
+    Z           = X * included
+    precision_N = 1 / scale² + ZᵀZ / sigma²
+    m_N         = precision_N⁻¹ Zᵀy / sigma²
+    """
+    labels, X, y, sigma, scale, inclusion = layered.spike_and_slab(X, y, sigma, scale, inclusion)
+    n, size = X.shape
+    if size > _MAX_COLUMNS:
+        raise PastLimit(f"X has {size} columns, and the limit of enumeration is {_MAX_COLUMNS}")
+    data = triangle_of((np.c_[X[rows], y[rows]] for rows in blocks(n, size)), size + 1) / sigma
+    rows = np.vstack([data, np.c_[np.diag(1 / scale), np.zeros(size)]])
+
+    def least_squares(given: Points) -> tuple[Array, Array, Array]:
+        """m_N, the root of precision_N, and the minimum of |y − Z w|² / sigma² + |w / scale|²."""
+        table = np.tile(rows, (len(given["included"]), 1, 1))
+        table[:, : len(data), :size] *= given["included"][:, None]
+        triangle = np.linalg.qr(table, mode="r")
+        root = triangle[:, :size, :size]
+        return np.linalg.solve(root, triangle[:, :size, size:])[..., 0], root, triangle[:, size, size] ** 2
+
+    def log_joint(given: Points) -> Array:
+        _, root, minimum = least_squares(given)
+        log_prior = np.where(given["included"], np.log(inclusion), np.log1p(-inclusion)).sum(axis=1)
+        log_occam = -np.log(scale).sum() - log_determinant(root)
+        return log_prior + log_occam - n * (LOG_2PI / 2 + np.log(sigma)) - minimum / 2
+
+    posterior = Layered(
+        {"included": Finite([0, 1], (size,))},
+        log_joint,
+        [JointGaussian({"w": (size,)}, lambda given: least_squares(given)[:2])],
+        cost=5 * size**3,
+    )
+
+    def predictive(X: ArrayLike) -> Any:
+        new = new_rows(X, size, labels)
+
+        def response(given: Points) -> Normal:
+            m_n, root, _ = least_squares(given)
+            Z = new * given["included"][:, None]
+            variance = np.sum(np.linalg.solve(root.mT, Z.mT) ** 2, axis=1)
+            return Normal(np.einsum("nik,nk->ni", Z, m_n), np.sqrt(sigma**2 + variance))
+
+        return posterior.mixture(response, (len(new),))
+
+    return posterior.solution(
+        formula="w | included ~ Normal(m=P⁻¹Zᵀy/sigma², precision=P), "
+        "with Z = X·included, P = 1/scale² + ZᵀZ/sigma²",
+        responses=y,
+        predictive=predictive,
+        labels={"included": labels, "w": labels},
+    )
