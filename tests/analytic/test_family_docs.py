@@ -6,7 +6,7 @@ from conjucheck.catalogue import FAMILIES
 from tests.analytic.examples import EXAMPLES
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = ("families.md", "non-conjugate.md", "exponential-family.md")
+PAGES = ("families.md", "non-conjugate.md", "exponential-family.md", "layered.md")
 
 
 def test_every_family_is_documented():

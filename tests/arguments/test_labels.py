@@ -25,6 +25,9 @@ CASES = {
     "laplace_regression": dict(X=X[["a", "b"]], y=Y, sigma=1, scale=1),
     "gamma_poisson": dict(x=Y, exposure=TRIALS, a=1, b=1),
     "beta_binomial": dict(successes=Y, trials=TRIALS, a=1, b=1),
+    "hierarchical_normal": dict(y=Y, sigma=TRIALS, precision=1, tau_scale=1),
+    "hierarchical_poisson": dict(x=Y, exposure=TRIALS, a=2, b=1),
+    "spike_and_slab": dict(X=X, y=Y, sigma=1, scale=VECTOR, inclusion=VECTOR / 5),
 }
 
 
