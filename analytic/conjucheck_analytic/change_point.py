@@ -8,6 +8,7 @@ from conjucheck_analytic.distributions.counts import NegativeBinomial
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.layered import Finite, Independent, Layered
 from conjucheck_analytic.numerics.special import log_poisson, log_ratio
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, layered
 
@@ -68,5 +69,6 @@ def poisson_change_point(x: ArrayLike, *, a: float, b: float) -> Solution:
         formula="early | change ~ Gamma(a=a + Σx[:change], b=b + change)\n"
         "late | change ~ Gamma(a=a + Σx[change:], b=b + N − change)",
         responses=x,
+        observed=Observed(x, log_likelihood),
         predictive=lambda: posterior.mixture(next_count, discrete=True),
     )

@@ -11,6 +11,7 @@ from conjucheck_analytic.distributions.counts import Categorical, NegativeBinomi
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.layered import Continuous, Independent, Layered
 from conjucheck_analytic.numerics.special import LOG_2PI, log_multinomial, log_poisson, log_rising, pair
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, layered
 
@@ -93,6 +94,7 @@ def hierarchical_normal(
         "with v = sigma² + tau², P = precision + Σ1/v\n"
         "theta[j] | mu, tau ~ Normal(B·mu + (1 − B)·y[j], variance=B·tau²), with B = sigma²/v",
         responses=y,
+        observed=Observed(y, lambda theta: Normal(theta, sigma).logpdf(y), sigma),
         predictive=predictive,
         labels={"theta": labels},
         proper=precision > 0,
@@ -133,7 +135,7 @@ def hierarchical_binomial(successes: ArrayLike, trials: ArrayLike) -> Solution:
         log_joint,
         [Independent("theta", theta, successes.shape)],
         hints={"mu": np.full(8, pooled), "kappa": np.geomspace(2, 2 + 10 * trials.sum(), 8)},
-        cost=1_000 * len(repeats),
+        cost=1_000 * (len(repeats) + 20),
     )
 
     def predictive(trials: int = 1) -> Categorical:
@@ -150,6 +152,7 @@ def hierarchical_binomial(successes: ArrayLike, trials: ArrayLike) -> Solution:
     return posterior.solution(
         formula="theta[j] | mu, kappa ~ Beta(a=mu·kappa + successes[j], b=(1 − mu)·kappa + failures[j])",
         responses=successes,
+        observed=Observed(successes, log_likelihood, trials),
         predictive=predictive,
         labels={"theta": labels},
     )
@@ -191,7 +194,7 @@ def hierarchical_poisson(x: ArrayLike, exposure: ArrayLike, *, a: float, b: floa
         log_joint,
         [Independent("rate", rate, x.shape)],
         hints={"shape": np.tile(shapes, 2), "beta": np.r_[shapes / pooled, np.full(len(shapes), a / b)]},
-        cost=1_000 * len(repeats),
+        cost=1_000 * (len(repeats) + 20),
     )
 
     def predictive(exposure: float = 1.0) -> Any:
@@ -202,6 +205,7 @@ def hierarchical_poisson(x: ArrayLike, exposure: ArrayLike, *, a: float, b: floa
     return posterior.solution(
         formula="rate[j] | shape, beta ~ Gamma(a=shape + x[j], b=beta + exposure[j])",
         responses=x,
+        observed=Observed(x, lambda rate: log_poisson(x, rate * exposure), exposure),
         predictive=predictive,
         labels={"rate": labels},
     )

@@ -7,6 +7,7 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.factors.markov import MarkovFactor, run_backwards
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import layered
 
@@ -60,6 +61,6 @@ def local_level(y: ArrayLike, *, sigma: float, step: float, m: float = 0.0, prec
         mode={"level": level.mean},
         log_evidence=evidence,
         formula="level ~ Normal with a tridiagonal precision, by the Kalman filter and smoother",
-        responses=y,
+        observed=Observed(y, lambda level: Normal(level, sigma).logpdf(y)),
         labels={"level": labels},
     )

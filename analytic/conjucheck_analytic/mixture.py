@@ -10,6 +10,7 @@ from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.layered import Continuous, Layered
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, layered
 
@@ -38,10 +39,11 @@ def normal_mixture(
         return log_prior + log_likelihood(given["mu"]).sum(axis=1)
 
     hints = {"mu": _split_means(x, sigma**2 * precision, m)}
-    posterior = Layered({"mu": Continuous(shape=(2,))}, log_joint, hints=hints, cost=100 * (len(x) + 2))
+    posterior = Layered({"mu": Continuous(shape=(2,))}, log_joint, hints=hints, cost=400 * (len(x) + 20))
     return posterior.solution(
         formula="p(mu) ∝ prior(mu)·Π (weight·Normal(x[n] | mu[0]) + (1 − weight)·Normal(x[n] | mu[1]))",
         responses=x,
+        observed=Observed(x, log_likelihood),
         predictive=lambda: posterior.mixture(observation),
     )
 

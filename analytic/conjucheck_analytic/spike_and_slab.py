@@ -11,6 +11,7 @@ from conjucheck_analytic.layered import Finite, JointGaussian, Layered
 from conjucheck_analytic.numerics.linear_algebra import blocks, log_determinant, triangle_of
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.special import LOG_2PI
+from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, PastLimit, layered
 
@@ -78,6 +79,7 @@ def spike_and_slab(
         formula="w | included ~ Normal(m=P⁻¹Zᵀy/sigma², precision=P), "
         "with Z = X·included, P = 1/scale² + ZᵀZ/sigma²",
         responses=y,
+        observed=Observed(y, lambda included, w: Normal((included * w) @ X.T, sigma).logpdf(y), X),
         predictive=predictive,
         labels={"included": labels, "w": labels},
     )

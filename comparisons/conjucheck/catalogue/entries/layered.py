@@ -98,7 +98,8 @@ def _new_point(draws: Draws, inputs: Inputs, rng: Generator) -> Any:
 
 
 def _next_measurement(draws: Draws, inputs: Inputs, rng: Generator) -> Any:
-    return rng.normal(rng.normal(draws["level"][:, -1], inputs["step"]), inputs["sigma"])
+    level = rng.normal(draws["level"][:, -1], inputs["step"] * np.sqrt(inputs["ahead"]))
+    return rng.normal(level, inputs["sigma"])
 
 
 FAMILIES = (
@@ -227,6 +228,7 @@ FAMILIES = (
             ),
         ),
         weak_prior=lambda inputs: _weak_mean(inputs["y"], positive("sigma", inputs["sigma"]) ** 2),
+        new_inputs=lambda inputs: {"ahead": 1},
         draw_new=_next_measurement,
         strength={"precision": 1},
         columns="series",
