@@ -4,7 +4,8 @@ The density repeats every turn. Tails, quantiles, moments and draws refer to the
 interval is one piece even where it crosses ±π.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,11 +51,22 @@ class VonMises(Tabulated):
 
     def _cut(self) -> Array:
         near = np.clip(self._width() * np.linspace(-40, 40, 321), -np.pi, np.pi)
-        return self.m + np.union1d(near, np.linspace(-np.pi, np.pi, 65))
+        return np.union1d(near, np.linspace(-np.pi, np.pi, 65))
+
+    @cached_property
+    def _centred(self) -> "VonMises":
+        """Its table is of angles from `m`, which floats resolve however narrow the peak."""
+        return replace(self, m=0.0)
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        return Tabulated._tail(self._centred, x - self.m, upper)
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        return self.m + Tabulated._quantile(self._centred, q, upper)
 
     def _moments(self) -> tuple[Any, Any]:
         edges = self._cut()
-        return self.m, integrate(lambda x: (x - self.m) ** 2 * self.pdf(x), edges[:-1], edges[1:]).sum()
+        return self.m, integrate(lambda x: x**2 * self._centred.pdf(x), edges[:-1], edges[1:]).sum()
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         return self.m + rng.vonmises(0, self.kappa, size)
@@ -71,8 +83,8 @@ class VonMisesSum(VonMises):
 
     def _logpdf(self, x: Array) -> Any:
         kappa, other, half = self.kappa, self.concentration, (x - self.m) / 2
-        resultant = np.sqrt((kappa - other) ** 2 + 4 * kappa * other * np.cos(half) ** 2)
-        shortfall = 4 * kappa * other * np.sin(half) ** 2 / (resultant + kappa + other)
+        resultant = np.hypot(kappa - other, 2 * np.sqrt(kappa) * np.sqrt(other) * np.cos(half))
+        shortfall = 4 * kappa * np.sin(half) ** 2 * (other / (resultant + kappa + other))
         return log_peak(kappa) + log_peak(other) - log_peak(resultant) - shortfall
 
     def _width(self) -> float:

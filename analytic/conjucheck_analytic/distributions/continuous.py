@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special as sc
 
+from conjucheck_analytic.distributions.incomplete_beta import beta_tail, from_log_tail
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.numerics.special import (
+    HUGE,
     LOG_2PI,
     UNDERFLOW,
     gamma_tail,
@@ -34,7 +36,7 @@ class Beta(Scalar):
         return log_dirichlet(pair(x, 1 - x), pair(self.a, self.b))
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        return (sc.betaincc if upper else sc.betainc)(self.a, self.b, x)
+        return beta_tail(self.a, self.b, x, 1 - x, upper=upper)
 
     def _moments(self) -> tuple[Any, Any]:
         total = self.a + self.b
@@ -55,10 +57,15 @@ class Gamma(Scalar):
     def _logpdf(self, x: Array) -> Any:
         a, b = self.a, self.b
         near_zero = a * np.log(b) + sc.xlogy(a - 1, x) - sc.gammaln(a)
-        return np.where(b * x < UNDERFLOW, near_zero, log_poisson(a, b * x) + np.log(a) - np.log(x))
+        usual = log_poisson(a, np.minimum(b * x, HUGE)) + np.log(a) - np.log(x)
+        return np.where(b * x < UNDERFLOW, near_zero, usual)
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        return gamma_tail(self.a, self.b * x, upper=upper)
+        tail = gamma_tail(self.a, self.b * x, upper=upper)
+        if not np.any(lost := self.b * x < UNDERFLOW):
+            return tail
+        log_power = self.a * (np.log(self.b) + np.log(x)) - sc.gammaln(self.a + 1)
+        return np.where(lost, from_log_tail(log_power, not upper), tail)
 
     def _moments(self) -> tuple[Any, Any]:
         return self.a / self.b, self.a / self.b / self.b
@@ -154,7 +161,7 @@ class StudentT(_Located):
 
     def _quantile(self, q: Array, upper: bool) -> Any:
         z = sc.stdtrit(self.df, q)
-        if np.all(np.abs(z) < 1e50):
+        if np.all((np.abs(z) < 1e50) & (self.df > 1e-3)):
             return self._place(-z if upper else z)
         return super()._quantile(q, upper)
 

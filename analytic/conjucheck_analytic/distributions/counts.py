@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from conjucheck_analytic.distributions.incomplete_beta import beta_tail
 from conjucheck_analytic.distributions.scalar import Discrete, Size
 from conjucheck_analytic.distributions.tabulated import TabulatedCounts
 from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule
 from conjucheck_analytic.numerics.special import (
-    beta_tail,
     log_gamma_draws,
     log_multinomial,
     log_negative_binomial,
@@ -102,7 +102,7 @@ class NegativeBinomial(Discrete):
         return log_negative_binomial(x, self.r, shares(pair(1.0, self.scale)))
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        return beta_tail(self.r, x + 1, shares(pair(1.0, self.scale)), upper=upper)
+        return beta_tail(self.r, x + 1, 1.0, self.scale, upper=upper)
 
     def _moments(self) -> tuple[Any, Any]:
         return self.r * self.scale, self.r * self.scale * (1 + self.scale)

@@ -89,4 +89,11 @@ class Frozen(Scalar):
             # Its distribution function runs from 0 to 1 over the turn around `loc`.
             loc, scale = parameters.get("loc", 0.0), parameters.get("scale", 1.0)
             values = loc + scale * wrap((values - loc) / scale)
-        return normal_scores(self, np.asarray(values), rng, scalar=not self.shape).reshape(len(values), -1)
+        scores = normal_scores(self, np.asarray(values), rng, scalar=not self.shape)
+        if not self.discrete:
+            # The support may have gaps, as a mixture's may. In the far tails a density merely underflows.
+            low, high = self.support()
+            with np.errstate(all="ignore"):
+                in_gap = (self.logpdf(values) == -np.inf) & (low < values) & (values < high)
+            scores[in_gap & (np.abs(scores) < 6)] = np.nan
+        return scores.reshape(len(values), -1)

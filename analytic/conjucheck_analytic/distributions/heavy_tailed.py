@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, xlogy
 
+from conjucheck_analytic.distributions.incomplete_beta import beta_tail, from_log_tail
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.numerics.special import (
     UNDERFLOW,
-    beta_tail,
     log_dirichlet,
     log_gamma_draws,
     log_ratio,
@@ -19,10 +19,6 @@ from conjucheck_analytic.numerics.special import (
     shares,
 )
 from conjucheck_arguments import Array
-
-
-def _from_log_survival(log_survival: Array, upper: bool) -> Array:
-    return np.exp(log_survival) if upper else -np.expm1(log_survival)
 
 
 def _log_survival(q: Array, upper: bool) -> Array:
@@ -45,7 +41,7 @@ class Burr(Scalar):
         return hazard - (self.a + 1) * self._log_base(x)
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        return _from_log_survival(-self.a * self._log_base(x), upper)
+        return from_log_tail(-self.a * self._log_base(x), upper)
 
     def _quantile(self, q: Array, upper: bool) -> Any:
         log_base = -_log_survival(q, upper) / self.a
@@ -55,7 +51,7 @@ class Burr(Scalar):
         order = np.array([1, 2]) / self.power
         first, second = gammaln(1 + order) - log_rising(self.a - order, order)
         mean = np.exp(np.log(self.b) / self.power + first) if self.a > order[0] else np.inf
-        return mean, mean**2 * np.expm1(second - 2 * first) if self.a > order[1] else np.inf
+        return mean, np.square(mean) * np.expm1(second - 2 * first) if self.a > order[1] else np.inf
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         return off_zero(self.ppf(rng.random(size)), rng)
@@ -76,11 +72,13 @@ class BetaPrime(Scalar):
         return log_dirichlet(p, pair(self.a, self.b)) + jacobian + xlogy(self.a - 1, x / inner)
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        return beta_tail(self.a, self.b, shares(pair(x, self.scale)), upper=upper)
+        return beta_tail(self.a, self.b, x, self.scale, upper=upper)
 
     def _moments(self) -> tuple[Any, Any]:
         mean = self.scale * self.a / (self.b - 1) if self.b > 1 else np.inf
-        return mean, mean**2 * (self.a + self.b - 1) / (self.a * (self.b - 2)) if self.b > 2 else np.inf
+        return mean, np.square(mean) * (1 / self.a + 1 / (self.b - 1)) * (
+            1 + 1 / (self.b - 2)
+        ) if self.b > 2 else np.inf
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         log_odds = log_gamma_draws(self.a, size, rng) - log_gamma_draws(self.b, size, rng)
@@ -101,14 +99,14 @@ class Pareto(Scalar):
         return np.log(self.a) - np.log(x) - self.a * log_ratio(x, self.minimum)
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        return _from_log_survival(-self.a * log_ratio(x, self.minimum), upper)
+        return from_log_tail(-self.a * log_ratio(x, self.minimum), upper)
 
     def _quantile(self, q: Array, upper: bool) -> Any:
         return self.minimum + self.minimum * np.expm1(-_log_survival(q, upper) / self.a)
 
     def _moments(self) -> tuple[Any, Any]:
         mean = self.minimum * self.a / (self.a - 1) if self.a > 1 else np.inf
-        return mean, mean**2 / (self.a * (self.a - 2)) if self.a > 2 else np.inf
+        return mean, np.square(mean) / (self.a * (self.a - 2)) if self.a > 2 else np.inf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,7 +124,7 @@ class UniformBelowPareto(Scalar):
 
     def _tail(self, x: Array, upper: bool) -> Any:
         flat = np.maximum(self.minimum - x, 0) if upper else np.minimum(x, self.minimum)
-        power = _from_log_survival(-self.a * self._excess(x), upper)
+        power = from_log_tail(-self.a * self._excess(x), upper)
         return (self.a * flat / self.minimum + power) / (self.a + 1)
 
     def _moments(self) -> tuple[Any, Any]:

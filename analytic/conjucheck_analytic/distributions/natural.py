@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special as sc
 
-from conjucheck_analytic.distributions.continuous import Beta, Gamma
+from conjucheck_analytic.distributions.continuous import Gamma
+from conjucheck_analytic.distributions.incomplete_beta import beta_tail
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, pair
 from conjucheck_arguments import Array
@@ -33,11 +34,9 @@ class LogitBeta(Scalar):
         return np.where(np.abs(x) < _UNDERFLOW, beta + sc.log_expit(x) + sc.log_expit(-x), self._far(x))
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        near = Beta(np.where(x < 0, self.a, self.b), np.where(x < 0, self.b, self.a))
-        p, log_far = sc.expit(-np.abs(x)), self._far(x) - np.log(near.a)
-        outward = np.where(np.abs(x) < _UNDERFLOW, near.cdf(p), np.exp(log_far))
-        inward = np.where(np.abs(x) < _UNDERFLOW, near.sf(p), -np.expm1(log_far))
-        return np.where((x >= 0) == upper, outward, inward)
+        log_far = self._far(x) - np.log(np.where(x < 0, self.a, self.b))
+        far = np.where((x >= 0) == upper, np.exp(log_far), -np.expm1(log_far))
+        return np.where(np.abs(x) < _UNDERFLOW, beta_tail(self.a, self.b, np.exp(x), 1.0, upper=upper), far)
 
     def _moments(self) -> tuple[Any, Any]:
         return sc.digamma(self.a) - sc.digamma(self.b), sc.polygamma(1, self.a) + sc.polygamma(1, self.b)

@@ -62,7 +62,7 @@ class Tabulated(Scalar):
         rising, target, sign = (-above, -q, -1) if upper else (below, q, 1)
         cell = np.clip(np.searchsorted(rising, target), 1, len(edges) - 1)
         if self.discrete:
-            single = edges[cell] - edges[cell - 1] == 1
+            single = (edges[cell] - edges[cell - 1] == 1) & (target <= rising[-1])
             return edges[cell] if np.all(single) else super()._quantile(q, upper)
         x = np.interp(target, rising, edges)
         for _ in range(5):
@@ -98,29 +98,15 @@ class TabulatedCounts(Tabulated, Discrete):
         return np.exp(self._logpdf(x))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Entrywise(Scalar):
-    """An array of distributions that cannot share array parameters."""
-
-    parts: Any
-
-    @classmethod
-    def of(cls, parts: Sequence[Any]) -> "Entrywise":
-        return cls(np.array(parts, dtype=object))
-
-    @property
-    def discrete(self) -> bool:  # type: ignore[override]
-        return self.parts.flat[0].discrete
-
-    def entry(self, index: Size) -> Scalar:
-        return self.parts[index]
+class ByEntry(Scalar):
+    """An array of distributions that cannot share array parameters. A subclass gives each `entry`."""
 
     def _each(self, method: Callable[[Scalar, Array], Any], x: Any = 0.0) -> Array:
         x = np.broadcast_to(x, np.broadcast_shapes(np.shape(x), self.shape))
         result = np.empty(x.shape)
         for index in np.ndindex(self.shape):
             where = (..., *(i if n > 1 else slice(None) for i, n in zip(index, self.shape, strict=True)))
-            result[where] = method(self.parts[index], x[where])
+            result[where] = method(self.entry(index), x[where])
         return result
 
     def support(self) -> tuple[Any, Any]:
@@ -140,3 +126,19 @@ class Entrywise(Scalar):
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         return self._each(lambda part, x: part.rvs(x.shape, rng), np.empty(size))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Entrywise(ByEntry):
+    parts: Any
+
+    @classmethod
+    def of(cls, parts: Sequence[Any]) -> "Entrywise":
+        return cls(np.array(parts, dtype=object))
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self.parts.flat[0].discrete
+
+    def entry(self, index: Size) -> Scalar:
+        return self.parts[index]

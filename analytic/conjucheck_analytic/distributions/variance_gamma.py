@@ -1,18 +1,25 @@
-"""The distribution of an off-diagonal entry of a Wishart matrix."""
+"""The distributions of the entries of a Wishart matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import kve
 
 from conjucheck_analytic.distributions.continuous import Gamma, Normal
-from conjucheck_analytic.distributions.scalar import Size
-from conjucheck_analytic.distributions.tabulated import Tabulated
+from conjucheck_analytic.distributions.interpolation import interpolate
+from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scores import from_tails
+from conjucheck_analytic.distributions.tabulated import ByEntry, Tabulated
 from conjucheck_arguments import Array
 
-_STEP = 0.75
-_GRID = np.arange(-18, 14) * _STEP
+_DEBYE_TERMS = 13
+_DEBYE_FROM = 30
+_STEP, _STEPS = 0.0625, 60
+_BULK = 4 * np.sinh(_STEP * np.arange(-_STEPS, _STEPS + 1))
+"""The edges of the table, in standard deviations from the mean."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,30 +35,109 @@ class VarianceGamma(Tabulated):
 
     def _logpdf(self, x: Array) -> Any:
         """The joint density of (x, log Q) at its peak in Q, times the width of that peak."""
-        order, steepness = (self.df - 1) / 2, 1 + (self.slope / self.spread) ** 2
-        z = np.maximum(np.abs(x) / self.spread * np.sqrt(steepness), 1e-8 if order > 2 else 1e-100)
+        order, tilt = (self.df - 1) / 2, abs(self.slope / self.spread)
+        steepness, least = 1 + tilt**2, 1e-8 if order > 2 else 1e-100
+        z = np.clip(np.abs(x) / self.spread * np.sqrt(steepness), least, 1e300)
         curvature = np.hypot(order, z)
         peak = (order + curvature) / steepness
-        joint = Gamma(self.df / 2, 0.5).logpdf(peak) + np.log(peak)
-        joint += Normal(self.slope * peak, self.spread * np.sqrt(peak)).logpdf(x)
-
-        # The width is a Bessel function, which overflows just where the peak is nearly Gaussian.
-        bessel = np.log(2 * kve(min(order, 30), z)) + order * np.log(z / (order + curvature)) + curvature - z
-        u = _GRID / np.sqrt(curvature)[..., None]
-        fall = 2 * curvature[..., None] * np.sinh(u / 2) ** 2 + order * (np.sinh(u) - u)
-        trapezoid = np.log(np.exp(-fall).sum(axis=-1) * _STEP / np.sqrt(curvature))
-        return joint + np.where(curvature < 30, bessel, trapezoid)
+        # (x − slope·peak) / spread, which as a plain difference cancels where the spread is small.
+        outer, pull = z * np.sqrt(steepness) + tilt * curvature, tilt * order
+        gap = np.where(x * self.slope > 0, (z - pull) * ((z + pull) / outer) - pull, outer + pull) / steepness
+        joint = Gamma(self.df / 2, 0.5).logpdf(peak) + np.log(peak / self.spread)
+        return joint + Normal(0.0, np.sqrt(peak)).logpdf(gap) + _log_width(order, z, curvature)
 
     def _moments(self) -> tuple[Any, Any]:
         return self.df * self.slope, self.df * (2 * self.slope**2 + self.spread**2)
 
     def _cut(self) -> Array:
-        reach = np.sinh(np.linspace(-3.7, 3.7, 121)) * 4
-        bulk = self.mean() + self.std() * reach
+        mean, sd = self.mean(), self.std()
         # The density has a cusp at 0, and may fall much faster on one side of it.
-        cusp = self.std() * 0.5 ** np.arange(60 if self.df < 200 else 0)
-        return np.unique(np.concatenate([bulk, cusp, -cusp]))
+        cusp = sd * 0.5 ** np.arange(130 if self.df < 4 else 60 if self.df < 200 else 0)
+        return np.unique(np.concatenate([mean + sd * _BULK, cusp, -cusp]))
+
+    @np.errstate(all="ignore")
+    def scores(self, values: Any, rng: np.random.Generator) -> Array:
+        """A matrix has many entries, so the scores are interpolated between the edges of the table itself."""
+        (edges, below, above), mean, sd = self._table, self.mean(), self.std()
+        knots = from_tails(below, above)[np.searchsorted(edges, mean + sd * _BULK)]
+        values = np.reshape(values, (len(values), -1))
+        scores = interpolate(knots, _STEPS + np.arcsinh((values - mean) / sd / 4) / _STEP)
+        if (rough := np.isnan(scores)).any():
+            scores[rough] = super().scores(values[rough], rng)[:, 0]
+        return scores
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         square = rng.chisquare(self.df, size)
         return self.slope * square + self.spread * np.sqrt(square) * rng.standard_normal(size)
+
+
+def _log_width(order: float, z: Array, curvature: Array) -> Array:
+    """A Bessel function, which overflows just where Debye's series for it is accurate."""
+    series = _debye_series(float(order))(max(order, 1) / curvature)
+    width = np.array(np.log(series * np.sqrt(2 * np.pi / curvature)))
+    broad = curvature < _DEBYE_FROM
+    z, curvature = z[broad], curvature[broad]
+    width[broad] = np.log(2 * kve(order, z)) + order * np.log(z / (order + curvature)) + curvature - z
+    return width
+
+
+@lru_cache
+def _debye_series(order: float) -> Polynomial:
+    """Σ u_k(order / curvature) / (−order)^k, as a polynomial in max(order, 1) / curvature."""
+    unit, p, u, series = max(order, 1), Polynomial([0, 1]), Polynomial([1]), Polynomial([0])
+    for k in range(_DEBYE_TERMS):
+        powers = np.maximum(np.arange(len(u.coef)) - k, 0)
+        series += Polynomial(u.coef * (order / unit) ** powers * (-1 / unit) ** k)
+        u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
+    return series
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WishartEntries(ByEntry):
+    """Of Wishart(lower·lowerᵀ, nu): Gamma on the diagonal, and variance-gamma off it."""
+
+    lower: Array
+    nu: float
+    _made: dict[Size, Scalar] = field(default_factory=dict, init=False)
+
+    @property
+    def shape(self) -> Size:
+        return self.lower.shape
+
+    def support(self) -> tuple[Any, Any]:
+        return np.where(np.eye(len(self.lower)), 0.0, -np.inf), np.full(self.shape, np.inf)
+
+    def entry(self, index: Size) -> Scalar:
+        i, j = sorted(index)
+        if (i, j) not in self._made:
+            first, second = np.linalg.norm(self.lower[[i, j]], axis=1)
+            slope = self.lower[i] @ self.lower[j]
+            spread = second * np.linalg.norm(self.lower[i] - slope / second * (self.lower[j] / second))
+            least = first * second * np.finfo(np.float64).eps
+            self._made[i, j] = (
+                Gamma(self.nu / 2, 0.5 / slope)
+                if i == j
+                else VarianceGamma(self.nu, slope, max(spread, least))
+            )
+        return self._made[i, j]
+
+    def _standardised(self) -> tuple[Array, Array]:
+        """Each entry is a scale times a variable that depends on a correlation alone."""
+        lengths = np.linalg.norm(self.lower, axis=1)
+        directions = self.lower / lengths[:, None]
+        return np.outer(lengths, lengths), directions @ directions.T
+
+    def _moments(self) -> tuple[Any, Any]:
+        scale, correlation = self._standardised()
+        return self.nu * scale * correlation, self.nu * scale**2 * (1 + correlation**2)
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        """For a large matrix, one quantile of every entry is interpolated in the correlation."""
+        scale, correlation = self._standardised()
+        standard = np.vectorize(lambda r: VarianceGamma(self.nu, r, np.sqrt(1 - r**2))._inverse(q, upper))
+        for degree in (32, 128):
+            if q.ndim == 0 and self.lower.size > 4 * degree:
+                series = Chebyshev.interpolate(standard, degree)
+                if np.abs(series.coef[-4:]).max() < 1e-10 * np.sqrt(self.nu):
+                    return scale * series(correlation)
+        return super()._quantile(q, upper)

@@ -4,10 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conjucheck_analytic.distributions.continuous import Gamma
-from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import within_tail
-from conjucheck_analytic.distributions.tabulated import Entrywise
-from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
+from conjucheck_analytic.distributions.variance_gamma import WishartEntries
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle
 from conjucheck_analytic.numerics.special import LOG_2PI
@@ -33,23 +31,8 @@ class WishartFactor(Factor):
     def W(self) -> Array:
         return self._lower @ self._lower.T
 
-    def marginal(self) -> Entrywise:
-        """Gamma on the diagonal, and variance-gamma off it."""
-        lengths = np.linalg.norm(self._lower, axis=1)
-        directions = self._lower / lengths[:, None]
-
-        def entry(i: int, j: int) -> Scalar:
-            scale = lengths[i] * lengths[j]
-            if i == j:
-                return Gamma(self.nu / 2, 0.5 / scale)
-            cosine = directions[i] @ directions[j]
-            sine = np.linalg.norm(directions[i] - cosine * directions[j])
-            return VarianceGamma(self.nu, scale * cosine, scale * max(sine, np.finfo(np.float64).eps))
-
-        parts = np.empty(self.shape, dtype=object)
-        for i, j in self.entries:
-            parts[i, j] = parts[j, i] = entry(i, j)
-        return Entrywise(parts)
+    def marginal(self) -> WishartEntries:
+        return WishartEntries(self._lower, self.nu)
 
     def logpdf(self, values: Array, given: Points) -> Array:
         size = len(self.root)

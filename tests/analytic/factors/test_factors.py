@@ -6,6 +6,8 @@ from scipy import stats
 import conjucheck_analytic as analytic
 from conjucheck.checks.draws import check_draws
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal, StudentT
+from conjucheck_analytic.distributions.counts import Categorical
+from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
 from conjucheck_analytic.factors import DirichletFactor, GaussianFactor, ScalarFactor, WishartFactor
 from conjucheck_analytic.factors.chain import Chain
 from tests.analytic.examples import EXAMPLES, MATRIX
@@ -83,12 +85,22 @@ def test_scores_accept_other_generators_and_still_see_a_wrong_shape(factor, draw
 
 @pytest.mark.parametrize(
     "distribution",
-    [Beta(751.0, 251.0), Beta(0.5, 3.0), Gamma(1e12, 1.0), StudentT(1e9, 0.1, 3.0), stats.triang(0.3)],
+    [
+        Beta(751.0, 251.0),
+        Beta(0.5, 3.0),
+        Gamma(1e12, 1.0),
+        StudentT(1e9, 0.1, 3.0),
+        stats.triang(0.3),
+        VarianceGamma(1.5, 0.6, 0.8),
+        VarianceGamma(32.0, 0.3, 1.0),
+    ],
 )
 def test_interpolated_scores_match_direct_ones(distribution):
     rng, factor = np.random.default_rng(4), ScalarFactor(distribution)
     values = factor.sample(N, rng, {})
-    assert_allclose(factor.scores(values, rng, {})[:2000], factor.scores(values[:2000], rng, {}), 0, 1e-6)
+    assert_allclose(
+        factor.scores(values, rng, {})[:2000], stats.norm.ppf(distribution.cdf(values[:2000, None])), 0, 1e-6
+    )
 
 
 def test_scores_reach_far_into_both_tails():
@@ -101,6 +113,11 @@ def test_scores_reach_far_into_both_tails():
     [
         (ScalarFactor(Beta(2.0, 3.0)), 0.5, [-0.1, 1.1, np.nan]),
         (ScalarFactor(stats.poisson(3)), 2, [-1, 2.5, np.inf]),
+        (ScalarFactor(stats.rv_discrete(values=([0, 2, 5], [0.2, 0.3, 0.5]))), 2, [3, 1, 2.5]),
+        (ScalarFactor(stats.rv_discrete(values=([0.5, 2.5], [0.5, 0.5]))), 0.5, [1, 2]),
+        (ScalarFactor(Categorical(np.array([1.0, 0, 1]))), 2, [1, 0.5]),
+        (ScalarFactor(stats.bernoulli(1.0)), 1, [0]),
+        (ScalarFactor(stats.rv_histogram(([1, 0, 1], [0, 1, 2, 3]))), 0.5, [1.5]),
         (DirichletFactor([1, 2, 3]), [0.2, 0.3, 0.5], [[0.2, 0.3, 0.6], [-0.1, 0.6, 0.5]]),
         (WishartFactor.from_scale(MATRIX, 3), MATRIX, [[[1, 2], [2, 1]], [[2, 0], [0.5, 1]], -MATRIX]),
         (GaussianFactor(np.zeros(2), np.linalg.cholesky(MATRIX)), [1, 2], [[np.nan, np.nan], [np.inf, 1]]),
@@ -153,3 +170,17 @@ def test_a_scipy_distribution_gives_its_entries():
     assert_allclose(
         [entry.mean(), entry.cdf(3.0), entry.entropy()], [4, 1 - 2.5 * np.exp(-1.5), 2.2703628455]
     )
+
+
+@pytest.mark.parametrize(
+    "factor",
+    [
+        analytic.von_mises_mean([], concentration=1, m=3, kappa=2).chain.factors["mu"],
+        ScalarFactor(stats.vonmises(2, loc=3)),
+    ],
+)
+@pytest.mark.parametrize("turns", [0, 1, -3])
+def test_an_angle_scores_the_same_on_any_turn(factor, turns):
+    angles = np.array([0.1, 2.9, 3.5, 6.1])
+    scores = factor.scores(angles + 2 * np.pi * turns, np.random.default_rng(0), {})
+    assert_allclose(scores[:, 0], stats.norm.ppf(stats.vonmises(2).cdf(angles - 3)), 1e-9)
