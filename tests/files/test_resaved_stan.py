@@ -1,5 +1,6 @@
 import pytest
 
+from conjucheck.files.saved import read_saved
 from conjucheck.files.stan import read_stan
 
 HEAD = "# stan_version_major = 2\n"
@@ -24,3 +25,10 @@ def test_a_spreadsheet_error_is_not_taken_for_a_comment(tmp_path):
     (tmp_path / "chain.csv").write_text(HEAD + "lp__,theta\n#DIV/0!,0.25\n-7,0.5\n")
     with pytest.raises(ValueError, match="row 3, column 'lp__' holds '#DIV/0!'"):
         read_stan(tmp_path / "chain.csv")
+
+
+@pytest.mark.parametrize("head", ["sep=,\n" + HEAD, HEAD + "Run of Monday\n", ""])
+def test_text_around_the_comments_moves_no_row_into_or_out_of_the_draws(tmp_path, head):
+    table = "lp__,theta\n-9,0.9\n# Adaptation terminated\n# 0.7, 0.8\n-7,0.25\n-7,0.5\n-7,0.75\n"
+    (tmp_path / "chain.csv").write_text(head + table)
+    assert read_saved(tmp_path / "chain.csv").variables["theta"].tolist() == [[0.25, 0.5, 0.75]]

@@ -19,9 +19,9 @@ from conjucheck.files.tables import Table, table_of
 from conjucheck_arguments import Array
 
 # R writes 100000 as 1e+05.
-_WHOLE = r"([0-9]+|[0-9](?:\.[0-9]+)?e\+[0-9]{2})"
-_INDEX_ROW = re.compile(rf'"?([A-Za-z.][\w.]*(?:\[[^]]*])?)"?\s+{_WHOLE}\s+{_WHOLE}')
-_CHAIN_ROW = re.compile(rf"{_WHOLE}\s+(?:[-+.0-9]\S*|NA|NaN|Inf)", re.IGNORECASE)
+_WHOLE = r"([0-9]+(?:\.0+)?|[0-9](?:\.[0-9]+)?[eE]\+[0-9]{2})"
+_INDEX_ROW = re.compile(rf"((?![0-9])[\w.]+(?:\[[^]]*])?)\s+{_WHOLE}\s+{_WHOLE}")
+_CHAIN_ROW = re.compile(rf"{_WHOLE}\s+\S+")
 
 
 def paired(paths: Sequence[Path]) -> list[tuple[Path, Path | None]]:
@@ -30,8 +30,8 @@ def paired(paths: Sequence[Path]) -> list[tuple[Path, Path | None]]:
     others = [path for path in paths if path not in indices]
     chains = [path for path in others if _opens_with(path, _CHAIN_ROW)]
     if indices and not chains:
-        chains = [chain for index in indices for chain in _beside(index, _CHAIN_ROW, "index", "chain files")]
-        others += chains
+        beside = (chain for index in indices for chain in _beside(index, _CHAIN_ROW, "index", "chain files"))
+        chains = others = others or list(beside)
     found: dict[Path, Path] = {}
     for chain in chains:
         candidates = indices or _beside(chain, _INDEX_ROW, "chain, or a table with no header", "index file")
@@ -45,8 +45,12 @@ def _opens_with(path: Path, row: re.Pattern[str]) -> bool:
     require_readable(path)
     # Any file may come here, and its own reader has the better words for one that is not text.
     with open(path, encoding="utf-8-sig", errors="replace") as stream:
-        lines = list(islice(filter(None, map(str.strip, stream.read(1000).splitlines())), 2))
+        lines = list(islice(filter(None, map(_bare, stream.read(1000).splitlines())), 2))
     return bool(lines) and all(map(row.fullmatch, lines))
+
+
+def _bare(line: str) -> str:
+    return line.replace('"', "").strip()
 
 
 def _beside(path: Path, row: re.Pattern[str], kind: str, lacking: str) -> list[Path]:
@@ -101,7 +105,7 @@ def _blocks(index: Path) -> dict[str, slice]:
     """The rows of a chain that each entry has."""
     blocks = {}
     with open_text(index) as stream:
-        for number, line in enumerate(map(str.strip, lines_of(stream, index)), start=1):
+        for number, line in enumerate(map(_bare, lines_of(stream, index)), start=1):
             found = _INDEX_ROW.fullmatch(line)
             if found and 0 < float(found[2]) <= float(found[3]) and found[1] not in blocks:
                 blocks[found[1]] = slice(int(float(found[2])) - 1, int(float(found[3])))
@@ -114,7 +118,9 @@ def _blocks(index: Path) -> dict[str, slice]:
 
 def _table(path: Path) -> tuple[Table, list[str]]:
     with open_text(path) as stream:
-        lines = ["\t".join(line.split()) + "\n" * line.endswith("\n") for line in lines_of(stream, path)]
+        lines = [
+            "\t".join(_bare(line).split()) + "\n" * line.endswith("\n") for line in lines_of(stream, path)
+        ]
     for number, line in enumerate(lines, start=1):
         if line.count("\t") != 1 and line.strip() and (line.endswith("\n") or "\t" in line):
             raise ValueError(f"{path}: row {number} must hold an iteration and a value")

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -21,16 +21,17 @@ _NOT_DRAWS = {
 }
 # A cell such as #DIV/0!, in a file that a spreadsheet saved again, opens no comment.
 _COMMENT = re.compile(r"#(?![A-Z][A-Z0/]+[!?,;\t])")
+_STAN_COMMENT = re.compile(r"#\s*(?:stan_version_major|method = log_prob|Adaptation terminated)")
+_LINES_SEARCHED = 100
 
 
 def is_stan(path: Path) -> bool:
     with open_text(path) as stream:
-        comments = takewhile(lambda line: line.startswith("#") or line.isspace(), lines_of(stream, path))
-        return any(re.match(r"#\s*(?:stan_version_major|method = log_prob)", line) for line in comments)
+        return any(map(_STAN_COMMENT.match, islice(lines_of(stream, path), _LINES_SEARCHED)))
 
 
 def read_stan(path: Path) -> Saved:
-    settings, lines, adapted_after = _split(path)
+    settings, lines, adapted_at = _split(path)
     method = settings.get("method", "sample")
     if method in _NOT_DRAWS:
         raise ValueError(f"{path} holds {_NOT_DRAWS[method]} (method = {method}), not draws")
@@ -41,7 +42,7 @@ def read_stan(path: Path) -> Saved:
     if method == "variational":
         first, note = 1, "left out the first row of a variational fit, which is its mean"
     else:
-        first = _warm_up(settings) if adapted_after is None else adapted_after
+        first = _warm_up(settings) if adapted_at is None else int(np.sum(table.frame.index < adapted_at))
         note = f"left out {first:,} saved warm-up draws"
     if first >= len(table.frame):
         raise ValueError(f"{path} has no draws after its warm-up; the run may have been cut short")
@@ -65,19 +66,19 @@ def require_draws(table: Table) -> None:
 
 
 def _split(path: Path) -> tuple[dict[str, str], list[str], int | None]:
-    """The settings, the lines with comments left empty, and how many draws precede the end of adaptation."""
+    """The settings, the lines with comments left empty, and the row at which adaptation ends."""
     settings: dict[str, str] = {}
     lines: list[str] = []
-    adapted_after = None
+    adapted_at = None
     with open_text(path) as stream:
         for line in lines_of(stream, path):
             is_row = not _COMMENT.match(line) and line.strip(",;\t \n")
             lines.append(line if is_row else "\n")
             if not is_row and "Adaptation terminated" in line:
-                adapted_after = len(lines) - lines.count("\n") - 1
+                adapted_at = len(lines)
             elif found := re.match(r"#\s*(\w+)\s*=\s*(\w+)", line):
                 settings.setdefault(found[1], found[2])
-    return settings, lines, adapted_after
+    return settings, lines, adapted_at
 
 
 def _warm_up(settings: dict[str, str]) -> int:
@@ -92,7 +93,8 @@ def _table(path: Path, lines: list[str]) -> Table:
         raise ValueError(f"{path} has no draws; the run may have been cut short")
     layout = find_layout(lines[: list(rows)[:10][-1]], ())
     for number, line in rows.items():
-        if (cells := line.count(layout.separator) + 1) != len(layout.names):
+        cells = line.count(layout.separator) + 1
+        if number > layout.header + 1 and cells != len(layout.names):
             raise ValueError(
                 f"{path}: row {number} has {cells} cells and the header {len(layout.names)}; "
                 "the run may have been cut short"
