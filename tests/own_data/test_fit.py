@@ -42,9 +42,8 @@ def test_every_family_from_a_file(fit, name):
     exact = cc.problem(FAMILIES[name].problems[0].name).exact()
     document = fit(name, text, options + stated(inputs))
     assert document["log_evidence"] == pytest.approx(exact.log_evidence, rel=1e-9)
-    assert [row["mean"] for row in document["summary"].values()] == pytest.approx(
-        exact.summary()["mean"].tolist()
-    )
+    means = [math.inf if row["mean"] is None else row["mean"] for row in document["summary"].values()]
+    assert means == pytest.approx(exact.summary()["mean"].tolist())
 
     weak = FAMILIES[name].weak_prior(FAMILIES[name].problems[0].inputs)
     default = fit(name, text, options + stated({key: inputs[key] for key in inputs if key not in weak}))

@@ -8,8 +8,9 @@ import numpy as np
 
 from conjucheck.catalogue.problems import Problem
 from conjucheck.checks.draws import check_draws
+from conjucheck.claims import as_chain
 from conjucheck.files.matching import read_draws
-from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, whole_number
 
@@ -26,9 +27,13 @@ def check_files(
     alpha: float,
     tolerance: float,
 ) -> Result:
+    if (wrong := wrong_claim(problem)) is not None:
+        return replace(wrong, name=problem.name, details={**wrong.details, "notes": ()})
     exact = problem.exact()
-    shapes = {name: factor.shape for name, factor in exact.chain.factors.items()}
-    saved = read_draws(paths, shapes, exact.labels, renames, whole_number("--warmup", warm_up))
+    shapes = {name: factor.shape for name, factor in as_chain(exact).factors.items()}
+    saved = read_draws(
+        paths, shapes, getattr(exact, "labels", {}), renames, whole_number("--warmup", warm_up)
+    )
     result = check_draws(saved, exact, alpha, tolerance)
     digits = _digits(saved.variables) if result.verdict == Verdict.FAIL else None
     if digits and _rounding_explains(saved.variables, digits, exact, alpha):
@@ -45,6 +50,17 @@ def check_files(
         "notes": saved.notes,
     }
     return replace(result, name=problem.name, details=details)
+
+
+def wrong_claim(problem: Problem) -> Result | None:
+    """A fail, if the problem's answer is a user's claim that Bayes' rule refutes."""
+    if problem._claim is None:
+        return None
+    from conjucheck.verification import verify
+
+    verified = verify(problem.model(), problem.exact())
+    reason = f"the claim itself is not the model's posterior: {reason_of(verified)}"
+    return replace(verified, message=f"fail: {reason}") if verified.verdict == Verdict.FAIL else None
 
 
 def _mean(values: Array) -> Array:
@@ -76,7 +92,7 @@ def _rounding_explains(draws: Mapping[str, Array], digits: int, exact: Solution,
     chains, length = next(iter(draws.values())).shape[:2]
     rounded = {
         name: _rounded(values, digits).reshape(draws[name].shape)
-        for name, values in exact.sample(chains * length, seed=0).items()
+        for name, values in as_chain(exact).sample(chains * length, np.random.default_rng(0)).items()
     }
     for name, values in rounded.items():
         slack = values.std(axis=(0, 1)) + _last_place(_mean(values), digits)

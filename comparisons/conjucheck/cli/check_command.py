@@ -8,7 +8,9 @@ from conjucheck.cli.output import finish, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("problem", metavar="PROBLEM", help="see conjucheck list")
+    parser.add_argument(
+        "problem", metavar="PROBLEM", help="see conjucheck list; or FILE.py, which defines model"
+    )
     parser.add_argument(
         "files",
         metavar="FILE",
@@ -30,10 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from conjucheck import catalogue
     from conjucheck.checks.saved_draws import check_files
+    from conjucheck.cli.model_file import problem_named
 
-    problem, renames = catalogue.problem(arguments.problem), pairs(arguments.var, "THEIRS=OURS")
+    problem, renames = problem_named(arguments.problem), pairs(arguments.var, "THEIRS=OURS")
     settings = {"tolerance": arguments.tolerance, "alpha": arguments.alpha}
     result = check_files(problem, arguments.files, renames, warm_up=arguments.warmup, **settings)
     for note in result.details["notes"]:

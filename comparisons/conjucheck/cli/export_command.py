@@ -9,7 +9,9 @@ _MOST_DRAWS = 1_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("problems", metavar="PROBLEM", nargs="+", help="see conjucheck list")
+    parser.add_argument(
+        "problems", metavar="PROBLEM", nargs="+", help="see conjucheck list; or FILE.py, which defines model"
+    )
     parser.add_argument(
         "--out", metavar="DIR", type=Path, required=True, help="gets a folder for each problem"
     )
@@ -18,14 +20,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from conjucheck import catalogue
+    from conjucheck.cli.model_file import problem_named
     from conjucheck.own_data.export import export
     from conjucheck_arguments import whole_number
 
-    problems = [catalogue.problem(name) for name in dict.fromkeys(arguments.problems)]
     draws, seed = whole_number("--draws", arguments.draws, 1), whole_number("--seed", arguments.seed)
     if draws > _MOST_DRAWS:
         raise ValueError(f"--draws is {draws:,}, and the limit is {_MOST_DRAWS:,}")
+    problems = [problem_named(word) for word in dict.fromkeys(arguments.problems)]
+    if len({problem.name for problem in problems}) < len(problems):
+        raise ValueError("two of the problems have one name, and so one folder; rename a file")
     files = {}
     for problem in problems:
         paths = export(problem, arguments.out / problem.name, draws=draws, seed=seed)

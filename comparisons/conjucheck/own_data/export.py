@@ -6,33 +6,60 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conjucheck.catalogue.problems import Problem
+from conjucheck.catalogue.problems import FamilyProblem, Problem
 from conjucheck.catalogue.signatures import data_arguments, is_numeric
+from conjucheck.checks.saved_draws import wrong_claim
+from conjucheck.claims import as_chain
 from conjucheck.results.documents import to_json
+from conjucheck.results.result import reason_of
+from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, as_floats, categories, category_counts
 
 CHAINS = 4
 PROBABILITIES = (0.001, 0.01, 0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975, 0.99, 0.999)
 _LARGEST_STAN_INTEGER = 2**31 - 1
+_STATED_BY_A_SOLUTION: dict[str, Any] = {
+    "parameters": {},
+    "log_evidence": None,
+    "mode": None,
+    "error": 0.0,
+    "labels": {},
+}
 _NUMBERED = {"categories": categories, "counts": category_counts}
 
 
 def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Path]:
     """Write data.json, exact.json and draws.csv, with `draws` in each of four chains."""
+    if (wrong := wrong_claim(problem)) is not None:
+        raise ValueError(f"{problem.name}: {reason_of(wrong)}")
     exact = problem.exact()
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / name for name in ("data.json", "exact.json", "draws.csv")]
-    data, words = _data(problem, exact)
+    data, words = (
+        _family_data(problem, exact) if isinstance(problem, FamilyProblem) else (_model_data(problem), {})
+    )
     paths[0].write_text(to_json(data) + "\n", encoding="utf-8")
     paths[1].write_text(
         to_json({**_answers(problem, exact), "settings": words, "seed": seed}) + "\n", "utf-8"
     )
-    _write_draws(paths[2], exact.sample(CHAINS * draws, seed), draws)
+    _write_draws(paths[2], as_chain(exact).sample(CHAINS * draws, np.random.default_rng(seed)), draws)
     return paths
 
 
-def _data(problem: Problem, exact: Solution) -> tuple[dict[str, Any], dict[str, str]]:
+def _model_data(problem: Problem) -> dict[str, Any]:
+    """The observed values and the `pm.Data` of a user's model, under its own names."""
+    from pymc.backends.arviz import find_constants, find_observations
+
+    found = find_constants(problem.model()) | find_observations(problem.model())
+    return {
+        name: _whole_as_integers(np.asarray(values, float))
+        for name, values in found.items()
+        if is_numeric(values)
+    }
+
+
+def _family_data(problem: FamilyProblem, exact: Solution) -> tuple[dict[str, Any], dict[str, str]]:
     """Stan reads numbers alone, so words such as a kernel's name are returned apart."""
     family = problem._family
     inputs = family.bind(**problem.inputs)
@@ -58,29 +85,33 @@ def _whole_as_integers(values: Array) -> np.ndarray:
     return values.astype(np.int64) if whole else values
 
 
-def _answers(problem: Problem, exact: Solution) -> dict[str, Any]:
-    variables = {}
-    for name, factor in exact.chain.factors.items():
-        marginal = exact.marginal(name)
-        variables[name] = {
-            "shape": factor.shape,
-            "mean": np.broadcast_to(marginal.mean(), factor.shape),
-            "sd": np.broadcast_to(marginal.std(), factor.shape),
-            "quantiles": [np.broadcast_to(marginal.ppf(level), factor.shape) for level in PROBABILITIES],
-        }
+def _answers(problem: Problem, exact: Any) -> dict[str, Any]:
+    """A claim is less than a Solution: what it does not state is null."""
+    variables = {
+        name: _variable(exact, name, factor.shape) for name, factor in as_chain(exact).factors.items()
+    }
     return {
         "problem": problem.name,
         "family": problem.family,
         "about": problem.about,
         "source": problem.source,
-        "posterior": exact.formula,
-        "parameters": exact.parameters,
-        "log_evidence": exact.log_evidence,
-        "mode": exact.mode,
-        "error": exact.error,
-        "labels": exact.labels,
+        "posterior": getattr(exact, "formula", None),
+        **{key: getattr(exact, key, default) for key, default in _STATED_BY_A_SOLUTION.items()},
         "probabilities": PROBABILITIES,
         "variables": variables,
+    }
+
+
+def _variable(exact: Any, name: str, shape: tuple[int, ...]) -> dict[str, Any]:
+    found = exact.marginal(name) if isinstance(exact, Solution) else exact[name]
+    if not hasattr(found, "ppf"):
+        return {"shape": shape, "mean": None, "sd": None, "quantiles": None}
+    marginal = as_scalar(found)
+    return {
+        "shape": shape,
+        "mean": np.broadcast_to(marginal.mean(), shape),
+        "sd": np.broadcast_to(marginal.std(), shape),
+        "quantiles": [np.broadcast_to(marginal.ppf(level), shape) for level in PROBABILITIES],
     }
 
 

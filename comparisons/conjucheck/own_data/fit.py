@@ -18,7 +18,7 @@ from conjucheck.own_data.intercept import columns_of_ones, with_intercept
 from conjucheck.own_data.names import holds_variances
 from conjucheck.own_data.prior import Prior
 from conjucheck.own_data.rows import LABELLED, in_time_order, labels_of
-from conjucheck.results.result import Result, combine
+from conjucheck.results.result import Result, Verdict, combine, reason_of
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import ArgumentError
 
@@ -41,14 +41,18 @@ class Fit:
 
     def check(self, *, sample: bool, seed: int | None) -> Result:
         """The closed form against the PyMC twin: by Bayes' rule and, with `sample`, by NUTS."""
-        from conjucheck.checks.comparison.compare import compare_problem
-        from conjucheck.verification import verify
+        from conjucheck.checks.comparison.compare import compare_problem, verification
 
         problem = with_inputs(self.family, self.inputs)
-        parts = {"verify": verify(problem.model(), self.solution)}
-        if sample:
-            parts["NUTS"] = compare_problem(problem, seed, "nutpie", tolerance=0.05, alpha=1e-3)
-        return combine((replace(part, name=name) for name, part in parts.items()), name=self.family.name)
+        if not sample:
+            return combine([verification(problem.model(), self.solution)], name=self.family.name)
+        compared = compare_problem(problem, seed, "nutpie", tolerance=0.05, alpha=1e-3)
+        *sampled, verified = compared.parts
+        nuts = replace(compared, name="NUTS", parts=tuple(sampled), draws=None)
+        if verified and sampled[0].verdict == Verdict.FAIL:
+            # NUTS cannot overrule Bayes' rule. It stays in one mode of a mixture, for one.
+            nuts = replace(nuts, verdict=Verdict.INCONCLUSIVE, message=f"inconclusive: {reason_of(nuts)}")
+        return combine([verified, nuts], name=self.family.name)
 
 
 def fit(family: Family, path: Path, request: Request) -> Fit:

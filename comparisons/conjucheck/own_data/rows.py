@@ -60,6 +60,8 @@ def in_time_order(whole: Table, used: Table, time: str | None) -> Table:
             notes.append(f"put the rows in the order of {time!r}")
         if len(steps) and steps.max() > 1.5 * steps.min():
             notes.append(f"the steps of {time!r} are not equal, but each row counts as one step")
+    elif time is not None:
+        notes.append(f"took the first row for the earliest, as {time!r} holds neither numbers nor ISO dates")
     kept = np.flatnonzero(rows.isin(used.frame.index))
     for gap in kept[:-1][np.diff(kept) > 1][:1]:
         raise ValueError(
