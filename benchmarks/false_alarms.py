@@ -1,51 +1,52 @@
 """How often check_draws fails right draws, and how often it catches small faults.
 
-python -m benchmarks.false_alarms [--part alarms|power] [--autocorrelation R ...] [--runs N]
+python -m benchmarks.false_alarms [ROW ...] [--runs N] [--alpha A]
+python -m benchmarks.false_alarms --power [--runs N]
 """
 
 import argparse
+import zlib
 from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 import conjucheck as cc
 from benchmarks import zoo
+from benchmarks.right_draws import HIDDEN, KINDS, normal_gamma
 from conjucheck_arguments import Array
 
 ALPHA = 1e-3
+ROWS = KINDS | HIDDEN
 
 
-def from_scores(exact: cc.Solution, lam_score: Array, mu_score: Array) -> dict[str, Array]:
-    """The NormalGamma draws that have these normal scores."""
-    p = exact.parameters
-    lam = special.gammaincinv(p["a"], special.ndtr(lam_score)) / p["b"]
-    return {"lam": lam, "mu": p["m"] + mu_score / np.sqrt(p["kappa"] * lam)}
+def verdicts(name: str, runs: int, alpha: float = ALPHA, seed: int = 1) -> Counter[str]:
+    """Seeded by the row's name, so that it can be run alone."""
+    rng, exact = np.random.default_rng([seed, zlib.crc32(name.encode())]), ROWS[name].exact()
+    return Counter(
+        cc.check_draws(draws, exact, alpha, seed=run).verdict
+        for run, draws in enumerate(ROWS[name].each_run(rng, runs))
+    )
+
+
+def alarms(names: list[str], runs: int | None, alpha: float, seed: int) -> None:
+    print(f"Right draws at alpha {alpha:g} and tolerance 0.2. A count is allowed up to its 99% point.\n")
+    print("| row | draws | runs | false alarms | allowed | pass |\n|---|---|---|---|---|---|")
+    for name in names:
+        count = runs or ROWS[name].runs
+        found, allowed = verdicts(name, count, alpha, seed), stats.binom.isf(0.01, count, alpha)
+        print(
+            f"| {name} | {ROWS[name].about} | {count:,} | {found['fail']} | {allowed:.0f} "
+            f"| {found['pass'] / count:.1%} |",
+            flush=True,
+        )
 
 
 def tally(
     make: Callable[[], dict[str, Array]], exact: cc.Solution, runs: int, tolerance: float = 0.2
 ) -> Counter[str]:
     return Counter(cc.check_draws(make(), exact, ALPHA, tolerance).verdict for _ in range(runs))
-
-
-def alarms(autocorrelations: list[float], runs: int, seed: int) -> None:
-    exact = zoo.midge()
-    print(f"Right draws of a NormalGamma, 4 × 1,000, alpha {ALPHA:g}, tolerance 0.2\n")
-    print("| autocorrelation | runs | false alarms | rate | 95% interval | pass | inconclusive |")
-    print("|---|---|---|---|---|---|---|")
-    for rho in autocorrelations:
-        rng = np.random.default_rng([seed, round(1000 * (1 + rho))])
-        found = tally(
-            lambda r=rho, g=rng: from_scores(exact, *zoo.autoregressive(g, r, (2, 4, 1000))), exact, runs
-        )
-        low, high = stats.binomtest(found["fail"], runs).proportion_ci()
-        print(
-            f"| {rho:g} | {runs:,} | {found['fail']} | {found['fail'] / runs:.2%} | {low:.3%}–{high:.3%} "
-            f"| {found['pass'] / runs:.1%} | {found['inconclusive'] / runs:.1%} |",
-            flush=True,
-        )
 
 
 def power(runs: int, seed: int) -> None:
@@ -55,7 +56,7 @@ def power(runs: int, seed: int) -> None:
         return zoo.autoregressive(rng, 0.4, shape)
 
     def unpaired() -> dict[str, Array]:
-        draws = from_scores(midge, *scores(2, 4, 10_000))
+        draws = normal_gamma(*scores(2, 4, 10_000))
         return {"lam": draws["lam"], "mu": np.roll(draws["mu"], 1, axis=0)}
 
     cases = [
@@ -63,7 +64,7 @@ def power(runs: int, seed: int) -> None:
         ("shift of 0.15 sd", normal, 1_000, 0.2, lambda: {"mu": scores(4, 1_000) + 0.15}),
         ("sd 10% too wide", normal, 1_000, 0.2, lambda: {"mu": scores(4, 1_000) * 1.1}),
         ("none", normal, 10_000, 0.05, lambda: {"mu": scores(4, 10_000)}),
-        ("none (NormalGamma)", midge, 10_000, 0.05, lambda: from_scores(midge, *scores(2, 4, 10_000))),
+        ("none (NormalGamma)", midge, 10_000, 0.05, lambda: normal_gamma(*scores(2, 4, 10_000))),
         ("shift of 0.05 sd", normal, 10_000, 0.05, lambda: {"mu": scores(4, 10_000) + 0.05}),
         ("sd 5% too wide", normal, 10_000, 0.05, lambda: {"mu": scores(4, 10_000) * 1.05}),
         ("sd 5% too narrow", normal, 10_000, 0.05, lambda: {"mu": scores(4, 10_000) * 0.95}),
@@ -81,16 +82,18 @@ def power(runs: int, seed: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--part", choices=["alarms", "power"], help="default: both")
-    parser.add_argument("--autocorrelation", type=float, nargs="+", default=[0, 0.5, 0.9, 0.99])
-    parser.add_argument("--runs", type=int, help="default: 10,000 for alarms and 1,000 for power")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(ROWS)}")
+    parser.add_argument("--power", action="store_true", help="the table of faults instead")
+    parser.add_argument("--runs", type=int, help="default: each row's own")
+    parser.add_argument("--alpha", type=float, default=ALPHA, help="for the false alarms")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    if options.part != "power":
-        alarms(options.autocorrelation, options.runs or 10_000, options.seed)
-        print()
-    if options.part != "alarms":
+    if unknown := [name for name in options.rows if name not in ROWS]:
+        parser.error(f"no row is named {unknown[0]}")
+    if options.power:
         power(options.runs or 1_000, options.seed)
+    else:
+        alarms(options.rows or list(ROWS), options.runs, options.alpha, options.seed)
 
 
 if __name__ == "__main__":

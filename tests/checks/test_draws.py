@@ -7,7 +7,9 @@ import sys
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pytest
+import xarray
 from scipy import stats
 
 import conjucheck as cc
@@ -137,3 +139,41 @@ def test_a_multivariate_predictive_is_judged_on_its_dependence_too():
         "correlation between prediction[0] and prediction[1] is missing"
         in check_predictive(values, exact.predictive()).message
     )
+
+
+def labelled(values, labels):
+    groups = {"posterior": {"w": values}}
+    names = {"coords": {"term": labels}, "dims": {"w": ["term"]}}
+    return (
+        az.from_dict(**groups, **names) if az.__version__.startswith("0") else az.from_dict(groups, **names)
+    )
+
+
+def test_arviz_data_is_judged_on_the_right_entries_in_any_order():
+    exact = cc.analytic.linear_regression(
+        pd.DataFrame(np.eye(3), columns=[*"abc"]), [0, 5, 9], sigma=1, m=0, precision=0
+    )
+    w = np.moveaxis(zoo.autoregressive(np.random.default_rng(1), 0.4, (3, 4, 1000)), 0, -1)
+    w += np.array([0, 5, 9])
+    expected = cc.check_draws({"w": w}, exact)
+    assert expected
+    data = labelled(w[..., [2, 0, 1]], [*"cab"])
+    backwards = data.posterior["w"].transpose("term", "draw", "chain")
+    shuffled = data.posterior["w"].isel(draw=np.random.default_rng(2).permutation(1000))
+    for draws in data, {"w": backwards}, shuffled, az.extract(data), az.extract(data, num_samples=4000):
+        assert cc.check_draws(draws, exact).message == expected.message
+    some = cc.check_draws(az.extract(data, num_samples=500), exact, tolerance=0.5)
+    assert (some.verdict, some.details["draws"]) == ("pass", 500)
+    assert cc.check_draws(labelled(w, [*"cab"]), exact).verdict == "fail"
+    assert cc.check_draws(labelled(w, [*"xyz"]), exact)
+    with pytest.raises(ValueError, match="labels z where the exact answer has c"):
+        cc.check_draws(labelled(w, [*"baz"]), exact)
+
+
+def test_unnamed_dimensions_are_put_back_in_order():
+    means = np.arange(4.0).reshape(2, 2)
+    w = xarray.DataArray(
+        np.random.default_rng(1).normal(means, 1, (4, 1000, 2, 2)),
+        dims=("chain", "draw", "w_dim_0", "w_dim_1"),
+    )
+    assert cc.check_draws({"w": w.T}, {"w": stats.norm(means)})

@@ -14,11 +14,6 @@ WIDE = {"w": stats.norm(np.zeros(60), 1)}
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(1)
-
-
-@pytest.fixture
 def z(rng):
     return zoo.autoregressive(rng, 0.4, (4, 1000))
 
@@ -137,3 +132,38 @@ def test_every_marginal_is_probed_whatever_the_order_of_conditioning(entry):
     w = exact.sample(4000, seed=1)["w"][None]
     w[..., entry] *= 0.8
     assert re.match(rf"fail: w\[{entry}\] is (19|2\d)% too narrow \(sd", failure({"w": w}, exact))
+
+
+def test_an_impossible_discrete_draw_fails(rng):
+    draws = rng.choice([0, 2, 5], (4, 1000), p=[0.3, 0.3, 0.4])
+    exact = {"k": stats.rv_discrete(values=([0, 2, 5], [0.3, 0.3, 0.4]))}
+    assert cc.check_draws({"k": draws}, exact)
+    draws[1, ::100] = 3
+    assert "10 of the 4,000 draws of k are outside the support; the first is 3" in failure(
+        {"k": draws}, exact
+    )
+
+
+@pytest.mark.parametrize(("first", "second"), [(0, 1), (17, 43)])
+def test_a_pair_that_is_dependent_only_in_size_is_named(rng, first, second):
+    w = rng.normal(size=(4, 1000, 60))
+    w[..., second] = w[..., first] * rng.choice([-1, 1], (4, 1000))
+    assert f"between w[{first}] and w[{second}] is wrong: they are far" in failure({"w": w}, WIDE)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-3, 3), (-np.inf, 3), (-3.05, np.inf)])
+def test_missing_tails_fail(rng, low, high):
+    for z in stats.truncnorm(low, high).rvs((3, 4, 10_000), random_state=rng):
+        assert re.search(r"in 0\.0+% of the draws, exact 0\.1%", failure({"x": z}, {"x": stats.norm()}))
+
+
+def test_clipped_tails_are_not_taken_for_resampling(rng):
+    z = np.clip(zoo.autoregressive(rng, 0.3, (4, 10_000)), -3, 3)
+    assert "exact 0.1%" in failure({"x": z}, {"x": stats.norm()})
+
+
+def test_a_marginal_with_no_mean_beside_a_discrete_variable(rng):
+    exact = {"k": stats.bernoulli(0.3), "x": stats.pareto(0.5)}
+    draws = {name: each.rvs((4, 1000), random_state=rng) for name, each in exact.items()}
+    assert cc.check_draws(draws, exact)
+    assert re.match(r"fail: x is .* too high \(median", failure({**draws, "x": draws["x"] ** 1.4}, exact))

@@ -9,10 +9,10 @@ import numpy as np
 
 from conjucheck.claims import as_chain
 from conjucheck.files.draws import as_arrays, divergences
+from conjucheck.judge.arrangement import estimator_for
 from conjucheck.judge.draws import ScoredDraws, VariableDraws
-from conjucheck.judge.errors import along_chains
-from conjucheck.judge.scoring import ImpossibleDraws, score_draws
-from conjucheck.judge.verdict import judge
+from conjucheck.judge.scoring import ImpossibleDraws, TooCoarse, score_draws
+from conjucheck.judge.verdict import MORE_DIGITS, judge
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.factors import ScalarFactor
@@ -32,14 +32,14 @@ def check_draws(
     """
     check_settings(alpha, tolerance)
     chain = as_chain(exact)
-    arrays = _matching(as_arrays(draws), chain)
     labels = getattr(exact, "labels", {})
+    arrays = _matching(as_arrays(draws, labels), chain)
     variables = [
         VariableDraws(name, arrays[name], factor.discrete, _marginal(exact, name), labels.get(name))
         for name, factor in chain.factors.items()
     ]
-    scored = partial(score_draws, chain, variables, _generator(seed))
-    return _check(scored, variables[0].values, alpha, tolerance, divergences(draws))
+    score = partial(score_draws, chain, variables, _generator(seed))
+    return _check(score, variables, alpha, tolerance, divergences(draws))
 
 
 def check_predictive(
@@ -55,13 +55,13 @@ def check_predictive(
         name, values, factor.discrete, predictive.marginal() if jointly else factor.at({})
     )
 
-    def scored() -> ScoredDraws:
-        found = score_draws(Chain({name: factor}), [variable], rng)
+    def score(unround: bool) -> ScoredDraws:
+        found = score_draws(Chain({name: factor}), [variable], rng, unround)
         # Rows of a regression, and counts that share a total, have scores that are rightly dependent.
         independent = found.independent if jointly and not factor.discrete else 1
         return replace(found, title="the exact predictive", independent=independent)
 
-    return _check(scored, values, alpha, tolerance)
+    return _check(score, [variable], alpha, tolerance)
 
 
 def check_settings(alpha: float, tolerance: float) -> None:
@@ -76,20 +76,42 @@ def _generator(seed: int) -> np.random.Generator:
 
 
 def _check(
-    scored: Callable[[], ScoredDraws],
-    values: Array,
+    score: Callable[[bool], ScoredDraws],
+    variables: list[VariableDraws],
     alpha: float,
     tolerance: float,
     diverged: int | None = None,
 ) -> Result:
-    chains, draws = values.shape[:2]
-    facts = {"alpha": alpha, "tolerance": tolerance, "chains": chains, "draws": chains * draws}
+    chains, draws = variables[0].values.shape[:2]
+    facts: dict[str, Any] = {
+        "alpha": alpha,
+        "tolerance": tolerance,
+        "chains": chains,
+        "draws": chains * draws,
+    }
     if diverged is not None:
         facts["divergences"] = diverged
-    try:
-        return judge(scored(), alpha, tolerance, facts, along_chains)
-    except ImpossibleDraws as error:
-        return conclude(Verdict.FAIL, str(error), details=facts)
+    if rounding := " and ".join(dict.fromkeys(each.rounding.name for each in variables if each.rounding)):
+        facts["rounding"] = rounding
+
+    def judged(unround: bool) -> Result:
+        try:
+            return judge(score(unround), alpha, tolerance, facts, estimator_for)
+        except ImpossibleDraws as error:
+            return conclude(Verdict.FAIL, str(error), details=facts)
+        except TooCoarse:
+            reason = f"exact draws that are rounded like these become impossible too. {MORE_DIGITS}"
+            return conclude(Verdict.INCONCLUSIVE, reason, details={**facts, "draws_needed": None})
+
+    result = judged(unround=False)
+    if rounding and result.verdict == Verdict.FAIL:
+        result = judged(unround=True)
+    if not rounding or (
+        result.verdict == Verdict.FAIL and not any(np.ptp(each.values) for each in variables)
+    ):
+        return result
+    allowed = ", which does not explain this" if result.verdict == Verdict.FAIL else ""
+    return replace(result, message=f"{result.message} The draws were rounded to {rounding}{allowed}.")
 
 
 def _marginal(exact: Any, name: str) -> Any:

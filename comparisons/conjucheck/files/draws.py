@@ -1,6 +1,7 @@
 """Draws in memory as plain arrays, from dicts and from ArviZ data of either generation."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,12 @@ import numpy as np
 from conjucheck.files.entries import Saved
 from conjucheck_arguments import Array
 
+_UNNAMED = re.compile(r".*_dim_(\d+)")
+"""What ArviZ and PyMC call a dimension that was given no name."""
 
-def as_arrays(draws: Any) -> dict[str, Array]:
-    """Each variable as an array (chain, draw, ...). Named dimensions are found by name.
+
+def as_arrays(draws: Any, labels: Mapping[str, list[str]] | None = None) -> dict[str, Array]:
+    """Each variable as an array (chain, draw, ...). Dimensions are found by name, and entries by `labels`.
 
     A vector is one chain. Values that are not finite are kept, as they are the judge's to report.
     """
@@ -19,6 +23,8 @@ def as_arrays(draws: Any) -> dict[str, Array]:
         if hasattr(draws, "groups") and not getattr(draws, "data_vars", None):
             raise ValueError("draws has no posterior group, so it holds no draws to judge")
         variables = draws
+    if hasattr(variables, "dims") and not hasattr(variables, "data_vars") and variables.name is not None:
+        variables = {variables.name: variables}
     if hasattr(variables, "data_vars"):
         variables = variables.data_vars
     if not isinstance(variables, Mapping):
@@ -28,7 +34,10 @@ def as_arrays(draws: Any) -> dict[str, Array]:
         )
     if not variables:
         raise ValueError("draws holds no variables")
-    return {str(name): _array(str(name), values) for name, values in variables.items()}
+    return {
+        str(name): _array(str(name), values, (labels or {}).get(name, []))
+        for name, values in variables.items()
+    }
 
 
 def divergences(draws: Any) -> int | None:
@@ -46,9 +55,10 @@ def _group(draws: Any, name: str) -> Any:
     return getattr(draws, name, None) if hasattr(draws, "groups") else None
 
 
-def _array(name: str, values: Any) -> Array:
+def _array(name: str, values: Any, labels: list[str]) -> Array:
     if hasattr(values, "dims"):
         values = _chain_and_draw_first(name, values)
+        return in_order(name, _array(name, np.asarray(values), []), _labels_by_axis(values), labels)
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
@@ -62,12 +72,59 @@ def _array(name: str, values: Any) -> Array:
 
 
 def _chain_and_draw_first(name: str, values: Any) -> Any:
-    if "sample" in values.dims and {"chain", "draw"} <= set(values.coords):
-        values = values.unstack("sample")
+    if "draw" not in values.dims and "draw" in values.coords and values["draw"].ndim:
+        values = _unstacked(values)
+    elif "draw" not in values.dims and "sample" in values.dims:
+        values = values.rename(sample="draw")
     if "draw" not in values.dims:
         raise ValueError(
             f"the draws of {name} have no dimension named draw, only {', '.join(map(str, values.dims))}"
         )
     if "chain" not in values.dims:
         values = values.expand_dims("chain")
-    return values.transpose("chain", "draw", ...)
+    # Autocorrelation shows only in the order of sampling.
+    if "draw" in values.indexes and not values.indexes["draw"].is_monotonic_increasing:
+        values = values.sortby("draw") if values.indexes["draw"].is_unique else values
+    entries = [dimension for dimension in values.dims if dimension not in ("chain", "draw")]
+    if all(_UNNAMED.fullmatch(str(dimension)) for dimension in entries):
+        entries.sort()
+    return values.transpose("chain", "draw", *entries)
+
+
+def _unstacked(values: Any) -> Any:
+    """Stacked draws in their order of sampling: as chains if those are equally long, or else end to end."""
+    (stacked,) = values["draw"].dims
+    chain, draw = (
+        np.broadcast_to(values.coords.get(key, 0), values["draw"].shape) for key in ("chain", "draw")
+    )
+    lengths = np.unique(chain, return_counts=True)[1]
+    values = values.isel({stacked: np.lexsort((draw, chain))}).transpose(stacked, ...)
+    chains = values.data.reshape(1 if np.ptp(lengths) else len(lengths), -1, *values.shape[1:])
+    coords = {entry: values[entry].data for entry in values.dims[1:] if entry in values.coords}
+    return type(values)(chains, coords, ("chain", "draw", *values.dims[1:]))
+
+
+def _labels_by_axis(values: Any) -> list[list[str] | None]:
+    """An unnamed dimension is counted from 0, and those numbers are no labels."""
+
+    def labels(dimension: Any) -> list[str] | None:
+        counted = np.array_equal(values[dimension], np.arange(values.sizes[dimension]))
+        unlabelled = dimension not in values.coords or (counted and _UNNAMED.fullmatch(str(dimension)))
+        return None if unlabelled else [str(label) for label in values[dimension].data]
+
+    return [labels(dimension) for dimension in values.dims[2:]]
+
+
+def in_order(name: str, values: Array, theirs: Sequence[list[str] | None], ours: list[str]) -> Array:
+    """Draws with each axis of entries in the order of `ours`. An axis that shares no label stays as it is."""
+    # Whole numbers from 0 may be places, and share a label by chance.
+    places = [str(place) for place in range(len(ours))]
+    for axis, labels in enumerate(theirs, start=2):
+        if labels and sorted(labels) == sorted(ours):
+            values = values.take([labels.index(label) for label in ours], axis=axis)
+        elif labels and len(labels) == len(ours) and set(labels) & set(ours) and labels != places:
+            raise ValueError(
+                f"the draws of {name} have the labels {', '.join(sorted(set(labels) - set(ours)))} "
+                f"where the exact answer has {', '.join(sorted(set(ours) - set(labels)))}"
+            )
+    return values

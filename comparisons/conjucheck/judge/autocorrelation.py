@@ -11,8 +11,10 @@ from conjucheck_arguments import Array
 MIN_DRAWS = 4
 """Each half of a chain needs a variance."""
 
+MIN_BLOCKS = 64
+"""In a chain. Fewer say too little."""
+
 _BLOCK = 8
-_MIN_BLOCKS = 64
 
 
 class Mixing(NamedTuple):
@@ -36,7 +38,7 @@ def geyer(series: NDArray[Any]) -> Mixing:
     half = draws // 2
     halves = series[..., draws % 2 :].reshape(count, 2 * chains, half)
     means = halves.mean(axis=2, keepdims=True)
-    covariance = _autocovariance(halves - means)
+    covariance = autocovariance(halves - means)
     within = covariance[:, :1] * half / (half - 1)
     variance = covariance[:, :1] + means.var(axis=1, ddof=1)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -57,7 +59,7 @@ def geyer(series: NDArray[Any]) -> Mixing:
     )
 
 
-def mixing(series: NDArray[Any]) -> Mixing:
+def mixing(series: NDArray[Any], min_blocks: int = MIN_BLOCKS) -> Mixing:
     """Geyer's estimate, checked on ever longer blocks of draws.
 
     A weak slow component under fast noise is lost in the noise of single lags, and would make the
@@ -65,7 +67,7 @@ def mixing(series: NDArray[Any]) -> Mixing:
     """
     time, freedom, rhat, variance = geyer(series)
     size = 1
-    while (blocks := series.shape[2] // _BLOCK) >= _MIN_BLOCKS:
+    while (blocks := series.shape[2] // _BLOCK) >= min_blocks:
         whole = series[..., : blocks * _BLOCK].reshape(*series.shape[:2], blocks, _BLOCK)
         series = whole @ np.full(_BLOCK, 1 / _BLOCK, dtype=series.dtype)
         size *= _BLOCK
@@ -79,7 +81,7 @@ def mixing(series: NDArray[Any]) -> Mixing:
     return Mixing(time, freedom, rhat, variance)
 
 
-def _autocovariance(centred: NDArray[Any]) -> NDArray[Any]:
+def autocovariance(centred: NDArray[Any]) -> NDArray[Any]:
     """Averaged over chains: (series, lag)."""
     _, chains, draws = centred.shape
     padded = 2 * fft.next_fast_len(draws, real=True)

@@ -1,13 +1,14 @@
 """What is judged: draws in the user's units, beside their normal scores."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from conjucheck.judge.probes import Scores
+from conjucheck.judge.rounding import Rounding, find_rounding
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
@@ -31,6 +32,14 @@ class VariableDraws:
     @property
     def shape(self) -> Index:
         return self.values.shape[2:]
+
+    @cached_property
+    def rounding(self) -> Rounding | None:
+        return None if self.discrete else find_rounding(self.values)
+
+    def as_stored(self, values: Array) -> Array:
+        """Other values, rounded as these were."""
+        return self.rounding(values) if self.rounding else values
 
     def column(self, index: Index) -> Array:
         return entry_of(self.values, index)
@@ -60,6 +69,16 @@ class Coordinate(NamedTuple):
         return self.variable.marginal and self.variable.marginal.entry(self.place)
 
     @property
+    def in_own_units(self) -> bool:
+        """Whether figures of the values describe the scores. Those of an angle a turn away do not."""
+        if self.given or self.marginal is None or self.variable.rounding:
+            return not self.given
+        ends, (low, high) = np.array([self.column.min(), self.column.max()]), self.marginal.support()
+        return bool(
+            low <= ends[0] and ends[1] <= high and np.all(np.abs(self.marginal.cdf(ends) - 0.5) <= 0.5)
+        )
+
+    @property
     def column(self) -> Array:
         return self.variable.column(self.place)
 
@@ -74,13 +93,27 @@ class ScoredDraws:
     """How many of the first coordinates are independent if the draws are right."""
     sample_exact: Callable[[int], Mapping[str, Array]]
     title: str = "the exact posterior"
+    control: Scores | None = None
+    """Scores of exact draws before and after rounding like these draws': (2, coordinate, 1, draw)."""
+    notes: tuple[str, ...] = ()
+
+    def rearranged(self, change: Callable[[Any], Any], note: str) -> "ScoredDraws":
+        """`change` moves the draws of an array (chain, draw, ...) to other chains."""
+        changed = {variable: replace(variable, values=change(variable.values)) for variable in self.variables}
+        return replace(
+            self,
+            variables=list(changed.values()),
+            coordinates=[each._replace(variable=changed[each.variable]) for each in self.coordinates],
+            scores=np.stack([change(row) for row in self.scores]),
+            notes=(*self.notes, note),
+        )
 
     @cached_property
     def _exact_draws(self) -> Mapping[str, Array]:
-        return self.sample_exact(min(_EXACT_DRAWS, max(2_000, _EXACT_VALUES // len(self.coordinates))))
+        return self.sample_exact(exact_sample_size(len(self.coordinates)))
 
     def exact_column(self, variable: VariableDraws, index: Index) -> Array:
-        """Exact draws of one entry, made on first use. They describe a fault, and never find one."""
+        """Exact draws of one entry, made on first use. They describe a fault or excuse it, and find none."""
         return entry_of(self._exact_draws[variable.name], index)
 
     def exact_figure(self, coordinate: Coordinate, method: str, *arguments: float) -> float:
@@ -88,6 +121,10 @@ class ScoredDraws:
         if coordinate.marginal is None:
             return sample_figure(self.exact_column(*coordinate[:2]), method, *arguments)
         return float(getattr(coordinate.marginal, method)(*arguments))
+
+
+def exact_sample_size(coordinates: int) -> int:
+    return min(_EXACT_DRAWS, max(2_000, _EXACT_VALUES // coordinates))
 
 
 def entry_of(values: Any, index: Index) -> Array:

@@ -4,27 +4,29 @@ Every probe is scaled so that right draws give it mean 0 and standard deviation 
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from conjucheck.judge.errors import Estimator
+from conjucheck.judge.errors import Averages, Estimator
 from conjucheck_arguments import Array
 
 Scores = NDArray[np.float32]
 
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
+TAIL_LEVELS = (0.001, 0.01, 0.99, 0.999)
 ROOT_2 = 2**0.5
 
-_SHARES = {"mean": 7, "spread": 7, "quantile": 2, "pair": 3, "pooled": 1}
+_SHARES = {"mean": 7, "spread": 7, "quantile": 2, "tail": 0.5, "pair": 3, "pooled": 1}
 """How alpha is divided among the groups of probes. Faults show most often in the first two."""
-_BATCH_VALUES = 2**15
+_BATCH_VALUES = 2**16
 _SCREENED_ROWS = 256
+_SCREENED_TAIL = 2.0
 
 
 class Probe(NamedTuple):
@@ -51,109 +53,145 @@ class ProbeEstimates:
         return np.array([probe.group in groups for probe in self.probes])
 
 
-_Planned = tuple[Probe, Scores, float]
-"""A probe, its series (chain, draw), and the least autocorrelation time that it may claim."""
-
-
-def estimate_probes(scores: Scores, independent: int, estimator: Estimator) -> ProbeEstimates:
-    """Probe `scores` (coordinate, chain, draw), of which the first `independent` should be independent."""
-    total = scores[0].size
-    probes: list[Probe] = []
-    figures: list[Array] = []
-
-    def measure(planned: Iterator[_Planned]) -> Array:
-        """Series are made a few at a time, to bound memory."""
-        first = len(figures)
-        while batch := list(islice(planned, max(1, _BATCH_VALUES // total))):
-            named, series, least_time = zip(*batch, strict=True)
-            probes.extend(named)
-            figures.append(np.array(estimator(np.stack(series), np.array(least_time))))
-        return np.hstack(figures[first:])
-
-    centre, _, ess, *_ = measure((Probe("mean", "mean", (i,)), z, 1.0) for i, z in enumerate(scores))
-    slow = total / ess
-    slow_squares = total / measure(_spreads(scores, centre, slow))[2]
-    measure(_quantiles(scores, slow, slow_squares))
-    if independent > 1:
-        measure(_pairs(scores[:independent], slow, slow_squares))
-        measure(_pooled(scores[:independent], slow[:independent], slow_squares[:independent]))
-
-    sizes = Counter(probe.group for probe in probes)
-    if independent > 1:
-        # The pairs were picked from all pairs for looking worst, so they pay for all.
-        sizes["pair"] = 3 * independent * (independent - 1) // 2
-    whole = sum(_SHARES[group] for group in sizes)
-    share = np.array([_SHARES[probe.group] / whole / sizes[probe.group] for probe in probes])
-    mean, error, ess, freedom, rhat = np.hstack(figures)
-    return ProbeEstimates(probes, mean, error, ess, freedom, rhat, share)
-
-
-def _spreads(scores: Scores, centre: Array, slow: Array) -> Iterator[_Planned]:
-    for i, z in enumerate(scores):
-        # Centring keeps a shift from passing for a spread, and takes the variance of the mean away.
-        expected = float(1 - slow[i] / z.size)
-        series = np.square(z - float(centre[i]))
-        yield Probe("spread", "spread", (i,)), (series - expected) / ROOT_2, slow[i] / 2
-
-
-def _quantiles(scores: Scores, slow: Array, slow_squares: Array) -> Iterator[_Planned]:
-    for level in LEVELS:
-        cut, sd = float(special.ndtri(level)), (level * (1 - level)) ** 0.5
-        explained = np.exp(-(cut**2)) / (2 * np.pi * sd**2)  # its squared correlation with the score
-        least_time = explained * slow + (1 - explained) * slow_squares / 2
-        for i, z in enumerate(scores):
-            series = ((z < cut) - np.float32(level)) / sd
-            yield Probe("quantile", "quantile", (i,), level), series, least_time[i]
+_Planned = Iterator[tuple[Probe, float]]
+"""Probes, each with the least autocorrelation time that it may claim."""
 
 
 def _excess(z: Scores) -> Scores:
     return np.divide(z * z - 1, ROOT_2, dtype=np.float32)
 
 
-def _pairs(scores: Scores, slow: Array, slow_squares: Array) -> Iterator[_Planned]:
-    """For each coordinate, the partner most correlated with it and the one most tied to its spread."""
-    correlated = {(min(pair), max(pair)) for pair in _worst_partners(scores, np.asarray)}
-    for i, j in sorted(correlated):
-        yield Probe("pair", "correlation", (i, j)), scores[i] * scores[j], _of_product(slow[i], slow[j])
-    for i, j in _worst_partners(scores, _excess):
-        least_time = _of_product(slow_squares[i], slow[j])
-        yield Probe("pair", "spread dependence", (i, j)), _excess(scores[i]) * scores[j], least_time
+def _size(z: Scores) -> Scores:
+    """Products of squares would be too skewed for the central limit theorem to reach far."""
+    return np.divide(np.abs(z) - (2 / np.pi) ** 0.5, (1 - 2 / np.pi) ** 0.5, dtype=np.float32)
 
 
-def _of_product(time: float, other: float) -> float:
-    return 1 / (1 / time + 1 / other)
+_PAIRS: dict[str, tuple[Callable[[Scores], Scores], Callable[[Scores], Scores]]] = {
+    "correlation": (np.asarray, np.asarray),
+    "spread dependence": (_excess, np.asarray),
+    "size dependence": (_size, _size),
+}
+"""The two functions whose product each kind of pair averages."""
+_POOLED = ("shared spread", "mean", "spread", "correlation", "spread dependence")
 
 
-def _worst_partners(scores: Scores, transform: Any) -> Iterator[tuple[int, int]]:
+def series_of(probe: Probe, scores: Scores, independent: int) -> Scores:
+    """What a probe averages: (chain, draw)."""
+    if probe.group == "pooled":
+        return _pooled_series(probe.kind, scores[:independent])
+    z = scores[probe.coordinates[0]]
+    if probe.group == "pair":
+        first, second = _PAIRS[probe.kind]
+        return first(z) * second(scores[probe.coordinates[1]])
+    if probe.kind == "quantile":
+        return ((z < float(special.ndtri(probe.level))) - np.float32(probe.level)) / share_sd(probe.level)
+    # Centring keeps a shift from passing for a spread.
+    return _excess(z - z.mean()) if probe.group == "spread" else z
+
+
+def share_sd(level: float) -> float:
+    return (level * (1 - level)) ** 0.5
+
+
+def estimate_probes(
+    scores: Scores, independent: int, estimator: Estimator, least_time: float
+) -> ProbeEstimates:
+    """Probe `scores` (coordinate, chain, draw), of which the first `independent` should be independent."""
+    count, total = len(scores), scores[0].size
+    probes: list[Probe] = []
+    batches: list[Averages] = []
+
+    def measure(planned: _Planned) -> None:
+        """Series are made a few at a time, to bound memory."""
+        while batch := list(islice(planned, max(1, _BATCH_VALUES // total))):
+            probes.extend(probe for probe, _ in batch)
+            series = np.stack([series_of(probe, scores, independent) for probe, _ in batch])
+            batches.append(estimator(series, np.maximum([time for _, time in batch], least_time)))
+
+    def latest_times() -> Array:
+        return total / np.concatenate([batch.ess for batch in batches])[-count:]
+
+    # Scores that never change show no autocorrelation, and are worth one draw a chain.
+    measure((Probe("mean", "mean", (i,)), 1 if np.ptp(z) else z.shape[1]) for i, z in enumerate(scores))
+    slow = latest_times()
+    measure((Probe("spread", "spread", (i,)), slow[i] / 2) for i in range(count))
+    slow_squares = latest_times()
+    planned = [_quantiles(slow, slow_squares), _tails(scores, np.maximum(slow, slow_squares))]
+    if independent > 1:
+        planned += [_pairs(scores[:independent], slow, slow_squares)]
+        planned += [_pooled(slow[:independent], slow_squares[:independent])]
+    measure(chain(*planned))
+
+    sizes = Counter(probe.group for probe in probes)
+    # Tails and pairs were picked for looking worst, so they pay for all that they were picked from.
+    sizes["tail"] = count * len(TAIL_LEVELS)
+    if independent > 1:
+        sizes["pair"] = 2 * independent * (independent - 1)
+    whole = sum(_SHARES[group] for group in sizes)
+    share = np.array([_SHARES[probe.group] / whole / sizes[probe.group] for probe in probes])
+    mean, error, ess, freedom, rhat = np.hstack([np.array(batch) for batch in batches])
+    mean[count : 2 * count] += slow / total / ROOT_2  # the variance that centring took away
+    return ProbeEstimates(probes, mean, error, ess, freedom, rhat, share)
+
+
+def _quantiles(slow: Array, slow_squares: Array) -> _Planned:
+    for level in LEVELS:
+        # Its squared correlation with the score.
+        explained = np.exp(-(special.ndtri(level) ** 2)) / (2 * np.pi * share_sd(level) ** 2)
+        for i, time in enumerate(explained * slow + (1 - explained) * slow_squares / 2):
+            yield Probe("quantile", "quantile", (i,), level), time
+
+
+def _tails(scores: Scores, slow: Array) -> _Planned:
+    """A tail that was never reached cannot show how long a visit lasts, so it gets the scores' whole time."""
+    total = scores[0].size
+    for level in TAIL_LEVELS:
+        cut = float(special.ndtri(level))
+        shares = np.array([np.count_nonzero(z < cut) for z in scores]) / total
+        off = np.abs(shares - level) > _SCREENED_TAIL * share_sd(level) * np.sqrt(slow / total)
+        yield from ((Probe("tail", "quantile", (i,), level), slow[i]) for i in np.flatnonzero(off).tolist())
+
+
+def _pairs(scores: Scores, slow: Array, slow_squares: Array) -> _Planned:
+    """For each coordinate and each kind of dependence, the partner that looks worst."""
+    for kind, functions in _PAIRS.items():
+        pairs = set(_worst_partners(scores, *functions))
+        if functions[0] is functions[1]:
+            pairs = {(min(pair), max(pair)) for pair in pairs}
+        first, second = (slow if function is np.asarray else slow_squares for function in functions)
+        for i, j in sorted(pairs):
+            yield Probe("pair", kind, (i, j)), 1 / (1 / first[i] + 1 / second[j])
+
+
+def _worst_partners(
+    scores: Scores, first: Callable[[Scores], Scores], second: Callable[[Scores], Scores]
+) -> Iterator[tuple[int, int]]:
     """A matrix product screens all pairs in less time than it takes to probe one for each coordinate."""
     flat = scores.reshape(len(scores), -1)
+    partners = second(flat).T
     for start in range(0, len(flat), _SCREENED_ROWS):
-        products = np.abs(transform(flat[start : start + _SCREENED_ROWS]) @ flat.T)
+        products = np.abs(first(flat[start : start + _SCREENED_ROWS]) @ partners)
         np.fill_diagonal(products[:, start:], -1)
         yield from enumerate(products.argmax(axis=1).tolist(), start)
 
 
-def _pooled(scores: Scores, slow: Array, slow_squares: Array) -> Iterator[_Planned]:
+def _pooled(slow: Array, slow_squares: Array) -> _Planned:
     """Sums over all coordinates or all pairs, for a fault that is small in each but is everywhere."""
+    times = {"mean": slow.min(), "spread": slow_squares.mean()}
+    for kind in _POOLED if len(slow) > 2 else _POOLED[:1]:
+        yield Probe("pooled", kind), times.get(kind, min(slow.min(), slow_squares.min()) / 2)
+
+
+def _pooled_series(kind: str, scores: Scores) -> Scores:
     count = len(scores)
-    z_sum, u_sum, zu_sum, uu_sum = np.zeros((4, *scores.shape[1:]), dtype=np.float32)
-    for z in scores:
-        u = _excess(z)
-        z_sum += z
-        u_sum += u
-        zu_sum += z * u
-        uu_sum += u * u
-    pairs = count * (count - 1)
-    least_time = min(slow.min(), slow_squares.min()) / 2
-    yield Probe("pooled", "shared spread"), (u_sum**2 - uu_sum) / (2 * pairs) ** 0.5, least_time
-    if count > 2:
-        products = z_sum**2 - ROOT_2 * u_sum - count
-        yield Probe("pooled", "mean"), z_sum / count**0.5, slow.min()
-        yield Probe("pooled", "spread"), u_sum / count**0.5, slow_squares.mean()
-        yield Probe("pooled", "correlation"), products / (2 * pairs) ** 0.5, least_time
-        yield Probe("pooled", "spread dependence"), (z_sum * u_sum - zu_sum) / pairs**0.5, least_time
+    if kind in ("mean", "spread"):
+        return sum(map(np.asarray if kind == "mean" else _excess, scores)) / count**0.5
+    first, second = _PAIRS.get(kind, (_excess, _excess))
+    # The sum over pairs is the product of two sums, less each coordinate's product with itself.
+    products = sum(map(first, scores)) * sum(map(second, scores)) - sum(first(z) * second(z) for z in scores)
+    return products / ((1 + (first is second)) * count * (count - 1)) ** 0.5
 
 
-def relative_spread(estimate: Any) -> Any:
+def relative_spread(estimate: Array) -> Array:
     """A spread probe's value, as the relative error of the standard deviation."""
     return np.sqrt(np.maximum(1 + ROOT_2 * estimate, 0)) - 1

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from conjucheck.judge.autocorrelation import geyer
-from conjucheck.judge.draws import ScoredDraws, VariableDraws
+from conjucheck.judge.draws import ScoredDraws, VariableDraws, entry_of
+from conjucheck.judge.errors import MANY_CHAINS
 from conjucheck_arguments import Array
 
 _COMPARED_CHAINS = 256
@@ -31,20 +32,29 @@ def find_stuck_chain(scored: ScoredDraws) -> StuckChain | None:
     for variable in scored.variables:
         values = variable.values
         chains, draws = values.shape[:2]
-        for chain, *entry in np.argwhere(values.min(axis=1) == values.max(axis=1)).tolist():
-            index = tuple(entry)
-            column = variable.column(index)
-            held = column[chain, 0]
+        still = values.min(axis=1) == values.max(axis=1)
+        for index in map(tuple, np.argwhere(still.any(axis=0)).tolist()):
+            column, idle = variable.column(index), np.flatnonzero(entry_of(still, index))
+            exact = variable.as_stored(scored.exact_column(variable, index))
             # A count, or a value that underflows to a boundary, may rightly be the same every time.
-            chance = np.mean(scored.exact_column(variable, index) == held)
-            if chance > 0.98 or chance**draws > 1e-6:
+            chance, chain = min(
+                (np.mean(exact == column[chain, 0]), chain) for chain in idle[:_COMPARED_CHAINS]
+            )
+            if chance > 0.98 or chance**draws > 1e-6 or _rejections_explain(column, len(idle)):
                 continue
-            name = variable.entry(index)
+            name, held = variable.entry(index), column[chain, 0]
             if np.all(column == held):
                 reason = f"{name} never moves: all {column.size:,} draws are {held:.6g}"
-                return StuckChain(reason, total=chance == 0 and chains > 1 and column.size >= 100)
+                return StuckChain(reason, total=chance < 0.01 and chains > 1 and column.size >= 100)
             return StuckChain(f"chain {chain} is stuck at {name} = {held:.6g} for all {draws:,} draws", False)
     return None
+
+
+def _rejections_explain(column: Array, idle: int) -> bool:
+    """Of many short chains some reject every move, the more so as the rate varies with the state."""
+    chains, draws = column.shape
+    staying = np.mean(column[:, 1:] == column[:, :-1])
+    return chains >= MANY_CHAINS and idle < chains / 2 and chains * staying ** (draws / 4) > 1e-3
 
 
 def find_copying(scored: ScoredDraws) -> Copying | None:
@@ -57,7 +67,9 @@ def _swapped(scored: ScoredDraws) -> Copying | None:
     _, chains, draws = scored.scores.shape
     if chains <= draws:
         return None
-    time = float(geyer(scored.scores[:1].swapaxes(1, 2)).time[0])
+    # A drift that all chains share is no likeness of neighbours.
+    across = scored.scores[0] - scored.scores[0].mean(axis=0)
+    time = float(geyer(across.T[None]).time[0])
     if time < 1 + 20 / np.sqrt(chains * draws):
         return None
     reason = (

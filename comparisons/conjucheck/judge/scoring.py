@@ -1,86 +1,128 @@
 """Turns draws into normal scores, a chunk at a time so that memory stays near that of the draws."""
 
-from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from conjucheck.judge.draws import Coordinate, Index, ScoredDraws, VariableDraws, entry_of
+from conjucheck.judge.draws import Coordinate, Index, ScoredDraws, VariableDraws, entry_of, exact_sample_size
 from conjucheck.judge.probes import Scores
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
 
-_CHUNK_VALUES = 2**16
+_CHUNK_POINTS = 2**16
+_CHUNK_VALUES = 2**19
 _CHUNKS = 24
-_FEW_ENTRIES = 25
 _TRIAL_POINTS = 256
 _FARTHEST = 40.0
 """Scores are cut here, far past anything credible, so that their powers fit in single precision."""
+_UNLIKELY = 5.0
+_TRIES = 12
 
 
 class ImpossibleDraws(Exception):
     """Draws that the exact distribution cannot give, which is a fail rather than bad input."""
 
 
-def score_draws(chain: Chain, variables: list[VariableDraws], rng: np.random.Generator) -> ScoredDraws:
+class TooCoarse(Exception):
+    """Exact draws become impossible once they are rounded as these were."""
+
+
+def score_draws(
+    chain: Chain, variables: list[VariableDraws], rng: np.random.Generator, unround: bool = False
+) -> ScoredDraws:
     """The chain's scores, then the marginal score of each entry that the chain only sees conditionally.
 
-    Small errors in many conditionals can add up to a large one in a marginal.
+    Small errors in many conditionals can add up to a large one in a marginal. With `unround`, rounded values
+    are spread over their cells first, and exact draws that go the same way show what error is left.
     """
     for variable in variables:
         finite = np.isfinite(variable.values).all(axis=tuple(range(2, variable.values.ndim)))
         _refuse(variable, ~finite, "NaN or infinite")
+    joint, marginal = _coordinates(chain, variables, rng)
+    scores_of = partial(_scores, chain, marginal)
     points = {variable.name: variable.values.reshape(-1, *variable.shape) for variable in variables}
+    control = None
+    if unround:
+        exact = chain.sample(exact_sample_size(len(joint + marginal)), rng)
+        rounded = {variable.name: variable.as_stored(exact[variable.name]) for variable in variables}
+        points, rounded = (_unrounded(chain, variables, each, rng) for each in (points, rounded))
+        # The same random numbers, so that the two differ by the rounding alone.
+        control = np.stack([scores_of(each, deepcopy(rng))[:, None] for each in (exact, rounded)])
+        if np.isnan(control).any():
+            raise TooCoarse
+    scores = scores_of(points, rng).reshape(-1, *variables[0].values.shape[:2])
+    for variable in variables:
+        rows = (row for row, each in zip(scores, joint + marginal, strict=True) if each.variable is variable)
+        _refuse(variable, np.isnan(sum(rows, np.zeros(scores.shape[1:]))), "outside the support")
+    sample = partial(chain.sample, rng=rng)
+    return ScoredDraws(variables, joint + marginal, scores, len(joint), sample, control=control)
+
+
+def _coordinates(
+    chain: Chain, variables: list[VariableDraws], rng: np.random.Generator
+) -> tuple[list[Coordinate], list[Coordinate]]:
     joint: list[Coordinate] = []
     marginal: list[Coordinate] = []
-    scores = []
     unconditional = _unconditional(chain, rng)
-    for place, variable in enumerate(variables):
-        factor = chain.factors[variable.name]
-        scores.append(_score(variable, partial(_factor_scores, factor, variable.name, points, rng)))
-        free = unconditional[variable.name]
-        given = [earlier.name for earlier in variables[:place]]
-        if len(factor.entries) > 1:
-            given.append("other entries")
-        for index in factor.entries:
-            joint.append(Coordinate(variable, index, "" if index in free else " and ".join(given)))
+    for variable in variables:
+        factor, free = chain.factors[variable.name], unconditional[variable.name]
+        given = " and ".join([*factor.parents, *["other entries"] * (len(factor.entries) > 1)])
+        joint += [Coordinate(variable, index, "" if index in free else given) for index in factor.entries]
         if variable.marginal:
-            # A matrix is symmetric, so its factor lists all the entries that differ.
-            distinct = factor.entries if len(variable.shape) == 2 else np.ndindex(variable.shape)
-            marginal += [Coordinate(variable, index) for index in distinct if index not in free]
-    scores += [_marginal_scores(coordinate, rng) for coordinate in marginal]
-    sample = partial(chain.sample, rng=rng)
-    return ScoredDraws(variables, joint + marginal, np.concatenate(scores), len(joint), sample)
+            marginal += [Coordinate(variable, each) for each in factor.distinct_entries() if each not in free]
+    return joint, marginal
 
 
-def _factor_scores(factor: Factor, name: str, points: Points, rng: np.random.Generator, part: slice) -> Array:
-    given = {other: values[part] for other, values in points.items()}
-    return factor.scores(given[name], rng, given)
+def _scores(chain: Chain, marginal: list[Coordinate], points: Points, rng: np.random.Generator) -> Scores:
+    """(coordinate, point), with NaN for what is impossible."""
+    scores = [_factor_scores(factor, name, points, rng) for name, factor in chain.factors.items()]
+    for coordinate in marginal:
+        alone = {coordinate.entry: entry_of(points[coordinate.variable.name], coordinate.place)}
+        scores.append(_factor_scores(ScalarFactor(coordinate.marginal), coordinate.entry, alone, rng))
+    return np.concatenate(scores)
 
 
-def _score(variable: VariableDraws, score: Callable[[slice], Array]) -> Scores:
-    """(coordinate, chain, draw)"""
-    chains, draws = variable.values.shape[:2]
-    entries = int(np.prod(variable.shape))
-    # Scalar distributions share work among the values of one entry, so those come in long runs.
-    step = max(_CHUNK_VALUES // (1 if entries <= _FEW_ENTRIES else entries), chains * draws // _CHUNKS, 1)
-    with np.errstate(all="ignore"):
-        chunks = [
-            np.clip(score(slice(start, start + step)), -_FARTHEST, _FARTHEST).T.astype(np.float32, order="C")
-            for start in range(0, chains * draws, step)
-        ]
-    scores = np.concatenate(chunks, axis=1).reshape(-1, chains, draws)
-    _refuse(variable, np.isnan(scores).any(axis=0), "outside the support")
+def _factor_scores(factor: Factor, name: str, points: Points, rng: np.random.Generator) -> Scores:
+    count, entries = len(points[name]), len(factor.entries)
+    # Distributions share work among the values of one entry, so those come in runs as long as memory allows.
+    step = max(min(_CHUNK_POINTS, _CHUNK_VALUES // max(entries, 1)), count // _CHUNKS, 1)
+    scores = np.empty((entries, count), dtype=np.float32)
+    for start in range(0, count, step):
+        given = {other: values[start : start + step] for other, values in points.items()}
+        with np.errstate(all="ignore"):
+            found = factor.scores(given[name], rng, given)
+        scores[:, start : start + step] = np.clip(found, -_FARTHEST, _FARTHEST).T
     return scores
 
 
-def _marginal_scores(coordinate: Coordinate, rng: np.random.Generator) -> Scores:
-    factor = ScalarFactor(coordinate.marginal)
-    values = coordinate.column.ravel()
-    alone = VariableDraws(coordinate.entry, coordinate.column, discrete=False)
-    return _score(alone, lambda part: factor.scores(values[part], rng, {}))
+def _unrounded(
+    chain: Chain, variables: list[VariableDraws], points: Points, rng: np.random.Generator
+) -> dict[str, Array]:
+    """Each rounded value at a random place in its cell, and at another if that one is all but impossible."""
+    best = {name: np.array(values, dtype=np.float64) for name, values in points.items()}
+    farthest = np.full(len(best[variables[0].name]), np.inf)
+    rows = np.arange(len(farthest))
+    for _ in range(_TRIES):
+        tried = {name: values[rows] for name, values in points.items()}
+        for variable in variables:
+            if variable.rounding:
+                values = tried[variable.name]
+                shares = rng.uniform(-0.5, 0.5, values.shape)
+                if chain.factors[variable.name].symmetric:
+                    shares = np.tril(shares) + np.tril(shares, -1).mT
+                tried[variable.name] = values + shares * variable.rounding.step(values)
+        reach = np.abs(_scores(chain, [], tried, rng)).max(axis=0)
+        better = reach < farthest[rows]
+        farthest[rows[better]] = reach[better]
+        for name, values in tried.items():
+            best[name][rows[better]] = values[better]
+        rows = rows[farthest[rows] > _UNLIKELY]
+        if not len(rows):
+            break
+    return best
 
 
 def _unconditional(chain: Chain, rng: np.random.Generator) -> dict[str, set[Index]]:

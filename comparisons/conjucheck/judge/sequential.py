@@ -16,7 +16,8 @@ def settle(
 
     Rounds count from 0, and each should make fresh draws. Each spends half of the alpha that is left,
     and a round at `max_draws` spends it all. An inconclusive result ends the search if its
-    `details["draws_needed"]` is None.
+    `details["draws_needed"]` is None. A mode that was never visited may be bad luck in short chains, so
+    that fail stands only at `max_draws`.
     """
     max_draws = whole_number("max_draws", max_draws, MIN_DRAWS)
     draws = min(whole_number("draws", draws, MIN_DRAWS), max_draws)
@@ -27,6 +28,8 @@ def settle(
         unspent -= spent
         result = attempt(draws, spent, round_)
         needed = result.details.get("draws_needed") if result.verdict == Verdict.INCONCLUSIVE else None
+        if result.details.get("missed_mode") and not last:
+            needed = max_draws
         if needed is None or last:
             break
         draws = min(max(needed, 2 * draws), max_draws)

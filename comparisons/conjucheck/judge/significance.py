@@ -7,65 +7,90 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from conjucheck.judge.errors import Estimator
-from conjucheck.judge.probes import ProbeEstimates, Scores, estimate_probes, relative_spread
+from conjucheck.judge.draws import ScoredDraws
+from conjucheck.judge.errors import MANY_CHAINS, MIN_ESS, Estimator
+from conjucheck.judge.probes import ProbeEstimates, estimate_probes, relative_spread, series_of, share_sd
 from conjucheck_arguments import Array
 
-MIN_ESS = 100
 MAX_RHAT = 1.05
+OUTRIGHT_SHARE = 0.01
+"""The part of alpha spent on draws that lie too far out, and again on regions that no chain reaches."""
 
-_TAIL_SHARE = 0.01
-"""The part of alpha spent on single draws that lie too far out."""
 _POWER = 0.99
 
 
 @dataclass(frozen=True)
 class Significance:
-    scores: Scores
-    independent: int
+    scored: ScoredDraws
     alpha: float
     tolerance: float
     estimator: Estimator
-    copies: float = 1.0
-    """How many times over the draws repeat themselves, which no autocorrelation shows."""
+    least_time: float = 1.0
 
     @cached_property
     def estimates(self) -> ProbeEstimates:
-        return estimate_probes(self.scores, self.independent, self.estimator)
+        return estimate_probes(self.scored.scores, self.scored.independent, self.estimator, self.least_time)
 
     @cached_property
-    def error(self) -> Array:
-        return self.estimates.error * np.sqrt(self.copies)
-
-    @cached_property
-    def _chance(self) -> Array:
-        """Each probe's chance of a false alarm on either side."""
-        return self.alpha * (1 - _TAIL_SHARE) * self.estimates.share / 2
+    def rounding_error(self) -> Array:
+        """How far rounding may move each probe."""
+        probes, control = self.estimates.probes, self.scored.control
+        if control is None:
+            return np.zeros(len(probes))
+        changes = (
+            np.subtract(*(series_of(probe, scores, self.scored.independent) for scores in control))
+            for probe in probes
+        )
+        return np.array([abs(change.mean()) + 3 * change.std() / change.size**0.5 for change in changes])
 
     @cached_property
     def margin(self) -> Array:
-        """The most that Monte Carlo error explains."""
-        return -special.stdtrit(self.estimates.freedom, self._chance) * self.error
+        """The most that Monte Carlo error explains, with rounding."""
+        estimates = self.estimates
+        critical = -special.stdtrit(
+            estimates.freedom, self.alpha * (1 - 2 * OUTRIGHT_SHARE) * estimates.share / 2
+        )
+        margin = critical * estimates.error
+        for row in np.flatnonzero(estimates.of_group("tail")):
+            level = estimates.probes[row].level
+            margin[row] = _binomial_margin(level, estimates.mean[row], estimates.ess[row], critical[row])
+        means = estimates.of_group("mean")
+        margin[means] = np.minimum(margin[means], self.farthest_credible)
+        return margin + self.rounding_error
 
     @cached_property
-    def _farthest_credible(self) -> float:
+    def farthest_credible(self) -> float:
         """A union bound, so it holds whatever the autocorrelation."""
-        return -special.ndtri(self.alpha * _TAIL_SHARE / (2 * self.scores.size))
+        return -special.ndtri(self.alpha * OUTRIGHT_SHARE / (2 * self.scored.scores.size))
 
     @cached_property
     def outliers(self) -> NDArray[np.intp]:
         """The coordinates with a draw that right chains of this length would not reach."""
-        farthest = np.maximum(self.scores.max(axis=(1, 2)), -self.scores.min(axis=(1, 2)))
-        return np.flatnonzero(farthest > self._farthest_credible)
+        scores, control = self.scored.scores, self.scored.control
+        farthest = np.maximum(scores.max(axis=(1, 2)), -scores.min(axis=(1, 2)))
+        if control is not None:
+            # The control is one sample, and these draws may hold a larger change than it does.
+            farthest -= 2 * np.abs(control[1] - control[0]).max(axis=(1, 2))
+        return np.flatnonzero(farthest > self.farthest_credible)
 
-    def outlier_places(self, coordinate: int) -> NDArray[np.intp]:
-        """Where in their chains this coordinate's far draws are."""
-        return np.nonzero(np.abs(self.scores[coordinate]) > self._farthest_credible)[1]
+    @cached_property
+    def strength(self) -> Array:
+        return np.abs(self.estimates.mean) / self.margin
 
     @cached_property
     def significant(self) -> NDArray[np.bool_]:
-        size = np.abs(self.estimates.mean)
-        return (size > self.margin) | (self.estimates.of_group("mean") & (size > self._farthest_credible))
+        return self.strength > 1
+
+    @cached_property
+    def by_strength(self) -> list[int]:
+        return np.argsort(-self.strength).tolist()
+
+    @cached_property
+    def suspects(self) -> list[int]:
+        """The coordinates, the most suspect first."""
+        return list(
+            dict.fromkeys(i for row in self.by_strength for i in self.estimates.probes[row].coordinates)
+        )
 
     def as_reported(self, values: Array) -> Array:
         """Values on the probes' scale, with the spreads turned into relative errors."""
@@ -82,13 +107,15 @@ class Significance:
         A pass needs every interval inside the tolerance, so one probe that is truly outside holds the
         chance of a pass to alpha, with no correction for the number of probes.
         """
-        reach = -special.stdtrit(self.estimates.freedom, self.alpha) * self.error
+        reach = (
+            -special.stdtrit(self.estimates.freedom, self.alpha) * self.estimates.error + self.rounding_error
+        )
         return self.as_reported(self.estimates.mean - reach), self.as_reported(self.estimates.mean + reach)
 
     @cached_property
     def bound(self) -> Array:
-        """The largest error that each probe leaves open. Pooled probes measure no single error."""
-        return np.where(self.estimates.of_group("pooled"), 0, np.abs(self.interval).max(axis=0))
+        """The largest error that each probe leaves open. Pooled probes and tails can only fail."""
+        return np.where(self.estimates.of_group("pooled", "tail"), 0, np.abs(self.interval).max(axis=0))
 
     @cached_property
     def _moments(self) -> NDArray[np.bool_]:
@@ -104,18 +131,23 @@ class Significance:
 
     @property
     def mixed(self) -> bool:
-        return self.min_ess >= MIN_ESS and self.max_rhat <= MAX_RHAT
+        return self.min_ess >= MIN_ESS and not self._chains_disagree
+
+    @property
+    def _chains_disagree(self) -> bool:
+        """Short chains always do, and if there are many then their spread is counted in the error."""
+        return self.max_rhat > MAX_RHAT and self.scored.scores.shape[1] < MANY_CHAINS
 
     @property
     def slowest(self) -> int:
         """The coordinate that mixes worst."""
-        badness = self.estimates.rhat if self.max_rhat > MAX_RHAT else -self.estimates.ess
-        return int(np.argmax(badness[self._moments])) % len(self.scores)
+        badness = self.estimates.rhat if self._chains_disagree else -self.estimates.ess
+        return int(np.argmax(badness[self._moments])) % len(self.scored.scores)
 
     @cached_property
     def detectable(self) -> dict[str, float]:
         """The smallest shift and relative change of spread that 99 such runs in 100 catch, in any entry."""
-        needed = self.margin + special.ndtri(_POWER) * self.error
+        needed = self.margin + special.ndtri(_POWER) * self.estimates.error
         # Too wide is the harder direction, as the error grows with the variance.
         variance = 1 / max(1 - np.sqrt(2) * needed[self._is_spread].max(), np.finfo(float).tiny)
         return {
@@ -126,9 +158,20 @@ class Significance:
     @property
     def growth(self) -> float:
         """How many times as many draws would most likely settle it."""
-        bounded = ~self.estimates.of_group("pooled")
-        errors = np.where(self._is_spread, self.error / np.sqrt(2), self.error)[bounded]
+        bounded = ~self.estimates.of_group("pooled", "tail")
+        errors = np.where(self._is_spread, self.estimates.error / np.sqrt(2), self.estimates.error)[bounded]
         # Room for the interval, and for the estimates' own scatter in 19 runs of 20.
         room = -special.ndtri(self.alpha) - special.ndtri(0.025 / len(errors))
         for_precision = (room * errors.max() / self.tolerance) ** 2
         return float(max(for_precision, 2 * MIN_ESS / self.min_ess, 2))
+
+
+def _binomial_margin(level: float, estimate: float, ess: float, critical: float) -> float:
+    """Clopper and Pearson's bound on a tail's share, towards its right value. Few draws fall in a tail."""
+    share = float(np.clip(level + estimate * share_sd(level), 0, 1))
+    below, chance = share * ess, special.ndtr(-critical)
+    if share < level:
+        limit = 1 - special.betaincinv(ess - below, below + 1, chance)
+    else:
+        limit = special.betaincinv(below, ess - below + 1, chance)
+    return abs(limit - share) / share_sd(level)

@@ -1,26 +1,35 @@
 """From scores to pass, fail or inconclusive."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from conjucheck.judge.arrangement import without_interleaving
 from conjucheck.judge.autocorrelation import MIN_DRAWS
+from conjucheck.judge.clauses import describe_gap
 from conjucheck.judge.draws import ScoredDraws
-from conjucheck.judge.errors import Estimator
-from conjucheck.judge.findings import describe_faults, percent, probe_name
+from conjucheck.judge.errors import MIN_ESS, Estimator
+from conjucheck.judge.findings import describe_faults, probe_name
+from conjucheck.judge.modes import Crossings, fewest_crossings, find_unexplored
 from conjucheck.judge.plots import histograms
 from conjucheck.judge.repeats import StuckChain, find_copying, find_stuck_chain
-from conjucheck.judge.significance import MAX_RHAT, MIN_ESS, Significance
+from conjucheck.judge.significance import MAX_RHAT, OUTRIGHT_SHARE, Significance
 from conjucheck.results.result import Result, Verdict, conclude
+
+EstimatorFor = Callable[[ScoredDraws, float], tuple[Estimator, list[str]]]
+"""Takes draws and how many times over they repeat. Gives their estimator of error, and notes for the user."""
+
+MORE_DIGITS = "Keep more digits (in CmdStan, sig_figs=18)."
 
 _LONG_ENOUGH_TO_MOVE = 200
 
 
 def judge(
-    scored: ScoredDraws, alpha: float, tolerance: float, facts: Mapping[str, Any], estimator: Estimator
+    scored: ScoredDraws, alpha: float, tolerance: float, facts: Mapping[str, Any], estimator_for: EstimatorFor
 ) -> Result:
     """`facts` go into the details as they are."""
     _, chains, draws = scored.scores.shape
@@ -31,61 +40,96 @@ def judge(
         )
         return conclude(Verdict.INCONCLUSIVE, reason, details={**facts, "draws_needed": 1000})
 
-    stuck, copying = find_stuck_chain(scored), find_copying(scored)
-    copies = copying.copies if copying else 1
-    tests = Significance(scored.scores, scored.independent, alpha, tolerance, estimator, copies)
+    if not (copying := find_copying(scored)):
+        scored = without_interleaving(scored)
+    stuck = find_stuck_chain(scored)
+    estimator, notes = estimator_for(scored, copying.copies if copying else 1)
+    tests = Significance(scored, alpha, tolerance, estimator)
+    crossings = fewest_crossings(scored, tests.suspects) if tests.significant.any() else None
+    if crossings and crossings.count:
+        tests = replace(tests, least_time=crossings.time)
+        notes.append(_seldom_crosses(crossings))
+
     details = {**facts, **_figures(scored, tests)}
-    verdict = Verdict.INCONCLUSIVE
+    verdict = Verdict.FAIL
     if stuck and stuck.total:
-        verdict, reason = Verdict.FAIL, f"{stuck.reason}."
+        reason = f"{stuck.reason}."
     elif tests.significant.any() or len(tests.outliers):
-        verdict, reason = Verdict.FAIL, describe_faults(scored, tests)
+        reason = describe_faults(scored, tests)
         reason += "".join(f" Also, {fault.reason}." for fault in (stuck, copying) if fault)
+        if crossings and not crossings.count:
+            details["missed_mode"] = True
     elif copying:
-        reason, details["draws_needed"] = f"{copying.reason}.", None
+        verdict, reason, details["draws_needed"] = Verdict.INCONCLUSIVE, f"{copying.reason}.", None
+    elif gaps := find_unexplored(scored, alpha * OUTRIGHT_SHARE):
+        missed = "; ".join(map(describe_gap, gaps))
+        reason = f"{missed}. No chain covers the posterior in {scored.scores.shape[2]:,} draws."
     elif stuck or not tests.mixed or tests.bound.max() > tolerance:
-        reason, details["draws_needed"] = _unsettled(scored, tests, stuck)
+        verdict = Verdict.INCONCLUSIVE
+        reason, details["draws_needed"] = _unsettled(scored, tests, stuck, draws)
     else:
-        verdict, reason = Verdict.PASS, _passed(scored, tests)
+        verdict, reason = Verdict.PASS, _passed(scored, details["bound"], f"{chains:,} × {draws:,}")
     if divergences := facts.get("divergences"):
-        reason += f" The sampler reported {divergences:,} divergence{'s' * (divergences > 1)}."
-    shown = list(range(len(scored.coordinates))) if verdict == Verdict.PASS else _most_suspect(tests)
+        notes.append(f"The sampler reported {divergences:,} divergence{'s' * (divergences > 1)}.")
+    shown = list(range(len(scored.coordinates))) if verdict == Verdict.PASS else tests.suspects
+    reason = " ".join([reason, *scored.notes, *notes])
     return conclude(verdict, reason, details=details, panels=partial(histograms, scored, shown))
 
 
-def _passed(scored: ScoredDraws, tests: Significance) -> str:
-    _, chains, draws = scored.scores.shape
-    caught = tests.detectable
-    return (
-        f"{chains} × {draws:,} draws match {scored.title} within tolerance {tests.tolerance:g}; "
-        f"a shift of {caught['shift']:.2g} sd or a spread {percent(caught['spread'])} off "
-        "would have been caught."
-    )
+def bound_text(bound: float) -> str:
+    """What a pass has shown."""
+    return f"means are right to {bound:g} sd and spreads to {100 * bound:g}%"
 
 
-def _unsettled(scored: ScoredDraws, tests: Significance, stuck: StuckChain | None) -> tuple[str, int | None]:
+def _passed(scored: ScoredDraws, bound: float, size: str) -> str:
+    reason = f"{size} draws match {scored.title}: {bound_text(bound)}."
+    if scored.independent > 2:
+        return f"{reason} Dependence was checked in all pairs of entries, but not in larger sets."
+    if scored.independent < 2 <= len(scored.coordinates):
+        return f"{reason} Each entry was checked on its own."
+    return reason
+
+
+def _seldom_crosses(crossings: Crossings) -> str:
+    cut = crossings.cut + 0.5 * crossings.coordinate.variable.discrete
+    times = "once" if crossings.count == 1 else f"{crossings.count} times"
+    return f"{crossings.coordinate.name} crosses {cut:.4g} only {times}."
+
+
+def _unsettled(
+    scored: ScoredDraws, tests: Significance, stuck: StuckChain | None, draws: int
+) -> tuple[str, int | None]:
     """The reason, and the draws a chain that would settle it."""
-    draws = scored.scores.shape[2]
-    if stuck and draws >= _LONG_ENOUGH_TO_MOVE:
+    if stuck and scored.scores.shape[2] >= _LONG_ENOUGH_TO_MOVE:
         return f"{stuck.reason}. Check its starting point and step size.", None
+    if tests.rounding_error.max() > tests.tolerance / 2:
+        row = int(tests.rounding_error.argmax())
+        name = probe_name(scored, tests.estimates.probes[row])
+        return (
+            f"no fault shows, but rounding alone may move the {name} "
+            f"by {tests.rounding_error[row]:.2g}, and the tolerance is {tests.tolerance:g}. {MORE_DIGITS}"
+        ), None
     if stuck:
         cause = stuck.reason
     elif tests.mixed:
         row = int(tests.bound.argmax())
         cause = (
             f"no fault shows, but the {probe_name(scored, tests.estimates.probes[row])} could be off by "
-            f"{tests.bound[row]:.3g}, and the tolerance is {tests.tolerance:g}"
+            f"{_rounded_up(tests.bound[row], 3):g}, and the tolerance is {tests.tolerance:g}"
         )
     else:
         cause = (
             f"the chains have not mixed in {scored.coordinates[tests.slowest].name} "
-            f"(ESS {tests.min_ess:,.0f}, R-hat {tests.max_rhat:.3f}; "
+            f"(ESS {math.floor(tests.min_ess):,}, R-hat {tests.max_rhat:.3f}; "
             f"a pass needs at least {MIN_ESS} and at most {MAX_RHAT})"
         )
-    wanted = math.ceil(min(draws * tests.growth, 1e15))
-    unit = 10 ** max(len(str(wanted)) - 2, 0)
-    needed = -(-wanted // unit) * unit
+    needed = int(_rounded_up(min(draws * tests.growth, 1e15), 2) + 0.5)
     return f"{cause}. About {needed:,} draws a chain would settle it.", needed
+
+
+def _rounded_up(value: float, digits: int) -> float:
+    places = digits - 1 - math.floor(math.log10(value))
+    return round(math.ceil(value * 10.0**places) / 10.0**places, places)
 
 
 def _figures(scored: ScoredDraws, tests: Significance) -> dict[str, Any]:
@@ -98,18 +142,14 @@ def _figures(scored: ScoredDraws, tests: Significance) -> dict[str, Any]:
         "significant": tests.significant,
     }
     rows = zip(estimates.probes, *(column.tolist() for column in columns.values()), strict=True)
+    bound = float(np.max(tests.bound))
     return {
         "min_ess": tests.min_ess,
         "max_rhat": tests.max_rhat,
+        "bound": min(_rounded_up(bound, 2), max(bound, tests.tolerance)),
         "detectable": tests.detectable,
         "probes": [
             {"probe": probe_name(scored, probe), **dict(zip(columns, row, strict=True))}
             for probe, *row in rows
         ],
     }
-
-
-def _most_suspect(tests: Significance) -> list[int]:
-    """The coordinates, the most suspect first."""
-    order = np.argsort(-np.abs(tests.estimates.mean) / tests.error)
-    return list(dict.fromkeys(i for row in order for i in tests.estimates.probes[row].coordinates))

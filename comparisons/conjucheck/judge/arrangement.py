@@ -1,0 +1,119 @@
+"""Draws whose order hides their dependence: interleaved, resampled or shuffled."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from conjucheck.judge.autocorrelation import MIN_DRAWS, autocovariance
+from conjucheck.judge.draws import Index, ScoredDraws, VariableDraws
+from conjucheck.judge.errors import MANY_CHAINS, ChainEstimator
+from conjucheck_arguments import Array
+
+_Entries = list[tuple[VariableDraws, Index]]
+
+_EXAMINED_ROWS = 4
+_EXAMINED_DRAWS = 2**17
+_KEY_ENTRIES = 32
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_LEAST_SCATTERED = 0.02
+"""The share of points that recur apart. A few that do are atoms, as clipping makes, and no resampling."""
+_MOST_CHANCE_TIES = 0.005
+_MOMENTS = 8
+_CLIPPED_AT = 2.8
+_CHAINS_DIFFER = 5e-4
+
+
+def without_interleaving(scored: ScoredDraws) -> ScoredDraws:
+    """An ensemble that was flattened step by step is most like itself one ensemble later, and not at once."""
+    _, chains, draws = scored.scores.shape
+    rows = scored.scores[:_EXAMINED_ROWS, :, :_EXAMINED_DRAWS]
+    covariance = autocovariance(rows - rows.mean(axis=2, keepdims=True)).sum(axis=0)
+    lags = covariance[2 : rows.shape[2] // MIN_DRAWS + 1]
+    noise = covariance[0] / rows[0].size ** 0.5
+    if not len(lags) or lags.max() <= max(2 * abs(covariance[1]), 6 * noise):
+        return scored
+    period = 2 + int(lags.argmax())
+
+    def apart(values: Array) -> Array:
+        steps = values[:, : draws - draws % period].reshape(chains, -1, period, *values.shape[2:])
+        return steps.swapaxes(1, 2).reshape(chains * period, -1, *values.shape[2:])
+
+    return scored.rearranged(apart, f"The draws were read as {chains * period:,} interleaved chains.")
+
+
+def estimator_for(scored: ScoredDraws, copies: float) -> tuple[ChainEstimator, list[str]]:
+    """How to find the errors of these draws, and a note on whatever makes them larger."""
+    estimator, notes = ChainEstimator(copies=copies), []
+    if (points := max(_resamplings(scored), key=_copies, default=None)) is not None:
+        estimator = replace(estimator, points=points, least_time=_copies(points))
+        notes.append(f"The draws are copies of {points.max() + 1:,} points, which the errors allow for.")
+    _, chains, draws = scored.scores.shape
+    if 1 < chains < MANY_CHAINS and (time := _time_between_chains(scored, estimator.least_time)):
+        # The moments' times differ, so their sum has fewer degrees than it has terms.
+        estimator = replace(estimator, least_time=min(time, draws), most_freedom=6 * (chains - 1))
+        notes.append("The chains differ more than their order explains, as if they were shuffled.")
+    return estimator, notes
+
+
+def _copies(points: NDArray[np.intp]) -> float:
+    """How many draws share the point of a typical draw: Kish's design effect."""
+    return float(np.square(np.bincount(points), dtype=np.float64).sum() / len(points))
+
+
+def _resamplings(scored: ScoredDraws) -> Iterator[NDArray[np.intp]]:
+    """For each draw, the point that it is a copy of: as a whole, or in an entry that was not moved since."""
+    entries = list(dict.fromkeys(coordinate[:2] for coordinate in scored.coordinates))
+    whole = entries[:: -(-len(entries) // _KEY_ENTRIES)]
+    single = [entry for entry in (entries[0], entries[-1]) if len(entries) > 1 and not entry[0].discrete]
+    for part in (whole, *([entry] for entry in single)):
+        keys = _keys([variable.column(index) for variable, index in part])
+        # A rejected move repeats a draw too, but at once, where autocorrelation counts it.
+        arrivals = np.sort(keys[np.append(True, keys[1:] != keys[:-1])])
+        recurs = arrivals[1:] == arrivals[:-1]
+        scattered = np.count_nonzero(recurs & ~np.append(False, recurs[:-1]))
+        if scattered > _LEAST_SCATTERED * (len(arrivals) - np.count_nonzero(recurs)):
+            points = np.unique(keys, return_inverse=True)[1]
+            chance = _chance_of_a_tie(scored, part)
+            if chance < _MOST_CHANCE_TIES and _copies(points) - 1 > 1.5 * chance * len(points):
+                yield points
+
+
+def _chance_of_a_tie(scored: ScoredDraws, entries: _Entries) -> float:
+    """Counts, rounded values and values pinned to a bound are equal without being copies."""
+    keys = _keys([variable.as_stored(scored.exact_column(variable, index)) for variable, index in entries])
+    return (_copies(np.unique(keys, return_inverse=True)[1]) - 1) / (len(keys) - 1)
+
+
+def _keys(columns: list[Array]) -> NDArray[np.uint64]:
+    """A hash of each draw."""
+    keys = np.zeros(columns[0].size, dtype=np.uint64)
+    for column in columns:
+        keys = (keys ^ (keys >> np.uint64(29)) ^ (column.ravel() + 0.0).view(np.uint64)) * _MULTIPLIER
+    return keys
+
+
+def _time_between_chains(scored: ScoredDraws, copies: float) -> float | None:
+    """Shuffled chains look independent, but still differ from one another by their lost autocorrelation.
+
+    A few chains say little in one moment, so many are compared, and all their excess is laid on each probe.
+    """
+    _, chains, draws = scored.scores.shape
+    rows = scored.scores[:_EXAMINED_ROWS, :, : _EXAMINED_DRAWS // chains]
+    freedom, length = _MOMENTS * (chains - 1), rows.shape[2]
+    worst = 0.0
+    for z in rows:
+        centred = z - z.mean(axis=1, keepdims=True)
+        if abs(np.sum(centred[:, 1:] * centred[:, :-1])) >= 4 * np.sum(centred**2) / z.size**0.5:
+            continue
+        bounded = np.clip((z - z.mean(dtype=np.float64)) / (_CLIPPED_AT * z.std()), -1, 1)
+        moments = np.polynomial.polynomial.polyvander(bounded, _MOMENTS)[..., 1:]
+        moments -= moments.mean(axis=(0, 1))
+        flat, means = moments.reshape(-1, _MOMENTS), moments.mean(axis=1)
+        precision = np.linalg.pinv(flat.T @ flat / len(flat), hermitian=True)
+        worst = max(worst, length * np.sum(means @ precision * means))
+    if special.chdtrc(freedom, worst / copies) > _CHAINS_DIFFER / len(rows):
+        return None
+    return copies + (worst - freedom * copies) / (chains - 1) * draws / length
