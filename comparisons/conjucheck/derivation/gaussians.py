@@ -88,6 +88,7 @@ def packed(density: Density, shapes: Shapes) -> Density:
         at=lambda point, moved: density.at(_unpacked(point[""], shapes), moved),
         prior=lambda n, rng: rows(density.prior(n, rng)),
         scatter=lambda n, rng: rows(density.scatter(n, rng)),
+        initial=lambda rng: rows(density.initial(rng)),
     )
 
 

@@ -12,11 +12,12 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import Ordered
 from pymc.logprob.transforms import SimplexTransform, Transform
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
 from conjucheck.pymc_bridge.graphs import numpy_function
 from conjucheck.pymc_bridge.model import support_transforms
 from conjucheck.pymc_bridge.parametrisation import Parametrisation, flat
+from conjucheck.pymc_bridge.rewrites import has_dims, lowered, placeholder, plain, with_dims
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _coordinates(model: Any, rv: Any, transform: Transform | None) -> Coordinate
         return Coordinates(Increments(transform.ascending), lower)
     if transform is None or not _is_elementwise(transform, rv):
         return Coordinates(transform)
-    ends = _range(transform, rv.owner.inputs)
+    ends = _range(transform, rv.owner.inputs, has_dims(rv))
     if set(model.free_RVs).isdisjoint(ancestors(ends)):
         is_periodic = np.isnan(numpy_function([], ends)()[0]).any()
         return Coordinates(transform) if is_periodic else Coordinates(None, *ends)
@@ -113,12 +114,15 @@ def _coordinates(model: Any, rv: Any, transform: Transform | None) -> Coordinate
 
 def _is_elementwise(transform: Transform, rv: Any) -> bool:
     value = transform.forward(rv, *rv.owner.inputs).type()
-    nodes = toposort([transform.backward(value, *rv.owner.inputs)], blockers=rv.owner.inputs)
-    return all(isinstance(node.op, Elemwise) for node in nodes if value in ancestors(node.inputs))
+    plain_value = placeholder(value)
+    nodes = toposort(plain([transform.backward(value, *rv.owner.inputs)], {value: plain_value}))
+    moving = (node for node in nodes if plain_value in ancestors(node.inputs))
+    return all(isinstance(node.op, Elemwise | DimShuffle) for node in moving)
 
 
-def _range(transform: Transform, inputs: Any) -> list[Any]:
+def _range(transform: Transform, inputs: Any, takes_dims: bool = False) -> list[Any]:
     """The least and greatest values of an elementwise transform, which it reaches at infinity."""
-    ends = [transform.backward(pt.constant(np.float64(end)), *inputs) for end in (-np.inf, np.inf)]
+    limits = map(with_dims if takes_dims else pt.as_tensor, np.array([-np.inf, np.inf]))
+    ends = lowered([transform.backward(limit, *inputs) for limit in limits])
     rising = ends[0] <= ends[1]
     return [pt.where(rising, *ends), pt.where(rising, *ends[::-1])]

@@ -8,31 +8,27 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.gradient import NullTypeGradError
 from pytensor.graph import clone_replace, rewrite_graph
-from pytensor.graph.utils import MethodNotDefined
 
 from conjucheck.mode.coordinates import Shares, coordinates_of
 from conjucheck.pymc_bridge.graphs import numpy_function
-from conjucheck.pymc_bridge.model import continuous_model
+from conjucheck.pymc_bridge.model import NoTarget, continuous_model, gradient_of
 from conjucheck.pymc_bridge.parametrisation import Parametrisation, flat
 from conjucheck_arguments import Array
-
-_NO_DERIVATIVE = (MethodNotDefined, NotImplementedError, NullTypeGradError)
 
 
 class Objective:
     """The graphs are built once and read `pm.Data` at each call, so a path of priors can share them."""
 
     def __init__(self, model: pm.Model) -> None:
-        model = continuous_model(model)
+        model = continuous_model(model, "find_map")
         charts = coordinates_of(model)
         self._space = space = Parametrisation(model, {rv: chart.transform for rv, chart in charts.items()})
         self.blocks = space.blocks
         bounds = [pt.as_tensor(bound) for chart in charts.values() for bound in (chart.lower, chart.upper)]
         self._bounds = numpy_function(space.values, space.in_values(bounds))
 
-        terms = space.terms(jacobian=False)
+        terms = [space.log_density(jacobian=False)]
         # Shares are the same at any total weight, so this term picks a total and leaves the mode alone.
         self._stiffness = pytensor.shared(np.float64(1.0))
         is_simplex = [isinstance(chart.transform, Shares) for chart in charts.values()]
@@ -43,17 +39,14 @@ class Objective:
             self._match_stiffness()
 
     def _differentiate(self, inputs: list[Any], logp: Any) -> None:
-        try:
-            gradient = pt.grad(logp, inputs, disconnected_inputs="ignore")
-        except _NO_DERIVATIVE as error:
-            raise ValueError(f"model must have a gradient, but PyTensor found none ({error})") from None
+        gradient = gradient_of(logp, inputs)
         self._evaluate = numpy_function(inputs, [logp, *gradient])
         directions = [variable.type() for variable in inputs]
         slope = pt.add(0.0, *(pt.sum(g * d) for g, d in zip(gradient, directions, strict=True)))
         try:
-            second = pt.grad(-slope, inputs, disconnected_inputs="ignore")
+            second = gradient_of(-slope, inputs)
             self._curvature = numpy_function([*inputs, *directions], second)
-        except _NO_DERIVATIVE:
+        except NoTarget:
             self._curvature = self._differenced_curvature
 
     def _differenced_curvature(self, *parts: Array) -> list[Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +12,28 @@ from conjucheck_arguments import Array
 
 Point = Mapping[str, Array]
 """One value for each variable."""
+_FEW = 32
+"""So many points are evaluated one by one sooner than the function for many is built."""
 
 
 @dataclass(frozen=True)
 class Variable:
     shape: tuple[int, ...]
     discrete: bool
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    """No entry of a discrete variable lies outside these. They are infinite where unknown."""
+
+
+@dataclass(frozen=True)
+class Vectorised:
+    """A density's `at` that can also take many points in one call."""
+
+    one: Callable[[Point, int | None], tuple[float, float]]
+    many: Callable[[Points], tuple[Array, Array]]
+    """A variable that is the same at all points may have a single value."""
+
+    def __call__(self, point: Point, moved: int | None) -> tuple[float, float]:
+        return self.one(point, moved)
 
 
 @dataclass(frozen=True)
@@ -31,15 +48,23 @@ class Density:
     """Draws from the prior; none where it cannot be sampled."""
     scatter: Callable[[int, np.random.Generator], Points]
     """Points of every magnitude within the variables' ranges, for a search that has no other start."""
+    initial: Callable[[np.random.Generator], Points]
+    """The model's initial point, which a hard constraint may make the only one known to be possible."""
+    constants: Sequence[Array]
+    """The numbers in the graph of the log density, and its data."""
     rounded_constants: int
     responses: Array
     """The observed values."""
     flat_prior: bool
     errors: Sequence[Exception]
     """The latest error that was read as a density of zero, if any."""
+    joint: Any = None
+    """The graphs, as a `Joint`, while this is the density of the whole model."""
 
     def __call__(self, points: Points) -> tuple[Array, Array]:
-        """Discrete points repeat, and each is evaluated once."""
+        if isinstance(self.at, Vectorised) and count_of(points) > _FEW:
+            return self.at.many(points)
+        # Discrete points repeat, and each is evaluated once.
         _, firsts, back = np.unique(table_of(points), axis=0, return_index=True, return_inverse=True)
         pairs = np.reshape([self.at(point_of(points, i), None) for i in firsts], (-1, 2))
         values, sizes = pairs[back.ravel()].T
@@ -47,10 +72,15 @@ class Density:
 
     def given(self, fixed: Point) -> "Density":
         """The slice along which only the other variables move."""
-        return self.over(
-            [name for name in self.variables if name not in fixed],
-            lambda point, moved: self.at({**fixed, **point}, moved),
-        )
+        whole = self.at
+
+        def at(point: Point, moved: int | None) -> tuple[float, float]:
+            return whole({**fixed, **point}, moved)
+
+        names = [name for name in self.variables if name not in fixed]
+        if isinstance(whole, Vectorised):
+            return self.over(names, Vectorised(at, lambda points: whole.many({**repeat(fixed, 1), **points})))
+        return self.over(names, at)
 
     def over(self, names: Sequence[str], at: Callable[[Point, int | None], tuple[float, float]]) -> "Density":
         """Another density, of some of the same variables."""
@@ -60,6 +90,8 @@ class Density:
             at=at,
             prior=lambda n, rng: only(self.prior(n, rng), names),
             scatter=lambda n, rng: only(self.scatter(n, rng), names),
+            initial=lambda rng: only(self.initial(rng), names),
+            joint=None,
         )
 
     def inner_points(self, n: int, rng: np.random.Generator) -> Points:
@@ -67,6 +99,9 @@ class Density:
         points = join([self.prior(n // 3, rng), self.scatter(n, rng)])
         points = take(points, ~pinned(points, self.variables))
         values, _ = self(points)
+        if not np.isfinite(values).any():
+            points = self.initial(rng)
+            values, _ = self(points)
         return take(points, np.argsort(-values)[: min(n, np.isfinite(values).sum())])
 
 

@@ -18,6 +18,8 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.type import RandomGeneratorType
 
+from conjucheck.pymc_bridge.rewrites import plain, plain_input
+
 Step = Callable[..., Sequence[Any]]
 
 # PyTensor's own Python code loops over entries or matrices for these; NumPy does them whole.
@@ -29,6 +31,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Clip": np.clip,
     "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
     "Softplus": lambda x: np.logaddexp(0.0, x),
+    "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
 _BATCHED: dict[str, Callable[..., Any]] = {"MatrixInverse": np.linalg.inv, "Dot": np.matmul}
 
@@ -36,15 +39,17 @@ _BATCHED: dict[str, Callable[..., Any]] = {"MatrixInverse": np.linalg.inv, "Dot"
 def numpy_function(
     inputs: Sequence[Any], outputs: Sequence[Any], *, freeze_data: bool = False
 ) -> Callable[..., list[Any]]:
-    """A function of `inputs`, which may be any variables of the graph.
+    """A function of `inputs`, which may be any variables of the graph. It works on plain float64 arrays.
 
     `pm.Data` is read at each call, or with `freeze_data` once, so that work on it alone is not repeated.
     Where a parameter is out of range, a log density is −inf.
     """
+    written, inputs = inputs, [plain_input(one) for one in inputs]
+    outputs = plain(outputs, dict(zip(written, inputs, strict=True)))
     known = {}
     shared = []
     steps = []
-    nodes = list(toposort(outputs, blockers=inputs))
+    nodes = list(toposort(outputs))
     for variable in {*outputs, *(used for node in nodes for used in node.inputs)}.difference(inputs):
         if isinstance(variable, Constant):
             known[variable] = variable.data
@@ -76,15 +81,17 @@ def numpy_function(
 
 
 def batched_function(inputs: Sequence[Any], outputs: Sequence[Any], shared: Sequence[Any] = ()) -> Step:
-    """The same, for `inputs` with a leading axis of points, and then `shared` inputs without one."""
     batched = {one: pt.tensor(dtype=one.dtype, shape=(None, *one.type.shape)) for one in inputs}
     return numpy_function([*batched.values(), *shared], vectorize_graph(list(outputs), batched))
 
 
+def is_generator(variable: Any) -> bool:
+    return isinstance(variable.type, RandomGeneratorType)
+
+
 def random_function(inputs: Sequence[Any], outputs: Sequence[Any]) -> Step:
-    """The same, for graphs that draw random numbers. Its first argument is the generator."""
-    roots = (used for used in ancestors(outputs, blockers=inputs) if used.owner is None)
-    streams = [root for root in roots if isinstance(root.type, RandomGeneratorType)]
+    """As `numpy_function`, for graphs that draw random numbers. Its first argument is the generator."""
+    streams = [used for used in ancestors(outputs, blockers=inputs) if not used.owner and is_generator(used)]
     draw = numpy_function([*inputs, *streams], outputs)
     return lambda rng, *arguments: draw(*arguments, *rng.spawn(len(streams)))
 

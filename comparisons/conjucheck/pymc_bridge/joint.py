@@ -1,7 +1,6 @@
-"""A PyMC model's joint density, in its own variables and with no Jacobian."""
+"""A PyMC model's joint density as graphs: in its own variables, and with no Jacobian."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,140 +8,118 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
-from pytensor.graph.traversal import toposort
-from pytensor.scalar.math import GammaLn
+from pytensor.graph.replace import clone_replace
 
-from conjucheck.pymc_bridge.density import Density, Point, Variable
-from conjucheck.pymc_bridge.graphs import numpy_function, random_function
-from conjucheck.pymc_bridge.model import checked_model, is_discrete, support_transforms
-from conjucheck.pymc_bridge.parametrisation import Parametrisation
-from conjucheck.pymc_bridge.precision import FLOAT32_ROUNDING, stabilised, widen
-from conjucheck_analytic.factors.chain import Points
-from conjucheck_arguments import Array
-
-_MAGNITUDES = (1.0, 3.0, 1.0, 10.0, 1.0, 3.0, 1e3, 1e6)
-# What NumPy and SciPy raise for an index out of range, or a matrix that is not positive definite.
-_OUT_OF_RANGE = (IndexError, ValueError, ArithmeticError)
+from conjucheck.pymc_bridge.bounds import UNBOUNDED, bounds_of
+from conjucheck.pymc_bridge.density import Density, Variable, Vectorised
+from conjucheck.pymc_bridge.evaluation import Evaluation, PointSource
+from conjucheck.pymc_bridge.graphs import numpy_function
+from conjucheck.pymc_bridge.model import checked_model, is_discrete, is_flat, round_trip, support_transforms
+from conjucheck.pymc_bridge.parametrisation import Parametrisation, flat
+from conjucheck.pymc_bridge.random_parts import terms_of
+from conjucheck.pymc_bridge.rewrites import (
+    has_dims,
+    lowered,
+    placeholder,
+    plain,
+    stabilised,
+    standing_for,
+    widened,
+)
 
 
 def density_of(model: Any, one_more: str | None = None) -> Density:
     """`one_more` names an observed variable, of which one further observation becomes a free variable."""
-    graphs = _Graphs(checked_model(model), one_more)
-    is_flat = any(isinstance(rv.owner.op, (pm.Flat, pm.HalfFlat)) for rv in model.free_RVs)
+    joint = Joint(model, one_more)
+    evaluation = Evaluation(joint.values, joint.written_terms, joint.round_trips())
+    source = PointSource(joint.space, joint.variables)
     return Density(
-        graphs.variables,
-        graphs.at,
-        graphs.prior,
-        graphs.scatter,
-        graphs.rounded_constants,
-        graphs.responses,
-        is_flat,
-        graphs.errors,
+        variables=joint.variables,
+        at=Vectorised(evaluation.at, evaluation.at_each),
+        prior=source.prior,
+        scatter=source.scatter,
+        initial=source.initial,
+        constants=evaluation.constants,
+        rounded_constants=evaluation.rounded_constants,
+        responses=np.atleast_1d(joint.data[0]) if len(joint.data) == 1 else flat([[], *joint.data]),
+        flat_prior=any(is_flat(rv) for rv in joint.model.free_RVs),
+        errors=evaluation.errors,
+        joint=joint,
     )
 
 
-class _Graphs:
-    def __init__(self, model: Any, one_more: str | None) -> None:
-        self.model = model
-        self.errors: list[Exception] = []
-        self.transforms = {rv: found for rv, found in support_transforms(model).items() if found}
-        shapes = model.eval_rv_shapes()
-        self.variables = {
-            rv.name: Variable(tuple(map(int, shapes[rv.name])), is_discrete(rv)) for rv in model.free_RVs
-        }
-        self.free = {rv: rv.type(name=rv.name) for rv in model.free_RVs}
+class Joint:
+    """Every graph here is of plain tensors, whatever the model's `floatX` or `pymc.dims`."""
+
+    def __init__(self, model: Any, one_more: str | None = None) -> None:
+        self.model = model = checked_model(model)
+        self.transforms = {rv.name: found for rv, found in support_transforms(model).items() if found}
+        self.space = Parametrisation(model, {model[name]: found for name, found in self.transforms.items()})
+        self.values = {rv.name: placeholder(rv) for rv in model.free_RVs}
+        """The inputs of the graphs."""
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-        self.values = self.free | observed
-        data = numpy_function([], list(observed.values()))()
-        self.responses = (
-            np.atleast_1d(data[0]) if len(data) == 1 else np.concatenate([[], *map(np.ravel, data)])
+        self._written = {rv: standing_for(rv, self.values[rv.name]) for rv in model.free_RVs} | observed
+        self.data = numpy_function([], list(observed.values()))()
+        """The value of each observed variable."""
+        self._start = self.space.constrain(flat(self.space.start()))
+        self._bounds: dict[Any, tuple[float, float]] = {}
+        self.variables = {
+            rv.name: self._variable(rv, np.shape(self._start[rv.name])) for rv in model.free_RVs
+        }
+
+        terms = terms_of(model, self._written)
+        for rv, rows in zip(observed, self.data, strict=True):
+            if not rows.size:
+                del terms[rv.name]
+            if rv.name == one_more:
+                terms[f"one more {rv.name}"] = self._one_more(rv, rows.shape)
+        self._names = list(terms)
+        self.written_terms = stabilised(lowered(list(terms.values())))
+        """`terms`, with their constants as narrow as the model has them."""
+
+    @cached_property
+    def terms(self) -> dict[str, Any]:
+        """The log density, not summed, of each free or observed variable and of each potential."""
+        return dict(zip(self._names, widened(self.written_terms), strict=True))
+
+    def in_values(self, graphs: Sequence[Any]) -> list[Any]:
+        """Graphs of the model's variables, as graphs of `values`."""
+        return plain(replace_rvs_by_values(graphs, rvs_to_values=self._written)) if graphs else []
+
+    def round_trips(self) -> dict[str, Any]:
+        trips = [round_trip(self.model[name], transform) for name, transform in self.transforms.items()]
+        return dict(zip(self.transforms, self.in_values(trips), strict=True))
+
+    def _at_start(self, graph: Any) -> Any:
+        inputs = [self.values[name] for name in self._start]
+        return numpy_function(inputs, self.in_values([graph]))(*self._start.values())[0]
+
+    def _distribution(self, rv: Any) -> Any:
+        """The variable on plain tensors. With `pymc.dims`, its parents are then their values."""
+        if not has_dims(rv):
+            return rv
+        parents = {parent: value for parent, value in self._written.items() if parent is not rv}
+        return lowered([clone_replace(rv, parents)])[0]
+
+    def _variable(self, rv: Any, shape: tuple[int, ...]) -> Variable:
+        bounds = (
+            bounds_of(self._distribution(rv), self._bounds, self._at_start) if is_discrete(rv) else UNBOUNDED
         )
+        self._bounds[rv] = self._bounds[self.values[rv.name]] = bounds
+        return Variable(shape, is_discrete(rv), bounds)
 
-        empty = [value for value, rows in zip(observed.values(), data, strict=True) if not rows.size]
-        logps = conditional_logp(self.values, warn_rvs=False)
-        terms = [term for value, term in logps.items() if value not in empty] + self._in_values(
-            model.potentials
-        )
-        inputs = list(self.free.values())
-        if one_more is not None:
-            shape = data[list(observed).index(model[one_more])].shape
-            value, term = self._one_more(model[one_more], shape)
-            inputs.append(value)
-            terms.append(term)
-        terms = stabilised(terms)
-        errors = pt.dvector("errors")
-        # These are the large numbers that cancel within a term, as in a binomial coefficient.
-        log_gammas = [
-            node.outputs[0]
-            for node in toposort(terms)
-            if isinstance(getattr(node.op, "scalar_op", None), GammaLn)
-        ]
-        self.ends = (len(terms), len(terms) + len(log_gammas))
-        outputs, self.rounded_constants = widen([*terms, *log_gammas, *self._round_trips()], errors)
-        self.evaluate = numpy_function([*inputs, errors], outputs)
-
-    def at(self, point: Point, moved: int | None) -> tuple[float, float]:
-        errors = np.zeros(self.rounded_constants)
-        if moved is not None:
-            errors[moved] = FLOAT32_ROUNDING
-        try:
-            outputs = self.evaluate(*(point[name] for name in self.variables), errors)
-        except _OUT_OF_RANGE as error:
-            self.errors[:] = [error]
-            return -np.inf, 0.0
-        terms, parts, trips = outputs[: self.ends[0]], outputs[: self.ends[1]], outputs[self.ends[1] :]
-        total = float(sum(term.sum() for term in terms))
-        returned = (
-            _comes_back(point[rv.name], trip) for rv, trip in zip(self.transforms, trips, strict=True)
-        )
-        if np.isnan(total) or not all(returned):
-            return -np.inf, 0.0
-        sizes = np.array([np.abs(part).sum() for part in parts])
-        return total, float(sizes[np.isfinite(sizes)].sum())
-
-    def prior(self, n: int, rng: np.random.Generator) -> Points:
-        draws = []
-        for _ in range(n):
-            try:
-                draws.append(self._draw(rng))
-            except NotImplementedError:
-                break  # a flat prior, or a CustomDist without `random`
-            except _OUT_OF_RANGE:
-                continue
-        return self._stack([dict(zip((rv.name for rv in self.free), row, strict=True)) for row in draws], rng)
-
-    def scatter(self, n: int, rng: np.random.Generator) -> Points:
-        space, points = self._unconstrained, []
-        for i in range(n):
-            x = _MAGNITUDES[i % len(_MAGNITUDES)] * rng.standard_normal(space.dim)
-            for name, block in space.blocks.items():
-                if self.variables[name].discrete:
-                    x[block] = np.floor(np.abs(x[block]))
-            with suppress(*_OUT_OF_RANGE):
-                points.append(space.constrain(x))
-        return self._stack(points, rng)
-
-    def _round_trips(self) -> list[Any]:
-        return self._in_values(
-            [
-                transform.backward(transform.forward(self.free[rv], *rv.owner.inputs), *rv.owner.inputs)
-                for rv, transform in self.transforms.items()
-            ]
-        )
-
-    def _one_more(self, rv: Any, data_shape: tuple[int, ...]) -> tuple[Any, Any]:
-        shape = data_shape[len(data_shape) - rv.owner.op.ndim_supp :]
-        self.variables[rv.name] = Variable(shape, is_discrete(rv))
-        value = pt.tensor(rv.name, dtype=rv.dtype, shape=shape)
+    def _one_more(self, rv: Any, data_shape: tuple[int, ...]) -> Any:
+        single = self._distribution(rv)
+        shape = data_shape[len(data_shape) - getattr(single.owner.op, "ndim_supp", 0) :]
+        value = placeholder(pt.tensor(rv.name, dtype=rv.dtype, shape=shape))
         ones = (1,) * (len(data_shape) - len(shape))
-        start = self.scatter(1, np.random.default_rng(0))
         try:
-            single = change_dist_size(rv, ones) if ones else rv
-            (term,) = self._in_values([pm.logp(single, pt.shape_padleft(value, len(ones)), warn_rvs=False)])
-            evaluate = numpy_function([*self.free.values(), value], [term])
-            is_shared = evaluate(*(start[name][0] for name in self.variables))[0].size == 1
+            single = change_dist_size(single, ones) if ones else single
+            term = pm.logp(single, pt.shape_padleft(value.astype(rv.dtype), len(ones)), warn_rvs=False)
+            (term,) = self.in_values([term])
+            evaluate = numpy_function([*self.values.values(), value], [term])
+            is_shared = evaluate(*self._start.values(), np.ones(shape))[0].size == 1
         except (ValueError, AssertionError):
             is_shared = False
         if not is_shared:
@@ -150,35 +127,6 @@ class _Graphs:
                 f"each observation of {rv.name} has parameters of its own, so one more is not defined; add "
                 "the new data to the model as an unobserved variable, and name that in the claim"
             )
-        return value, term
-
-    def _in_values(self, graphs: list[Any]) -> list[Any]:
-        return replace_rvs_by_values(graphs, rvs_to_values=self.values) if graphs else []
-
-    def _stack(self, rows: list[dict[str, Any]], rng: np.random.Generator) -> dict[str, Array]:
-        """A further observation has no graph to draw it, so it takes small whole or real values."""
-
-        def value(row: Mapping[str, Any], name: str) -> Any:
-            if name in row:
-                return row[name]
-            size = rng.exponential(size=self.variables[name].shape)
-            return np.floor(size) if self.variables[name].discrete else size
-
-        return {
-            name: np.array([value(row, name) for row in rows], dtype=float).reshape(
-                len(rows), *variable.shape
-            )
-            for name, variable in self.variables.items()
-        }
-
-    @cached_property
-    def _draw(self) -> Any:
-        return random_function([], self.model.free_RVs)
-
-    @cached_property
-    def _unconstrained(self) -> Parametrisation:
-        return Parametrisation(self.model, self.transforms)
-
-
-def _comes_back(value: Array, returned: Array) -> bool:
-    return bool(np.abs(returned - value).max(initial=0) <= 1e-4 * np.abs(value).max(initial=0) + 1e-12)
+        self.values[rv.name] = value
+        self.variables[rv.name] = self._variable(rv, shape)
+        return term

@@ -2,8 +2,19 @@
 
 from typing import Any
 
+import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph.utils import MethodNotDefined
+
+from conjucheck.pymc_bridge.random_parts import refuse_random_parts
+from conjucheck_arguments import Array
+
+
+class NoTarget(ValueError):
+    """The model has a discrete variable or no gradient, so it is no smooth density on one vector."""
 
 
 def checked_model(model: Any) -> Any:
@@ -11,6 +22,7 @@ def checked_model(model: Any) -> Any:
         raise ValueError(f"model must be a pm.Model, but it is of type {type(model).__name__}")
     if not model.free_RVs:
         raise ValueError("model has no free variables: with no unobserved variable, it has no posterior")
+    refuse_random_parts(model)
     return model
 
 
@@ -18,14 +30,21 @@ def is_discrete(rv: Any) -> bool:
     return not rv.dtype.startswith("float")
 
 
-def continuous_model(model: Any) -> Any:
+def continuous_model(model: Any, purpose: str) -> Any:
     model = checked_model(model)
     if discrete := [rv.name for rv in model.free_RVs if is_discrete(rv)]:
-        raise ValueError(
-            f"model must have continuous variables only, but {', '.join(discrete)} is discrete. "
+        raise NoTarget(
+            f"{purpose} needs a model with continuous variables only, but {', '.join(discrete)} is discrete. "
             "Sum it out, or fix its value with pm.do"
         )
     return model
+
+
+def gradient_of(logp: Any, values: Any) -> Any:
+    try:
+        return pt.grad(logp, values, disconnected_inputs="ignore")
+    except (MethodNotDefined, NotImplementedError, NullTypeGradError) as error:
+        raise NoTarget(f"model must have a gradient, but PyTensor found none ({error})") from None
 
 
 def support_transforms(model: Any) -> dict[Any, Any]:
@@ -35,3 +54,19 @@ def support_transforms(model: Any) -> dict[Any, Any]:
     widen the support.
     """
     return {rv: model.rvs_to_transforms[rv] or _default_transform(rv.owner.op, rv) for rv in model.free_RVs}
+
+
+def round_trip(rv: Any, transform: Any) -> Any:
+    """The variable, sent through its transform and back. Only a value in the transform's range returns."""
+    return transform.backward(transform.forward(rv, *rv.owner.inputs), *rv.owner.inputs)
+
+
+def comes_back(values: Array, trips: Array) -> np.ndarray:
+    """For each row of entries."""
+    return (
+        np.abs(trips - values).max(axis=1, initial=0) <= 1e-4 * np.abs(values).max(axis=1, initial=0) + 1e-12
+    )
+
+
+def is_flat(rv: Any) -> bool:
+    return isinstance(getattr(rv.owner.op, "core_op", rv.owner.op), (pm.Flat, pm.HalfFlat))

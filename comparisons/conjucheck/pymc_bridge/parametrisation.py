@@ -1,15 +1,19 @@
 """A model's free variables as one vector, each behind its transform."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 
-from conjucheck.pymc_bridge.graphs import batched_function, numpy_function
+from conjucheck.pymc_bridge.batching import Batched
+from conjucheck.pymc_bridge.graphs import numpy_function, random_function
+from conjucheck.pymc_bridge.rewrites import plain, plain_input
 from conjucheck_arguments import Array
 
 
@@ -21,32 +25,44 @@ class Parametrisation:
         self._free = free = model.free_RVs
         self._transforms = model.rvs_to_transforms | (transforms or {})
         self._forward = [self._transformed(rv) for rv in free]
-        self.values = model.value_vars if transforms is None else [like.type() for like in self._forward]
-        """The inputs of the graphs: one for each free variable."""
+        own = [model.rvs_to_values[rv] for rv in free]
+        written = own if transforms is None else [like.type() for like in self._forward]
+        self._inputs = {value: plain_input(value) for value in written}
+        self.values = list(self._inputs.values())
+        """The inputs of the graphs, which are plain float64 tensors: one for each free variable."""
         self._replacements: dict[str, Any] = {
-            "rvs_to_values": model.rvs_to_values | dict(zip(free, self.values, strict=True)),
+            "rvs_to_values": model.rvs_to_values | dict(zip(free, written, strict=True)),
             "rvs_to_transforms": self._transforms,
         }
-        starts = make_initial_point_expression(
-            free_rvs=free,
-            rvs_to_transforms=self._transforms,
-            initval_strategies=model.rvs_to_initial_values,
-            return_transformed=True,
-        )
-        self.start = numpy_function([], starts)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Support point not defined")
+            self._starts = make_initial_point_expression(
+                free_rvs=free,
+                rvs_to_transforms=self._transforms,
+                initval_strategies=model.rvs_to_initial_values,
+                return_transformed=True,
+            )
         self.shapes = [np.shape(start) for start in self.start()]
         ends = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in self.shapes)]).tolist()
         self.blocks = {rv.name: slice(ends[i], ends[i + 1]) for i, rv in enumerate(free)}
         self.dim: int = ends[-1]
 
+    def start(self, rng: np.random.Generator | None = None) -> list[Array]:
+        """The `values` at the model's initial point, which an `initval` of "prior" makes random."""
+        return list(self._start(rng or np.random.default_rng(0)))
+
+    def plain(self, graphs: Sequence[Any]) -> list[Any]:
+        """Graphs of PyMC's own value variables, as graphs of `values`."""
+        return plain(graphs, self._inputs)
+
     def in_values(self, graphs: Sequence[Any]) -> list[Any]:
         """Graphs of the model's variables, as graphs of `values`."""
-        return replace_rvs_by_values(graphs, **self._replacements)
+        return self.plain(replace_rvs_by_values(graphs, **self._replacements))
 
-    def terms(self, *, jacobian: bool) -> list[Any]:
-        """Of the log density: the free variables, the observed ones, and the potentials."""
+    def log_density(self, *, jacobian: bool) -> Any:
         terms = transformed_conditional_logp(self.model.basic_RVs, jacobian=jacobian, **self._replacements)
-        return terms + self.in_values(self.model.potentials)
+        terms += replace_rvs_by_values(self.model.potentials, **self._replacements)
+        return pt.add(np.float64(0), *(term.sum() for term in self.plain(terms)))
 
     def split(self, x: Array) -> list[Array]:
         """The `values` at positions of shape (..., dim)."""
@@ -63,12 +79,22 @@ class Parametrisation:
 
     def unconstrain(self, points: Mapping[str, Array]) -> Array:
         """Shape (n, dim), for n values of each of the model's own variables."""
-        forward = numpy_function(self._free, self._forward)
+        observed = {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
+        data = numpy_function([], list(observed.values()))()
+        forward = numpy_function([*self._free, *observed], self._forward)
         each_point = zip(*(points[name] for name in self.blocks), strict=True)
-        return np.array([flat(forward(*point)) for point in each_point])
+        return np.array([flat(forward(*point, *data)) for point in each_point])
 
     def _transformed(self, rv: Any) -> Any:
         return self._transforms[rv].forward(rv, *rv.owner.inputs) if self._transforms[rv] else rv
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The graphs, without the functions that are made from them when needed."""
+        return {name: part for name, part in vars(self).items() if not callable(part)}
+
+    @cached_property
+    def _start(self) -> Any:
+        return random_function([], self._starts)
 
     @cached_property
     def _backward(self) -> Any:
@@ -76,7 +102,7 @@ class Parametrisation:
 
     @cached_property
     def _batched_backward(self) -> Any:
-        return batched_function(self.values, self.in_values(self._free))
+        return Batched(self.values, self.in_values(self._free))
 
 
 def flat(parts: Sequence[Any]) -> Array:

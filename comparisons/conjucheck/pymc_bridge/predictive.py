@@ -1,58 +1,61 @@
-"""Draws from the model's own posterior predictive, for all posterior draws in one NumPy call."""
+"""Draws from the model's own posterior predictive, for all posterior draws at once."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.tensor.random.basic import MultinomialRV
-from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.random.type import RandomGeneratorType
+from pymc.distributions.shape_utils import change_dist_size
 
-from conjucheck.pymc_bridge.graphs import batched_function, random_function
+from conjucheck.pymc_bridge.batching import RandomDraws
+from conjucheck.pymc_bridge.graphs import numpy_function
+from conjucheck.pymc_bridge.model import checked_model
 from conjucheck_arguments import Array
 
 
 def predictive_draws(
-    model: Any, points: Mapping[str, Array], new_inputs: Mapping[str, Any], rng: np.random.Generator
+    model: Any,
+    points: Mapping[str, Array],
+    new_inputs: Mapping[str, Any],
+    rng: np.random.Generator,
+    name: str | None = None,
 ) -> Array:
-    """One new observation for each of n points; if `new_inputs` holds a matrix, one for each of its rows."""
-    node = model.observed_RVs[0].owner
+    """One new observation of `name`, by default the first observed variable, for each of n points.
+
+    `new_inputs` take the place of `pm.Data`. If they hold a matrix, there is one for each of its rows.
+    """
+    observed = _observed(model, name)
     rows = next((len(value) for value in new_inputs.values() if np.ndim(value) == 2), None)
-    size = (len(points[model.free_RVs[0].name]), rows or 1)
-    parameters = _parameters(model, node, points, new_inputs, rows or 1)
-    values = _draw(node.op, parameters, size, rng)
-    return np.asarray(values if rows else values[:, 0], dtype=float)
-
-
-def _draw(op: Any, parameters: list[Any], size: tuple[int, int], rng: np.random.Generator) -> Any:
-    if type(op) is MultinomialRV:  # PyTensor makes this very call, but once a draw
-        trials, chances = parameters
-        return rng.multinomial(trials, chances, size=size)
-    constants = [pt.constant(value) for value in parameters]
-    if isinstance(op, RandomVariable):
-        _, draws = op.make_node(RandomGeneratorType()(), size, *constants).outputs
-    else:
-        draws = op.rebuild_rv(*constants, size=size)
-    return random_function([], [draws])(rng)[0]
-
-
-def _parameters(
-    model: Any, node: Any, points: Mapping[str, Array], new_inputs: Mapping[str, Any], rows: int
-) -> list[Array]:
-    """The likelihood's parameters, with axes (point, row, ...), either of which may have length 1."""
     data = {
-        model[name]: np.broadcast_to(
-            np.asarray(value, float), (rows, *model[name].get_value(borrow=True).shape[1:])
-        )
-        for name, value in new_inputs.items()
-        if name in model.named_vars
+        model[key]: np.broadcast_to(value, (rows or 1, *model[key].get_value(borrow=True).shape[1:]))
+        for key, value in new_inputs.items()
+        if key in model.named_vars
     }
-    written = list(node.op.dist_params(node))
-    evaluate = batched_function(model.free_RVs, written, list(data))
-    values = evaluate(*(points[rv.name] for rv in model.free_RVs), *data.values())
-    arranged = []
-    for parameter, value, core in zip(written, values, node.op.ndims_params, strict=True):
-        for_each_point = value if np.ndim(value) > parameter.ndim else np.expand_dims(value, 0)
-        arranged.append(for_each_point if parameter.ndim > core else for_each_point[:, None])
-    return arranged
+    values = _draws(model, observed, change_dist_size(observed, (rows or 1,)), points, data, rng)
+    return values if rows else values[:, 0]
+
+
+def replicated_draws(
+    model: Any, points: Mapping[str, Array], rng: np.random.Generator, name: str | None = None
+) -> Array:
+    """All the observations of `name` drawn again, each under its own parameters, for each of n points."""
+    observed = _observed(model, name)
+    return _draws(model, observed, observed, points, {}, rng)
+
+
+def _observed(model: Any, name: str | None) -> Any:
+    known = {rv.name: rv for rv in checked_model(model).observed_RVs}
+    if not known or (name is not None and name not in known):
+        raise ValueError(f"the model has no observed variable {name or 'at all'}")
+    return known[name or next(iter(known))]
+
+
+def _draws(
+    model: Any, observed: Any, new: Any, points: Mapping[str, Array], data: dict[Any, Array], rng: Any
+) -> Array:
+    others = [rv for rv in model.observed_RVs if rv is not observed]
+    values = numpy_function([], [model.rvs_to_values[rv] for rv in others])()
+    held = data | dict(zip(others, values, strict=True))
+    free = [points[rv.name] for rv in model.free_RVs]
+    draw = RandomDraws([*model.free_RVs, *held], [new])
+    (found,) = draw(len(free[0]), rng, *free, *(np.asarray(value)[None] for value in held.values()))
+    return np.asarray(found, dtype=float)

@@ -1,0 +1,95 @@
+"""A graph's values, or its random draws, at each of many points."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.random.basic import MultinomialRV
+from pytensor.tensor.random.op import RandomVariable
+
+from conjucheck.pymc_bridge.broadcasting import Broadcast
+from conjucheck.pymc_bridge.graphs import is_generator, random_function
+from conjucheck.pymc_bridge.rewrites import placeholder, plain, widened
+from conjucheck_arguments import Array
+
+_NUMBERS_AT_ONCE = 500_000
+
+
+class Batched:
+    """Each argument has a leading axis of n points or of 1, and each output one of n. Data is read once."""
+
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        values = {one: placeholder(one) for one in inputs}
+        self._outputs = plain(outputs, values)
+        self._function = Broadcast(list(values.values()), self._outputs)
+
+    def __call__(self, *arguments: Any) -> list[Array]:
+        return [np.concatenate(parts) for parts in zip(*self.chunks(*arguments), strict=True)]
+
+    def chunks(self, *arguments: Any) -> Iterator[list[Array]]:
+        """The outputs for as many points at a time as keeps memory in bounds."""
+        n, start = max(map(len, arguments), default=1), 0
+        while start < n:
+            stop = min(n, start + 1 + (start and _NUMBERS_AT_ONCE // self._function.width))
+            found = self._function(*(x[0] if len(x) == 1 else x[start:stop, None] for x in arguments))
+            yield [
+                _each_point(
+                    value[:, 0] if np.ndim(value) > output.ndim else np.asarray(value)[None], stop - start
+                )
+                for value, output in zip(found, self._outputs, strict=True)
+            ]
+            start = stop
+
+
+class RandomDraws:
+    """As `Batched`, for a graph that draws random numbers: afresh for each of n points."""
+
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        values = {one: placeholder(one) for one in inputs}
+        known, outputs = list(values.values()), plain(outputs, values)
+        self._one = random_function(known, outputs)
+        outputs = _inlined(outputs)
+        nodes = [node for node in toposort(outputs) if any(map(is_generator, node.inputs))]
+        # A loop that draws, as in rejection sampling, runs once for each point.
+        self._has_loop = not all(isinstance(node.op, RandomVariable) for node in nodes)
+        if not self._has_loop:
+            self._stages = []
+            for node in nodes:
+                size = [node.inputs[1]] if hasattr(node.inputs[1], "ndim") else []
+                self._stages.append((node.op, Batched(known, [*node.op.dist_params(node), *size])))
+                known = [*known, node.outputs[1]]
+            self._outputs = Batched(known, outputs)
+
+    def __call__(self, n: int, rng: np.random.Generator, *arguments: Any) -> list[Array]:
+        if self._has_loop:
+            each = [self._one(rng, *(x[i % len(x)] for x in arguments)) for i in range(n)]
+            return [np.array(values) for values in zip(*each, strict=True)]
+        known = list(arguments)
+        for op, parameters in self._stages:
+            known.append(_drawn(op, parameters(*known), n, rng))
+        return [_each_point(value, n) for value in self._outputs(*known)]
+
+
+def _drawn(op: Any, found: list[Array], n: int, rng: np.random.Generator) -> Array:
+    """`found` holds the parameters, and then the size if one is given."""
+    parameters, size = found[: len(op.ndims_params)], found[len(op.ndims_params) :]
+    batches = (x.shape[1 : x.ndim - core] for x, core in zip(parameters, op.ndims_params, strict=True))
+    shape = (n, *(size[0][0].tolist() if size else np.broadcast_shapes(*batches)))
+    if type(op) is MultinomialRV:  # PyTensor makes this very call, but once a draw
+        return rng.multinomial(*parameters, size=shape)
+    return np.asarray(op.rng_fn(rng, *parameters, shape), op.dtype)
+
+
+def _each_point(values: Array, n: int) -> Array:
+    return values if len(values) == n else np.broadcast_to(values, (n, *values.shape[1:]))
+
+
+def _inlined(outputs: list[Any]) -> list[Any]:
+    """With each composite distribution replaced by the draws that it is made of."""
+    for node in toposort(outputs):
+        if isinstance(node.op, OpFromGraph) and any(map(is_generator, node.inputs)):
+            inner = plain(node.op.inner_outputs, dict(zip(node.op.inner_inputs, node.inputs, strict=True)))
+            return _inlined(widened(outputs, dict(zip(node.outputs, inner, strict=True))))
+    return outputs
