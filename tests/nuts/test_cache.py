@@ -1,15 +1,18 @@
 """Compiled code that is kept between processes must never change an answer."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from numba.core.bytecode import FunctionIdentity
 from pytensor.graph.op import Op
 from scipy import stats
 
@@ -122,3 +125,59 @@ def test_foreign_operations_are_never_cached():
     with pm.Model() as model:
         pm.Potential("mine", Mine()(pm.Normal("z")))
     assert key(model) is None
+
+
+def test_code_that_is_wrong_twice_is_neither_used_nor_kept(monkeypatch, tmp_path):
+    def wrong(dim, position, gradient_out, logp_out, data):
+        logp_out[0], gradient_out[0] = -1.0, 0.0
+        return 0
+
+    monkeypatch.setenv("CONJUCHECK_CACHE", str(tmp_path))
+    monkeypatch.setattr(native, "_loaded", {})
+    monkeypatch.setattr(compiled, "_callback", lambda density: wrong)
+    with pm.Model() as model:
+        pm.Normal("z", np.float64(1), np.float64(2))
+    with pytest.warns(UserWarning, match="disagrees with the model's graph"):
+        assert Target(model).logp([0.25]) == pytest.approx(RIGHT["Normal"], rel=1e-7)
+    assert not list(tmp_path.iterdir())
+
+
+def test_settings_that_change_the_code_are_in_its_name(monkeypatch, tmp_path):
+    monkeypatch.setenv("CONJUCHECK_CACHE", str(tmp_path))
+    monkeypatch.setattr(native, "_loaded", {})
+    compiled.compile_copy()
+    with pytensor.config.change_flags(numba__fastmath=not pytensor.config.numba__fastmath):
+        compiled.compile_copy()
+    with monkeypatch.context() as changed:
+        changed.setenv("NUMBA_OPT", "1")
+        numba.config.reload_config()
+        compiled.compile_copy()
+    numba.config.reload_config()
+    compiled.compile_copy()
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_symbols_are_numbered_apart_but_another_numbering_is_left_alone(monkeypatch):
+    theirs = iter([7])
+    monkeypatch.setattr(FunctionIdentity, "_unique_ids", theirs)
+    native._number_symbols_apart()
+    assert FunctionIdentity._unique_ids is theirs
+    monkeypatch.setattr(FunctionIdentity, "_unique_ids", itertools.count(1))
+    native._number_symbols_apart()
+    first, second = itertools.islice(FunctionIdentity._unique_ids, 2)
+    assert abs(first - second) > 1  # a counter would be shared by forked processes
+
+
+DIGITS = """
+import numpy as np, conjucheck as cc
+target = cc.problem("midge").target()
+print([target.grad(x).tolist() for x in np.random.default_rng(0).normal(size=(50, 2))])
+"""
+
+
+def test_a_first_run_has_the_digits_of_a_later_one(tmp_path):
+    def digits(cache):
+        folders = {"CONJUCHECK_CACHE": str(tmp_path / cache), "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+        return subprocess.check_output([sys.executable, "-c", DIGITS], env=os.environ | folders)
+
+    assert digits("first") == digits("first") == digits("made from PyTensor's")

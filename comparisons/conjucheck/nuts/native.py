@@ -1,7 +1,7 @@
 """Machine code from Numba, kept between processes in the user's cache folder.
 
-An entry holds code and nothing else. It is named after the graph, the libraries and the processor, and
-carries a checksum, so one that is stale, damaged or half written is simply compiled again.
+An entry holds code and nothing else. It is named after the graph, the libraries, their settings and the
+processor, and carries a checksum, so one that is stale, damaged or half written is compiled again.
 """
 
 import hashlib
@@ -19,6 +19,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numba
 import pytensor
 from numba.core import serialize
 from numba.core.bytecode import FunctionIdentity
@@ -30,6 +31,15 @@ from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 _CHECKSUM_BYTES = 32
+# The settings that change the code.
+_OF_PYTENSOR = (
+    "cast_policy floatX numba__fastmath optimizer_excluding optimizer_including optimizer_requiring"
+)
+_OF_NUMBA = "BOUNDSCHECK DEBUGINFO_DEFAULT DISABLE_INTEL_SVML ENABLE_AVX LOOP_VECTORIZE OPT SLP_VECTORIZE"
+
+
+class WrongCode(RuntimeError):
+    """Compiled code failed its test, also when compiled afresh."""
 
 
 @dataclass(frozen=True)
@@ -48,44 +58,63 @@ def cache_folder() -> Path:
 
 @global_compiler_lock
 def native(
-    key: str | None,
+    key: str,
     signature: Any,
     make_function: Callable[[], Callable[..., Any]],
     is_right: Callable[[int], bool] = lambda address: True,
+    *,
+    stored: bool = True,
 ) -> Native:
-    """The C function for `key`. With no key, it is compiled every time. `is_right` tests new code."""
-    if key is None:
-        return _entry_point(_tested(signature, make_function, is_right))
-    if key not in _loaded:
-        path = cache_folder() / hashlib.sha256(f"{key} {_environment()}".encode()).hexdigest()
-        compiled = _read(path)
-        if compiled is None:
-            compiled = _tested(signature, make_function, is_right)
-            _write(path, compiled)
-        _loaded[key] = _entry_point(compiled)
-    return _loaded[key]
+    """The C function for `key`, kept only in this process unless `stored`. `is_right` tests new code."""
+    name = hashlib.sha256(f"{key} {_environment()} {_settings()}".encode()).hexdigest()
+    if name not in _loaded:
+        path = cache_folder() / name
+        if stored and (code := _read(path)):
+            _loaded[name] = _linked(code)
+        else:
+            _loaded[name], portable = _tested(signature, make_function, is_right)
+            if stored and portable:
+                _write(path, portable)
+    return _loaded[name]
 
 
 def _tested(
     signature: Any, make_function: Callable[[], Callable[..., Any]], is_right: Callable[[int], bool]
-) -> Any:
-    """PyTensor's own cache can hold two functions under one symbol, and Numba then links the wrong one."""
+) -> tuple[Native, bytes | None]:
+    """The function, and its code if another process can use that.
+
+    PyTensor's own cache can hold two functions under one symbol, and Numba then links the wrong one.
+    """
     _number_symbols_apart()
-    compiled = _compile(signature, make_function())
-    if is_right(_entry_point(compiled).address):
-        return compiled
-    with pytensor.config.change_flags(numba__cache=False):
-        return _compile(signature, make_function())
+    for from_cache in (pytensor.config.numba__cache, False):
+        with pytensor.config.change_flags(numba__cache=from_cache):
+            compiled = _compile(signature, make_function())
+        code = serialize.dumps(compiled._reduce())
+        # The code may point into what it was made from.
+        linked = _linked(code, compiled, make_function)
+        if is_right(linked.address):
+            return linked, None if compiled.library.has_dynamic_globals else code
+    raise WrongCode("the compiled code disagrees with the model's graph")
 
 
-@cache
 def _number_symbols_apart() -> None:
-    """Numba counts from 1 in every process, which is how two cached functions come to share a symbol."""
-    FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
+    """Numba counts from 1 in every process, so cached functions can share a symbol. PyTensor 3 mends that."""
+    if isinstance(FunctionIdentity._unique_ids, itertools.count):
+        FunctionIdentity._unique_ids = iter(lambda: secrets.randbits(63), None)
 
 
-def _entry_point(compiled: Any) -> Native:
-    return Native(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), compiled)
+def _linked(code: bytes, *kept: Any) -> Native:
+    """With a linker of its own, also where the code was compiled a moment ago.
+
+    Numba's shared one would bind it to other copies of its parts, which were optimised apart and round in
+    other ways. A first run would then differ from every later one.
+    """
+    rtsys.initialize(cpu_target.target_context)
+    context = cpu_target.target_context.subtarget(_internal_codegen=JITCPUCodegen("conjucheck"))
+    compiled = CompileResult._rebuild(context, *pickle.loads(code))
+    return Native(
+        compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), (compiled, kept)
+    )
 
 
 def _compile(signature: Any, function: Callable[..., Any]) -> Any:
@@ -102,30 +131,27 @@ def _environment() -> str:
     return f"{sys.version} {versions} {cpu_target.target_context.codegen().magic_tuple()} {wrappers}"
 
 
-def _checksum(path: Path, payload: bytes) -> bytes:
-    return hashlib.sha256(path.name.encode() + payload).digest()
+def _settings() -> list[Any]:
+    sources = ((pytensor.config, _OF_PYTENSOR), (numba.config, _OF_NUMBA))
+    return [getattr(config, name) for config, names in sources for name in names.split()]
 
 
-def _read(path: Path) -> Any:
+def _checksum(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+def _read(path: Path) -> bytes | None:
     try:
         stored = path.read_bytes()
     except OSError:
         return None
-    payload = stored[_CHECKSUM_BYTES:]
-    if stored[:_CHECKSUM_BYTES] != _checksum(path, payload):
-        return None
-    rtsys.initialize(cpu_target.target_context)
-    # Numba numbers its symbols afresh in each process, so two entries must not share a linker.
-    context = cpu_target.target_context.subtarget(_internal_codegen=JITCPUCodegen(path.name))
-    return CompileResult._rebuild(context, *pickle.loads(payload))
+    code = stored[_CHECKSUM_BYTES:]
+    return code if stored[:_CHECKSUM_BYTES] == _checksum(path, code) else None
 
 
-def _write(path: Path, compiled: Any) -> None:
-    if compiled.library.has_dynamic_globals:
-        return
-    payload = serialize.dumps(compiled._reduce())
+def _write(path: Path, code: bytes) -> None:
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as part:
-            part.write(_checksum(path, payload) + payload)
+            part.write(_checksum(path, code) + code)
         os.replace(part.name, path)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.nuts import nutpie_core, pymc_nuts
+from conjucheck.nuts import nutpie_core, pymc_steps
 from conjucheck.nuts.target import Target
 from conjucheck_arguments import Array, choice
 
-SAMPLERS: dict[str, Any] = {"nutpie": nutpie_core.sample, "pymc": pymc_nuts.sample}
+SAMPLERS: dict[str, Any] = {"nutpie": nutpie_core.sample, "pymc": pymc_steps.nuts}
 _STARTS = 32
 
 
@@ -44,8 +44,8 @@ def sample(
 
 def _starts(target: Target, near: Mapping[str, Array] | None, seed: int) -> Array:
     given = np.empty(0) if near is None else target._space.unconstrain(near)
-    jittered = target.initial_point + np.random.default_rng(seed).uniform(-1, 1, (_STARTS, target.dim))
-    for candidates in (given, jittered):
+    jitter = np.random.default_rng(seed).uniform(-1, 1, (_STARTS, target.dim))
+    for candidates in (given, target.initial_point + jitter, target.initial_point[None]):
         if usable := [x for x in candidates if np.isfinite(np.append(*target.logp_and_grad(x))).all()]:
             return np.array(usable)
     raise ValueError("NUTS cannot start: the model's log density is not finite at any starting point")

@@ -17,6 +17,8 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.shape import Shape, Shape_i
 
 from conjucheck.pymc_bridge.graphs import numpy_function
+from conjucheck.pymc_bridge.parametrisation import flat
+from conjucheck.pymc_bridge.rewrites import plain
 from conjucheck_arguments import Array
 
 
@@ -28,27 +30,32 @@ class SeparatedDensity:
     data: Any
     packed: Array
     """The value of `data`."""
+    start: Array
+    """A value of `position`."""
 
 
 def separate(
-    logp: Any, values: Sequence[Any], shapes: Sequence[tuple[int, ...]], data: dict[Any, Array]
+    logp: Any, values: Sequence[Any], start: Sequence[Array], data: dict[Any, Array]
 ) -> SeparatedDensity:
     """`values` are the unconstrained variables, and `data` overrides some of the model's `pm.Data`."""
     fixed, holds_data = _fixed_inputs(logp, values, set(data))
-    numbers = numpy_function([*values, *data], fixed)(*map(np.zeros, shapes), *data.values())
+    numbers = numpy_function([*values, *data], fixed)(*start, *data.values())
     hoisted = {
-        variable: np.asarray(n) for variable, n in zip(fixed, numbers, strict=True) if variable in holds_data
+        variable: np.asarray(n)
+        for variable, n in zip(fixed, numbers, strict=True)
+        if variable in holds_data and type(variable.type) is pt.TensorType
     }
     packed = np.concatenate([np.zeros(1), *(np.ravel(number) for number in hoisted.values())], dtype=float)
 
-    position = pt.vector("position", shape=(sum(int(np.prod(shape)) for shape in shapes),))
-    vector = pt.vector("data", shape=packed.shape)
+    position = pt.vector("position", dtype="float64", shape=flat(start).shape)
+    vector = pt.vector("data", dtype="float64", shape=packed.shape)
     replacements = {
         **{v: v.type.make_constant(n) for v, n in zip(fixed, numbers, strict=True) if v not in hoisted},
-        **_slices(position, 0, values, shapes),
+        **_slices(position, 0, values, list(map(np.shape, start))),
         **_slices(vector, 1, list(hoisted), [number.shape for number in hoisted.values()]),
     }
-    return SeparatedDensity(clone_replace(logp, replacements, rebuild_strict=False), position, vector, packed)
+    (logp,) = plain([clone_replace(logp, replacements, rebuild_strict=False)])
+    return SeparatedDensity(logp, position, vector, packed, flat(start))
 
 
 def _fixed_inputs(logp: Any, values: Sequence[Any], holds_data: set[Any]) -> tuple[list[Any], set[Any]]:
