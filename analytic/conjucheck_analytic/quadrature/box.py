@@ -90,12 +90,12 @@ class Box:
                 )
                 / total
             )
-            if unresolved.max() > 0.01 and (excess := self._highest() - peak) > 1:
-                log_mass += excess
             is_coarse = unresolved > max(1e-13, misfit.sum() / 10, np.exp(log_floor - log_mass))
             if not np.any(is_coarse & (levels < most)):
                 break
             levels += is_coarse & (levels < most)
+        if unresolved.max() > 0.01:
+            log_mass += max(self._highest() - peak, 0)
         self.log_errors = log_mass + np.log(misfit + unresolved)
         self.can_double &= misfit > unresolved
         self.top, self.series = self.top + peak, self.series.copy()
@@ -143,6 +143,13 @@ class Box:
 
     def log_density(self, u: Array) -> Array:
         return self.top + poly.series_at(self.series, self.local(u))
+
+    def surprise(self, u: Array, logs: Array) -> Array:
+        """The share of the true density at each point that the box misses, beyond the error that it admits."""
+        if not self.is_smooth:
+            return np.clip(logs - self.top, 0, 1)
+        gaps = np.abs(logs - self.log_density(u))
+        return np.where(gaps > 1e-7 + 10 * self.roughness.sum(), np.minimum(gaps, 1), 0)
 
     def marginal(self, axis: int, u: Array, log_total: float) -> Array:
         """The density of one coordinate, with the others integrated over the box."""
@@ -196,7 +203,7 @@ def _last_terms(values: Array, axis: int, nodes: poly.Nodes, by: Array | float =
     count = len(nodes.places)
     last = np.arange(count - (2 if count < 17 else 3), count)
     rows = nodes.to_series[np.r_[last, last - count // 2]] / by
-    terms = np.abs(np.moveaxis(values, axis, -1) @ rows.T)
+    terms = np.abs(poly.axis_last(values, axis) @ rows.T)
     return terms[..., : len(last)].sum(axis=-1), terms[..., len(last) :].sum(axis=-1)
 
 

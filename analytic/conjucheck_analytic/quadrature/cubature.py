@@ -13,9 +13,9 @@ from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.quadrature.expectation import Mean, gauss_mean
 from conjucheck_analytic.quadrature.frame import frame_of
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand, Progress
-from conjucheck_analytic.quadrature.partition import Partition
+from conjucheck_analytic.quadrature.partition import Partition, Refinement
 from conjucheck_analytic.quadrature.rosenblatt import Rosenblatt
-from conjucheck_analytic.quadrature.survey import survey
+from conjucheck_analytic.quadrature.survey import search_budget, survey
 from conjucheck_analytic.quadrature.table import Cells
 from conjucheck_analytic.quadrature.tails import FLAT
 from conjucheck_arguments import Array
@@ -24,7 +24,7 @@ from conjucheck_arguments.integrals import to_line
 Columns = Callable[[Array], Array]
 """Takes points (n, d), in the entries' own units, to values (n, m)."""
 
-_TARGETS = (1e-11, 1e-10, 1e-7)
+_TARGETS = (1e-11, 3e-10, 1e-7)
 _WORK = 3e9
 _LEAST_NODES = (400, 5_000, 30_000)
 _MOST_NODES = 100_000
@@ -41,10 +41,12 @@ class Cubature:
         integrand.progress = Progress(f"integrating over {', '.join(integrand.names)}")
         self.survey = survey(integrand, integrand.to_line(hints))
         self._frame = frame_of(integrand, self.survey)
-        self._partition = Partition(integrand, self._frame, self.survey.spots, self._target)
+        self._partition = Refinement(integrand, self._frame, self.survey.spots, self._target).run(
+            search_budget(integrand) // 3
+        )
         integrand.progress = None
         self.log_mass = self._partition.log_mass
-        self.error = self._partition.error + 4 * _EPS * (1 + abs(self.log_mass))
+        self.error = 2 * self._partition.error + 4 * _EPS * (100 + abs(self.log_mass))
         self._rosenblatt = Rosenblatt(self._partition)
 
     def _to_points(self, u: Array) -> Array:
@@ -132,7 +134,7 @@ class Cubature:
         mean = gauss_mean(
             lambda u: f(self._to_points(u)), partition, max(10 * self._target, self.error), most
         )
-        error = mean.error + 2 * partition.error * np.exp(partition.log_sizes).sum()
+        error = mean.error + 2 * partition.error * partition.sizes.sum()
         return Mean(mean.value, error, self._to_points(mean.nodes), mean.weights)
 
     @np.errstate(all="ignore")
@@ -152,7 +154,7 @@ class Cubature:
         mean = self._mean(lambda x: np.where(is_finite, f(x), 0), partition, cost)
         errors = mean.error
         if may_jump:
-            for box in np.array(partition.boxes)[partition.log_sizes > np.log(self._target / 1e3)]:
+            for box in np.array(partition.boxes)[partition.sizes > self._target / 1e3]:
                 misfit = box.misfit(lambda u: np.where(is_finite, f(self._to_points(u)), 0))
                 errors = errors + 2 * misfit * np.exp(box.log_mass - partition.log_mass)
         value = mean.value + np.where(diverges[1], np.inf, 0) - np.where(diverges[0], np.inf, 0)
@@ -180,7 +182,7 @@ class Cubature:
         outliers = self.survey.outliers
         outliers = outliers.take(outliers.logs > self.log_mass - 700)
         target = max(10 * self._target, 3 * self._partition.error)
-        return Partition(self.integrand, self._frame, outliers, target, log_weight, self._partition)
+        return Refinement(self.integrand, self._frame, outliers, target, log_weight, self._partition).run()
 
 
 def _sides(values: Array) -> Array:

@@ -25,7 +25,7 @@ def gauss_mean(
     f: Callable[[Array], Array], partition: Partition, tolerance: float, most_nodes: float
 ) -> Mean:
     """`f` takes points of the partition to (n, m) values, none much larger than the partition's weight."""
-    sizes = np.exp(partition.log_sizes)
+    sizes = partition.sizes
     used = np.flatnonzero(sizes > tolerance * 1e-5)
     boxes, skipped, sizes = [partition.boxes[k] for k in used], np.delete(sizes, used).sum(), sizes[used]
     levels = np.where(sizes > tolerance / len(boxes), 1, 0)

@@ -56,11 +56,14 @@ class Integrand:
         self.is_mapped = np.isfinite(self.ends).any(axis=1)
         self.evaluations = 0
         self.progress: Progress | None = None
-        # Floats are coarse beside any bound but zero, so there the density is continued as a power.
-        gaps = _NEAR_BOUND * np.abs(self.ends)
+        # Floats run out beside a bound, so there the density is continued as a power.
+        gaps = np.maximum(_NEAR_BOUND * np.abs(self.ends), 1e-100)
         near = self.to_line((self.ends + np.where(np.isfinite(gaps), gaps, 0) * [1, -1]).T)
         self._near = np.where(np.isfinite(near), near, [[-np.inf], [np.inf]])
-        self.limits = np.where(self.is_mapped, _LOG_HUGE, 1e300) * np.array([[-1.0], [1.0]])
+        self.limits = np.where(self.is_mapped, np.where(np.isfinite(near), 1e6, _LOG_HUGE), 1e300) * [
+            [-1],
+            [1],
+        ]
         """Two rows: how far down and up the line the density can be computed."""
 
     @np.errstate(all="ignore")
@@ -106,8 +109,11 @@ class Integrand:
             places = points[:, axis] = self.to_line(self.from_line(points))[:, axis]
             values, places = self._continued(points, axis - 1).reshape(3, -1), places.reshape(3, -1)
             slopes = np.diff(values, axis=0) / np.diff(places, axis=0)
-            extended = values[0] + slopes[0] * (t[past, axis] - places[0])
-            extended[np.abs(slopes[1] - slopes[0]) > 1e-6 * (1 + np.abs(slopes[0]))] = np.nan
+            # The slope differs from its limit in proportion to the distance from the bound.
+            bend, distance = (slopes[1] - slopes[0]) / (np.e - 1), t[past, axis] - places[0]
+            fading = inward * np.expm1(-np.abs(distance)) / (np.e - 1)
+            extended = values[0] + (slopes[0] - bend) * distance + bend * fading
+            extended[np.abs(slopes[1] - slopes[0]) > 1e-5 * (1 + np.abs(slopes[0]))] = np.nan
             result[past] = np.where(values[0] == -np.inf, -np.inf, extended)
         rest = np.isnan(result)
         result[rest] = self._continued(t[rest], axis - 1)

@@ -83,7 +83,7 @@ def _sharpened(height: Callable[[Array], Array], top: Peak, is_log: Array) -> Pe
 def _on_bounds(
     height: Callable[[Array], Array], top: Peak, integrand: Integrand, spread: Array
 ) -> Array | None:
-    """The peak, with each entry on its bound if the density is no lower there."""
+    """The peak, with each entry on its bound if the density is no lower there. None for a plateau."""
     point = integrand.from_line(top.place[None])[0]
     for axis, side in np.argwhere(np.isfinite(integrand.ends)):
         step = np.eye(integrand.size)[axis] * (2 * side - 1) * _TOWARDS_BOUND
@@ -92,5 +92,9 @@ def _on_bounds(
             if abs(point[axis] - integrand.ends[axis][side]) > 0.01 * spread[axis]:
                 return None
             point[axis] = integrand.ends[axis][side]
+    free = np.flatnonzero(~np.any(point[:, None] == integrand.ends, axis=1))
+    steps = np.diag(top.widths / 30)[free]
+    if np.any(height(top.place + np.r_[steps, -steps]) == top.height):
+        return None
     # A climb that ran off along a funnel has found no top.
     return point if np.all(np.abs(top.place[integrand.is_mapped]) < 200) else None

@@ -9,6 +9,7 @@ import numpy as np
 from conjucheck_arguments import Array
 
 _MAX_STEPS = 60
+_IDLE_STEPS = 5
 _MULTIPLES = np.array([1 / 16, 1 / 3, 1.0, 4.0, 32.0])
 _LONGEST_LOG_STEP = 4.0
 
@@ -64,6 +65,7 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
     places, heights = starts.copy(), log_f(starts)
     bases = bases + np.zeros((len(starts), size, size))
     offsets, rows = stencil(size), np.flatnonzero(np.isfinite(heights))
+    idle, extremes = np.zeros(len(starts)), np.full((len(starts), 2 * size), -np.inf)
     longest = np.where(is_log, _LONGEST_LOG_STEP, 1e100)
 
     def at(moves: Array) -> Array:
@@ -92,7 +94,12 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
         basis = basis @ axes * stretch[:, None]
         bases[rows] = basis / np.maximum(1, np.abs(basis / longest[:, None]).max(axis=1, keepdims=True))
         is_settled = (gain < 0.02) & np.all((bends > 0.4) & (bends < 2.5), axis=1)
-        is_lost = np.linalg.norm(bases[rows], axis=2).min(axis=1) < 1e-60
+        # A kink or a plateau never settles, but its steps soon keep to sizes that they have had before.
+        log_sd = np.log(np.linalg.norm(bases[rows], axis=2))
+        is_new = np.any(np.c_[log_sd, -log_sd] > extremes[rows] + 1, axis=1)
+        extremes[rows] = np.maximum(extremes[rows], np.c_[log_sd, -log_sd])
+        idle[rows] = np.where(is_new | (gain > 1e-3), 0, idle[rows] + 1)
+        is_lost = (idle[rows] > _IDLE_STEPS) | (log_sd.min(axis=1) < -140)
         is_following = _is_following(places[rows], heights[rows], bases[rows], places, heights)
         heights[rows[is_following & ~is_settled]] = -np.inf
         rows = rows[~(is_settled | is_lost | is_following)]

@@ -1,6 +1,6 @@
 """Nodes, weights and interpolation on [−1, 1], and along the axes of a grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import NamedTuple
 
@@ -54,11 +54,16 @@ def between_three(count: int) -> Array:
     return np.maximum(1 - np.abs(lobatto(count).places[:, None] - [-1, 0, 1]), 0)
 
 
+def axis_last(values: Array, axis: int) -> Array:
+    """On arrays this small, NumPy's `moveaxis` spends more on its checks than the arithmetic takes."""
+    return values.transpose(*range(axis), *range(axis + 1, values.ndim), axis)
+
+
 def transformed(values: Array, matrices: Sequence[Array]) -> Array:
     """Applies one matrix along each of the last axes."""
     lead = values.ndim - len(matrices)
     for matrix in matrices:
-        values = np.moveaxis(values, lead, -1) @ matrix.T
+        values = axis_last(values, lead) @ matrix.T
     return values
 
 
@@ -71,11 +76,11 @@ def grid(axes: Sequence[Array]) -> Array:
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
 
 
-def series_at(series: Array, points: Array, vander: object = chebyshev.chebvander) -> Array:
+def series_at(series: Array, points: Array, vander: Callable[..., Array] = chebyshev.chebvander) -> Array:
     """Fixes the first axes of a series at each of the points (n, k), which leaves (n, *other axes)."""
     if not points.shape[1]:
         return np.broadcast_to(series, (len(points), *series.shape))
-    first, *rest = (vander(column, size - 1) for column, size in zip(points.T, series.shape, strict=False))  # type: ignore[operator]
+    first, *rest = (vander(column, size - 1) for column, size in zip(points.T, series.shape, strict=False))
     result = first @ series.reshape(len(series), -1)
     for basis in rest:
         result = (basis[:, None] @ result.reshape(*basis.shape, -1))[:, 0]
@@ -90,7 +95,7 @@ def hidden_rise(logs: Array, axes: Sequence[Array]) -> Array:
     """
     rises = np.zeros((logs.ndim, *logs.shape))
     for axis, places in enumerate(axes):
-        values, rise = np.moveaxis(logs, axis, -1), np.moveaxis(rises[axis], axis, -1)
+        values, rise = axis_last(logs, axis), axis_last(rises[axis], axis)
         gaps = np.diff(places)
         slopes = np.diff(values) / gaps
         up, down = slopes[..., :-2], slopes[..., 2:]

@@ -10,9 +10,9 @@ from conjucheck_analytic.quadrature.peaks import Peak, climb, distinct
 from conjucheck_analytic.quadrature.tails import Tail, follow_tails
 from conjucheck_arguments import Array
 
-_WORK = 4e8
-_MOST_POINTS = 100_000
-_MOST_KEPT = 2_000
+_WORK = (2e8, 8e8, 8e8)
+_MOST_POINTS = (40_000, 200_000, 200_000)
+_MOST_KEPT = 500
 _RADII = 48
 _LOG_REACH = 30.0
 _NARROWEST_RIDGE = 1e-7
@@ -42,11 +42,17 @@ class Survey(NamedTuple):
     """The peaks and the points of the tails, which may matter to a moment though they have no mass."""
 
 
+def search_budget(integrand: Integrand) -> int:
+    """The points that one look around may take. It follows the stated cost, so that results repeat."""
+    size = integrand.size
+    return int(np.clip(_WORK[size - 1] / integrand.cost, 12 * 4**size, _MOST_POINTS[size - 1]))
+
+
 @np.errstate(all="ignore")
 def survey(integrand: Integrand, hints: Array) -> Survey:
     """`hints` (n, d) are places on the line where a peak may be."""
     size, rng = integrand.size, np.random.default_rng(0)
-    budget = int(np.clip(_WORK / integrand.cost, 12 * 4**size, _MOST_POINTS))
+    budget = search_budget(integrand)
     climbs = int(np.clip(budget / (100 * size), 2, 100))
     hints = hints[np.isfinite(hints).all(axis=1)][: budget // 3]
     trials = np.vstack([hints, np.zeros(size), _scattered(integrand, min(budget // 3, 300 * size**2), rng)])
@@ -138,12 +144,14 @@ def _look_around(
 
 
 def _rays(integrand: Integrand, peak: Peak, directions: Array, count: int, rng: np.random.Generator) -> Array:
-    """(ray, point, d): from one standard deviation to a million, evenly in the log of the distance."""
+    """(ray, point, d): from one standard deviation to a million."""
     reach = np.where(
         integrand.is_mapped, _LOG_REACH, np.maximum(1e6 * peak.sd, 10 * np.abs(peak.place) + 1e3)
     )
     first = 1 / peak.distance(peak.place + directions * peak.sd.max()) * peak.sd.max()
     last = np.min(reach / np.abs(directions), axis=1)
     fractions = (np.arange(count) + rng.random((len(directions), 1))) / count
+    # Other peaks lie near more often than far.
+    fractions = (fractions + fractions**4) / 2
     radii = np.minimum(first, last / 30)[:, None] ** (1 - fractions) * last[:, None] ** fractions
     return peak.place + radii[..., None] * directions[:, None]

@@ -13,7 +13,7 @@ _FARTHEST_JUDGED = 128
 """Past this squares overflow, and a density may vanish for that reason alone."""
 _NEAREST_JUDGED = 12
 _JITTER = 1e-4
-FLAT = 1e-3
+FLAT = 5e-4
 """A tail that falls by no more than this power has no finite integral."""
 
 
