@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_analytic.layered.inner import ScalarGiven
 from conjucheck_analytic.layered.outer import Outer
 from conjucheck_analytic.layered.score_spline import ScoreSpline
-from conjucheck_analytic.quadrature.cubature import mean_and_variance
+from conjucheck_analytic.quadrature.expectation import Mean, mean_and_variance
 from conjucheck_analytic.quadrature.integrand import chunks
 from conjucheck_arguments import Array
 
@@ -94,7 +94,7 @@ class Mixed:
     def moments(self) -> tuple[Array, Array]:
         centre, scale, low, high = (part.ravel() for part in self.pilot)
 
-        def powers(given: Points) -> Array:
+        def columns(scale: Array, given: Points) -> Array:
             d = self.at(given)
             offset, variance = (
                 (self._flat(d.mean(), given) - centre) / scale,
@@ -106,8 +106,11 @@ class Mixed:
             sd = self._flat(self.at(given).std(), given) / scale
             return np.where(np.isfinite(sd), sd, 0)
 
+        def powers(scale: Array) -> Mean:
+            return self.outer.mean(partial(columns, scale), self.cost, task)
+
         task = f"finding the moments of {self.name}"
-        mean, variance = mean_and_variance(self.outer.mean(powers, self.cost, task), centre, scale, self.name)
+        mean, variance = mean_and_variance(powers, centre, scale, self.name)
         # The means may settle while the spread about them does not, as in a Cauchy.
         is_doubtful = np.isfinite(mean) & ~np.isfinite(variance) & (low == -np.inf) & (high == np.inf)
         if is_doubtful.any():

@@ -138,7 +138,6 @@ class Layered:
         self,
         *,
         formula: str,
-        responses: ArrayLike,
         predictive: Callable[..., Any] | None = None,
         parameters: Mapping[str, Any] | None = None,
         proper: bool = True,
@@ -155,8 +154,9 @@ class Layered:
             mode=self.mode() if mode is True else mode or None,
             log_evidence=self.log_mass if proper else None,
             formula=f"{formula}\n{self.method}".strip(),
-            responses=responses,
             error=self.error,
+            outer=self._outer.names,
+            outer_mean=self.expect,
             **more,
         )
 

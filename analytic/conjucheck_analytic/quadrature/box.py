@@ -29,12 +29,14 @@ class Box:
     shares      how the mass, or the error if that is larger, is spread over the nodes
     log_faces   (side, axis): the density integrated over each face
     can_double  for each axis, whether more nodes would help more than a cut
+    ridge       the axis across a ridge that is too narrow for the box, and its place on that axis
     """
 
     @np.errstate(all="ignore")
     def __init__(self, low: Array, high: Array, logs: Array, log_floor: float) -> None:
         self.low, self.high, self.logs = low, high, logs
         self.half, self.size = (high - low) / 2, len(low)
+        self.ridge: tuple[int, float] | None = None
         self._log_scale = np.log(self.half).sum()
         is_finite = logs > -1e100
         self.top = logs[is_finite].max(initial=-np.inf)
@@ -60,8 +62,7 @@ class Box:
         mean = np.nansum(np.exp(values) * weights) / 2**self.size + _TINY
         self.series, self.counts = np.full((1,) * self.size, np.log(mean)), (2,) * self.size
         self._keep(self._densities(self.counts))
-        rises = poly.hidden_rise(values, [nodes.places for nodes in coarse])
-        bound = np.nan_to_num(values + rises.sum(axis=0), nan=-1e300)
+        bound = poly.concave_bound(values, [nodes.places for nodes in coarse])
         masses = np.exp(bound - bound.max()) * weights + _TINY
         self.shares = masses / masses.sum()
         log_error = self.top + self._log_scale + bound.max() + np.log(3 * masses.sum())
@@ -94,25 +95,39 @@ class Box:
             if not np.any(is_coarse & (levels < most)):
                 break
             levels += is_coarse & (levels < most)
-        if unresolved.max() > 0.01:
-            log_mass += max(self._highest() - peak, 0)
         self.log_errors = log_mass + np.log(misfit + unresolved)
         self.can_double &= misfit > unresolved
+        if unresolved.max() > 0.01:
+            self._look_for_ridge(peak)
         self.top, self.series = self.top + peak, self.series.copy()
         self.series.flat[0] -= peak
         self._keep(densities)
         ends = [marginal[[0, -1]] for marginal in self._marginals]
         self.log_faces = self.top + self._log_scale + np.log(np.transpose(ends) / self.half)
 
-    def _highest(self) -> float:
-        """A bound on the log density, which may peak between the Gauss nodes or beyond the last."""
+    def _look_for_ridge(self, peak: float) -> None:
+        """The log density may rise far above `peak` between the Gauss nodes, or beyond the last."""
         axes = [np.r_[-1, poly.gauss(count).places, 1] for count in self.counts]
         bases = [
             chebyshev.chebvander(places, size - 1)
             for places, size in zip(axes, self.series.shape, strict=True)
         ]
         logs = poly.transformed(self.series, bases)
-        return np.max(logs + poly.hidden_rise(logs, axes).sum(axis=0))
+        bound = poly.concave_bound(logs, axes)
+        if bound.max() < peak + 1:
+            return
+        where = np.unravel_index(bound.argmax(), bound.shape)
+        bends = []
+        for axis, places in enumerate(axes):
+            three = np.clip(where[axis], 1, len(places) - 2) + np.arange(-1, 2)
+            slopes = np.diff(logs[*where[:axis], three, *where[axis + 1 :]]) / np.diff(places[three])
+            bends.append((slopes[0] - slopes[1]) / np.ptp(places[three]))
+        axis = int(np.argmax(bends))
+        self.log_errors = np.where(
+            np.arange(self.size) == axis, self.log_errors.max() + bound.max() - peak, -np.inf
+        )
+        self.can_double[:] = False
+        self.ridge = axis, self.low[axis] + self.half[axis] * (1 + axes[axis][where[axis]])
 
     def _log_densities(self, counts: Sequence[int]) -> Array:
         return poly.transformed(
@@ -145,7 +160,7 @@ class Box:
         return self.top + poly.series_at(self.series, self.local(u))
 
     def surprise(self, u: Array, logs: Array) -> Array:
-        """The share of the true density at each point that the box misses, beyond the error that it admits."""
+        """The share of the true density that the box misses at each point, if more than it admits to."""
         if not self.is_smooth:
             return np.clip(logs - self.top, 0, 1)
         gaps = np.abs(logs - self.log_density(u))

@@ -10,10 +10,12 @@ from scipy.special import ndtr
 
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.distributions.scores import from_tails
-from conjucheck_analytic.quadrature.expectation import Mean, gauss_mean
+from conjucheck_analytic.quadrature.box import nodes_of
+from conjucheck_analytic.quadrature.expectation import Mean, gauss_mean, mean_and_variance
 from conjucheck_analytic.quadrature.frame import frame_of
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand, Progress
 from conjucheck_analytic.quadrature.partition import Partition, Refinement
+from conjucheck_analytic.quadrature.peaks import Peak
 from conjucheck_analytic.quadrature.rosenblatt import Rosenblatt
 from conjucheck_analytic.quadrature.survey import search_budget, survey
 from conjucheck_analytic.quadrature.table import Cells
@@ -110,6 +112,18 @@ class Cubature:
             self._unsheared[axis] = cubature, place, cubature._rosenblatt.marginal_cells(place)
         return self._unsheared[axis]
 
+    def summits(self, count: int) -> list[Peak]:
+        """The nodes where the density is highest in the entries' own units, each from a box of its own."""
+        summits = []
+        for box in self._partition.boxes:
+            if box.log_mass > self.log_mass - 30:
+                u = nodes_of(box.low, box.high, box.logs.shape)
+                t, slopes = self._frame.to_line(u), self._frame.log_slopes(u)
+                heights = box.logs.ravel() - np.sum(slopes + self.integrand.log_slopes(t), axis=1)
+                k = np.nanargmax(heights)
+                summits.append(Peak(t[k], heights[k], self._frame.shear * np.exp(slopes[k]) * box.half / 8))
+        return sorted(summits, key=lambda peak: -peak.height)[:count]
+
     def marginal(self, axis: int) -> Scalar:
         return CubatureMarginal(self, axis)
 
@@ -120,10 +134,10 @@ class Cubature:
         centre = np.median(draws, axis=0)
         scale = np.quantile(np.abs(draws - centre), 0.75, axis=0) + _EPS * np.abs(centre)
 
-        def powers(x: Array) -> Array:
-            return np.c_[(x - centre) / scale, ((x - centre) / scale) ** 2]
+        def powers(scale: Array) -> Mean:
+            return self.mean(lambda x: np.c_[(x - centre) / scale, ((x - centre) / scale) ** 2])
 
-        return mean_and_variance(self.mean(powers), centre, scale, ", ".join(self.integrand.names))
+        return mean_and_variance(powers, centre, scale, ", ".join(self.integrand.names))
 
     def rule(self, f: Columns, cost: float) -> Mean:
         """Nodes that resolve the means of f, whose values lie between −1 and 1."""
@@ -131,9 +145,7 @@ class Cubature:
 
     def _mean(self, f: Columns, partition: Partition, cost: float) -> Mean:
         most = np.clip(_WORK / cost, _LEAST_NODES[self.size - 1], _MOST_NODES)
-        mean = gauss_mean(
-            lambda u: f(self._to_points(u)), partition, max(10 * self._target, self.error), most
-        )
+        mean = gauss_mean(lambda u: f(self._to_points(u)), partition, max(3 * self._target, self.error), most)
         error = mean.error + 2 * partition.error * partition.sizes.sum()
         return Mean(mean.value, error, self._to_points(mean.nodes), mean.weights)
 
@@ -188,18 +200,6 @@ class Cubature:
 def _sides(values: Array) -> Array:
     """(n, 2, m): the negative and the positive part."""
     return np.fmax(np.stack([-values, values], axis=1), 0)
-
-
-@np.errstate(invalid="ignore")
-def mean_and_variance(powers: Mean, centre: Array, scale: Array, name: str) -> tuple[Array, Array]:
-    """From the means of (x − centre) / scale, and then of its square."""
-    (first, second), errors = powers.value.reshape(2, -1), powers.error / (1 + np.abs(powers.value))
-    if np.nanmax(errors, initial=0) > 1e-4:
-        raise ValueError(
-            f"the moments of {name} do not converge: their error is {np.nanmax(errors):.1g}, "
-            "and the limit is 0.0001"
-        )
-    return centre + scale * first, np.where(np.isfinite(first), scale**2 * (second - first**2), np.inf)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

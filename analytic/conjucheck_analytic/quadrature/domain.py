@@ -48,7 +48,7 @@ class Domain:
         A face far out is first compared with the one before it, which needs both to be accurate.
         """
         is_last, distances, faces = self.corners == self._limits, self._distances, self._faces(boxes)
-        is_wanted = beyond > error * np.where((distances > _FAR / 3) & (beyond > 1e-2), 30, 0.1)
+        is_wanted = beyond > error * np.where(beyond < 1e-2, 0.1, np.where(distances > _FAR / 3, 30, 3))
         log_faces = np.logaddexp.reduce(faces)
         levels = log_faces - np.log(np.where(self._integrand.is_mapped, np.cosh(self.corners), 1))
         is_level = levels > self._levels_before - 2 * FLAT * (distances - self._distances_before)

@@ -11,6 +11,7 @@ from conjucheck_arguments import Array
 
 _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _MOST_IN_A_BOX = 14_000
+_WORST_MOMENT = 1e-4
 
 
 class Mean(NamedTuple):
@@ -26,9 +27,10 @@ def gauss_mean(
 ) -> Mean:
     """`f` takes points of the partition to (n, m) values, none much larger than the partition's weight."""
     sizes = partition.sizes
+    tolerance *= max(sizes.sum() / 10, 1)
     used = np.flatnonzero(sizes > tolerance * 1e-5)
     boxes, skipped, sizes = [partition.boxes[k] for k in used], np.delete(sizes, used).sum(), sizes[used]
-    levels = np.where(sizes > tolerance / len(boxes), 1, 0)
+    levels = np.where(sizes > tolerance / 1e3, 1, 0)
     rules = [_rule(box, level, partition) for box, level in zip(boxes, levels, strict=True)]
     sums = _sums(f, rules)
     errors, spent = sizes[:, None] + np.zeros(sums.shape), 0
@@ -64,3 +66,23 @@ def _rule(box: Box, level: int, partition: Partition) -> tuple[Array, Array]:
 
 def _sums(f: Callable[[Array], Array], rules: list[tuple[Array, Array]]) -> Array:
     return np.array([weights @ f(nodes) for nodes, weights in rules])
+
+
+@np.errstate(invalid="ignore")
+def mean_and_variance(
+    powers: Callable[[Array], Mean], centre: Array, scale: Array, name: str
+) -> tuple[Array, Array]:
+    """`powers(scale)` gives the means of each (x − centre) / scale, and then of their squares."""
+    mean = powers(scale)
+    first, second = np.nan_to_num(mean.value.reshape(2, -1), posinf=0, neginf=0)
+    # A few draws understate a long tail, and one large column would swamp the errors of the rest.
+    if (sizes := np.fmax(np.abs(first), np.sqrt(second))).max() > 30:
+        scale = scale * np.maximum(sizes, 1)
+        mean = powers(scale)
+    if not mean.error.max() <= _WORST_MOMENT:
+        raise ValueError(
+            f"the moments of {name} do not converge: their error is {mean.error.max():.1g} of its spread, "
+            f"and the limit is {_WORST_MOMENT:g}"
+        )
+    first, second = mean.value.reshape(2, -1)
+    return centre + scale * first, np.where(np.isfinite(first), scale**2 * (second - first**2), np.inf)

@@ -1,6 +1,7 @@
 """A box's mass and errors as they count towards one integral, and the box or boxes that would do better."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -38,19 +39,24 @@ class Graded(NamedTuple):
     can_double: Array
 
     def improved(self, breaks: list[Array]) -> list[Draft]:
-        """More nodes where the polynomial is converging, and otherwise a cut across the worst axis."""
+        """More nodes where the polynomial is converging, and otherwise cuts across the worst axis."""
         box, axis = self.box, int(self.log_errors.argmax())
         if self.can_double[axis]:
             steps = 1 + (self.can_double & (self.log_errors > self.log_errors[axis] - 3))
             logs = np.full((np.array(box.logs.shape) - 1) * steps + 1, np.inf)
             logs[*(slice(None, None, step) for step in steps)] = box.logs
             return [Draft(box.low, box.high, logs, self.log_weight)]
-        middle = box.low[axis] + box.half[axis]
-        inside = breaks[axis][np.abs(breaks[axis] - middle) < 0.999 * box.half[axis]]
-        cut = np.full(box.size, np.nan)
-        cut[axis] = inside[np.abs(inside - middle).argmin()] if len(inside) else middle
-        halves = (box.low, np.fmin(box.high, cut)), (np.fmax(box.low, cut), box.high)
-        return [Draft.between(low, high, self.log_weight) for low, high in halves]
+        middle, half = box.low[axis] + box.half[axis], box.half[axis]
+        cuts = breaks[axis][np.abs(breaks[axis] - middle) < 0.999 * half][:1]
+        if box.ridge and box.ridge[0] == axis:
+            cuts = box.ridge[1] + np.array([-0.1, 0.1]) * half
+            cuts = cuts[np.abs(cuts - middle) < 0.98 * half]
+        edges = [box.low[axis], *(cuts if len(cuts) else [middle]), box.high[axis]]
+        is_cut = np.arange(box.size) == axis
+        return [
+            Draft.between(np.where(is_cut, start, box.low), np.where(is_cut, stop, box.high), self.log_weight)
+            for start, stop in pairwise(edges)
+        ]
 
     def held_to(self, spots: Spots, spot_weights: Array) -> "Graded":
         """The mass of a spot that the box has missed is its error, until cuts bring the spot into view."""

@@ -113,8 +113,8 @@ class Integrand:
             bend, distance = (slopes[1] - slopes[0]) / (np.e - 1), t[past, axis] - places[0]
             fading = inward * np.expm1(-np.abs(distance)) / (np.e - 1)
             extended = values[0] + (slopes[0] - bend) * distance + bend * fading
-            extended[np.abs(slopes[1] - slopes[0]) > 1e-5 * (1 + np.abs(slopes[0]))] = np.nan
-            result[past] = np.where(values[0] == -np.inf, -np.inf, extended)
+            is_straight = np.abs(slopes[1] - slopes[0]) < 1e-5 * (1 + np.abs(slopes[0]))
+            result[past] = np.where(is_straight, extended, np.nan)
         rest = np.isnan(result)
         result[rest] = self._continued(t[rest], axis - 1)
         return result

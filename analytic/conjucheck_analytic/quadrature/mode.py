@@ -46,7 +46,7 @@ def _search(cubature: Cubature, integrand: Integrand) -> Array | None:
         if len(rows) == 2 and np.diff(height(tail.points[rows]))[0] > 1e-3 * np.ptp(tail.log_distances[rows]):
             return None
     peaks = cubature.survey.peaks
-    starts = peaks[:_MOST_STARTS] + sorted(peaks[_MOST_STARTS:], key=lambda peak: -peak.height)[:_MOST_STARTS]
+    starts = peaks[:_MOST_STARTS] + cubature.summits(2)
     places, bases = np.array([peak.place for peak in starts]), np.array([peak.basis for peak in starts])
     # A bound may be higher than any peak of the mass.
     for tail in cubature.survey.tails:

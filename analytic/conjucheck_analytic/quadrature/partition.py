@@ -100,7 +100,7 @@ class Refinement:
             if error < best / 2:
                 best, spent_at_best = error, spent
             # Rounding in the log density sets a floor that no work gets below.
-            is_stalled = spent > min(1.5 * spent_at_best + 0.015, 0.4)
+            is_stalled = spent > min(1.5 * spent_at_best + 0.015, 0.6)
             if error < self._target or (error < LIMIT and is_stalled):
                 return error
             within = max(errors.sum(), self._target / 2)
@@ -111,9 +111,8 @@ class Refinement:
                 is_kept = np.cumsum(errors[order]) < max(self._target / 2, min(errors.sum(), 1) / 20)
                 drafts = [draft for k in order[~is_kept] for draft in self._boxes[k].improved(self._breaks)]
                 kept = [self._boxes[k] for k in order[is_kept]]
-            is_hopeless = spent > 0.3 and error > LIMIT**spent * 10 and spent > 2 * spent_at_best
             is_too_thin = any(np.any(draft.high - draft.low < 1e-14 * np.abs(draft.low)) for draft in drafts)
-            if spent > 1 or is_hopeless or is_too_thin or not drafts:
+            if spent > 1 or is_too_thin or not drafts:
                 if error < LIMIT:
                     return error
                 raise self._no_convergence(errors, beyond)
@@ -159,7 +158,7 @@ class Refinement:
         return bool(np.sum(after - self._shares(before)) > self._target)
 
     def _unknown_share(self) -> float:
-        """Where the density cannot be computed the boxes hold no mass, so little may lie beside such a place."""
+        """The boxes hold no mass where the density is NaN, so little may lie beside such a place."""
         lows, highs = np.transpose([(each.box.low, each.box.high) for each in self._boxes], (1, 0, 2))
         log_volume, share = np.log(self._frame.sd / self._frame.scale).sum(), 0.0
         for box in (each.box for each in self._boxes if np.isnan(each.box.logs).any()):

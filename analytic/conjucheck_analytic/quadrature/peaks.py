@@ -10,6 +10,7 @@ from conjucheck_arguments import Array
 
 _MAX_STEPS = 60
 _IDLE_STEPS = 5
+_SHORT = 0.1
 _MULTIPLES = np.array([1 / 16, 1 / 3, 1.0, 4.0, 32.0])
 _LONGEST_LOG_STEP = 4.0
 
@@ -19,6 +20,8 @@ class Peak(NamedTuple):
     height: float
     basis: Array
     """Its columns are steps of one standard deviation, so the covariance is basis @ basis.T."""
+    is_settled: bool = True
+    """False for a kink, a plateau, or a climb that was still under way."""
 
     @property
     def log_mass(self) -> float:
@@ -38,21 +41,21 @@ class Peak(NamedTuple):
         return np.linalg.norm((points - self.place) / self.sd @ unscale.T, axis=-1)
 
 
-def stencil(size: int) -> Array:
-    """Steps along each axis and each pair of axes; then their opposites."""
+def _stencil(size: int) -> Array:
+    """Steps along each axis and each pair of axes, and their opposites; then short ones for the gradient."""
     axes = np.eye(size)
     steps = np.array([*axes, *(a + b for a, b in combinations(axes, 2))])
-    return np.vstack([steps, -steps])
+    return np.vstack([steps, -steps, _SHORT * axes, -_SHORT * axes])
 
 
-def differences(rises: Array, size: int) -> tuple[Array, Array]:
+def _differences(rises: Array, size: int) -> tuple[Array, Array]:
     """The gradient and the negative Hessian, from the rises (n, steps) over the stencil."""
-    forward, backward = np.split(rises, 2, axis=1)
+    forward, backward = np.split(rises[:, : -2 * size], 2, axis=1)
     bends = -(forward + backward)
     curvature = bends[:, :size, None] * np.eye(size)
     for pair, (i, j) in enumerate(combinations(range(size), 2), size):
         curvature[:, i, j] = curvature[:, j, i] = (bends[:, pair] - bends[:, i] - bends[:, j]) / 2
-    return (forward - backward)[:, :size] / 2, curvature
+    return (rises[:, -2 * size : -size] - rises[:, -size:]) / (2 * _SHORT), curvature
 
 
 @np.errstate(all="ignore")
@@ -64,8 +67,9 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
     size = starts.shape[1]
     places, heights = starts.copy(), log_f(starts)
     bases = bases + np.zeros((len(starts), size, size))
-    offsets, rows = stencil(size), np.flatnonzero(np.isfinite(heights))
+    offsets, rows = _stencil(size), np.flatnonzero(np.isfinite(heights))
     idle, extremes = np.zeros(len(starts)), np.full((len(starts), 2 * size), -np.inf)
+    settled = np.zeros(len(starts), dtype=bool)
     longest = np.where(is_log, _LONGEST_LOG_STEP, 1e100)
 
     def at(moves: Array) -> Array:
@@ -79,7 +83,7 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
         near = offsets @ basis.mT
         rises = at(near)
         unit = np.maximum(1, 1e-7 * np.abs(heights[rows]))[:, None]
-        gradient, curvature = differences(np.clip(rises, -1e6 * unit, 1e6 * unit), size)
+        gradient, curvature = _differences(np.clip(rises, -1e6 * unit, 1e6 * unit), size)
         bends, axes = np.linalg.eigh(curvature)
         bends = np.clip(np.abs(bends) / unit, 1e-2, 1e4)
         newton = basis @ axes @ ((gradient[:, None] @ axes)[:, 0] / (bends * unit))[..., None]
@@ -93,7 +97,7 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
         stretch = bends ** np.where((bends > 1 / 30) & (bends < 30), -1 / 3, -1 / 2)
         basis = basis @ axes * stretch[:, None]
         bases[rows] = basis / np.maximum(1, np.abs(basis / longest[:, None]).max(axis=1, keepdims=True))
-        is_settled = (gain < 0.02) & np.all((bends > 0.4) & (bends < 2.5), axis=1)
+        is_settled = settled[rows] = (gain < 0.02) & np.all((bends > 0.4) & (bends < 2.5), axis=1)
         # A kink or a plateau never settles, but its steps soon keep to sizes that they have had before.
         log_sd = np.log(np.linalg.norm(bases[rows], axis=2))
         is_new = np.any(np.c_[log_sd, -log_sd] > extremes[rows] + 1, axis=1)
@@ -104,7 +108,7 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
         heights[rows[is_following & ~is_settled]] = -np.inf
         rows = rows[~(is_settled | is_lost | is_following)]
     found = np.flatnonzero(np.isfinite(heights))
-    return distinct([Peak(places[row], heights[row], bases[row]) for row in found])
+    return distinct([Peak(places[row], heights[row], bases[row], settled[row]) for row in found])
 
 
 def _is_following(places: Array, heights: Array, bases: Array, others: Array, other_heights: Array) -> Array:
@@ -122,4 +126,5 @@ def distinct(peaks: list[Peak]) -> list[Peak]:
         # A narrow peak may stand on top of a wide one.
         if not any(kept[k].distance(peak.place) < 3 for k in np.flatnonzero(near)):
             kept.append(peak)
-    return sorted(kept, key=lambda peak: -peak.log_mass)
+    # A climb that has not settled tells little about the mass, unless it got highest.
+    return sorted(kept, key=lambda peak: (not (peak.is_settled or peak is kept[0]), -peak.log_mass))

@@ -88,8 +88,8 @@ def series_at(series: Array, points: Array, vander: Callable[..., Array] = cheby
 
 
 @np.errstate(all="ignore")
-def hidden_rise(logs: Array, axes: Sequence[Array]) -> Array:
-    """For each axis, how far a concave function might rise above each node before the next.
+def concave_bound(logs: Array, axes: Sequence[Array]) -> Array:
+    """How high a concave function might be near each node.
 
     A ridge narrower than the grid shows as steep slopes that face each other.
     """
@@ -110,7 +110,7 @@ def hidden_rise(logs: Array, axes: Sequence[Array]) -> Array:
             slope = sign * slopes[..., end] + bend * gaps[end]
             is_inside = (bend > 0) & (slope > 0) & (slope < 2 * bend * gaps[end])
             rise[..., end] = np.where(is_inside, slope**2 / (4 * bend), 0)
-    return np.nan_to_num(rises, posinf=0.0)
+    return np.fmax(logs + np.where(np.isfinite(rises), rises, 0).sum(axis=0), -1e300)
 
 
 def gauss_rules(places: Array, masses: Array, count: int) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ _MOST_POINTS = (40_000, 200_000, 200_000)
 _MOST_KEPT = 500
 _RADII = 48
 _LOG_REACH = 30.0
+_LOG_FARTHEST_PEAK = 150.0
 _NARROWEST_RIDGE = 1e-7
 
 
@@ -71,6 +72,8 @@ def survey(integrand: Integrand, hints: Array) -> Survey:
         main = peaks[0]
         _require_no_flat_ridge(integrand, main)
         tails = follow_tails(integrand, main)
+        for axis in np.flatnonzero(integrand.is_mapped & (np.abs(main.place) > _LOG_FARTHEST_PEAK)):
+            raise integrand.improper(axis, int(main.place[axis] > 0))
         seen, starts = _look_around(integrand, main, trials, budget, climbs, rng)
         spots.append(seen)
         if len(starts):
