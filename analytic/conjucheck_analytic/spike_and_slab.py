@@ -43,16 +43,20 @@ def spike_and_slab(
     data = triangle_of((np.c_[X[rows], y[rows]] for rows in blocks(n, size)), size + 1) / sigma
     rows = np.vstack([data, np.c_[np.diag(1 / scale), np.zeros(size)]])
 
-    def least_squares(given: Points) -> tuple[Array, Array, Array]:
-        """m_N, the root of precision_N, and the minimum of |y − Z w|² / sigma² + |w / scale|²."""
+    def factored(given: Points) -> Array:
+        """The QR factor for |y − Z w|² / sigma² + |w / scale|², with y for its last column."""
         table = np.tile(rows, (len(given["included"]), 1, 1))
         table[:, : len(data), :size] *= given["included"][:, None]
-        triangle = np.linalg.qr(table, mode="r")
-        root = triangle[:, :size, :size]
-        return np.linalg.solve(root, triangle[:, :size, size:])[..., 0], root, triangle[:, size, size] ** 2
+        return np.linalg.qr(table, mode="r")
+
+    def update(given: Points) -> tuple[Array, Array]:
+        """m_N, and the root of precision_N."""
+        root, target = np.split(factored(given)[:, :size], [size], axis=2)
+        return np.linalg.solve(root, target)[..., 0], root
 
     def log_joint(given: Points) -> Array:
-        _, root, minimum = least_squares(given)
+        triangle = factored(given)
+        root, minimum = triangle[:, :size, :size], triangle[:, size, size] ** 2
         log_prior = np.where(given["included"], np.log(inclusion), np.log1p(-inclusion)).sum(axis=1)
         log_occam = -np.log(scale).sum() - log_determinant(root)
         return log_prior + log_occam - n * (LOG_2PI / 2 + np.log(sigma)) - minimum / 2
@@ -60,7 +64,7 @@ def spike_and_slab(
     posterior = Layered(
         {"included": Finite([0, 1], (size,))},
         log_joint,
-        [JointGaussian({"w": (size,)}, lambda given: least_squares(given)[:2])],
+        [JointGaussian({"w": (size,)}, update)],
         cost=5 * size**3,
     )
 
@@ -68,7 +72,7 @@ def spike_and_slab(
         new = new_rows(X, size, labels)
 
         def response(given: Points) -> Normal:
-            m_n, root, _ = least_squares(given)
+            m_n, root = update(given)
             Z = new * given["included"][:, None]
             variance = np.sum(np.linalg.solve(root.mT, Z.mT) ** 2, axis=1)
             return Normal(np.einsum("nik,nk->ni", Z, m_n), np.sqrt(sigma**2 + variance))

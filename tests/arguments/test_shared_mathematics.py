@@ -1,5 +1,7 @@
 """What both sides call cannot be checked by comparing them, so it is held against paper and mpmath here."""
 
+from functools import partial
+
 import mpmath
 import numpy as np
 import pandas as pd
@@ -8,8 +10,9 @@ from scipy import stats
 from scipy.special import betaln, gammaln
 
 import conjucheck_arguments as check
-from conjucheck_arguments import exponential_family, integrals, kernels, natural, normalisers
+from conjucheck_arguments import exponential_family, integrals, kernels, layered, natural, normalisers
 from conjucheck_arguments.exponential_family import NUMPY, ExponentialFamily
+from conjucheck_arguments.logistic import logistic_arguments
 
 POISSON = ExponentialFamily(
     log_h=lambda x, math: -math.gammaln(x + 1),
@@ -145,3 +148,45 @@ def test_categories_are_numbered_by_their_labels():
     x, theta, nu, _ = natural.categorical_arguments(["c", "a", "b"], [1, 2], 7)
     assert (x.tolist(), theta.tolist(), nu) == ([2, 0, 1], [1, 2], 7)
     assert check.binary("x", ["yes", "no", "true", "false"]).tolist() == [1, 0, 1, 0]
+
+
+def test_labels_move_entries_and_factors_to_their_places():
+    order, root = ["b", "c", "a"], np.array([[1.0, 2, 3], [0, 4, 5], [0, 0, 6]])
+    assert check.aligned("m", {"a": 1, "b": 2, "c": 3}, order).tolist() == [2, 3, 1]
+    moved = check.aligned("W", check.carried(root.T @ root, ["a", "b", "c"], root=root), order)
+    assert moved.tolist() == [[20, 26, 2], [26, 70, 3], [2, 3, 1]]
+    assert check.root_of(moved).tolist() == [[2, 3, 1], [4, 5, 0], [0, 6, 0]]
+    (y,) = check.by_row(pd.Series(0, order), y=pd.Series({"a": 1, "b": 2, "c": 3}))
+    assert y.tolist() == [2, 3, 1]
+
+
+X, Y, K = [[1, 2], [3, 5], [4, 1]], [0, 2, 1], [2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("checked", "given"),
+    [
+        (check.design, (X, Y)),
+        (check.binomial_counts, (Y, K)),
+        (partial(check.beta_prior, successes=1, failures=1), (2, 3)),
+        (partial(check.gamma_prior, informs_a=1, informs_b=1), (2, 3)),
+        (partial(check.mean_prior, np.ones(2)), (2, 3)),
+        (partial(check.normal_gamma_prior, np.ones(2)), (2, 3, 4, 5)),
+        (partial(check.regression_noise_prior, np.eye(2), np.ones(2), np.ones(2), np.eye(2)), (2, 3)),
+        (partial(logistic_arguments, nnls=None), (X, Y, K, [[2, 1], [1, 3]])),
+        (kernels.process_arguments, (X, Y, 2, [3, 4], 5)),
+        (natural.bernoulli_arguments, ([0, 1], 2, 3)),
+        (natural.poisson_arguments, (Y, 2, 3)),
+        (natural.gaussian_arguments, (Y, [2, 5], 3)),
+        (layered.hierarchical_normal, (Y, K, 5, 6, 7)),
+        (layered.hierarchical_binomial, (Y, K)),
+        (layered.hierarchical_poisson, (Y, K, 5, 6)),
+        (layered.poisson_change_point, (Y, 5, 6)),
+        (layered.spike_and_slab, (X, Y, 2, [3, 4], [0.1, 0.2])),
+        (layered.normal_mixture, (Y, 2, 0.3, 4, 5)),
+        (layered.local_level, (Y, 2, 3, 4, 5)),
+    ],
+)
+def test_a_check_hands_back_the_numbers_that_it_was_given(checked, given):
+    found = [np.ravel(value).tolist() for value in checked(*given) if value is not None]
+    assert found == [np.ravel(value).tolist() for value in given]
