@@ -1,5 +1,7 @@
 """A rate that changes once. Given the time of the change, both rates are conjugate."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -34,7 +36,7 @@ def poisson_change_point(x: ArrayLike, *, a: float, b: float) -> Solution:
         events = before[given["change"].astype(np.intp)]
         return [(events, given["change"]), (before[-1] - events, n - given["change"])]
 
-    def update(events: Array, length: Array) -> Gamma:
+    def update(events: Any, length: Any) -> Gamma:
         return Gamma(a + events, b + length)
 
     # Bayes' rule is read at each rate's mean, against one pooled rate, so large counts keep their digits.

@@ -123,7 +123,7 @@ def hierarchical_binomial(successes: ArrayLike, trials: ArrayLike) -> Solution:
 
     def log_joint(given: Points) -> Array:
         log_prior = np.log(0.5) - 1.5 * np.log(given["kappa"])
-        return log_prior + _log_beta_binomial(*distinct, *prior(given)) @ repeats
+        return log_prior + _log_beta_binomial(distinct[0], distinct[1], *prior(given)) @ repeats
 
     def theta(given: Points) -> Beta:
         a, b = prior(given)

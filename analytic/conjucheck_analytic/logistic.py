@@ -69,7 +69,7 @@ def logistic_regression(
 
     def predictive(X: ArrayLike, trials: ArrayLike = 1) -> Successes:
         new = new_rows(X, size, labels)
-        tries = check.one_each("trials", *check.by_row(X, trials=trials), len(new), "rows of X")
+        tries = check.one_each("trials", check.by_row(X, trials=trials)[0], len(new), "rows of X")
         require_counts("trials", tries)
         check.require("trials", tries, tries <= _MAX_NEW_TRIALS, f"at most {_MAX_NEW_TRIALS:,}")
         return Successes(

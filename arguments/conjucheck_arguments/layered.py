@@ -26,10 +26,10 @@ MAX_STATES = 2**16
 
 def hierarchical_normal(y: Any, sigma: Any, m: Any, precision: Any, tau_scale: Any) -> tuple[Any, ...]:
     """The groups' labels come first, here and below."""
-    values = _enough("y", observations("y", y), 1)
-    sigma_ = positive_each("sigma", *by_row(y, sigma=sigma), len(values), "entries of y")
+    values, (errors,) = _enough("y", observations("y", y), 1), by_row(y, sigma=sigma)
+    errors = positive_each("sigma", errors, len(values), "entries of y")
     prior = number("m", m), non_negative("precision", precision), positive("tau_scale", tau_scale)
-    return row_labels(y, sigma), values, sigma_, *prior
+    return row_labels(y, sigma), values, errors, *prior
 
 
 def hierarchical_binomial(successes: Any, trials: Any) -> tuple[Labels, Array, Array]:
@@ -38,8 +38,8 @@ def hierarchical_binomial(successes: Any, trials: Any) -> tuple[Labels, Array, A
 
 
 def hierarchical_poisson(x: Any, exposure: Any, a: Any, b: Any) -> tuple[Any, ...]:
-    values = _enough("x", counts("x", x), 1)
-    exposures = positive_each("exposure", *by_row(x, exposure=exposure), len(values), "entries of x")
+    values, (exposures,) = _enough("x", counts("x", x), 1), by_row(x, exposure=exposure)
+    exposures = positive_each("exposure", exposures, len(values), "entries of x")
     return row_labels(x, exposure), values, exposures, positive("a", a), positive("b", b)
 
 

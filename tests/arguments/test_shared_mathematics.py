@@ -97,6 +97,7 @@ def test_the_density_of_an_observation_is_scipys():
     np.testing.assert_array_equal(x, np.arange(len(x)))
     np.testing.assert_allclose(table, stats.poisson(70).logpmf(x))
     assert stats.poisson(70).sf(x[-1]) < 1e-18
+    assert normalisers.whole_numbers(lambda x: -x / 10, (0, np.inf))[1][-1] < -40
     t = np.array([-1.0, 0.5])
     on_line = normalisers.observation_on_line(RAYLEIGH)(t, -2.0) + np.log(4)
     np.testing.assert_allclose(on_line, stats.rayleigh(scale=0.5).logpdf(np.exp(t)) + t)

@@ -7,7 +7,7 @@ Loader's algorithm for binomial probabilities, lets the large terms cancel on pa
 from typing import Any
 
 import numpy as np
-from scipy.special import betainc, betaincc, erfcx, gammainc, gammaincc, gammaln, xlogy
+from scipy.special import erfcx, gammainc, gammaincc, gammaln, xlogy
 
 from conjucheck_arguments import Array
 
@@ -94,18 +94,6 @@ def sum_of_others(values: Array) -> Array:
     """For each entry, the sum of the rest. Subtracting it from the total would lose a small rest."""
     before = np.concatenate([[0.0], np.cumsum(values[:-1])])
     return before + np.concatenate([np.cumsum(values[:0:-1])[::-1], [0.0]])
-
-
-def beta_tail(a: Any, b: Any, p: Array, *, upper: bool) -> Array:
-    """A tail of Beta(a, b) at p[..., 0]. The complement p[..., 1] is used where it has more digits."""
-    flip = p[..., 0] > p[..., 1]
-    a, b, x, upper_of_x = np.broadcast_arrays(
-        np.where(flip, b, a), np.where(flip, a, b), p.min(axis=-1), flip != upper
-    )
-    tail = np.empty(x.shape)
-    for chosen, function in ((upper_of_x, betaincc), (~upper_of_x, betainc)):
-        tail[chosen] = function(a[chosen], b[chosen], x[chosen])
-    return tail
 
 
 def gamma_tail(a: Any, x: Any, *, upper: bool) -> Array:
