@@ -1,11 +1,16 @@
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
+import pymc as pm
 import pytest
-from scipy.special import logit
+from scipy.special import logit, softmax
 
 import conjucheck as cc
+from conjucheck.catalogue import FAMILIES
 from conjucheck.checks.calibration import uniformity
+from conjucheck.checks.calibration.simulator import unlabelled
 
 SMALL = dict(trials=10, successes=0, a=2, b=2)
 
@@ -131,3 +136,68 @@ def test_the_shape_of_the_ranks_names_the_fault(mean, sd, fault):
         (rng.normal(mean, sd, (400, 99)) < rng.normal(size=(400, 1))).sum(axis=1), 100, 1e-3
     )
     assert (curve.outside, curve.fault) == (True, fault)
+
+
+def test_a_closed_form_that_wrongly_refuses_is_no_pass(monkeypatch):
+    right = cc.analytic.beta_binomial
+
+    def refuses_few_successes(successes, trials, *, a, b):
+        if np.sum(successes) < 4:
+            raise ValueError("too few successes")
+        return right(successes, trials, a=a, b=b)
+
+    settings = dict(**SMALL, sampler=beta_sampler(0), seed=1, simulations=25, tolerance=1)
+    assert cc.calibrate("beta_binomial", **settings)
+    monkeypatch.setattr(cc.analytic, "beta_binomial", refuses_few_successes)
+    result = cc.calibrate("beta_binomial", **settings)
+    assert result.verdict == "inconclusive"
+    assert "too few successes" in result.message
+
+
+def test_a_labelled_prior_stays_with_its_columns():
+    X, m = pd.DataFrame(np.eye(2), columns=["a", "b"]), pd.Series({"b": 10.0, "a": 0.0})
+    inputs = dict(X=X, y=[0, 0], sigma=1, m=m, precision=1)
+    plain = unlabelled(FAMILIES["linear_regression"], inputs, cc.models.linear_regression(**inputs))
+    assert list(plain["m"]) == [0, 10]
+
+
+def two_instruments():
+    """Not conjugate, and with two observed variables."""
+    with pm.Model() as model:
+        level = pm.Logistic("level", 0, 1)
+        pm.Normal("fine", level, 1, observed=[0.1, 0.2])
+        pm.Laplace("coarse", level, 2, observed=[0.3])
+    return model
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "pass"), (1.5, "fail")])
+def test_any_model_with_a_proper_prior_is_calibrated(shift, verdict):
+    def sampler(target, draws, seed):
+        grid = np.linspace(-12, 12, 801)
+        weights = softmax([target.logp(x) for x in grid[:, None]])
+        return shift + np.random.default_rng(seed).choice(grid, (2, draws, 1), p=weights)
+
+    result = cc.calibrate(two_instruments(), sampler=sampler, seed=1, simulations=40, tolerance=0.6)
+    assert result.verdict == verdict, result.message
+
+
+def test_a_model_with_a_discrete_variable_is_sampled_by_the_compound_step():
+    with pm.Model() as model:
+        biased = pm.Bernoulli("biased", 0.5)
+        pm.Binomial("heads", 10, 0.5 + 0.2 * biased, observed=7)
+    assert cc.calibrate(model, seed=1, simulations=2).details["simulations"] == 2
+    with pytest.raises(ValueError, match="biased is discrete"):
+        cc.calibrate(model, sampler=ignores_the_data)
+
+
+def test_a_model_that_cannot_be_simulated_is_refused():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("level"), 1, observed=[1.0])
+    with pytest.raises(ValueError, match=r"proper prior.*level"):
+        cc.calibrate(model)
+    with pytest.raises(ValueError, match="takes no n"):
+        cc.calibrate(two_instruments(), n=3)
+
+
+def test_a_sampler_that_exits_fails():
+    assert "SystemExit" in cc.calibrate("beta_binomial", sampler=lambda *_: sys.exit(0), seed=1).message

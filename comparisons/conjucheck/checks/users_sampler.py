@@ -7,12 +7,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conjucheck.catalogue.problems import Problem
 from conjucheck_arguments import Array
 
 Sampler = Callable[[Any, int, int], ArrayLike]
 
 PYTENSOR_LOCK = threading.Lock()
 """PyTensor keeps global settings while it builds and compiles, so threads take turns at that."""
+
+
+def prepared(problem: Problem) -> Any:
+    """The problem's Target with its graphs built, as threads must not build them; or its model, if it has none."""
+    from conjucheck.pymc_bridge.model import NoTarget
+
+    try:
+        target = problem.target()
+        target.logp(target.initial_point)
+    except NoTarget:
+        return problem.model()
+    target.constrain(target.initial_point[None])
+    return target
 
 
 def require_sampler(sampler: object) -> None:

@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 from threadpoolctl import threadpool_limits
 
-from conjucheck.catalogue.problems import Problem, with_inputs
-from conjucheck.catalogue.records import Family, Inputs
-from conjucheck.checks.calibration.simulator import Simulator
+from conjucheck.catalogue.problems import Problem
+from conjucheck.checks.calibration.simulator import Simulator, simulator_of
 from conjucheck.checks.runner import seed_for
-from conjucheck.checks.users_sampler import PYTENSOR_LOCK, Sampler, checked_positions
+from conjucheck.checks.users_sampler import PYTENSOR_LOCK, Sampler, checked_positions, prepared
 from conjucheck.judge.autocorrelation import MIN_DRAWS, mixing
-from conjucheck.nuts import sampler as nuts
-from conjucheck.nuts.target import Target
-from conjucheck_analytic.factors.chain import entry_name
-from conjucheck_arguments import Array
+from conjucheck.nuts.posterior import sample_posterior
+from conjucheck.pymc_bridge.density import Point
+from conjucheck_analytic.factors.chain import Points, entry_name
+from conjucheck_arguments import Array, PastLimit
 
 KEPT = 99
 """Draws left after thinning, so that a rank is one of 100."""
@@ -42,89 +42,94 @@ class Outcome:
     """What the sampler did wrong, if it gave no usable draws."""
     refusal: str = ""
     """Why the simulated data could not be used."""
+    unsolved: str = ""
+    """Why the closed form refused data that the twin took."""
 
 
 def run(plan: Plan, numbers: Sequence[int]) -> list[Outcome]:
     """Each simulation has its own stream of random numbers, so it does not matter who runs it."""
-    family = plan.problem._family
     with PYTENSOR_LOCK:
-        simulator = Simulator(family, plan.problem.inputs)
+        simulator = simulator_of(plan.problem)
     outcomes = []
     # The rounding of a matrix product depends on the number of threads, and NUTS magnifies it.
     with threadpool_limits(1):
         for number in numbers:
             rng = np.random.default_rng(seed_for(plan.seed, number))
-            outcomes.append(_simulate(family, simulator, plan.sampler, rng))
+            outcomes.append(_simulate(simulator, plan.sampler, rng))
             if outcomes[-1].fault:
                 break
     return outcomes
 
 
-def _simulate(
-    family: Family, simulator: Simulator, sampler: Sampler | None, rng: np.random.Generator
-) -> Outcome:
+def _simulate(simulator: Simulator, sampler: Sampler | None, rng: np.random.Generator) -> Outcome:
     with PYTENSOR_LOCK:
         try:
-            truth, inputs = simulator.simulate(rng)
-            target = with_inputs(family, inputs).target()
+            truth, data = simulator.simulate(rng)
+            problem = simulator.problem(data)
+            source = prepared(problem)
         except ValueError as error:
             return Outcome({}, refusal=str(error))
-        # Both build their graphs on first use.
-        target.constrain(target.initial_point[None])
-        target.logp(target.initial_point)
     for draws in _DRAWS:
         try:
-            positions, divergences = _sample(family, target, sampler, draws, int(rng.integers(2**31)))
-        except Exception as error:
+            values, divergences = _sample(problem, source, sampler, draws, int(rng.integers(2**31)))
+        except (Exception, SystemExit) as error:
             return Outcome({}, fault=f"{type(error).__name__}: {error}")
-        mixed = _has_mixed(positions)
-        if mixed:
+        if mixed := _has_mixed(values, truth):
             break
-    flat = positions.reshape(-1, target.dim)
-    kept = target.constrain(flat[np.linspace(0, len(flat) - 1, KEPT).astype(np.intp)])
-    exact = _exact_draw(family, inputs, rng)
+    kept = {name: _thinned(value) for name, value in values.items()}
+    exact, unsolved = None, ""
+    try:
+        exact = simulator.exact_draw(problem, rng)
+    except PastLimit:
+        pass  # The twin reaches sizes that quadrature does not.
+    except ValueError as error:
+        unsolved = str(error)
     references = {name: np.array([value, *(exact[name] if exact else ())]) for name, value in truth.items()}
-    ranks = _ranks(_quantities(simulator, kept, inputs), _quantities(simulator, references, inputs), rng)
-    return Outcome(ranks, mixed, divergences)
-
-
-def _has_mixed(positions: Array) -> bool:
-    """Whether thinning leaves draws nearly independent, in place and in distance from the middle."""
-    chains, draws, dim = positions.shape
-    if draws < MIN_DRAWS:
-        return False
-    ordered = rankdata(positions.reshape(-1, dim).T, axis=1) / (chains * draws) - 0.5
-    series = np.concatenate([ordered, np.abs(ordered)]).reshape(2 * dim, chains, draws)
-    return bool(max(mixing(series).time.max(), 1) * KEPT <= chains * draws)
+    with PYTENSOR_LOCK:
+        quantities = [_quantities(simulator, points, data) for points in (kept, references)]
+    return Outcome(_ranks(quantities[0], quantities[1], rng), mixed, divergences, unsolved=unsolved)
 
 
 def _sample(
-    family: Family, target: Target, sampler: Sampler | None, draws: int, seed: int
-) -> tuple[Array, int]:
-    if sampler is None:
-        done = nuts.sample(
-            target, draws=draws, seed=seed, chains=2, tune=400, target_accept=max(family.target_accept, 0.9)
-        )
-        return done.positions, done.divergences
-    return checked_positions(sampler(target, draws, seed), draws, target.dim), 0
+    problem: Problem, source: Any, sampler: Sampler | None, draws: int, seed: int
+) -> tuple[Points, int]:
+    if sampler is not None:
+        return source.constrain(checked_positions(sampler(source, draws, seed), draws, source.dim)), 0
+    accept = max(problem._target_accept, 0.9)
+    done = sample_posterior(source, draws=draws, seed=seed, chains=2, tune=400, target_accept=accept)
+    return done.values, done.divergences
 
 
-def _exact_draw(family: Family, inputs: Inputs, rng: np.random.Generator) -> dict[str, Array] | None:
-    """A twin agrees with its own simulations whatever it says. Only the closed form can show it wrong."""
-    try:
-        return family.closed_form(**inputs).full_chain.sample(1, rng)
-    except ValueError:
-        return None  # The twin reaches sizes that quadrature does not.
+def _has_mixed(values: Points, truth: Point) -> bool:
+    """Whether thinning leaves draws nearly independent, in place and in distance from the middle."""
+    chains, draws = next(iter(values.values())).shape[:2]
+    if draws < MIN_DRAWS:
+        return False
+    entries = np.hstack([values[name].reshape(chains * draws, -1) for name in truth]).T
+    # An entry that is certain, or fixed by a constraint, has nothing to mix.
+    moving = entries[
+        (entries != np.concatenate([np.ravel(value) for value in truth.values()])[:, None]).any(axis=1)
+    ]
+    if not len(moving):
+        return True
+    ordered = rankdata(moving, axis=1) / (chains * draws) - 0.5
+    series = np.concatenate([ordered, np.abs(ordered)]).reshape(-1, chains, draws)
+    return bool(max(mixing(series).time.max(), 1) * KEPT <= chains * draws)
 
 
-def _quantities(simulator: Simulator, points: Mapping[str, Array], inputs: Inputs) -> dict[str, Array]:
+def _thinned(values: Array) -> Array:
+    flat = values.reshape(-1, *values.shape[2:])
+    return flat[np.linspace(0, len(flat) - 1, KEPT).astype(np.intp)]
+
+
+def _quantities(simulator: Simulator, points: Points, data: Point) -> dict[str, Array]:
     entries = {
         entry_name(name, index): values[(slice(None), *index)]
         for name, values in points.items()
         for index in np.ndindex(values.shape[1:])
     }
     # A sampler that ignores the data ranks every variable uniformly, but not the log likelihood.
-    return {**entries, "log likelihood": simulator.log_likelihood(points, inputs)}
+    return {**entries, "log likelihood": simulator.simulation.log_likelihood(points, data)}
 
 
 def _ranks(

@@ -9,16 +9,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from conjucheck import catalogue
-from conjucheck.catalogue.problems import with_inputs
+from conjucheck.catalogue.problems import Problem, own_problem, with_inputs
 from conjucheck.catalogue.records import Family
 from conjucheck.catalogue.signatures import data_arguments
 from conjucheck.checks.calibration import uniformity
 from conjucheck.checks.calibration.ranking import KEPT, Outcome, Plan, run
-from conjucheck.checks.calibration.simulator import Simulator, unlabelled
+from conjucheck.checks.calibration.simulator import simulator_of, unlabelled
 from conjucheck.checks.calibration.uniformity import Ecdf
 from conjucheck.checks.draws import check_settings
 from conjucheck.checks.runner import chosen_seed, completed
-from conjucheck.checks.users_sampler import Sampler, require_sampler
+from conjucheck.checks.users_sampler import Sampler, prepared, require_sampler
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_arguments import whole_number
 
@@ -30,7 +30,7 @@ _NEGLIGIBLE = 0.01
 
 
 def calibrate(
-    family: str,
+    family: Any,
     /,
     *data: Any,
     simulations: int = 400,
@@ -42,23 +42,28 @@ def calibrate(
     tolerance: float = 0.2,
     **inputs: Any,
 ) -> Result:
-    """Simulation-based calibration of a sampler (by default NUTS) on a family's PyMC twin.
+    """Simulation-based calibration of a sampler (by default NUTS) on a model with a proper prior.
 
-    Arguments that are not given come from the family's first problem. Observations only lend their
-    size, and `n` sets another. `sampler(target, draws, seed)` is as in `check_sampler`. A right sampler
+    `family` is a `pm.Model`, a Problem, or a family's name. Arguments of a family that are not given come
+    from its first problem. Observations only lend their size, and for a family `n` sets another.
+    `sampler(target, draws, seed)` is as in `check_sampler`. A right sampler
     fails with chance at most `false_alarms`, and a pass rules out that the CDF of any rank is off by more
     than `tolerance`. The result is the same with any `executor`, and with none.
     """
-    entry = catalogue.family(family)
+    if isinstance(family, str):
+        entry = catalogue.family(family)
+        problem: Problem = with_inputs(entry, _arguments(entry, data, inputs, n))
+    else:
+        problem = own_problem(family, data, [*inputs, *["n"] * (n is not None)])
     simulations = whole_number("simulations", simulations, 1)
     check_settings(false_alarms, tolerance)
     if sampler is not None:
         require_sampler(sampler)
-    plan = Plan(with_inputs(entry, _arguments(entry, data, inputs, n)), sampler, chosen_seed(seed))
+        problem.target()
+    plan = Plan(problem, sampler, chosen_seed(seed))
     # Bad input is refused here and not in a worker, and workers find the code already compiled.
-    Simulator(entry, plan.problem.inputs)
-    target = plan.problem.target()
-    target.logp(target.initial_point)
+    simulator_of(problem).simulate(np.random.default_rng(0))
+    prepared(problem)
     size = _BATCH if executor else simulations
     starts = range(0, simulations, size)
     tasks = {start: partial(run, plan, range(simulations)[start : start + size]) for start in starts}
@@ -148,6 +153,12 @@ def _verdict(
         for name, found in curves.items():
             if reference in found and found[reference].outside:
                 return Verdict.FAIL, _failure(name, reference, found[reference], total)
+    unsolved = [outcome.unsolved for outcome in outcomes if outcome.unsolved]
+    if len(unsolved) > _NEGLIGIBLE * total:
+        return Verdict.INCONCLUSIVE, (
+            f"the closed form refused {len(unsolved):,} of {total:,} data sets that the twin took "
+            f"({unsolved[0]}), so the twin could not be held against it."
+        )
     bound = max(curve.bound for found in curves.values() for curve in found.values())
     if bound > tolerance:
         needed = float(f"{max(1.5 * total, uniformity.simulations_for(tolerance, each_alpha)):.2g}")

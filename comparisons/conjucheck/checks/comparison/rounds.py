@@ -9,8 +9,10 @@ from conjucheck.catalogue.problems import Prediction, Problem
 from conjucheck.catalogue.records import Inputs
 from conjucheck.checks.draws import check_draws, check_predictive
 from conjucheck.checks.runner import seed_for
+from conjucheck.checks.users_sampler import prepared
 from conjucheck.claims import as_chain
-from conjucheck.nuts.sampler import Run, sample
+from conjucheck.nuts.posterior import PosteriorDraws, sample_posterior
+from conjucheck.nuts.target import Target
 from conjucheck.results.result import Result, combine, reason_of
 from conjucheck_arguments import Array
 
@@ -22,9 +24,10 @@ _MAX_GRADIENTS = 50_000_000
 class Rounds:
     def __init__(self, problem: Problem, seed: int, sampler: str, tolerance: float) -> None:
         self.problem, self.seed, self.sampler, self.tolerance = problem, seed, sampler, tolerance
-        self.exact, self.target = problem.exact(), problem.target()
-        self.model, self.dim = self.target.model, self.target.dim
+        self.exact, self.source = problem.exact(), prepared(problem)
+        self.model = self.source.model if isinstance(self.source, Target) else self.source
         self.chain = getattr(self.exact, "full_chain", None) or as_chain(self.exact)
+        self.dim = sum(len(factor.entries) for factor in self.chain.factors.values())
         self.target_accept = problem._target_accept
         self.draws: dict[str, Array] = {}
         """Those of the last round."""
@@ -32,7 +35,7 @@ class Rounds:
     def attempt(self, draws: int, alpha: float, number: int) -> Result:
         nuts_seed, predictive_seed, judge_seed = (seed_for(self.seed, number, use) for use in range(3))
         run = self._sample(draws, nuts_seed)
-        self.draws = self.target.constrain(run.positions)
+        self.draws = run.values
         new = self._prediction(np.random.default_rng(predictive_seed))
         settings = (alpha / 2 if new else alpha, self.tolerance)
         parts = [replace(check_draws(self.draws, self.exact, *settings, seed=judge_seed), name="posterior")]
@@ -48,19 +51,19 @@ class Rounds:
         points = {name: value.reshape(-1, *value.shape[2:]) for name, value in self.draws.items()}
         return self.problem._prediction(self.model, self.exact, points, rng)
 
-    def _sample(self, draws: int, seed: int) -> Run:
+    def _sample(self, draws: int, seed: int) -> PosteriorDraws:
         # Warm-up alone cannot find data in odd units. Chains forget their start, or never pass.
         near = self.chain.sample(16, np.random.default_rng(seed))
         settings: dict[str, Any] = {"draws": draws, "seed": seed, "sampler": self.sampler, "near": near}
-        run = sample(self.target, target_accept=self.target_accept, **settings)
+        run = sample_posterior(self.source, target_accept=self.target_accept, **settings)
         if run.divergences and self.target_accept < _CAREFUL:
             self.target_accept = _CAREFUL
             return self._sample(draws, seed)
         return run
 
 
-def _summed_up(parts: list[Result], run: Run, tolerance: float) -> Result:
-    chains, draws = run.positions.shape[:2]
+def _summed_up(parts: list[Result], run: PosteriorDraws, tolerance: float) -> Result:
+    chains, draws = next(iter(run.values.values())).shape[:2]
     details: dict[str, Any] = {"draws": chains * draws, "divergences": run.divergences}
     if all("detectable" in part.details for part in parts):
         details["detectable"] = {
@@ -69,7 +72,7 @@ def _summed_up(parts: list[Result], run: Run, tolerance: float) -> Result:
     if all(parts):
         caught = details["detectable"]
         reason = (
-            f"posterior and predictive match within {tolerance:g} on {chains} × {draws:,} draws, which would "
+            f"{' and '.join(part.name for part in parts)} match{'es' * (len(parts) == 1)} within {tolerance:g} on {chains} × {draws:,} draws, which would "
             f"show a shift of {caught['shift']:.2g} sd or a spread {caught['spread']:.1%} off."
         )
     else:
