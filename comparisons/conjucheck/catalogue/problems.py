@@ -10,6 +10,7 @@ import numpy as np
 
 from conjucheck.catalogue.records import Example, Family
 from conjucheck.catalogue.signatures import data_arguments
+from conjucheck.results.result import Verdict, reason_of
 from conjucheck_arguments import Array
 
 if TYPE_CHECKING:
@@ -73,6 +74,19 @@ class Problem:
         from conjucheck.nuts.target import Target
 
         return Target(self.model(), self.name, self._condense)
+
+    def _doubt(self) -> str:
+        """Why the exact answer cannot judge anything else, if it is a user's claim and is wrong."""
+        if self._claim is None:
+            return ""
+        from conjucheck.verification import verify
+
+        verified = verify(self._model, self._claim)
+        if verified.verdict != Verdict.FAIL:
+            return ""
+        return (
+            f"the exact answer given is not the model's posterior, so it cannot judge: {reason_of(verified)}"
+        )
 
     def _prediction(
         self, model: Any, exact: Any, points: Mapping[str, Array], rng: np.random.Generator

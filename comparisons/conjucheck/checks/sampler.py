@@ -12,7 +12,13 @@ from conjucheck.catalogue.problems import Problem
 from conjucheck.catalogue.selection import Selection, select
 from conjucheck.checks.draws import check_draws, check_settings
 from conjucheck.checks.runner import broken, completed, seed_for
-from conjucheck.checks.users_sampler import PYTENSOR_LOCK, Sampler, checked_positions, require_sampler
+from conjucheck.checks.users_sampler import (
+    PYTENSOR_LOCK,
+    Sampler,
+    checked_positions,
+    prepared,
+    require_sampler,
+)
 from conjucheck.judge.autocorrelation import MIN_DRAWS
 from conjucheck.judge.sequential import settle
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
@@ -69,17 +75,10 @@ def check_sampler(
 def _check(
     sampler: Sampler, problem: Problem, seed: int, alpha: float, tolerance: float, max_draws: int
 ) -> Result:
-    from conjucheck.verification import verify
-
     with PYTENSOR_LOCK:
-        exact, target = problem.exact(), problem.target()
-        target.logp(target.initial_point)
-        verified = None if problem._claim is None else verify(target.model, exact)
-    if verified is not None and verified.verdict == Verdict.FAIL:
-        reason = (
-            f"the exact answer given is not the model's posterior, so it cannot judge: {reason_of(verified)}"
-        )
-        return conclude(Verdict.INCONCLUSIVE, reason, name=problem.name)
+        if doubt := problem._doubt():
+            return conclude(Verdict.INCONCLUSIVE, doubt, name=problem.name)
+        exact, target = problem.exact(), prepared(problem)
 
     def attempt(draws: int, alpha: float, number: int) -> Result:
         own_seed = seed_for(seed, problem.name, number)

@@ -17,7 +17,7 @@ PYTENSOR_LOCK = threading.Lock()
 
 
 def prepared(problem: Problem) -> Any:
-    """The problem's Target with its graphs built, as threads must not build them; or its model, if it has none."""
+    """The problem's Target, with its graphs built before any thread needs them; or else its model."""
     from conjucheck.pymc_bridge.model import NoTarget
 
     try:

@@ -21,7 +21,7 @@ def pairs(items: Iterable[str] | None, form: str = "NAME=VALUE") -> dict[str, st
 
 
 def assignments(items: Iterable[str] | None) -> dict[str, Any]:
-    """Values by name: `a=2`, `a=1/3`, `m=0,1`, `m=[0,1]`, `W=[[2,0],[0,1]]`, `W=2,0;0,1` or `kernel=rbf`."""
+    """Values by name: `a=1/3`, `m=0,1`, `m={dose:1,age:0}`, `W=[[2,0],[0,1]]`, `W=2,0;0,1` or `kernel=rbf`."""
     return {name: _value(name, text) for name, text in pairs(items).items()}
 
 
@@ -42,6 +42,11 @@ def _evaluate(node: Any) -> Any:
     match node:
         case ast.List(items) | ast.Tuple(items):
             return [_evaluate(item) for item in items]
+        case ast.Dict(keys, values):
+            labels = [key.id if isinstance(key, ast.Name) else str(_evaluate(key)) for key in keys]
+            if len(set(labels)) < len(labels):
+                raise ValueError("a label stands twice")
+            return dict(zip(labels, map(_evaluate, values), strict=True))
         case ast.BinOp(left, ast.Div(), right):
             return _evaluate(left) / _evaluate(right)
         case _:

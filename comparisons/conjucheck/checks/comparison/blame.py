@@ -27,14 +27,22 @@ def joined(sampled: Result, verified: Result) -> Result:
     return combine([sampled, verified], reason)
 
 
+def rounded_shares(chain: Chain) -> dict[str, float]:
+    """For each continuous variable, the share of its values that float64 puts on an end of its range."""
+    return {
+        name: np.mean((np.abs(values) < 1e-300) | (np.abs(values - 1) < 3e-16) | (np.abs(values) > 1e300))
+        for name, values in chain.sample(2000, np.random.default_rng(0)).items()
+        if not chain.factors[name].discrete
+    }
+
+
 def _handicap(sampled: Result, chain: Chain) -> str | None:
-    for name, values in chain.sample(2000, np.random.default_rng(0)).items():
-        pinned = np.mean((np.abs(values) < 1e-300) | (np.abs(values - 1) < 3e-16) | (np.abs(values) > 1e300))
-        if pinned and not chain.factors[name].discrete:
-            return f"float64 rounds about {pinned:.1%} of the posterior of {name} to the end of its range"
+    for name, share in rounded_shares(chain).items():
+        if share:
+            return f"float64 rounds about {share:.1%} of the posterior of {name} to the end of its range"
     if sampled.details["divergences"]:
-        return "NUTS diverged even with small steps"
+        return "NUTS diverged"
     posterior = sampled.parts[0].details
     if posterior.get("min_ess", np.inf) < posterior["draws"] / 200:
-        return "NUTS's chains barely mix, as happens between distant peaks"
+        return "the chains barely mix, as happens between distant peaks"
     return None

@@ -62,7 +62,7 @@ def compare_problem(
         verified = verification(rounds.model, rounds.exact)
         # Many entries mean many probes, each with a smaller share of alpha.
         first = _FIRST_DRAWS * (2 if rounds.dim > 50 else 1)
-        cap = min(_MAX_DRAWS, _MAX_NUMBERS // rounds.dim)
+        cap = first if rounds.is_hopeless else min(_MAX_DRAWS, _MAX_NUMBERS // rounds.dim)
         sampled = settle(rounds.attempt, alpha=alpha, draws=first, max_draws=max(first, cap))
         if verified.verdict != Verdict.FAIL:
             sampled = excused(sampled, rounds.chain)

@@ -7,6 +7,7 @@ import numpy as np
 
 from conjucheck.catalogue.problems import Prediction, Problem
 from conjucheck.catalogue.records import Inputs
+from conjucheck.checks.comparison.blame import rounded_shares
 from conjucheck.checks.draws import check_draws, check_predictive
 from conjucheck.checks.runner import seed_for
 from conjucheck.checks.users_sampler import prepared
@@ -17,6 +18,8 @@ from conjucheck.results.result import Result, combine, reason_of
 from conjucheck_arguments import Array
 
 _CAREFUL = 0.99
+_SMALL_STEPS = 5
+"""About how many times the work grows at that rate of acceptance."""
 _MAX_GRADIENTS = 50_000_000
 """The work that one more round may take. Counting it, not timing it, keeps results repeatable."""
 
@@ -28,6 +31,8 @@ class Rounds:
         self.model = self.source.model if isinstance(self.source, Target) else self.source
         self.chain = getattr(self.exact, "full_chain", None) or as_chain(self.exact)
         self.dim = sum(len(factor.entries) for factor in self.chain.factors.values())
+        self.is_hopeless = max(rounded_shares(self.chain).values(), default=0) > 0.01
+        """Whether float64 loses so much of the posterior that more work could not settle anything."""
         self.target_accept = problem._target_accept
         self.draws: dict[str, Array] = {}
         """Those of the last round."""
@@ -56,7 +61,8 @@ class Rounds:
         near = self.chain.sample(16, np.random.default_rng(seed))
         settings: dict[str, Any] = {"draws": draws, "seed": seed, "sampler": self.sampler, "near": near}
         run = sample_posterior(self.source, target_accept=self.target_accept, **settings)
-        if run.divergences and self.target_accept < _CAREFUL:
+        may_repeat = not self.is_hopeless and _SMALL_STEPS * run.gradients <= _MAX_GRADIENTS
+        if run.divergences and self.target_accept < _CAREFUL and may_repeat:
             self.target_accept = _CAREFUL
             return self._sample(draws, seed)
         return run
@@ -70,10 +76,9 @@ def _summed_up(parts: list[Result], run: PosteriorDraws, tolerance: float) -> Re
             kind: max(part.details["detectable"][kind] for part in parts) for kind in ("shift", "spread")
         }
     if all(parts):
-        caught = details["detectable"]
         reason = (
-            f"{' and '.join(part.name for part in parts)} match{'es' * (len(parts) == 1)} within {tolerance:g} on {chains} × {draws:,} draws, which would "
-            f"show a shift of {caught['shift']:.2g} sd or a spread {caught['spread']:.1%} off."
+            f"{chains} × {draws:,} draws match the {' and the '.join(part.name for part in parts)}, "
+            f"with every mean within {tolerance:g} sd and every sd within {100 * tolerance:g}%."
         )
     else:
         culprits = [part for part in parts if part.verdict == combine(parts).verdict]
