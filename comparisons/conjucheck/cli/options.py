@@ -21,7 +21,7 @@ def pairs(items: Iterable[str] | None, form: str = "NAME=VALUE") -> dict[str, st
 
 
 def assignments(items: Iterable[str] | None) -> dict[str, Any]:
-    """Values by name: `a=1/3`, `m=0,1`, `m={dose:1,age:0}`, `W=[[2,0],[0,1]]`, `W=2,0;0,1` or `kernel=rbf`."""
+    """By name: `a=1/3`, `m=0,1`, `m={dose:1,age:0}`, `W=[[2,0],[0,1]]`, `W=2,0;0,1` or `kernel=rbf`."""
     return {name: _value(name, text) for name, text in pairs(items).items()}
 
 
