@@ -16,8 +16,8 @@ from conjucheck_arguments import Array, by_column
 class Simulator:
     """For any model with a proper prior."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.name, self.simulation = problem.name, Simulation(problem.model())
+    def __init__(self, problem: Problem, *, narrowed: bool = True) -> None:
+        self.name, self.simulation = problem.name, Simulation(problem.model(), narrowed=narrowed)
         model = self.simulation.model
         if not model.observed_RVs:
             raise ValueError("model has no observed variable, so there is no data to simulate")
@@ -40,7 +40,8 @@ class FamilySimulator(Simulator):
     """A twin agrees with its own simulations whatever it says. Only the closed form can show it wrong."""
 
     def __init__(self, problem: FamilyProblem) -> None:
-        super().__init__(problem)
+        # A twin's transforms follow its data, and are no part of its prior.
+        super().__init__(problem, narrowed=False)
         self._family = problem._family
         self._inputs = unlabelled(self._family, problem.inputs, self.simulation.model)
         self._prior = None

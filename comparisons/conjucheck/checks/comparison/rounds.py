@@ -12,6 +12,7 @@ from conjucheck.checks.draws import check_draws, check_predictive
 from conjucheck.checks.runner import seed_for
 from conjucheck.checks.users_sampler import prepared
 from conjucheck.claims import as_chain
+from conjucheck.judge.verdict import bound_text
 from conjucheck.nuts.posterior import PosteriorDraws, sample_posterior
 from conjucheck.nuts.target import Target
 from conjucheck.results.result import Result, combine, reason_of
@@ -48,7 +49,7 @@ class Rounds:
             values = new.draws.reshape(-1, draws, *new.draws.shape[1:])
             predictive = check_predictive(values, new.exact, *settings, seed=judge_seed + 1)
             parts.append(replace(predictive, name="predictive", message=predictive.message + _at(new.inputs)))
-        return _summed_up(parts, run, self.tolerance)
+        return _summed_up(parts, run)
 
     def _prediction(self, rng: np.random.Generator) -> Prediction | None:
         if not all(np.isfinite(value).all() for value in self.draws.values()):
@@ -68,7 +69,7 @@ class Rounds:
         return run
 
 
-def _summed_up(parts: list[Result], run: PosteriorDraws, tolerance: float) -> Result:
+def _summed_up(parts: list[Result], run: PosteriorDraws) -> Result:
     chains, draws = next(iter(run.values.values())).shape[:2]
     details: dict[str, Any] = {"draws": chains * draws, "divergences": run.divergences}
     if all("detectable" in part.details for part in parts):
@@ -76,10 +77,9 @@ def _summed_up(parts: list[Result], run: PosteriorDraws, tolerance: float) -> Re
             kind: max(part.details["detectable"][kind] for part in parts) for kind in ("shift", "spread")
         }
     if all(parts):
-        reason = (
-            f"{chains} × {draws:,} draws match the {' and the '.join(part.name for part in parts)}, "
-            f"with every mean within {tolerance:g} sd and every sd within {100 * tolerance:g}%."
-        )
+        details["bound"] = max(part.details["bound"] for part in parts)
+        matched = " and the ".join(part.name for part in parts)
+        reason = f"{chains} × {draws:,} draws match the {matched}: {bound_text(details['bound'])}."
     else:
         culprits = [part for part in parts if part.verdict == combine(parts).verdict]
         reason = reason_of(culprits[0])
