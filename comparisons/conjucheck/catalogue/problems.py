@@ -91,12 +91,19 @@ class Problem:
     def _prediction(
         self, model: Any, exact: Any, points: Mapping[str, Array], rng: np.random.Generator
     ) -> Prediction | None:
-        """A new observation for each of the `points`, if the exact answer has a predictive of this model."""
+        """A new observation for each of the `points`, where a derived answer has a scalar predictive."""
         from conjucheck.pymc_bridge.predictive import predictive_draws
 
-        if self._claim is not None or exact._predictive is None:
+        if self._claim is not None:
             return None
-        return Prediction(predictive_draws(model, points, {}, rng), exact.predictive(), {})
+        for observed in model.observed_RVs:
+            try:
+                predictive = exact.predictive(name=observed.name)
+            except ValueError:
+                continue  # as in a regression, whose rows are not alike
+            if hasattr(predictive, "cdf"):
+                return Prediction(predictive_draws(model, points, {}, rng, observed.name), predictive, {})
+        return None
 
     def _statement(self) -> str:
         """The model as text, leading up to its posterior."""
