@@ -1,8 +1,12 @@
-"""Every line of public_interface.txt is a promise: lines may be added, but none may change or go."""
+"""Every line of public_interface.txt is a promise: lines may be added, but none may change or go.
+
+A signature that gains an optional argument gets a second line, and the first must still hold.
+"""
 
 import inspect
 import json
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -15,15 +19,16 @@ HERE = Path(__file__).parent
 STORED = HERE / "results_format_1.json"
 COMMANDS = ["run", "list", "map", "fit", "check", "verify", "export"]
 MEMBERS = {
-    "Solution": "parameters marginal predictive logpdf sample mode log_evidence summary plot formula error",
-    "Result": "verdict message name details parts log_evidence to_dict plot",
-    "Problem": "name family about source tags inputs exact model",
+    "Solution": "parameters marginal predictive logpdf sample mode log_evidence summary plot formula error "
+    "expect to_arviz",
+    "Result": "verdict message name details parts log_evidence to_dict plot draws",
+    "Problem": "name family about source tags inputs exact model target",
     "Target": "dim initial_point logp grad logp_and_grad model name",
 }
 
 
 def described(name, thing):
-    if not (inspect.isroutine(thing) or thing is cc.ExponentialFamily):
+    if not (inspect.isroutine(thing) or name in ("ExponentialFamily", "Problem")):
         return name
     signature = inspect.signature(thing)
     bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
@@ -31,14 +36,12 @@ def described(name, thing):
 
 
 def interface(capsys):
-    from conjucheck.nuts.target import Target
-
     coin = cc.problem("coin")
     examples = {
         "Solution": coin.exact(),
         "Result": cc.load_results(STORED),
         "Problem": coin,
-        "Target": Target(coin.model()),
+        "Target": coin.target(),
     }
     lines = [described(name, getattr(cc, name)) for name in cc.__all__]
     lines += [described(f"testing.{name}", getattr(cc.testing, name)) for name in cc.testing.__all__]
@@ -53,8 +56,39 @@ def interface(capsys):
     return sorted(lines)
 
 
+def holds(promise, line):
+    """Whether every call that the promised signature allows means the same to this one."""
+    (name, *promised), (same, *present) = (re.split(r"\(|, |\)$", each) for each in (promise, line))
+    if name != same or not promised:
+        return promise == line
+    added = [part for part in present if part not in promised]
+    by_position = list(takewhile(lambda part: part and not part.startswith("*"), promised))
+    return (
+        [part for part in present if part in promised] == promised
+        and present[: len(by_position)] == by_position
+        and all("=" in part or part == "*" for part in added)
+    )
+
+
 def test_names_signatures_and_flags_are_the_promised_ones(capsys):
-    assert interface(capsys) == (HERE / "public_interface.txt").read_text().splitlines()
+    present, promised = interface(capsys), (HERE / "public_interface.txt").read_text().splitlines()
+    assert [line for line in present if line not in promised] == []
+    assert [promise for promise in promised if not any(holds(promise, line) for line in present)] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "kept"),
+    [
+        ("f(a, b=1, *, given=None, seed=0)", True),
+        ("f(a, b=1, *, given, seed=0)", False),
+        ("f(a, c=2, b=1, *, seed=0)", False),
+        ("f(a, *, b=1, seed=0)", False),
+        ("f(a, b=1, *, seed=1)", False),
+        ("f(a, b=1)", False),
+    ],
+)
+def test_a_signature_may_only_gain_optional_arguments(line, kept):
+    assert holds("f(a, b=1, *, seed=0)", line) == kept
 
 
 def test_a_stored_run_of_format_1_opens_whole():
