@@ -72,8 +72,7 @@ def test_normal_gamma_is_a_whole_solution():
     shipped = cc.analytic.normal_gamma(WINGS, m=1.9, kappa=1, a=0.5, b=0.005)
     assert cc.check_draws(draws, shipped).verdict == cc.check_draws(draws, exact).verdict == "pass"
     assert cc.bayes_factor(exact, shipped).factor == pytest.approx(1)
-    with pytest.raises(ValueError, match="predictive"):
-        exact.predictive()
+    assert exact.predictive().interval(0.9) == pytest.approx(shipped.predictive().interval(0.9))
 
 
 @pytest.mark.parametrize(("centre", "sd", "n"), [(1e6, 1, 50), (0, 1e-6, 50), (1e3, 1e5, 3), (5, 2, 100_000)])
@@ -138,8 +137,10 @@ def logistic():
 @pytest.mark.parametrize(
     "build", [lambda: student(30), lambda: student(10_000), truncated, semi_conjugate, logistic]
 )
-def test_a_model_that_is_only_nearly_conjugate_is_refused(build):
+def test_a_model_that_is_only_nearly_conjugate_is_not_taken_for_one(build):
     with pm.Model() as model:
         build()
-    with pytest.raises(ValueError, match="no closed form was found"):
-        cc.derive(model)
+    exact = cc.derive(model)
+    assert exact.error > 0
+    assert "quadrature" in exact.formula
+    assert cc.verify(model, exact, seed=1).verdict == "pass"

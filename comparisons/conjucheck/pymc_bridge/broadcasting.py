@@ -5,7 +5,7 @@ the second over probes at each, so that work that is the same for all the probes
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
+from scipy import special
 from scipy.linalg import solve_triangular
 
 from conjucheck.pymc_bridge.graphs import Step, numpy_function
@@ -41,7 +42,11 @@ class Broadcast:
         self._known = dict(zip(fixed, map(_own_copy, numpy_function([], fixed)()), strict=True))
         last = {used: node for node in nodes for used in node.inputs if used not in self._outputs}
         self._steps = [
-            (node, numpy_function(node.inputs, node.outputs), {v for v in node.inputs if last.get(v) is node})
+            (
+                node,
+                _ufunc_step(node) or _NodeStep(node),
+                {used for used in node.inputs if last.get(used) is node},
+            )
             for node in nodes
         ]
         self.width = self.work = 1
@@ -52,18 +57,48 @@ class Broadcast:
         values, sizes = dict(self._known), [1]
         for variable, argument in zip(self._inputs, arguments, strict=True):
             values[variable] = np.asarray(argument, variable.dtype)
-        for node, plain, finished in self._steps:
-            used = [values[variable] for variable in node.inputs]
-            if any(map(_is_batched, used, node.inputs)):
-                results = _batched(node, plain, used)
-                sizes += [result[:1].size for result in results if _is_batched(result, node.outputs[0])]
-            else:
-                results = plain(*used)
+        for node, step, finished in self._steps:
+            results = step(*[values[variable] for variable in node.inputs])
+            if _is_batched(results[0], node.outputs[0]):
+                sizes.append(results[0].size // max(len(results[0]), 1))
             values.update(zip(node.outputs, results, strict=True))
             for variable in finished:
                 del values[variable]
         self.width, self.work = max(sizes), sum(sizes)
         return [values[output] for output in self._outputs]
+
+
+def _ufunc_step(node: Any) -> Step | None:
+    """NumPy's and SciPy's own functions broadcast over any axes in front."""
+    spec = getattr(node.op.scalar_op, "nfunc_spec", None) if isinstance(node.op, Elemwise) else None
+    module, _, name = spec[0].rpartition(".") if spec else ("", "", "")
+    function = getattr(special if module else np, name, None)
+    if function is None or len(node.outputs) > 1:
+        return None
+    dtype = node.outputs[0].dtype
+    if len(node.inputs) == spec[1] and dtype in ("bool", *(used.dtype for used in node.inputs)):
+        return lambda *values: [np.asarray(function(*values), dtype)]
+    if name in ("add", "multiply"):
+        return lambda *values: [np.asarray(reduce(function, [np.asarray(x, dtype) for x in values]))]
+    return None
+
+
+class _NodeStep:
+    def __init__(self, node: Any) -> None:
+        self._node = node
+
+    @cached_property
+    def _plain(self) -> Step:
+        """Built when first needed, as most nodes have a rule."""
+        return numpy_function(self._node.inputs, self._node.outputs)
+
+    def plain(self, *values: Any) -> Sequence[Any]:
+        return self._plain(*values)
+
+    def __call__(self, *values: Any) -> Sequence[Any]:
+        if any(map(_is_batched, values, self._node.inputs)):
+            return _batched(self._node, self.plain, list(values))
+        return self._plain(*values)
 
 
 def _own_copy(value: Any) -> Any:
@@ -92,6 +127,14 @@ def substituted(triangles: Array, columns: Array, *, lower: bool) -> Array:
     return solved
 
 
+def joined(parts: Sequence[Array]) -> Array:
+    """Arrays (points, probes, entries), side by side."""
+    if len(parts) == 1:
+        return parts[0]
+    front = np.broadcast_shapes(*(part.shape[:2] for part in parts))
+    return np.concatenate([np.broadcast_to(part, front + part.shape[2:]) for part in parts], axis=2)
+
+
 def inverses(matrices: Array) -> Array:
     """NaN for a singular matrix."""
     is_regular = np.isfinite(np.linalg.slogdet(matrices)[1])[..., None, None]
@@ -108,6 +151,8 @@ def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
     op, name, x = node.op, operation(node), values[0]
     if isinstance(op, Elemwise):
         full = np.broadcast_arrays(*values)
+        if type(op.scalar_op).__name__ in ("Second", "Cast", "Identity"):
+            return [np.asarray(full[-1], node.outputs[0].dtype)]
         return _elementwise(op, tuple(used.dtype for used in node.inputs), full[0].ndim)(*full)
     if isinstance(op, CheckAndRaise):
         holds = reduce(np.logical_and, values[1:])
@@ -122,8 +167,8 @@ def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
         return plain(x[0, 0])
     if name in ("ViewOp", "ScalarFromTensor", "TensorFromScalar"):
         return [x]
-    if name in GATHERS and not hasattr(op, "core_op") and x.dtype.itemsize == 8:
-        return [_gathered(node, plain, values)]
+    if (sources := _sources(node)) and all(node.inputs[i].dtype in ("float64", "int64") for i in sources):
+        return [_gathered(node, plain, values, sources)]
     if name in _RULES and (result := _RULES[name](node, *values)) is not None:
         return [result]
     if isinstance(op, OpFromGraph):
@@ -155,12 +200,24 @@ def _looped(node: Any, plain: Step, values: list[Any]) -> list[Array]:
     return [np.reshape(stack, front + np.shape(stack[0])) for stack in zip(*results, strict=True)]
 
 
-def _gathered(node: Any, plain: Step, values: list[Any]) -> Array:
+def _sources(node: Any) -> list[int]:
+    """If an operation only rearranges entries, the inputs that they come from."""
+    name = type(node.op).__name__
+    if name == "Join":
+        return [i for i, used in enumerate(node.inputs) if used.ndim]
+    return [0] if name in GATHERS else [0, 1] if getattr(node.op, "set_instead_of_inc", False) else []
+
+
+def _gathered(node: Any, plain: Step, values: list[Any], sources: list[int]) -> Array:
     """The operation itself, run on the entries' numbers, tells which to take."""
-    x, *rest = values
-    x = x if _is_batched(x, node.inputs[0]) else x[None, None]
-    flat = x.reshape(*x.shape[:2], -1)
-    (places,) = _looped(node, plain, [np.arange(flat.shape[2], dtype=x.dtype).reshape(x.shape[2:]), *rest])
+    numbered, parts, count = list(values), [], 0
+    for i in sources:
+        x = values[i] if _is_batched(values[i], node.inputs[i]) else np.asarray(values[i])[None, None]
+        numbered[i] = count + np.arange(x[0, 0].size, dtype=x.dtype).reshape(x.shape[2:])
+        parts.append(x.reshape(*x.shape[:2], -1))
+        count += parts[-1].shape[2]
+    flat = joined(parts)
+    (places,) = _looped(node, plain, numbered)
     places = np.asarray(places).astype(np.intp)
     if not _is_batched(places, node.outputs[0]):
         return np.take(flat, places, axis=2)

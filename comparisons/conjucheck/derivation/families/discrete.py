@@ -1,0 +1,107 @@
+"""Families of independent whole numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from scipy.special import gammaln, softmax
+
+from conjucheck.derivation.families.base import HAIR, Family, Parameters
+from conjucheck_analytic.distributions.counts import Categorical
+from conjucheck_analytic.distributions.frozen import Frozen
+from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_arguments import Array
+
+
+@dataclass(frozen=True)
+class CategoricalFamily(Family):
+    """Any chances on `count` values from `low`. Its natural parameters are log odds against the anchor."""
+
+    low: int
+    count: int
+    discrete = True
+
+    @property
+    def _is_binary(self) -> bool:
+        return (self.low, self.count) == (0, 2)
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return "Bernoulli" if self._is_binary else "Categorical"
+
+    def subject(self, name: str) -> str:
+        return f"{name} − {self.low}" if self.low else name
+
+    def start(self, like: Array) -> Array:
+        return like
+
+    def steps(self, unit: tuple[int, ...]) -> Array:
+        return np.arange(1, self.count)
+
+    def random_steps(self, unit: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator) -> Array:
+        return rng.integers(self.count, size=size)
+
+    def moved(self, anchor: Array, steps: Array) -> Array:
+        return self.low + (anchor - self.low + steps) % self.count
+
+    def statistics(self, x: Array, anchor: Array) -> Array:
+        return ((x - anchor) % self.count)[..., None] == self.steps(())
+
+    def natural(self, x: Array, anchor: Array, differences: Array, noise: Array) -> Array:
+        return np.moveaxis(np.where(np.isnan(differences), -np.inf, differences), 1, -1)[:, None]
+
+    def kernel(self, natural: Array, x: Array, anchor: Array) -> Array:
+        return np.where(self.statistics(x, anchor), natural, 0).sum(axis=-1)
+
+    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+        values = self.low + np.arange(self.count)
+        log_odds = self.kernel(natural[..., None, :], values, anchor[..., None])
+        return {"p": softmax(np.minimum(log_odds, 1e300), axis=-1)}
+
+    def is_proper(self, p: Array) -> np.ndarray:
+        return np.isfinite(p).all(axis=-1)
+
+    def centre(self, anchor: Array, p: Array) -> Array:
+        return self.low + p.argmax(axis=-1).astype(float)
+
+    def marginal(self, p: Array) -> Scalar:
+        return Categorical(p, self.low)
+
+    def mode(self, p: Array) -> Array:
+        second, first = np.moveaxis(np.sort(p)[..., -2:], -1, 0)
+        return np.where(first - second > 2 * HAIR, self.low + p.argmax(axis=-1), np.nan)
+
+    def written(self, p: Array) -> Parameters:
+        return {"p": p[..., 1] if self._is_binary else p}
+
+
+class PoissonFamily(Family):
+    title, discrete, mixes = "Poisson", True, False
+
+    def start(self, like: Array) -> Array:
+        return np.ones_like(like)
+
+    def steps(self, unit: tuple[int, ...]) -> Array:
+        return np.array([1.0])
+
+    def moved(self, anchor: Array, steps: Array) -> Array:
+        return np.abs(np.round(anchor + steps * (2 + np.sqrt(anchor))))
+
+    def statistics(self, x: Array, anchor: Array) -> Array:
+        return (x - anchor)[..., None]
+
+    def log_base(self, x: Array, anchor: Array) -> Any:
+        return gammaln(anchor + 1) - gammaln(x + 1)
+
+    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+        return {"rate": np.exp(natural[..., 0])}
+
+    def centre(self, anchor: Array, rate: Array) -> Array:
+        return np.floor(rate)
+
+    def marginal(self, rate: Array) -> Scalar:
+        return Frozen(stats.poisson, {"mu": rate})
+
+    def mode(self, rate: Array) -> Array:
+        return np.where(np.abs(rate - np.maximum(np.round(rate), 1)) > HAIR * rate, np.floor(rate), np.nan)

@@ -1,0 +1,183 @@
+"""Families of chances that sum to 1, and of positive definite matrices."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax, multigammaln, softmax
+
+from conjucheck.claims.factors import InverseWishartFactor
+from conjucheck.derivation.families.base import HAIR, STEP, Family, Parameters
+from conjucheck.derivation.families.distributions import inverse_wishart_entries
+from conjucheck.pymc_bridge.broadcasting import inverses, substituted
+from conjucheck_analytic.distributions.continuous import Beta
+from conjucheck_analytic.distributions.natural import LogitBeta
+from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.factors import DirichletFactor, WishartFactor
+from conjucheck_analytic.factors.chain import Factor
+from conjucheck_analytic.factors.dirichlet import LogOddsFactor
+from conjucheck_analytic.numerics.linear_algebra import cholesky, log_determinant
+from conjucheck_analytic.numerics.special import log_dirichlet, sum_of_others
+from conjucheck_arguments import Array
+
+
+@dataclass(frozen=True)
+class DirichletFamily(Family):
+    """Each row is Dirichlet or, `in_log_odds`, holds the log odds of its shares against one more."""
+
+    in_log_odds: bool = False
+    title, ndim = "Dirichlet", 1
+
+    @property
+    def mixes(self) -> bool:  # type: ignore[override]
+        return not self.in_log_odds
+
+    def subject(self, name: str) -> str:
+        return f"softmax([{name}, 0])" if self.in_log_odds else name
+
+    def _logs(self, x: Array) -> Array:
+        return log_softmax(np.insert(x, x.shape[-1], 0, axis=-1), axis=-1) if self.in_log_odds else np.log(x)
+
+    def _x(self, logs: Array) -> Array:
+        return logs[..., :-1] - logs[..., -1:] if self.in_log_odds else softmax(logs, axis=-1)
+
+    def start(self, like: Array) -> Array:
+        return self._x(np.zeros_like(self._logs(like)))
+
+    def steps(self, unit: tuple[int, ...]) -> Array:
+        return STEP * np.eye(unit[0] + self.in_log_odds)
+
+    def moved(self, anchor: Array, steps: Array) -> Array:
+        return self._x(self._logs(anchor) + steps)
+
+    def statistics(self, x: Array, anchor: Array) -> Array:
+        return self._logs(x) - self._logs(anchor)
+
+    def log_base(self, x: Array, anchor: Array) -> Any:
+        return 0.0 if self.in_log_odds else -self.statistics(x, anchor).sum(axis=-1)
+
+    def log_ratio(self, x: Array, anchor: Array) -> Any:
+        return np.abs(self.statistics(x, anchor)).max(axis=-1)
+
+    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+        return {"alpha": natural}
+
+    def is_proper(self, alpha: Array) -> np.ndarray:
+        return np.all(alpha > 0, axis=-1)
+
+    def centre(self, anchor: Array, alpha: Array) -> Array:
+        return self._x(np.log(np.maximum(alpha, 1)))
+
+    def marginal(self, alpha: Array) -> Scalar:
+        if self.in_log_odds:
+            return LogitBeta(alpha[..., :-1], alpha[..., -1:])
+        return Beta(alpha, np.apply_along_axis(sum_of_others, -1, alpha))
+
+    def logpdf(self, x: Array, alpha: Array) -> Array:
+        logs = self._logs(x)
+        return log_dirichlet(np.exp(logs), alpha) + self.in_log_odds * logs.sum(axis=-1)
+
+    def factor(self, alpha: Array) -> Factor:
+        return (LogOddsFactor if self.in_log_odds else DirichletFactor)(alpha)
+
+    def mode(self, alpha: Array) -> Array:
+        if self.in_log_odds:
+            return self._x(np.log(alpha))
+        excess = np.maximum(alpha - 1, 0)
+        total = excess.sum(axis=-1, keepdims=True)
+        return np.where((alpha >= 1 - HAIR) & (total > HAIR * alpha.shape[-1]), excess / total, np.nan)
+
+
+@dataclass(frozen=True)
+class WishartFamily(Family):
+    """The matrix, or its `inverse`, is Wishart with `nu` degrees of freedom and the inverse scale `Psi`."""
+
+    inverse: bool = False
+    ndim, mixes = 2, False
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return "InverseWishart" if self.inverse else "Wishart"
+
+    @property
+    def power(self) -> int:  # type: ignore[override]
+        return -1 if self.inverse else 1
+
+    def factor_text(self, name: str) -> str:
+        return f"·{name}⁻¹" if self.inverse else f"·{name}"
+
+    def t(self, x: Array) -> Array:
+        """The Wishart matrix. The map is its own inverse."""
+        matrices = inverses(x) if self.inverse else x
+        return (matrices + matrices.mT) / 2
+
+    def start(self, like: Array) -> Array:
+        return np.broadcast_to(np.eye(like.shape[-1]), like.shape)
+
+    def steps(self, unit: tuple[int, ...]) -> Array:
+        units = np.eye(unit[0] ** 2).reshape(*unit, *unit)[np.tril_indices(unit[0])]
+        return np.concatenate([(units + units.mT) / 4, [-np.eye(unit[0]) / 2]])
+
+    def random_steps(self, unit: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator) -> Array:
+        return super().random_steps(unit, size, rng) / np.sqrt(unit[0])
+
+    def moved(self, anchor: Array, steps: Array) -> Array:
+        lower = cholesky(self.t(anchor))
+        values, vectors = np.linalg.eigh(steps)
+        root = lower @ (vectors * np.exp(values[..., None, :] / 2))
+        return self.t(root @ root.mT)
+
+    def statistics(self, x: Array, anchor: Array) -> Array:
+        root = substituted(cholesky(self.t(anchor)), cholesky(self.t(x)), lower=True)
+        rows, columns = np.tril_indices(x.shape[-1])
+        change = (np.eye(x.shape[-1]) - root @ root.mT)[..., rows, columns] / np.where(rows == columns, 2, 1)
+        return np.concatenate([change, log_determinant(root)[..., None]], axis=-1)
+
+    def log_base(self, x: Array, anchor: Array) -> Any:
+        return (x.shape[-1] + 1) * (log_determinant(cholesky(anchor)) - log_determinant(cholesky(x)))
+
+    def log_ratio(self, x: Array, anchor: Array) -> Any:
+        root = substituted(cholesky(anchor), cholesky(x), lower=True)
+        return np.log(
+            np.maximum(*(np.sum(each**2, axis=(-2, -1)) for each in (root, inverses(root)))) / x.shape[-1]
+        )
+
+    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+        rows, columns = np.tril_indices(anchor.shape[-1])
+        whitened = np.empty(natural.shape[:-1] + anchor.shape[-2:])
+        whitened[..., rows, columns] = whitened[..., columns, rows] = natural[..., :-1]
+        whitener = inverses(cholesky(self.t(anchor)))
+        Psi = whitener.mT @ whitened @ whitener
+        return {"Psi": (Psi + Psi.mT) / 2, "nu": natural[..., -1]}
+
+    def is_proper(self, Psi: Array, nu: Array) -> np.ndarray:
+        return (nu > Psi.shape[-1] - 1) & np.isfinite(log_determinant(cholesky(Psi)))
+
+    def centre(self, anchor: Array, Psi: Array, nu: Array) -> Array:
+        # Where the anchor is far too small in some direction, Psi is lost in rounding there.
+        floor = 1e-10 * inverses(self.t(anchor))
+        has_root = np.isfinite(log_determinant(cholesky(Psi)))[..., None, None]
+        Psi = np.where(has_root, Psi, np.abs(Psi) * np.eye(Psi.shape[-1]) + floor)
+        return self.t(np.maximum(nu, 1)[..., None, None] * inverses(Psi))
+
+    def marginal(self, Psi: Array, nu: Array) -> Scalar:
+        return inverse_wishart_entries(Psi, float(nu)) if self.inverse else self._wishart(Psi, nu).marginal()
+
+    def logpdf(self, x: Array, Psi: Array, nu: Array) -> Array:
+        size, t = x.shape[-1], self.t(x)
+        normaliser = multigammaln(np.where(nu > size - 1, nu, size) / 2, size) + nu * size / 2 * np.log(2)
+        powers = nu * log_determinant(cholesky(Psi)) + nu * log_determinant(cholesky(t))
+        return powers - (size + 1) * log_determinant(cholesky(x)) - np.sum(Psi * t, (-2, -1)) / 2 - normaliser
+
+    def factor(self, Psi: Array, nu: Array) -> Factor:
+        return InverseWishartFactor(float(nu), Psi) if self.inverse else self._wishart(Psi, nu)
+
+    def _wishart(self, Psi: Array, nu: Array) -> WishartFactor:
+        return WishartFactor.from_scale(self.written(Psi, nu)["W"], float(nu))
+
+    def mode(self, Psi: Array, nu: Array) -> Array:
+        excess = nu - self.power * (len(Psi) + 1)
+        return self.t(excess * inverses(Psi)) if excess > 0 else np.full_like(Psi, np.nan)
+
+    def written(self, Psi: Array, nu: Array) -> Parameters:
+        return {"Psi": Psi, "nu": nu} if self.inverse else {"W": self.t(inverses(Psi)), "nu": nu}

@@ -1,0 +1,251 @@
+"""Families of independent continuous entries."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit, logit
+
+from conjucheck.derivation.families.base import HAIR, STEP, Family, Parameters, one_by_one
+from conjucheck.derivation.families.distributions import GammaExponent, GammaRoot, LogNormal
+from conjucheck_analytic.distributions.circular import VonMises, log_peak, wrap
+from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
+from conjucheck_analytic.distributions.heavy_tailed import Pareto
+from conjucheck_analytic.distributions.natural import LogitBeta
+from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.factors.angle import AngleFactor
+from conjucheck_analytic.factors.chain import Factor
+from conjucheck_analytic.numerics.special import pair
+from conjucheck_arguments import Array
+
+_FAR = 1e10
+"""How far to move an anchor at which one of the statistics had no visible effect."""
+
+
+@dataclass(frozen=True)
+class GammaFamily(Family):
+    """t is Gamma(a, b), where t is x^power or, `in_logs`, exp(power·x)."""
+
+    power: int
+    in_logs: bool = False
+
+    @property
+    def _is_inverse(self) -> bool:
+        return self.power < 0 and not self.in_logs
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return "InverseGamma" if self._is_inverse else "Gamma"
+
+    def subject(self, name: str) -> str:
+        if self.in_logs:
+            return f"exp({name})" if self.power == 1 else f"exp({self.power}·{name})"
+        return name if abs(self.power) == 1 else f"{name}²"
+
+    def factor_text(self, name: str) -> str:
+        return f"{'/' if self._is_inverse else '·'}{self.subject(name)}"
+
+    def t(self, x: Array) -> Array:
+        return np.exp(self.power * x) if self.in_logs else x ** float(self.power)
+
+    def _x(self, t: Array) -> Array:
+        return np.log(t) / self.power if self.in_logs else t ** (1 / self.power)
+
+    def start(self, like: Array) -> Array:
+        return self._x(np.ones_like(like))
+
+    def moved(self, anchor: Array, steps: Array) -> Array:
+        return self._x(self.t(anchor) * np.exp(steps))
+
+    def statistics(self, x: Array, anchor: Array) -> Array:
+        ratio = self.t(x) / self.t(anchor)
+        return pair(np.log(ratio), 1 - ratio)
+
+    def log_base(self, x: Array, anchor: Array) -> Any:
+        return 0.0 if self.in_logs else np.log(anchor / x)
+
+    def log_ratio(self, x: Array, anchor: Array) -> Any:
+        return np.log(self.t(x) / self.t(anchor))
+
+    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+        return {"a": natural[..., 0], "b": natural[..., 1] / self.t(anchor)}
+
+    def centre(self, anchor: Array, a: Array, b: Array) -> Array:
+        return self._x(np.where(b > 0, np.maximum(a, 1) / b, self.t(anchor) * _FAR))
+
+    def marginal(self, a: Array, b: Array) -> Scalar:
+        if self.in_logs:
+            return GammaExponent(a, b, self.power)
+        return Gamma(a, b) if self.power == 1 else GammaRoot(a, b, self.power)
+
+    def mode(self, a: Array, b: Array) -> Array:
+        excess = a if self.in_logs else a - 1 / self.power
+        return np.where(excess >= -HAIR, self._x(np.maximum(excess, 0) / b), np.nan)
+
+
+@dataclass(frozen=True)
+class BetaFamily(Family):
+    in_log_odds: bool = False
+    title = "Beta"
+
+    def subject(self, name: str) -> str:
+        return f"expit({name})" if self.in_log_odds else name
+
+    def _x(self, log_odds: Array) -> Array:
+        return log_odds if self.in_log_odds else expit(np.minimum(log_odds, 30))
+
+    def _logs(self, x: Array) -> Array:
+        return pair(log_expit(x), log_expit(-x)) if self.in_log_odds else pair(np.log(x), np.log1p(-x))
+
+    def start(self, like: Array) -> Array:
+        return self._x(np.zeros_like(like))
+
+    def moved(self, anchor: Array, steps: Array) -> Array:
+        return self._x((anchor if self.in_log_odds else logit(anchor)) + steps)
+
+    def statistics(self, x: Array, anchor: Array) -> Array:
+        return self._logs(x) - self._logs(anchor)
+
+    def log_base(self, x: Array, anchor: Array) -> Any:
+        return 0.0 if self.in_log_odds else np.log(anchor * (1 - anchor) / (x * (1 - x)))
+
+    def log_ratio(self, x: Array, anchor: Array) -> Any:
+        return x - anchor if self.in_log_odds else logit(x) - logit(anchor)
+
+    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+        return {"a": natural[..., 0], "b": natural[..., 1]}
+
+    def centre(self, anchor: Array, a: Array, b: Array) -> Array:
+        return self._x(np.minimum(np.log(np.maximum(a, 1) / np.maximum(b, 1)), 27))
+
+    def marginal(self, a: Array, b: Array) -> Scalar:
+        return (LogitBeta if self.in_log_odds else Beta)(a, b)
+
+    def mode(self, a: Array, b: Array) -> Array:
+        if self.in_log_odds:
+            return np.log(a / b)
+        exists = (np.minimum(a, b) >= 1 - HAIR) & (a + b > 2 + 2 * HAIR)
+        return np.where(exists, np.clip((a - 1) / (a + b - 2), 0, 1), np.nan)
+
+
+@dataclass(frozen=True)
+class NormalFamily(Family):
+    """An anchor lies one sd beyond the mean, away from 0. So its size is a fit length for a step."""
+
+    in_logs: bool = False
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return "LogNormal" if self.in_logs else "Normal"
+
+    def _y(self, x: Array) -> Array:
+        return np.log(x) if self.in_logs else x
+
+    def _x(self, y: Array) -> Array:
+        return np.exp(y) if self.in_logs else y
+
+    def start(self, like: Array) -> Array:
+        return self._x(np.ones_like(like))
+
+    def moved(self, anchor: Array, steps: Array) -> Array:
+        return self._x(self._y(anchor) * (1 + steps / 2))
+
+    def statistics(self, x: Array, anchor: Array) -> Array:
+        change = self._y(x) / self._y(anchor) - 1
+        return pair(change, -(change**2) / 2)
+
+    def log_base(self, x: Array, anchor: Array) -> Any:
+        return np.log(anchor / x) if self.in_logs else 0.0
+
+    def log_ratio(self, x: Array, anchor: Array) -> Any:
+        return 2 * np.log(np.abs(self._y(x) / self._y(anchor)))
+
+    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+        y, slope, curvature = self._y(anchor), natural[..., 0], natural[..., 1]
+        return {"m": y * (1 + slope / curvature), "precision": curvature / y**2}
+
+    def is_proper(self, m: Array, precision: Array) -> np.ndarray:
+        return precision > 0
+
+    def centre(self, anchor: Array, m: Array, precision: Array) -> Array:
+        return self._x(np.where(precision > 0, m + np.copysign(precision**-0.5, m), self._y(anchor) * _FAR))
+
+    def marginal(self, m: Array, precision: Array) -> Scalar:
+        return (LogNormal if self.in_logs else Normal)(m, precision**-0.5)
+
+    def mode(self, m: Array, precision: Array) -> Array:
+        return np.exp(m - 1 / precision) if self.in_logs else m
+
+
+class VonMisesFamily(Family):
+    title, mixes = "VonMises", False
+
+    def start(self, like: Array) -> Array:
+        return np.zeros_like(like)
+
+    def steps(self, unit: tuple[int, ...]) -> Array:
+        return np.array([2.0, -2.0])
+
+    def moved(self, anchor: Array, steps: Array) -> Array:
+        return wrap(anchor + steps)
+
+    def statistics(self, x: Array, anchor: Array) -> Array:
+        return np.stack([np.cos(x) - np.cos(anchor), np.sin(x) - np.sin(anchor)], axis=-1)
+
+    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+        along, across = natural[..., 0], natural[..., 1]
+        return {"m": np.arctan2(across, along), "kappa": np.hypot(along, across)}
+
+    def is_proper(self, m: Array, kappa: Array) -> np.ndarray:
+        return kappa >= 0
+
+    def centre(self, anchor: Array, m: Array, kappa: Array) -> Array:
+        return m
+
+    def marginal(self, m: Array, kappa: Array) -> Scalar:
+        return one_by_one(VonMises, m, kappa)
+
+    def logpdf(self, x: Array, m: Array, kappa: Array) -> Array:
+        return log_peak(kappa) - 2 * kappa * np.sin((x - m) / 2) ** 2
+
+    def factor(self, m: Array, kappa: Array) -> Factor:
+        return AngleFactor(self.marginal(m, kappa))
+
+    def mode(self, m: Array, kappa: Array) -> Array:
+        return np.where(kappa > 0, m, np.nan)
+
+
+class ParetoFamily(Family):
+    """Its anchor is the minimum itself, which the fit finds by bisection."""
+
+    title, mixes = "Pareto", False
+
+    def start(self, like: Array) -> Array:
+        return np.full_like(like, 1e100)
+
+    def steps(self, unit: tuple[int, ...]) -> Array:
+        return np.array([STEP])
+
+    def moved(self, anchor: Array, steps: Array) -> Array:
+        return anchor * np.exp(np.abs(steps))
+
+    def statistics(self, x: Array, anchor: Array) -> Array:
+        return np.log(anchor / x)[..., None]
+
+    def log_base(self, x: Array, anchor: Array) -> Any:
+        return np.log(anchor / x)
+
+    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+        return {"minimum": anchor, "a": natural[..., 0]}
+
+    def centre(self, anchor: Array, minimum: Array, a: Array) -> Array:
+        return anchor
+
+    def marginal(self, minimum: Array, a: Array) -> Scalar:
+        return one_by_one(Pareto, minimum, a)
+
+    def logpdf(self, x: Array, minimum: Array, a: Array) -> Array:
+        return np.log(a / x) + a * np.log(minimum / x)
+
+    def mode(self, minimum: Array, a: Array) -> Array:
+        return minimum
