@@ -23,7 +23,7 @@ def _column(values: Any, distribution: Any) -> Array:
     return np.multiply.outer(values, np.ones(distribution.shape))
 
 
-def _pick(values: Array, best: Array) -> Array:
+def _pick(values: Array, best: Any) -> Array:
     return np.take_along_axis(values, best[None], axis=0)[0]
 
 

@@ -87,7 +87,7 @@ def _debye_series(order: float) -> Polynomial:
     unit, p, u, series = max(order, 1), Polynomial([0, 1]), Polynomial([1]), Polynomial([0])
     for k in range(_DEBYE_TERMS):
         powers = np.maximum(np.arange(len(u.coef)) - k, 0)
-        series += Polynomial(u.coef * (order / unit) ** powers * (-1 / unit) ** k)
+        series += Polynomial(np.multiply(u.coef, (order / unit) ** powers) * (-1 / unit) ** k)
         u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
     return series
 

@@ -126,6 +126,11 @@ class Chain(Picklable):
                 raise ValueError(f"{name} depends on {parent}, so it can be held only if {parent} is")
         return Chain({name: Held(factor, point) for name, factor in free.items()})
 
+    def typed(self, points: Points) -> Points:
+        """With the discrete variables as integers, with which a function may index."""
+        discrete = {name for name, factor in self.factors.items() if factor.discrete}
+        return {name: each.astype(np.int64) if name in discrete else each for name, each in points.items()}
+
     def logpdf(self, points: Points) -> Array:
         return np.sum([factor.logpdf(points[name], points) for name, factor in self.factors.items()], axis=0)
 

@@ -11,7 +11,8 @@ import numpy as np
 import scipy
 from scipy.special import ndtri, stdtrit
 
-from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.factors.chain import Chain, Conditional, Points
+from conjucheck_analytic.numerics.text import numbers
 from conjucheck_arguments import Array
 
 _REPLICATES = 16
@@ -41,6 +42,22 @@ class Expectation:
         better |= ~np.isfinite(value)
         value, error = np.where(better, (value, error + np.zeros_like(value)), (self.value, self.error))
         return Expectation(value, error) if np.ndim(value) else Expectation(float(value), float(error))
+
+
+def checked_values(function: Conditional, chain: Chain, points: Points) -> Array:
+    n = len(points[function.parents[0]])
+    with np.errstate(all="ignore"):
+        values = np.asarray(function(chain.typed(points)))
+    if values.dtype.kind not in "biuf" or values.shape[:1] != (n,):
+        raise ValueError(
+            f"f must return real numbers whose first axis is the draw, but for {n:,} draws it returns "
+            f"{values.dtype} of shape {values.shape}. An entry of a variable is x[:, 0], not x[0]"
+        )
+    if np.isnan(values).any():
+        row = np.argwhere(np.isnan(values))[0, 0]
+        where = ", ".join(f"{name}={numbers(points[name][row])}" for name in function.parents)
+        raise ValueError(f"f is NaN at {where}")
+    return values.astype(np.float64)
 
 
 def expectation(chain: Chain, function: Callable[[Points], Array], rng: np.random.Generator) -> Expectation:
@@ -79,7 +96,9 @@ def _mean(values: Array, weights: Array) -> tuple[float, float]:
     offset = terms.mean()
     indices = [_tail_index(sign * terms, sign * gaps) for sign in (1, -1)]
     if max(indices) >= 1:
-        return sum(end for end, index in zip((np.inf, -np.inf), indices, strict=True) if index >= 1), np.inf
+        # Unweighted points do not reach far enough to tell a power from a wide lognormal.
+        ends = [end for end, index in zip((np.inf, -np.inf), indices, strict=True) if index >= 1]
+        return sum(ends) if np.ptp(weights) else centre + offset, np.inf
 
     replicates = (terms - offset * weights).mean(axis=1)
     error = -stdtrit(_REPLICATES - 1, _RISK / 2) * replicates.std(ddof=1) / np.sqrt(_REPLICATES)
@@ -88,6 +107,9 @@ def _mean(values: Array, weights: Array) -> tuple[float, float]:
     unseen, hits, index = -np.log(_RISK) / values.size, np.count_nonzero(gaps), max(indices)
     if hits < 20:
         error += unseen * weights.max() * (np.abs(gaps).max() or max(abs(centre), 1))
+    elif hits >= 1000 and np.partition(np.abs(terms), -16, axis=None)[-16:].sum() > np.abs(terms).sum() / 2:
+        # A few points carry the sum, as when a heavy tail starts only at the edge of their reach.
+        error = np.inf
     elif hits < 1000 or index > 0.3:
         error += unseen * np.abs(terms).max() / (1 - index) ** 2
     return centre + offset, error

@@ -15,9 +15,8 @@ from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.multivariate import Multivariate
 from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_analytic.factors.chain import Chain, Conditional, Points, entry_name
-from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.solution import display
-from conjucheck_analytic.solution.expectation import Expectation, expectation
+from conjucheck_analytic.solution.expectation import Expectation, checked_values, expectation
 from conjucheck_analytic.solution.inference_data import CHAINS, inference_data
 from conjucheck_analytic.solution.observed import Observed, fingerprint
 from conjucheck_analytic.solution.panels import Panel
@@ -149,12 +148,10 @@ class Solution(Picklable):
         function = Conditional(f, self.chain.factors)
         if not function.parents:
             raise ValueError(f"f must name at least one of the variables {', '.join(self.chain.factors)}")
-        names = {
-            check.choice("variable", name, {**self.full_chain.factors, **self.chain.factors})
-            for name in function.parents
-        }
+        known = {**self.chain.factors, **self.full_chain.factors}
+        names = {check.choice("variable", name, known) for name in function.parents}
         chain = (self.chain if names <= self.chain.factors.keys() else self.full_chain).marginal(names)
-        checked = partial(_values, function, chain)
+        checked = partial(checked_values, function, chain)
         sampled = expectation(chain, checked, np.random.default_rng(seed))
         if self._outer_mean and names <= set(self._outer):
             # Quadrature is the sharper for a smooth function, and gives up on a rough one.
@@ -166,9 +163,8 @@ class Solution(Picklable):
         """Four chains of exact draws as ArviZ's data, with the observed data and its log likelihood."""
         count = check.whole_number("draws", draws)
         check.require("draws", np.asarray(count), count > 0, "positive")
-        return inference_data(
-            _typed(self.sample(CHAINS * count, seed), self.chain), self.labels, self._observed
-        )
+        points = self.chain.typed(self.sample(CHAINS * count, seed))
+        return inference_data(points, self.labels, self._observed)
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """The mean, the standard deviation and the central interval of every entry."""
@@ -200,30 +196,6 @@ class Solution(Picklable):
             display.Shown(name, factor, self.marginal(name), self.labels.get(name))
             for name, factor in self.chain.factors.items()
         ]
-
-
-def _typed(points: Points, chain: Chain) -> Points:
-    """Discrete variables as integers, with which a function may index."""
-    return {
-        name: values.astype(np.int64) if name in chain.factors and chain.factors[name].discrete else values
-        for name, values in points.items()
-    }
-
-
-def _values(function: Conditional, chain: Chain, points: Points) -> Array:
-    n = len(points[function.parents[0]])
-    with np.errstate(all="ignore"):
-        values = np.asarray(function(_typed(points, chain)))
-    if values.dtype.kind not in "biuf" or values.shape[:1] != (n,):
-        raise ValueError(
-            f"f must return real numbers whose first axis is the draw, but for {n:,} draws it returns "
-            f"{values.dtype} of shape {values.shape}. An entry of a variable is x[:, 0], not x[0]"
-        )
-    if np.isnan(values).any():
-        row = np.argwhere(np.isnan(values))[0, 0]
-        where = ", ".join(f"{name}={numbers(points[name][row])}" for name in function.parents)
-        raise ValueError(f"f is NaN at {where}")
-    return values.astype(np.float64)
 
 
 def _plain(value: Any) -> Any:

@@ -77,12 +77,20 @@ def test_a_near_certainty_keeps_its_doubt():
         (STANDARD, lambda mu: 1 / mu, np.nan),
         (analytic.normal_gamma([], m=0, kappa=1, a=0.5, b=1), lambda mu: mu, np.nan),
         (analytic.normal_gamma([], m=0, kappa=1, a=2, b=1), lambda mu: np.exp(mu), np.inf),
-        (analytic.dirichlet_multinomial([0] * 7, alpha=1), lambda pi: 1 / pi[:, 3], np.inf),
     ],
 )
 def test_a_mean_that_diverges(solution, f, right):
     found = solution.expect(f)
     assert_allclose([found.value, found.error], [right, np.inf])
+
+
+def test_in_many_dimensions_a_heavy_tail_gives_an_estimate_with_no_bound():
+    found = analytic.dirichlet_multinomial([0] * 7, alpha=1).expect(lambda pi: 1 / pi[:, 3])
+    assert 0 < found.value < found.error == np.inf
+
+
+def test_a_heavy_tail_that_starts_far_out_leaves_no_bound():
+    assert STANDARD.expect(lambda mu: mu + 1e-9 * np.exp(0.7 * mu**2)).error == np.inf
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)

@@ -185,3 +185,13 @@ def test_labelled_values_are_read_by_their_labels():
         assert_array_equal(method(backwards.to_frame().T), method([[1, 2]]))
         with pytest.raises(ValueError, match="has none for 'v'"):
             method(pd.Series({"u": 1.0, "w": 2.0}))
+
+
+def test_a_discrete_variable_in_every_member():
+    solution = analytic.poisson_change_point([5, 6, 4, 1, 0, 1], a=1, b=1)
+    change = solution.marginal("change")
+    early = solution.expect(lambda change: change <= 3)
+    assert abs(early.value - change.cdf(3)) <= early.error < 1e-4
+    assert change.hdi(0.5) == (3, 3)
+    assert solution.to_arviz(5).posterior["change"].dtype.kind == "i"
+    assert solution.panels()[0].ylabel == "posterior probability"
