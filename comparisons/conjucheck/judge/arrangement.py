@@ -54,7 +54,7 @@ def estimator_for(scored: ScoredDraws, copies: float) -> tuple[ChainEstimator, l
     if 1 < chains < MANY_CHAINS and (time := _time_between_chains(scored, estimator.least_time)):
         # The moments' times differ, so their sum has fewer degrees than it has terms.
         estimator = replace(estimator, least_time=min(time, draws), most_freedom=6 * (chains - 1))
-        notes.append("The chains differ more than their order explains, as if they were shuffled.")
+        notes.append("The chains differ more than their autocorrelation explains.")
     return estimator, notes
 
 
