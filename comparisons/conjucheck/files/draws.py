@@ -18,7 +18,7 @@ def as_arrays(draws: Any, labels: Mapping[str, list[str]] | None = None) -> dict
 
     A vector is one chain. Values that are not finite are kept, as they are the judge's to report.
     """
-    variables = draws.variables if isinstance(draws, Saved) else _group(draws, "posterior")
+    variables: Any = draws.variables if isinstance(draws, Saved) else _group(draws, "posterior")
     if variables is None:
         if hasattr(draws, "groups") and not getattr(draws, "data_vars", None):
             raise ValueError("draws has no posterior group, so it holds no draws to judge")

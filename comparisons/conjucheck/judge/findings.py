@@ -61,7 +61,8 @@ def probe_name(scored: ScoredDraws, probe: Probe) -> str:
 def _moments(scored: ScoredDraws, tests: Significance, rows: list[int]) -> list[str]:
     probes = tests.estimates.probes
     shifted = {probes[row].coordinates for row in rows if probes[row].group == "mean"}
-    clauses, named = [], set()
+    clauses: list[str] = []
+    named = set()
     for row in rows[: 2 * _SPELLED_OUT]:
         clause = describe_probe(scored, tests, row)
         # Under a skewed density a shift changes the spread of the scores too, and either way.

@@ -8,6 +8,7 @@ from scipy import special
 
 from conjucheck.judge.draws import Coordinate, ScoredDraws
 from conjucheck.judge.errors import MIN_ESS, along_chains
+from conjucheck.judge.probes import Scores
 from conjucheck_arguments import Array
 
 LONG_CHAIN = 20_000
@@ -33,7 +34,7 @@ class Gap(NamedTuple):
 class Crossings(NamedTuple):
     coordinate: Coordinate
     cut: float
-    count: int
+    number: int
     time: float
     """The autocorrelation time that so few crossings imply, were the sampler right."""
 
@@ -48,7 +49,7 @@ def widest_gap(scored: ScoredDraws, row: int, chain: int | None = None) -> Gap:
     return Gap(coordinate, low, high, float(masses[place]), chain)
 
 
-def _masses_between(scores: Array) -> Array:
+def _masses_between(scores: Scores) -> Array:
     return np.diff(special.ndtr(np.sort(scores), dtype=np.float64), prepend=0, append=1)
 
 
@@ -85,7 +86,7 @@ def fewest_crossings(scored: ScoredDraws, rows: Iterable[int]) -> Crossings | No
     """Within a mode, or a discrete value, scores vary freely. That hides how seldom the chains leave it."""
     entries = list(dict.fromkeys(scored.coordinates[row][:2] for row in rows))[:_CANDIDATES]
     found = filter(None, (_crossings(scored, Coordinate(*entry)) for entry in entries))
-    return max(found, key=lambda crossings: (crossings.count > 0, crossings.time), default=None)
+    return max(found, key=lambda crossings: (crossings.number > 0, crossings.time), default=None)
 
 
 def _crossings(scored: ScoredDraws, coordinate: Coordinate) -> Crossings | None:
@@ -95,7 +96,7 @@ def _crossings(scored: ScoredDraws, coordinate: Coordinate) -> Crossings | None:
     if cut is None:
         return None
     above, mass = coordinate.column > cut, np.mean(exact > cut)
-    count = np.count_nonzero(np.diff(above))
+    count = int(np.count_nonzero(np.diff(above)))
     rarer_side = min(np.count_nonzero(above), np.count_nonzero(~above))
     if count >= MIN_ESS or rarer_side < _LEAST_STAY * count / 2 or abs(above.mean() - mass) < _LEAST_MASS:
         return None

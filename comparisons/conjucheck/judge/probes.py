@@ -185,7 +185,7 @@ def _pooled(slow: Array, slow_squares: Array) -> _Planned:
 def _pooled_series(kind: str, scores: Scores) -> Scores:
     count = len(scores)
     if kind in ("mean", "spread"):
-        return sum(map(np.asarray if kind == "mean" else _excess, scores)) / count**0.5
+        return (scores.sum(axis=0) if kind == "mean" else sum(map(_excess, scores))) / count**0.5
     first, second = _PAIRS.get(kind, (_excess, _excess))
     # The sum over pairs is the product of two sums, less each coordinate's product with itself.
     products = sum(map(first, scores)) * sum(map(second, scores)) - sum(first(z) * second(z) for z in scores)

@@ -46,7 +46,7 @@ def judge(
     estimator, notes = estimator_for(scored, copying.copies if copying else 1)
     tests = Significance(scored, alpha, tolerance, estimator)
     crossings = fewest_crossings(scored, tests.suspects) if tests.significant.any() else None
-    if crossings and crossings.count:
+    if crossings and crossings.number:
         tests = replace(tests, least_time=crossings.time)
         notes.append(_seldom_crosses(crossings))
 
@@ -57,7 +57,7 @@ def judge(
     elif tests.significant.any() or len(tests.outliers):
         reason = describe_faults(scored, tests)
         reason += "".join(f" Also, {fault.reason}." for fault in (stuck, copying) if fault)
-        if crossings and not crossings.count:
+        if crossings and not crossings.number:
             details["missed_mode"] = True
     elif copying:
         verdict, reason, details["draws_needed"] = Verdict.INCONCLUSIVE, f"{copying.reason}.", None
@@ -92,7 +92,7 @@ def _passed(scored: ScoredDraws, bound: float, size: str) -> str:
 
 def _seldom_crosses(crossings: Crossings) -> str:
     cut = crossings.cut + 0.5 * crossings.coordinate.variable.discrete
-    times = "once" if crossings.count == 1 else f"{crossings.count} times"
+    times = "once" if crossings.number == 1 else f"{crossings.number} times"
     return f"{crossings.coordinate.name} crosses {cut:.4g} only {times}."
 
 
