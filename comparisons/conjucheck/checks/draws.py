@@ -106,12 +106,9 @@ def _check(
     result = judged(unround=False)
     if rounding and result.verdict == Verdict.FAIL:
         result = judged(unround=True)
-    if not rounding or (
-        result.verdict == Verdict.FAIL and not any(np.ptp(each.values) for each in variables)
-    ):
+    if not rounding or result.verdict == Verdict.FAIL:
         return result
-    allowed = ", which does not explain this" if result.verdict == Verdict.FAIL else ""
-    return replace(result, message=f"{result.message} The draws were rounded to {rounding}{allowed}.")
+    return replace(result, message=f"{result.message} The draws were rounded to {rounding}.")
 
 
 def _marginal(exact: Any, name: str) -> Any:
