@@ -70,7 +70,6 @@ def poisson_change_point(x: ArrayLike, *, a: float, b: float) -> Solution:
     return posterior.solution(
         formula="early | change ~ Gamma(a=a + Σx[:change], b=b + change)\n"
         "late | change ~ Gamma(a=a + Σx[change:], b=b + N − change)",
-        responses=x,
         observed=Observed(x, log_likelihood),
         predictive=lambda: posterior.mixture(next_count, discrete=True),
     )

@@ -93,7 +93,6 @@ def hierarchical_normal(
         formula="mu | tau ~ Normal(m=(precision·m + Σy/v)/P, precision=P), "
         "with v = sigma² + tau², P = precision + Σ1/v\n"
         "theta[j] | mu, tau ~ Normal(B·mu + (1 − B)·y[j], variance=B·tau²), with B = sigma²/v",
-        responses=y,
         observed=Observed(y, lambda theta: Normal(theta, sigma).logpdf(y), sigma),
         predictive=predictive,
         labels={"theta": labels},
@@ -151,7 +150,6 @@ def hierarchical_binomial(successes: ArrayLike, trials: ArrayLike) -> Solution:
 
     return posterior.solution(
         formula="theta[j] | mu, kappa ~ Beta(a=mu·kappa + successes[j], b=(1 − mu)·kappa + failures[j])",
-        responses=successes,
         observed=Observed(successes, log_likelihood, trials),
         predictive=predictive,
         labels={"theta": labels},
@@ -204,7 +202,6 @@ def hierarchical_poisson(x: ArrayLike, exposure: ArrayLike, *, a: float, b: floa
 
     return posterior.solution(
         formula="rate[j] | shape, beta ~ Gamma(a=shape + x[j], b=beta + exposure[j])",
-        responses=x,
         observed=Observed(x, lambda rate: log_poisson(x, rate * exposure), exposure),
         predictive=predictive,
         labels={"rate": labels},

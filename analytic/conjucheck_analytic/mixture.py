@@ -42,7 +42,6 @@ def normal_mixture(
     posterior = Layered({"mu": Continuous(shape=(2,))}, log_joint, hints=hints, cost=400 * (len(x) + 20))
     return posterior.solution(
         formula="p(mu) ∝ prior(mu)·Π (weight·Normal(x[n] | mu[0]) + (1 − weight)·Normal(x[n] | mu[1]))",
-        responses=x,
         observed=Observed(x, log_likelihood),
         predictive=lambda: posterior.mixture(observation),
     )

@@ -82,7 +82,6 @@ def spike_and_slab(
     return posterior.solution(
         formula="w | included ~ Normal(m=P⁻¹Zᵀy/sigma², precision=P), "
         "with Z = X·included, P = 1/scale² + ZᵀZ/sigma²",
-        responses=y,
         observed=Observed(y, lambda included, w: Normal((included * w) @ X.T, sigma).logpdf(y), X),
         predictive=predictive,
         labels={"included": labels, "w": labels},
