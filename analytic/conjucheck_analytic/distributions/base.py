@@ -14,6 +14,12 @@ from conjucheck_arguments import Array
 from conjucheck_arguments.labels import labelled
 
 Size = tuple[int, ...]
+Labels = list[str] | tuple[list[str], ...] | None
+"""The names of the entries: one list for all axes, or a tuple with one for each."""
+
+
+def along(labels: Labels, axis: int) -> list[str]:
+    return labels[axis] if isinstance(labels, tuple) else labels or []
 
 
 def as_size(size: int | Size | None) -> Size:
@@ -28,8 +34,7 @@ def as_level(level: Any) -> float:
 
 class Distribution(Picklable, ABC):
     discrete: ClassVar[bool] = False
-    labels: ClassVar[list[str] | None] = None
-    """The names of the entries along each axis, if they have any."""
+    labels: ClassVar[Labels] = None
 
     @property
     @abstractmethod
@@ -44,20 +49,18 @@ class Distribution(Picklable, ABC):
     @abstractmethod
     def var(self) -> Any: ...
 
-    def labelled(self, labels: list[str] | None) -> Self:
+    def labelled(self, labels: Labels) -> Self:
         copy = object.__new__(type(self))
         vars(copy).update(vars(self), labels=labels)
         return copy
 
     def in_order(self, x: Any, name: str = "x") -> Array:
         """Values as an array. If they bear these labels too, those decide which entry each belongs to."""
-        axes = labelled(x)[0] if self.labels else []
-        if axes and not set(axes[-1]).isdisjoint(self.labels or ()):
-            if len(axes) == len(self.shape):
-                x = check.aligned(name, x, self.labels)
-            else:
-                places = {label: place for place, label in enumerate(axes[-1])}
-                x = np.asarray(x)[..., check.aligned(name, places, self.labels)]
+        axes, x = labelled(x) if self.labels else ([], x)
+        for axis in range(-min(len(axes), len(self.shape)), 0):
+            if not set(axes[axis]).isdisjoint(wanted := along(self.labels, axis)):
+                places = {label: place for place, label in enumerate(axes[axis])}
+                x = np.take(np.asarray(x), check.aligned(name, places, wanted), axis)
         return np.asarray(x, dtype=np.float64)
 
     def std(self) -> Any:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.base import Distribution, as_level, as_size
+from conjucheck_analytic.distributions.base import Distribution, along, as_level, as_size
 from conjucheck_analytic.distributions.base import Size as Size
 from conjucheck_analytic.distributions.interpolation import interpolate
 from conjucheck_analytic.distributions.scores import normal_scores
@@ -79,11 +79,11 @@ class Scalar(Distribution):
                 f"an entry of shape {self.shape} takes {len(self.shape)} indices, not {len(keys)}"
             )
         index = []
-        for each, length in zip(keys, self.shape, strict=True):
+        for axis, (each, length) in enumerate(zip(keys, self.shape, strict=True)):
             if isinstance(each, int | np.integer) and -length <= each < length:
                 index.append(int(each) % length)
             else:
-                names = self.labels or [str(i) for i in range(length)]
+                names = along(self.labels, axis) or [str(i) for i in range(length)]
                 index.append(names.index(check.choice("entry", str(each), names)))
         return self.entry(tuple(index))
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_analytic.distributions.base import Labels, along
 from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_arguments import Array
 
@@ -152,8 +153,9 @@ class Chain(Picklable):
         return points
 
 
-def entry_name(variable: str, index: tuple[int, ...], labels: list[str] | None = None) -> str:
+def entry_name(variable: str, index: tuple[int, ...], labels: Labels = None) -> str:
     """`mu`, `w[3]`, `w[bmi]` or `Lambda[0,1]`."""
     if not index:
         return variable
-    return f"{variable}[{','.join(labels[i] if labels else str(i) for i in index)}]"
+    names = (along(labels, axis)[i] if along(labels, axis) else str(i) for axis, i in enumerate(index))
+    return f"{variable}[{','.join(names)}]"

@@ -28,19 +28,20 @@ class Shown(NamedTuple):
     name: str
     factor: Factor
     marginal: Scalar
-    labels: list[str] | None
 
 
 def summary(variables: list[Shown], level: float) -> "pd.DataFrame":
     import pandas as pd
 
     tables = []
-    for name, factor, marginal, labels in variables:
+    for name, factor, marginal in variables:
         lower, upper = marginal.interval(level)
         columns = {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
         flat = {title: np.broadcast_to(column, factor.shape).ravel() for title, column in columns.items()}
         tables.append(
-            pd.DataFrame(flat, [entry_name(name, index, labels) for index in np.ndindex(factor.shape)])
+            pd.DataFrame(
+                flat, [entry_name(name, index, marginal.labels) for index in np.ndindex(factor.shape)]
+            )
         )
     return pd.concat(tables)
 
@@ -48,7 +49,7 @@ def summary(variables: list[Shown], level: float) -> "pd.DataFrame":
 def panels(variables: list[Shown]) -> list[Panel]:
     """A density for each entry, or one panel of intervals for a variable with too many."""
     result = []
-    for name, factor, marginal, labels in variables:
+    for name, factor, marginal in variables:
         shown = factor.distinct_entries()
         if len(shown) > _MOST_PANELS:
             result.append(_intervals(name, marginal, factor.shape))
@@ -56,7 +57,9 @@ def panels(variables: list[Shown]) -> list[Panel]:
         axes = (-1,) + (1,) * len(factor.shape)
         marks = marginal.ppf(np.reshape([0.001, 0.025, 0.975, 0.999], axes)) + np.zeros(factor.shape)
         marks = np.clip(marks, -1e300, 1e300)
-        result += [_density(entry_name(name, index, labels), marginal, marks, index) for index in shown]
+        result += [
+            _density(entry_name(name, index, marginal.labels), marginal, marks, index) for index in shown
+        ]
     return result
 
 

@@ -1,7 +1,7 @@
 """Exact draws as ArviZ's data."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,20 @@ from conjucheck_analytic.factors.chain import Conditional, Points
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_arguments import Array
 
+Dims = Mapping[str, Sequence[Any]]
+"""The name of each axis, with its coordinates, which may be empty."""
+
 CHAINS = 4
 _MOST_TERMS = 10**8
 _BLOCK_VALUES = 2**18
 
 
-def inference_data(points: Points, labels: Mapping[str, list[str]], observed: Mapping[str, Observed]) -> Any:
+def inference_data(
+    points: Points,
+    observed: Mapping[str, Observed],
+    labels: Mapping[str, list[str]],
+    dims: Mapping[str, Dims],
+) -> Any:
     """InferenceData with ArviZ 0.x, and a DataTree from 1.0."""
     import arviz as az
 
@@ -37,14 +45,15 @@ def inference_data(points: Points, labels: Mapping[str, list[str]], observed: Ma
             name: _in_chains(_pointwise(each, points)) for name, each in observed.items()
         }
     groups = {name: group for name, group in groups.items() if group}
-    coords = {
-        f"{name}_dim_{axis}": labels[name]
+    dims = {
+        name: {f"{name}_dim_{axis}": labels[name] for axis in range(points[name].ndim - 1)}
         for name in labels.keys() & points.keys()
-        for axis in range(points[name].ndim - 1)
+    } | dict(dims)
+    axes = {
+        "dims": {name: list(own) for name, own in dims.items()},
+        "coords": {dim: list(values) for own in dims.values() for dim, values in own.items() if len(values)},
     }
-    if az.__version__.startswith("0."):
-        return az.from_dict(**groups, coords=coords)
-    return az.from_dict(groups, coords=coords)
+    return az.from_dict(**groups, **axes) if az.__version__.startswith("0.") else az.from_dict(groups, **axes)
 
 
 def _in_chains(values: Array) -> Array:

@@ -17,7 +17,7 @@ from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_analytic.factors.chain import Chain, Conditional, Points, entry_name
 from conjucheck_analytic.solution import display
 from conjucheck_analytic.solution.expectation import Expectation, checked_values, expectation
-from conjucheck_analytic.solution.inference_data import CHAINS, inference_data
+from conjucheck_analytic.solution.inference_data import CHAINS, Dims, inference_data
 from conjucheck_analytic.solution.observed import Observed, fingerprint
 from conjucheck_analytic.solution.panels import Panel
 from conjucheck_arguments import Array
@@ -53,6 +53,7 @@ class Solution(Picklable):
         observed: Observed | Mapping[str, Observed] | None = None,
         responses: ArrayLike | None = None,
         labels: Mapping[str, list[str] | None] | None = None,
+        dims: Mapping[str, Dims] | None = None,
         error: float = 0.0,
         full_chain: Chain | None = None,
         outer: tuple[str, ...] = (),
@@ -62,6 +63,7 @@ class Solution(Picklable):
 
         `responses` is the data that the evidence is the probability of, if not just the one `observed`
         variable. `outer_mean` gives the mean, and its error, of a function of the `outer` variables.
+        `dims` are a model's own, for its variables and its data.
         """
         self.parameters = {name: _plain(value) for name, value in parameters.items()}
         for name, value in self.parameters.items():
@@ -72,6 +74,7 @@ class Solution(Picklable):
         self.log_evidence = None if log_evidence is None else float(log_evidence)
         self.formula, self.error = formula, float(error)
         self.labels = {name: names for name, names in (labels or {}).items() if names}
+        self._dims = dims or {}
         self._marginals, self._predictive = marginals, predictive
         self._observed = {"observed": observed} if isinstance(observed, Observed) else observed or {}
         self._outer, self._outer_mean = outer, outer_mean
@@ -92,7 +95,9 @@ class Solution(Picklable):
             }
             return whole.entry(entries[check.choice("entry", name, entries)])
         if check.choice("variable", name, self._marginals) not in self._labelled:
-            self._labelled[name] = as_scalar(self._marginals[name]).labelled(self.labels.get(name))
+            each_axis = tuple([str(label) for label in axis] for axis in self._dims.get(name, {}).values())
+            labels = each_axis if len(each_axis) > 1 else self.labels.get(name)
+            self._labelled[name] = as_scalar(self._marginals[name]).labelled(labels)
         return self._labelled[name]
 
     def predictive(self, **new: Any) -> Any:
@@ -117,9 +122,8 @@ class Solution(Picklable):
         if set(point) != set(factors):
             given = ", ".join(map(str, point)) or "nothing"
             raise ValueError(f"point must give {', '.join(factors)}, but it gives {given}")
-        ordered = {
-            name: self.marginal(name).in_order(point[name], name) for name in self.labels.keys() & factors
-        }
+        labelled = factors.keys() & {*self.labels, *self._dims}
+        ordered = {name: self.marginal(name).in_order(point[name], name) for name in labelled}
         values = {name: check.as_floats(name, ordered.get(name, point[name])) for name in factors}
         batches = []
         for name, value in values.items():
@@ -164,7 +168,7 @@ class Solution(Picklable):
         count = check.whole_number("draws", draws)
         check.require("draws", np.asarray(count), count > 0, "positive")
         points = self.chain.typed(self.sample(CHAINS * count, seed))
-        return inference_data(points, self.labels, self._observed)
+        return inference_data(points, self._observed, self.labels, self._dims)
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """The mean, the standard deviation and the central interval of every entry."""
@@ -193,8 +197,7 @@ class Solution(Picklable):
 
     def _shown(self) -> list[display.Shown]:
         return [
-            display.Shown(name, factor, self.marginal(name), self.labels.get(name))
-            for name, factor in self.chain.factors.items()
+            display.Shown(name, factor, self.marginal(name)) for name, factor in self.chain.factors.items()
         ]
 
 

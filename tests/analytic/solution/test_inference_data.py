@@ -7,6 +7,11 @@ from scipy import stats
 
 import conjucheck_analytic as analytic
 from conjucheck.catalogue import FAMILIES
+from conjucheck_analytic.distributions.continuous import Normal
+from conjucheck_analytic.factors import ScalarFactor
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.solution.observed import Observed
+from conjucheck_analytic.solution.solution import Solution
 from tests.analytic.examples import ROWS, VALUES
 
 
@@ -68,3 +73,27 @@ def test_data_that_changed_since_is_refused():
     X -= X.mean(axis=0)
     with pytest.raises(ValueError, match="changed in place"):
         exact.to_arviz()
+
+
+def test_a_model_s_own_dims():
+    mu, y = Normal(np.arange(6.0).reshape(2, 3), 1.0), np.zeros((2, 3))
+    dims = {"site": ["north", "south"], "year": [2001, 2002, 2003]}
+    exact = Solution(
+        parameters={},
+        chain=Chain({"mu": ScalarFactor(mu)}),
+        marginals={"mu": mu},
+        predictive=None,
+        mode=None,
+        log_evidence=None,
+        formula="",
+        # The last axis is one observation, as a multinomial's is.
+        observed={"y": Observed(y, lambda mu: Normal(mu, 1.0).logpdf(y).sum(axis=-1))},
+        dims={"mu": dims, "y": dims},
+    )
+    assert exact.marginal("mu[south,2002]").mean() == exact.marginal("mu")["south", "2002"].mean() == 4
+    assert exact.summary().loc["mu[north,2003]", "mean"] == 2
+    shuffled = pd.DataFrame(mu.loc, dims["site"], dims["year"]).iloc[::-1, [2, 0, 1]]
+    assert exact.logpdf({"mu": shuffled}) == pytest.approx(6 * stats.norm.logpdf(0))
+    data = exact.to_arviz(5, seed=0)
+    assert data.posterior["mu"].sel(site="south", year=2002)[0, 0] == data.posterior["mu"][0, 0, 1, 1]
+    assert data.log_likelihood["y"].dims == ("chain", "draw", "site")
