@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 
     from conjucheck_analytic.solution.solution import Solution
 
+TOLERANCE = 0.05
+"""The error, in posterior sds, that a pass of `run` rules out."""
+COMPOUND_TOLERANCE = 0.2
+"""The same for PyMC's compound step, whose effective draws take hundreds of times as long as nutpie's."""
+
 Inputs = Mapping[str, Any]
 """A family's arguments by name: its data, its known constants and its prior."""
 Columns = Literal[

@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from conjucheck.catalogue.problems import Problem
+from conjucheck.catalogue.records import TOLERANCE
 from conjucheck.results.result import Result, combine, reason_of
 
 _HARDEST_DRAWS = 20_000
 
 
-def check_problem(problem: Problem, seed: int, sampler: str, tolerance: float, alpha: float) -> Result:
+def check_problem(problem: Problem, seed: int, sampler: str, tolerance: float | None, alpha: float) -> Result:
     from conjucheck.checks.comparison.compare import compare_problem
 
     # PyMC 5 warns of the speed of its C backend, which these checks do not use.
@@ -25,7 +26,9 @@ def check_problem(problem: Problem, seed: int, sampler: str, tolerance: float, a
     )
 
 
-def _known_to_fail(problem: Problem, seed: int, sampler: str, tolerance: float, alpha: float) -> Result:
+def _known_to_fail(
+    problem: Problem, seed: int, sampler: str, tolerance: float | None, alpha: float
+) -> Result:
     """The verdict is that of Bayes' rule alone. What NUTS does with its defaults is reported beside it."""
     from conjucheck.checks.comparison.compare import facts, verification
     from conjucheck.checks.sampler import check_sampler
@@ -34,7 +37,7 @@ def _known_to_fail(problem: Problem, seed: int, sampler: str, tolerance: float, 
     def nuts(target: Any, draws: int, seed: int) -> Any:
         return sample(target, draws=draws, seed=seed, sampler=sampler).positions
 
-    exact = problem.exact()
+    exact, tolerance = problem.exact(), tolerance or TOLERANCE
     verified = verification(problem.model(), exact)
     settings: dict[str, Any] = {"alpha": alpha, "tolerance": tolerance, "max_draws": _HARDEST_DRAWS}
     (sampled,) = check_sampler(nuts, problem, seed, **settings).parts

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from conjucheck.catalogue import FAMILIES, PROBLEMS
 from conjucheck.catalogue.problems import Problem
+from conjucheck.catalogue.records import COMPOUND_TOLERANCE, TOLERANCE
 from conjucheck.checks.runner import Checks, broken, finished, seed_for
 from conjucheck.checks.suite import check_problem
 from conjucheck.cli.model_file import is_model_file, problem_named
@@ -40,9 +41,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--tolerance",
         type=float,
-        default=0.05,
         metavar="T",
-        help="the error that a pass rules out, in posterior sds (default: %(default)s)",
+        help="the error that a pass rules out, in posterior sds "
+        f"(default: {TOLERANCE}, and {COMPOUND_TOLERANCE} for a model with discrete variables)",
     )
     parser.add_argument(
         "--jobs",
@@ -55,7 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     seed, sampler = whole_number("--seed", arguments.seed), arguments.sampler
-    tolerance = float(positive("--tolerance", arguments.tolerance))
+    tolerance = None if arguments.tolerance is None else float(positive("--tolerance", arguments.tolerance))
     jobs = whole_number("--jobs", arguments.jobs, 1)
     chosen = _chosen(arguments.names or [*PROBLEMS, *EQUIVALENCES])
     names, problems = list(chosen), {name: problem for name, problem in chosen.items() if problem}
@@ -73,7 +74,7 @@ def execute(arguments: Namespace) -> int:
     from conjucheck.results.report import write_report
 
     document = write_report(
-        results, arguments.out, seed=seed, sampler=sampler, tolerance=tolerance, alpha=_ALPHA
+        results, arguments.out, seed=seed, sampler=sampler, tolerance=tolerance or TOLERANCE, alpha=_ALPHA
     )
     if arguments.json:
         print_json(document)

@@ -46,7 +46,7 @@ class Fit:
         problem = with_inputs(self.family, self.inputs)
         if not sample:
             return combine([verification(problem.model(), self.solution)], name=self.family.name)
-        compared = compare_problem(problem, seed, "nutpie", tolerance=0.05, alpha=1e-3)
+        compared = compare_problem(problem, seed, "nutpie", tolerance=None, alpha=1e-3)
         *sampled, verified = compared.parts
         nuts = replace(compared, name="NUTS", parts=tuple(sampled), draws=None)
         if verified and sampled[0].verdict == Verdict.FAIL:

@@ -15,15 +15,16 @@ def excused(sampled: Result, chain: Chain) -> Result:
 
 
 def joined(sampled: Result, verified: Result) -> Result:
+    method = sampled.details["method"]
     if sampled and verified:
         reason = f"verified; {reason_of(sampled)}"
     elif verified.verdict == Verdict.FAIL:
-        reason = f"the two densities differ: {reason_of(verified)} NUTS says {sampled.message}"
+        reason = f"the two densities differ: {reason_of(verified)} {method} says {sampled.message}"
     elif not verified:
-        reason = f"NUTS says {sampled.message} Verify says {verified.message}"
+        reason = f"{method} says {sampled.message} Verify says {verified.message}"
     else:
-        suspect = sampled.parts[0].verdict == sampled.verdict == Verdict.FAIL
-        reason = f"{reason_of(sampled)} The two densities agree{', so suspect NUTS' * suspect}."
+        is_suspect = sampled.parts[0].verdict == sampled.verdict == Verdict.FAIL
+        reason = f"{reason_of(sampled)} The two densities agree{f', so suspect {method}' * is_suspect}."
     return combine([sampled, verified], reason)
 
 

@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from conjucheck import catalogue
 from conjucheck.catalogue.problems import Problem, own_problem, with_inputs
+from conjucheck.catalogue.records import TOLERANCE
 from conjucheck.checks.comparison.blame import excused, joined
 from conjucheck.checks.comparison.rounds import Rounds
 from conjucheck.checks.draws import check_settings
@@ -16,11 +17,6 @@ from conjucheck.nuts.sampler import SAMPLERS
 from conjucheck.results.result import Result, Verdict
 from conjucheck.verification import verify
 from conjucheck_arguments import choice
-
-_FIRST_DRAWS = 10_000
-_MAX_DRAWS = 200_000
-_MAX_NUMBERS = 10_000_000
-"""Draws times dimensions in one chain, which bounds the memory."""
 
 
 def compare(
@@ -49,21 +45,22 @@ def compare(
 
 
 def compare_problem(
-    problem: Problem, seed: int | None, sampler: str, tolerance: float, alpha: float
+    problem: Problem, seed: int | None, sampler: str, tolerance: float | None, alpha: float
 ) -> Result:
-    """The parts are the posterior, the predictive if there is one, and last the verification."""
-    check_settings(alpha, tolerance)
+    """The parts are the posterior, the predictive if there is one, and last the verification.
+
+    With no `tolerance`, it is the one that the model's sampler reaches in a minute or so.
+    """
+    check_settings(alpha, TOLERANCE if tolerance is None else tolerance)
     choice("sampler", sampler, SAMPLERS)
     seed = chosen_seed(seed)
     # NUTS already has a thread a chain, and one BLAS thread keeps results the same however work is shared.
     with threadpool_limits(1):
         rounds = Rounds(problem, seed, sampler, tolerance)
+        tolerance = rounds.tolerance
         # Chains start at exact draws, so they could never show a mode that the exact answer lacks.
         verified = verification(rounds.model, rounds.exact)
-        # Many entries mean many probes, each with a smaller share of alpha.
-        first = _FIRST_DRAWS * (2 if rounds.dim > 50 else 1)
-        cap = first if rounds.is_hopeless else min(_MAX_DRAWS, _MAX_NUMBERS // rounds.dim)
-        sampled = settle(rounds.attempt, alpha=alpha, draws=first, max_draws=max(first, cap))
+        sampled = settle(rounds.attempt, alpha=alpha, draws=rounds.first_draws, max_draws=rounds.max_draws)
         if verified.verdict != Verdict.FAIL:
             sampled = excused(sampled, rounds.chain)
     details = {

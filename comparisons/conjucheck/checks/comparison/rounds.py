@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue.problems import Prediction, Problem
-from conjucheck.catalogue.records import Inputs
+from conjucheck.catalogue.records import COMPOUND_TOLERANCE, TOLERANCE, Inputs
 from conjucheck.checks.comparison.blame import rounded_shares
 from conjucheck.checks.draws import check_draws, check_predictive
 from conjucheck.checks.runner import seed_for
@@ -18,6 +18,11 @@ from conjucheck.nuts.target import Target
 from conjucheck.results.result import Result, combine, reason_of
 from conjucheck_arguments import Array
 
+_FIRST_DRAWS = 10_000
+_FIRST_COMPOUND_DRAWS = 4_000
+_MAX_DRAWS = 200_000
+_MAX_NUMBERS = 10_000_000
+"""Draws times dimensions in one chain, which bounds the memory."""
 _CAREFUL = 0.99
 _SMALL_STEPS = 5
 """About how many times the work grows at that rate of acceptance."""
@@ -26,17 +31,23 @@ _MAX_GRADIENTS = 50_000_000
 
 
 class Rounds:
-    def __init__(self, problem: Problem, seed: int, sampler: str, tolerance: float) -> None:
-        self.problem, self.seed, self.sampler, self.tolerance = problem, seed, sampler, tolerance
+    def __init__(self, problem: Problem, seed: int, sampler: str, tolerance: float | None) -> None:
+        self.problem, self.seed, self.sampler = problem, seed, sampler
         self.exact, self.source = problem.exact(), prepared(problem)
-        self.model = self.source.model if isinstance(self.source, Target) else self.source
+        has_target = isinstance(self.source, Target)
+        self.model = self.source.model if has_target else self.source
         self.chain = getattr(self.exact, "full_chain", None) or as_chain(self.exact)
-        self.dim = sum(len(factor.entries) for factor in self.chain.factors.values())
-        self.is_hopeless = max(rounded_shares(self.chain).values(), default=0) > 0.01
-        """Whether float64 loses so much of the posterior that more work could not settle anything."""
+        self.tolerance = tolerance or (TOLERANCE if has_target else COMPOUND_TOLERANCE)
         self.target_accept = problem._target_accept
         self.draws: dict[str, Array] = {}
-        """Those of the last round."""
+        # Where float64 loses much of the posterior, more work could not settle anything.
+        self.is_hopeless = max(rounded_shares(self.chain).values(), default=0) > 0.01
+
+        dim = sum(len(factor.entries) for factor in self.chain.factors.values())
+        # Many entries mean many probes, each with a smaller share of alpha.
+        self.first_draws = (_FIRST_DRAWS if has_target else _FIRST_COMPOUND_DRAWS) * (2 if dim > 50 else 1)
+        cap = 0 if self.is_hopeless else min(_MAX_DRAWS, _MAX_NUMBERS // dim)
+        self.max_draws = max(self.first_draws, cap)
 
     def attempt(self, draws: int, alpha: float, number: int) -> Result:
         nuts_seed, predictive_seed, judge_seed = (seed_for(self.seed, number, use) for use in range(3))
@@ -71,7 +82,7 @@ class Rounds:
 
 def _summed_up(parts: list[Result], run: PosteriorDraws) -> Result:
     chains, draws = next(iter(run.values.values())).shape[:2]
-    details: dict[str, Any] = {"draws": chains * draws, "divergences": run.divergences}
+    details: dict[str, Any] = {"draws": chains * draws, "divergences": run.divergences, "method": run.method}
     if all("detectable" in part.details for part in parts):
         details["detectable"] = {
             kind: max(part.details["detectable"][kind] for part in parts) for kind in ("shift", "spread")
