@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from conjucheck.claims.named import NamedDistribution, as_named, call_text, is_distribution, stacked
-from conjucheck_analytic.factors.chain import Factor, Points
+from conjucheck_analytic.factors.chain import Factor, Held, Points
 from conjucheck_arguments import Array
 
 _FEW = 6
@@ -41,20 +41,19 @@ class ClaimFactor(Factor):
             self._latest = key, None if isinstance(found, Exception) else found
         return self._latest[1]
 
-    def why_undefined(self, point: Mapping[str, Array]) -> str | None:
+    def error_at(self, point: Mapping[str, Array]) -> Exception | None:
+        """Why the function has no distribution to return here, if it has none."""
         found = self._attempt(point)
         if isinstance(found, Exception):
-            return f"the claim for {self._name} raises {type(found).__name__}: {found}"
-        if found.valid:
-            return None
-        return f"the claim for {self._name} is {call_text(found)}, whose parameters are out of range"
+            return found
+        return None if found.valid else _out_of_range(found)
 
     def loses_precision(self, point: Mapping[str, Array]) -> bool:
-        """Whether the function underflows or overflows here, or meets a matrix that is all but singular."""
+        """Whether the function underflows or overflows here."""
         try:
             with special.errstate(underflow="raise", overflow="raise"):
                 self._call({name: point[name] for name in self.parents}, out_of_range="raise")
-        except (FloatingPointError, OverflowError, special.SpecialFunctionError, np.linalg.LinAlgError):
+        except (FloatingPointError, OverflowError, special.SpecialFunctionError):
             return True
         except (ValueError, ArithmeticError, LookupError):
             pass
@@ -72,7 +71,7 @@ class ClaimFactor(Factor):
         if found.shape != self.shape:
             return ValueError(f"its shape is {found.shape}, not {self.shape}")
         # SciPy refuses bad multivariate parameters by itself, except for NaN; scalar ones give NaN later.
-        return found if found.entrywise or found.valid else ValueError(f"{call_text(found)} is out of range")
+        return found if found.entrywise or found.valid else _out_of_range(found)
 
     def logpdf(self, values: Array, given: Points) -> Array:
         return self._gather((len(values),), given, lambda factor, rows: factor.logpdf(values[rows], {}))
@@ -186,6 +185,13 @@ class ClaimFactor(Factor):
         return found
 
 
+def distribution_of(factor: Factor, point: Mapping[str, Array]) -> NamedDistribution | None:
+    """As the user wrote it, if they did."""
+    if isinstance(factor, Held):
+        return distribution_of(factor.factor, {**factor.given, **point})
+    return factor.distribution_at(point) if isinstance(factor, ClaimFactor) else None
+
+
 def _arguments(name: str, function: Any, earlier: Points, later: Sequence[str]) -> list[str]:
     """The earlier variables that the function names. Any other argument needs a default."""
     parents = []
@@ -204,6 +210,10 @@ def _arguments(name: str, function: Any, earlier: Points, later: Sequence[str]) 
                 f"it may take {', '.join(earlier) or 'none'}"
             )
     return parents
+
+
+def _out_of_range(found: NamedDistribution) -> ValueError:
+    return ValueError(f"the parameters of {call_text(found)} are out of range")
 
 
 def _laid_out(values: Array, ndim: int, points_last: bool) -> Array:

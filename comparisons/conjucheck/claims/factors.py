@@ -114,6 +114,16 @@ def beta_binomial_share(left: Array, weight: Array, later: Array) -> Frozen:
     return Frozen(stats.betabinom, {"n": left, "a": weight, "b": later})
 
 
+class ListedValues(Frozen):
+    """An `rv_discrete(values=...)`. SciPy's own `pmf` passes over the whole table for each value."""
+
+    def logpdf(self, x: Any) -> Any:
+        table, x = self.source.dist, np.subtract(x, self._taken_apart()[1].get("loc", 0))
+        places = np.minimum(np.searchsorted(table.xk, x), len(table.xk) - 1)
+        with np.errstate(divide="ignore"):
+            return np.log(np.where(table.xk[places] == x, table.pk[places], 0))
+
+
 class RandomVariable(Frozen):
     """One of SciPy's newer objects, such as `stats.Normal()`, whose methods have other names."""
 

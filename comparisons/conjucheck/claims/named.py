@@ -12,6 +12,7 @@ from scipy.stats._multivariate import multi_rv_generic
 from conjucheck.claims.factors import (
     CountsFactor,
     InverseWishartFactor,
+    ListedValues,
     RandomVariable,
     beta_binomial_share,
     binomial_share,
@@ -197,8 +198,10 @@ def stacked(parts: Sequence[NamedDistribution]) -> NamedDistribution:
 
 def _from_frozen(frozen: Any) -> NamedDistribution:
     source = frozen.dist
-    if source.name == "poisson_binom" or hasattr(source, "xk"):
-        return _whole("rv_discrete" if hasattr(source, "xk") else source.name, frozen)
+    if hasattr(source, "xk"):
+        return _whole("rv_discrete", ListedValues(frozen))
+    if source.name == "poisson_binom":
+        return _whole(source.name, frozen)
     discrete = isinstance(source, stats.rv_discrete)
     names = [*(source.shapes or "").replace(",", " ").split(), "loc", "scale"]
     written = dict(zip(names, frozen.args, strict=False)) | frozen.kwds

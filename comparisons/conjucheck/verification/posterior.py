@@ -1,19 +1,16 @@
-"""Is a claim the posterior of a model, or one of its full conditionals?"""
+"""Is a claim the posterior of a model?"""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import count_of, only, point_of, table_of
 from conjucheck.pymc_bridge.joint import density_of
-from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck.results.result import Result
 from conjucheck.verification.identity.matching import matched_chain, names_in, require_complete, require_known
 from conjucheck.verification.verdicts import Verification, verification_of
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import whole_number
-
-_STATES = 5
 
 
 def verify(model: Any, claim: Any, *, seed: int = 0) -> Result:
@@ -31,28 +28,6 @@ def verify(model: Any, claim: Any, *, seed: int = 0) -> Result:
     constant = float(checked.agreements[0].constant)
     message = f"{result.message}. The log evidence is {constant:.10g}"
     return replace(result, message=message, details={**result.details, "log_evidence": constant})
-
-
-def verify_conditional(model: Any, claim: Any, *, seed: int = 0) -> Result:
-    """Check a Gibbs step: the distribution of the claim's variables given all of the model's others.
-
-    The claim's functions may name any of those others, as in `{"mu": lambda lam: stats.norm(...)}`.
-    """
-    density, names, rng = density_of(model), names_in(claim), generator(seed)
-    require_known(names, model)
-    others = [name for name in density.variables if name not in names]
-    if not others:
-        return verify(model, claim, seed=seed)
-    points = only(density.inner_points(48, rng), others)
-    distinct = np.sort(np.unique(table_of(points), axis=0, return_index=True)[1])
-    if not count_of(points):
-        reason = f"no value of {', '.join(others)} was found at which the model has a density; check its data"
-        return conclude(Verdict.INCONCLUSIVE, reason, name="verify")
-    kinds = {name: np.int64 if density.variables[name].discrete else np.float64 for name in others}
-    example = {name: values[:1].astype(kinds[name]) for name, values in points.items()}
-    chain = matched_chain(claim, density.variables, example)
-    checked = verification_of(density, chain, rng, [point_of(points, i) for i in distinct[:_STATES]])
-    return checked.result(f"the conditional of {', '.join(names)} given {', '.join(others)}")
 
 
 def generator(seed: int) -> np.random.Generator:

@@ -1,22 +1,30 @@
 """Compares a claim with a density, and words the outcome."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import Density, Point, point_of
+from conjucheck.pymc_bridge.density import Density, Point, count_of, only, point_of, repeat
 from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck.verification.diagnosis.findings import Finding, discrepancy_text, evidence_finding
+from conjucheck.verification.diagnosis.findings import (
+    Finding,
+    discrepancy_text,
+    evidence_finding,
+    undefined_finding,
+)
 from conjucheck.verification.diagnosis.search import diagnose
-from conjucheck.verification.identity.residuals import FLOOR, Agreement, agreement
+from conjucheck.verification.identity.residuals import DRAWS, FLOOR, THOROUGH, Agreement, agreement
 from conjucheck.verification.identity.rounding import inversion_error
+from conjucheck.verification.identity.undefined import loses_precision, undefined_at, undefined_points
 from conjucheck.verification.plots import difference_panels
-from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.factors.chain import Chain, Points
 
 _DIAGNOSED_POINTS = 3
+_THOROUGH_STATES = 16
+_REMOTE = 100
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class Verification:
     def _density_verdict(self) -> Verdict:
         if not self.agreements or self.agreements[-1].discrepancy:
             return Verdict.FAIL
+        # A state that floating point cannot resolve is left out, so long as most are not.
         held = sum(found.holds for found in self.agreements)
         return Verdict.PASS if 2 * held > len(self.agreements) else Verdict.INCONCLUSIVE
 
@@ -64,6 +73,10 @@ class Verification:
         panels = partial(difference_panels, found, list(self.chain.factors))
         if finding := self.wrong_evidence:
             return failed([finding], details | {"log_evidence": float(found.constant)}, panels)
+        if found.discrepancy and found.discrepancy.cause:
+            return failed(
+                [undefined_finding(found.discrepancy.point, *found.discrepancy.cause)], details, panels
+            )
         if found.discrepancy:
             unplaced = f"the claim is not {what}: {discrepancy_text(found.discrepancy)}"
             findings = diagnose(self.density, self.chain, self._points_to_diagnose(), self.rng)
@@ -94,18 +107,60 @@ def verification_of(
     density: Density,
     chain: Chain,
     rng: np.random.Generator,
-    states: Sequence[Point] = ({},),
+    possible: Points | None = None,
     error: float = 0.0,
 ) -> Verification:
+    """`possible` holds a point of the whole density for each state. The first is typical."""
+    points = [point_of(possible, i) for i in range(count_of(possible))] if possible else [{}]
+    states = [{name: value for name, value in point.items() if name not in chain.factors} for point in points]
     agreements = []
-    for given in () if _wrong_kinds(density, chain) else states:
-        found = agreement(density.given(given), chain.given(given), rng, error=error)
-        if found.discrepancy and (lost := inversion_error(chain)) > FLOOR / 100:
-            found = agreement(density.given(given), chain.given(given), rng, error=error + lost)
-        agreements.append(found)
-        if found.discrepancy:
+    for i, point in enumerate([] if _wrong_kinds(density, chain) else points):
+        share = 1 / (min(len(points), _THOROUGH_STATES) if i < _THOROUGH_STATES else len(points))
+        agreements.append(_agreement_at(density, chain, point, points[0], error, share, rng))
+        if agreements[-1].discrepancy:
             break
     return Verification(density, chain, states, agreements, rng)
+
+
+@np.errstate(all="ignore")
+def _agreement_at(
+    density: Density,
+    chain: Chain,
+    point: Point,
+    typical: Point,
+    error: float,
+    share: float,
+    rng: np.random.Generator,
+) -> Agreement:
+    """At the state that `point` has, if it has one."""
+    state = {name: value for name, value in point.items() if name not in chain.factors}
+    along = density.given(state) if state else density
+    if state:
+        along = replace(along, initial=lambda rng: repeat(only(point, list(chain.factors)), 1))
+
+    def compared(error: float) -> Agreement:
+        return agreement(
+            along, chain.given(state), rng, error=error, draws=DRAWS if share >= THOROUGH else 8, share=share
+        )
+
+    found = compared(error)
+    here = {**point, **point_of(found.points, 0)} if found.draws else point
+    if found.discrepancy and (lost := inversion_error(chain, here)) > FLOOR / 100:
+        found = compared(error + lost)
+    if found.discrepancy and state and loses_precision(chain, here):
+        # So far from the posterior, the claim's terms underflow before it can divide them.
+        is_remote = found.model.max() < density.at(typical, None)[0] - _REMOTE
+        return replace(found, discrepancy=None, enough=False) if is_remote else found
+    continuous = [name for name, variable in density.variables.items() if not variable.discrete]
+    doubtful = [
+        {**state, **each}
+        for each in undefined_points(found, [name for name in continuous if name not in state])
+    ]
+    if not found.draws:
+        doubtful += [point] if state else []
+    usual = only(typical or here, continuous) if typical or here else {}
+    undefined = next(filter(None, (undefined_at(chain, each, usual) for each in doubtful)), None)
+    return replace(found, discrepancy=found.discrepancy or undefined)
 
 
 def _wrong_kinds(density: Density, chain: Chain) -> list[Finding]:

@@ -19,7 +19,7 @@ Solver = Callable[..., list[Array]]
 """Takes blocks of statistics (n, ...), and gives each block's coefficients. `base` is a known log density."""
 
 
-class _NoFit(Exception):
+class NoFit(Exception):
     pass
 
 
@@ -67,7 +67,7 @@ def _von_mises(x: Array, solve: Solver) -> dict[str, Any]:
 
 def _bernoulli(x: Array, solve: Solver) -> dict[str, Any]:
     if x.max() > 1:
-        raise _NoFit
+        raise NoFit
     return {"p": expit(solve(x)[0])}
 
 
@@ -77,7 +77,7 @@ def _poisson(x: Array, solve: Solver) -> dict[str, Any]:
 
 def _dirichlet(x: Array, solve: Solver) -> dict[str, Any]:
     if not np.allclose(x.sum(axis=1), 1):
-        raise _NoFit
+        raise NoFit
     return {"alpha": solve(np.log(x))[0] + 1}
 
 
@@ -98,7 +98,7 @@ def _gaussian(x: Array, solve: Solver) -> dict[str, Any]:
 def _matrix_terms(x: Array, traced: Array, solve: Solver) -> tuple[Array, Array]:
     """p and A in p·log|x| − tr(A·traced)/2."""
     if not np.allclose(x, x.mT):
-        raise _NoFit
+        raise NoFit
     power, entries = solve(np.linalg.slogdet(x)[1], _triangle(traced))
     return power, -2 * _symmetric(entries, x.shape[1])
 
@@ -148,7 +148,7 @@ class Candidate:
         def solve(*blocks: Array, base: Any = 0.0) -> list[Array]:
             known = np.broadcast_to(base, x.shape).reshape(len(x), -1).sum(axis=1)
             columns = [block.reshape(len(x), -1) for block in blocks]
-            coefficients = _least_squares(np.hstack(columns), log_density - known, 1 / (1 + sizes))
+            coefficients = coefficients_of(np.hstack(columns), log_density - known, 1 / (1 + sizes))
             parts = np.split(coefficients, np.cumsum([block.shape[1] for block in columns])[:-1])
             return [part.reshape(block.shape[1:]) for part, block in zip(parts, blocks, strict=True)]
 
@@ -157,44 +157,25 @@ class Candidate:
         try:
             with np.errstate(all="ignore"):
                 found = named(self.family, x.shape[1:], self.discrete, **self.parameters(x, solve))
-        except (_NoFit, np.linalg.LinAlgError):
+        except (NoFit, np.linalg.LinAlgError):
             return None
         finite = all(np.isfinite(value).all() for value in found.parameters.values())
         return found if finite and found.valid else None
 
 
-def rescaled_gaussian(
-    claimed: NamedDistribution, x: Array, log_density: Array, sizes: Array
-) -> NamedDistribution | None:
-    """For a Gaussian too large to fit in full: finds its mean, and a factor on its covariance."""
-    mean, cov = claimed.parameters["mean"], claimed.parameters["cov"]
-    lower = np.linalg.cholesky(cov)
-    z = np.linalg.solve(lower, (x - mean).T).T
-    try:
-        solution = _least_squares(
-            np.column_stack([z, -np.sum(z**2, axis=1) / 2]), log_density, 1 / (1 + sizes)
-        )
-    except _NoFit:
-        return None
-    weight = solution[-1]
-    return (
-        claimed.changed(mean=mean + lower @ solution[:-1] / weight, cov=cov / weight) if weight > 0 else None
-    )
-
-
-def _least_squares(statistics: Array, target: Array, weights: Array) -> Array:
+def coefficients_of(statistics: Array, target: Array, weights: Array) -> Array:
     """Each point weighs by the inverse of its rounding error."""
     if len(target) <= statistics.shape[1] + 1 or not np.isfinite(statistics).all():
-        raise _NoFit
+        raise NoFit
     shares = (weights / weights.max()) ** 2
     design = (statistics - np.average(statistics, axis=0, weights=shares)) * weights[:, None]
     wanted = (target - np.average(target, weights=shares)) * weights
     lengths = np.linalg.norm(design, axis=0)
     if not lengths.all():
-        raise _NoFit
+        raise NoFit
     solution = np.linalg.lstsq(design / lengths, wanted, rcond=1e-15)[0]
     if not np.abs(design / lengths @ solution - wanted).max() < _MISFIT:
-        raise _NoFit
+        raise NoFit
     return solution / lengths
 
 

@@ -13,6 +13,7 @@ from conjucheck.verification.identity.residuals import Agreement, Discrepancy
 from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
 
+_MOST_LABELS = 25
 _POWERS = {-0.5: "({k}*{x})**-0.5", 0.5: "({x}/{k})**0.5", -1.0: "1/({k}*{x})", 1.0: "{x}/{k}"}
 
 
@@ -20,12 +21,13 @@ _POWERS = {-0.5: "({k}*{x})**-0.5", 0.5: "({x}/{k})**0.5", -1.0: "1/({k}*{x})", 
 class Finding:
     variable: str
     kind: str
-    """One of parameter, family, dependence, support, evidence and unknown."""
+    """One of parameter, family, dependence, support, undefined, evidence and unknown."""
     text: str
     parameter: str | None = None
     claimed: Any = None
     right: Any = None
     given: Point | None = None
+    entry: tuple[int, ...] | None = None
 
     def record(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None}
@@ -41,17 +43,34 @@ class Refit:
 
 
 def point_text(point: Point) -> str:
-    return ", ".join(f"{name}={number_text(value)}" for name, value in point.items())
+    return ", ".join(f"{name}={_value_text(value)}" for name, value in point.items())
+
+
+def _value_text(value: Array) -> str:
+    """Labels are short, and the one that matters may be the last, or the one that none has."""
+    if value.ndim != 1 or np.any(value % 1) or np.ptp(value) > 9:
+        return number_text(value)
+    if len(value) <= _MOST_LABELS:
+        return f"[{', '.join(map(number_text, value))}]"
+    counts = zip(*np.unique(value, return_counts=True), strict=True)
+    return f"[{', '.join(f'{count} entries of {label:g}' for label, count in counts)}]"
 
 
 def discrepancy_text(discrepancy: Discrepancy) -> str:
     where = point_text(discrepancy.point)
     if discrepancy.kind == "differs":
         size, allowed = discrepancy.size, discrepancy.allowed
-        return f"at {where} its log density is off by {size:.3g} (allowed: {allowed:.1g})"
+        return f"at {where} its log density is off by {size:.3g} (rounding explains {allowed:.3g})"
     if discrepancy.kind == "claim is zero":
         return f"its support is too narrow: it rules out {where}, which the model allows"
     return f"its support is too wide: it allows {where}, which the model rules out"
+
+
+def undefined_finding(given: Point, variable: str, error: Exception) -> Finding:
+    text = (
+        f"{variable}: the claim has no distribution at {point_text(given)}, which the model allows ({error})"
+    )
+    return Finding(variable, "undefined", text, given=given)
 
 
 def evidence_finding(claimed: float, found: Agreement, observations: int) -> Finding | None:
@@ -74,7 +93,7 @@ def evidence_finding(claimed: float, found: Agreement, observations: int) -> Fin
 
 
 def parameter_findings(
-    variable: str, fits: Sequence[Refit], observations: int, values: Array
+    variable: str, fits: Sequence[Refit], responses: Array, values: Array
 ) -> list[Finding]:
     """One for each wrong parameter. `values` are draws of the first fit's right distribution."""
     first = fits[0]
@@ -83,7 +102,7 @@ def parameter_findings(
     strongest = max(effects.values())
     least = min(strongest, max(1e-6, 1e-6 * min(strongest, 1e2)))
     wrong = [name for name, effect in effects.items() if effect >= least]
-    return [_parameter_finding(variable, name, fits, observations) for name in wrong]
+    return [_parameter_finding(variable, name, fits, responses) for name in wrong]
 
 
 def _effect(fit: Refit, name: str, values: Array) -> float:
@@ -95,7 +114,7 @@ def _effect(fit: Refit, name: str, values: Array) -> float:
     return float(np.nan_to_num(change, nan=np.inf, posinf=np.inf).max())
 
 
-def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], observations: int) -> Finding:
+def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], responses: Array) -> Finding:
     first = fits[0]
     claimed, right = np.broadcast_arrays(first.claimed.parameters[name], first.right.parameters[name])
     gaps = np.abs(claimed - right)
@@ -120,7 +139,7 @@ def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], observat
     ]
     if remarks := "; ".join(note for note in notes if note):
         text += f" ({remarks})"
-    if slip := known_slip(first.claimed, first.right, name, observations):
+    if slip := known_slip(variable, first.claimed, first.right, name, responses):
         text += f": {slip}"
     return Finding(variable, "parameter", text, name, claimed, right, first.given or None)
 

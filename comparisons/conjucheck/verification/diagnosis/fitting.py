@@ -7,9 +7,10 @@ from scipy.optimize import least_squares
 
 from conjucheck.claims.named import NamedDistribution
 from conjucheck.pymc_bridge.density import Density, Point, Variable, pinned
-from conjucheck.verification.diagnosis.candidates import CANDIDATES, Candidate, rescaled_gaussian
+from conjucheck.verification.diagnosis.candidates import CANDIDATES, Candidate
+from conjucheck.verification.diagnosis.large_gaussians import differenced_gaussian, rescaled_gaussian
 from conjucheck.verification.identity.points import edges, own_draws
-from conjucheck.verification.identity.residuals import Agreement, agreement
+from conjucheck.verification.identity.residuals import THOROUGH, Agreement, agreement
 from conjucheck_analytic.factors.chain import Chain, Factor, Held
 from conjucheck_arguments import Array
 
@@ -66,7 +67,7 @@ def refit(density: Density, near: NamedDistribution, rng: np.random.Generator) -
 
 def agreement_of(density: Density, factor: Factor, rng: np.random.Generator, thorough: bool) -> Agreement:
     chain = Chain(dict.fromkeys(density.variables, factor))
-    return agreement(density, chain, rng, draws=16 if thorough else 8, explore=thorough)
+    return agreement(density, chain, rng, draws=16 if thorough else 8, explore=thorough, share=THOROUGH)
 
 
 def first_exact(
@@ -99,8 +100,12 @@ def adjusted(
     """For any SciPy family: moves one parameter at a time, then all, until the difference is constant."""
     values, log_density, sizes = sample_at(density, values)
     if claimed.family == "multivariate_normal":
-        found = rescaled_gaussian(claimed, values, log_density, sizes)
+        found = rescaled_gaussian(claimed, values, log_density, sizes) or differenced_gaussian(
+            density, claimed
+        )
         return found if found and agreement_of(density, found.factor(), rng, thorough).holds else None
+    if claimed.family == "matrix_normal" or (claimed.discrete and not claimed.entrywise):
+        return None
     inside = np.isfinite(claimed.factor().logpdf(values, {}))
     # Far points would outweigh all the rest.
     inside &= log_density >= np.median(log_density) - 50 if len(values) else False

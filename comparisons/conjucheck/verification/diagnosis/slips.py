@@ -1,6 +1,6 @@
 """Words for a wrong parameter, and for the known slips that lead to one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,23 @@ import numpy as np
 from conjucheck.claims.named import NamedDistribution, number_text
 from conjucheck_arguments import Array
 
-_COUNTS = ("a", "b", "alpha", "df", "n")
+# The parameters to which data add counts.
+_COUNTS = {
+    "gamma": "a",
+    "invgamma": "a",
+    "beta": "a b",
+    "dirichlet": "alpha",
+    "betabinom": "a b",
+    "nbinom": "n",
+    "pareto": "b",
+}
+_STANDARD_DEVIATIONS = {
+    "norm": "scale",
+    "halfnorm": "scale",
+    "truncnorm": "scale",
+    "t": "scale",
+    "lognorm": "s",
+}
 # The other way in which people write a parameter: its name, and how to get there.
 _RATE = ("the rate, 1/scale,", np.reciprocal)
 _OTHER_FORMS: dict[tuple[str, str], tuple[str, Any]] = {
@@ -38,12 +54,12 @@ def is_but_should_be(claimed: Any, right: Any) -> str:
 
 
 def known_slip(
-    claimed: NamedDistribution, right: NamedDistribution, name: str, observations: int
+    variable: str, claimed: NamedDistribution, right: NamedDistribution, name: str, responses: Array
 ) -> str | None:
     """The first known slip that turns the right value of a parameter into the claimed one."""
     value = claimed.parameters[name]
     with np.errstate(all="ignore"):
-        for slipped, words in _slips(claimed, right, name, observations):
+        for slipped, words in _slips(variable, claimed, right, name, responses):
             gap = np.max(np.abs(value - right.parameters[name]))
             if np.all(np.abs(value - slipped) <= 1e-5 * np.minimum(gap, np.max(np.abs(value)) or gap)):
                 return words
@@ -51,51 +67,63 @@ def known_slip(
 
 
 def _slips(
-    claimed: NamedDistribution, right: NamedDistribution, name: str, n: int
+    variable: str, claimed: NamedDistribution, right: NamedDistribution, name: str, responses: Array
 ) -> Iterator[tuple[Any, str]]:
     value = right.parameters[name]
     if name == "loc" and claimed.family in ("gamma", "invgamma", "expon") and np.all(np.abs(value) < 1e-9):
         yield claimed.parameters[name], "SciPy reads the argument after the shape as loc, so write scale=..."
-    if value.ndim == 2 and not right.entrywise:
-        yield from _matrix_slips(name, value, right.parameters)
+    if value.ndim == 2 and name != "mean" and not right.entrywise:
+        yield from _matrix_slips(name, value, right)
     elif name in ("scale", "s"):
-        yield from _scale_slips(value, right)
+        yield from _scale_slips(name, value, right)
     if name == "p":
         yield 1 - value, "p and 1 − p are swapped"
     for other, theirs in right.parameters.items():
         if other != name and theirs.shape == value.shape and np.allclose(claimed.parameters[other], value):
             yield theirs, f"{name} and {other} are swapped"
-    if name in _COUNTS:
-        for sign, word in ((1, "many"), (-1, "few")):
-            yield (
-                value + sign / 2,
-                f"half a count too {word}, as from N − 1 for N, or a missed factor of lam^½",
-            )
-            yield (
-                value + sign,
-                f"one count too {word}, as from an exponent taken for the parameter, or a Jacobian",
-            )
-        if n:
-            yield value + n / 2, f"N/2 too many for N = {n}: a half-count was counted whole"
-            yield value - n / 2, f"N/2 too few for N = {n}"
-            yield value - n, f"N too few for N = {n}"
+    if right.family == "truncnorm" and name in ("a", "b"):
+        bound = right.parameters["loc"] + value * right.parameters["scale"]
+        yield bound, "SciPy takes a bound in standard deviations from loc, as (bound − loc)/scale"
+    if name == "df" or name in _COUNTS.get(right.family, "").split():
+        yield from _count_slips(variable, value, right.family, responses)
     yield 2 * value, "a factor of ½ is missing"
     yield value / 2, "it is half of what it should be"
     yield -value, "its sign is wrong"
     yield value**2, "it is the square of the right value"
 
 
-def _scale_slips(scale: Array, right: NamedDistribution) -> Iterator[tuple[Any, str]]:
+def _count_slips(variable: str, count: Array, family: str, responses: Array) -> Iterator[tuple[Any, str]]:
+    """Half counts come from Gaussian terms, each with a factor of the root of its precision."""
+    root = {"gamma": f"{variable}^½", "invgamma": f"{variable}^−½"}.get(family)
+    n, are_measured = len(responses), bool(np.any(responses % 1))
+    for sign, word, factor in ((1, "many", "an extra"), (-1, "few", "a missed")):
+        causes = f", as from {factor} factor of {root}" if root else ""
+        causes += ", or N − 1 for N" if root and are_measured and sign < 0 else ""
+        yield count + sign / 2, f"half a count too {word}{causes}"
+        yield (
+            count + sign,
+            f"one count too {word}, as from an exponent taken for the parameter, or a Jacobian",
+        )
+    if n:
+        yield (
+            count + n / 2,
+            f"N/2 too many for N = {n}" + (": a half-count was counted whole" if root else ""),
+        )
+        yield count - n / 2, f"N/2 too few for N = {n}"
+        yield count - n, f"N too few for N = {n}"
+
+
+def _scale_slips(name: str, scale: Array, right: NamedDistribution) -> Iterator[tuple[Any, str]]:
     if right.family in ("gamma", "expon", "erlang"):
         yield 1 / scale, "a rate was given where SciPy takes a scale, which is 1/rate"
     elif right.family == "invgamma":
         yield 1 / scale, "SciPy's invgamma takes b itself as its scale, not 1/b"
-    else:
+    elif _STANDARD_DEVIATIONS.get(right.family) == name:
         spread = "the t's scale" if right.family == "t" else "a standard deviation"
         yield scale**2, f"a variance was given where SciPy takes {spread}"
         yield scale**-2.0, f"a precision was given where SciPy takes {spread}"
-        yield 1 / scale, "it is inverted: a rate, or the root of a precision, was given for a scale"
         yield np.sqrt(scale), "a square root was taken twice"
+    yield 1 / scale, "it is inverted: a rate, or the root of a precision, was given for a scale"
     if right.family == "t":
         df = right.parameters["df"]
         yield (
@@ -104,17 +132,19 @@ def _scale_slips(scale: Array, right: NamedDistribution) -> Iterator[tuple[Any, 
         )
 
 
-def _matrix_slips(name: str, matrix: Array, parameters: Mapping[str, Array]) -> Iterator[tuple[Any, str]]:
+def _matrix_slips(name: str, matrix: Array, right: NamedDistribution) -> Iterator[tuple[Any, str]]:
     what = (
-        "W⁻¹ was given where SciPy takes W" if name == "scale" else "a precision was given for a covariance"
+        "W⁻¹ was given where SciPy takes W"
+        if right.family == "wishart"
+        else "a precision was given for a covariance"
     )
     yield np.linalg.inv(matrix), f"it is the inverse of the right matrix: {what}"
     yield np.diag(np.diag(matrix)), "the dependence between the entries is missing"
     if name == "shape":
-        df = parameters["df"]
+        df = right.parameters["df"]
         yield matrix * df / (df - 2), "the covariance was given where SciPy takes the t's shape"
-    if name == "scale":
-        yield matrix * parameters["df"], "the mean was given where SciPy takes the scale"
+    if right.family == "wishart":
+        yield matrix * right.parameters["df"], "the mean was given where SciPy takes the scale"
 
 
 def _rounding(claimed: Array, right: Array) -> str | None:

@@ -25,10 +25,11 @@ def depends(density: Density, name: str, values: Array, here: Point, there: Poin
     (first, first_sizes), (second, second_sizes) = (
         density(vary(point, name, values)) for point in (here, there)
     )
-    both = np.isfinite(first) & np.isfinite(second)
-    if not both.any():
-        return False
-    change = (first - second)[both]
-    noise = FLOOR + 1e3 * EPS * (first_sizes + second_sizes)[both]
-    best = noise.argmin()
-    return bool(np.any(np.abs(change - change[best]) > noise))
+    return varies(first - second, first_sizes + second_sizes)
+
+
+def varies(differences: Array, sizes: Array) -> bool:
+    """Whether the finite differences vary by more than the rounding of terms of these sizes."""
+    finite = np.isfinite(differences)
+    differences, noise = differences[finite], FLOOR + 1e3 * EPS * sizes[finite]
+    return bool(finite.any() and np.any(np.abs(differences - differences[noise.argmin()]) > noise))

@@ -1,14 +1,19 @@
 """Where to compare a claim with a model. The claim's own draws are not enough: a half-normal claimed
 for a normal agrees with it on every one of them."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from conjucheck.claims.conditional import distribution_of
 from conjucheck.pymc_bridge.density import (
     Density,
     Point,
     Variable,
+    Vectorised,
     count_of,
     join,
     pinned,
@@ -23,8 +28,12 @@ from conjucheck_arguments import Array
 _PRIOR_DRAWS = 8
 _STRETCHES = (-1.0, 3.0, -3.0, 10.0, -10.0, 100.0, -100.0)
 _AVERAGED = 16
-_NEIGHBOURS = 256
-_SECTIONS, _ROUNDS = 32, 7
+_MOST_ENTRIES = 256
+_MOST_BISECTED = 64
+_GAP = 1e-7
+_NUMBERS = 2e6
+"""Points times the numbers that go into each: about a second's work."""
+_SECTIONS, _ROUNDS = 40, 7
 
 
 def log_density(chain: Chain, points: Points) -> Array:
@@ -65,19 +74,54 @@ def _unpinned_draws(
     return points
 
 
-def other_points(density: Density, chain: Chain, draws: Points, rng: np.random.Generator) -> Points:
-    """Prior draws, then points that leave the claim's draws along one variable at a time."""
-    batches = [density.prior(_PRIOR_DRAWS, rng)]
+def affordable(density: Density, n: float) -> int:
+    """n points, or fewer if each is costly: with many entries, much data, or no way to take a batch."""
+    entries = sum(math.prod(variable.shape) for variable in density.variables.values())
+    cost = entries + density.responses.size if isinstance(density.at, Vectorised) else _NUMBERS / 64
+    return int(min(n, _NUMBERS / cost))
+
+
+def far_points(
+    density: Density, chain: Chain, draws: Points, rng: np.random.Generator, *, with_edges: bool
+) -> Points:
+    """Points that leave the claim's draws along one continuous variable at a time, and prior draws."""
     centre = point_of(draws, 0)
+    batches = [density.prior(_PRIOR_DRAWS, rng)]
     for name, factor in chain.factors.items():
-        if factor.discrete:
-            batches.append(vary(centre, name, _neighbours(centre[name], draws[name], rng)))
-        else:
-            batches += [
-                vary(centre, name, values) for values in _far_and_near(factor, name, centre, draws[name])
-            ]
-    points = join(batches)
-    return take(points, ~pinned(points, density.variables))
+        if factor.discrete or count_of(draws) < 2:
+            continue
+        start, claimed = centre[name], distribution_of(factor, centre)
+        steps = draws[name][1:] - start
+        steps = steps[np.argsort(-np.abs(steps).reshape(len(steps), -1).max(axis=1))]
+        # Lines through two draws stay on a simplex, and among symmetric matrices.
+        values = [start + stretch * steps[(i + 1) // 2 % len(steps)] for i, stretch in enumerate(_STRETCHES)]
+        values += [-start, 0.9 * start]
+        if with_edges and start.ndim and claimed and claimed.entrywise:
+            values += _beside_each_bound(
+                claimed.support(), start, np.abs(steps).max(axis=0), affordable(density, 4096) // 8, rng
+            )
+        if with_edges and (start.size <= _MOST_BISECTED or not claimed):
+            lines = steps[: min(2 * start.size - 1, 6)]
+            inside = partial(_is_inside, factor, name, centre)
+            values += [*np.concatenate(edges(inside, start, np.concatenate([lines, -lines]), _GAP))]
+        batches.append(vary(centre, name, np.array(values)))
+    return join(batches)
+
+
+def _is_inside(factor: Factor, name: str, centre: Point, values: Array) -> np.ndarray:
+    return np.isfinite(factor.logpdf(values, vary(centre, name, values)))
+
+
+def _beside_each_bound(
+    support: tuple[Any, Any], start: Array, spread: Array, most: int, rng: np.random.Generator
+) -> Iterator[Array]:
+    """A line meets only the nearest of many entries' bounds, so here each entry goes to its own."""
+    for bounds in np.broadcast_arrays(*support, start)[:2]:
+        for i in rng.permutation(np.flatnonzero(np.isfinite(bounds)))[:most]:
+            for side in (-_GAP, _GAP):
+                value = start.copy()
+                value.flat[i] = bounds.flat[i] + side * spread.flat[i]
+                yield value
 
 
 def past_the_model(density: Density, chain: Chain, centre: Point, outside: Point) -> Points:
@@ -88,7 +132,7 @@ def past_the_model(density: Density, chain: Chain, centre: Point, outside: Point
     singles = (
         {**centre, name: np.where(np.arange(value.size).reshape(value.shape) == i, value, centre[name])}
         for name, value in outside.items()
-        for i in np.flatnonzero(value != centre[name])[:_NEIGHBOURS]
+        for i in np.flatnonzero(value != centre[name])[:_MOST_ENTRIES]
     )
     for single in singles:
         if density.at(single, None)[0] == -np.inf and np.isfinite(log_density(chain, repeat(single, 1))[0]):
@@ -99,38 +143,6 @@ def past_the_model(density: Density, chain: Chain, centre: Point, outside: Point
         middle |= {name: np.round(middle[name]) for name in centre if density.variables[name].discrete}
         centre, outside = (centre, middle) if density.at(middle, None)[0] == -np.inf else (middle, outside)
     return repeat(outside, 1)
-
-
-def _neighbours(centre: Array, draws: Array, rng: np.random.Generator) -> Array:
-    """Each entry in turn takes each whole value in and around the range of the draws."""
-    low, high = draws.min(), draws.max()
-    margin = max(2, _NEIGHBOURS // (8 * centre.size))
-    grid = np.linspace(low - margin, high + margin, int(min(high - low + 2 * margin + 1, _NEIGHBOURS)))
-    changes = [(entry, value) for entry in range(centre.size) for value in np.round(grid)]
-    chosen = rng.permutation(len(changes))[:_NEIGHBOURS]
-    values = np.tile(centre.ravel(), (len(chosen), 1))
-    for row, change in zip(values, chosen, strict=True):
-        row[changes[change][0]] = changes[change][1]
-    return values.reshape(-1, *centre.shape)
-
-
-def _far_and_near(factor: Factor, name: str, centre: Point, draws: Array) -> Iterator[Array]:
-    """Lines through two draws stay on a simplex, and among symmetric matrices."""
-    start = centre[name]
-    steps = draws[1:] - start
-    if not len(steps):
-        return
-    longest = steps[np.argsort(-np.abs(steps).reshape(len(steps), -1).max(axis=1))]
-    yield np.array(
-        [start + stretch * longest[(i + 1) // 2 % len(longest)] for i, stretch in enumerate(_STRETCHES)]
-    )
-    yield np.array([-start, 0.9 * start])
-
-    def inside(values: Array) -> np.ndarray:
-        return np.isfinite(factor.logpdf(values, vary(centre, name, values)))
-
-    lines = longest[: min(2 * start.size - 1, 6)]
-    yield from edges(inside, start, np.concatenate([lines, -lines]), 1e-7)
 
 
 def edges(

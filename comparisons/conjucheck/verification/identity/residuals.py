@@ -1,12 +1,22 @@
 """Bayes' rule as a test: log p(data, θ) − log q(θ) is the same at every θ exactly when q is the posterior."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import Density, Point, count_of, join, point_of
-from conjucheck.verification.identity.points import log_density, other_points, own_draws, past_the_model
+from conjucheck.pymc_bridge.density import Density, Point, count_of, join, pinned, point_of, take
+from conjucheck.verification.identity.chances import rounded_range
+from conjucheck.verification.identity.enumeration import WHOLE_RANGE, discrete_points
+from conjucheck.verification.identity.modes import missed_mass
+from conjucheck.verification.identity.points import (
+    affordable,
+    far_points,
+    log_density,
+    own_draws,
+    past_the_model,
+)
 from conjucheck.verification.identity.rounding import EPS, constant_errors, measured_error
 from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_arguments import Array
@@ -14,13 +24,17 @@ from conjucheck_arguments import Array
 DRAWS = 32
 FLOOR = 1e-7
 """Relative slack for the claim's own arithmetic, such as an explicit inverse, which cannot be seen."""
+THOROUGH = 1 / 64
+"""The least `share` at which the edges of the support and other modes are looked for."""
+_VALUES, _SEARCHED = 65_536, 2048
 _COARSEST = 0.01
 _BEYOND_DOUBT = 30
+_ROUGHEST = 1e-3
 # How far below the claim's least likely draw a zero density may be underflow. A model loses 1 − p once it
 # is under 1e-16; a claim's density lasts down to 1e-308.
 _MODEL_UNDERFLOW, _CLAIM_UNDERFLOW = 25, 600
 
-Kind = Literal["differs", "model is zero", "claim is zero"]
+Kind = Literal["differs", "model is zero", "claim is zero", "undefined"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,8 @@ class Discrepancy:
     point: Point
     size: float = np.inf
     allowed: float = 0.0
+    cause: tuple[str, Exception] | None = None
+    """The variable whose claim is undefined, and why."""
 
 
 @dataclass(frozen=True)
@@ -93,12 +109,16 @@ def agreement(
     error: float = 0.0,
     draws: int = DRAWS,
     explore: bool = True,
+    share: float = 1.0,
 ) -> Agreement:
-    """`error` is the relative error that the claim owns up to. Without `explore`, only its draws are used."""
+    """`error` is the relative error that the claim owns up to. Without `explore`, only its draws are used.
+
+    `share` scales the search, for a caller that makes many comparisons.
+    """
     points = own_draws(chain, density.variables, draws, rng)
     own = count_of(points)
     if explore and own:
-        points = join([points, other_points(density, chain, points, rng)])
+        points = join([points, _other_points(density, chain, points, error, share, rng)])
     (model, sizes), claim = density(points), log_density(chain, points)
     beyond = np.flatnonzero(np.isneginf(model) & np.isfinite(claim))
     if explore and len(beyond) and beyond[0] >= own and np.isfinite(model[0]):
@@ -115,6 +135,23 @@ def agreement(
             found, discrepancy=Discrepancy("model is zero", point_of(points, int(found.excess.argmax())))
         )
     return found
+
+
+def _other_points(
+    density: Density, chain: Chain, draws: Points, error: float, share: float, rng: np.random.Generator
+) -> Points:
+    values = max(affordable(density, share * _VALUES), int(min(share * _VALUES, WHOLE_RANGE)), 64)
+    batches = [
+        density.initial(rng),
+        discrete_points(density, chain, draws, values, rng),
+        far_points(density, chain, draws, rng, with_edges=share >= THOROUGH),
+    ]
+    if share >= THOROUGH:
+        batches.append(
+            missed_mass(density, chain, draws, max(affordable(density, share * _SEARCHED), 16), error, rng)
+        )
+    points = join(batches)
+    return take(points, ~pinned(points, density.variables))
 
 
 def _with_constant(
@@ -137,11 +174,22 @@ def _with_constant(
     slack = (FLOOR + 10 * error) * (1 + np.abs(claim - np.median(claim[typical])))
     allowed = np.where(both, slack + 16 * EPS * (sizes + sizes[middle] + np.abs(claim)), FLOOR)
 
+    def doubtful() -> Iterator[int]:
+        """The worst first, but for those that the last digit of a chance explains."""
+        order = sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= found.draws, -gaps[i]))
+        for rows in np.split(np.array(order, dtype=int), [4]):
+            low, high = rounded_range(chain, take(points, rows), 4 * EPS * (1 + sizes[middle]), rng)
+            implied = model[rows] - constant
+            yield from rows[~((low - allowed[rows] <= implied) & (implied <= high + allowed[rows]))]
+
     # That allowance is a cheap guess. Before a point counts against the claim, its rounding is measured.
     discrepancy, has_shared = None, False
-    for i in sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= found.draws, -gaps[i])):
+    for i in doubtful():
         if gaps[i] > allowed[i]:
-            allowed[i] += measured_error(density, chain, point_of(points, int(i)), centre, rng, gaps[i])
+            roughest = np.inf if i < found.draws else _ROUGHEST * (10 + abs(claim[i] - claim[middle]))
+            allowed[i] += measured_error(
+                density, chain, point_of(points, int(i)), centre, rng, gaps[i], roughest
+            )
         if not has_shared and gaps[i] <= _BEYOND_DOUBT * allowed[i]:
             # One point's measure may be lucky, and the constant has an error of its own.
             others = [centre, *(point_of(points, j) for j in typical[:2])]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conjucheck.claims.conditional import ClaimFactor
+from conjucheck.claims.conditional import distribution_of
 from conjucheck.pymc_bridge.density import Density, Point, repeat
 from conjucheck.verification.identity.points import log_density
 from conjucheck_analytic.factors.chain import Chain
@@ -20,10 +20,12 @@ def measured_error(
     other: Point,
     rng: np.random.Generator,
     enough: float = np.inf,
+    roughest: float = np.inf,
 ) -> float:
     """The error of the difference at `point`, taken against that at `other`; it may stop short at `enough`.
 
     It is infinite where the last digit of the point decides which side of a boundary it is on.
+    Roughness counts up to `roughest`, as a narrow mode is rough too.
     """
     if not np.isfinite(density.at(point, None)[0] + log_density(chain, repeat(point, 1))[0]):
         return 0.0 if np.isfinite(_last_digit(density, chain, point, rng)) else np.inf
@@ -31,20 +33,23 @@ def measured_error(
     if error < enough:
         error += _last_digit(density, chain, point, rng)
     if error < enough:
-        error += _SAFETY * _roughness(density, chain, point, other)
+        error += min(_SAFETY * _roughness(density, chain, point, other), roughest)
     return error
 
 
-def inversion_error(chain: Chain) -> float:
+def inversion_error(chain: Chain, point: Point) -> float:
     """What a claim loses if its matrices, and the means that go with them, came from an explicit inverse."""
     error = 0.0
     for factor in chain.factors.values():
-        if isinstance(factor, ClaimFactor) and not factor.example.entrywise:
-            parameters = factor.example.parameters.values()
-            for matrix in (value for value in parameters if value.ndim == 2):
+        claimed = distribution_of(factor, point)
+        if claimed and not claimed.entrywise:
+            vectors = [value for value in claimed.parameters.values() if value.ndim == 1]
+            for matrix in (
+                value for name, value in claimed.parameters.items() if value.ndim == 2 and name != "mean"
+            ):
                 lower = np.linalg.cholesky(matrix)
                 condition = np.linalg.cond(lower / np.sqrt(np.diag(matrix))[:, None]) ** 2
-                distance = sum(np.linalg.norm(np.linalg.solve(lower, v)) for v in parameters if v.ndim == 1)
+                distance = sum(np.linalg.norm(np.linalg.solve(lower, vector)) for vector in vectors)
                 error += _SAFETY * EPS * condition * (1 + distance)
     return error
 

@@ -1,0 +1,91 @@
+"""Looks for mass that the model has and the claim lacks, such as a second mode far from all of its draws."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from conjucheck.pymc_bridge.density import Density, count_of, join, pinned, point_of, take, vary
+from conjucheck.verification.identity.ascent import ascended, is_constrained
+from conjucheck.verification.identity.points import log_density
+from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_arguments import Array
+
+_KEPT = 4
+_MOST_LINES = 8
+_FARTHEST = 1e4
+"""In standard deviations of the claim."""
+
+
+def missed_mass(
+    density: Density, chain: Chain, draws: Points, n: int, error: float, rng: np.random.Generator
+) -> Points:
+    """Of about n points, the few that most deserve a careful look. A right claim usually leaves none.
+
+    A mode need not be hit: it shows wherever its tail is above the claim's.
+    """
+    centre = point_of(draws, 0)
+    names = [name for name, variable in density.variables.items() if not variable.discrete]
+    batches = [draws, density.prior(n // 3, rng)] + [
+        vary(centre, name, values)
+        for name in names
+        for values in _lines_and_constants(draws[name], density.constants, n // len(names), rng)
+    ]
+    points = join(batches)
+    points = take(points, ~pinned(points, density.variables))
+    model, claim = density(points)[0], log_density(chain, points)
+    own = slice(count_of(draws))
+    constant, lowest = np.median((model - claim)[own]), claim[own].min()
+    model = model - constant
+    is_likely = np.fmax(model, claim) > lowest - 10
+    is_doubtful = np.isfinite(model) & ~(model - claim <= 1 + np.abs(model - lowest) / 100)
+    if error:
+        # Quadrature promises nothing where there is no mass.
+        is_doubtful &= is_likely | np.isneginf(claim)
+    is_doubtful |= is_likely & (np.abs(model - claim) > 1e-4 + 100 * error)
+    order = np.argsort(-np.fmax(model, claim))
+    found = take(points, order[is_doubtful[order]][:_KEPT])
+
+    def where_the_claim_is_zero(tried: Points) -> Array:
+        return np.where(np.isneginf(log_density(chain, tried)), density(tried)[0], -np.inf)
+
+    # A zero may be underflow, so it counts only where the model's density is not negligible.
+    starts = order[(np.isneginf(claim) & np.isfinite(model))[order]][:1]
+    if len(starts):
+        peak = ascended(where_the_claim_is_zero, take(points, starts), points, density.variables, 8, rng)
+        found = join([found, peak])
+    return found
+
+
+def _lines_and_constants(
+    draws: Array, constants: Sequence[Array], n: int, rng: np.random.Generator
+) -> Iterator[Array]:
+    centre, shape = draws[0], draws.shape[1:]
+    lines = list(draws[1 : 1 + min(centre.size, 2)] - centre)
+    if not is_constrained(draws):
+        sd = draws.std(axis=0)
+        entries = rng.permutation(centre.size)[:_MOST_LINES] if centre.size > 1 else []
+        lines = [sd, *(sd * (np.arange(centre.size) == i).reshape(shape) for i in entries), *lines[1:]]
+        yield np.multiply.outer(np.exp(_spaced(25, n // 8, rng)), centre)
+        yield np.flip(centre)[None]
+        # Just beside each, as it may be a bound.
+        places = _as_values(constants, centre, n // 8)
+        yield from (sign * places + side * 1e-5 * sd for sign, side in ((1, 1), (1, -1), (-1, 1)))
+    for line in lines:
+        yield centre + np.multiply.outer(
+            np.sinh(_spaced(np.arcsinh(_FARTHEST), n // 2 // len(lines), rng)), line
+        )
+
+
+def _spaced(end: float, n: int, rng: np.random.Generator) -> Array:
+    return end * (2 * (np.arange(n) + rng.random()) / n - 1)
+
+
+def _as_values(constants: Sequence[Array], centre: Array, most: int) -> Array:
+    """The model's own numbers, as values of a variable: a mode that was put far away sits at one of them."""
+    arrays = sorted((each for each in constants if each.dtype.kind in "iuf"), key=np.size)
+    numbers = dict.fromkeys(float(number) for each in arrays for number in each.flat[:most])
+    values = [np.multiply.outer(list(numbers)[:most], np.ones(centre.shape))]
+    if centre.ndim:
+        alike = [each for each in arrays if each.shape[-centre.ndim :] == centre.shape]
+        values += [each.reshape(-1, *centre.shape)[: 1 + most // len(alike)] for each in alike]
+    return np.concatenate(values)
