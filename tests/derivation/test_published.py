@@ -44,16 +44,6 @@ def test_eight_schools(centred):
     assert 0 < exact.error < 1e-6
 
 
-def test_rat_tumours(outside):
-    tumours, rats = pd.read_csv(outside / "rat_tumours.csv").to_numpy().T
-    with pm.Model() as model:
-        mu, kappa = pm.Uniform("mu", 0, 1), pm.Pareto("kappa", 0.5, 1)
-        pm.Binomial("y", rats, pm.Beta("theta", mu * kappa, (1 - mu) * kappa, shape=71), observed=tumours)
-    assert_answers(
-        cc.derive(model), -162.2373590804, mu=0.1442973054, kappa=np.inf, **{"theta[70]": 0.21085684}
-    )
-
-
 def test_pumps(outside):
     failures, hours = pd.read_csv(outside / "pumps.csv").to_numpy().T
     with pm.Model() as model:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from conjucheck.derivation.degrees import keeps_entries_apart
+from conjucheck.derivation.degrees import exponent_degree, keeps_entries_apart
 from conjucheck.derivation.families import families_for
 from conjucheck.derivation.families.base import Family, Parameters
 from conjucheck.derivation.families.scalar import ParetoFamily
 from conjucheck.derivation.model_graphs import ModelGraphs
-from conjucheck.derivation.terms import EPS, Batch, Terms, length_of, owners_of, rows_of
+from conjucheck.derivation.terms import CHUNK, EPS, Batch, Terms, length_of, owners_of, rows_of
 from conjucheck_arguments import Array
 
 _ROUNDS = 10
@@ -24,7 +24,7 @@ _CANCELLED = 30
 _LEAST_MINIMUM = 1e-100
 _ORDINARY = 3
 _SECTIONS = 128
-_MOST_WORK = 3e9
+_MOST_ENTRIES = 1e8
 
 
 @dataclass(frozen=True)
@@ -107,12 +107,21 @@ class Conjugate:
         fit = self._fit(batch, rounds, self.owners)
         # The owners are those of one point. An index or a switch may change them at others.
         again = np.flatnonzero(~fit.holds & fit.settled)
-        if self.owners is not None and len(again) and self.is_affordable(None):
+        if self.owners is not None and len(again) and self._is_small:
             fit = fit.with_rows(again, self._fit(rows_of(batch, again), rounds, None))
         return fit
 
-    def is_affordable(self, owners: np.ndarray | None) -> bool:
-        return owners is not None or self.units * len(self._steps) * self.terms.entries < _MOST_WORK / 30
+    @property
+    def _is_small(self) -> bool:
+        return self.units * len(self._steps) * self.terms.entries < _MOST_ENTRIES
+
+    def may_probe_singly(self, batch: Batch) -> bool:
+        """Whether that is affordable, and moving the odd and the even units has effects that add up."""
+        is_odd = np.arange(self.units) % 2 == 1
+        masks = np.array([is_odd & False, is_odd, ~is_odd, is_odd | True])
+        values = self.terms({**batch, **self.with_only(masks, self.probe(self.start, 1), self.start)})[0]
+        interaction = np.sum(values[3] - values[2] - values[1] + values[0])
+        return self._is_small and not abs(interaction) > 1e-8 * (1 + np.abs(values).sum())
 
     def _fit(self, batch: Batch, rounds: int, owners: np.ndarray | None) -> Fit:
         anchor = np.broadcast_to(self.start, (length_of(batch), *self.start.shape[1:]))
@@ -227,10 +236,11 @@ def recognise(name: str, graphs: ModelGraphs) -> Recognition:
     if support.moves or not is_apart:
         return Recognition()
     first, is_improper = graphs.reference, False
-    for family in families_for(support):
+    degree = exponent_degree(terms.graphs, graphs.values[name])
+    for family in (each for each in families_for(support) if degree <= each.exponent_degree):
         part = Conjugate(name, family, terms, graphs)
         part.find_owners(first, part.start)
-        if part.owners is None and part.units > 1 and (support.discrete or not part.is_affordable(None)):
+        if part.owners is None and part.units > 1 and (support.discrete or not part.may_probe_singly(first)):
             continue
         if support.discrete and any(
             graphs.supports[other].discrete for other in terms.names if other != name
@@ -248,9 +258,32 @@ def recognise(name: str, graphs: ModelGraphs) -> Recognition:
         # At the later, extreme references the model's own rounding may be worse than its terms' size tells.
         if len(usable) and (holds | ~fit.settled)[:_ORDINARY].all():
             part.start = fit.anchor[usable[:1]]
+            if _has_more_mass(
+                part, fit.natural[usable[:1]], rows_of(graphs.references, usable[:1]), graphs.numbers
+            ):
+                break
             return Recognition(part, _parents(part, graphs.references, usable[0]))
-        is_improper |= bool(holds.all() and support.is_stated)
+        is_improper |= bool(holds.all())
     return Recognition(is_improper=is_improper)
+
+
+def _has_more_mass(part: Conjugate, natural: Array, batch: Batch, numbers: Array) -> bool:
+    """Whether the density rises above the fit at one of the numbers, as at a step far from any probe."""
+    if part.family.ndim or part.family.discrete:
+        return False
+    x = numbers[None, : 1 + CHUNK // part.terms.entries, None] + 0 * part.start
+    values = part.terms({**batch, **part.value(np.concatenate([part.start, x], axis=1))})
+    found, expected = (
+        np.sum(values[:, 1:] - values[:, :1], axis=2),
+        part.family.kernel(natural, x, part.start).sum(axis=2),
+    )
+    return bool(
+        np.any(
+            found - expected
+            > 1e-6
+            * (1 + np.abs(values).sum(axis=2)[:, 1:] + np.abs(values[:, 0]).sum() + np.abs(natural).sum())
+        )
+    )
 
 
 def _without(batch: Batch, name: str) -> Batch:

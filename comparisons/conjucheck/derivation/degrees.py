@@ -24,6 +24,7 @@ _LINEAR_IN_ALL = (
     "AdvancedIncSubtensor1",
 )
 _PRODUCTS = ("Mul", "Dot", "BatchedDot", "StructuredDot", "Convolve1d")
+_EXPONENTIALS = ("Exp", "Exp2", "Expm1", "LogAddExp", "LogSumExp", "Erf", "Erfc", "Erfcx", "Tanh")
 _SOLVES = ("Solve", "SolveTriangular", "CholeskySolve")
 
 
@@ -69,6 +70,25 @@ def keeps_entries_apart(outputs: Sequence[Any], variable: Any) -> bool:
     moving = degrees(outputs, {variable: 1})
     nodes = (used.owner for used in walk(outputs, inputs) if used.owner and moving.get(used))
     return all(isinstance(node.op, Elemwise | CheckAndRaise) or _name(node) in _SELECTIONS for node in nodes)
+
+
+def exponent_degree(outputs: Sequence[Any], variable: Any) -> float:
+    """The highest degree in the variable of anything that the graph exponentiates."""
+
+    def highest(graphs: Sequence[Any], found: Mapping[Any, float]) -> float:
+        result = 0.0
+        for node in toposort(graphs):
+            used = [found.get(each, 0) for each in node.inputs]
+            if _name(node) in _EXPONENTIALS:
+                result = max(result, *used)
+            elif isinstance(node.op, OpFromGraph) and any(used):
+                inner = node.op.inner_outputs
+                result = max(
+                    result, highest(inner, degrees(inner, dict(zip(node.op.inner_inputs, used, strict=True))))
+                )
+        return result
+
+    return highest(outputs, degrees(outputs, {variable: 1}))
 
 
 def _name(node: Any) -> str:

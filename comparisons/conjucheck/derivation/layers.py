@@ -74,14 +74,14 @@ class Layers:
         self, function: Callable[[Batch], Points], given: Points, width: int = 0
     ) -> dict[str, Array]:
         outer = {name: given[name] for name in self.outer}
-        n, step = length_of(outer), max(CHUNK // max(self.width, width), 1)
+        n, step = length_of(outer), max(2 * CHUNK // max(self.width, width), 1)
         parts = []
         for start in range(0, n, step):
             found = function(self.batch(take(outer, slice(start, start + step))))
             parts.append(
                 {key: np.broadcast_to(x, (min(step, n - start), *x.shape[1:])) for key, x in found.items()}
             )
-        return join(parts)
+        return join(parts) if len(parts) > 1 else parts[0]
 
     def at(self, given: Points) -> Points:
         """`log_density`, the `size` of its terms, the Gaussian's `mean` and `root`, and others as `rate.a`.

@@ -17,6 +17,7 @@ from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
 _REFERENCES = 6
+_MOST_NUMBERS = 200
 _TRIES = (16, 256)
 
 
@@ -32,6 +33,8 @@ class ModelGraphs:
         self._names = {key: set(names_in([term], self.values)) for key, term in self.terms.items()}
         self.references = as_batch(self._possible_points(rng))
         """A few points of ordinary size at which the density is finite."""
+        self.numbers = _numbers(whole.constants, whole.responses)
+        """Those that the model holds. A narrow mode far from the rest lies near one of them."""
         self.reference = rows_of(self.references, slice(1))
         everything = as_batch(repeat(self.held, 1)) | self.references
         self.supports = {name: support_of(name, self.joint, everything) for name in self.values}
@@ -80,6 +83,17 @@ class ModelGraphs:
         raise ValueError(
             f"the model has no finite density{at} at the points tried; check its data, or give an initval"
         )
+
+
+@np.errstate(all="ignore")
+def _numbers(constants: Sequence[Array], responses: Array) -> Array:
+    """Those of small arrays come first, as they are the parameters of priors."""
+    arrays = [np.unique(each[np.isfinite(each)]).astype(float) for each in (*constants, responses)]
+    spreads = np.array([np.std(responses), np.mean(np.abs(responses))] if responses.size else [1.0])
+    arrays.append(np.concatenate([spreads, spreads**2, 1 / spreads, spreads**-2, np.log(spreads)]))
+    spaced = [each[:: 1 + len(each) // _MOST_NUMBERS] for each in sorted(arrays, key=len)]
+    numbers = np.array(list(dict.fromkeys(np.concatenate([*spaced, -np.concatenate(spaced)]).tolist())))
+    return numbers[np.isfinite(numbers)][: 4 * _MOST_NUMBERS]
 
 
 def _scattered(density: Density, count: int, rng: np.random.Generator) -> Points:

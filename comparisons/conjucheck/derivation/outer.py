@@ -1,6 +1,6 @@
 """Hands the outer variables to quadrature and enumeration, with places to look for modes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 from conjucheck.derivation.conjugate import Conjugate
 from conjucheck.derivation.layers import Layers
 from conjucheck.derivation.supports import Support
-from conjucheck.pymc_bridge.density import count_of, join, only, take
+from conjucheck.pymc_bridge.broadcasting import substituted
+from conjucheck.pymc_bridge.density import count_of, join, only, table_of, take
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.layered import Continuous, DirichletRows, Finite, Independent, JointGaussian, Layered
@@ -18,7 +19,7 @@ from conjucheck_analytic.layered.variables import MAX_STATES
 from conjucheck_arguments import Array, PastLimit
 
 _DRAWS = 256
-_MOST_NUMBERS = 200
+_MOST_KEPT = 2e7
 _NEGLIGIBLE = 40
 """How far below its peak the log mass of a count must lie, to be left out."""
 
@@ -51,13 +52,42 @@ def _inner_parts(layers: Layers) -> list[Any]:
     parts: list[Any] = []
     if layers.gaussian:
         shapes = layers.gaussian.layout.shapes
-        parts.append(JointGaussian(shapes, lambda given: itemgetter("mean", "root")(layers.at(given))))
+        parts.append(JointGaussian(shapes, partial(_mean_and_root, layers), moments=_Moments(layers)))
     for part in layers.conjugates:
         if part.family.ndim:
             parts.append(DirichletRows(part.name, partial(_alpha, layers, part), part.shape))
         else:
             parts.append(_IndependentOfFamily(layers, part))
     return parts
+
+
+def _mean_and_root(layers: Layers, given: Points) -> tuple[Array, Array]:
+    return itemgetter("mean", "root")(layers.at(given))
+
+
+class _Moments:
+    """The Gaussian's means and standard deviations. Kept, as each variable asks at the same points."""
+
+    def __init__(self, layers: Layers) -> None:
+        self._layers = layers
+        self._known: dict[bytes, Array] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Moments, (self._layers,)
+
+    @np.errstate(all="ignore")
+    def __call__(self, given: Points) -> tuple[Array, Array]:
+        outer = only(given, self._layers.outer)
+        keys = [row.tobytes() for row in table_of(outer)]
+        found = {key: self._known[key] for key in keys if key in self._known}
+        if missing := [i for i, key in enumerate(keys) if key not in found]:
+            mean, root = _mean_and_root(self._layers, take(outer, missing))
+            sd = np.linalg.norm(substituted(root, np.eye(root.shape[1]), lower=False), axis=2)
+            found |= zip((keys[i] for i in missing), np.stack([mean, sd], axis=1), strict=True)
+            if len(self._known) * mean.shape[1] < _MOST_KEPT:
+                self._known |= found
+        both = np.array([found[key] for key in keys])
+        return both[:, 0], both[:, 1]
 
 
 def _alpha(layers: Layers, part: Conjugate, given: Points) -> Array:
@@ -93,13 +123,13 @@ class _IndependentOfFamily(Independent):
 
 
 def _hints(layers: Layers, supports: Mapping[str, Support], rng: np.random.Generator) -> Points:
-    """Possible points, prior draws, and points made of the model's numbers: a narrow mode lies near one."""
+    """Possible points, prior draws, and points made of the model's numbers."""
     density = layers.graphs.density
     known = {name: values[:, 0] for name, values in layers.graphs.references.items()}
     firsts = only(join([density.initial(rng), known]), list(supports))
     prior = density.prior(_DRAWS, rng)
     drawn = only(prior if count_of(prior) else density.scatter(_DRAWS, rng), list(supports))
-    numbers = _numbers(density.constants, density.responses)
+    numbers = layers.graphs.numbers
     backgrounds = join([firsts, drawn])
     made = take(backgrounds, rng.integers(count_of(backgrounds), size=2 * len(numbers)))
     for name, support in supports.items():
@@ -123,17 +153,6 @@ def _hints(layers: Layers, supports: Mapping[str, Support], rng: np.random.Gener
     rest = join([made, drawn])
     turns = np.concatenate([np.linspace(0, 1, len(numbers)), rng.random(count_of(rest) - len(numbers))])
     return join([firsts, take(rest, np.argsort(turns))])
-
-
-@np.errstate(all="ignore")
-def _numbers(constants: Sequence[Array], responses: Array) -> Array:
-    """Those of small arrays come first, as they are the parameters of priors."""
-    arrays = [np.unique(each[np.isfinite(each)]).astype(float) for each in (*constants, responses)]
-    spreads = np.array([np.std(responses), np.mean(np.abs(responses))] if responses.size else [1.0])
-    arrays.append(np.concatenate([spreads, spreads**2, 1 / spreads, spreads**-2, np.log(spreads)]))
-    spaced = [each[:: 1 + len(each) // _MOST_NUMBERS] for each in sorted(arrays, key=len)]
-    numbers = np.array(list(dict.fromkeys(np.concatenate(spaced).tolist())))
-    return numbers[np.isfinite(numbers)][: 4 * _MOST_NUMBERS]
 
 
 def _window(name: str, layers: Layers, hints: Points) -> range:

@@ -31,6 +31,11 @@ def derive(model: Any, *, given: Mapping[str, Any] | None = None, seed: int = 0)
         predictive=Predictive(model, graphs.held, posterior.chain, seed) if model.observed_RVs else None,
         observed=_observed(graphs),
         responses=graphs.density.responses,
+        dims={
+            name: {dim: model.coords[dim] or () for dim in dims}
+            for name, dims in model.named_vars_to_dims.items()
+            if len({*dims} - {None}) == len(dims)
+        },
         labels={name: labels_of(model, name) for name in model.named_vars if name not in graphs.held},
     )
 

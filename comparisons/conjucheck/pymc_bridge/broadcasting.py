@@ -15,12 +15,14 @@ from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from scipy import special
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from conjucheck.pymc_bridge.graphs import Step, numpy_function
 from conjucheck_analytic.numerics.linear_algebra import cholesky
 from conjucheck_arguments import Array
 
+_FEW_ROWS = 20
+"""Up to this size, a loop over the rows of many triangles is quicker than one over the triangles."""
 GATHERS = (
     *("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1", "ExtractDiag", "Repeat"),
     *("Reshape", "JoinDims", "SplitDims", "SpecifyShape", "Alloc"),
@@ -120,6 +122,11 @@ def substituted(triangles: Array, columns: Array, *, lower: bool) -> Array:
             triangles.reshape(size, size), rows.reshape(size, -1), lower=lower, check_finite=False
         )
         return np.moveaxis(flat.reshape(rows.shape), 0, -2)
+    if size > _FEW_ROWS and triangles.shape[:-2] == shape[:-2]:
+        for index in np.ndindex(shape[:-2]):
+            found, failed = lapack.dtrtrs(triangles[index].T, solved[index], lower=not lower, trans=1)
+            solved[index] = np.nan if failed else found
+        return solved
     for i in range(size) if lower else reversed(range(size)):
         row, known = slice(i, i + 1), slice(i) if lower else slice(i + 1, size)
         solved[..., row, :] -= triangles[..., row, known] @ solved[..., known, :]

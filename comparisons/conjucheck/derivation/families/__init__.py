@@ -32,7 +32,7 @@ def families_for(support: Support) -> Iterator[Family]:
         yield NormalFamily()
         yield from (GammaFamily(power, in_logs=True) for power in (1, -1, -2))
         yield BetaFamily(in_log_odds=True)
-        if len(shape) == 1:
+        if len(shape) == 1 and support.size < _MOST_CATEGORIES:
             yield DirichletFamily(in_log_odds=True)
     if support.may_be(0, 1):
         yield BetaFamily()
@@ -43,7 +43,7 @@ def families_for(support: Support) -> Iterator[Family]:
         yield VonMisesFamily()
     if support.is_box and np.all(support.high == np.inf):
         yield ParetoFamily()
-    if shape and not (support.is_box and support.is_stated):
+    if shape and not support.is_box:
         yield DirichletFamily()
-        if len(shape) == 2 and shape[0] == shape[1]:
-            yield from (WishartFamily(), WishartFamily(inverse=True))
+    if len(shape) == 2 and shape[0] == shape[1] and not (support.is_box and support.is_stated):
+        yield from (WishartFamily(), WishartFamily(inverse=True))

@@ -31,6 +31,8 @@ class Family(ABC):
     discrete = False
     mixes = True
     """Whether its marginal takes arrays of parameters, as a mixture over outer points needs."""
+    exponent_degree: float = 0
+    """The most that its density needs. Any more may be a mixture, whose far component no probe would see."""
     power = 0
     """For a family that may scale a Gaussian, the power of the variable that the precision goes with."""
 

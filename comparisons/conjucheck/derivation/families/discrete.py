@@ -20,7 +20,7 @@ class CategoricalFamily(Family):
 
     low: int
     count: int
-    discrete = True
+    discrete, exponent_degree = True, np.inf
 
     @property
     def _is_binary(self) -> bool:

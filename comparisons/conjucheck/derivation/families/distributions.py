@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,7 @@ class Covariance(Scalar):
     def support(self) -> tuple[Any, Any]:
         return -np.inf, np.inf
 
+    @cached_property
     def _precisions(self) -> tuple[Array, Array]:
         """Nodes for the inverse of the variance, and their log weights."""
         logs = LogGamma(self.a, self.b)
@@ -156,11 +158,11 @@ class Covariance(Scalar):
         return np.exp(nodes), logs.logpdf(nodes) + np.log(step)
 
     def _logpdf(self, x: Array) -> Any:
-        nodes, log_weights = self._precisions()
+        nodes, log_weights = self._precisions
         return logsumexp(self._slope.logpdf(x[..., None] * nodes) + np.log(nodes) + log_weights, axis=-1)
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        nodes, log_weights = self._precisions()
+        nodes, log_weights = self._precisions
         return np.minimum(self._slope._probability(x[..., None] * nodes, upper) @ np.exp(log_weights), 1)
 
     def _moments(self) -> tuple[Any, Any]:

@@ -32,6 +32,10 @@ class DirichletFamily(Family):
     def mixes(self) -> bool:  # type: ignore[override]
         return not self.in_log_odds
 
+    @property
+    def exponent_degree(self) -> float:  # type: ignore[override]
+        return float(self.in_log_odds)
+
     def subject(self, name: str) -> str:
         return f"softmax([{name}, 0])" if self.in_log_odds else name
 

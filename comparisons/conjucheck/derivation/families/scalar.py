@@ -37,6 +37,10 @@ class GammaFamily(Family):
     def title(self) -> str:  # type: ignore[override]
         return "InverseGamma" if self._is_inverse else "Gamma"
 
+    @property
+    def exponent_degree(self) -> float:  # type: ignore[override]
+        return float(self.in_logs)
+
     def subject(self, name: str) -> str:
         if self.in_logs:
             return f"exp({name})" if self.power == 1 else f"exp({self.power}·{name})"
@@ -87,6 +91,10 @@ class GammaFamily(Family):
 class BetaFamily(Family):
     in_log_odds: bool = False
     title = "Beta"
+
+    @property
+    def exponent_degree(self) -> float:  # type: ignore[override]
+        return float(self.in_log_odds)
 
     def subject(self, name: str) -> str:
         return f"expit({name})" if self.in_log_odds else name
