@@ -40,7 +40,9 @@ class Expectation:
         with np.errstate(invalid="ignore"):
             better = (np.abs(value - self.value) <= error + 2 * self.error) & (error < self.error)
         better |= ~np.isfinite(value)
-        value, error = np.where(better, (value, error + np.zeros_like(value)), (self.value, self.error))
+        value, error = np.where(
+            better, (value, np.where(np.isfinite(value), error, np.inf)), (self.value, self.error)
+        )
         return Expectation(value, error) if np.ndim(value) else Expectation(float(value), float(error))
 
 

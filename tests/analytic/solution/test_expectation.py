@@ -128,6 +128,7 @@ def test_quadrature_is_taken_only_where_it_agrees():
         return exact.expect(lambda mu: mu)
 
     assert with_quadrature(0.25).error == 1e-14
+    assert with_quadrature(np.inf).error == np.inf
     assert with_quadrature(0.26).value == pytest.approx(0.25, abs=1e-7)
 
 
