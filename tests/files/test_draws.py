@@ -192,3 +192,21 @@ def test_a_last_row_that_is_cut_off_anywhere_gives_no_wrong_draw(tmp_path, comme
         saved = read_saved(tmp_path / "fit.csv")
         assert saved.variables["mu"].tolist() == [[float(cell) for cell in cells[:-1]]]
         assert "cut off" in saved.notes[0]
+
+
+def test_both_axes_of_a_labelled_matrix_are_put_in_order(tmp_path):
+    Z = np.arange(40.0).reshape(2, 5, 2, 2)
+    variables = {"L": (("chain", "draw", "i", "j"), Z[:, :, ::-1]), "sampler": ((), "NUTS")}
+    posterior = xarray.Dataset(variables, coords={"i": ["b", "a"], "j": ["a", "b"]})
+    xarray.DataTree.from_dict({"posterior": posterior}).to_netcdf(tmp_path / "fit.nc", engine="h5netcdf")
+    saved = read_draws([tmp_path / "fit.nc"], {"Lambda": (2, 2)}, {"Lambda": ["a", "b"]}, {"L": "Lambda"})
+    np.testing.assert_array_equal(saved.variables["Lambda"], Z)
+
+
+def test_labels_of_columns_match_in_any_letter_case_but_not_in_part(tmp_path):
+    (tmp_path / "fit.csv").write_text("w[b],w[A]\n" + "2,1\n" * 4)
+    assert read_draws([tmp_path / "fit.csv"], {"w": (2,)}, {"w": ["a", "B"]}, {}).variables["w"][
+        0, 0
+    ].tolist() == [1, 2]
+    with pytest.raises(ValueError, match=r"fit\.csv: .*label"):
+        read_draws([tmp_path / "fit.csv"], {"w": (2,)}, {"w": ["c", "b"]}, {})

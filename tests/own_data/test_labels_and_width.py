@@ -15,7 +15,7 @@ def table(rows, columns):
 
 
 def test_a_prior_with_labels_goes_to_the_columns_that_it_names(fit):
-    options = '--no-intercept --prior sigma=1 precision=1 m={"b":10,"a":0}'
+    options = "--no-intercept --prior sigma=1 precision=1 m={b:10,a:0}"
     assert fit("linear_regression", IDENTITY, options)["parameters"]["m"] == pytest.approx([0, 5])
 
 
@@ -88,10 +88,12 @@ def test_past_the_limit_of_columns(fit):
     assert "2,001 columns, and the limit is 2,000" in error
 
 
-def test_a_large_matrix_is_summarised_by_its_diagonal(fit):
+def test_a_large_precision_matrix_is_summarised_whole_or_refused(fit):
     document = fit("normal_wishart", table(60, 30).to_csv(index=False))
     W, nu = (document["parameters"][name] for name in ("W", "nu"))
-    assert len(document["summary"]) == 60
-    assert document["summary"]["Lambda[c7,c7]"]["mean"] == pytest.approx(nu * W[7][7])
-    assert document["summary"]["mu[c7]"]["mean"] == pytest.approx(document["parameters"]["m"][7])
-    assert "summarised by its diagonal" in document["notes"][0]
+    assert len(document["summary"]) == 30 * 30 + 30
+    assert document["summary"]["Lambda[c7,c8]"]["mean"] == pytest.approx(nu * W[7][8])
+    assert (
+        "501 columns, and the limit is 500"
+        in fit("normal_wishart", table(3, 501).to_csv(index=False))["error"]
+    )

@@ -34,5 +34,8 @@ def test_a_wrong_claim_is_not_taken_for_the_exact_answer(command, tmp_path):
     (tmp_path / "horses.py").write_text(MODEL + "claim = {'rate': stats.gamma(7, scale=1 / 3)}")
     np.savez(tmp_path / "fit.npz", rate=RIGHT * 4 / 3)
     status, document = command("check", tmp_path / "horses.py", tmp_path / "fit.npz")
-    assert status == 1 and "the claim itself" in document["results"][0]["message"]
-    assert "the claim itself" in command("export", tmp_path / "horses.py", "--out", tmp_path)[1]["error"]
+    assert status == 3 and "not the model's posterior" in document["results"][0]["message"]
+    assert (
+        "not the model's posterior"
+        in command("export", tmp_path / "horses.py", "--out", tmp_path)[1]["error"]
+    )

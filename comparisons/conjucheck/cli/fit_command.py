@@ -38,7 +38,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from conjucheck.own_data import prediction
     from conjucheck.own_data.columns import Request
     from conjucheck.own_data.fit import fit
-    from conjucheck.own_data.presentation import Answer, posterior_summary
+    from conjucheck.own_data.presentation import Answer
 
     family, level = catalogue.family(arguments.family), arguments.level
     stated = assignments(arguments.prior)
@@ -46,7 +46,7 @@ def execute(arguments: argparse.Namespace) -> int:
         arguments.x, arguments.y, stated, not arguments.no_intercept, arguments.decimal, arguments.label
     )
     fitted = fit(family, arguments.file, request)
-    summary, new = posterior_summary(fitted.solution, level), arguments.predict
+    summary, new = fitted.solution.summary(level), arguments.predict
     predicted = prediction.for_file(fitted, new, level) if new else prediction.typical(fitted, level)
     answer = Answer(fitted, level, summary, predicted)
     for note in answer.notes:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +20,10 @@ DIVERGENT = ("divergent__", "diverging", "divergent")
 class Saved:
     """What one file of draws holds."""
 
-    variables: dict[str, Array]
-    """Each as (chain, draw, ...)."""
+    variables: dict[str, Any]
+    """Each as an array (chain, draw, ...), or as xarray's, whose dimensions have names."""
     labels: dict[str, list[str]] = field(default_factory=dict)
-    """The names of a variable's entries, where the file has any."""
+    """The names of a variable's entries, where its columns have any."""
     divergences: int | None = None
     notes: tuple[str, ...] = ()
     from_sampler: bool = True

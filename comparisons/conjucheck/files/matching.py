@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from conjucheck.files.cells import name_key
 from conjucheck.files.coda import paired, read_coda
+from conjucheck.files.draws import as_arrays, in_order
 from conjucheck.files.entries import Saved
 from conjucheck.files.saved import cut_to_shortest, read_saved
 from conjucheck_arguments import Array
@@ -47,10 +49,8 @@ def read_draws(
             )
         sources, guesses = _sources(path, saved, shapes, renames)
         for ours, theirs in sources.items():
-            if theirs in saved.unreadable:
-                raise ValueError(saved.unreadable[theirs])
-            values = _shaped(path, theirs, saved.variables[theirs], shapes[ours], warm_up)
-            chains[ours].extend(_in_our_order(values, saved.labels.get(theirs, []), labels.get(ours, [])))
+            values = _values(path, saved, theirs, labels.get(ours, []))
+            chains[ours].extend(_shaped(path, theirs, values, shapes[ours], warm_up))
         if len({(len(found), len(found[-1])) for found in chains.values()}) > 1:
             raise ValueError(f"{path}: {', '.join(sources.values())} differ in their chains or draws")
         notes += [*saved.notes, *guesses]
@@ -98,6 +98,22 @@ def _one_variable(saved: Saved, names: list[str]) -> bool:
     return likely and all(np.array_equal(saved.variables[name], first, equal_nan=True) for name in names)
 
 
+def _values(path: Path, saved: Saved, name: str, ours: list[str]) -> Array:
+    """One variable, with its entries in the order of our labels."""
+    if name in saved.unreadable:
+        raise ValueError(saved.unreadable[name])
+    spelling = {name_key(label): label for label in ours}
+    theirs = [
+        label if label in ours else spelling.get(name_key(label), label)
+        for label in saved.labels.get(name, [])
+    ]
+    try:
+        values = as_arrays({name: saved.variables[name]}, {name: ours})[name]
+        return in_order(name, values, [theirs] * (values.ndim - 2), ours)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
 def _shaped(path: Path, name: str, values: Array, shape: tuple[int, ...], warm_up: int) -> Array:
     if shape and values.shape[1:] == shape and path.suffix.lower() == ".npz":
         values = values[None]
@@ -117,10 +133,3 @@ def _shaped(path: Path, name: str, values: Array, shape: tuple[int, ...], warm_u
             f"at least {_FEWEST_DRAWS} are needed"
         )
     return values.reshape(chains, draws, *shape)[:, warm_up:]
-
-
-def _in_our_order(values: Array, theirs: list[str], ours: list[str]) -> Array:
-    if ours and sorted(theirs) == sorted(ours):
-        for axis in range(2, values.ndim):
-            values = values.take([theirs.index(label) for label in ours], axis=axis)
-    return values

@@ -1,5 +1,6 @@
 """One file of saved draws, whatever its format."""
 
+import os
 import warnings
 import zipfile
 import zlib
@@ -57,13 +58,10 @@ def _read_netcdf(path: Path) -> Saved:
         posterior = tree.children.get("posterior", tree).to_dataset()
         if posterior.nbytes > MAX_BYTES:
             raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES / 1e9:g} GB")
-        labels = {
-            str(name): [str(label) for label in values[dimension].to_numpy()]
-            for name, values in posterior.data_vars.items()
-            for dimension in values.dims
-            if values.ndim == 3 and dimension not in ("chain", "draw")
+        numbers = {
+            str(name): values.load() for name, values in posterior.items() if values.dtype.kind in "biuf"
         }
-        return Saved(as_arrays(posterior), labels, divergences(tree))
+        return Saved(numbers, divergences=divergences(tree))
 
 
 def _read_npz(path: Path) -> Saved:
@@ -95,7 +93,10 @@ def _read_plain(path: Path) -> Saved:
 def _whole_rows(path: Path) -> Table:
     source = open_source(path, ())
     table = table_of(source)
-    if source.text is None:
+    with open(path, "rb") as raw:
+        raw.seek(-1, os.SEEK_END)
+        is_ended = raw.read() in b"\r\n"
+    if source.text is None and not is_ended:
         with open_text(path) as stream:
             lines = deque(stream, min(ROWS_COMPARED, len(table.frame)))
         if is_cut_off(lines, source.layout.separator, table.notation):

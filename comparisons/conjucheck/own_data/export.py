@@ -8,10 +8,8 @@ import pandas as pd
 
 from conjucheck.catalogue.problems import FamilyProblem, Problem
 from conjucheck.catalogue.signatures import data_arguments, is_numeric
-from conjucheck.checks.saved_draws import wrong_claim
 from conjucheck.claims import as_chain
 from conjucheck.results.documents import to_json
-from conjucheck.results.result import reason_of
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, as_floats, categories, category_counts
@@ -31,8 +29,8 @@ _NUMBERED = {"categories": categories, "counts": category_counts}
 
 def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Path]:
     """Write data.json, exact.json and draws.csv, with `draws` in each of four chains."""
-    if (wrong := wrong_claim(problem)) is not None:
-        raise ValueError(f"{problem.name}: {reason_of(wrong)}")
+    if doubt := problem._doubt():
+        raise ValueError(f"{problem.name}: {doubt}")
     exact = problem.exact()
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / name for name in ("data.json", "exact.json", "draws.csv")]

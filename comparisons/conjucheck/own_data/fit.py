@@ -22,6 +22,8 @@ from conjucheck.results.result import Result, Verdict, combine, reason_of
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import ArgumentError
 
+_MOST_COLUMNS_OF_A_MATRIX = 500
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -76,6 +78,12 @@ def fit(family: Family, path: Path, request: Request) -> Fit:
     with pointing_at_cells(table, roles):
         chosen = prior.choose(family, data, request.stated, intercept=intercept)
         solution = family.closed_form(**data, **chosen.values)
+    for name, factor in solution.chain.factors.items():
+        if factor.symmetric and factor.shape[0] > _MOST_COLUMNS_OF_A_MATRIX:
+            raise ValueError(
+                f"{path} gives {factor.shape[0]:,} columns, and the limit is {_MOST_COLUMNS_OF_A_MATRIX} "
+                f"where {name} has an entry for each pair of them"
+            )
     return Fit(family, request, table, roles, intercept, data, chosen, solution, (*notes, *chosen.notes))
 
 

@@ -30,7 +30,7 @@ def typical(fit: Fit, level: float) -> PredictiveTable:
         chances = predictive.pmf(np.arange(int(predictive.support()[1]) + 1))
         table = pd.DataFrame({"probability": chances})
     else:
-        table = summarised(predictive, level)
+        table = _summary(predictive, level)
     constants = "".join(f", {name} = {numbers(value)}" for name, value in new.items() if np.ndim(value) < 2)
     for name, rows in new.items():
         if np.ndim(rows) == 2:
@@ -73,19 +73,17 @@ def for_file(fit: Fit, path: Path, level: float) -> PredictiveTable:
     constant = {name: value for name, value in new.items() if np.ndim(value) == 0}
     with pointing_at_cells(table, roles):
         if needed:
-            summary = summarised(fit.solution.predictive(**{**constant, **given}), level)
+            summary = _summary(fit.solution.predictive(**{**constant, **given}), level)
         else:
             ((name, column),) = given.items()
-            each = {
-                value: summarised(fit.solution.predictive(**{name: value}), level) for value in set(column)
-            }
+            each = {value: _summary(fit.solution.predictive(**{name: value}), level) for value in set(column)}
             summary = pd.concat([each[value] for value in column])
     names = [f"row {row}" for row in table.frame.index]
     notes = tuple(f"{path}: {note}" for note in table.notes)
     return PredictiveTable(f"a new observation for each row of {path}", summary.set_axis(names), notes)
 
 
-def summarised(predictive: Any, level: float) -> pd.DataFrame:
+def _summary(predictive: Any, level: float) -> pd.DataFrame:
     columns = {"mean": predictive.mean(), "sd": predictive.std()}
     if hasattr(predictive, "ppf"):
         columns["lower"], columns["upper"] = predictive.interval(level)

@@ -10,38 +10,13 @@ import pandas as pd
 
 from conjucheck.files.tables import listed
 from conjucheck.own_data.fit import Fit
-from conjucheck.own_data.prediction import PredictiveTable, summarised
+from conjucheck.own_data.prediction import PredictiveTable
 from conjucheck.own_data.sensitivity import strength_panels
 from conjucheck.results.result import Result, panels_of
-from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_analytic.numerics.text import numbers
-from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import number, require
 
 _ROWS_PRINTED = 60
-# Off the diagonal of a Wishart matrix, each entry's interval takes a quadrature of its own.
-_MOST_ROWS_OF_A_WHOLE_MATRIX = 20
-
-
-def posterior_summary(solution: Solution, level: float) -> pd.DataFrame:
-    """Every entry, but of a large matrix only the diagonal."""
-    if not _is_abridged(solution):
-        return solution.summary(level)
-    require("level", np.asarray(number("level", level)), 0 < level < 1, "between 0 and 1")
-    rows = {}
-    for name, factor in solution.chain.factors.items():
-        marginal = solution.marginal(name)
-        for index in np.ndindex(factor.shape):
-            if len(set(index)) <= 1:
-                rows[entry_name(name, index, solution.labels.get(name))] = summarised(
-                    marginal.entry(index), level
-                )
-    return pd.concat(rows.values()).set_axis(list(rows))
-
-
-def _is_abridged(solution: Solution) -> bool:
-    factors = solution.chain.factors.values()
-    return any(factor.symmetric and factor.shape[0] > _MOST_ROWS_OF_A_WHOLE_MATRIX for factor in factors)
+_ROWS_REPORTED = 5_000
 
 
 @dataclass(frozen=True)
@@ -54,11 +29,6 @@ class Answer:
     @property
     def notes(self) -> list[str]:
         notes = [*self.fit.notes, *self.prediction.notes]
-        if _is_abridged(self.fit.solution):
-            limit = _MOST_ROWS_OF_A_WHOLE_MATRIX
-            notes.append(
-                f"a matrix of more than {limit} rows is summarised by its diagonal; --json has its parameters"
-            )
         if infinite := list(self.summary.index[np.isinf(self.summary["mean"])]):
             notes.append(
                 f"the posterior mean of {listed(infinite)} is infinite; the interval holds all the same"
@@ -92,11 +62,9 @@ class Answer:
             for topic, text in facts.items()
             for place, line in enumerate(text)
         ]
-        for table in self._tables():
-            shown = pd.DataFrame([table["columns"], *table["rows"][:_ROWS_PRINTED]]).set_index(0)
+        for table in self._tables(_ROWS_PRINTED):
+            shown = pd.DataFrame([table["columns"], *table["rows"]]).set_index(0)
             lines += ["", table["title"], shown.to_string(header=False, index_names=False)]
-            if (more := len(table["rows"]) - _ROWS_PRINTED) > 0:
-                lines.append(f"... and {more:,} more rows, which --json and --out give")
         return lines
 
     def for_report(self, check: Result) -> Result:
@@ -107,11 +75,14 @@ class Answer:
         details = {
             **check.details,
             "model": inspect.getdoc(fit.family.closed_form),
-            "tables": [{"title": "The fit", "columns": ["", ""], "rows": facts}, *self._tables()],
+            "tables": [
+                {"title": "The fit", "columns": ["", ""], "rows": facts},
+                *self._tables(_ROWS_REPORTED),
+            ],
             "fit": self.document(),
         }
         varied = strength_panels(fit.family, fit.inputs) if fit.family.strength else []
-        panels = varied if _is_abridged(fit.solution) else fit.solution.panels() + varied
+        panels = fit.solution.panels() + varied
         return replace(check, details=details, _panels=lambda: [*panels, *panels_of(check)])
 
     def _facts(self) -> dict[str, list[str]]:
@@ -138,10 +109,10 @@ class Answer:
             facts["posterior"].append("it has no single finite mode")
         return facts
 
-    def _tables(self) -> list[dict[str, Any]]:
+    def _tables(self, most: int) -> list[dict[str, Any]]:
         return [
-            _table("Posterior", self.summary, self.level),
-            _table(f"Predictive: {self.prediction.about}", self.prediction.table, self.level),
+            _table("Posterior", self.summary, self.level, most),
+            _table(f"Predictive: {self.prediction.about}", self.prediction.table, self.level, most),
         ]
 
 
@@ -152,9 +123,12 @@ def _evidence(fit: Fit) -> str:
     return f"{fit.solution.log_evidence:.8g}{caution * bool(fit.prior.defaulted)}"
 
 
-def _table(title: str, summary: pd.DataFrame, level: float) -> dict[str, Any]:
+def _table(title: str, summary: pd.DataFrame, level: float, most: int) -> dict[str, Any]:
     names = {"lower": f"{50 * (1 - level):g}%", "upper": f"{50 * (1 + level):g}%"}
-    rows = [[str(name), *_cells(row)] for name, row in zip(summary.index, summary.to_numpy(), strict=True)]
+    shown = summary.iloc[:most]
+    rows = [[str(name), *_cells(row)] for name, row in zip(shown.index, shown.to_numpy(), strict=True)]
+    if len(summary) > most:
+        title += f" (the first {most:,} of {len(summary):,} rows; --json gives all)"
     return {"title": title, "columns": ["", *(names.get(name, name) for name in summary)], "rows": rows}
 
 
