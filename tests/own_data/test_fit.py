@@ -9,6 +9,7 @@ import conjucheck as cc
 from conjucheck.catalogue import FAMILIES
 from conjucheck.catalogue.signatures import data_arguments, is_numeric
 from conjucheck.cli import main
+from conjucheck.results.result import Verdict, combine, conclude
 
 LINE = "x,z,y\n-2,1,7\n-1,0,8\n0,3,10\n1,1,11\n2,5,14\n"
 # A family that is stated by Python functions has no command line.
@@ -192,6 +193,16 @@ def test_a_wrong_closed_form_fails_the_check(command, tmp_path, monkeypatch):
     (tmp_path / "data.csv").write_text("x\n1\n0\n")
     status, document = command("fit", "beta_bernoulli", tmp_path / "data.csv", "--out", tmp_path)
     assert (status, document["verdict"]) == (1, "fail")
+
+
+@pytest.mark.parametrize(("verified", "status"), [(Verdict.PASS, 3), (Verdict.FAIL, 1)])
+def test_nuts_does_not_overrule_bayes_rule(command, tmp_path, monkeypatch, verified, status):
+    parts = [conclude(Verdict.FAIL, "one mode", name="posterior"), conclude(verified, "", name="verify")]
+    monkeypatch.setattr(
+        "conjucheck.checks.comparison.compare.compare_problem", lambda *_, **__: combine(parts)
+    )
+    (tmp_path / "data.csv").write_text("x\n1\n0\n")
+    assert command("fit", "beta_bernoulli", tmp_path / "data.csv", "--check")[0] == status
 
 
 def test_the_plot_of_the_priors_strength():

@@ -24,7 +24,7 @@ _STATED_BY_A_SOLUTION: dict[str, Any] = {
     "error": 0.0,
     "labels": {},
 }
-_NUMBERED = {"categories": categories, "counts": category_counts}
+_NUMBERED: dict[str, Any] = {"categories": categories, "counts": category_counts}
 
 
 def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Path]:
