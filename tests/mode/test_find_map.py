@@ -317,3 +317,47 @@ def test_what_has_no_mode_to_find_is_refused():
     ]:
         with pytest.raises(ValueError, match=cause):
             cc.find_map(model)
+
+
+@pytest.mark.parametrize(
+    ("prior", "mode"),
+    [
+        (lambda: pm.Truncated("x", pm.Exponential.dist(2), lower=1, upper=3), 1),
+        (lambda: pm.Truncated("x", pm.Exponential.dist(2), lower=1.5), 1.5),
+        (lambda: pm.Truncated("x", pm.Exponential.dist(2), upper=3), 0),
+        (lambda: pm.Truncated("x", pm.Exponential.dist(2), lower=-1, upper=3), 0),
+        (lambda: pm.Truncated("x", pm.Beta.dist(2, 1), lower=0.5), 1),
+        (lambda: pm.TruncatedNormal("x", 5, 1, upper=[2, 7]), [2, 5]),
+        (
+            lambda: pm.Exponential(
+                "y", pm.Truncated("x", pm.Exponential.dist(1), 0, 2), observed=[0.125] * 4
+            ),
+            2,
+        ),
+    ],
+)
+def test_the_mode_of_a_truncated_distribution(prior, mode):
+    with pm.Model() as model:
+        prior()
+    assert_array_equal(cc.find_map(model)["x"], mode)
+
+
+def test_thousands_of_independent_entries():
+    counts = np.random.default_rng(0).poisson(2, 3000)
+    with pm.Model() as model:
+        pm.Poisson("x", pm.Gamma("rate", 1, 0.5, shape=3000), observed=counts)
+    assert_allclose(cc.find_map(model)["rate"], counts / 1.5, rtol=1e-12)
+
+
+def test_hundreds_of_small_groups():
+    y = np.random.default_rng(0).normal(3, 2, (6, 300))
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu", shape=300), pm.HalfFlat("sigma", shape=300), observed=y)
+    assert_allclose(list(cc.find_map(model).values()), [y.mean(axis=0), y.std(axis=0)], rtol=1e-11)
+
+
+def test_too_many_entries_that_depend_on_one_another():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("w", shape=2001).sum(), 1, observed=1)
+    with pytest.raises(ValueError, match=r"2,001 entries of w .* at most 2,000"):
+        cc.find_map(model)

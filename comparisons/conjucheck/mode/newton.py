@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import chain, count
+from typing import Any
 
 import numpy as np
 
 from conjucheck.mode.breakpoints import Breakpoints, Mask, beside, is_beside
+from conjucheck.mode.curvature import Curvature, diagonal_blocks
 from conjucheck.mode.objective import Objective
 from conjucheck.mode.quadratic import best_step
 from conjucheck_arguments import Array
@@ -34,7 +36,7 @@ class Ascent:
         self.x = self._origin = breaks.enter(x)
         self.logp, self.gradient = density(self.x)
         self._held = np.zeros(len(x), dtype=bool) if held is None else held
-        self._columns: dict[int, Array] = {}
+        self._curvature = Curvature(density)
         self._short_steps = 0
         self.moving = ~self._held
         """The coordinates that are to blame if the ascent ends badly."""
@@ -44,7 +46,7 @@ class Ascent:
         for _ in range(iterations):
             free = self._free_coordinates()
             curvature = self.curvature(free)
-            if not (np.isfinite(self.logp + self.gradient.sum()) and np.isfinite(curvature).all()):
+            if not (np.isfinite(self.logp + self.gradient.sum()) and np.isfinite(abs(curvature).sum())):
                 return End.STUCK
             target = self._target(free, curvature)
             step = target - self.x
@@ -54,7 +56,7 @@ class Ascent:
             if self._runs_off(step, promise):
                 return End.RAN_OFF
             sizes = _EPS * np.abs(self.x[free])
-            is_close = promise <= _CLOSE + min(1e-4, 100 * float(sizes @ np.abs(curvature) @ sizes))
+            is_close = promise <= _CLOSE + min(1e-4, 100 * float(sizes @ abs(curvature) @ sizes))
             arrives = (self.breaks.settle(target) != target) & (step != 0)
             is_settled = is_close and not (crawling or arrives.any())
             if is_settled and (promise >= previous or np.all(np.abs(step) <= 4 * _EPS * np.abs(self.x))):
@@ -65,14 +67,8 @@ class Ascent:
             previous = promise if is_settled else np.inf
         return End.STUCK
 
-    def curvature(self, chosen: Mask) -> Array:
-        """Minus the Hessian among the chosen coordinates. Columns are kept for as long as they hold."""
-        matrix = np.empty((chosen.sum(),) * 2)
-        for row, i in enumerate(np.flatnonzero(chosen).tolist()):
-            if i not in self._columns:
-                self._columns[i] = self.density.curvature(self.x, np.eye(1, len(self.x), i)[0])
-            matrix[row] = self._columns[i][chosen]
-        return (matrix + matrix.T) / 2
+    def curvature(self, chosen: Mask) -> Any:
+        return self._curvature.among(self.x, chosen)
 
     def _free_coordinates(self) -> Mask:
         """Step across each corner whose other side leads uphill, and say which coordinates can move."""
@@ -93,12 +89,15 @@ class Ascent:
         steepest = np.argsort(np.where(leaving, -np.abs(self.gradient), np.inf))[: max(16, inside.sum() // 2)]
         return inside | (leaving & ~self._held & np.isin(np.arange(len(low)), steepest))
 
-    def _target(self, free: Mask, curvature: Array) -> Array:
+    def _target(self, free: Mask, curvature: Any) -> Array:
         low, high = (bound[free] for bound in self.breaks.smooth_box(self.x))
         x, gradient = self.x[free], self.gradient[free]
         # Along a straight line, Newton's step is infinite. Go about as far again as the point is from 0.
-        stand_in = np.where(np.diag(curvature) == 0, np.abs(gradient) / (1 + np.abs(x)), 0.0)
-        step = best_step(curvature + np.diag(stand_in), gradient, low - x, high - x)
+        stand_in = np.where(curvature.diagonal() == 0, np.abs(gradient) / (1 + np.abs(x)), 0.0)
+        step = np.zeros_like(x)
+        for part, matrix in diagonal_blocks(curvature):
+            room = (bound[part] - x[part] for bound in (low, high))
+            step[part] = best_step(matrix + np.diag(stand_in[part]), gradient[part], *room)
         target = self.x.copy()
         target[free] = np.select(
             [step <= low - x, step >= high - x], [low, high], np.clip(x + step, low, high)
@@ -118,7 +117,7 @@ class Ascent:
         slopes = (self.density(self.x + steps * step)[1] @ step for steps in (1000, 30, 5))
         return next((bool(slope > -promise) for slope in slopes if np.isfinite(slope)), False)
 
-    def _advance(self, target: Array, free: Mask, curvature: Array, is_close: bool) -> bool:
+    def _advance(self, target: Array, free: Mask, curvature: Any, is_close: bool) -> bool:
         """Move to `target`, or as far towards it as goes uphill."""
         step = target - self.x
         promise = self.gradient @ step
@@ -135,17 +134,17 @@ class Ascent:
             is_flatter = promise < 1e-2 and abs(gradient @ step) < 0.9 * promise and logp > self.logp - 1
             if is_close or is_flatter or logp - self.logp > 1e-4 * share * promise:
                 if not self._curvature_holds(x, gradient, free, curvature):
-                    self._columns = {}
+                    self._curvature.forget()
                 self.x, self.logp, self.gradient = x, logp, gradient
                 self._short_steps = self._short_steps + 1 if share < 0.5 else 0
                 return True
         return False
 
-    def _curvature_holds(self, x: Array, gradient: Array, free: Mask, curvature: Array) -> bool:
+    def _curvature_holds(self, x: Array, gradient: Array, free: Mask, curvature: Any) -> bool:
         step = (x - self.x)[free]
         surprise = np.abs((gradient - self.gradient)[free] + curvature @ step)
         is_negligible = np.all(np.abs(step) <= 1e-10 * np.abs(x[free])) and step @ curvature @ step < _CLOSE
-        is_quadratic = np.all(surprise <= 1e-8 * (np.abs(curvature) @ np.abs(step)))
+        is_quadratic = np.all(surprise <= 1e-8 * (abs(curvature) @ np.abs(step)))
         return bool(is_negligible or (is_quadratic and not self.breaks.sharp.any()))
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from conjucheck.mode.breakpoints import Breakpoints, find_breakpoints, is_beside
+from conjucheck.mode.breakpoints import Breakpoints, Mask, find_breakpoints, is_beside
+from conjucheck.mode.curvature import diagonal_blocks
 from conjucheck.mode.hidden_bounds import hidden_bounds_hold, with_hidden_bound
 from conjucheck.mode.newton import Ascent, End
 from conjucheck.mode.objective import Objective
 from conjucheck.mode.quadratic import FLAT, unit_scale
 from conjucheck.mode.unbounded import refuse_funnels, refuse_poles
-from conjucheck_arguments import Array
+from conjucheck_arguments import Array, PastLimit
 
 _RESTARTS = 20
 
@@ -32,6 +33,8 @@ def find_mode(density: Objective, start: Array | None = None) -> Array:
             )
         try:
             top = _local_maximum(density, breaks, start)
+        except PastLimit:
+            raise
         except ValueError:
             # A search that was on its way down a funnel deserves the better message.
             refuse_funnels(density, breaks, start)
@@ -74,11 +77,16 @@ def _local_maximum(density: Objective, breaks: Breakpoints, x: Array) -> Ascent:
 
 def _above_saddle(ascent: Ascent) -> Array | None:
     """A higher point nearby, or None at a peak. A level ridge is refused."""
+    free = (ascent.breaks.settle(ascent.x) == ascent.x) | (ascent.gradient == 0)
+    for part, curvature in diagonal_blocks(ascent.curvature(free)) if free.any() else ():
+        chosen = np.isin(np.arange(len(free)), np.flatnonzero(free)[part])
+        if (higher := _above_saddle_in(ascent, chosen, curvature)) is not None:
+            return higher
+    return None
+
+
+def _above_saddle_in(ascent: Ascent, free: Mask, curvature: Array) -> Array | None:
     density, breaks = ascent.density, ascent.breaks
-    free = (breaks.settle(ascent.x) == ascent.x) | (ascent.gradient == 0)
-    if not free.any():
-        return None
-    curvature = ascent.curvature(free)
     scale = unit_scale(curvature)
     values, vectors = np.linalg.eigh(curvature / scale / scale[:, None])
     noise = 1e-12 * (1 + abs(ascent.logp))
