@@ -18,12 +18,12 @@ class PosteriorDraws:
     """The model's free variables, each with shape (chain, draw, ...)."""
     divergences: int
     gradients: int
-    """The work behind the draws, in leapfrog steps of nutpie or in what takes as long."""
+    """The work behind the draws, in leapfrog steps of nutpie."""
     method: str
 
 
 _PYTHON_STEP = 25
-"""A step that PyMC takes in Python lasts about as long as this many of nutpie's."""
+"""A step that PyMC takes in Python is far slower than one of nutpie's, and counts as this many."""
 
 
 def sample_posterior(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pymc.logprob.transforms import SimplexTransform
 
 from conjucheck.nuts import nutpie_core, pymc_steps
 from conjucheck.nuts.target import Target
@@ -36,8 +37,10 @@ def sample(
 ) -> Run:
     """Chains start at some of the points `near`, or else around the model's own initial point."""
     engine = SAMPLERS[choice("sampler", sampler, SAMPLERS)]
-    # In many dimensions, learning the correlations costs more than it saves.
-    dense = 1 < target.dim <= 50
+    # In many dimensions, learning the correlations costs more than it saves, but for a simplex's:
+    # its transform makes one direction far narrower than the rest.
+    has_simplex = any(isinstance(each, SimplexTransform) for each in target.model.rvs_to_transforms.values())
+    dense = 1 < target.dim <= (200 if has_simplex else 50)
     settings = {"draws": draws, "chains": chains, "tune": tune, "target_accept": target_accept}
     return Run(*engine(target, _starts(target, near, seed), seed, dense=dense, **settings))
 

@@ -12,7 +12,6 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
-from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
@@ -78,11 +77,6 @@ def numpy_function(
         return [values[output] for output in outputs]
 
     return evaluate
-
-
-def batched_function(inputs: Sequence[Any], outputs: Sequence[Any], shared: Sequence[Any] = ()) -> Step:
-    batched = {one: pt.tensor(dtype=one.dtype, shape=(None, *one.type.shape)) for one in inputs}
-    return numpy_function([*batched.values(), *shared], vectorize_graph(list(outputs), batched))
 
 
 def is_generator(variable: Any) -> bool:
