@@ -22,7 +22,7 @@ from conjucheck_analytic.quadrature.integrand import chunks
 from conjucheck_arguments import Array
 
 _PILOT_DRAWS = 24
-_TEST_SCORES = np.array([-2.8, -1.3, -0.1, 1.0, 2.5])
+_TEST_SCORES = np.array([-40.0, -18, -5, -1.6, 0.1, 1.3, 4, 16, 36])
 _WORST_ERROR = 1e-3
 _VALUES_AT_ONCE = 2**19
 _LISTED_COUNTS = 10_000

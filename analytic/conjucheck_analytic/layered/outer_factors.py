@@ -124,9 +124,10 @@ class FiniteFactor(_OuterFactor):
             for entry, digit in enumerate(digits[part].T):
                 chances, share = self._chances(table, entry), spread[part, entry]
                 own = chances[rows, digit]
+                is_possible = np.any(table.reshape(*chances.shape, -1) > -np.inf, axis=2)
                 below = np.cumsum(chances, axis=1)[rows, digit] - (1 - share) * own
                 above = np.cumsum(chances[:, ::-1], axis=1)[rows, -1 - digit] - share * own
-                z[part, entry] = from_tails(below, above)
+                z[part, entry] = np.where(is_possible[rows, digit], from_tails(below, above), np.nan)
                 rows = rows * len(self._levels) + digit
         return np.where(is_valid[:, None], z, np.nan)
 

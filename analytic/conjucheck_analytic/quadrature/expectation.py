@@ -76,7 +76,8 @@ def mean_and_variance(
     mean = powers(scale)
     first, second = np.nan_to_num(mean.value.reshape(2, -1), posinf=0, neginf=0)
     # A few draws understate a long tail, and one large column would swamp the errors of the rest.
-    if (sizes := np.fmax(np.abs(first), np.sqrt(second))).max() > 30:
+    sizes = np.fmax(np.abs(first), np.sqrt(second))
+    if sizes.max() > 30 and mean.error.max() < 0.01 * max(sizes.max(), second.max()):
         scale = scale * np.maximum(sizes, 1)
         mean = powers(scale)
     if not mean.error.max() <= _WORST_MOMENT:

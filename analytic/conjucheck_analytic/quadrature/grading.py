@@ -13,6 +13,8 @@ from conjucheck_arguments import Array
 
 LogWeight = Callable[[Array], Array]
 
+_LOG_LEAST_WEIGHT = -55.0
+
 
 class Draft(NamedTuple):
     """A box to be fitted. `logs` has +inf at the nodes that are still to be evaluated."""
@@ -69,9 +71,11 @@ class Graded(NamedTuple):
         missed = np.fmax(masses + np.log(box.surprise(points, logs)), -np.inf)
         if missed.max() <= self.log_errors.max():
             return self
-        is_blamed = np.arange(box.size) == np.argmax(box.half / widths[missed.argmax()])
-        log_errors = np.where(is_blamed, missed.max(), self.log_errors)
-        return self._replace(log_errors=log_errors, can_double=np.zeros(box.size, dtype=bool))
+        return self.to_be_cut(np.argmax(box.half / widths[missed.argmax()]), missed.max())
+
+    def to_be_cut(self, axis: np.intp, log_error: float) -> "Graded":
+        log_errors = np.where(np.arange(self.box.size) == axis, log_error, -np.inf)
+        return self._replace(log_errors=log_errors, can_double=np.zeros(self.box.size, dtype=bool))
 
 
 def graded(boxes: list[Box], log_weight: LogWeight | None) -> list[Graded]:
@@ -91,7 +95,13 @@ def _weighted(box: Box, log_weights: Array) -> Graded:
 
     log_weight = _log_mean(spread, box.shares)
     log_faces = box.log_faces + [[on_face(end, axis) for axis in range(box.size)] for end in (0, -1)]
-    return Graded(box, log_weight, box.log_errors + log_weight, log_faces, box.can_double)
+    result = Graded(box, log_weight, box.log_errors + log_weight, log_faces, box.can_double)
+    # The least weights of a Gauss rule are lost to rounding, so a box must not span too great a range.
+    log_lost = box.log_mass + spread.max() + _LOG_LEAST_WEIGHT
+    if log_lost > result.log_errors.max():
+        steepest = np.argmax([np.ptp(log_weights, axis=axis).max() for axis in range(box.size)])
+        return result.to_be_cut(steepest, log_lost)
+    return result
 
 
 def _log_mean(logs: Array, weights: Array) -> float:
