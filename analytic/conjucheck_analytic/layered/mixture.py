@@ -2,155 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from conjucheck_analytic.distributions.counts import Categorical
-from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.distributions.scores import normal_scores
-from conjucheck_analytic.factors.chain import Chain, Points
-from conjucheck_analytic.layered.inner import ScalarGiven
-from conjucheck_analytic.layered.outer import Outer
+from conjucheck_analytic.layered.mixed import Mixed, Pilot
 from conjucheck_analytic.layered.score_spline import ScoreSpline
-from conjucheck_analytic.quadrature.expectation import Mean, mean_and_variance
 from conjucheck_analytic.quadrature.integrand import chunks
 from conjucheck_arguments import Array
 
-_PILOT_DRAWS = 24
-_TEST_SCORES = np.array([-40.0, -18, -5, -1.6, 0.1, 1.3, 4, 16, 36])
-_WORST_ERROR = 1e-3
 _VALUES_AT_ONCE = 2**19
 _LISTED_COUNTS = 10_000
-_NEWTON_STEPS = 50
-
-
-class _Pilot(NamedTuple):
-    """What a few draws say of each entry."""
-
-    centre: Array
-    scale: Array
-    low: Array
-    high: Array
-
-
-class _Components(NamedTuple):
-    parts: list[tuple[Scalar, Array]]
-    """Runs of components along the first axis, with their weights."""
-    error: float
-
-
-@dataclass(frozen=True, eq=False)
-class Mixed:
-    """The work that all the entries of a mixture share. Each piece is done when it is first needed."""
-
-    outer: Outer
-    chain: Chain
-    conditional: ScalarGiven
-    shape: Size
-    discrete: bool
-    name: str
-    cost: float
-
-    @np.errstate(all="ignore")
-    def at(self, given: Points) -> Scalar:
-        return as_scalar(self.conditional(given))
-
-    def _full(self, values: Any, given: Points) -> Array:
-        return np.broadcast_to(values, (len(next(iter(given.values()))), *self.shape))
-
-    def _flat(self, values: Any, given: Points) -> Array:
-        return self._full(values, given).reshape(-1, prod(self.shape))
-
-    @cached_property
-    def pilot(self) -> _Pilot:
-        def describe(given: Points) -> Array:
-            d = self.at(given)
-            mean, sd = self._full(d.mean(), given), self._full(d.std(), given)
-            if not np.isfinite(sd).all():
-                mean, sd = d.median(), d.ppf(0.84) - d.median()
-            return np.stack([self._full(part, given) for part in (mean, sd, *d.support())], axis=1)
-
-        given = self.outer.draws(_PILOT_DRAWS, np.random.default_rng(0))
-        parts = [
-            describe({name: values[part] for name, values in given.items()})
-            for part in chunks(_PILOT_DRAWS, self.cost)
-        ]
-        means, sds, lows, highs = np.moveaxis(np.concatenate(parts), 1, 0)
-        centre = np.median(means, axis=0)
-        scale = np.quantile(np.hypot(means - centre, sds), 0.7, axis=0)
-        # A bound that moves with the outer variables may go anywhere.
-        low = np.where(np.ptp(lows, axis=0) == 0, lows[0], -np.inf) if np.isfinite(lows).any() else lows[0]
-        high = (
-            np.where(np.ptp(highs, axis=0) == 0, highs[0], np.inf) if np.isfinite(highs).any() else highs[0]
-        )
-        return _Pilot(centre, np.where(scale > 0, scale, np.abs(centre) + (centre == 0)), low, high)
-
-    @cached_property
-    def moments(self) -> tuple[Array, Array]:
-        centre, scale, low, high = (part.ravel() for part in self.pilot)
-
-        def columns(scale: Array, given: Points) -> Array:
-            d = self.at(given)
-            offset, variance = (
-                (self._flat(d.mean(), given) - centre) / scale,
-                self._flat(d.var(), given) / scale**2,
-            )
-            return np.c_[offset, offset**2 + variance]
-
-        def spread(given: Points) -> Array:
-            sd = self._flat(self.at(given).std(), given) / scale
-            return np.where(np.isfinite(sd), sd, 0)
-
-        def powers(scale: Array) -> Mean:
-            return self.outer.mean(partial(columns, scale), self.cost, task)
-
-        task = f"finding the moments of {self.name}"
-        mean, variance = mean_and_variance(powers, centre, scale, self.name)
-        # The means may settle while the spread about them does not, as in a Cauchy.
-        is_doubtful = np.isfinite(mean) & ~np.isfinite(variance) & (low == -np.inf) & (high == np.inf)
-        if is_doubtful.any():
-            mean = np.where(
-                is_doubtful & np.isinf(self.outer.mean(spread, self.cost, task).value), np.nan, mean
-            )
-        return mean.reshape(self.shape), variance.reshape(self.shape)
-
-    def from_line(self, z: Array, pilot: _Pilot) -> Array:
-        """A map from the whole line onto the support, which is like a normal score near the centre."""
-        centre, scale, low, high = pilot
-        below, above = centre - low, high - centre
-        rate = scale * (1 / below + 1 / above)
-        stretched = np.where(np.isfinite(below) | np.isfinite(above), np.exp(rate * z), 1)
-        bounded = centre + (stretched - 1) / (stretched / above + 1 / below)
-        return np.where(rate > 0, bounded, centre + scale * 4 * np.sinh(z / 4))
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def components(self) -> _Components:
-        tests = [self.from_line(z, self.pilot) for z in _TEST_SCORES]
-
-        def probabilities(given: Points) -> Array:
-            d = self.at(given)
-            return np.hstack(
-                [self._flat(d.pdf(np.round(x)) if self.discrete else d.cdf(x), given) for x in tests]
-            )
-
-        given, weights, error = self.outer.rule(probabilities, self.cost, f"mixing {self.name}")
-        if not error <= _WORST_ERROR:
-            raise ValueError(
-                f"the marginal of {self.name} does not converge, as it is too narrow given "
-                f"{', '.join(self.outer.names)}: its error is {error:.1g}, and the limit is "
-                f"{_WORST_ERROR:g}. Its moments and draws are not affected"
-            )
-        runs = chunks(len(weights), self.cost)
-        return _Components(
-            [(self.at({name: values[run] for name, values in given.items()}), weights[run]) for run in runs],
-            error,
-        )
+_MOST_STEPS = 120
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -177,8 +46,8 @@ class Mixture(Scalar):
         return replace(self, index=index) if self.shape else self
 
     @cached_property
-    def _pilot(self) -> _Pilot:
-        return _Pilot(*(part[self.index] for part in self.mixed.pilot))
+    def _pilot(self) -> Pilot:
+        return Pilot(*(part[self.index] for part in self.mixed.pilot))
 
     @cached_property
     def _parts(self) -> list[tuple[Scalar, Array]]:
@@ -236,29 +105,44 @@ class Mixture(Scalar):
         return np.minimum(self._over_parts(x, lambda d, x: d.sf(x) if upper else d.cdf(x)), 1)
 
     def _quantile(self, q: Array, upper: bool) -> Any:
-        """The secant method between normal scores, which are nearly straight, within a bracket."""
         if self.discrete:
             return self._listed._quantile(q, upper) if self._listed else super()._quantile(q, upper)
-        if upper and np.all(q > 1e-4):
-            # Survival functions are often much the slower.
-            return self._quantile(1 - q, upper=False)
-        sign = -1 if upper else 1
-        target = sign * ndtri(np.where((q > 0) & (q < 1), q, 0.5)) + np.zeros(self.shape)
-        z, slope, last = target, np.ones(target.shape), None
-        low, high = np.full(z.shape, -np.inf), np.full(z.shape, np.inf)
-        for _ in range(_NEWTON_STEPS):
-            x = self.mixed.from_line(z, self._pilot)
-            miss = sign * ndtri(self._probability(x, upper)) - target
-            is_done = (np.abs(miss) < 1e-10) | (high - low < 1e-11)
-            if is_done.all():
-                return x
-            low, high = np.where(miss < 0, z, low), np.where(miss < 0, high, z)
-            slope = slope if last is None else (miss - last[1]) / (z - last[0])
-            guess, reach = z - miss / slope, 1 + np.abs(z)
-            fallback = np.where(np.isfinite(high - low), (low + high) / 2, z - np.sign(miss) * reach)
-            is_safe = (guess > low) & (guess < high) & (np.abs(guess - z) <= reach)
-            last, z = (z, miss), np.where(is_done, z, np.where(is_safe, guess, fallback))
-        return super()._quantile(q, upper)
+        q = np.where((q > 0) & (q < 1), q, 0.5) + np.zeros(self.shape)
+        targets = (-ndtri(q) if upper else ndtri(q)).reshape(-1, *self.shape)
+        # Survival functions are often much the slower, so they serve only far out.
+        is_far = np.any(targets > 4, axis=tuple(range(1, targets.ndim)))
+        x = np.empty(targets.shape)
+        x[is_far], x[~is_far] = (
+            self._at_scores(targets[is_far], upper=True),
+            self._at_scores(targets[~is_far], upper=False),
+        )
+        return x.reshape(q.shape)
+
+    def _at_scores(self, targets: Array, upper: bool) -> Array:
+        """The secant method within a bracket. On the pilot's line the normal score is nearly straight."""
+        z, rows = targets.copy(), np.arange(len(targets))
+        low, high, before, miss_before = (
+            np.full(z.shape, value) for value in (-np.inf, np.inf, np.nan, np.nan)
+        )
+        for _ in range(_MOST_STEPS):
+            if not len(rows):
+                break
+            now = z[rows]
+            miss = (-1 if upper else 1) * ndtri(
+                self._probability(self._pilot.from_line(now), upper)
+            ) - targets[rows]
+            below, above = np.where(miss < 0, now, low[rows]), np.where(miss < 0, high[rows], now)
+            slope = np.nan_to_num((miss - miss_before[rows]) / (now - before[rows]), nan=1.0)
+            guess, reach = now - miss / slope, 1 + np.abs(now)
+            is_safe = (guess > below) & (guess < above) & (np.abs(guess - now) <= reach)
+            fallback = np.where(np.isfinite(above - below), (below + above) / 2, now - np.sign(miss) * reach)
+            is_done = (np.abs(miss) < np.minimum(1e-10 * np.exp(targets[rows] ** 2 / 4), 0.01)) | (
+                above - below < 1e-11 * reach
+            )
+            low[rows], high[rows], before[rows], miss_before[rows] = below, above, now, miss
+            z[rows] = np.where(is_done, now, np.where(is_safe, guess, fallback))
+            rows = rows[~is_done.reshape(len(rows), -1).all(axis=1)]
+        return self._pilot.from_line(z)
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         mixed, n = self.mixed, prod(size) // max(prod(self.shape), 1)

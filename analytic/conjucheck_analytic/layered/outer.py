@@ -16,6 +16,7 @@ from conjucheck_analytic.layered.variables import Continuous, Finite, require_wi
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.expectation import Mean
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand, Progress, chunks
+from conjucheck_analytic.quadrature.marginal import CubatureMarginal
 from conjucheck_arguments import Array
 
 OfPoints = Callable[[Points], Array]
@@ -200,7 +201,9 @@ class Outer:
 
     def marginal(self, name: str) -> Scalar:
         if self.cubature and name in self.continuous:
-            parts = np.array([self.cubature.marginal(axis) for axis in self.columns[name]], dtype=object)
+            parts = np.array(
+                [CubatureMarginal(self.cubature, axis) for axis in self.columns[name]], dtype=object
+            )
             shape = self.continuous[name].shape
             return Entrywise(parts.reshape(shape)) if shape else parts[0]
         levels, values = self.finite[name].levels, self._values[name].reshape(self.states, -1)

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_analytic.layered.inner import InnerPart, ScalarGiven
-from conjucheck_analytic.layered.mixture import Mixed, Mixture
+from conjucheck_analytic.layered.mixed import Mixed
+from conjucheck_analytic.layered.mixture import Mixture
 from conjucheck_analytic.layered.outer import OfPoints, Outer
 from conjucheck_analytic.layered.outer_factors import ContinuousFactor, FiniteFactor
 from conjucheck_analytic.layered.variables import Continuous, Finite
@@ -195,6 +196,12 @@ class _InRuns(Factor):
         result = np.empty((n, *self.shape))
         for run, part in self._runs(n, given, "drawing"):
             result[run] = self._factor.sample(run.stop - run.start, rng, part)
+        return result
+
+    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        result = np.empty((len(z), *self.shape))
+        for run, part in self._runs(len(z), given, "drawing"):
+            result[run] = self._factor.from_scores(z[run], rng, part)
         return result
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:

@@ -1,14 +1,11 @@
 """The integral of any density of one to three entries, and the distribution that it gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
-from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.quadrature.box import nodes_of
 from conjucheck_analytic.quadrature.expectation import Mean, gauss_mean, mean_and_variance
@@ -18,15 +15,15 @@ from conjucheck_analytic.quadrature.partition import Partition, Refinement
 from conjucheck_analytic.quadrature.peaks import Peak
 from conjucheck_analytic.quadrature.rosenblatt import Rosenblatt
 from conjucheck_analytic.quadrature.survey import search_budget, survey
-from conjucheck_analytic.quadrature.table import Cells
 from conjucheck_analytic.quadrature.tails import FLAT
 from conjucheck_arguments import Array
-from conjucheck_arguments.integrals import to_line
 
 Columns = Callable[[Array], Array]
 """Takes points (n, d), in the entries' own units, to values (n, m)."""
 
 _TARGETS = (1e-11, 3e-10, 1e-7)
+_RULE_TARGETS = (1e-9, 1e-7, 1e-6)
+"""Looser, as every later use of a mixture pays for each node."""
 _WORK = 3e9
 _LEAST_NODES = (400, 5_000, 30_000)
 _MOST_NODES = 100_000
@@ -42,19 +39,19 @@ class Cubature:
         self._target = _TARGETS[self.size - 1] * (1 if integrand.cost < 1e6 or self.size == 3 else 30)
         integrand.progress = Progress(f"integrating over {', '.join(integrand.names)}")
         self.survey = survey(integrand, integrand.to_line(hints))
-        self._frame = frame_of(integrand, self.survey)
-        self._partition = Refinement(integrand, self._frame, self.survey.spots, self._target).run(
+        self.frame = frame_of(integrand, self.survey)
+        self._partition = Refinement(integrand, self.frame, self.survey.spots, self._target).run(
             search_budget(integrand) // 3
         )
         integrand.progress = None
         self.log_mass = self._partition.log_mass
         self.error = 2 * self._partition.error + 4 * _EPS * (100 + abs(self.log_mass))
-        self._rosenblatt = Rosenblatt(self._partition)
+        self.rosenblatt = Rosenblatt(self._partition)
 
-    def _to_points(self, u: Array) -> Array:
+    def to_points(self, u: Array) -> Array:
         """Kept off the bounds, where a density may be infinite."""
         low, high = np.transpose(self.integrand.ends)
-        t = np.c_[self._frame.to_line(u), np.zeros((len(u), self.size - u.shape[1]))]
+        t = np.c_[self.frame.to_line(u), np.zeros((len(u), self.size - u.shape[1]))]
         return np.clip(self.integrand.from_line(t), np.nextafter(low, high), np.nextafter(high, low))[
             :, : u.shape[1]
         ]
@@ -65,13 +62,13 @@ class Cubature:
         low, high = np.transpose(self.integrand.ends)
         padded = np.c_[x, np.zeros((len(x), self.size - x.shape[1]))]
         t = self.integrand.to_line(np.clip(padded, np.nextafter(low, high), np.nextafter(high, low)))
-        u = self._frame.from_line(t[:, : x.shape[1]])
-        return u, self.integrand.log_slopes(t)[:, : x.shape[1]] + self._frame.log_slopes(u)
+        u = self.frame.from_line(t[:, : x.shape[1]])
+        return u, self.integrand.log_slopes(t)[:, : x.shape[1]] + self.frame.log_slopes(u)
 
     def log_conditional(self, x: Array) -> Array:
         """The log density of the last column of x given the others, as the grid has it."""
         u, slopes = self._from_points(x)
-        return np.log(np.maximum(self._rosenblatt.at(u[:, :-1], u[:, -1])[2], 1e-300)) - slopes[:, -1]
+        return np.log(np.maximum(self.rosenblatt.at(u[:, :-1], u[:, -1])[2], 1e-300)) - slopes[:, -1]
 
     @np.errstate(invalid="ignore")
     def score(self, x: Array, rng: np.random.Generator) -> Array:
@@ -80,7 +77,7 @@ class Cubature:
         # All that a value on a bound tells is that it fell in the stretch which floats cannot resolve.
         first, last = low + max(abs(low) * _PINNED, 1e-300), high - max(abs(high) * _PINNED, 1e-300)
         u = self._from_points(np.c_[x[:, :-1], np.fmin(np.fmax(value, first), last)])[0]
-        below, above, _ = self._rosenblatt.at(u[:, :-1], u[:, -1])
+        below, above, _ = self.rosenblatt.at(u[:, :-1], u[:, -1])
         for tail, is_pinned in ((below, value < first), (above, value > last)):
             tail[is_pinned] *= rng.random(is_pinned.sum())
         return np.where(
@@ -89,7 +86,7 @@ class Cubature:
 
     def from_score(self, earlier: Array, z: Array) -> Array:
         u = self._from_points(earlier)[0] if earlier.shape[1] else earlier
-        return self._to_points(np.c_[u, self._rosenblatt.quantile(u, ndtr(z))])[:, -1]
+        return self.to_points(np.c_[u, self.rosenblatt.quantile(u, ndtr(z))])[:, -1]
 
     def from_scores(self, z: Array) -> Array:
         x = np.zeros((len(z), 0))
@@ -97,35 +94,17 @@ class Cubature:
             x = np.c_[x, self.from_score(x, column)]
         return x
 
-    @cached_property
-    def _unsheared(self) -> dict[int, tuple["Cubature", int, Cells]]:
-        return {}
-
-    def _along(self, axis: int) -> tuple["Cubature", int, Cells]:
-        """A grid with this entry as an axis. A sheared entry needs a new one, in which it comes first."""
-        if axis not in self._unsheared:
-            cubature, place = self, axis
-            if self._frame.is_sheared(axis):
-                order = [axis, *np.delete(np.arange(self.size), axis)]
-                peaks = self.integrand.from_line(np.array([peak.place for peak in self.survey.peaks]))
-                cubature, place = Cubature(self.integrand.reordered(order), peaks[:, order]), 0
-            self._unsheared[axis] = cubature, place, cubature._rosenblatt.marginal_cells(place)
-        return self._unsheared[axis]
-
     def summits(self, count: int) -> list[Peak]:
         """The nodes where the density is highest in the entries' own units, each from a box of its own."""
         summits = []
         for box in self._partition.boxes:
             if box.log_mass > self.log_mass - 30:
                 u = nodes_of(box.low, box.high, box.logs.shape)
-                t, slopes = self._frame.to_line(u), self._frame.log_slopes(u)
+                t, slopes = self.frame.to_line(u), self.frame.log_slopes(u)
                 heights = box.logs.ravel() - np.sum(slopes + self.integrand.log_slopes(t), axis=1)
                 k = np.nanargmax(heights)
-                summits.append(Peak(t[k], heights[k], self._frame.shear * np.exp(slopes[k]) * box.half / 8))
+                summits.append(Peak(t[k], heights[k], self.frame.shear * np.exp(slopes[k]) * box.half / 8))
         return sorted(summits, key=lambda peak: -peak.height)[:count]
-
-    def marginal(self, axis: int) -> Scalar:
-        return CubatureMarginal(self, axis)
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
@@ -141,13 +120,13 @@ class Cubature:
 
     def rule(self, f: Columns, cost: float) -> Mean:
         """Nodes that resolve the means of f, whose values lie between −1 and 1."""
-        return self._mean(f, self._partition, cost)
+        return self._mean(f, self._partition, cost, _RULE_TARGETS[self.size - 1])
 
-    def _mean(self, f: Columns, partition: Partition, cost: float) -> Mean:
+    def _mean(self, f: Columns, partition: Partition, cost: float, target: float) -> Mean:
         most = np.clip(_WORK / cost, _LEAST_NODES[self.size - 1], _MOST_NODES)
-        mean = gauss_mean(lambda u: f(self._to_points(u)), partition, max(3 * self._target, self.error), most)
+        mean = gauss_mean(lambda u: f(self.to_points(u)), partition, max(target, self.error), most)
         error = mean.error + 2 * partition.error * partition.sizes.sum()
-        return Mean(mean.value, error, self._to_points(mean.nodes), mean.weights)
+        return Mean(mean.value, error, self.to_points(mean.nodes), mean.weights)
 
     @np.errstate(all="ignore")
     def mean(self, f: Columns, cost: float = 1e3, *, may_jump: bool = False) -> Mean:
@@ -163,18 +142,18 @@ class Cubature:
                     raise
                 diverges |= sizes >= sizes.max() / 1e3
         is_finite = ~diverges.any(axis=0)
-        mean = self._mean(lambda x: np.where(is_finite, f(x), 0), partition, cost)
+        mean = self._mean(lambda x: np.where(is_finite, f(x), 0), partition, cost, 3 * self._target)
         errors = mean.error
         if may_jump:
             for box in np.array(partition.boxes)[partition.sizes > self._target / 1e3]:
-                misfit = box.misfit(lambda u: np.where(is_finite, f(self._to_points(u)), 0))
+                misfit = box.misfit(lambda u: np.where(is_finite, f(self.to_points(u)), 0))
                 errors = errors + 2 * misfit * np.exp(box.log_mass - partition.log_mass)
         value = mean.value + np.where(diverges[1], np.inf, 0) - np.where(diverges[0], np.inf, 0)
         return mean._replace(value=value, error=np.where(np.isfinite(value), errors, 0))
 
     def _diverging(self, f: Columns) -> Array:
         """(2, m): whether the negative and the positive part of each column outgrow the fall of a tail."""
-        diverges = np.zeros((2, f(self._to_points(np.zeros((1, self.size)))).shape[1]), dtype=bool)
+        diverges = np.zeros((2, f(self.to_points(np.zeros((1, self.size)))).shape[1]), dtype=bool)
         for tail in self.survey.tails:
             rows = tail.judged()
             if len(rows):
@@ -184,7 +163,7 @@ class Cubature:
         return diverges
 
     def _inside(self, t: Array) -> Array:
-        return self._to_points(self._frame.from_line(t))
+        return self.to_points(self.frame.from_line(t))
 
     def _weighted(self, f: Columns, diverges: Array) -> Partition:
         def log_weight(t: Array) -> Array:
@@ -194,49 +173,9 @@ class Cubature:
         outliers = self.survey.outliers
         outliers = outliers.take(outliers.logs > self.log_mass - 700)
         target = max(10 * self._target, 3 * self._partition.error)
-        return Refinement(self.integrand, self._frame, outliers, target, log_weight, self._partition).run()
+        return Refinement(self.integrand, self.frame, outliers, target, log_weight, self._partition).run()
 
 
 def _sides(values: Array) -> Array:
     """(n, 2, m): the negative and the positive part."""
     return np.fmax(np.stack([-values, values], axis=1), 0)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class CubatureMarginal(Scalar):
-    cubature: Cubature
-    axis: int
-
-    @property
-    def shape(self) -> Size:
-        return ()
-
-    def support(self) -> tuple[Any, Any]:
-        return self.cubature.integrand.ends[self.axis]
-
-    def _logpdf(self, x: Array) -> Any:
-        cubature, axis, _ = self.cubature._along(self.axis)
-        low, high = self.support()
-        flat = np.clip(np.nan_to_num(x), np.nextafter(low, high), np.nextafter(high, low)).ravel()
-        if cubature.size == 1:
-            logs = cubature.integrand.in_own_units(flat[:, None]) - cubature.log_mass
-            return np.where(np.isnan(logs), -np.inf, logs).reshape(x.shape)
-        t = np.outer(to_line(flat, low, high), np.ones(cubature.size))
-        u = cubature._frame.along(axis, t)
-        slopes = cubature.integrand.log_slopes(t) + cubature._frame.log_slopes(u)
-        return (np.log(cubature._rosenblatt.marginal_density(axis, u[:, axis])) - slopes[:, axis]).reshape(
-            x.shape
-        )
-
-    def _tail(self, x: Array, upper: bool) -> Any:
-        cubature, axis, cells = self.cubature._along(self.axis)
-        return cells.tail(cubature._frame.along(axis, to_line(x, *self.support())), upper)
-
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        cubature, axis, cells = self.cubature._along(self.axis)
-        u = np.outer(cells.quantile(q, upper), np.eye(cubature.size)[axis])
-        return cubature._to_points(u)[:, axis].reshape(q.shape)
-
-    def _moments(self) -> tuple[Any, Any]:
-        mean, variance = self.cubature.moments
-        return mean[self.axis], variance[self.axis]

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,7 +24,9 @@ class ImproperPosterior(ValueError):
 
 
 class Progress:
-    """Says on stderr how far a task has come, once it has taken a while."""
+    """Says on stderr how far a task has come, once it has taken a while. A log hears of each task once."""
+
+    _logged: ClassVar[set[str]] = set()
 
     def __init__(self, task: str) -> None:
         self._task, self._points = task, 0
@@ -33,7 +36,9 @@ class Progress:
         self._points += points
         if time.monotonic() > self._due:
             self._due = time.monotonic() + _LATER_REPORTS
-            print(f"{self._task}: {self._points:,} points so far", file=sys.stderr, flush=True)
+            if sys.stderr.isatty() or "ipykernel" in sys.modules or self._task not in self._logged:
+                self._logged.add(self._task)
+                print(f"{self._task}: {self._points:,} points so far", file=sys.stderr, flush=True)
 
 
 class Integrand:

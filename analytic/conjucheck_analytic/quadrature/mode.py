@@ -63,8 +63,13 @@ def _search(cubature: Cubature, integrand: Integrand) -> Array | None:
         return None
     best = max(tops, key=lambda top: top.height)
     points = integrand.from_line(np.array([top.place for top in tops if top.height > best.height - _TIE]))
-    spread = np.ptp(integrand.from_line(peaks[0].place + np.outer([-1, 1], peaks[0].sd)), axis=0)
+    draws = cubature.from_scores(np.random.default_rng(0).standard_normal((16, cubature.size)))
+    spread = np.ptp(np.quantile(draws, [0.2, 0.8], axis=0), axis=0)
     if np.any(np.ptp(points, axis=0) > 0.01 * spread):
+        return None
+    # A climb stops beside a pole, where the density halves on both sides within a few roundings.
+    steps = np.diag(1e-14 * (np.abs(best.place) + np.where(integrand.is_mapped, 1, spread)))
+    if np.any(np.maximum(height(best.place + steps), height(best.place - steps)) < best.height - 0.3):
         return None
     return _on_bounds(height, best, integrand, spread)
 

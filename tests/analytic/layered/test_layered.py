@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.integrate import quad, quad_vec
 from scipy.special import gammaln, logsumexp
 
-from conjucheck_analytic.distributions.continuous import Gamma, Normal
+from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.counts import BetaBinomial, NegativeBinomial
 from conjucheck_analytic.layered import Continuous, DirichletRows, Finite, Independent, JointGaussian, Layered
 from conjucheck_arguments import PastLimit
@@ -237,3 +237,12 @@ def test_other_bad_input_is_refused():
     ):
         with pytest.raises(ValueError, match=words):
             Layered({"k": outer}, lambda given, value=value: 0 * given["k"] + value)
+
+
+def test_quantiles_beside_a_bound_keep_their_digits():
+    """The outer variable has no effect, so each mixture is its component."""
+    posterior, q = solved(normal, (-1, 1)), np.array([1e-9, 0.01, 0.7])
+    for ours, known in ((Gamma(0.1, 2.0), stats.gamma(0.1, scale=0.5)), (Beta(0.2, 3.0), stats.beta(0.2, 3))):
+        mixture = posterior.mixture(lambda given, ours=ours: ours)
+        assert_allclose([mixture.ppf(q), mixture.isf(q)], [known.ppf(q), known.isf(q)], rtol=1e-4)
+        assert_allclose(mixture.hdi(0.9), [0, known.ppf(0.9)], atol=1e-8)

@@ -1,5 +1,7 @@
 """Densities made to fool a grid. Each is normalised, so its log mass must be 0 to within the stated error."""
 
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -246,8 +248,10 @@ def test_a_costly_density_is_evaluated_sparingly():
     assert sum(counts) < 500
 
 
-def test_only_long_work_shows_progress(capsys, monkeypatch):
-    for delay, said in ((np.inf, ""), (-1.0, "integrating over x")):
+def test_only_long_work_shows_progress_and_a_log_hears_of_it_once(capsys, monkeypatch):
+    monkeypatch.setattr(integrand.Progress, "_logged", set())
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    for delay, said in ((np.inf, ""), (-1.0, "integrating over x"), (-1.0, "")):
         monkeypatch.setattr(integrand, "_FIRST_REPORT", delay)
         solved(normal, LINE)
         shown = capsys.readouterr()
