@@ -56,7 +56,7 @@ class JointGaussian:
 
     @cached_property
     def inverse_basis(self) -> Array:
-        return np.linalg.inv(self.basis)  # type: ignore[arg-type]
+        return np.linalg.inv(np.asarray(self.basis))
 
     def dense(self, given: Points) -> tuple[Array, Array]:
         mean, root = self.conditional(given)
@@ -146,4 +146,4 @@ class _BasisFactor(_BlockFactor):
 
     def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         mean, root = self._joint.conditional(given)
-        return (mean + (z / root) @ np.transpose(self._joint.basis)).reshape(len(z), *self.shape)  # type: ignore[arg-type]
+        return (mean + (z / root) @ np.asarray(self._joint.basis).T).reshape(len(z), *self.shape)

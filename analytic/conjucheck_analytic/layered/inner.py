@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from math import prod
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import softmax
@@ -13,6 +13,7 @@ from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.factors.scalar import ScalarFactor
 from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, off_zero
+from conjucheck_analytic.quadrature.polynomials import Mask
 from conjucheck_arguments import Array
 
 ScalarGiven = Callable[[Points], Scalar]
@@ -60,7 +61,7 @@ class Independent:
 
     @np.errstate(all="ignore")
     def mode(self, given: Points) -> Points | None:
-        d = self._factor.at(given)
+        d: Any = self._factor.at(given)
         # One mode after another is the joint mode only if the later heights are constant.
         if self._reads_inner and not (
             type(d) is Normal and type(self.marginals[self._name](given)) is Normal
@@ -141,6 +142,6 @@ def _later(values: Array) -> Array:
     return sums
 
 
-def _sum_to_one(values: Array, slack: float) -> Array:
+def _sum_to_one(values: Array, slack: float) -> Mask:
     is_valid = np.all(values >= 0, axis=-1) & (np.abs(values.sum(axis=-1) - 1) <= slack)
     return is_valid.reshape(len(values), -1).all(axis=1)

@@ -113,12 +113,12 @@ class Mixture(Scalar):
         is_far = np.any(targets > 4, axis=tuple(range(1, targets.ndim)))
         x = np.empty(targets.shape)
         x[is_far], x[~is_far] = (
-            self._at_scores(targets[is_far], upper=True),
-            self._at_scores(targets[~is_far], upper=False),
+            self._solve(targets[is_far], upper=True),
+            self._solve(targets[~is_far], upper=False),
         )
         return x.reshape(q.shape)
 
-    def _at_scores(self, targets: Array, upper: bool) -> Array:
+    def _solve(self, targets: Array, upper: bool) -> Array:
         """The secant method within a bracket. On the pilot's line the normal score is nearly straight."""
         z, rows = targets.copy(), np.arange(len(targets))
         low, high, before, miss_before = (
@@ -156,5 +156,5 @@ class Mixture(Scalar):
         if self.shape or self.discrete:
             return super().scores(values, rng)
         values = np.asarray(values, dtype=np.float64)
-        spline = ScoreSpline(self, self._pilot.centre, self._pilot.scale, values)
+        spline = ScoreSpline(self, float(self._pilot.centre), float(self._pilot.scale), values)
         return normal_scores(spline, values, rng, scalar=False).reshape(len(values), -1)

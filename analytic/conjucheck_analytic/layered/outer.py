@@ -17,6 +17,7 @@ from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.expectation import Mean
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand, Progress, chunks
 from conjucheck_analytic.quadrature.marginal import CubatureMarginal
+from conjucheck_analytic.quadrature.polynomials import Indices
 from conjucheck_arguments import Array
 
 OfPoints = Callable[[Points], Array]
@@ -71,7 +72,7 @@ class Outer:
         ]
         return np.hstack(parts, dtype=float)
 
-    def points(self, x: Array, states: Array) -> dict[str, Array]:
+    def points(self, x: Array, states: Indices) -> dict[str, Array]:
         given = {
             name: x[:, place].reshape(-1, *self.continuous[name].shape)
             for name, place in self.columns.items()
@@ -93,7 +94,7 @@ class Outer:
 
     @np.errstate(all="ignore")
     def at_pairs(
-        self, f: OfPoints, x: Array, pairs: Array, cost: float, progress: Progress | None = None
+        self, f: OfPoints, x: Array, pairs: Indices, cost: float, progress: Progress | None = None
     ) -> Array:
         """f at each row of x and each state, numbered row · states + state."""
         results = []

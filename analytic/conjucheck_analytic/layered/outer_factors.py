@@ -11,6 +11,7 @@ from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.layered.outer import Outer
 from conjucheck_analytic.quadrature.cubature import Cubature
+from conjucheck_analytic.quadrature.polynomials import Indices, Mask
 from conjucheck_arguments import Array
 
 _VALUES_AT_ONCE = 2**20
@@ -19,7 +20,7 @@ _VALUES_AT_ONCE = 2**20
 class _OuterFactor(Factor):
     def __init__(self, outer: Outer, name: str) -> None:
         self._outer, self._name = outer, name
-        self.shape = (outer.continuous | outer.finite)[name].shape  # type: ignore[operator]
+        self.shape = (outer.continuous | outer.finite)[name].shape
         self.parents = outer.names[: outer.names.index(name)]
 
     @abstractmethod
@@ -78,7 +79,7 @@ class FiniteFactor(_OuterFactor):
         self._levels = outer.finite[name].levels
         self._before = prod(len(levels) for levels in outer.levels[: outer.digits[name].start])
 
-    def _digits(self, name: str, values: Array) -> tuple[Array, Array]:
+    def _digits(self, name: str, values: Array) -> tuple[Indices, Mask]:
         """Each entry's place among its levels, and whether all of a point's entries have one."""
         levels, flat = (
             self._outer.finite[name].levels,
@@ -87,7 +88,7 @@ class FiniteFactor(_OuterFactor):
         digits = np.minimum(np.searchsorted(levels, flat), len(levels) - 1)
         return digits, np.all(levels[digits] == flat, axis=1)
 
-    def _tables(self, n: int, given: Points) -> Iterator[tuple[slice, Array, Array]]:
+    def _tables(self, n: int, given: Points) -> Iterator[tuple[slice, Array, Indices]]:
         """For runs of points: log masses (rows, states from this variable on), and each point's row."""
         outer, earlier = self._outer, np.zeros(n, dtype=int)
         for name in self.parents[len(outer.continuous) :]:

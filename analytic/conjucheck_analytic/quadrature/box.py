@@ -7,7 +7,7 @@ and those come from the polynomial at no cost.
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.polynomial import chebyshev, legendre
+from numpy.polynomial import legendre
 
 from conjucheck_analytic.quadrature import polynomials as poly
 from conjucheck_arguments import Array
@@ -109,8 +109,7 @@ class Box:
         """The log density may rise far above `peak` between the Gauss nodes, or beyond the last."""
         axes = [np.r_[-1, poly.gauss(count).places, 1] for count in self.counts]
         bases = [
-            chebyshev.chebvander(places, size - 1)
-            for places, size in zip(axes, self.series.shape, strict=True)
+            poly.chebyshev_at(places, size) for places, size in zip(axes, self.series.shape, strict=True)
         ]
         logs = poly.transformed(self.series, bases)
         bound = poly.concave_bound(logs, axes)
@@ -152,7 +151,7 @@ class Box:
         size = u.shape[1]
         return (u - self.low[:size]) / self.half[:size] - 1
 
-    def holds(self, u: Array) -> Array:
+    def holds(self, u: Array) -> poly.Mask:
         size = u.shape[1]
         return np.all((u >= self.low[:size]) & (u < self.high[:size]), axis=1)
 
@@ -201,12 +200,22 @@ class Box:
             )
         return self.low + self.half * (points + 1), weights
 
+    def defect(self, nodes: Array, weights: Array) -> float:
+        """How far a rule misses the mean and the variance of each coordinate, in standard deviations."""
+        misses = []
+        for marginal, count, column in zip(self._marginals, self.counts, self.local(nodes).T, strict=True):
+            places, masses = poly.gauss(count).places, marginal * poly.gauss(count).weights
+            mean = np.average(places, weights=masses)
+            z = (column - mean) / np.sqrt(np.average((places - mean) ** 2, weights=masses))
+            misses += [np.average(z, weights=weights), np.average(z**2, weights=weights) - 1]
+        return np.fmin(np.abs(misses).max(), 1)
+
     def misfit(self, f: Callable[[Array], Array]) -> Array:
         """The mean distance of each column of f from a polynomial, which shows any jump."""
         counts = (_MOST_NODES if self.size < 3 else 17,) * self.size
         u, nodes = nodes_of(self.low, self.high, counts), poly.lobatto(counts[0])
         values = f(u).T.reshape(-1, *counts)
-        bases = [chebyshev.chebvander(nodes.places, size - 1) for size in self.series.shape]
+        bases = [poly.chebyshev_at(nodes.places, size) for size in self.series.shape]
         logs = poly.transformed(self.series, bases)
         shares = np.exp(logs - logs.max()) * poly.outer_product([nodes.weights] * self.size)
         terms = [_last_terms(values, k + 1, nodes)[0] * shares.sum(axis=k) for k in range(self.size)]

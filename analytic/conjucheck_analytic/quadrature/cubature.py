@@ -13,6 +13,7 @@ from conjucheck_analytic.quadrature.frame import frame_of
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand, Progress
 from conjucheck_analytic.quadrature.partition import Partition, Refinement
 from conjucheck_analytic.quadrature.peaks import Peak
+from conjucheck_analytic.quadrature.polynomials import Mask
 from conjucheck_analytic.quadrature.rosenblatt import Rosenblatt
 from conjucheck_analytic.quadrature.survey import search_budget, survey
 from conjucheck_analytic.quadrature.tails import FLAT
@@ -151,7 +152,7 @@ class Cubature:
         value = mean.value + np.where(diverges[1], np.inf, 0) - np.where(diverges[0], np.inf, 0)
         return mean._replace(value=value, error=np.where(np.isfinite(value), errors, 0))
 
-    def _diverging(self, f: Columns) -> Array:
+    def _diverging(self, f: Columns) -> Mask:
         """(2, m): whether the negative and the positive part of each column outgrow the fall of a tail."""
         diverges = np.zeros((2, f(self.to_points(np.zeros((1, self.size)))).shape[1]), dtype=bool)
         for tail in self.survey.tails:
@@ -165,7 +166,7 @@ class Cubature:
     def _inside(self, t: Array) -> Array:
         return self.to_points(self.frame.from_line(t))
 
-    def _weighted(self, f: Columns, diverges: Array) -> Partition:
+    def _weighted(self, f: Columns, diverges: Mask) -> Partition:
         def log_weight(t: Array) -> Array:
             sizes = np.where(diverges, 0, _sides(f(self._inside(t))))
             return np.log1p(np.where(np.isfinite(sizes), sizes, 0).max(axis=(1, 2)))

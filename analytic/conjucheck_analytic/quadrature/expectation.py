@@ -34,7 +34,6 @@ def gauss_mean(
     rules = [_rule(box, level, partition) for box, level in zip(boxes, levels, strict=True)]
     sums = _sums(f, rules)
     errors, spent = sizes[:, None] + np.zeros(sums.shape), 0
-    changes, margins = np.zeros((2, *sums.shape))
     while errors.sum(axis=0).max() > tolerance and spent < most_nodes:
         can_grow = [
             level + 1 < len(_COUNTS) and _COUNTS[level + 1] ** boxes[0].size <= _MOST_IN_A_BOX
@@ -50,13 +49,14 @@ def gauss_mean(
             rules[k] = _rule(boxes[k], levels[k], partition)
             spent += len(rules[k][1])
         finer = _sums(f, [rules[k] for k in growing])
-        # Two rules may agree by chance, so the error is not believed to fall very fast.
-        margins[growing], changes[growing] = changes[growing] / 20, np.fmax(np.abs(finer - sums[growing]), 0)
-        errors[growing], sums[growing] = np.maximum(changes[growing], errors[growing] * 1e-4), finer
+        # Two rules may agree by chance, or both miss where a ridge leaves the box.
+        defects = sizes[growing] * [boxes[k].defect(*rules[k]) for k in growing]
+        least = np.maximum(errors[growing] * 1e-4, defects[:, None])
+        errors[growing], sums[growing] = np.fmax(np.abs(finer - sums[growing]), least), finer
     nodes, weights = map(np.concatenate, zip(*rules, strict=True))
     return Mean(
         sums.sum(axis=0) / weights.sum(),
-        np.sum(errors + margins, axis=0) + skipped,
+        3 * errors.sum(axis=0) + skipped,
         nodes,
         weights / weights.sum(),
     )

@@ -91,7 +91,7 @@ def _weighted(box: Box, log_weights: Array) -> Graded:
     spread = poly.transformed(log_weights, [poly.between_three(count) for count in box.logs.shape])
 
     def on_face(end: int, axis: int) -> float:
-        return _log_mean(spread.take(end, axis), box.shares.take(end, axis))
+        return _log_mean(spread.take([end], axis), box.shares.take([end], axis))
 
     log_weight = _log_mean(spread, box.shares)
     log_faces = box.log_faces + [[on_face(end, axis) for axis in range(box.size)] for end in (0, -1)]

@@ -1,12 +1,14 @@
 """The highest point of a density in its entries' own units."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.integrand import Integrand
 from conjucheck_analytic.quadrature.peaks import Peak, climb
+from conjucheck_analytic.quadrature.polynomials import Mask
 from conjucheck_arguments import Array
 
 _MOST_STARTS = 8
@@ -74,14 +76,16 @@ def _search(cubature: Cubature, integrand: Integrand) -> Array | None:
     return _on_bounds(height, best, integrand, spread)
 
 
-def _sharpened(height: Callable[[Array], Array], top: Peak, is_log: Array) -> Peak:
+def _sharpened(height: Callable[[Array], Array], top: Peak, is_log: Mask) -> Peak:
     """Multiplying the log density narrows its peak, and with it the steps of the climb."""
+
+    def sharp(factor: float, t: Array) -> Array:
+        return factor * (height(t) - top.height)
+
     place, basis = top.place, top.basis
     for factor in (1e4, 1e8):
-        (peak,) = climb(
-            lambda t, factor=factor: factor * (height(t) - top.height), place[None], basis / 100, is_log
-        )  # type: ignore[misc]
-        place, basis = peak.place, peak.basis
+        for peak in climb(partial(sharp, factor), place[None], basis / 100, is_log):
+            place, basis = peak.place, peak.basis
     return Peak(place, height(place[None])[0], top.basis)
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from conjucheck_analytic.quadrature.box import Box
 from conjucheck_analytic.quadrature.domain import Domain
@@ -118,7 +119,7 @@ class Refinement:
                 raise self._no_convergence(errors, beyond)
             self._boxes = kept + self._fit(drafts)
 
-    def _shares(self, log_masses: Array | list[Array]) -> Array:
+    def _shares(self, log_masses: ArrayLike) -> Array:
         return np.nan_to_num(np.exp(np.minimum(np.subtract(log_masses, self._log_total), 3)), nan=1.0)
 
     def _evaluate(self, u: Array) -> Array:
@@ -155,7 +156,7 @@ class Refinement:
         self._spot_weights = np.zeros(len(self._spots.logs))
         self._boxes = self._grade([each.box for each in self._boxes])
         after = self._shares([each.log_errors.max() for each in self._boxes])
-        return bool(np.sum(after - self._shares(before)) > self._target)
+        return bool(after.sum() - self._shares(before).sum() > self._target)
 
     def _unknown_share(self) -> float:
         """The boxes hold no mass where the density is NaN, so little may lie beside such a place."""

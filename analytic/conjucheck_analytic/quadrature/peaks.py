@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conjucheck_analytic.quadrature.polynomials import Mask
 from conjucheck_arguments import Array
 
 _MAX_STEPS = 60
@@ -59,7 +60,7 @@ def _differences(rises: Array, size: int) -> tuple[Array, Array]:
 
 
 @np.errstate(all="ignore")
-def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: Array) -> list[Peak]:
+def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: Mask) -> list[Peak]:
     """The distinct peaks above the starts, the heaviest first. `bases` guesses the basis of each.
 
     The differences span a standard deviation, so they also cope with kinks and with rounding.
@@ -111,7 +112,7 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
     return distinct([Peak(places[row], heights[row], bases[row], settled[row]) for row in found])
 
 
-def _is_following(places: Array, heights: Array, bases: Array, others: Array, other_heights: Array) -> Array:
+def _is_following(places: Array, heights: Array, bases: Array, others: Array, other_heights: Array) -> Mask:
     """Whether a start that is a little higher already lies within half a step."""
     gaps = np.linalg.pinv(bases, rtol=0) @ (others.T - places[..., None])
     lead = other_heights - heights[:, None]

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
+from numpy.typing import NDArray
 
 from conjucheck_arguments import Array
+
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 
 class Nodes(NamedTuple):
@@ -17,11 +21,15 @@ class Nodes(NamedTuple):
     """Takes values at the places to the coefficients of the polynomial through them."""
 
 
+def chebyshev_at(places: Array, terms: int) -> Any:
+    return chebyshev.chebvander(places, terms - 1)
+
+
 @cache
 def lobatto(count: int) -> Nodes:
     """Chebyshev's extrema, which nest. They end just short of ±1, so a jump on an edge does no harm."""
     places = -np.cos(np.pi * np.arange(count) / (count - 1)) * (1 - 1e-10)
-    to_series = np.linalg.inv(chebyshev.chebvander(places, count - 1))
+    to_series = np.linalg.inv(chebyshev_at(places, count))
     integrals = chebyshev.chebval(1.0, chebyshev.chebint(np.eye(count), lbnd=-1))
     return Nodes(places, integrals @ to_series, to_series)
 
@@ -39,7 +47,7 @@ def gauss(count: int) -> Nodes:
 
 @cache
 def chebyshev_at_gauss(terms: int, count: int) -> Array:
-    return chebyshev.chebvander(gauss(count).places, terms - 1)
+    return chebyshev_at(gauss(count).places, terms)
 
 
 @cache
@@ -76,7 +84,7 @@ def grid(axes: Sequence[Array]) -> Array:
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
 
 
-def series_at(series: Array, points: Array, vander: Callable[..., Array] = chebyshev.chebvander) -> Array:
+def series_at(series: Array, points: Array, vander: Callable[..., Any] = chebyshev.chebvander) -> Array:
     """Fixes the first axes of a series at each of the points (n, k), which leaves (n, *other axes)."""
     if not points.shape[1]:
         return np.broadcast_to(series, (len(points), *series.shape))

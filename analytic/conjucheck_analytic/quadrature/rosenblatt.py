@@ -8,7 +8,7 @@ from numpy.polynomial import legendre
 
 from conjucheck_analytic.quadrature.box import Box
 from conjucheck_analytic.quadrature.partition import Partition
-from conjucheck_analytic.quadrature.polynomials import gauss
+from conjucheck_analytic.quadrature.polynomials import Indices, gauss
 from conjucheck_analytic.quadrature.table import Cells
 from conjucheck_arguments import Array
 
@@ -40,7 +40,7 @@ class Rosenblatt:
     def _first(self) -> Cells:
         return self.marginal_cells(0)
 
-    def _lines(self, earlier: Array) -> Iterator[tuple[Box, Array, Array]]:
+    def _lines(self, earlier: Array) -> Iterator[tuple[Box, Indices, Array]]:
         """Each box that lies along the next axis from some points, their rows, and its density there."""
         for box in sorted(self._boxes, key=lambda box: box.low[earlier.shape[1]]):
             inside = np.flatnonzero(box.holds(earlier))

@@ -7,6 +7,7 @@ import numpy as np
 
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand
 from conjucheck_analytic.quadrature.peaks import Peak, climb, distinct
+from conjucheck_analytic.quadrature.polynomials import Indices, Mask
 from conjucheck_analytic.quadrature.tails import Tail, follow_tails
 from conjucheck_arguments import Array
 
@@ -26,7 +27,7 @@ class Spots(NamedTuple):
     logs: Array
     widths: Array
 
-    def take(self, rows: Array | slice) -> "Spots":
+    def take(self, rows: Indices | Mask) -> "Spots":
         return Spots(*(field[rows] for field in self))
 
     @classmethod
@@ -73,7 +74,7 @@ def survey(integrand: Integrand, hints: Array) -> Survey:
         _require_no_flat_ridge(integrand, main)
         tails = follow_tails(integrand, main)
         for axis in np.flatnonzero(integrand.is_mapped & (np.abs(main.place) > _LOG_FARTHEST_PEAK)):
-            raise integrand.improper(axis, int(main.place[axis] > 0))
+            raise integrand.improper(int(axis), int(main.place[axis] > 0))
         seen, starts = _look_around(integrand, main, trials, budget, climbs, rng)
         spots.append(seen)
         if len(starts):
@@ -88,8 +89,8 @@ def survey(integrand: Integrand, hints: Array) -> Survey:
 
 def _scattered(integrand: Integrand, count: int, rng: np.random.Generator) -> Array:
     """Points of every sign and size."""
-    signs, sizes = rng.choice([-1, 1], (count, integrand.size)), rng.random((count, integrand.size))
-    return signs * np.where(integrand.is_mapped, 16 * sizes**1.5, 10 ** (10 * sizes - 3))
+    signs, sizes = rng.random((2, count, integrand.size))
+    return np.copysign(np.where(integrand.is_mapped, 16 * sizes**1.5, 10 ** (10 * sizes - 3)), signs - 0.5)
 
 
 def _spots(peak: Peak, points: Array, logs: Array) -> Spots:

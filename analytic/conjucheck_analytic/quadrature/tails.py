@@ -6,6 +6,7 @@ import numpy as np
 
 from conjucheck_analytic.quadrature.integrand import Integrand
 from conjucheck_analytic.quadrature.peaks import Peak
+from conjucheck_analytic.quadrature.polynomials import Indices
 from conjucheck_arguments import Array
 
 _LOG_DISTANCES = np.array([2.0, 4, 8, 12, 16, 20, 24, 28, 32, 40, 48, 64, 96, 128, 256, 512, 640])
@@ -27,7 +28,7 @@ class Tail(NamedTuple):
     log_masses: Array
     """The same for each unit of log distance."""
 
-    def judged(self) -> Array:
+    def judged(self) -> Indices:
         """The last few points that tell the tail's power; none if the density has vanished before."""
         rows = np.flatnonzero(self.log_distances <= _FARTHEST_JUDGED)
         is_long = len(rows) and self.log_distances[rows[-1]] >= _NEAREST_JUDGED
