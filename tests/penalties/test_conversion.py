@@ -9,7 +9,6 @@ from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 import conjucheck as cc
 
 X, Y = np.arange(-2.0, 3)[:, None], [-3, -2, 0, 1, 4]
-TAKES_ALPHA = "alpha" in LogisticRegression().get_params()
 
 
 def test_ridge_and_lasso_scale_alpha_differently():
@@ -29,8 +28,8 @@ def test_ridge_and_lasso_scale_alpha_differently():
         ("ridge", {"alpha": 18}, {"sigma": 3}, {"sigma": 3, "precision": 2}),
         ("ridge", {"alpha": 0}, {"sigma": 3}, {"sigma": 3, "precision": 0}),
         ("lasso", {"alpha": 0.25}, {"sigma": 3, "n": 9}, {"sigma": 3, "scale": 4}),
-        ("logistic_ridge", {"alpha": 0.01} if TAKES_ALPHA else {"C": 100}, {}, {"precision": 0.01}),
-        ("logistic_ridge", {"alpha": 0} if TAKES_ALPHA else {"C": math.inf}, {}, {"precision": 0}),
+        ("logistic_ridge", {"C": 100}, {}, {"precision": 0.01}),
+        ("logistic_ridge", {"C": math.inf}, {}, {"precision": 0}),
         ("kernel_ridge", {"alpha": 9}, {}, {"sigma": 3, "amplitude": 1}),
         ("kernel_ridge", {"alpha": 9}, {"amplitude": 2}, {"sigma": 6, "amplitude": 2}),
     ],
@@ -65,6 +64,7 @@ def test_the_installed_logistic_regression_takes_the_penalty_without_a_warning(p
     penalty = cc.to_sklearn("logistic_ridge", precision=precision)
     estimator = LogisticRegression(**penalty.parameters, fit_intercept=False, tol=1e-10)
     assert estimator.fit(X, y).coef_[0, 0] == pytest.approx(mode, rel=1e-6)
+    assert 1 / penalty.parameters["C"] == pytest.approx(precision)
 
 
 @pytest.mark.parametrize(("given", "precision"), [({"C": 4}, 0.25), ({"C": math.inf}, 0), ({"alpha": 4}, 4)])

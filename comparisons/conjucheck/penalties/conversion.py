@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -55,6 +55,19 @@ class _Rule:
 
 def _reciprocal(value: float) -> float:
     return 1 / value if value else math.inf
+
+
+class _AlphaOrC(dict[str, float]):
+    """It unpacks as alpha, which the estimator takes, and still answers programs that read C from it."""
+
+    def __missing__(self, key: str) -> float:
+        return {"C": _reciprocal(self["alpha"])}[key]
+
+    def __eq__(self, other: object) -> bool:
+        return other in (dict(self), {"C": self["C"]})
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 _LOGISTIC = {
@@ -127,7 +140,10 @@ def to_sklearn(name: str, **prior: float) -> Conversion:
     """
     rule = _RULES[check.choice("penalty", name, _RULES)]
     strength, constants = _read(name, rule, rule.strength, prior)
-    return rule.describe(rule.forward(strength, **constants), strength, constants)
+    conversion = rule.describe(rule.forward(strength, **constants), strength, constants)
+    if rule is _LOGISTIC["alpha"]:
+        return replace(conversion, parameters=_AlphaOrC(conversion.parameters))
+    return conversion
 
 
 def from_sklearn(name: str, **parameters: float) -> Conversion:
