@@ -89,6 +89,7 @@ def test_three_hypotheses():
     exact, chances = derived(build), softmax(logs)
     assert_allclose(exact.marginal("h").pmf([0, 1, 2]), chances)
     assert exact.marginal("vague").mean() == pytest.approx(chances @ [0.5, 16 / 22, 0.5])
+    assert exact.logpdf({"h": 3, "vague": 0.5, "biased": 0.5}) == -np.inf
 
 
 def test_a_count_with_no_upper_bound():

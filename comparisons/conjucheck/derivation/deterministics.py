@@ -40,14 +40,17 @@ def _is_fixed(graph: Any) -> bool:
 
 
 def normal_given(layers: Layers, affine: Affine, shape: tuple[int, ...], given: Points) -> Normal:
+    gaussian = layers.gaussian
+    assert gaussian is not None
+
     def moments(batch: Batch) -> Points:
-        solved, (offsets, slopes) = layers.gaussian.solve(batch), affine.dense(batch)
+        solved, (offsets, slopes) = gaussian.solve(batch), affine.dense(batch)
         whitened = substituted(solved.root.mT, slopes.mT, lower=True)
         return {
             "mean": offsets + (slopes @ solved.mean[..., None])[..., 0],
             "sd": np.linalg.norm(whitened, axis=1),
         }
 
-    found = layers.in_chunks(moments, given, affine.rows * layers.gaussian.layout.size)
+    found = layers.in_chunks(moments, given, affine.rows * gaussian.layout.size)
     # An entry that an indicator switches off is a point mass.
     return Normal(found["mean"].reshape(-1, *shape), np.maximum(found["sd"], 1e-150).reshape(-1, *shape))

@@ -91,8 +91,20 @@ class Layers:
         key = b"".join(np.asarray(given[name], dtype=float).tobytes() for name in self.outer)
         latest = self._latest
         if latest[0] != key:
-            latest = self._latest = key, self.in_chunks(self._evaluated, given)
+            latest = self._latest = key, self._within_bounds(given)
         return latest[1]
+
+    def _within_bounds(self, given: Points) -> Points:
+        """A discrete value that is out of range may be an index, so a possible one stands in for it."""
+        points, is_possible = dict(given), np.ones(1, dtype=bool)
+        for name in self.outer:
+            if (support := self.graphs.supports[name]).discrete:
+                x = given[name]
+                is_inside = (x >= support.low) & (x <= support.high) & (x == np.round(x))
+                points[name] = np.where(is_inside, x, self.graphs.reference[name][0])
+                is_possible = is_possible & is_inside.reshape(len(x), -1).all(axis=1)
+        found = self.in_chunks(self._evaluated, points)
+        return found | {"log_density": np.where(is_possible, found["log_density"], -np.inf)}
 
     def log_density(self, given: Points) -> Array:
         """log p(outer, data). NaN where rounding may have spoilt it, or an inner part has no closed form."""
@@ -115,7 +127,7 @@ class Layers:
 
     @np.errstate(all="ignore")
     def _evaluated(self, batch: Batch) -> Points:
-        found = {}
+        found: dict[str, Array] = {}
         fits = {part: part.fit(batch) for part in self.conjugates}
         batch = {
             **batch,

@@ -122,7 +122,9 @@ class Splitter:
         )
 
     def _part(self, name: str) -> Conjugate:
-        return self._recognised(name).conjugate
+        part = self._recognised(name).conjugate
+        assert part is not None
+        return part
 
     def _new_gaussian(self, names: tuple[str, ...]) -> Gaussian:
         graphs = self._graphs

@@ -47,7 +47,7 @@ def support_of(name: str, joint: Any, references: Batch) -> Support:
     """`references` hold all the model's variables."""
     variable, rv = joint.variables[name], joint.model[name]
     if variable.discrete:
-        return Support(variable.shape, True, *variable.bounds, is_stated=True)
+        return Support(variable.shape, True, variable.bounds[0], variable.bounds[1], is_stated=True)
     is_new = rv in joint.model.observed_RVs
     transform = _default_transform(rv.owner.op, rv) if is_new else joint.transforms.get(name)
     if transform is None:
@@ -71,7 +71,8 @@ def support_of(name: str, joint: Any, references: Batch) -> Support:
         return Support(variable.shape, is_stated=True)
     backward = function(transform.backward(argument, *rv.owner.inputs))
     centre = backward(np.zeros(size))[0]
-    if not np.array_equal(owners_of(lambda masks: backward(1.0 * masks)[0] != centre, size), np.arange(size)):
+    owners = owners_of(lambda masks: backward(1.0 * masks)[0] != centre, size)
+    if owners is None or np.any(owners != np.arange(size)):
         return Support(variable.shape, is_stated=True, is_box=False)
     ends = np.sort(backward(np.outer([-1e300, 1e300], np.ones(size))), axis=1)
     moves = np.any(ends != ends[0], axis=0)

@@ -73,7 +73,9 @@ class Broadcast:
 def _ufunc_step(node: Any) -> Step | None:
     """NumPy's and SciPy's own functions broadcast over any axes in front."""
     spec = getattr(node.op.scalar_op, "nfunc_spec", None) if isinstance(node.op, Elemwise) else None
-    module, _, name = spec[0].rpartition(".") if spec else ("", "", "")
+    if spec is None:
+        return None
+    module, _, name = spec[0].rpartition(".")
     function = getattr(special if module else np, name, None)
     if function is None or len(node.outputs) > 1:
         return None
@@ -224,8 +226,7 @@ def _gathered(node: Any, plain: Step, values: list[Any], sources: list[int]) -> 
         parts.append(x.reshape(*x.shape[:2], -1))
         count += parts[-1].shape[2]
     flat = joined(parts)
-    (places,) = _looped(node, plain, numbered)
-    places = np.asarray(places).astype(np.intp)
+    places = np.asarray(_looped(node, plain, numbered)[0]).astype(np.intp)
     if not _is_batched(places, node.outputs[0]):
         return np.take(flat, places, axis=2)
     taken = np.take_along_axis(flat, places.reshape(*places.shape[:2], -1), axis=2)
@@ -264,7 +265,7 @@ def _triangular_solve(node: Any, triangles: Array, right: Array) -> Array | None
     return solved[..., 0] if op.b_ndim == 1 else solved
 
 
-def _accumulated(node: Any, x: Array) -> Array | None:
+def _accumulated(node: Any, x: Any) -> Any:
     if getattr(node.op, "axis", None) is None:
         return None
     return (np.cumsum if node.op.mode == "add" else np.cumprod)(x, axis=2 + node.op.axis)

@@ -82,25 +82,25 @@ class Family(ABC):
     def parameters(self, natural: Array, anchor: Array) -> Parameters:
         """As the catalogue names them."""
 
-    def is_proper(self, **parameters: Array) -> np.ndarray:
+    def is_proper(self, *values: Any, **parameters: Any) -> np.ndarray:
         return np.all([value > 0 for value in parameters.values()], axis=0)
 
     @abstractmethod
-    def centre(self, anchor: Array, **parameters: Array) -> Array:
-        """A better anchor. The parameters may be far off, or improper."""
+    def centre(self, *values: Any, **parameters: Any) -> Array:
+        """A better anchor than the one passed. The parameters may be far off, or improper."""
 
     @abstractmethod
-    def marginal(self, **parameters: Array) -> Scalar:
+    def marginal(self, *values: Any, **parameters: Any) -> Scalar:
         """Entry by entry."""
 
-    def logpdf(self, x: Array, **parameters: Array) -> Array:
-        return self.marginal(**parameters).logpdf(x)
+    def logpdf(self, *values: Any, **parameters: Any) -> Array:
+        return self.marginal(**parameters).logpdf(*values)
 
-    def factor(self, **parameters: Array) -> Factor:
+    def factor(self, *values: Any, **parameters: Any) -> Factor:
         return ScalarFactor(self.marginal(**parameters))
 
     @abstractmethod
-    def mode(self, **parameters: Array) -> Array:
+    def mode(self, *values: Any, **parameters: Any) -> Array:
         """NaN where there is no single finite one."""
 
     def subject(self, name: str) -> str:
@@ -114,7 +114,7 @@ class Family(ABC):
     def factor_text(self, name: str) -> str:
         return f"·{name}"
 
-    def written(self, **parameters: Array) -> Parameters:
+    def written(self, *values: Any, **parameters: Any) -> Parameters:
         """The parameters as a Solution shows them."""
         return parameters
 
