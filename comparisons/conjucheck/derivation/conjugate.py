@@ -199,7 +199,7 @@ def agree(
     terms: Terms, batch: Batch, fits: Mapping[Conjugate, Fit], count: int = 1, reach: float = 1
 ) -> np.ndarray:
     """At each point, whether the terms change as the fits say when all their units move together."""
-    probes, expected, size = dict(batch), 0.0, 1.0
+    probes, expected, size = dict(batch), np.zeros(1), np.ones(1)
     for part, fit in fits.items():
         x = part.probe(fit.anchor, count, reach)
         probes |= part.value(np.concatenate([fit.anchor, x], axis=1))

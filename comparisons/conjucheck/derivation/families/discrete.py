@@ -37,10 +37,10 @@ class CategoricalFamily(Family):
         return like
 
     def steps(self, unit: tuple[int, ...]) -> Array:
-        return np.arange(1, self.count)
+        return np.arange(1.0, self.count)
 
     def random_steps(self, unit: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator) -> Array:
-        return rng.integers(self.count, size=size)
+        return rng.integers(self.count, size=size).astype(float)
 
     def moved(self, anchor: Array, steps: Array) -> Array:
         return self.low + (anchor - self.low + steps) % self.count
@@ -55,7 +55,7 @@ class CategoricalFamily(Family):
         return np.where(self.statistics(x, anchor), natural, 0).sum(axis=-1)
 
     def parameters(self, natural: Array, anchor: Array) -> Parameters:
-        values = self.low + np.arange(self.count)
+        values = self.low + np.arange(self.count, dtype=float)
         log_odds = self.kernel(natural[..., None, :], values, anchor[..., None])
         return {"p": softmax(np.minimum(log_odds, 1e300), axis=-1)}
 
