@@ -169,3 +169,11 @@ def test_new_data_as_a_variable_of_the_model():
     )
     with pytest.raises(ValueError, match="parameters of its own"):
         cc.verify_predictive(model, {"y": stats.norm()})
+
+
+@pytest.mark.parametrize("name", ["eight_schools", "coal_mining"])
+def test_the_evidence_of_a_layered_solution(name):
+    problem = cc.problem(name)
+    model, exact = problem.model(), problem.exact()
+    assert cc.verify_evidence(model, exact.log_evidence, exact).verdict == "pass"
+    assert cc.verify_evidence(model, exact.log_evidence + 1e-3, exact).verdict == "fail"

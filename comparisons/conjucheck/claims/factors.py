@@ -21,9 +21,8 @@ def gaussian_factor(mean: Array, cov: Array) -> GaussianFactor:
 
 
 def matrix_gaussian_factor(mean: Array, rowcov: Array, colcov: Array) -> GaussianFactor:
-    return GaussianFactor(
-        mean.ravel(), np.kron(_precision_root(rowcov), _precision_root(colcov)), shape=mean.shape
-    )
+    root = np.asarray(np.kron(_precision_root(rowcov), _precision_root(colcov)), dtype=np.float64)
+    return GaussianFactor(mean.ravel(), root, shape=mean.shape)
 
 
 def _precision_root(cov: Array) -> Array:

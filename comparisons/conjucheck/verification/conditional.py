@@ -49,7 +49,7 @@ def _read(claim: Any, density: Density, others: Sequence[str], candidates: Point
     """A function that works at no state is malformed. One that works at some is wrong at the others."""
     errors = []
     for i in np.argsort(-density(candidates)[0])[:_EXAMPLES]:
-        example = {
+        example: dict[str, np.ndarray] = {
             name: candidates[name][[i]].astype(np.int64 if density.variables[name].discrete else np.float64)
             for name in others
         }

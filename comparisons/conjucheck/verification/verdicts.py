@@ -152,7 +152,7 @@ def _agreement_at(
         is_remote = found.model.max() < density.at(typical, None)[0] - _REMOTE
         return replace(found, discrepancy=None, enough=False) if is_remote else found
     continuous = [name for name, variable in density.variables.items() if not variable.discrete]
-    doubtful = [
+    doubtful: list[Point] = [
         {**state, **each}
         for each in undefined_points(found, [name for name in continuous if name not in state])
     ]

@@ -41,7 +41,7 @@ def density_of_entry(density: Density, usual: Array, index: Index, label: str) -
         return {name: _with_entry(usual[None], index, values)}
 
     def part(points: Points) -> Points:
-        return {label: points[name][:, *index]}
+        return {label: _entry(points[name], index)}
 
     def at(point: Point, moved: int | None) -> tuple[float, float]:
         return density.at({name: whole(point[label][None])[name][0]}, moved)
@@ -65,21 +65,25 @@ def entry_of(claimed: NamedDistribution, index: Index) -> NamedDistribution:
 def depends_on_the_rest(density: Density, draws: Array, index: Index) -> bool:
     (name,) = density.variables
     (first, sizes), (second, _) = (
-        density({name: _with_entry(rest[None], index, draws[:, *index])}) for rest in draws[:2]
+        density({name: _with_entry(rest[None], index, _entry(draws, index))}) for rest in draws[:2]
     )
     return varies(first - second, 2 * sizes)
 
 
 def is_wrong_elsewhere(density: Density, factor: Factor, draws: Array, index: Index) -> bool:
     (name,) = density.variables
-    values = _with_entry(draws, index, draws[:1, *index])
+    values = _with_entry(draws, index, _entry(draws[:1], index))
     model, sizes = density({name: values})
     return varies(model - factor.logpdf(values, {}), sizes)
 
 
+def _entry(arrays: Array, index: Index) -> Array:
+    return np.moveaxis(arrays, 0, -1)[index]
+
+
 def _with_entry(arrays: Array, index: Index, values: Array) -> Array:
     changed = np.array(np.broadcast_to(arrays, (max(len(arrays), len(values)), *arrays.shape[1:])))
-    changed[:, *index] = values
+    np.moveaxis(changed, 0, -1)[index] = values
     return changed
 
 
@@ -92,9 +96,11 @@ def chance_finding(density: Density, factor: Factor, where: str, rng: np.random.
     )
     values = np.unique(listed[name][np.isfinite(listed[name])])
     right, claimed = softmax(density({name: values})[0]), np.exp(factor.logpdf(values, {}))
-    is_inside = (variable.bounds[0] <= values) & (values <= variable.bounds[1])
-    is_last = ~(np.isin(values - 1, values) & np.isin(values + 1, values))
-    if not right[is_inside & is_last].sum() < _NEGLIGIBLE or np.isnan(right).any():
+    # Where the list stops short of the bounds, the model must have no mass left.
+    is_last = ((values > variable.bounds[0]) & ~np.isin(values - 1, values)) | (
+        (values < variable.bounds[1]) & ~np.isin(values + 1, values)
+    )
+    if not right[is_last].sum() < _NEGLIGIBLE or np.isnan(right).any():
         return None
     # One wrong weight changes every chance, but all the others in one proportion.
     ratios = np.log(claimed / right)

@@ -63,7 +63,7 @@ def _lines_and_constants(
     lines = list(draws[1 : 1 + min(centre.size, 2)] - centre)
     if not is_constrained(draws):
         sd = draws.std(axis=0)
-        entries = rng.permutation(centre.size)[:_MOST_LINES] if centre.size > 1 else []
+        entries = rng.permutation(centre.size)[: _MOST_LINES if centre.size > 1 else 0]
         lines = [sd, *(sd * (np.arange(centre.size) == i).reshape(shape) for i in entries), *lines[1:]]
         yield np.multiply.outer(np.exp(_spaced(25, n // 8, rng)), centre)
         yield np.flip(centre)[None]

@@ -52,7 +52,7 @@ def states_for(density: Density, chain: Chain, candidates: Points, rng: np.rando
         :, rng.permutation(table_of(only(drawn, others)).shape[1])[: _MOST_EXTREMES // 2]
     ]
     extremes = [*entries.argmin(axis=0), *entries.argmax(axis=0)] if len(entries) else []
-    batches = [
+    batches: list[Points] = [
         take(typical, slice(1)),
         take(typical, slice(1, None)),
         take(drawn, slice(_DRAWN)),
@@ -150,5 +150,5 @@ def _shuffled(values: np.ndarray, variable: Variable, n: int, rng: np.random.Gen
     """n of the values. Half of a discrete variable's are uniform, as the only possible one may be rare."""
     chosen, (low, high) = values[rng.integers(len(values), size=n)], variable.bounds
     if variable.discrete and np.isfinite(high - low):
-        chosen[::2] = rng.integers(low, high + 1, chosen[::2].shape)
+        chosen[::2] = rng.integers(int(low), int(high) + 1, chosen[::2].shape)
     return chosen
