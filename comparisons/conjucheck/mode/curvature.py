@@ -67,7 +67,7 @@ class Curvature:
         together = labels[:, None] == labels
         ranks = np.tril(together, -1).sum(axis=1)
         directions = (np.isin(np.arange(len(x)), places[ranks == rank]) for rank in np.unique(ranks))
-        products = np.array([self._objective.curvature(x, 1.0 * each)[chosen] for each in directions])
+        products = np.array([self._objective.curvature(x, each.astype(float))[chosen] for each in directions])
         rows, columns = np.nonzero(together)
         matrix = sparse.csr_array((products[ranks[columns], rows], (rows, columns)), shape=together.shape)
         return (matrix + matrix.T) / 2

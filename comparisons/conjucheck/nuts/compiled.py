@@ -104,7 +104,7 @@ def _agrees_with_graph(density: SeparatedDensity, address: int) -> bool:
     for distance in _TEST_DISTANCES:
         position = density.start + distance * rng.uniform(-1, 1, density.start.shape)
         if np.isfinite(flat(graph := evaluate(position))).all():
-            parts = zip(
+            parts: Any = zip(
                 from_python(density, address)(position), graph, evaluate(position * (1 + 1e-14)), strict=True
             )
             return all(

@@ -72,13 +72,14 @@ class RandomDraws:
         return [_each_point(value, n) for value in self._outputs(*known)]
 
 
-def _drawn(op: Any, found: list[Array], n: int, rng: np.random.Generator) -> Array:
+def _drawn(op: Any, found: list[Any], n: int, rng: np.random.Generator) -> np.ndarray:
     """`found` holds the parameters, and then the size if one is given."""
     parameters, size = found[: len(op.ndims_params)], found[len(op.ndims_params) :]
     batches = (x.shape[1 : x.ndim - core] for x, core in zip(parameters, op.ndims_params, strict=True))
     shape = (n, *(size[0][0].tolist() if size else np.broadcast_shapes(*batches)))
     if type(op) is MultinomialRV:  # PyTensor makes this very call, but once a draw
-        return rng.multinomial(*parameters, size=shape)
+        trials, chances = parameters
+        return rng.multinomial(trials, chances, size=shape)
     return np.asarray(op.rng_fn(rng, *parameters, shape), op.dtype)
 
 

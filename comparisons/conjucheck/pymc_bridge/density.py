@@ -100,7 +100,7 @@ class Density:
         points = take(points, ~pinned(points, self.variables))
         values, _ = self(points)
         if not np.isfinite(values).any():
-            points = self.initial(rng)
+            points = dict(self.initial(rng))
             values, _ = self(points)
         return take(points, np.argsort(-values)[: min(n, np.isfinite(values).sum())])
 

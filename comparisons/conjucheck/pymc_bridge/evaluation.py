@@ -144,7 +144,7 @@ class PointSource:
         return points
 
 
-def _those_in_range(points_from: Any, rows: Array) -> list[Points]:
+def _those_in_range(points_from: Any, rows: np.ndarray) -> list[Points]:
     """All at once if that works, and else each row that does."""
     with suppress(*_OUT_OF_RANGE):
         return [points_from(rows)] if len(rows) else []
