@@ -66,14 +66,15 @@ def _search(cubature: Cubature, integrand: Integrand) -> Array | None:
     best = max(tops, key=lambda top: top.height)
     points = integrand.from_line(np.array([top.place for top in tops if top.height > best.height - _TIE]))
     draws = cubature.from_scores(np.random.default_rng(0).standard_normal((16, cubature.size)))
-    spread = np.ptp(np.quantile(draws, [0.2, 0.8], axis=0), axis=0)
+    bulk = np.quantile(draws, [0.2, 0.8], axis=0)
+    spread = np.ptp(bulk, axis=0)
     if np.any(np.ptp(points, axis=0) > 0.01 * spread):
         return None
     # A climb stops beside a pole, where the density halves on both sides within a few roundings.
     steps = np.diag(1e-14 * (np.abs(best.place) + np.where(integrand.is_mapped, 1, spread)))
     if np.any(np.maximum(height(best.place + steps), height(best.place - steps)) < best.height - 0.3):
         return None
-    return _on_bounds(height, best, integrand, spread)
+    return _on_bounds(height, best, integrand, bulk)
 
 
 def _sharpened(height: Callable[[Array], Array], top: Peak, is_log: Mask) -> Peak:
@@ -90,7 +91,7 @@ def _sharpened(height: Callable[[Array], Array], top: Peak, is_log: Mask) -> Pea
 
 
 def _on_bounds(
-    height: Callable[[Array], Array], top: Peak, integrand: Integrand, spread: Array
+    height: Callable[[Array], Array], top: Peak, integrand: Integrand, bulk: Array
 ) -> Array | None:
     """The peak, with each entry on its bound if the density is no lower there. None for a plateau."""
     point = integrand.from_line(top.place[None])[0]
@@ -98,11 +99,11 @@ def _on_bounds(
         step = np.eye(integrand.size)[axis] * (2 * side - 1) * _TOWARDS_BOUND
         nearer = np.clip(top.place + step, *integrand.limits)
         if height(nearer[None])[0] > top.height - _TIE:
-            if abs(point[axis] - integrand.ends[axis][side]) > 0.01 * spread[axis]:
+            if abs(point[axis] - integrand.ends[axis][side]) > 0.01 * np.ptp(bulk[:, axis]):
                 return None
             point[axis] = integrand.ends[axis][side]
     free = np.flatnonzero(~np.any(point[:, None] == integrand.ends, axis=1))
-    steps = np.diag(top.widths / 30)[free]
+    steps = np.diag(np.ptp(integrand.to_line(bulk), axis=0) / 100)[free]
     if np.any(height(top.place + np.r_[steps, -steps]) == top.height):
         return None
     # A climb that ran off along a funnel has found no top.

@@ -60,6 +60,10 @@ def survey(integrand: Integrand, hints: Array) -> Survey:
     trials = np.vstack([hints, np.zeros(size), _scattered(integrand, min(budget // 3, 300 * size**2), rng)])
     logs = integrand(trials)
     if not np.isfinite(logs).any():
+        # The support may be a small part of the intervals.
+        trials = _scattered(integrand, budget, rng)
+        logs = integrand(trials)
+    if not np.isfinite(logs).any():
         raise ValueError(
             f"the posterior of {', '.join(integrand.names)} is zero, or cannot be computed, at all of "
             f"{len(trials):,} points tried. The data may be impossible under this model"
