@@ -79,7 +79,7 @@ class Gaussian:
     @property
     def cost(self) -> float:
         size = self.layout.size
-        return 10 * self._weights.function.work + 3 * self._rows.pairs + size**3 / 10 + 20 * self.width
+        return 10 * (self._weights.function.work + self._rows.pairs) + size**3 / 10 + 60 * self.width
 
     @np.errstate(all="ignore")
     def solve(self, batch: Batch) -> Solved:
