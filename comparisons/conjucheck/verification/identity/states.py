@@ -136,7 +136,7 @@ def _at_each_value(
     if not count_of(wanted):
         return points
     n = count_of(wanted)
-    tries = int(np.clip(affordable(density, _TRIES) // n, 2, 4 * _CANDIDATES))
+    tries = int(np.clip(affordable(density, _TRIES) // n, 2, _CANDIDATES))
     tried = {
         name: _shuffled(values, density.variables[name], n * tries, rng) for name, values in spread.items()
     }
