@@ -10,7 +10,7 @@ from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.heavy_tailed import Exponentiated
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
-from conjucheck_analytic.numerics.exact import Exact, centred, exact, exact_log, mean_and_deviations
+from conjucheck_analytic.numerics.exact import Exact, centred, exact, exact_log, finite, mean_and_deviations
 from conjucheck_analytic.numerics.normalisers import gamma_evidence
 from conjucheck_analytic.numerics.special import LOG_2PI, log_ratio
 from conjucheck_analytic.numerics.text import numbers, written
@@ -42,7 +42,7 @@ def normal_gamma(x: ArrayLike, *, m: float, kappa: float, a: float, b: float) ->
 def _update(
     x: Array, mean: Exact, deviations: Array, m: Any, kappa: Any, a: Any, b: Any, *, of_logs: bool = False
 ) -> Solution:
-    n, scatter = len(x), deviations @ deviations
+    n, scatter = len(x), finite("b", deviations @ deviations)
 
     m_n = (kappa * m + n * mean) / (kappa + n)
     kappa_n = kappa + n

@@ -101,3 +101,20 @@ def test_a_target_works_in_another_process(without_numba):
     for found, right in zip((logp, gradient, values["z"]), here, strict=True):
         assert_allclose(found, right, rtol=1e-12)
     assert is_loaded_once and positions.std(axis=1).min() > 0
+
+
+def test_ctrl_c_in_the_compound_step_ends_every_chain(monkeypatch):
+    with pm.Model() as model:
+        pm.Binomial("heads", 10, 0.5 + 0.2 * pm.Bernoulli("biased", 0.5), observed=7)
+    steps, astep = [], pm.BinaryGibbsMetropolis.astep
+
+    def interrupted_once(self, point, *logp):
+        steps.append(point)
+        if len(steps) == 5:
+            raise KeyboardInterrupt
+        return astep(self, point, *logp)
+
+    monkeypatch.setattr(pm.BinaryGibbsMetropolis, "astep", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        sample_posterior(model, draws=100, tune=10, seed=1)
+    assert len(steps) == 6

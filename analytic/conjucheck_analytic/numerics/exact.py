@@ -12,7 +12,13 @@ import numpy as np
 from conjucheck_arguments import Array, carried, rest_of
 
 T = TypeVar("T")
-_OVERFLOW = "the posterior overflows float64. Give the data in larger units"
+_OVERFLOW = "overflows float64. Give the data in larger units"
+
+
+def finite(parameter: str, value: Any) -> Any:
+    if not np.all(np.isfinite(value)):
+        raise ValueError(f"the posterior's {parameter} {_OVERFLOW}")
+    return value
 
 
 def _operator(apply: Callable[[Any, Any], Any]) -> Callable[["Exact", Any], Any]:
@@ -32,14 +38,14 @@ class Exact:
         try:
             return sum(map(np.frompyfunc(Fraction, 1, 1), self._parts))
         except (OverflowError, ValueError):
-            raise ValueError(_OVERFLOW) from None
+            raise ValueError(f"the posterior {_OVERFLOW}") from None
 
     @cached_property
     def rounded(self) -> Any:
         try:
             return np.array(self._parts[0], dtype=np.float64)[()]
         except OverflowError:
-            raise ValueError(_OVERFLOW) from None
+            raise ValueError(f"the posterior {_OVERFLOW}") from None
 
     @cached_property
     def rest(self) -> Any:

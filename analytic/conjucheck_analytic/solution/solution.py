@@ -15,6 +15,7 @@ from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.multivariate import Multivariate
 from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_analytic.factors.chain import Chain, Conditional, Points, entry_name
+from conjucheck_analytic.numerics.exact import finite
 from conjucheck_analytic.solution import display
 from conjucheck_analytic.solution.expectation import Expectation, checked_values, expectation
 from conjucheck_analytic.solution.inference_data import CHAINS, Dims, inference_data
@@ -67,8 +68,8 @@ class Solution(Picklable):
         """
         self.parameters = {name: _plain(value) for name, value in parameters.items()}
         for name, value in self.parameters.items():
-            if np.asarray(value).dtype.kind == "f" and not np.all(np.isfinite(value)):
-                raise ValueError(f"the posterior's {name} overflows float64. Give the data in larger units")
+            if np.asarray(value).dtype.kind == "f":
+                finite(name, value)
         self.chain, self.full_chain = chain, full_chain or chain
         self.mode = None if mode is None else {name: _plain(value) for name, value in mode.items()}
         self.log_evidence = None if log_evidence is None else float(log_evidence)

@@ -102,7 +102,8 @@ def _scattered(density: Density, count: int, rng: np.random.Generator) -> Points
     for name, variable in density.variables.items():
         low, high = variable.bounds
         if variable.discrete and high - low < 2**62:
-            points[name] = rng.integers(int(low), int(high), points[name].shape, endpoint=True)
+            whole: Any = rng.integers(int(low), int(high), points[name].shape, endpoint=True)
+            points[name] = whole
     return take(points, np.argsort(np.abs(np.log(np.abs(table_of(points)) + 1e-3)).max(axis=1)))
 
 

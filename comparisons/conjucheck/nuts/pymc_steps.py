@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,10 @@ from pymc.exceptions import SamplingError
 
 from conjucheck.nuts.target import Target
 from conjucheck_arguments import Array
+
+
+class _Interrupted(BaseException):
+    """Ctrl-C, in a form that PyMC lets through."""
 
 
 def nuts(
@@ -48,6 +53,14 @@ def compound(
 def _trace(
     model: Any, initvals: Sequence[Mapping[str, Array]], seed: int, draws: int, **settings: Any
 ) -> Any:
+    lengths: Counter[int] = Counter()
+
+    def count(trace: Any, draw: Any) -> None:
+        # PyMC takes Ctrl-C to end one chain, and would go on to the next.
+        lengths[draw.chain] += 1
+        if draw.chain and lengths[draw.chain - 1] < draws + settings["tune"]:
+            raise _Interrupted
+
     logger = logging.getLogger("pymc")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
@@ -65,8 +78,11 @@ def _trace(
                 progressbar=False,
                 compute_convergence_checks=False,
                 return_inferencedata=False,
+                callback=count,
                 **settings,
             )
+    except _Interrupted:
+        raise KeyboardInterrupt from None
     except SamplingError as error:
         raise ValueError(f"PyMC cannot sample the model: {error}") from None
     finally:

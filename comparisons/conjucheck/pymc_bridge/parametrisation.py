@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.rewriting.utils import rewrite_graph
 
 from conjucheck.pymc_bridge.batching import Batched
 from conjucheck.pymc_bridge.graphs import numpy_function, random_function
@@ -94,7 +95,13 @@ class Parametrisation:
 
     @cached_property
     def _start(self) -> Any:
-        return random_function([], self._starts)
+        start = random_function([], self._starts)
+        try:
+            start(np.random.default_rng(0))
+        except NotImplementedError:
+            # A support point such as zeros_like(rv) needs only the shape of a variable that cannot be drawn.
+            return random_function([], rewrite_graph(self._starts, ("ShapeOpt", "stabilize"), clone=True))
+        return start
 
     @cached_property
     def _backward(self) -> Any:
