@@ -15,7 +15,7 @@ _STEP = 2.0**200
 """A slope is the same over any step, and over a long one the offset takes no digits from it."""
 
 
-class Layout:
+class Stacking:
     """Variables as one vector."""
 
     def __init__(self, shapes: Shapes) -> None:
@@ -36,7 +36,7 @@ class Affine:
     Where each term uses few entries, those that share no term are probed together.
     """
 
-    def __init__(self, terms: Terms, layout: Layout, references: Batch) -> None:
+    def __init__(self, terms: Terms, layout: Stacking, references: Batch) -> None:
         self._terms, self._layout = terms, layout
         _, slopes = self.dense(rows_of(references, slice(1)))
         self.rows, self._pattern = slopes.shape[1], sparse.csr_array(slopes[0] != 0)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.sparse.csgraph import connected_components
 
-from conjucheck.derivation.affine import Layout
-from conjucheck.derivation.conjugate import Conjugate
+from conjucheck.derivation.affine import Stacking
+from conjucheck.derivation.conjugate import ConjugateVariable
 from conjucheck.derivation.families.base import Parameters
 from conjucheck.derivation.layers import Layers
 from conjucheck.derivation.scales import Scale
@@ -62,7 +62,7 @@ class ClosedForm:
         loc, width = offsets + slopes @ self.mean, np.linalg.norm(slopes @ self._spread, axis=-1)
         return _student(loc, width, self._df[used.argmax()]) if width.all() else None
 
-    def _single(self, part: Conjugate) -> Group:
+    def _single(self, part: ConjugateVariable) -> Group:
         family, name, parameters = part.family, part.name, self._parameters[part]
         has_rows = family.ndim == 1 and len(part.shape) > 1
         factor = (
@@ -159,7 +159,7 @@ class ClosedForm:
         return _ScaledGaussianFactor(name, earlier, scales, self._layout, self.mean, self._root)
 
 
-def _only_row(part: Conjugate, parameters: Parameters) -> Parameters:
+def _only_row(part: ConjugateVariable, parameters: Parameters) -> Parameters:
     return {name: values[0] for name, values in part.shaped(parameters).items()}
 
 
@@ -172,7 +172,13 @@ class _ScaledGaussianFactor(Factor):
     """One variable of a Gaussian whose entries may each have a scale, given those `earlier` in its group."""
 
     def __init__(
-        self, name: str, earlier: list[str], scales: Sequence[Scale], layout: Layout, mean: Array, root: Array
+        self,
+        name: str,
+        earlier: list[str],
+        scales: Sequence[Scale],
+        layout: Stacking,
+        mean: Array,
+        root: Array,
     ) -> None:
         self._own = own = layout.places[name]
         self.shape, self._scales, self._mean = layout.shapes[name], scales, mean[own]

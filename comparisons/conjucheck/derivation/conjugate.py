@@ -8,7 +8,7 @@ from scipy import sparse
 
 from conjucheck.derivation.degrees import exponent_degree, keeps_entries_apart
 from conjucheck.derivation.families import families_for
-from conjucheck.derivation.families.base import Family, Parameters
+from conjucheck.derivation.families.base import ConjugateFamily, Parameters
 from conjucheck.derivation.families.scalar import ParetoFamily
 from conjucheck.derivation.model_graphs import ModelGraphs
 from conjucheck.derivation.terms import CHUNK, EPS, Batch, Terms, length_of, owners_of, rows_of
@@ -28,7 +28,7 @@ _MOST_ENTRIES = 1e8
 
 
 @dataclass(frozen=True)
-class Fit:
+class UnitFit:
     """At each of n points. Arrays of units have the axes (n, 1, unit, ...)."""
 
     natural: Array
@@ -40,15 +40,15 @@ class Fit:
     size: Array
     """Of the terms, which sets their rounding error."""
 
-    def with_rows(self, rows: np.ndarray, other: "Fit") -> "Fit":
+    def with_rows(self, rows: np.ndarray, other: "UnitFit") -> "UnitFit":
         merged = {name: np.array(values) for name, values in vars(self).items()}
         for name, values in merged.items():
             values[rows] = getattr(other, name)
-        return Fit(**merged)
+        return UnitFit(**merged)
 
 
-class Conjugate:
-    def __init__(self, name: str, family: Family, terms: Terms, graphs: ModelGraphs) -> None:
+class ConjugateVariable:
+    def __init__(self, name: str, family: ConjugateFamily, terms: Terms, graphs: ModelGraphs) -> None:
         self.name, self.family, self.terms, self._support = name, family, terms, graphs.supports[name]
         self.shape = self._support.shape
         self._unit = self.shape[len(self.shape) - family.ndim :]
@@ -61,7 +61,7 @@ class Conjugate:
     def value(self, x: Array) -> dict[str, Array]:
         return {self.name: x.reshape(*x.shape[:2], *self.shape)}
 
-    def parameters(self, fit: Fit) -> Parameters:
+    def parameters(self, fit: UnitFit) -> Parameters:
         return self.family.parameters(fit.natural, fit.anchor)
 
     def shaped(self, parameters: Parameters) -> Parameters:
@@ -69,7 +69,7 @@ class Conjugate:
         own = self.shape[: len(self.shape) - self.family.ndim]
         return {name: x.reshape(len(x), *own, *x.shape[3:]) for name, x in parameters.items()}
 
-    def is_usable(self, fit: Fit) -> np.ndarray:
+    def is_usable(self, fit: UnitFit) -> np.ndarray:
         return fit.holds & fit.settled & self.family.is_proper(**self.parameters(fit)).all(axis=(1, 2))
 
     @property
@@ -102,7 +102,7 @@ class Conjugate:
         self.owners = owners_of(changed, self.units) if self.units > 1 else None
 
     @np.errstate(all="ignore")
-    def fit(self, batch: Batch, rounds: int = _ROUNDS) -> Fit:
+    def fit(self, batch: Batch, rounds: int = _ROUNDS) -> UnitFit:
         batch = {name: batch[name] for name in self.terms.names if name != self.name}
         fit = self._fit(batch, rounds, self.owners)
         # The owners are those of one point. An index or a switch may change them at others.
@@ -123,7 +123,7 @@ class Conjugate:
         interaction = np.sum(values[3] - values[2] - values[1] + values[0])
         return self._is_small and not abs(interaction) > 1e-8 * (1 + np.abs(values).sum())
 
-    def _fit(self, batch: Batch, rounds: int, owners: np.ndarray | None) -> Fit:
+    def _fit(self, batch: Batch, rounds: int, owners: np.ndarray | None) -> UnitFit:
         anchor = np.broadcast_to(self.start, (length_of(batch), *self.start.shape[1:]))
         anchor = self._minimum(batch, anchor, owners) if isinstance(self.family, ParetoFamily) else anchor
         fit, centre = self._step(batch, anchor, owners)
@@ -137,7 +137,7 @@ class Conjugate:
             fit = fit.with_rows(rows, better)
         return replace(fit, holds=fit.holds & agree(self.terms, batch, {self: fit}))
 
-    def _step(self, batch: Batch, anchor: Array, owners: np.ndarray | None) -> tuple[Fit, Array]:
+    def _step(self, batch: Batch, anchor: Array, owners: np.ndarray | None) -> tuple[UnitFit, Array]:
         """The fit at an anchor, and a better anchor."""
         family = self.family
         x = family.moved(anchor, self._steps[:, None])
@@ -152,7 +152,7 @@ class Conjugate:
         holds = (
             np.all(anchor > _LEAST_MINIMUM, axis=(1, 2)) if isinstance(family, ParetoFamily) else size >= 0
         )
-        return Fit(natural, anchor, settled.all(axis=(1, 2)), holds, size), centre
+        return UnitFit(natural, anchor, settled.all(axis=(1, 2)), holds, size), centre
 
     def _differences(
         self, batch: Batch, anchor: Array, x: Array, owners: np.ndarray | None
@@ -196,7 +196,7 @@ class Conjugate:
 
 @np.errstate(all="ignore")
 def agree(
-    terms: Terms, batch: Batch, fits: Mapping[Conjugate, Fit], count: int = 1, reach: float = 1
+    terms: Terms, batch: Batch, fits: Mapping[ConjugateVariable, UnitFit], count: int = 1, reach: float = 1
 ) -> np.ndarray:
     """At each point, whether the terms change as the fits say when all their units move together."""
     probes, expected, size = dict(batch), np.zeros(1), np.ones(1)
@@ -220,7 +220,7 @@ def _sums_by(owners: np.ndarray, units: int, values: Array) -> Array:
 
 @dataclass(frozen=True)
 class Recognition:
-    conjugate: Conjugate | None = None
+    conjugate: ConjugateVariable | None = None
     parents: frozenset[str] = frozenset()
     """The variables that its parameters depend on."""
     is_improper: bool = False
@@ -238,7 +238,7 @@ def recognise(name: str, graphs: ModelGraphs) -> Recognition:
     first, is_improper = graphs.reference, False
     degree = exponent_degree(terms.graphs, graphs.values[name])
     for family in (each for each in families_for(support) if degree <= each.exponent_degree):
-        part = Conjugate(name, family, terms, graphs)
+        part = ConjugateVariable(name, family, terms, graphs)
         part.find_owners(first, part.start)
         if part.owners is None and part.units > 1 and (support.discrete or not part.may_probe_singly(first)):
             continue
@@ -267,7 +267,7 @@ def recognise(name: str, graphs: ModelGraphs) -> Recognition:
     return Recognition(is_improper=is_improper)
 
 
-def _has_more_mass(part: Conjugate, natural: Array, batch: Batch, numbers: Array) -> bool:
+def _has_more_mass(part: ConjugateVariable, natural: Array, batch: Batch, numbers: Array) -> bool:
     """Whether the density rises above the fit at one of the numbers, as at a step far from any probe."""
     if part.family.ndim or part.family.discrete:
         return False
@@ -290,7 +290,7 @@ def _without(batch: Batch, name: str) -> Batch:
     return {other: values for other, values in batch.items() if other != name}
 
 
-def _parents(part: Conjugate, references: Batch, row: int) -> frozenset[str]:
+def _parents(part: ConjugateVariable, references: Batch, row: int) -> frozenset[str]:
     def moves_it(other: str) -> bool:
         batch = {**rows_of(references, [row]), other: references[other]}
         fit = part._step(batch, np.repeat(part.start, length_of(batch), axis=0), part.owners)[0]

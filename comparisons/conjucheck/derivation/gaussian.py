@@ -14,7 +14,7 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 from scipy import sparse
 
-from conjucheck.derivation.affine import Affine, Layout, Shapes
+from conjucheck.derivation.affine import Affine, Shapes, Stacking
 from conjucheck.derivation.degrees import degree_of, squares_in
 from conjucheck.derivation.terms import EPS, Batch, Terms, length_of, rows_of
 from conjucheck.pymc_bridge.broadcasting import substituted
@@ -44,7 +44,7 @@ class Gaussian:
     def __init__(
         self, shapes: Shapes, graphs: Sequence[Any], values: Mapping[str, Any], references: Batch
     ) -> None:
-        self.layout = layout = Layout(shapes)
+        self.layout = layout = Stacking(shapes)
         own = [values[name] for name in shapes]
         squares = squares_in(graphs, own)
         roots = [node.inputs[0] for node in squares]

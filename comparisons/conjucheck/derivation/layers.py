@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from conjucheck.derivation.conjugate import Conjugate, Fit, agree
+from conjucheck.derivation.conjugate import ConjugateVariable, UnitFit, agree
 from conjucheck.derivation.families.base import Parameters
 from conjucheck.derivation.gaussian import Gaussian
 from conjucheck.derivation.model_graphs import ModelGraphs
@@ -28,7 +28,7 @@ class Layers:
         self,
         graphs: ModelGraphs,
         gaussian: Gaussian | None,
-        conjugates: Sequence[Conjugate],
+        conjugates: Sequence[ConjugateVariable],
         scales: Sequence[Scale] = (),
     ) -> None:
         self.graphs, self.gaussian = graphs, gaussian
@@ -110,14 +110,14 @@ class Layers:
         """log p(outer, data). NaN where rounding may have spoilt it, or an inner part has no closed form."""
         return self.at(given)["log_density"] if length_of(given) else np.zeros(0)
 
-    def parameters_at(self, part: Conjugate, given: Points) -> Parameters:
+    def parameters_at(self, part: ConjugateVariable, given: Points) -> Parameters:
         return {
             key.rpartition(".")[2]: x
             for key, x in self.at(given).items()
             if key.rpartition(".")[0] == part.name
         }
 
-    def parameters(self, part: Conjugate, fit: Fit) -> Parameters:
+    def parameters(self, part: ConjugateVariable, fit: UnitFit) -> Parameters:
         """Given the outer variables alone."""
         return (
             self.scales[part].integrated(part.parameters(fit))

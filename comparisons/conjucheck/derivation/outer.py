@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.derivation.conjugate import Conjugate
+from conjucheck.derivation.conjugate import ConjugateVariable
 from conjucheck.derivation.layers import Layers
 from conjucheck.derivation.supports import Support
 from conjucheck.pymc_bridge.broadcasting import substituted
@@ -90,7 +90,7 @@ class _Moments:
         return both[:, 0], both[:, 1]
 
 
-def _alpha(layers: Layers, part: Conjugate, given: Points) -> Array:
+def _alpha(layers: Layers, part: ConjugateVariable, given: Points) -> Array:
     return layers.parameters_at(part, given)["alpha"]
 
 
@@ -106,7 +106,7 @@ def joint_mode(posterior: Layered) -> dict[str, Array] | None:
 
 
 class _IndependentOfFamily(Independent):
-    def __init__(self, layers: Layers, part: Conjugate) -> None:
+    def __init__(self, layers: Layers, part: ConjugateVariable) -> None:
         self._layers, self._part = layers, part
         super().__init__(part.name, self._conditional, part.shape, discrete=part.family.discrete)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conjucheck.derivation.conjugate import Conjugate
+from conjucheck.derivation.conjugate import ConjugateVariable
 from conjucheck.derivation.families.base import Parameters
 from conjucheck.derivation.gaussian import Gaussian, Solved
 from conjucheck.derivation.terms import Batch, owners_of
@@ -19,7 +19,7 @@ _TOLERANCE = 1e-8
 
 @dataclass(frozen=True)
 class Scale:
-    conjugate: Conjugate
+    conjugate: ConjugateVariable
     owners: np.ndarray
     """For each of the Gaussian's entries, the unit that scales it, or −1."""
 
@@ -36,7 +36,7 @@ class Scale:
 
 
 @np.errstate(all="ignore")
-def scale_of(part: Conjugate, gaussian: Gaussian, batch: Batch) -> Scale | None:
+def scale_of(part: ConjugateVariable, gaussian: Gaussian, batch: Batch) -> Scale | None:
     """`batch` is one point of all the variables."""
     if not part.family.power:
         return None

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from conjucheck.derivation.conjugate import Conjugate, Recognition, recognise
+from conjucheck.derivation.conjugate import ConjugateVariable, Recognition, recognise
 from conjucheck.derivation.degrees import degree_of
 from conjucheck.derivation.gaussian import Gaussian
 from conjucheck.derivation.layers import Layers
@@ -121,7 +121,7 @@ class Splitter:
             other in found.parents or name in self._recognised(other).parents for other in split.conjugate
         )
 
-    def _part(self, name: str) -> Conjugate:
+    def _part(self, name: str) -> ConjugateVariable:
         part = self._recognised(name).conjugate
         assert part is not None
         return part

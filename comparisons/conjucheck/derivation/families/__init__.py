@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from conjucheck.derivation.families.base import Family
+from conjucheck.derivation.families.base import ConjugateFamily
 from conjucheck.derivation.families.discrete import CategoricalFamily, PoissonFamily
 from conjucheck.derivation.families.multivariate import DirichletFamily, WishartFamily
 from conjucheck.derivation.families.scalar import (
@@ -19,7 +19,7 @@ from conjucheck.derivation.supports import Support
 _MOST_CATEGORIES = 64
 
 
-def families_for(support: Support) -> Iterator[Family]:
+def families_for(support: Support) -> Iterator[ConjugateFamily]:
     shape = support.shape
     if support.discrete:
         low, high = np.min(support.low), np.max(support.high)

@@ -24,7 +24,7 @@ HAIR = 1e-9
 """A fitted shape of 1 may come out this much below it."""
 
 
-class Family(ABC):
+class ConjugateFamily(ABC):
     title: str
     ndim = 0
     """The axes of one unit."""

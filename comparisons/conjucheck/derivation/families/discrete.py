@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammaln, softmax
 
-from conjucheck.derivation.families.base import HAIR, Family, Parameters
+from conjucheck.derivation.families.base import HAIR, ConjugateFamily, Parameters
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.scalar import Scalar
@@ -15,7 +15,7 @@ from conjucheck_arguments import Array
 
 
 @dataclass(frozen=True)
-class CategoricalFamily(Family):
+class CategoricalFamily(ConjugateFamily):
     """Any chances on `count` values from `low`. Its natural parameters are log odds against the anchor."""
 
     low: int
@@ -76,7 +76,7 @@ class CategoricalFamily(Family):
         return {"p": p[..., 1] if self._is_binary else p}
 
 
-class PoissonFamily(Family):
+class PoissonFamily(ConjugateFamily):
     title, discrete, mixes = "Poisson", True, False
 
     def start(self, like: Array) -> Array:

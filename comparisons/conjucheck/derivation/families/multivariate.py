@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_softmax, multigammaln, softmax
 
 from conjucheck.claims.factors import InverseWishartFactor
-from conjucheck.derivation.families.base import HAIR, STEP, Family, Parameters
+from conjucheck.derivation.families.base import HAIR, STEP, ConjugateFamily, Parameters
 from conjucheck.derivation.families.distributions import inverse_wishart_entries
 from conjucheck.pymc_bridge.broadcasting import inverses, substituted
 from conjucheck_analytic.distributions.continuous import Beta
@@ -22,7 +22,7 @@ from conjucheck_arguments import Array
 
 
 @dataclass(frozen=True)
-class DirichletFamily(Family):
+class DirichletFamily(ConjugateFamily):
     """Each row is Dirichlet or, `in_log_odds`, holds the log odds of its shares against one more."""
 
     in_log_odds: bool = False
@@ -93,7 +93,7 @@ class DirichletFamily(Family):
 
 
 @dataclass(frozen=True)
-class WishartFamily(Family):
+class WishartFamily(ConjugateFamily):
     """The matrix, or its `inverse`, is Wishart with `nu` degrees of freedom and the inverse scale `Psi`."""
 
     inverse: bool = False

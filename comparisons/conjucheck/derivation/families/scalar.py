@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
-from conjucheck.derivation.families.base import HAIR, STEP, Family, Parameters, one_by_one
+from conjucheck.derivation.families.base import HAIR, STEP, ConjugateFamily, Parameters, one_by_one
 from conjucheck.derivation.families.distributions import GammaExponent, GammaRoot, LogNormal
 from conjucheck_analytic.distributions.circular import VonMises, log_peak, wrap
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
@@ -23,7 +23,7 @@ _FAR = 1e10
 
 
 @dataclass(frozen=True)
-class GammaFamily(Family):
+class GammaFamily(ConjugateFamily):
     """t is Gamma(a, b), where t is x^power or, `in_logs`, exp(power·x)."""
 
     power: int
@@ -88,7 +88,7 @@ class GammaFamily(Family):
 
 
 @dataclass(frozen=True)
-class BetaFamily(Family):
+class BetaFamily(ConjugateFamily):
     in_log_odds: bool = False
     title = "Beta"
 
@@ -137,7 +137,7 @@ class BetaFamily(Family):
 
 
 @dataclass(frozen=True)
-class NormalFamily(Family):
+class NormalFamily(ConjugateFamily):
     """An anchor lies one sd beyond the mean, away from 0. So its size is a fit length for a step."""
 
     in_logs: bool = False
@@ -185,7 +185,7 @@ class NormalFamily(Family):
         return np.exp(m - 1 / precision) if self.in_logs else m
 
 
-class VonMisesFamily(Family):
+class VonMisesFamily(ConjugateFamily):
     title, mixes = "VonMises", False
 
     def start(self, like: Array) -> Array:
@@ -223,7 +223,7 @@ class VonMisesFamily(Family):
         return np.where(kappa > 0, m, np.nan)
 
 
-class ParetoFamily(Family):
+class ParetoFamily(ConjugateFamily):
     """Its anchor is the minimum itself, which the fit finds by bisection."""
 
     title, mixes = "Pareto", False
