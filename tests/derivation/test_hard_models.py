@@ -202,3 +202,12 @@ def test_an_improper_posterior_is_refused(build, name):
 def test_a_model_past_the_limits_is_refused(build, message):
     with pytest.raises(ValueError if message == "random" else PastLimit, match=message):
         derived(build)
+
+
+def test_an_improper_spread_is_refused_for_the_end_at_which_it_diverges():
+    """With two groups and flat priors, p(y | tau) falls only as 1/tau."""
+    with pm.Model() as model:
+        theta = pm.Normal("theta", pm.Flat("mu"), pm.HalfFlat("tau"), shape=2)
+        pm.Normal("y", theta, [15, 10], observed=[28, 8])
+    with pytest.raises(ValueError, match=r"improper.*tau goes to inf"):
+        cc.derive(model)

@@ -48,7 +48,8 @@ class Tail(NamedTuple):
 def follow_tails(integrand: Integrand, peak: Peak) -> list[Tail]:
     """Narrows the integrand's limits to where it can be computed, and refuses one that is improper."""
     tails = [_follow(integrand, peak, axis, side) for axis in range(integrand.size) for side in (0, 1)]
-    for tail in tails:
+    # From a peak that has drifted far along a level tail, the way back looks level too.
+    for tail in sorted(tails, key=lambda tail: tail.side != (peak.place[tail.axis] > 0)):
         if tail.power()[0] <= FLAT:
             raise integrand.improper(tail.axis, tail.side)
     return tails
