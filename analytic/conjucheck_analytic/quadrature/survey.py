@@ -76,9 +76,9 @@ def survey(integrand: Integrand, hints: Array) -> Survey:
     for _ in range(3):
         main = peaks[0]
         _require_no_flat_ridge(integrand, main)
-        tails = follow_tails(integrand, main)
         for axis in np.flatnonzero(integrand.is_mapped & (np.abs(main.place) > _LOG_FARTHEST_PEAK)):
             raise integrand.improper(int(axis), int(main.place[axis] > 0))
+        tails = follow_tails(integrand, main)
         seen, starts = _look_around(integrand, main, trials, budget, climbs, rng)
         spots.append(seen)
         if len(starts):

@@ -23,8 +23,11 @@ def log_density(model: Any, start: Sequence[Array], rule: Any = None) -> tuple[A
     if any(value.size == 0 for value in data.values()):
         return plain, {}
 
-    with np.errstate(all="ignore"):
-        replaced, weights = rule(data)
+    try:
+        with np.errstate(all="ignore"):
+            replaced, weights = rule(data)
+    except KeyError:  # the model does not hold its data as the rule expects
+        return plain, {}
     weight = pt.vector("weight")
     observed = len(model.free_RVs)
     fast = pt.add(*((term * weight if i == observed else term).sum() for i, term in enumerate(terms)))
