@@ -48,7 +48,7 @@ class Frozen(Scalar):
     def _taken_apart(self) -> tuple[Any, Mapping[str, Any]]:
         """The family and its parameters."""
         source = self.source
-        if not hasattr(source, "dist"):
+        if self.parameters or not hasattr(source, "dist"):
             return source, self.parameters
         names = [*(source.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
         return source.dist, dict(zip(names, source.args, strict=False)) | source.kwds
@@ -57,7 +57,13 @@ class Frozen(Scalar):
         if not self.shape:
             return self
         family, parameters = self._taken_apart()
-        own = {name: np.broadcast_to(value, self.shape)[index] for name, value in parameters.items()}
+        # A parameter may have axes of its own after those of the entries, as the chances of poisson_binom do.
+        own = {
+            name: np.broadcast_to(value, self.shape + np.shape(value)[len(self.shape) :])[index]
+            for name, value in parameters.items()
+        }
+        if any(map(np.ndim, own.values())):
+            return Frozen(family(**own))
         return replace(self, source=family, parameters=own)
 
     def support(self) -> tuple[Any, Any]:
