@@ -7,13 +7,7 @@ from numpy.testing import assert_allclose
 import conjucheck as cc
 from conjucheck.catalogue import FAMILIES
 
-# These have more than three entries that are neither Gaussian nor conjugate, or are slow to integrate.
-LEFT_OUT = ("horseshoe", "laplace", "logistic", "lp_", "exponential_family")
-NAMES = [
-    family.problems[0].name
-    for name, family in FAMILIES.items()
-    if family.problems and not name.startswith(LEFT_OUT)
-]
+NAMES = [family.problems[0].name for family in FAMILIES.values()]
 
 
 @pytest.mark.parametrize("name", NAMES)

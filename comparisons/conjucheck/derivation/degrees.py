@@ -79,7 +79,7 @@ def exponent_degree(outputs: Sequence[Any], variable: Any) -> float:
         result = 0.0
         for node in toposort(graphs):
             used = [found.get(each, 0) for each in node.inputs]
-            if _name(node) in _EXPONENTIALS:
+            if _name(node) in _EXPONENTIALS and not (_name(node) == "Exp" and _is_log(node.inputs[0])):
                 result = max(result, *used)
             elif isinstance(node.op, OpFromGraph) and any(used):
                 inner = node.op.inner_outputs
@@ -93,6 +93,14 @@ def exponent_degree(outputs: Sequence[Any], variable: Any) -> float:
 
 def _name(node: Any) -> str:
     return type(node.op.scalar_op).__name__ if isinstance(node.op, Elemwise) else operation(node)
+
+
+def _is_log(graph: Any) -> bool:
+    """Whether it only adds and subtracts logs, so that its exponential is a plain ratio."""
+    name = graph.owner and _name(graph.owner)
+    if name in ("Add", "Sub", "Neg", "DimShuffle"):
+        return all(map(_is_log, graph.owner.inputs))
+    return name in ("Log", "Log1p")
 
 
 def _is_square(node: Any) -> bool:
