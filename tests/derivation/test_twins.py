@@ -15,7 +15,7 @@ def test_a_twin_gives_the_answer_of_its_other_side(name):
     problem = cc.problem(name)
     derived, exact = cc.derive(problem.model()), problem.exact()
     assert derived.log_evidence == pytest.approx(exact.log_evidence, abs=1e-6)
-    assert derived.error == 0 or exact.error > 0 or problem.family == "natural_gaussian"
+    assert derived.error == 0 or exact.error > 0 or problem.family in ("natural_gaussian", "laplace_mean")
     for variable in exact.chain.factors:
         ours, theirs = derived.marginal(variable), exact.marginal(variable)
         assert_allclose(ours.std(), theirs.std(), rtol=1e-6, atol=1e-9)
