@@ -12,7 +12,6 @@ from typing import Any
 
 import conjucheck as cc
 from conjucheck.nuts.sampler import sample
-from conjucheck.nuts.target import Target
 
 
 def seconds(job: Callable[..., Any], *arguments: Any, **options: Any) -> float:
@@ -32,9 +31,8 @@ def main() -> None:
     arguments = parser.parse_args()
     print(f"| problem | dimensions | find_map | NUTS, 4×{arguments.draws:,} | ratio |\n|---|---|---|---|---|")
     for name in arguments.problems:
-        model = cc.problem(name).model()
-        target = Target(model, name)
-        mode = seconds(cc.find_map, model)
+        target = cc.problem(name).target()
+        mode = seconds(cc.find_map, target.model)
         posterior = seconds(sample, target, draws=arguments.draws, seed=1)
         print(f"| {name} | {target.dim} | {mode:.3f} s | {posterior:.3f} s | {posterior / mode:.1f} |")
 

@@ -16,7 +16,7 @@ from numba.core.bytecode import FunctionIdentity
 from pytensor.graph.op import Op
 from scipy import stats
 
-import conjucheck as cc
+from conjucheck.catalogue import FAMILIES
 from conjucheck.nuts import compiled, native
 from conjucheck.nuts.fingerprint import fingerprint
 from conjucheck.nuts.target import Target
@@ -85,16 +85,18 @@ def test_code_that_was_linked_to_another_model_is_thrown_away(monkeypatch, tmp_p
     assert target("Logistic").logp([0.25]) == pytest.approx(RIGHT["Logistic"], rel=1e-7)
 
 
-def key(model):
-    density = Target(model)._density
+def key(model, condense=None):
+    density = Target(model, condense=condense)._density
     return fingerprint([density.position, density.data], [density.logp])
 
 
 def test_one_key_serves_a_family_whatever_its_data_and_prior():
-    small = cc.models.normal_gamma([1, 2, 4], m=0, kappa=1, a=1, b=1)
-    large = cc.models.normal_gamma(range(1000), m=5, kappa=2, a=3, b=4)
-    assert key(small) == key(large)
-    assert key(small) != key(cc.models.lognormal_gamma([1, 2, 4], m=0, kappa=1, a=1, b=1))
+    def key_of(family, x, **prior):
+        return key(FAMILIES[family].twin(x, **prior), FAMILIES[family].condense)
+
+    small = key_of("normal_gamma", [1, 2, 4], m=0, kappa=1, a=1, b=1)
+    assert small == key_of("normal_gamma", range(1000), m=5, kappa=2, a=3, b=4)
+    assert small != key_of("lognormal_gamma", [1, 2, 4], m=0, kappa=1, a=1, b=1)
 
 
 def test_the_key_sees_constants_axes_and_order():
