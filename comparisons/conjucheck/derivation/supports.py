@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import CircularTransform, _default_transform
 
 from conjucheck.derivation.terms import Batch, Terms, owners_of
+from conjucheck.pymc_bridge.rewrites import has_dims, with_dims
 from conjucheck_arguments import Array
 
 _FAR = 1e100
@@ -62,14 +63,15 @@ def support_of(name: str, joint: Any, references: Batch) -> Support:
         terms = Terms(joint.in_values([graph]), {**joint.values, "": argument})
         return lambda rows: terms({**references, "": rows.reshape(1, -1, *shape)})
 
-    forward = transform.forward(argument, *rv.owner.inputs)
+    like_rv = with_dims(argument, rv.dims) if has_dims(rv) else argument
+    forward = transform.forward(like_rv, *rv.owner.inputs)
     far = np.outer([-_FAR, _FAR], np.random.default_rng(0).standard_normal(size))
     if function(forward)(far).shape[2] != size:
         return Support(variable.shape, is_stated=True, is_box=False)
     returned = function(transform.backward(forward, *rv.owner.inputs))(far)
     if np.allclose(returned, far, rtol=0, atol=1e-4 * _FAR):
         return Support(variable.shape, is_stated=True)
-    backward = function(transform.backward(argument, *rv.owner.inputs))
+    backward = function(transform.backward(like_rv, *rv.owner.inputs))
     centre = backward(np.zeros(size))[0]
     owners = owners_of(lambda masks: backward(1.0 * masks)[0] != centre, size)
     if owners is None or np.any(owners != np.arange(size)):
