@@ -43,7 +43,9 @@ class Frozen(Scalar):
     def shape(self) -> Size:
         if self.parameters:
             return np.broadcast_shapes(*map(np.shape, self.parameters.values()))
-        return np.shape(self.source.cdf(0.0))
+        # A user's own family may define no distribution function.
+        with np.errstate(all="ignore"):
+            return np.shape(self._method("logpmf" if self.discrete else "logpdf")(0.0))
 
     def _taken_apart(self) -> tuple[Any, Mapping[str, Any]]:
         """The family and its parameters."""
