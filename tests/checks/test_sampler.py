@@ -8,6 +8,7 @@ import pytest
 
 import conjucheck as cc
 from conjucheck.catalogue.selection import select
+from conjucheck.nuts.sampler import sample
 from tests.checks.samplers import broken_on_the_coin, on_a_grid
 
 BOTH = ["coin", "bernoulli"]
@@ -133,3 +134,14 @@ def test_a_sampler_that_cannot_be_sent_to_a_worker_is_not_judged():
         result = cc.check_sampler(lambda *_: None, "coin", executor=executor)
     assert result.verdict == "inconclusive"
     assert "the executor could not run it" in result.message
+
+
+def nuts(target, draws, seed):
+    return sample(target, draws=draws, seed=seed).positions
+
+
+def test_nuts_passes_the_eight_schools_and_is_told_of_the_neck_that_it_misses_when_centred():
+    non_centred, centred = cc.check_sampler(nuts, ["eight_schools", "eight_schools_centred"], seed=1).parts
+    assert non_centred, non_centred.message
+    assert centred.verdict == "fail"
+    assert "tau is below" in centred.message
