@@ -11,7 +11,7 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
-from pytensor.scalar.basic import Cast
+from pytensor.scalar.basic import Add, Cast, Exp, Log
 from pytensor.scalar.math import Sigmoid
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.special import Softmax
@@ -21,10 +21,20 @@ _NARROW = ("float16", "float32")
 
 def stabilised(outputs: list[Any]) -> list[Any]:
     """log(1 − sigmoid(x)) is −inf from x = 37. PyTensor's rewrites mend that, but they are slow."""
-    operations = (getattr(node.op, "scalar_op", node.op) for node in toposort(outputs))
-    if not any(isinstance(operation, Sigmoid | Softmax) for operation in operations):
+    if not any(map(_is_unstable, toposort(outputs))):
         return outputs
     return list(rewrite_graph(clone_replace(outputs), include=("canonicalize", "stabilize"), clone=False))
+
+
+def _is_unstable(node: Any) -> bool:
+    """A sigmoid, a softmax, or log(exp(a) + exp(b)), which is how PyTensor 2 writes logaddexp."""
+
+    def is_a(one: Any, kind: Any) -> bool:
+        return one is not None and isinstance(getattr(one.op, "scalar_op", one.op), kind)
+
+    if is_a(node, Log) and is_a(total := node.inputs[0].owner, Add):
+        return any(is_a(term.owner, Exp) for term in total.inputs)
+    return is_a(node, Sigmoid | Softmax)
 
 
 def placeholder(like: Any) -> Any:
