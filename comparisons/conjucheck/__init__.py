@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from conjucheck.checks.calibration.study import calibrate as calibrate
     from conjucheck.checks.comparison.compare import compare as compare
     from conjucheck.checks.draws import check_draws as check_draws
+    from conjucheck.checks.kernel.check import check_kernel as check_kernel
     from conjucheck.checks.marginals import verify_evidence as verify_evidence
     from conjucheck.checks.marginals import verify_predictive as verify_predictive
     from conjucheck.checks.sampler import check_sampler as check_sampler
@@ -25,7 +26,11 @@ if TYPE_CHECKING:
     from conjucheck.results.stored import load_results as load_results
     from conjucheck.verification import verify as verify
     from conjucheck.verification import verify_conditional as verify_conditional
+    from conjucheck.verification import verify_density as verify_density
+    from conjucheck.verification import verify_elbo as verify_elbo
+    from conjucheck.verification import verify_em as verify_em
     from conjucheck.verification import verify_formula as verify_formula
+    from conjucheck.verification import verify_mean_field as verify_mean_field
     from conjucheck_analytic.solution.bayes_factor import bayes_factor as bayes_factor
     from conjucheck_analytic.solution.solution import Solution as Solution
     from conjucheck_arguments.exponential_family import ExponentialFamily as ExponentialFamily
@@ -40,6 +45,7 @@ _HOMES = {
     "bayes_factor": "conjucheck_analytic.solution.bayes_factor",
     "calibrate": "conjucheck.checks.calibration.study",
     "check_draws": "conjucheck.checks.draws",
+    "check_kernel": "conjucheck.checks.kernel.check",
     "check_sampler": "conjucheck.checks.sampler",
     "compare": "conjucheck.checks.comparison.compare",
     "derive": "conjucheck.derivation.solution",
@@ -52,8 +58,12 @@ _HOMES = {
     "to_sklearn": "conjucheck.penalties.conversion",
     "verify": "conjucheck.verification",
     "verify_conditional": "conjucheck.verification",
+    "verify_density": "conjucheck.verification",
+    "verify_elbo": "conjucheck.verification",
+    "verify_em": "conjucheck.verification",
     "verify_evidence": "conjucheck.checks.marginals",
     "verify_formula": "conjucheck.verification",
+    "verify_mean_field": "conjucheck.verification",
     "verify_predictive": "conjucheck.checks.marginals",
 }
 __all__ = [*_MODULES, *_HOMES]

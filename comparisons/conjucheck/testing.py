@@ -7,21 +7,67 @@ import conjucheck
 from conjucheck.catalogue.selection import Selection, select
 from conjucheck.results.result import Result
 
-__all__ = ["assert_draws", "assert_posterior", "parametrize_with_problems"]
+__all__ = [
+    "assert_conditional",
+    "assert_density",
+    "assert_draws",
+    "assert_elbo",
+    "assert_em",
+    "assert_kernel",
+    "assert_mean_field",
+    "assert_posterior",
+    "parametrize_with_problems",
+]
 
 
 def assert_draws(
-    draws: Any, exact: Any, alpha: float = 1e-3, tolerance: float = 0.2, *, seed: int = 0
+    draws: Any, exact: Any, alpha: float = 1e-3, tolerance: float = 0.2, *, seed: int = 0, **options: Any
 ) -> Result:
     """Raise an AssertionError unless `check_draws` passes."""
     __tracebackhide__ = True
-    return _passed(conjucheck.check_draws(draws, exact, alpha, tolerance, seed=seed))
+    return _passed(conjucheck.check_draws(draws, exact, alpha, tolerance, seed=seed, **options))
+
+
+def assert_kernel(step: Any, on: Any, **options: Any) -> Result:
+    """Raise an AssertionError unless `check_kernel` passes."""
+    __tracebackhide__ = True
+    return _passed(conjucheck.check_kernel(step, on, **options))
 
 
 def assert_posterior(model: Any, claim: Any, **options: Any) -> Result:
     """Raise an AssertionError unless `verify` passes."""
     __tracebackhide__ = True
     return _passed(conjucheck.verify(model, claim, **options))
+
+
+def assert_conditional(model: Any, claim: Any, **options: Any) -> Result:
+    """Raise an AssertionError unless `verify_conditional` passes."""
+    __tracebackhide__ = True
+    return _passed(conjucheck.verify_conditional(model, claim, **options))
+
+
+def assert_mean_field(model: Any, q: Any, update: Any = None, **options: Any) -> Result:
+    """Raise an AssertionError unless `verify_mean_field` passes."""
+    __tracebackhide__ = True
+    return _passed(conjucheck.verify_mean_field(model, q, update, **options))
+
+
+def assert_elbo(model: Any, q: Any, value: float, **options: Any) -> Result:
+    """Raise an AssertionError unless `verify_elbo` passes."""
+    __tracebackhide__ = True
+    return _passed(conjucheck.verify_elbo(model, q, value, **options))
+
+
+def assert_em(model: Any, step: Any, latent: Iterable[str], **options: Any) -> Result:
+    """Raise an AssertionError unless `verify_em` passes."""
+    __tracebackhide__ = True
+    return _passed(conjucheck.verify_em(model, step, latent, **options))
+
+
+def assert_density(model: Any, logp: Any, grad: Any = None, **options: Any) -> Result:
+    """Raise an AssertionError unless `verify_density` passes."""
+    __tracebackhide__ = True
+    return _passed(conjucheck.verify_density(model, logp, grad, **options))
 
 
 def parametrize_with_problems(problems: Selection = None, *, tags: str | Iterable[str] | None = None) -> Any:
