@@ -1,0 +1,31 @@
+"""The gallery of well-known derivations, on one seed. `python -m benchmarks.gallery` runs ten."""
+
+import pytest
+
+from benchmarks.gallery import derivations
+
+GALLERY = derivations()
+QUICK = ("posterior_normal_gamma",)
+"""These run by default, right and with their first slip."""
+
+
+def cases():
+    for name, derivation in GALLERY.items():
+        for i, slip in enumerate([None, *derivation.slips]):
+            marks = () if name in QUICK and i < 2 else pytest.mark.slow
+            yield pytest.param(derivation, slip, marks=marks, id=f"{name}, {slip or 'right'}")
+
+
+@pytest.mark.parametrize(("derivation", "slip"), list(cases()))
+def test_a_right_derivation_passes_and_a_slip_is_named(derivation, slip):
+    result = derivation.check(slip, 0)(seed=0)
+    if slip is None:
+        assert result, result.message
+    else:
+        assert result.verdict == "fail", result.message
+        assert derivation.is_named(slip, result), result.message
+
+
+def test_each_derivation_has_three_slips():
+    assert set(QUICK) <= set(GALLERY)
+    assert all(len(derivation.slips) >= 3 for derivation in GALLERY.values())
