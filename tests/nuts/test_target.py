@@ -63,3 +63,21 @@ def test_graphs_give_minus_infinity_out_of_range_and_read_data_afresh():
     assert logp(-1.0) == [-np.inf]
     pm.set_data({"centre": 3.0}, model)
     assert logp(2.0)[0] == pytest.approx(stats.norm(3, 2).logpdf(1))
+
+
+def test_many_positions_give_what_each_gives_alone():
+    target = cc.problem("midge").target()
+    x = np.asfortranarray(target.sample(12, seed=0))
+    x[3] = np.nan
+    values, gradients = target.logp_and_grad(x)
+    np.testing.assert_array_equal(values, [target.logp(row) for row in x])
+    np.testing.assert_array_equal(gradients, [target.grad(row) for row in x])
+    assert values[3] == -np.inf
+    assert target.logp(x.reshape(3, 4, 2)).shape == (3, 4)
+    assert target.grad(x[:1]).shape == (1, 2)
+
+
+def test_exact_draws_are_in_the_targets_own_space():
+    x = cc.problem("coin").target().sample(20_000, seed=0)
+    assert x.shape == (20_000, 1)
+    assert stats.kstest(special.expit(x[:, 0]), stats.beta(751, 251).cdf).pvalue > 1e-3

@@ -73,7 +73,7 @@ class Problem:
         """What a sampler is handed. A model with a discrete variable has none."""
         from conjucheck.nuts.target import Target
 
-        return Target(self.model(), self.name, self._condense)
+        return Target(self.model(), self.name, self._condense, self.exact)
 
     def _doubt(self) -> str:
         """Why the exact answer cannot judge anything else, if it is a user's claim and is wrong."""

@@ -82,9 +82,9 @@ class Parametrisation:
         """Shape (n, dim), for n values of each of the model's own variables."""
         observed = {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
         data = numpy_function([], list(observed.values()))()
-        forward = numpy_function([*self._free, *observed], self._forward)
-        each_point = zip(*(points[name] for name in self.blocks), strict=True)
-        return np.array([flat(forward(*point, *data)) for point in each_point])
+        values = [np.asarray(points[name]) for name in self.blocks]
+        found = Batched([*self._free, *observed], self._forward)(*values, *(rows[None] for rows in data))
+        return np.concatenate([part.reshape(len(part), -1) for part in found], axis=1, dtype=float)
 
     def _transformed(self, rv: Any) -> Any:
         return self._transforms[rv].forward(rv, *rv.owner.inputs) if self._transforms[rv] else rv
