@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from conjucheck.claims import as_chain
-from conjucheck.files.draws import as_arrays, divergences
+from conjucheck.files.draws import LOG_WEIGHT, as_arrays, as_log_weights, divergences
 from conjucheck.judge.arrangement import estimator_for
 from conjucheck.judge.draws import ScoredDraws, VariableDraws
 from conjucheck.judge.scoring import ImpossibleDraws, TooCoarse, score_draws
 from conjucheck.judge.verdict import MORE_DIGITS, judge
+from conjucheck.judge.weights import Weights, normalised
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.factors import ScalarFactor
@@ -21,7 +22,14 @@ from conjucheck_arguments import Array, number, positive, require, whole_number
 
 
 def check_draws(
-    draws: Any, exact: Any, alpha: float = 1e-3, tolerance: float = 0.2, *, seed: int = 0
+    draws: Any,
+    exact: Any,
+    alpha: float = 1e-3,
+    tolerance: float = 0.2,
+    *,
+    seed: int = 0,
+    log_weights: Any = None,
+    approximate: bool = False,
 ) -> Result:
     """Are these draws from the exact posterior?
 
@@ -29,17 +37,32 @@ def check_draws(
     Right draws fail with chance at most `alpha`. A pass shows every mean to be within `tolerance`
     posterior sds and every sd within that fraction of itself, and bounds quantiles and dependence too.
     `seed` breaks the ties of discrete values.
+
+    `log_weights` is an array (chain, draw). Each chain is then an independent run, whose log weights may
+    be off by a constant. A draw with -inf is ignored, so that pads runs of unequal length. Degenerate
+    weights are inconclusive.
+
+    With `approximate=True` an error fails only if it is shown to be beyond `tolerance`, and the details
+    give `worst_shift`, `worst_spread_ratio` and `worst_lost_correlation`.
     """
-    check_settings(alpha, tolerance)
+    check_settings(alpha, tolerance, approximate)
     chain = as_chain(exact)
     labels = getattr(exact, "labels", {})
     arrays = _matching(as_arrays(draws, labels), chain)
+    log_weights = arrays.get(LOG_WEIGHT) if log_weights is None else log_weights
+    weights = None
+    if log_weights is not None:
+        log_weights = as_log_weights(log_weights, arrays[next(iter(chain.factors))].shape[:2])
+        arrays, weights = _weighted({name: arrays[name] for name in chain.factors}, log_weights)
     variables = [
         VariableDraws(name, arrays[name], factor.discrete, _marginal(exact, name), labels.get(name))
         for name, factor in chain.factors.items()
     ]
-    score = partial(score_draws, chain, variables, _generator(seed))
-    return _check(score, variables, alpha, tolerance, divergences(draws))
+    score = partial(score_draws, chain, variables, _generator(seed), weights=weights)
+    result = _check(score, variables, alpha, tolerance, divergences(draws), weights, approximate)
+    if weights and not result and _are_shares(log_weights):
+        return replace(result, message=f"{result.message} log_weights sums to 1: give the weights' logs.")
+    return result
 
 
 def check_predictive(
@@ -64,10 +87,27 @@ def check_predictive(
     return _check(score, [variable], alpha, tolerance)
 
 
-def check_settings(alpha: float, tolerance: float) -> None:
+def check_settings(alpha: float, tolerance: float, approximate: bool = False) -> None:
+    if not isinstance(approximate, bool | np.bool_):
+        raise ValueError(f"approximate must be True or False, but it is {approximate!r}")
     level = number("alpha", alpha)
     require("alpha", np.asarray(level), 0 < level < 0.5, "above 0 and below 0.5")
     positive("tolerance", tolerance)
+
+
+def _weighted(arrays: dict[str, Array], log_weights: Array) -> tuple[dict[str, Array], Weights | None]:
+    """Draws whose weights are all equal are plain chains."""
+    weights = normalised(log_weights)
+    kept = weights.shares > 0
+    if np.ptp(kept.sum(axis=1)) == 0 and Weights(weights.shares[kept]).equal and kept.mean() > 0.5:
+        return {
+            name: each[kept].reshape(len(kept), -1, *each.shape[2:]) for name, each in arrays.items()
+        }, None
+    return {name: weights.filled(values) for name, values in arrays.items()}, weights
+
+
+def _are_shares(values: Array) -> bool:
+    return bool(values.min() >= 0 and (np.isclose(values.sum(), 1) or np.allclose(values.sum(axis=1), 1)))
 
 
 def _generator(seed: int) -> np.random.Generator:
@@ -81,6 +121,8 @@ def _check(
     alpha: float,
     tolerance: float,
     diverged: int | None = None,
+    weights: Weights | None = None,
+    approximate: bool = False,
 ) -> Result:
     chains, draws = variables[0].values.shape[:2]
     facts: dict[str, Any] = {
@@ -91,12 +133,16 @@ def _check(
     }
     if diverged is not None:
         facts["divergences"] = diverged
+    if weights:
+        facts |= {"weights_ess": weights.ess, "pareto_k": weights.pareto_k}
+    if approximate:
+        facts["approximate"] = True
     if rounding := " and ".join(dict.fromkeys(each.rounding.name for each in variables if each.rounding)):
         facts["rounding"] = rounding
 
     def judged(unround: bool) -> Result:
         try:
-            return judge(score(unround), alpha, tolerance, facts, estimator_for)
+            return judge(score(unround), alpha, tolerance, facts, estimator_for, bool(approximate))
         except ImpossibleDraws as error:
             return conclude(Verdict.FAIL, str(error), details=facts)
         except TooCoarse:

@@ -9,6 +9,9 @@ import numpy as np
 from conjucheck.files.entries import Saved
 from conjucheck_arguments import Array
 
+LOG_WEIGHT = ".log_weight"
+"""The variable that holds the draws' weights, as R's posterior names it."""
+
 _UNNAMED = re.compile(r".*_dim_(\d+)")
 """What ArviZ and PyMC call a dimension that was given no name."""
 
@@ -38,6 +41,18 @@ def as_arrays(draws: Any, labels: Mapping[str, list[str]] | None = None) -> dict
         str(name): _array(str(name), values, (labels or {}).get(name, []))
         for name, values in variables.items()
     }
+
+
+def as_log_weights(log_weights: Any, shape: tuple[int, ...]) -> Array:
+    """One for each of the draws, whose `shape` is (chain, draw)."""
+    wanted = f"log_weights must be real numbers with the draws' shape (chain, draw), which is {shape}"
+    try:
+        found = _array("log_weights", log_weights, [])
+    except ValueError:
+        raise ValueError(f"{wanted}. Pad runs of unequal length with -inf") from None
+    if found.shape != shape:
+        raise ValueError(f"{wanted}, but it has shape {np.shape(log_weights)}")
+    return found
 
 
 def divergences(draws: Any) -> int | None:

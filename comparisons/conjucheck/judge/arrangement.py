@@ -9,7 +9,8 @@ from scipy import special
 
 from conjucheck.judge.autocorrelation import MIN_DRAWS, autocovariance
 from conjucheck.judge.draws import Index, ScoredDraws, VariableDraws
-from conjucheck.judge.errors import MANY_CHAINS, ChainEstimator
+from conjucheck.judge.errors import MANY_CHAINS, ChainEstimator, Estimator
+from conjucheck.judge.weighted_errors import weighted_estimator
 from conjucheck_arguments import Array
 
 _Entries = list[tuple[VariableDraws, Index]]
@@ -44,12 +45,17 @@ def without_interleaving(scored: ScoredDraws) -> ScoredDraws:
     return scored.rearranged(apart, f"The draws were read as {chains * period:,} interleaved chains.")
 
 
-def estimator_for(scored: ScoredDraws, copies: float) -> tuple[ChainEstimator, list[str]]:
+def estimator_for(scored: ScoredDraws, copies: float) -> tuple[Estimator, list[str]]:
     """How to find the errors of these draws, and a note on whatever makes them larger."""
     estimator, notes = ChainEstimator(copies=copies), []
     if (points := max(_resamplings(scored), key=_copies, default=None)) is not None:
-        estimator = replace(estimator, points=points, least_time=_copies(points))
+        estimator = replace(estimator, points=points, least_time=1 if scored.weights else _copies(points))
         notes.append(f"The draws are copies of {points.max() + 1:,} points, which the errors allow for.")
+    if scored.weights:
+        weighted = weighted_estimator(scored.scores, scored.weights, estimator)
+        if weighted.shrinkage is not None:
+            notes.append("The weights run as nested sampling's do, so the errors allow for its volumes.")
+        return weighted, notes
     _, chains, draws = scored.scores.shape
     if 1 < chains < MANY_CHAINS and (time := _time_between_chains(scored, estimator.least_time)):
         # The moments' times differ, so their sum has fewer degrees than it has terms.

@@ -5,11 +5,13 @@ A size stands beside the most that Monte Carlo error explains, and is the larger
 
 import numpy as np
 
-from conjucheck.judge.draws import Coordinate, ScoredDraws, sample_figure
+from conjucheck.judge.correlations import Correlation
+from conjucheck.judge.draws import Coordinate, ScoredDraws
 from conjucheck.judge.figures import against, digits_apart, percent
 from conjucheck.judge.modes import Gap
 from conjucheck.judge.probes import ROOT_2, relative_spread, share_sd
 from conjucheck.judge.significance import Significance
+from conjucheck.judge.weights import average
 
 WRONG_SHAPE = "has the wrong shape"
 
@@ -39,12 +41,14 @@ def describe_probe(scored: ScoredDraws, tests: Significance, row: int) -> str:
 def _shift(scored: ScoredDraws, coordinate: Coordinate, shift: float, margin: float) -> str:
     figures = f"mean normal score {shift:.3g}, exact 0"
     if coordinate.in_own_units:
-        drawn, exact = sample_figure(coordinate.column, "mean"), scored.exact_figure(coordinate, "mean")
+        drawn, exact = scored.drawn_figure(coordinate, "mean"), scored.exact_figure(coordinate, "mean")
         in_sds = _quotient(drawn - exact, scored.exact_figure(coordinate, "std"))
         if _agrees(in_sds, shift, margin):
             shift, figures = in_sds, _beside(coordinate, "mean", drawn, exact)
         else:
-            drawn, exact = float(np.median(coordinate.column)), scored.exact_figure(coordinate, "ppf", 0.5)
+            drawn, exact = (
+                figure(coordinate, "ppf", 0.5) for figure in (scored.drawn_figure, scored.exact_figure)
+            )
             if (drawn - exact) * shift > 0:
                 figures = f"{_beside(coordinate, 'median', drawn, exact)}; {figures}"
     size, noise = against(shift, margin)
@@ -55,12 +59,10 @@ def _spread(scored: ScoredDraws, coordinate: Coordinate, relative: float, margin
     figures = f"sd of its normal scores {1 + relative:.4g}, exact 1"
     if coordinate.in_own_units:
         what = "sd"
-        drawn, exact = sample_figure(coordinate.column, "std"), scored.exact_figure(coordinate, "std")
+        drawn, exact = scored.drawn_figure(coordinate, "std"), scored.exact_figure(coordinate, "std")
         if not _agrees(_quotient(drawn, exact) - 1, relative, margin):
-            what, drawn = (
-                "width of the 90% interval",
-                float(np.ptp(np.quantile(coordinate.column, _INTERVAL))),
-            )
+            what = "width of the 90% interval"
+            drawn = float(np.ptp([scored.drawn_figure(coordinate, "ppf", level) for level in _INTERVAL]))
             exact = float(np.ptp([scored.exact_figure(coordinate, "ppf", level) for level in _INTERVAL]))
         if not _agrees(_quotient(drawn, exact) - 1, relative, margin):
             size, noise = against(relative, margin, percent)
@@ -95,12 +97,14 @@ def describe_share(
         cut = scored.exact_figure(coordinate, "ppf", level)
         if not coordinate.variable.discrete:
             about = "about " * (coordinate.variable.marginal is None)
-            where = f"{about}{cut:.{digits_apart(cut, float(np.median(coordinate.column)))}g}, {where},"
+            digits = digits_apart(cut, scored.drawn_figure(coordinate, "ppf", 0.5))
+            where = f"{about}{cut:.{digits}g}, {where},"
         else:
             # The quantile splits the step of one value. The error lies on one side of it or the other.
             exact = scored.exact_column(*coordinate[:2])
             sides = [
-                (np.mean(coordinate.column < edge), np.mean(exact < edge), edge) for edge in cut + _HALVES
+                (average(coordinate.column < edge, scored.weights), np.mean(exact < edge), edge)
+                for edge in cut + _HALVES
             ]
             drawn, due, edge = max(sides, key=lambda side: abs(side[0] - side[1]))
             if abs(drawn - due) > margin:
@@ -153,7 +157,7 @@ def _pooled(kind: str, estimate: float, margin: float, count: int) -> str:
 
 def describe_outliers(scored: ScoredDraws, tests: Significance) -> str:
     row = min(tests.outliers, key=lambda i: bool(scored.coordinates[i].given))
-    coordinate, distances = scored.coordinates[row], np.abs(scored.scores[row])
+    coordinate, distances = scored.coordinates[row], np.abs(tests.telling_scores[row])
     chain, draw = np.unravel_index(distances.argmax(), distances.shape)
     places = np.nonzero(distances > tests.farthest_credible)[1]
     count, (size, noise) = len(places), against(float(distances.max()), tests.farthest_credible)
@@ -166,7 +170,8 @@ def describe_outliers(scored: ScoredDraws, tests: Significance) -> str:
     )
 
 
-def describe_correlation(first: str, second: str, drawn: float, exact: float, margin: float) -> str:
+def describe_correlation(correlation: Correlation) -> str:
+    first, second, drawn, exact, margin = correlation
     if abs(drawn) < abs(exact) / 4:
         fault = "is missing"
     elif abs(exact) < abs(drawn) / 4:

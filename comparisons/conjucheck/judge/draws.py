@@ -9,6 +9,7 @@ import numpy as np
 
 from conjucheck.judge.probes import Scores
 from conjucheck.judge.rounding import Rounding, find_rounding
+from conjucheck.judge.weights import Weights
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
@@ -96,6 +97,7 @@ class ScoredDraws:
     control: Scores | None = None
     """Scores of exact draws before and after rounding like these draws': (2, coordinate, 1, draw)."""
     notes: tuple[str, ...] = ()
+    weights: Weights | None = None
 
     def rearranged(self, change: Callable[[Any], Any], note: str) -> "ScoredDraws":
         """`change` moves the draws of an array (chain, draw, ...) to other chains."""
@@ -116,6 +118,10 @@ class ScoredDraws:
         """Exact draws of one entry, made on first use. They describe a fault or excuse it, and find none."""
         return entry_of(self._exact_draws[variable.name], index)
 
+    def drawn_figure(self, coordinate: Coordinate, method: str, *arguments: float) -> float:
+        """An entry's "mean", "std" or "ppf" in the draws."""
+        return sample_figure(coordinate.column, method, *arguments, weights=self.weights)
+
     def exact_figure(self, coordinate: Coordinate, method: str, *arguments: float) -> float:
         """An entry's "mean", "std" or "ppf": from its marginal, or failing that from exact draws."""
         if coordinate.marginal is None:
@@ -132,6 +138,11 @@ def entry_of(values: Any, index: Index) -> Array:
     return values[..., *index]
 
 
-def sample_figure(values: Array, method: str, *arguments: float) -> float:
+def sample_figure(values: Array, method: str, *arguments: float, weights: Weights | None = None) -> float:
+    shares = weights and weights.shares
     with np.errstate(all="ignore"):
-        return float(getattr(np, "quantile" if method == "ppf" else method)(values, *arguments))
+        if method == "ppf":
+            rule: Any = "inverted_cdf" if weights else "linear"
+            return float(np.quantile(values, arguments[0], weights=shares, method=rule))
+        mean = np.average(values, weights=shares)
+        return float(mean if method == "mean" else np.sqrt(np.average((values - mean) ** 2, weights=shares)))

@@ -12,14 +12,12 @@ from conjucheck.judge.clauses import (
 )
 from conjucheck.judge.correlations import worst_correlation
 from conjucheck.judge.draws import ScoredDraws
-from conjucheck.judge.modes import widest_gap
+from conjucheck.judge.modes import NOTABLE_DRAWS, widest_gap
 from conjucheck.judge.probes import Probe, share_sd
 from conjucheck.judge.significance import Significance
 
 _SPELLED_OUT = 2
 _NOTABLE_MASS = 0.02
-_NOTABLE_DRAWS = 20
-"""A gap is worth naming if it should hold this many effective draws."""
 
 
 def describe_faults(scored: ScoredDraws, tests: Significance) -> str:
@@ -34,8 +32,9 @@ def describe_faults(scored: ScoredDraws, tests: Significance) -> str:
     marginal = [row for row in single if not scored.coordinates[probes[row].coordinates[0]].given]
     moments = [row for row in marginal if probes[row].group in ("mean", "spread")]
     clauses = _moments(scored, tests, moments)
-    if found and (correlation := worst_correlation(scored, tests.suspects, tests.min_ess)):
-        clauses.append(describe_correlation(*correlation))
+    correlation = worst_correlation(scored, tests.suspects, tests.min_ess) if found else None
+    if correlation and abs(correlation.drawn - correlation.exact) > correlation.margin:
+        clauses.append(describe_correlation(correlation))
     missed = _gap(scored, tests, marginal) or (_thin_tail(scored, tests, marginal) if clauses else [])
     if not clauses and len(tests.outliers) and all(probes[row].group == "tail" for row in found):
         clauses = [describe_outliers(scored, tests)]
@@ -79,7 +78,7 @@ def _gap(scored: ScoredDraws, tests: Significance, rows: list[int]) -> list[str]
     probes, estimates = tests.estimates.probes, tests.estimates
     suspects = list(dict.fromkeys(probes[row].coordinates[0] for row in rows))[:_SPELLED_OUT]
     for i in suspects if scored.control is None else []:
-        gap, least = widest_gap(scored, i), max(_NOTABLE_MASS, _NOTABLE_DRAWS / estimates.ess[i])
+        gap, least = widest_gap(scored, i), max(_NOTABLE_MASS, NOTABLE_DRAWS / estimates.ess[i])
         if least < gap.mass < 0.99 and gap.coordinate.in_own_units:
             return [describe_gap(gap)]
     return []

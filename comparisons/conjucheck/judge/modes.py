@@ -13,6 +13,8 @@ from conjucheck_arguments import Array
 
 LONG_CHAIN = 20_000
 """Draws a chain after which a region that no chain covers is the sampler's fault, and not bad luck."""
+NOTABLE_DRAWS = 20
+"""A gap is worth naming if it should hold this many effective draws."""
 
 _LEAST_MASS = 0.01
 _CANDIDATES = 4
@@ -60,7 +62,7 @@ def find_unexplored(scored: ScoredDraws, chance: float) -> list[Gap]:
     prove anything. A chain that is only slow has a small ESS of its own, and is no witness.
     """
     _, chains, draws = scored.scores.shape
-    if draws < LONG_CHAIN or scored.control is not None:
+    if draws < LONG_CHAIN or scored.control is not None or scored.weights:
         return []
     rows = [row for row, coordinate in enumerate(scored.coordinates) if not coordinate.given]
     missed = {row: _masses_between(scored.scores[row]).max(axis=1).min() for row in rows}
@@ -80,6 +82,16 @@ def find_unexplored(scored: ScoredDraws, chance: float) -> list[Gap]:
             )
             return [gaps[0], gaps[-1]]
     return []
+
+
+def find_unproposed(scored: ScoredDraws) -> Gap | None:
+    """A region with no weighted draw. Right weights cannot make up for it, and nothing in them shows it."""
+    if scored.weights is None or scored.control is not None:
+        return None
+    rows = [row for row, each in enumerate(scored.coordinates) if not (each.given or each.variable.rounding)]
+    row = max(rows, key=lambda row: _masses_between(scored.scores[row].ravel()).max(), default=None)
+    gap = None if row is None else widest_gap(scored, row)
+    return gap if gap and gap.mass > max(_LEAST_MASS, NOTABLE_DRAWS / scored.weights.ess) else None
 
 
 def fewest_crossings(scored: ScoredDraws, rows: Iterable[int]) -> Crossings | None:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from conjucheck.judge.draws import Coordinate, ScoredDraws
-from conjucheck_analytic.solution.panels import EXACT, SAMPLED, Panel, Series
+from conjucheck.judge.weights import Weights
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
 _PANELS = 3
@@ -14,12 +15,23 @@ _TAIL = 0.002
 
 def histograms(scored: ScoredDraws, suspects: list[int]) -> list[Panel]:
     entries = dict.fromkeys(scored.coordinates[i][:2] for i in suspects)
-    return [_histogram(scored, Coordinate(*entry)) for entry in list(entries)[:_PANELS]]
+    panels = [_histogram(scored, Coordinate(*entry)) for entry in list(entries)[:_PANELS]]
+    return [*panels, _concentration(scored.weights)] if scored.weights else panels
+
+
+def _concentration(weights: Weights) -> Panel:
+    """How few draws hold most of the weight."""
+    held = np.cumsum(np.sort(weights.shares[weights.shares > 0])[::-1])
+    counts = np.unique(np.geomspace(1, len(held), _CURVE_POINTS).round().astype(int))
+    title = f"weights: effective size {int(weights.ess):,}"
+    title += "" if weights.pareto_k is None else f", Pareto k {weights.pareto_k:z.2f}"
+    drawn = Series("line", counts, held[counts - 1], "these weights", CONTRAST)
+    equal = Series("dashed", counts, counts / len(held), "equal weights", EXACT)
+    return Panel(title, "heaviest draws", "share of the weight", (drawn, equal), log_x=True)
 
 
 def _histogram(scored: ScoredDraws, coordinate: Coordinate) -> Panel:
-    values = coordinate.column.ravel()
-    low, high = _window(scored, coordinate, values)
+    low, high = _window(scored, coordinate)
     if coordinate.variable.discrete:
         # A neighbour is shown too, so that a value that is all but certain does not fill the panel.
         low = np.floor(low) - (low >= 1)
@@ -30,16 +42,18 @@ def _histogram(scored: ScoredDraws, coordinate: Coordinate) -> Panel:
     else:
         edges = np.linspace(low, high, _BINS + 1)
         exact = _density(scored, coordinate, edges)
-    drawn = Series("bars", edges, _heights(values, edges), "draws", SAMPLED)
+    heights = _heights(coordinate.column, edges, scored.weights)
+    drawn = Series("bars", edges, heights, "weighted draws" if scored.weights else "draws", SAMPLED)
     height = "probability" if coordinate.variable.discrete else "density"
     return Panel(coordinate.entry, "value", height, (drawn, exact))
 
 
-def _window(scored: ScoredDraws, coordinate: Coordinate, values: Array) -> tuple[float, float]:
+def _window(scored: ScoredDraws, coordinate: Coordinate) -> tuple[float, float]:
     """Both distributions, without the far tails that would squeeze them into one bin."""
     levels = (_TAIL, 0.25, 0.75, 1 - _TAIL)
     exact = [scored.exact_figure(coordinate, "ppf", level) for level in levels]
-    low, lower, upper, high = np.transpose([exact, np.quantile(values, levels)])
+    drawn = [scored.drawn_figure(coordinate, "ppf", level) for level in levels]
+    low, lower, upper, high = np.transpose([exact, drawn])
     if not coordinate.variable.discrete:
         low = np.maximum(low, lower - 5 * (upper - lower))
         high = np.minimum(high, upper + 5 * (upper - lower))
@@ -63,8 +77,9 @@ def _exact_heights(scored: ScoredDraws, coordinate: Coordinate, edges: Array) ->
     return np.diff(coordinate.marginal.cdf(np.floor(edges))) / np.diff(edges)
 
 
-def _heights(values: Array, edges: Array) -> Array:
-    return np.histogram(values, edges)[0] / len(values) / np.diff(edges)
+def _heights(values: Array, edges: Array, weights: Weights | None = None) -> Array:
+    shares = weights.shares if weights else np.full(values.shape, 1 / values.size)
+    return np.histogram(values, edges, weights=shares)[0] / np.diff(edges)
 
 
 def _middles(edges: Array) -> Array:

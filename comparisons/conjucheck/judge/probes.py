@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from conjucheck.judge.errors import Averages, Estimator
+from conjucheck.judge.weights import Weights, average
 from conjucheck_arguments import Array
 
 Scores = NDArray[np.float32]
@@ -75,7 +76,7 @@ _PAIRS: dict[str, tuple[Callable[[Scores], Scores], Callable[[Scores], Scores]]]
 _POOLED = ("shared spread", "mean", "spread", "correlation", "spread dependence")
 
 
-def series_of(probe: Probe, scores: Scores, independent: int) -> Scores:
+def series_of(probe: Probe, scores: Scores, independent: int, weights: Weights | None = None) -> Scores:
     """What a probe averages: (chain, draw)."""
     if probe.group == "pooled":
         return _pooled_series(probe.kind, scores[:independent])
@@ -86,7 +87,7 @@ def series_of(probe: Probe, scores: Scores, independent: int) -> Scores:
     if probe.kind == "quantile":
         return ((z < float(special.ndtri(probe.level))) - np.float32(probe.level)) / share_sd(probe.level)
     # Centring keeps a shift from passing for a spread.
-    return _excess(z - z.mean()) if probe.group == "spread" else z
+    return _excess(z - np.float32(average(z, weights))) if probe.group == "spread" else z
 
 
 def share_sd(level: float) -> float:
@@ -94,7 +95,7 @@ def share_sd(level: float) -> float:
 
 
 def estimate_probes(
-    scores: Scores, independent: int, estimator: Estimator, least_time: float
+    scores: Scores, independent: int, estimator: Estimator, least_time: float, weights: Weights | None = None
 ) -> ProbeEstimates:
     """Probe `scores` (coordinate, chain, draw), of which the first `independent` should be independent."""
     count, total = len(scores), scores[0].size
@@ -105,7 +106,7 @@ def estimate_probes(
         """Series are made a few at a time, to bound memory."""
         while batch := list(islice(planned, max(1, _BATCH_VALUES // total))):
             probes.extend(probe for probe, _ in batch)
-            series = np.stack([series_of(probe, scores, independent) for probe, _ in batch])
+            series = np.stack([series_of(probe, scores, independent, weights) for probe, _ in batch])
             batches.append(estimator(series, np.maximum([time for _, time in batch], least_time)))
 
     def latest_times() -> Array:
@@ -116,9 +117,9 @@ def estimate_probes(
     slow = latest_times()
     measure((Probe("spread", "spread", (i,)), slow[i] / 2) for i in range(count))
     slow_squares = latest_times()
-    planned = [_quantiles(slow, slow_squares), _tails(scores, np.maximum(slow, slow_squares))]
+    planned = [_quantiles(slow, slow_squares), _tails(scores, np.maximum(slow, slow_squares), weights)]
     if independent > 1:
-        planned += [_pairs(scores[:independent], slow, slow_squares)]
+        planned += [_pairs(scores[:independent], slow, slow_squares, weights)]
         planned += [_pooled(slow[:independent], slow_squares[:independent])]
     measure(chain(*planned))
 
@@ -142,20 +143,22 @@ def _quantiles(slow: Array, slow_squares: Array) -> _Planned:
             yield Probe("quantile", "quantile", (i,), level), time
 
 
-def _tails(scores: Scores, slow: Array) -> _Planned:
+def _tails(scores: Scores, slow: Array, weights: Weights | None) -> _Planned:
     """A tail that was never reached cannot show how long a visit lasts, so it gets the scores' whole time."""
     total = scores[0].size
     for level in TAIL_LEVELS:
         cut = float(special.ndtri(level))
-        shares = np.array([np.count_nonzero(z < cut) for z in scores]) / total
+        shares = np.array(
+            [average(z < cut, weights) if weights else np.count_nonzero(z < cut) / total for z in scores]
+        )
         off = np.abs(shares - level) > _SCREENED_TAIL * share_sd(level) * np.sqrt(slow / total)
         yield from ((Probe("tail", "quantile", (i,), level), slow[i]) for i in np.flatnonzero(off).tolist())
 
 
-def _pairs(scores: Scores, slow: Array, slow_squares: Array) -> _Planned:
+def _pairs(scores: Scores, slow: Array, slow_squares: Array, weights: Weights | None) -> _Planned:
     """For each coordinate and each kind of dependence, the partner that looks worst."""
     for kind, functions in _PAIRS.items():
-        pairs = set(_worst_partners(scores, *functions))
+        pairs = set(_worst_partners(scores, *functions, weights))
         if functions[0] is functions[1]:
             pairs = {(min(pair), max(pair)) for pair in pairs}
         first, second = (slow if function is np.asarray else slow_squares for function in functions)
@@ -164,11 +167,14 @@ def _pairs(scores: Scores, slow: Array, slow_squares: Array) -> _Planned:
 
 
 def _worst_partners(
-    scores: Scores, first: Callable[[Scores], Scores], second: Callable[[Scores], Scores]
+    scores: Scores,
+    first: Callable[[Scores], Scores],
+    second: Callable[[Scores], Scores],
+    weights: Weights | None,
 ) -> Iterator[tuple[int, int]]:
     """A matrix product screens all pairs in less time than it takes to probe one for each coordinate."""
     flat = scores.reshape(len(scores), -1)
-    partners = second(flat).T
+    partners = (second(flat) * weights.shares.astype(np.float32).ravel() if weights else second(flat)).T
     for start in range(0, len(flat), _SCREENED_ROWS):
         products = np.abs(first(flat[start : start + _SCREENED_ROWS]) @ partners)
         np.fill_diagonal(products[:, start:], -1)

@@ -58,7 +58,9 @@ def _rejections_explain(column: Array, idle: int) -> bool:
 
 
 def find_copying(scored: ScoredDraws) -> Copying | None:
-    found = [find(variable) for variable in scored.variables for find in (_in_step, _replayed)]
+    # Runs of nested sampling all climb the likelihood, and so may rightly move in step.
+    finders = (_replayed,) if scored.weights else (_in_step, _replayed)
+    found = [find(variable) for variable in scored.variables for find in finders]
     return max(filter(None, [*found, _swapped(scored)]), key=lambda copying: copying.copies, default=None)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from conjucheck.judge.draws import Coordinate, Index, ScoredDraws, VariableDraws, entry_of, exact_sample_size
 from conjucheck.judge.probes import Scores
+from conjucheck.judge.weights import Weights
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
@@ -31,16 +32,21 @@ class TooCoarse(Exception):
 
 
 def score_draws(
-    chain: Chain, variables: list[VariableDraws], rng: np.random.Generator, unround: bool = False
+    chain: Chain,
+    variables: list[VariableDraws],
+    rng: np.random.Generator,
+    unround: bool = False,
+    weights: Weights | None = None,
 ) -> ScoredDraws:
     """The chain's scores, then the marginal score of each entry that the chain only sees conditionally.
 
     Small errors in many conditionals can add up to a large one in a marginal. With `unround`, rounded values
     are spread over their cells first, and exact draws that go the same way show what error is left.
     """
+    counted = weights.shares > 0 if weights else True
     for variable in variables:
         finite = np.isfinite(variable.values).all(axis=tuple(range(2, variable.values.ndim)))
-        _refuse(variable, ~finite, "NaN or infinite")
+        _refuse(variable, ~finite & counted, "NaN or infinite")
     joint, marginal = _coordinates(chain, variables, rng)
     scores_of = partial(_scores, chain, marginal)
     points = {variable.name: variable.values.reshape(-1, *variable.shape) for variable in variables}
@@ -56,9 +62,11 @@ def score_draws(
     scores = scores_of(points, rng).reshape(-1, *variables[0].values.shape[:2])
     for variable in variables:
         rows = (row for row, each in zip(scores, joint + marginal, strict=True) if each.variable is variable)
-        _refuse(variable, np.isnan(sum(rows, np.zeros(scores.shape[1:]))), "outside the support")
+        _refuse(variable, np.isnan(sum(rows, np.zeros(scores.shape[1:]))) & counted, "outside the support")
     sample = partial(chain.sample, rng=rng)
-    return ScoredDraws(variables, joint + marginal, scores, len(joint), sample, control=control)
+    return ScoredDraws(
+        variables, joint + marginal, scores, len(joint), sample, control=control, weights=weights
+    )
 
 
 def _coordinates(

@@ -9,7 +9,15 @@ from scipy import special
 
 from conjucheck.judge.draws import ScoredDraws
 from conjucheck.judge.errors import MANY_CHAINS, MIN_ESS, Estimator
-from conjucheck.judge.probes import ProbeEstimates, estimate_probes, relative_spread, series_of, share_sd
+from conjucheck.judge.probes import (
+    ROOT_2,
+    ProbeEstimates,
+    Scores,
+    estimate_probes,
+    relative_spread,
+    series_of,
+    share_sd,
+)
 from conjucheck_arguments import Array
 
 MAX_RHAT = 1.05
@@ -17,6 +25,8 @@ OUTRIGHT_SHARE = 0.01
 """The part of alpha spent on draws that lie too far out, and again on regions that no chain reaches."""
 
 _POWER = 0.99
+_TELLING_WEIGHT = 0.1
+"""Of the mean weight. A lighter draw may rightly lie anywhere."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +36,15 @@ class Significance:
     tolerance: float
     estimator: Estimator
     least_time: float = 1.0
+    approximate: bool = False
+    """Whether only an error beyond the tolerance is significant."""
 
     @cached_property
     def estimates(self) -> ProbeEstimates:
-        return estimate_probes(self.scored.scores, self.scored.independent, self.estimator, self.least_time)
+        scored = self.scored
+        return estimate_probes(
+            scored.scores, scored.independent, self.estimator, self.least_time, scored.weights
+        )
 
     @cached_property
     def rounding_error(self) -> Array:
@@ -61,12 +76,21 @@ class Significance:
     @cached_property
     def farthest_credible(self) -> float:
         """A union bound, so it holds whatever the autocorrelation."""
-        return -special.ndtri(self.alpha * OUTRIGHT_SHARE / (2 * self.scored.scores.size))
+        chance = self.alpha * OUTRIGHT_SHARE * (_TELLING_WEIGHT if self.scored.weights else 1)
+        return -special.ndtri(chance / (2 * self.scored.scores.size))
+
+    @cached_property
+    def telling_scores(self) -> Scores:
+        """The scores, with 0 for each draw that is too light to be a fault on its own."""
+        scores, weights = self.scored.scores, self.scored.weights
+        return scores * (weights.shares > _TELLING_WEIGHT / weights.shares.size) if weights else scores
 
     @cached_property
     def outliers(self) -> NDArray[np.intp]:
         """The coordinates with a draw that right chains of this length would not reach."""
-        scores, control = self.scored.scores, self.scored.control
+        if self.approximate:
+            return np.zeros(0, dtype=np.intp)
+        scores, control = self.telling_scores, self.scored.control
         farthest = np.maximum(scores.max(axis=(1, 2)), -scores.min(axis=(1, 2)))
         if control is not None:
             # The control is one sample, and these draws may hold a larger change than it does.
@@ -75,7 +99,16 @@ class Significance:
 
     @cached_property
     def strength(self) -> Array:
-        return np.abs(self.estimates.mean) / self.margin
+        return np.abs(self.estimates.mean) / (self.margin + self._tolerated)
+
+    @property
+    def _tolerated(self) -> Array | float:
+        """The error that an approximation may have, on the probes' scale and on the side where each lies."""
+        if not self.approximate:
+            return 0
+        ratio = 1 + np.copysign(self.tolerance, self.estimates.mean)
+        spread = np.where(ratio > 0, np.abs(ratio**2 - 1) / ROOT_2, np.inf)
+        return np.select([self._is_spread, self._bounded], [spread, self.tolerance], np.inf)
 
     @cached_property
     def significant(self) -> NDArray[np.bool_]:
@@ -115,7 +148,11 @@ class Significance:
     @cached_property
     def bound(self) -> Array:
         """The largest error that each probe leaves open. Pooled probes and tails can only fail."""
-        return np.where(self.estimates.of_group("pooled", "tail"), 0, np.abs(self.interval).max(axis=0))
+        return np.where(self._bounded, np.abs(self.interval).max(axis=0), 0)
+
+    @cached_property
+    def _bounded(self) -> NDArray[np.bool_]:
+        return ~self.estimates.of_group("pooled", "tail")
 
     @cached_property
     def _moments(self) -> NDArray[np.bool_]:
@@ -158,11 +195,13 @@ class Significance:
     @property
     def growth(self) -> float:
         """How many times as many draws would most likely settle it."""
-        bounded = ~self.estimates.of_group("pooled", "tail")
-        errors = np.where(self._is_spread, self.estimates.error / np.sqrt(2), self.estimates.error)[bounded]
+        errors = np.where(self._is_spread, self.estimates.error / np.sqrt(2), self.estimates.error)
+        errors, sizes = errors[self._bounded], np.abs(self.as_reported(self.estimates.mean))[self._bounded]
+        # An approximation's own error stays, however many draws there are.
+        left = np.maximum(np.abs(self.tolerance - sizes * self.approximate), self.tolerance / 10)
         # Room for the interval, and for the estimates' own scatter in 19 runs of 20.
         room = -special.ndtri(self.alpha) - special.ndtri(0.025 / len(errors))
-        for_precision = (room * errors.max() / self.tolerance) ** 2
+        for_precision = (room * (errors / left).max()) ** 2
         return float(max(for_precision, 2 * MIN_ESS / self.min_ess, 2))
 
 

@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck.judge.approximation import worst_errors
 from conjucheck.judge.arrangement import without_interleaving
 from conjucheck.judge.autocorrelation import MIN_DRAWS
 from conjucheck.judge.clauses import describe_gap
 from conjucheck.judge.draws import ScoredDraws
 from conjucheck.judge.errors import MIN_ESS, Estimator
 from conjucheck.judge.findings import describe_faults, probe_name
-from conjucheck.judge.modes import Crossings, fewest_crossings, find_unexplored
+from conjucheck.judge.modes import Crossings, fewest_crossings, find_unexplored, find_unproposed
 from conjucheck.judge.plots import histograms
 from conjucheck.judge.repeats import StuckChain, find_copying, find_stuck_chain
 from conjucheck.judge.significance import MAX_RHAT, OUTRIGHT_SHARE, Significance
+from conjucheck.judge.weights import MAX_PARETO_K, Weights
 from conjucheck.results.result import Result, Verdict, conclude
 
 EstimatorFor = Callable[[ScoredDraws, float], tuple[Estimator, list[str]]]
@@ -29,9 +31,14 @@ _LONG_ENOUGH_TO_MOVE = 200
 
 
 def judge(
-    scored: ScoredDraws, alpha: float, tolerance: float, facts: Mapping[str, Any], estimator_for: EstimatorFor
+    scored: ScoredDraws,
+    alpha: float,
+    tolerance: float,
+    facts: Mapping[str, Any],
+    estimator_for: EstimatorFor,
+    approximate: bool = False,
 ) -> Result:
-    """`facts` go into the details as they are."""
+    """`facts` go into the details as they are. An `approximate` fails only beyond the tolerance."""
     _, chains, draws = scored.scores.shape
     if draws < MIN_DRAWS:
         reason = (
@@ -39,12 +46,14 @@ def judge(
             "About 1,000 draws a chain would settle it."
         )
         return conclude(Verdict.INCONCLUSIVE, reason, details={**facts, "draws_needed": 1000})
+    if scored.weights and scored.weights.doubt:
+        return _degenerate(scored, scored.weights, facts)
 
-    if not (copying := find_copying(scored)):
+    if not (copying := find_copying(scored)) and not scored.weights:
         scored = without_interleaving(scored)
     stuck = find_stuck_chain(scored)
     estimator, notes = estimator_for(scored, copying.copies if copying else 1)
-    tests = Significance(scored, alpha, tolerance, estimator)
+    tests = Significance(scored, alpha, tolerance, estimator, approximate=approximate)
     crossings = fewest_crossings(scored, tests.suspects) if tests.significant.any() else None
     if crossings and crossings.number:
         tests = replace(tests, least_time=crossings.time)
@@ -57,18 +66,27 @@ def judge(
     elif tests.significant.any() or len(tests.outliers):
         reason = describe_faults(scored, tests)
         reason += "".join(f" Also, {fault.reason}." for fault in (stuck, copying) if fault)
+        reason += f" That is beyond the tolerance of {tolerance:g}." * approximate
+        if scored.weights and chains == 1:
+            notes.append("One run hides any error that its particles share by ancestry; several show it.")
         if crossings and not crossings.number:
             details["missed_mode"] = True
     elif copying:
         verdict, reason, details["draws_needed"] = Verdict.INCONCLUSIVE, f"{copying.reason}.", None
-    elif gaps := find_unexplored(scored, alpha * OUTRIGHT_SHARE):
+    elif not approximate and (gaps := find_unexplored(scored, alpha * OUTRIGHT_SHARE)):
         missed = "; ".join(map(describe_gap, gaps))
         reason = f"{missed}. No chain covers the posterior in {scored.scores.shape[2]:,} draws."
+    elif not approximate and (gap := find_unproposed(scored)):
+        verdict, details["draws_needed"] = Verdict.INCONCLUSIVE, 4 * draws
+        reason = f"{describe_gap(gap)}. No weight can make up for that: widen the proposal, or draw more."
     elif stuck or not tests.mixed or tests.bound.max() > tolerance:
         verdict = Verdict.INCONCLUSIVE
         reason, details["draws_needed"] = _unsettled(scored, tests, stuck, draws)
     else:
-        verdict, reason = Verdict.PASS, _passed(scored, details["bound"], f"{chains:,} × {draws:,}")
+        verdict, reason = Verdict.PASS, _passed(tests, details["bound"], f"{chains:,} × {draws:,}")
+    if approximate:
+        summary, worst = worst_errors(tests)
+        reason, details = f"{reason} {summary}", details | worst
     if divergences := facts.get("divergences"):
         notes.append(f"The sampler reported {divergences:,} divergence{'s' * (divergences > 1)}.")
     shown = list(range(len(scored.coordinates))) if verdict == Verdict.PASS else tests.suspects
@@ -81,8 +99,19 @@ def bound_text(bound: float) -> str:
     return f"means are right to {bound:g} sd and spreads to {100 * bound:g}%"
 
 
-def _passed(scored: ScoredDraws, bound: float, size: str) -> str:
-    reason = f"{size} draws match {scored.title}: {bound_text(bound)}."
+def _degenerate(scored: ScoredDraws, weights: Weights, facts: Mapping[str, Any]) -> Result:
+    """More draws cure a small effective size. They do not cure a heavy tail."""
+    needed = int(_rounded_up(scored.scores.shape[2] * max(2, 4 * weights.least_ess / weights.ess), 2))
+    details = {**facts, "draws_needed": None if (weights.pareto_k or 0) > MAX_PARETO_K else needed}
+    panels = partial(histograms, scored, list(range(len(scored.coordinates))))
+    return conclude(Verdict.INCONCLUSIVE, f"{weights.doubt}.", details=details, panels=panels)
+
+
+def _passed(tests: Significance, bound: float, size: str) -> str:
+    scored = tests.scored
+    what = f"weighted draws (effective size {int(scored.weights.ess):,})" if scored.weights else "draws"
+    match = f"are within the tolerance of {tests.tolerance:g} of" if tests.approximate else "match"
+    reason = f"{size} {what} {match} {scored.title}: {bound_text(bound)}."
     if scored.independent > 2:
         return f"{reason} Dependence was checked in all pairs of entries, but not in larger sets."
     if scored.independent < 2 <= len(scored.coordinates):
@@ -114,8 +143,14 @@ def _unsettled(
     elif tests.mixed:
         row = int(tests.bound.argmax())
         cause = (
-            f"no fault shows, but the {probe_name(scored, tests.estimates.probes[row])} could be off by "
+            f"no fault {'beyond the tolerance ' * tests.approximate}shows, but the "
+            f"{probe_name(scored, tests.estimates.probes[row])} could be off by "
             f"{_rounded_up(tests.bound[row], 3):g}, and the tolerance is {tests.tolerance:g}"
+        )
+    elif scored.weights and tests.min_ess < MIN_ESS:
+        cause = (
+            f"the weighted draws are worth only {math.floor(tests.min_ess):,} independent ones in "
+            f"{scored.coordinates[tests.slowest].name}, and a pass needs at least {MIN_ESS}"
         )
     else:
         cause = (
