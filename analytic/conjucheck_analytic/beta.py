@@ -26,6 +26,8 @@ def beta_bernoulli(x: ArrayLike, *, a: float, b: float) -> Solution:
     mu     ~ Beta(a, b)
     x[n]   ~ Bernoulli(mu)
     mu | x ~ Beta(a + heads, b + tails)
+
+    `x` holds 0 and 1, booleans, or yes and no. The predictive is Bernoulli at the posterior mean.
     """
     x = check.binary("x", x)
     a, b = check.beta_prior(a, b, successes=x.any(), failures=not x.all())
@@ -44,6 +46,8 @@ def beta_binomial(successes: ArrayLike, trials: ArrayLike, *, a: float, b: float
     mu             ~ Beta(a, b)
     successes[n]   ~ Binomial(trials[n], mu)
     mu | successes ~ Beta(a + sum(successes), b + sum(trials − successes))
+
+    `predictive(trials=1)` is beta-binomial.
     """
     successes, trials = check.binomial_counts(successes, trials)
     failures = trials - successes
@@ -69,6 +73,8 @@ def beta_geometric(x: ArrayLike, *, a: float, b: float) -> Solution:
     mu     ~ Beta(a, b)
     x[n]   ~ Geometric(mu), from 0
     mu | x ~ Beta(a + N, b + sum(x))
+
+    The predictive is beta-geometric.
     """
     x = check.counts("x", x)
     a, b = check.beta_prior(a, b, successes=len(x), failures=x.any())
@@ -85,6 +91,8 @@ def beta_negative_binomial(x: ArrayLike, *, r: float, a: float, b: float) -> Sol
     mu     ~ Beta(a, b)
     x[n]   ~ NegativeBinomial(r, mu)
     mu | x ~ Beta(a + N * r, b + sum(x))
+
+    `r` is any positive real. The predictive is beta negative binomial.
     """
     x = check.counts("x", x)
     r = check.positive("r", r)

@@ -27,6 +27,8 @@ def poisson_change_point(x: ArrayLike, *, a: float, b: float) -> Solution:
     change | x        ~ by enumeration
     early | change, x ~ Gamma(a + sum(x[:change]), b + change)
     late | change, x  ~ Gamma(a + sum(x[change:]), b + N − change)
+
+    It takes from 2 to 65,537 counts. The predictive is one more count at the late rate.
     """
     x, a, b = layered.poisson_change_point(x, a, b)
     n, before = len(x), np.r_[0, np.cumsum(x)]

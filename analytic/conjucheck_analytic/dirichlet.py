@@ -26,6 +26,9 @@ def dirichlet_categorical(x: Any, *, alpha: Any) -> Solution:
     pi     ~ Dirichlet(alpha)
     x[n]   ~ Categorical(pi)
     pi | x ~ Dirichlet(alpha + counts)
+
+    `alpha` is a vector, one number for all categories, or a dict or Series by label. The predictive is
+    categorical at the posterior mean, over the categories' numbers.
     """
     x, alpha, labels = check.categories(x, alpha)
 
@@ -44,6 +47,8 @@ def dirichlet_multinomial(counts: Any, *, alpha: Any) -> Solution:
     pi          ~ Dirichlet(alpha)
     counts[n]   ~ Multinomial(sum(counts[n]), pi)
     pi | counts ~ Dirichlet(alpha + sum over n of counts[n])
+
+    `alpha` is as in `dirichlet_categorical`. `predictive(trials=1)` is Dirichlet-multinomial.
     """
     counts, alpha, labels = check.category_counts(counts, alpha)
 

@@ -34,6 +34,8 @@ def gamma_poisson(x: ArrayLike, *, a: float, b: float, exposure: ArrayLike = 1.0
     rate     ~ Gamma(a, b)
     x[n]     ~ Poisson(rate * exposure[n])
     rate | x ~ Gamma(a + sum(x), b + sum(exposure))
+
+    `predictive(exposure=1)` is negative binomial, with mean exposure * a_N / b_N.
     """
     (exposure,) = check.by_row(x, exposure=exposure)
     x = check.counts("x", x)
@@ -62,6 +64,8 @@ def normal_precision(x: ArrayLike, *, mu: float, a: float, b: float) -> Solution
     lam     ~ Gamma(a, b)
     x[n]    ~ Normal(mu, precision=lam)
     lam | x ~ Gamma(a + N/2, b + sum((x − mu)²)/2)
+
+    The predictive is t(2 a_N, mu, b_N / a_N).
     """
     x = check.observations("x", x)
     mu = check.number("mu", mu)
@@ -82,6 +86,8 @@ def gamma_exponential(x: ArrayLike, *, a: float, b: float) -> Solution:
     rate     ~ Gamma(a, b)
     x[n]     ~ Exponential(rate)
     rate | x ~ Gamma(a + N, b + sum(x))
+
+    The predictive is Lomax, with survival function (1 + x / b_N)^−a_N.
     """
     x = check.at_least("x", x, 0)
     a, b = check.gamma_prior(a, b, informs_a=len(x), informs_b=x.any())
@@ -99,6 +105,8 @@ def gamma_gamma(x: ArrayLike, *, shape: float, a: float, b: float) -> Solution:
     rate     ~ Gamma(a, b)
     x[n]     ~ Gamma(shape, rate)
     rate | x ~ Gamma(a + N * shape, b + sum(x))
+
+    The predictive is b_N times a beta prime(shape, a_N).
     """
     x = check.positive_observations("x", x)
     shape = check.positive("shape", shape)
@@ -116,6 +124,8 @@ def gamma_weibull(x: ArrayLike, *, shape: float, a: float, b: float) -> Solution
     rate     ~ Gamma(a, b)
     x[n]     ~ Weibull, with survival function exp(−rate * x^shape)
     rate | x ~ Gamma(a + N, b + sum(x^shape))
+
+    The predictive is Burr, with survival function (1 + x^shape / b_N)^−a_N.
     """
     x = check.positive_observations("x", x)
     shape = check.positive("shape", shape)
@@ -136,6 +146,8 @@ def gamma_pareto(x: ArrayLike, *, minimum: float, a: float, b: float) -> Solutio
     index     ~ Gamma(a, b)
     x[n]      ~ Pareto(minimum, index)
     index | x ~ Gamma(a + N, b + sum(log(x / minimum)))
+
+    In the predictive, log(x / minimum) is Lomax, and x has no finite mean.
     """
     minimum = check.positive("minimum", minimum)
     x = check.at_least("x", x, minimum)

@@ -40,6 +40,21 @@ def gaussian_process(
     f | y ~ Normal(K @ inverse(K + sigma²) @ y, K - K @ inverse(K + sigma²) @ K)
 
     Where K is nearly singular, 1e-14 of its trace is added to its diagonal, so that f has a density.
+
+    The jitter starts where the smallest eigenvalue of K is below 1e-10 of its largest entry, and `formula`
+    states it. If it would move the mean or the sd of any f[n] by 0.001 sd, both sides refuse: for 40 rows,
+    once `sigma` is below about 5e-5 of the amplitude.
+
+    Both sides take up to 5,000 rows. `predictive(X=rows)` is Normal, row by row, with the noise and no
+    jitter. `lengthscale` is a number, or one for each column; r is the distance between two rows after
+    dividing by it:
+
+    "rbf"                 exp(−r² / 2)
+    "matern12"            exp(−r)
+    "matern32"            (1 + √3 r) * exp(−√3 r)
+    "matern52", "matern"  (1 + √5 r + 5 r² / 3) * exp(−√5 r)
+    "linear"              the rows' dot product
+    a function            kernel(A, B), the matrix between the rows of A and of B, as in scikit-learn
     """
     labels, _ = check.by_column(X, lengthscale=lengthscale)
     rows, y, sigma, lengths, amplitude = process_arguments(X, y, sigma, lengthscale, amplitude)

@@ -38,6 +38,9 @@ def hierarchical_normal(
     B[j]        = sigma[j]² / v[j]
     precision_N = precision + sum(1 / v)
     m_N         = (precision * m + sum(y / v)) / precision_N
+
+    `precision=0` is a flat prior. `predictive(sigma=0)` is a new study's estimate: at 0, its true effect.
+    There is no mode, as the density is unbounded at tau = 0.
     """
     labels, y, sigma, m, precision, tau_scale = layered.hierarchical_normal(y, sigma, m, precision, tau_scale)
     origin = y[np.argmin(sigma)]
@@ -111,6 +114,9 @@ def hierarchical_binomial(successes: ArrayLike, trials: ArrayLike) -> Solution:
 
     mu, kappa | successes           ~ by quadrature
     theta[j] | mu, kappa, successes ~ Beta(mu * kappa + successes[j], (1 − mu) * kappa + failures[j])
+
+    `predictive(trials=1)` is a new group's successes, in up to 1,000 trials. `kappa` has no finite mean,
+    whatever the data.
     """
     labels, successes, trials = layered.hierarchical_binomial(successes, trials)
     failures = trials - successes
@@ -171,6 +177,8 @@ def hierarchical_poisson(x: ArrayLike, exposure: ArrayLike, *, a: float, b: floa
 
     shape, beta | x          ~ by quadrature
     rate[j] | shape, beta, x ~ Gamma(shape + x[j], beta + exposure[j])
+
+    `predictive(exposure=1)` is a new group's count, which has no finite mean if a < 1.
     """
     labels, x, exposure, a, b = layered.hierarchical_poisson(x, exposure, a, b)
     distinct, repeats = np.unique([x, exposure], axis=1, return_counts=True)

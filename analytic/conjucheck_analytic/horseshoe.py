@@ -28,6 +28,14 @@ def horseshoe_mean(x: ArrayLike, *, sigma: float, tau: float) -> Solution:
     x[n]          ~ Normal(mu, sigma)
     local | x     ~ by quadrature
     mu | local, x ~ Normal(v * sum(x) / sigma², √v), with 1 / v = N / sigma² + 1 / (tau * local)²
+
+    `logpdf`, `sample` and `summary` cover `mu`, with `local` integrated out; `marginal("local")` gives that
+    scale. The twin has both, and `verify` checks their joint density. With no data, the mean is NaN and the
+    sd infinite.
+
+    The twin non-centres `mu` only while tau * local is below the data's standard error, which avoids both
+    funnels. A `tau` thousands of times below that error, with the data's mean five or more of them from 0,
+    gives two distant peaks. NUTS rarely moves between them, so `compare` cannot pass it.
     """
     x, sigma, tau = check.observations("x", x), check.positive("sigma", sigma), check.positive("tau", tau)
     sample = Sample.of(x, sigma)

@@ -49,6 +49,14 @@ def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float
 
     w[d] ~ Laplace(0, scale)
     y[n] ~ Normal(X[n] @ w, sigma)
+
+    Every column has this prior, an intercept too. Columns count as orthogonal when their cosine is below
+    1e-12; three or more that are not are refused. The mode is scikit-learn's `Lasso(alpha=sigma² / (N *
+    scale), fit_intercept=False)`, or None where a repeated column makes it a segment.
+
+    The `cdf`, quantiles and moments of `predictive(X=rows)` take a quadrature for each row, so they suit tens
+    of rows. With orthogonal columns, a row is refused if the weights' uncertainty there is hundreds of times
+    `sigma`.
     """
     labels = check.column_labels(X)
     X, y = check.design(X, y)

@@ -28,6 +28,9 @@ def local_level(y: ArrayLike, *, sigma: float, step: float, m: float = 0.0, prec
     C[t] = 1 / (P[t] + 1 / sigma²)
     f[t] = C[t] * (P[t] * f[t − 1] + y[t] / sigma²), starting from m
     B[t] = C[t] / (C[t] + step²)
+
+    This is a Kalman smoother, linear in the length; no time may be missing. `precision=0` is a flat prior.
+    `predictive(ahead=1)` is a later observation.
     """
     labels, y, sigma, step, m, precision = layered.local_level(y, sigma, step, m, precision)
 

@@ -35,6 +35,14 @@ def logistic_regression(
     w     ~ Normal(0, inverse(precision))
     y[n]  ~ Binomial(trials[n], sigmoid(X[n] @ w))
     w | y ~ by quadrature
+
+    An intercept counts as a column. Equal rows are pooled, and the time grows with the distinct ones, of
+    which there may be 20,000. `predictive(X=rows, trials=1)` works row by row, for up to 1,000 trials.
+
+    With `precision=0` the mode is the maximum likelihood estimate. If a flat direction separates successes
+    from failures, even with ties on the boundary, the posterior is improper and both sides refuse. Under a
+    nearly flat prior such data gives a wedge with sharp edges, which is refused once the log odds can reach
+    several hundred.
     """
     labels, _ = check.by_column(X, precision=precision)
     X, y, trials, precision = logistic_arguments(X, y, trials, precision, scipy.optimize.nnls)

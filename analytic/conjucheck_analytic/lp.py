@@ -27,6 +27,8 @@ def lp_mean(x: ArrayLike, *, sigma: float, scale: float, p: float) -> Solution:
     p(mu)  ∝ exp(-|mu / scale|^p)
     x[n]   ~ Normal(mu, sigma)
     mu | x ~ by quadrature
+
+    `p` is any positive real. Below 1 there may be two peaks, and the mode is the higher.
     """
     x, sigma = check.observations("x", x), check.positive("sigma", sigma)
     scale, p = check.positive("scale", scale), check.positive("p", p)

@@ -25,6 +25,8 @@ def normal_mixture(
     mu[0], mu[1] ~ Normal(m, precision)
     x[n]         ~ weight * Normal(mu[0], sd=sigma) + (1 − weight) * Normal(mu[1], sd=sigma)
     mu | x       ~ by quadrature
+
+    The means are not ordered. The predictive is one more point. The time grows with the number of points.
     """
     x, sigma, weight, m, precision = layered.normal_mixture(x, sigma, weight, m, precision)
 

@@ -35,6 +35,8 @@ def natural_bernoulli(x: ArrayLike, *, theta: float, nu: float) -> Solution:
     h = 1,  g = sigmoid(-eta),  u = x
     sigmoid(eta)  ~ Beta(theta, nu - theta)
     theta, nu | x = theta + sum(x), nu + N
+
+    The prior is that of `beta_bernoulli` with a=theta and b=nu - theta.
     """
     x, sums, nu = check.bernoulli_arguments(x, theta, nu)
     family = ExponentialFamily(log_h=lambda x, _: 0.0, log_g=lambda eta, _: log_expit(-eta), u=lambda x, _: x)
@@ -47,6 +49,8 @@ def natural_categorical(x: ArrayLike, *, theta: ArrayLike, nu: float) -> Solutio
     h = 1,  g = 1 / (1 + sum(exp(eta))),  u[k] = (x == k)
     softmax(eta, 0) ~ Dirichlet(theta, nu - sum(theta))
     theta, nu | x   = theta + counts, nu + N
+
+    A single `theta` is repeated. Labels are taken in sorted order, or in that of a pandas categorical.
     """
     x, sums, nu, labels = check.categorical_arguments(x, theta, nu)
     family = ExponentialFamily(
@@ -79,6 +83,10 @@ def natural_gaussian(x: ArrayLike, *, theta: ArrayLike, nu: float) -> Solution:
     h = 1 / √(2π),  g = √lam * exp(-lam * mu² / 2),  u = (x, x²)
     lam, mu       ~ NormalGamma(theta[0] / nu, nu, (nu + 3) / 2, (theta[1] - theta[0]² / nu) / 2)
     theta, nu | x = theta + (sum(x), sum(x²)), nu + N
+
+    The predictive is a t with nu + N + 3 degrees of freedom. The sums of squares cancel when the spread is
+    small beside the mean: a ratio of 10⁻ᵏ costs 2k digits, and one below 1e-4 is refused. Centre the data, or
+    use `normal_gamma`.
     """
     x, sums, nu = check.gaussian_arguments(x, theta, nu)
 

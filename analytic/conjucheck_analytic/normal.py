@@ -35,6 +35,8 @@ def normal_mean(x: ArrayLike, *, sigma: float, m: float = 0.0, precision: float)
 
     precision_N = precision + N / sigma²
     m_N         = (precision * m + N / sigma² * mean(x)) / precision_N
+
+    The predictive is Normal(m_N, variance=sigma² + 1 / precision_N).
     """
     x = check.observations("x", x)
     sigma = check.positive("sigma", sigma)
@@ -76,6 +78,8 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
 
     precision_N = precision + N cov⁻¹
     m_N         = precision_N⁻¹ (precision m + N cov⁻¹ mean(x))
+
+    The predictive is Normal(m_N, covariance=cov + precision_N⁻¹).
     """
     labels, cov, m, precision = check.by_column(x, cov=cov, m=m, precision=precision)
     cov = check.positive_definite("cov", cov)

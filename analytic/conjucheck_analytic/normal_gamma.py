@@ -33,6 +33,8 @@ def normal_gamma(x: ArrayLike, *, m: float, kappa: float, a: float, b: float) ->
     kappa_N = kappa + N
     a_N     = a + N/2
     b_N     = b + sum((x − mean(x))²)/2 + kappa * N * (mean(x) − m)² / (2 * (kappa + N))
+
+    The predictive is t(2 a_N, m_N, (1 + 1 / kappa_N) * b_N / a_N).
     """
     x = check.observations("x", x)
     prior = check.normal_gamma_prior(x, m, kappa, a, b)
@@ -90,6 +92,9 @@ def lognormal_gamma(x: ArrayLike, *, m: float, kappa: float, a: float, b: float)
     mu | lam    ~ Normal(m, precision=kappa * lam)
     log(x[n])   ~ Normal(mu, precision=lam)
     lam, mu | x ~ NormalGamma, updated with log(x)
+
+    The predictive is the exponential of `normal_gamma`'s, and has no finite mean. The evidence is the density
+    of x, not of log(x).
     """
     x = check.positive_observations("x", x)
     prior = check.normal_gamma_prior(np.log(x), m, kappa, a, b)

@@ -21,6 +21,9 @@ def pareto_uniform(x: ArrayLike, *, minimum: float, a: float) -> Solution:
     upper     ~ Pareto(minimum, a)
     x[n]      ~ Uniform(0, upper)
     upper | x ~ Pareto(max(minimum, max(x)), a + N)
+
+    The predictive is flat up to the posterior's minimum, with mass a_N / (a_N + 1), and then has a Pareto
+    tail.
     """
     x = check.at_least("x", x, 0)
     minimum, a = check.positive("minimum", minimum), check.positive("a", a)

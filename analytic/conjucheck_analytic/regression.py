@@ -30,6 +30,8 @@ def linear_regression(
 
     precision_N = precision + XᵀX / sigma²
     m_N         = precision_N⁻¹ (precision m + Xᵀy / sigma²)
+
+    `predictive(X=rows)` is Normal(x · m_N, variance=sigma² + xᵀ precision_N⁻¹ x) at each row x.
     """
     labels, m, precision = check.by_column(X, m=m, precision=precision)
     X, y = check.design(X, y)
@@ -81,6 +83,8 @@ def regression_normal_gamma(
     m_N         = precision_N⁻¹ (precision m + Xᵀy)
     a_N         = a + N/2
     b_N         = b + (|y − X m_N|² + (m_N − m)ᵀ precision (m_N − m)) / 2
+
+    `predictive(X=rows)` is t(2 a_N, x · m_N, (1 + xᵀ precision_N⁻¹ x) * b_N / a_N) at each row x.
     """
     labels, m, precision = check.by_column(X, m=m, precision=precision)
     X, y = check.design(X, y)

@@ -35,6 +35,9 @@ def spike_and_slab(
     Z           = X * included
     precision_N = 1 / scale² + ZᵀZ / sigma²
     m_N         = precision_N⁻¹ Zᵀy / sigma²
+
+    It takes up to 16 columns, and the twin any number. `scale` and `inclusion` may have an entry for each
+    column. A column's effect is `included * w`. `predictive(X=rows)` works row by row.
     """
     labels, X, y, sigma, scale, inclusion = layered.spike_and_slab(X, y, sigma, scale, inclusion)
     n, size = X.shape

@@ -23,6 +23,12 @@ def von_mises_mean(x: ArrayLike, *, concentration: float, m: float, kappa: float
     mu | x ~ VonMises(m_N, kappa_N)
 
     kappa_N * exp(i m_N) = kappa * exp(i m) + concentration * sum(exp(i x))
+
+    `kappa=0` is the uniform prior. The predictive's density is proportional to I₀(|kappa_N * exp(i m_N) +
+    concentration * exp(i x)|).
+
+    `sample`, `mode` and `logpdf` work between −π and π. The marginal and the predictive use the turn centred
+    on m_N, so an interval stays in one piece and may reach past ±π.
     """
     x = check.observations("x", x)
     concentration = check.positive("concentration", concentration)

@@ -37,6 +37,9 @@ def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu
 
     m_N   = (kappa * m + N * mean(x)) / (kappa + N)
     W_N⁻¹ = W⁻¹ + scatter(x) + kappa * N / (kappa + N) * (mean(x) − m)(mean(x) − m)ᵀ
+
+    With d = nu + N − D + 1, the predictive is the multivariate t(d, m_N, (1 + 1 / (kappa + N)) * W_N⁻¹ / d).
+    The marginals of `Lambda` are as in `wishart_precision`.
     """
     labels, m, W = check.by_column(x, m=m, W=W)
     W, nu = check.wishart_prior(W, nu)
@@ -76,6 +79,9 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
     Lambda | x ~ Wishart(W_N, nu + N)
 
     W_N⁻¹ = W⁻¹ + sum over n of (x[n] − mu)(x[n] − mu)ᵀ
+
+    With d = nu + N − D + 1, the predictive is the multivariate t(d, mu, W_N⁻¹ / d). The marginals of `Lambda`
+    are Gamma on the diagonal, and variance-gamma off it.
     """
     labels, mu, W = check.by_column(x, mu=mu, W=W)
     W, nu = check.wishart_prior(W, nu)

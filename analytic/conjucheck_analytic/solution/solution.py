@@ -33,12 +33,11 @@ class Solution(Picklable):
 
     parameters    the posterior's parameters, named as the prior's arguments, so they continue the update
     mode          the joint mode, or None where there is no single finite one
-    log_evidence  log p(data), or None for an improper prior
+    log_evidence  log p(data), binomial and multinomial coefficients included; None for an improper prior
     formula       the posterior in plain text
     n             the number of observations
     labels        for a variable with named entries, their names
     error         the error of quadrature; 0 for a closed form
-    chain         the posterior as factors; `full_chain` also covers a twin's auxiliary variables
     """
 
     def __init__(
@@ -62,6 +61,7 @@ class Solution(Picklable):
     ) -> None:
         """`marginals` hold SciPy-like distributions, and `predictive` builds one from keyword arguments.
 
+        `chain` is the posterior as factors, and `full_chain` also covers a twin's auxiliary variables.
         `responses` is the data that the evidence is the probability of, if not just the one `observed`
         variable. `outer_mean` gives the mean, and its error, of a function of the `outer` variables.
         `dims` are a model's own, for its variables and its data.
@@ -85,7 +85,19 @@ class Solution(Picklable):
         self.n, self._fingerprint = len(np.atleast_1d(responses)), fingerprint(responses)
 
     def marginal(self, name: str) -> Any:
-        """The distribution of a variable, entry by entry, or of an entry such as `w[bmi]`."""
+        """The distribution of a variable, entry by entry, or of an entry such as `w[bmi]`.
+
+        It has SciPy's frozen methods (`mean`, `std`, `cdf`, `ppf`, `interval`, `logpdf`, `rvs`), `labels` and
+        `hdi`. A moment that diverges is inf, and one that is undefined is NaN.
+
+        `hdi(level=0.95)` is the shortest single interval with that mass:
+
+        one peak              the density is the same at both limits
+        monotone or U-shaped  it reaches an end of the support
+        two peaks             it covers one peak, or both and the gap between them
+        discrete              it includes both limits; of the shortest that hold `level`, it has most mass
+        von Mises             it is centred on the mean direction, and may cross ±π
+        """
         variable = next((each for each in self._marginals if str(name).startswith(f"{each}[")), None)
         if variable and name not in self._marginals:
             whole = self.marginal(variable)
@@ -102,7 +114,11 @@ class Solution(Picklable):
         return self._labelled[name]
 
     def predictive(self, **new: Any) -> Any:
-        """The distribution of new data, with SciPy's frozen methods."""
+        """The distribution of new data, with SciPy's frozen methods.
+
+        Each family names the keywords that it takes. A discrete one has `logpmf`. For a vector it has the
+        density, `rvs`, the moments, `cov()`, and `marginal()` for its entries.
+        """
         if self._predictive is None:
             raise ValueError("this solution has no closed form for its predictive")
         signature = inspect.signature(self._predictive)
@@ -144,9 +160,27 @@ class Solution(Picklable):
         return self.chain.sample(check.whole_number("n", n), np.random.default_rng(seed))
 
     def expect(self, f: Callable[..., ArrayLike], seed: Any = 0) -> Expectation:
-        """The posterior mean of `f(**variables)`, with a bound on its error.
+        """The posterior mean of `f(**variables)`, as an object with `value` and `error`.
 
-        `f` names the variables that it needs, and gets arrays whose first axis is the draw.
+        `f` names the variables that it needs, or takes `**variables`. It gets arrays whose first axis is the
+        draw, with discrete variables as integers. If its result has more axes, so do `value` and `error`. The
+        true mean is within `error` of `value`, but for a chance of about 1 in 1,000. The method depends on
+        the entries of those variables, and of those that they depend on:
+
+        up to 4   16 scramblings of 16,384 Sobol points, spread wide and weighted, to reach rare events
+        up to 64  the same, unweighted; a factor whose quantiles are costly gives independent draws
+        more      independent draws, fewer as the entries grow: at least 4,096
+
+        A function of a layered posterior's outer variables alone is also integrated by quadrature, which is
+        used where it agrees with the points and has the smaller error.
+
+        An event that no point met has an error of 3e-5 or more, never 0. That takes a step in `f` to be about
+        as large as `f` or 1, so a huge value on a region that no point met is missed. If the largest terms
+        fall like those of a mean that diverges, or a few points carry the sum, `error` is inf; where weighted
+        points show the divergence, `value` is ±inf or NaN. A tail with less than about 1e-15 of the mass
+        (1e-5 without weights) goes unseen. A draw that floats cannot tell from a bound reaches `f` as the
+        nearest float inside, and `error` leaves that out: it matters for log(1 − mu) under a Beta whose
+        second shape is below about 0.5.
         """
         if not callable(f):
             raise ValueError(f"f must be a function of the variables, but it is a {type(f).__name__}")
@@ -165,7 +199,13 @@ class Solution(Picklable):
         return sampled
 
     def to_arviz(self, draws: int = 1000, seed: Any = None) -> Any:
-        """Four chains of exact draws as ArviZ's data, with the observed data and its log likelihood."""
+        """Four chains of exact draws as ArviZ's data, with the observed data and its log likelihood.
+
+        It is an `InferenceData` with ArviZ 0.x and a `DataTree` from 1.0. A family's data is named
+        `observed`. Past 10⁸ terms (4 × draws × data) the log likelihood is left out, with a warning. A
+        Solution refers to your arrays without copying them, and this refuses if a spot check finds them
+        changed in place.
+        """
         count = check.whole_number("draws", draws)
         check.require("draws", np.asarray(count), count > 0, "positive")
         points = self.chain.typed(self.sample(CHAINS * count, seed))
@@ -180,7 +220,10 @@ class Solution(Picklable):
         return display.panels(self._shown())
 
     def plot(self, ax: Any = None) -> "Figure":
-        """The marginal densities with their 95% intervals, on a new figure or on the given axes."""
+        """The marginal densities with their 95% intervals, on a new figure or on the given axes.
+
+        A variable with more than 12 entries gets one panel of intervals.
+        """
         from conjucheck_analytic.solution.plotting import draw
 
         return draw(self.panels(), ax)

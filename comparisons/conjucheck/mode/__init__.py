@@ -13,11 +13,22 @@ __all__ = ["find_map"]
 def find_map(model: pm.Model) -> dict[str, Any]:
     """The mode of the posterior as `{variable: value}`, in the model's own variables with no Jacobian.
 
-    Zeros under a Laplace prior are exact, and so is a mode on the edge of a variable's range. Where the
-    density has several peaks, this is the one that the model's initial point leads to.
+    Newton's method runs on the model's own density until only rounding is left, and compiles nothing.
 
-    Raises a ValueError that names the cause if the density is unbounded, if it has no single finite mode,
-    if the model has discrete variables, or if the search does not converge.
+    a corner at 0 or at a prior's centre (Laplace, an abs in a potential)       exactly that value
+    a finite density on the edge of a range, a simplex or an ordering           exactly the edge
+    an edge or corner that the data puts on one variable (a uniform, a median)  that value, to the last digit
+    an unbounded density (the horseshoe, a centred hierarchy)                   ValueError: no finite mode
+    a density that rises for ever (separable data under a flat prior)           ValueError: no finite mode
+    a level ridge (collinear columns under a flat prior)                        ValueError: no single mode
+    discrete variables, or a random part such as pm.Minibatch                   ValueError that names them
+    a jump, or a corner in several variables (the fused LASSO)                  ValueError: did not converge
+
+    The search is local: of several peaks, it finds the one that the initial point leads to. It looks for a
+    pole by pushing one bounded variable at a time to its edge, so it may miss a far one. Edges that the data
+    sets are found one entry at a time. For entries that depend on one another, time grows with the cube of
+    their number, and more than 2,000 are refused. On PyMC 5, give hyperparameters as `np.float64`, since it
+    rounds a Python float to float32.
     """
     objective = Objective(model)
     return objective.variables(find_mode(objective))

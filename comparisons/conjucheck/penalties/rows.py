@@ -60,6 +60,23 @@ def equivalence(name: str, *data: Any, **inputs: Any) -> Result:
     The arguments are those of the family behind the row, as in `("ridge", X, y, sigma=2, precision=4)`,
     `("lasso", X, y, sigma=2, scale=0.5)` or `("beta33", 2, 10)`. With no data the row runs on its built-in
     data, and `inputs` replace parts of its built-in prior.
+
+    `details["mode"]` and `details["paths"]` hold the estimates. For the two flat rows, the path is a proper
+    prior that fades to nothing. The verdict is:
+
+    pass          all estimates agree to 1e-8 of their largest size along the path, and zeros are exact
+    inconclusive  the solver did not converge, or the gap is below 1e-4 and conditioning can explain it
+    fail          otherwise; the message names the weight, the strength and the two values
+
+    On their built-in data, four rows have further parts:
+
+    least_squares  on 5 penguins, the predictive beats the maximum likelihood and MAP plug-ins on unseen
+                   birds, and on 60 the gap has closed; it nears the plug-in at the rate of its 1/N expansion
+    lasso          against ridge and LASSO, the horseshoe's mean shrinks small values most and large ones
+                   least; all three meet Tweedie's formula
+    lp             p = 1 and p = 2 give the closed forms of the LASSO and of ridge
+    beta33         the mode at every count (21 of them if N is above 20); a standard error that stays positive
+                   at the ends; a prior that near ½ is a Gaussian of sd ¼, but keeps the mode off 0 and 1
     """
     row = EQUIVALENCES[choice("equivalence", name, EQUIVALENCES)]
     if data or not _DATA.isdisjoint(inputs):
