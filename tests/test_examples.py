@@ -1,14 +1,22 @@
-"""Every notebook, and every Python example of the README and the manual, runs as written."""
+"""Every notebook, and every example of the README and the manual, runs as written."""
 
+import os
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from conjucheck.cli import _parse
+
 pytestmark = pytest.mark.examples
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Installs, the tests, the whole suite, benchmarks and other people's programs.
+NOT_RUN = re.compile(r"pip install|pytest|conjucheck run *($|#)|benchmarks[./]|^\./", re.MULTILINE)
 
 
 def blocks(page, language):
@@ -17,16 +25,36 @@ def blocks(page, language):
     )
 
 
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if blocks(page, "python")]
+def having(*languages):
+    pages = [page for page in PAGES if any(blocks(page, language) for language in languages)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
-    monkeypatch.setenv("MPLBACKEND", "Agg")
-    script = tmp_path / "examples.py"
-    script.write_text("\n".join(blocks(page, "python")), encoding="utf-8")
-    finished = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr
+def run(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    settings = os.environ | {"PATH": path, "MPLBACKEND": "Agg"}
+    finished = subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+
+
+@having("python", "sh")
+def test_the_examples_of_a_page_run(page, tmp_path):
+    """Its Python as one script, then its commands. A block that opens with `# name.py` is that file too."""
+    shutil.copytree(ROOT / "docs" / "data", tmp_path / "docs" / "data")
+    for block in (python := blocks(page, "python")):
+        if named := re.match(r"# (\w+\.py)\b", block):
+            (tmp_path / named[1]).write_text(block, encoding="utf-8")
+    (tmp_path / "examples.py").write_text("\n".join(python), encoding="utf-8")
+    run([sys.executable, "examples.py"], tmp_path)
+    for block in blocks(page, "sh"):
+        if not NOT_RUN.search(block):
+            run(["bash", "-ec", block], tmp_path)
+
+
+@having("sh")
+def test_commands_that_are_not_run_are_at_least_understood(page):
+    for line in re.findall(r"\bconjucheck (.*)", "".join(blocks(page, "sh"))):
+        assert _parse(shlex.split(line, comments=True)).execute
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)

@@ -1,1 +1,1 @@
-"""Judges draws against an exact distribution, on plain arrays. docs/verdicts.md gives the method."""
+"""Judges draws against an exact distribution, on plain arrays. docs/read-a-verdict.md has the method."""

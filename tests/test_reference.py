@@ -1,0 +1,75 @@
+"""The reference is that of today's docstrings and has every public name, and the manual's links resolve."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page)))
+
+
+def section(title):
+    found = re.search(rf"^### {re.escape(title)}\n(.*?)(?=^###? |\Z)", REFERENCE, re.DOTALL | re.MULTILINE)
+    return found[1] if found else ""
+
+
+def is_documented(promise):
+    name = promise.partition("(")[0].removeprefix("analytic.")
+    if name in ("analytic", "models", "testing"):
+        return f"cc.{name}." in REFERENCE or f"### {name}." in REFERENCE
+    if name.startswith("conjucheck "):
+        command, flag = name.rsplit(" ", 1)
+        return flag == "--json" or f"`{flag}" in section(command)
+    kind, _, member = name.partition(".")
+    if member and kind != "testing":
+        # It has a heading, or the class's docstring names it, in backticks or in its first column.
+        return re.search(rf"^#### {name}$|`{member}`|^(\w+, )*{member}(,|  )", section(kind), re.MULTILINE)
+    return section(name)
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    made = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["reference"]()
+    assert made.splitlines() == REFERENCE.splitlines(), "run python docs/make_reference.py"
+
+
+def test_the_reference_has_every_public_name():
+    promises = (ROOT / "tests" / "public_interface.txt").read_text(encoding="utf-8").splitlines()
+    assert [promise for promise in promises if not is_documented(promise)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_resolve(page):
+    for link in links(page):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / link.partition("#")[0] for link in links(PAGES[0])}
+    assert [page.name for page in PAGES[1:] if page not in linked] == []
+
+
+def test_pages_named_in_source_and_notebooks_exist():
+    folders = ("analytic", "arguments", "benchmarks", "comparisons", "models")
+    files = [*ROOT.glob("notebooks/*.ipynb"), *(p for name in folders for p in (ROOT / name).rglob("*.py"))]
+    named = {page for p in files for page in re.findall(r"docs/[\w-]+\.md", p.read_text(encoding="utf-8"))}
+    assert [page for page in named if not (ROOT / page).exists()] == []
