@@ -21,11 +21,12 @@ INTERNAL = {"Solution.panels", "Target.constrain"}
 
 HEAD = """# Reference
 
-Made from the docstrings by `python docs/make_reference.py`. After `import conjucheck as cc`, a name is `cc.NAME`.
+Made from the docstrings by `python docs/make_reference.py`. `cc` is `import conjucheck as cc`.
 
-[Functions](#functions) · [Classes](#classes) · [Testing](#testing) · [Families](#families) · [Commands](#commands)"""
-ABOUT_FAMILIES = """Each is `cc.analytic.NAME`, which returns a Solution, and `cc.models.NAME`, which returns the
-PyMC model; see the [conventions](choose-a-family.md#conventions). N is the number of observations and D their
+[Functions](#functions) · [Classes](#classes) · [Testing](#testing) · [Families](#families) ·
+[Commands](#commands)"""
+ABOUT_FAMILIES = """Each is `cc.analytic.NAME`, which returns a Solution, and `cc.models.NAME`, the PyMC
+model; see the [conventions](choose-a-family.md#conventions). N is the number of observations and D their
 dimension. `_N` marks a posterior parameter, and Student's t is written t(degrees, centre, squared scale)."""
 
 
@@ -41,7 +42,7 @@ def described(name: str, thing: Any) -> Iterator[str]:
     if not thing.__doc__:
         raise ValueError(f"{name} is public, and has no docstring")
     for paragraph in inspect.cleandoc(thing.__doc__).split("\n\n"):
-        laid_out = re.search(r"\S  +\S|^[^`]* [~∝] |^\w+ .*= [^`]*[^.:`]\Z", paragraph)
+        laid_out = re.search(r"\S  +\S|^[^`]* [~∝] |^\S+ = ", paragraph)
         yield f"```text\n{paragraph}\n```" if laid_out else paragraph
 
 

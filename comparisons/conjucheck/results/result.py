@@ -25,10 +25,14 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A verdict, a sentence that explains it, and the figures behind it.
+    """A verdict, a sentence that explains it, and the figures behind it. It is true only for a pass.
 
-    `message` opens with the verdict, as in "fail: mu is 12% too narrow". `parts` are the checks that
-    this one sums up. `draws` are those that `compare` made, as `{variable: array (chain, draw, ...)}`.
+    verdict  "pass", "fail" or "inconclusive"
+    message  the verdict and its reason, as in "fail: mu is 12% too narrow"
+    name     what was checked, such as a problem
+    details  the figures, as a dict; each check names its keys
+    parts    the Results that this one sums up
+    draws    those that compare made, as {variable: array (chain, draw, ...)}
     """
 
     verdict: Verdict
