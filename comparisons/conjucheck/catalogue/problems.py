@@ -28,7 +28,14 @@ class Prediction(NamedTuple):
 
 
 class Problem:
-    """A PyMC model with its exact answer: a Solution or a claim, which `derive` finds if it is left out."""
+    """A PyMC model with its exact answer: a Solution or a claim, which `derive` finds if it is left out.
+
+    name    what results call it
+    family  the name of its family in the catalogue, or "" for a model of your own
+    about   what the data are
+    source  where they were published
+    tags    the groups that it belongs to, such as "easy" or "hard"
+    """
 
     about, source, family = "a model of your own", "", ""
     tags: tuple[str, ...] = ()
@@ -55,9 +62,11 @@ class Problem:
         return {}
 
     def model(self) -> "pm.Model":
+        """The PyMC model."""
         return self._model
 
     def exact(self) -> Any:
+        """The exact posterior: a Solution, or the claim that was given."""
         from conjucheck.derivation.solution import derive
 
         if self._claim is not None:
@@ -73,7 +82,7 @@ class Problem:
         """What a sampler is handed. A model with a discrete variable has none."""
         from conjucheck.nuts.target import Target
 
-        return Target(self.model(), self.name, self._condense, self.exact)
+        return Target(self.model(), self.name, self._condense, self)
 
     def _doubt(self) -> str:
         """Why the exact answer cannot judge anything else, if it is a user's claim and is wrong."""

@@ -1,6 +1,5 @@
 """Calling a user's sampler, which may do anything."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -8,12 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjucheck.catalogue.problems import Problem
+from conjucheck.nuts.lock import PYTENSOR_LOCK as PYTENSOR_LOCK
 from conjucheck_arguments import Array
 
 Sampler = Callable[[Any, int, int], ArrayLike]
-
-PYTENSOR_LOCK = threading.Lock()
-"""PyTensor keeps global settings while it builds and compiles, so threads take turns at that."""
 
 
 def prepared(problem: Problem) -> Any:

@@ -1,4 +1,4 @@
-"""A compiled density at each row of an array, in a loop that is compiled too."""
+"""A compiled density at one position, or at each row of an array in a loop that is compiled too."""
 
 import ctypes
 import inspect
@@ -10,28 +10,39 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 from numba.types import int64, uint64
+from numpy.typing import ArrayLike
 
-from conjucheck.nuts.compiled import from_python
+from conjucheck.nuts.compiled import compile_density, from_python
 from conjucheck.nuts.native import native
 from conjucheck.nuts.separation import SeparatedDensity
 from conjucheck_arguments import Array
 
 _LOOP = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_uint64] * 7)
-_FEW_ROWS = 4
 
 
-def at_rows(density: SeparatedDensity, address: int, x: Array) -> tuple[Array, Array]:
-    """The values (n,) and gradients (n, dim) of the C function at `address`."""
-    x = np.ascontiguousarray(x, dtype=float)
-    values, gradients = np.full(len(x), np.nan), np.full(x.shape, np.nan)
-    if len(x) <= _FEW_ROWS or numba.config.DISABLE_JIT:
-        at_one = from_python(density, address)
-        for i, row in enumerate(x):
-            values[i], gradients[i] = at_one(row)
-    else:
-        arrays = (x, gradients, values, density.packed)
-        _compiled_loop()(address, *x.shape, *(array.ctypes.data for array in arrays))
-    return values, gradients
+class CompiledDensity:
+    def __init__(self, density: SeparatedDensity) -> None:
+        self.native, self._data, self._dim = compile_density(density), density.packed, len(density.start)
+        self._at_one = from_python(density, self.native.address)
+
+    def __call__(self, x: ArrayLike) -> tuple[Any, Array]:
+        """The log density and its gradient at positions (..., dim), with −inf in place of NaN."""
+        x, dim = np.asarray(x, dtype=float), self._dim
+        if x.shape[-1:] != (dim,):
+            raise ValueError(f"x must have shape ({dim},) or (n, {dim}), but it has shape {x.shape}")
+        if x.ndim == 1:
+            value, gradient = self._at_one(x)
+            return (value if value == value else -np.inf), gradient
+        rows = np.ascontiguousarray(x.reshape(-1, dim))
+        values, gradients = np.full(len(rows), np.nan), np.full(rows.shape, np.nan)
+        if numba.config.DISABLE_JIT:
+            for i, row in enumerate(rows):
+                values[i], gradients[i] = self._at_one(row)
+        else:
+            arrays = (rows, gradients, values, self._data)
+            _compiled_loop()(self.native.address, *rows.shape, *(array.ctypes.data for array in arrays))
+        values[np.isnan(values)] = -np.inf
+        return values.reshape(x.shape[:-1]), gradients.reshape(x.shape)
 
 
 @cache

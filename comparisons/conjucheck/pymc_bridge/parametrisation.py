@@ -14,7 +14,7 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 
 from conjucheck.pymc_bridge.batching import Batched
 from conjucheck.pymc_bridge.graphs import numpy_function, random_function
-from conjucheck.pymc_bridge.rewrites import plain, plain_input
+from conjucheck.pymc_bridge.rewrites import placeholder, plain, plain_input, standing_for
 from conjucheck_arguments import Array
 
 
@@ -60,10 +60,23 @@ class Parametrisation:
         """Graphs of the model's variables, as graphs of `values`."""
         return self.plain(replace_rvs_by_values(graphs, **self._replacements))
 
-    def log_density(self, *, jacobian: bool) -> Any:
+    def terms(self, *, jacobian: bool) -> list[Any]:
+        """The log density, not summed, of each free variable, each observed one and each potential."""
         terms = transformed_conditional_logp(self.model.basic_RVs, jacobian=jacobian, **self._replacements)
-        terms += replace_rvs_by_values(self.model.potentials, **self._replacements)
-        return pt.add(np.float64(0), *(term.sum() for term in self.plain(terms)))
+        return self.plain(terms + replace_rvs_by_values(self.model.potentials, **self._replacements))
+
+    def log_density(self, *, jacobian: bool) -> Any:
+        return summed(self.terms(jacobian=jacobian))
+
+    def forward(self, rv: Any, own: Any) -> Any:
+        """The position of a variable whose value is `own`, as a graph of that and of its parents' `values`."""
+        given = placeholder(rv)
+        (position,) = replace_rvs_by_values(
+            [self._transformed(rv)],
+            rvs_to_values=self._replacements["rvs_to_values"] | {rv: standing_for(rv, given)},
+            rvs_to_transforms=self._transforms | {rv: None},
+        )
+        return plain(self.plain([position]), {given: own})[0]
 
     def split(self, x: Array) -> list[Array]:
         """The `values` at positions of shape (..., dim)."""
@@ -110,6 +123,10 @@ class Parametrisation:
     @cached_property
     def _batched_backward(self) -> Any:
         return Batched(self.values, self.in_values(self._free))
+
+
+def summed(terms: Sequence[Any]) -> Any:
+    return pt.add(np.float64(0), *(term.sum() for term in terms))
 
 
 def flat(parts: Sequence[Any]) -> Array:

@@ -1,0 +1,45 @@
+"""Maps for variables whose entries have a quantile function in PyMC."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from conjucheck.nuts.prior.conditional import ConditionalPrior, CubeMap
+from conjucheck.pymc_bridge.rewrites import plain
+from conjucheck_arguments import Array
+
+
+def by_entry(prior: ConditionalPrior) -> CubeMap | None:
+    if not prior.is_entrywise:
+        return None
+    shares = u = prior.value.type()
+    if not prior.has_default_transform:
+        low, high = (_share_below_end(prior, end) for end in (-np.inf, np.inf))
+        shares = low + u * (high - low)
+    return prior.on_rows(prior.position(pm.icdf(prior.distribution, shares, warn_rvs=False)), u)
+
+
+def _share_below_end(prior: ConditionalPrior, end: float) -> Any:
+    """A transform may reach only a part of the support."""
+    far = pt.constant(np.full(prior.shape, end))
+    (bound,) = plain(prior.space.in_values([prior.rv]), {prior.value: far})
+    share = pt.exp(pm.logcdf(prior.distribution, bound, warn_rvs=False))
+    return pt.where(pt.isinf(bound), bound > 0, share)
+
+
+def ordered(prior: ConditionalPrior) -> CubeMap | None:
+    """Like entries in rising order: each is the least of those that are left."""
+    if prior.is_entrywise or prior.value.ndim != prior.rv.ndim or getattr(prior.op, "ndim_supp", 0):
+        return None
+    shares = prior.value.type()
+    quantiles = prior.on_rows(prior.position(pm.icdf(prior.distribution, shares, warn_rvs=False)), shares)
+    left = np.arange(prior.shape[-1], 0, -1)
+
+    def from_cube(u: Array, parents: Sequence[Array]) -> Array:
+        log_above = np.cumsum(np.log1p(-u.reshape(-1, *prior.shape)) / left, axis=-1)
+        return quantiles(-np.expm1(log_above), parents)
+
+    return from_cube
