@@ -81,3 +81,24 @@ def test_exact_draws_are_in_the_targets_own_space():
     x = cc.problem("coin").target().sample(20_000, seed=0)
     assert x.shape == (20_000, 1)
     assert stats.kstest(special.expit(x[:, 0]), stats.beta(751, 251).cdf).pvalue > 1e-3
+
+
+def test_exact_draws_include_a_twins_auxiliary_variable():
+    assert cc.problem("sleep_horseshoe").target().sample(3, seed=0).shape == (3, 2)
+
+
+def test_evaluations_are_counted_by_position():
+    target = cc.problem("midge").target()
+    target.logp([0, 0]), target.grad(np.zeros((5, 2))), target.logp_and_grad([0, 0])
+    assert target.evaluations == 7
+
+
+def test_jax_can_trace_and_differentiate_a_target():
+    jax = pytest.importorskip("jax")
+    target = cc.problem("midge").target()
+    x = target.sample(3, seed=0).astype(np.float32)
+    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(target.logp)))(x)
+    assert target.evaluations == 3
+    np.testing.assert_allclose(values, target.logp(x), rtol=1e-6)
+    np.testing.assert_allclose(gradients, target.grad(x), rtol=1e-6)
+    np.testing.assert_allclose(jax.jit(target.log_likelihood)(x), target.log_likelihood(x), atol=1e-5)

@@ -1,30 +1,26 @@
 """One verdict on a sampler, over many problems."""
 
+import math
 import traceback
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from conjucheck.catalogue.problems import Problem
 from conjucheck.catalogue.selection import Selection, select
 from conjucheck.checks.draws import check_draws, check_settings
 from conjucheck.checks.runner import broken, completed, seed_for
-from conjucheck.checks.users_sampler import (
-    PYTENSOR_LOCK,
-    Sampler,
-    checked_positions,
-    prepared,
-    require_sampler,
-)
+from conjucheck.checks.users_sampler import PYTENSOR_LOCK, Sampler, checked_draws, ready, require_sampler
 from conjucheck.judge.autocorrelation import MIN_DRAWS
 from conjucheck.judge.sequential import settle
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
 from conjucheck_arguments import whole_number
 
 _FIRST_DRAWS = 2_000
+_LEAST_GROWTH = 1.1
 
 
 def check_sampler(
@@ -37,6 +33,7 @@ def check_sampler(
     tolerance: float = 0.1,
     max_draws: int = 100_000,
     executor: Executor | None = None,
+    approximate: bool = False,
 ) -> Result:
     """Does this sampler draw from the right posterior? The Result has a part for each problem.
 
@@ -45,19 +42,28 @@ def check_sampler(
     `target.model` is the PyMC model. The sampler is called again for more draws until the verdict is
     settled, up to `max_draws` a chain. A right sampler fails with chance at most `alpha` in all.
 
+    It may instead return `(draws, log_weights)`, with shapes (run, n, dim) and (run, n) for any n, or as
+    two lists of independent runs of unequal length. With `approximate=True` an error fails only if it is
+    shown to be beyond `tolerance`.
+
+    `details["evaluations"]` counts the positions at which the sampler evaluated the Target, and is None if
+    it sent the Target to other processes. Each part also has `ess_per_evaluation`, the least effective
+    sample size of the last call over that call's evaluations. It is None unless they can account for the
+    draws, with one or more for each new draw.
+
     `problems` holds Problems, models, names or tags ("easy", "hard"); `tags` keeps those that have one.
     With an `executor` the problems run side by side, with the same results.
     """
     require_sampler(sampler)
-    check_settings(alpha, tolerance)
+    check_settings(alpha, tolerance, approximate)
     seed, max_draws = whole_number("seed", seed), whole_number("max_draws", max_draws, MIN_DRAWS)
     chosen = select(problems, tags)
-    for problem in chosen:
+    targets = {problem: problem.target() for problem in chosen}
+    for target in targets.values():
         # A model with no Target or no exact answer is refused before anything is sampled.
-        problem.target()
-        problem.exact()
-    settings = (seed, alpha / len(chosen), tolerance, max_draws)
-    tasks = {problem: partial(_check, sampler, problem, *settings) for problem in chosen}
+        target.exact()
+    plan = _Plan(sampler, seed, alpha / len(chosen), tolerance, max_draws, approximate)
+    tasks = {problem: partial(_check, plan, target) for problem, target in targets.items()}
     found = {}
     for problem, outcome in completed(tasks, executor):
         try:
@@ -68,43 +74,90 @@ def check_sampler(
             cause = f"the executor could not run it: {type(error).__name__} ({error})."
             found[problem] = broken(problem.name, cause)
     parts = [found[problem] for problem in chosen]
-    details = {"seed": seed, "alpha": alpha, "tolerance": tolerance}
+    counts = [part.details.get("evaluations", 0) for part in parts]
+    details = {
+        "seed": seed,
+        "alpha": alpha,
+        "tolerance": tolerance,
+        "evaluations": None if None in counts else sum(counts),
+    }
     return combine(parts, _summary(parts, tolerance), details=details)
 
 
-def _check(
-    sampler: Sampler, problem: Problem, seed: int, alpha: float, tolerance: float, max_draws: int
-) -> Result:
+@dataclass(frozen=True)
+class _Plan:
+    sampler: Sampler
+    seed: int
+    alpha: float
+    tolerance: float
+    max_draws: int
+    approximate: bool
+
+
+def _check(plan: _Plan, target: Any) -> Result:
     with PYTENSOR_LOCK:
-        if doubt := problem._doubt():
-            return conclude(Verdict.INCONCLUSIVE, doubt, name=problem.name)
-        exact, target = problem.exact(), prepared(problem)
+        if doubt := target._doubt():
+            return conclude(Verdict.INCONCLUSIVE, doubt, name=target.name)
+        ready(target).exact()
+    attempt = partial(_attempt, plan, target, [])
+    result = settle(attempt, alpha=plan.alpha, draws=_FIRST_DRAWS, max_draws=plan.max_draws)
+    details = {"ess_per_evaluation": None, **result.details, "evaluations": target._counted()}
+    return replace(result, name=target.name, details=details)
 
-    def attempt(draws: int, alpha: float, number: int) -> Result:
-        own_seed = seed_for(seed, problem.name, number)
-        try:
-            returned = sampler(target, draws, own_seed)
-        except (Exception, SystemExit) as error:
-            reason = (
-                f"the sampler raised {type(error).__name__} ({error}) on {draws:,} draws, seed {own_seed}."
-            )
-            return conclude(Verdict.FAIL, reason, details={"traceback": traceback.format_exc()})
-        try:
-            positions = checked_positions(returned, draws, target.dim)
-        except ValueError as error:
-            return conclude(Verdict.FAIL, f"{error}.")
-        with PYTENSOR_LOCK, np.errstate(all="ignore"):
-            values = target.constrain(positions)
-        return check_draws(values, exact, alpha, tolerance, seed=own_seed)
 
-    return replace(settle(attempt, alpha=alpha, draws=_FIRST_DRAWS, max_draws=max_draws), name=problem.name)
+def _attempt(plan: _Plan, target: Any, sizes: list[int], draws: int, alpha: float, number: int) -> Result:
+    """`sizes` holds how many weighted draws the earlier calls gave."""
+    seed, before = seed_for(plan.seed, target.name, number), target.evaluations
+    try:
+        returned = plan.sampler(target, draws, seed)
+    except (Exception, SystemExit) as error:
+        reason = f"the sampler raised {type(error).__name__} ({error}) on {draws:,} draws, seed {seed}."
+        return conclude(Verdict.FAIL, reason, details={"traceback": traceback.format_exc()})
+    try:
+        positions, log_weights = checked_draws(returned, draws, target.dim)
+    except ValueError as error:
+        return conclude(Verdict.FAIL, f"{error}.")
+    with PYTENSOR_LOCK, np.errstate(all="ignore"):
+        values = target.constrain(positions)
+    result = check_draws(
+        values,
+        target.exact(),
+        alpha,
+        plan.tolerance,
+        seed=seed,
+        log_weights=log_weights,
+        approximate=plan.approximate,
+    )
+    spent = (target._counted() or 0) - before
+    # With fewer evaluations than new draws, the work was done elsewhere, as on `target.model`.
+    if "min_ess" in result.details and spent >= max(np.diff(positions, axis=1).any(axis=2).sum(), 1):
+        efficiency = result.details["min_ess"] / spent
+        result = replace(result, details={**result.details, "ess_per_evaluation": efficiency})
+    if log_weights is None:
+        return result
+    sizes.append(int(np.isfinite(log_weights).sum()))
+    return _in_draws_asked(result, draws / log_weights.shape[1], sizes)
+
+
+def _in_draws_asked(result: Result, asked_per_draw: float, sizes: list[int]) -> Result:
+    """A weighted sampler chooses how many draws it gives, and may take no notice of the number asked for."""
+    needed = result.details.get("draws_needed")
+    if result.verdict != Verdict.INCONCLUSIVE or needed is None:
+        return result
+    if len(sizes) > 1 and sizes[-1] < _LEAST_GROWTH * sizes[-2]:
+        message = f"{result.message} Asked for more draws, the sampler gave about as many as before."
+        return replace(result, message=message, details={**result.details, "draws_needed": None})
+    return replace(result, details={**result.details, "draws_needed": math.ceil(needed * asked_per_draw)})
 
 
 def _summary(parts: list[Result], tolerance: float) -> str:
     open_parts = sorted((part for part in parts if not part), key=lambda part: part.verdict != Verdict.FAIL)
     if not open_parts:
         names = ", ".join(part.name for part in parts)
-        return f"the draws match the exact posterior within tolerance {tolerance:g} on {names}."
+        rates = {part.name: part.details["ess_per_evaluation"] for part in parts}
+        listed = ", ".join(f"{rate:.2g} on {name}" for name, rate in rates.items() if rate)
+        cost = f" Effective draws per evaluation: {listed}." if listed else ""
+        return f"the draws match the exact posterior within tolerance {tolerance:g} on {names}.{cost}"
     if len(parts) == 1:
         return f"on {parts[0].name}, {reason_of(parts[0])}"
     lines = [f"  {part.name}: {part.message}" for part in open_parts]

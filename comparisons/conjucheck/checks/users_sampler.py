@@ -7,28 +7,70 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjucheck.catalogue.problems import Problem
+from conjucheck.judge.weights import normalised
 from conjucheck.nuts.lock import PYTENSOR_LOCK as PYTENSOR_LOCK
 from conjucheck_arguments import Array
 
-Sampler = Callable[[Any, int, int], ArrayLike]
+Sampler = Callable[[Any, int, int], ArrayLike | tuple[Any, Any]]
 
 
 def prepared(problem: Problem) -> Any:
-    """The problem's Target, with its graphs built before any thread needs them; or else its model."""
+    """The problem's Target, ready for use; or else its model."""
     from conjucheck.pymc_bridge.model import NoTarget
 
     try:
-        target = problem.target()
-        target.logp(target.initial_point)
+        return ready(problem.target())
     except NoTarget:
         return problem.model()
+
+
+def ready(target: Any) -> Any:
+    """With its graphs built before any thread needs them, and no evaluations counted."""
+    target.logp(target.initial_point)
     target.constrain(target.initial_point[None])
+    target._start_counting()
     return target
 
 
 def require_sampler(sampler: object) -> None:
     if not callable(sampler):
         raise ValueError(f"sampler must be a function of (target, draws, seed), not {type(sampler).__name__}")
+
+
+def checked_draws(returned: Any, draws: int, dim: int) -> tuple[Array, Array | None]:
+    """Positions (chain, draw, dim), and their log weights if the sampler gave any."""
+    if not _is_weighted(returned):
+        return checked_positions(returned, draws, dim), None
+    wanted = f"weighted draws must be (draws, log_weights), with shapes (run, n, {dim}) and (run, n)"
+    try:
+        runs = [[np.asarray(run, dtype=float) for run in part] for part in _by_run(*returned)]
+    except (TypeError, ValueError):
+        raise ValueError(f"{wanted}, but the sampler returned no arrays of real numbers") from None
+    if len(runs[0]) != len(runs[1]) or not runs[0]:
+        raise ValueError(f"{wanted}, but there are {len(runs[0]):,} runs and {len(runs[1]):,} of weights")
+    longest = max(own.size for own in runs[1])
+    positions, log_weights = np.zeros((len(runs[0]), longest, dim)), np.full((len(runs[0]), longest), -np.inf)
+    for i, (run, own) in enumerate(zip(*runs, strict=True)):
+        if own.ndim != 1 or run.shape != (len(own), dim):
+            raise ValueError(f"{wanted}, but run {i} has shapes {run.shape} and {own.shape}")
+        positions[i, : len(own)], log_weights[i, : len(own)] = run, own
+    positions[normalised(log_weights).shares == 0] = 0
+    return _finite(positions), log_weights
+
+
+def _is_weighted(returned: Any) -> bool:
+    """A pair may also be two plain chains."""
+    if not (isinstance(returned, tuple) and len(returned) == 2):
+        return False
+    try:
+        return not np.ndim(returned[0]) == np.ndim(returned[1]) == 2
+    except ValueError:  # runs of unequal length
+        return True
+
+
+def _by_run(positions: Any, log_weights: Any) -> tuple[Any, Any]:
+    is_one_run = len(log_weights) and np.ndim(next(iter(log_weights))) == 0 and np.ndim(positions) == 2
+    return ([positions], [log_weights]) if is_one_run else (positions, log_weights)
 
 
 def checked_positions(returned: Any, draws: int, dim: int) -> Array:
@@ -45,6 +87,10 @@ def checked_positions(returned: Any, draws: int, dim: int) -> Array:
     # A sampler may thin its draws, but steps read as chains would raise a false alarm.
     if positions.shape[1] != draws and positions.shape[0] > positions.shape[1]:
         raise ValueError(f"{wanted}, but it returned shape {positions.shape}: swap the first two axes")
+    return _finite(positions)
+
+
+def _finite(positions: Array) -> Array:
     # A transform can turn an infinite position into a harmless value at the edge of the support.
     if bad := np.count_nonzero(~np.isfinite(positions)):
         chain, draw, _ = np.argwhere(~np.isfinite(positions))[0]

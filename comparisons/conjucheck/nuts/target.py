@@ -52,8 +52,8 @@ class Target:
         return flat(self._start)
 
     def logp(self, x: ArrayLike) -> Any:
-        """The log joint density, with its constants and the transforms' Jacobian. It is never NaN, but −inf."""
-        return self.logp_and_grad(x)[0]
+        """The log joint density, with its constants and the transforms' Jacobian; −inf in place of NaN."""
+        return tracing.value(self.logp_and_grad, x) if tracing.is_traced(x) else self.logp_and_grad(x)[0]
 
     def grad(self, x: ArrayLike) -> Array:
         """The gradient of `logp`, in the shape of `x`."""
@@ -62,7 +62,7 @@ class Target:
     def logp_and_grad(self, x: ArrayLike) -> tuple[Any, Array]:
         """Both, for one evaluation."""
         if tracing.is_traced(x):
-            return tracing.traced(self.logp_and_grad, x)
+            return tracing.value_and_gradient(self.logp_and_grad, x)
         found = self._joint(x)
         self.evaluations += found[1].size // self.dim
         if os.getpid() != self._process:
@@ -70,8 +70,9 @@ class Target:
         return found
 
     def log_prior(self, x: ArrayLike) -> Any:
-        """The log density of the free variables, with the Jacobian. That of `prior_transform`'s positions."""
-        return self._log_prior_and_grad(x)[0]
+        """The log density of the free variables, with the Jacobian, normalised if it is proper."""
+        written = tracing.value(self._prior, x) if tracing.is_traced(x) else self._prior(x)[0]
+        return written - self._from_cube.log_mass
 
     def log_likelihood(self, x: ArrayLike) -> Any:
         """The rest of `logp`: the observed variables and the potentials. Its prior mean is the evidence."""
@@ -85,7 +86,9 @@ class Target:
         """Takes uniform points of the unit cube to positions drawn from the prior, which must be proper."""
         u = np.asarray(u, dtype=float)
         if u.shape[-1:] != (self.dim,):
-            raise ValueError(f"u must have shape ({self.dim},) or (n, {self.dim}), but it has shape {u.shape}")
+            raise ValueError(
+                f"u must have shape ({self.dim},) or (n, {self.dim}), but it has shape {u.shape}"
+            )
         if not u.size:
             return u
         if not 0 <= u.min() <= u.max() <= 1:
@@ -125,11 +128,8 @@ class Target:
         # Whether the count may be short. Forked processes share this byte.
         self._used_elsewhere = mmap.mmap(-1, 1)
 
-    def _log_prior_and_grad(self, x: ArrayLike) -> tuple[Any, Array]:
-        if tracing.is_traced(x):
-            return tracing.traced(self._log_prior_and_grad, x)
-        value, gradient = self._prior(x)
-        return value - self._from_cube.log_mass, gradient
+    def _counted(self) -> int | None:
+        return None if self._used_elsewhere[0] else int(self.evaluations)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._used_elsewhere[0] = True

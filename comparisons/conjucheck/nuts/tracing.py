@@ -6,31 +6,35 @@ from typing import Any
 
 import numpy as np
 
+Density = Callable[[Any], tuple[Any, Any]]
+
 
 def is_traced(x: Any) -> bool:
-    return type(x) is not np.ndarray and "jax" in sys.modules and isinstance(x, sys.modules["jax"].core.Tracer)
+    return (
+        type(x) is not np.ndarray and "jax" in sys.modules and isinstance(x, sys.modules["jax"].core.Tracer)
+    )
 
 
-def traced(value_and_gradient: Callable[[Any], tuple[Any, Any]], x: Any) -> tuple[Any, Any]:
-    """The value has a derivative. The gradient has none, so a method that needs a Hessian raises."""
+def value_and_gradient(density: Density, x: Any) -> tuple[Any, Any]:
+    """JAX refuses to differentiate these."""
     jax = sys.modules["jax"]
 
     def on_host(position: Any) -> Any:
-        value, gradient = value_and_gradient(np.asarray(position))
-        return np.concatenate([np.asarray(value)[..., None], gradient], axis=-1, dtype=position.dtype)
+        found, gradient = density(np.asarray(position))
+        return np.concatenate([np.asarray(found)[..., None], gradient], axis=-1, dtype=position.dtype)
 
-    def both(position: Any) -> tuple[Any, Any]:
-        like = jax.ShapeDtypeStruct((*position.shape[:-1], position.shape[-1] + 1), position.dtype)
-        found = jax.pure_callback(on_host, like, position, vmap_method="expand_dims")
-        return found[..., 0], found[..., 1:]
+    like = jax.ShapeDtypeStruct((*x.shape[:-1], x.shape[-1] + 1), x.dtype)
+    both = jax.pure_callback(on_host, like, x, vmap_method="expand_dims")
+    return both[..., 0], both[..., 1:]
 
-    @jax.custom_jvp
-    def value(position: Any) -> Any:
-        return both(position)[0]
 
-    @value.defjvp
+def value(density: Density, x: Any) -> Any:
+    """This has a first derivative."""
+
     def with_slope(positions: Any, tangents: Any) -> tuple[Any, Any]:
-        found, gradient = both(*positions)
+        found, gradient = value_and_gradient(density, *positions)
         return found, (gradient * tangents[0]).sum(axis=-1)
 
-    return value(x), both(x)[1]
+    function = sys.modules["jax"].custom_jvp(lambda position: value_and_gradient(density, position)[0])
+    function.defjvp(with_slope)
+    return function(x)

@@ -69,7 +69,7 @@ class Parametrisation:
         return summed(self.terms(jacobian=jacobian))
 
     def forward(self, rv: Any, own: Any) -> Any:
-        """The position of a variable whose value is `own`, as a graph of that and of its parents' `values`."""
+        """The position of a variable whose value is `own`, as a graph of that and its parents' `values`."""
         given = placeholder(rv)
         (position,) = replace_rvs_by_values(
             [self._transformed(rv)],

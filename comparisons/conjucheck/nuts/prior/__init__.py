@@ -16,6 +16,7 @@ from conjucheck_arguments import Array
 
 # Each gives a candidate or None. The first whose Jacobian agrees with the prior's density is taken.
 _RULES = (
+    quantiles.truncated_normal,
     quantiles.by_entry,
     quantiles.ordered,
     multivariate.dirichlet,

@@ -53,7 +53,9 @@ class ConditionalPrior:
     def on_rows(self, graph: Any, source: Any) -> CubeMap:
         """A graph of `source`, which has the shape of the variable's position, on flattened rows."""
         function = self.function([graph], source)
-        return lambda rows, parents: function(rows.reshape(-1, *self.shape), *parents)[0].reshape(len(rows), -1)
+        return lambda rows, parents: function(rows.reshape(-1, *self.shape), *parents)[0].reshape(
+            len(rows), -1
+        )
 
     @cached_property
     def log_density(self) -> CubeMap:

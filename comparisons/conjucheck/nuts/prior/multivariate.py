@@ -56,7 +56,7 @@ def wishart(prior: ConditionalPrior) -> CubeMap | None:
 
 
 def lkj_covariance(prior: ConditionalPrior) -> CubeMap | None:
-    """Beta partial correlations give the rows of a Cholesky factor their directions, and sds their lengths."""
+    """Beta partial correlations give each row of a Cholesky factor its direction, and an sd its length."""
     if _kind(prior) != "_LKJCholeskyCovRV":
         return None
     eta, sds = prior.distribution.owner.inputs[-2:]

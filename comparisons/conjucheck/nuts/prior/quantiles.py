@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy import stats
 
 from conjucheck.nuts.prior.conditional import ConditionalPrior, CubeMap
 from conjucheck.pymc_bridge.rewrites import plain
@@ -28,6 +29,17 @@ def _share_below_end(prior: ConditionalPrior, end: float) -> Any:
     (bound,) = plain(prior.space.in_values([prior.rv]), {prior.value: far})
     share = pt.exp(pm.logcdf(prior.distribution, bound, warn_rvs=False))
     return pt.where(pt.isinf(bound), bound > 0, share)
+
+
+def truncated_normal(prior: ConditionalPrior) -> CubeMap | None:
+    """PyMC 5 has no quantiles for it, and bisection is slow."""
+    if type(prior.op).__name__ != "TruncatedNormalRV" or type(prior.transform).__name__ != "Interval":
+        return None
+
+    def draw(u: Array, mu: Array, sd: Array, lower: Array, upper: Array) -> Array:
+        return mu + sd * stats.truncnorm.ppf(u, (lower - mu) / sd, (upper - mu) / sd)
+
+    return prior.in_own_space(draw, [pt.atleast_Nd(each, n=prior.rv.ndim) for each in prior.parameters])
 
 
 def ordered(prior: ConditionalPrior) -> CubeMap | None:

@@ -1,0 +1,118 @@
+"""Weighted draws, approximations, and the count of evaluations."""
+
+import multiprocessing
+import pickle
+
+import numpy as np
+import pytest
+
+import conjucheck as cc
+from conjucheck.catalogue.problems import FamilyProblem
+
+
+def importance(target, draws, seed, power=1.0):
+    """From the prior, in runs of unequal length."""
+    rng = np.random.default_rng(seed)
+    runs = [target.prior_transform(rng.random((2 * draws + 100 * i, target.dim))) for i in range(4)]
+    return runs, [power * target.log_likelihood(run) for run in runs]
+
+
+def exact(target, draws, seed):
+    return target.sample(4 * draws, seed).reshape(4, draws, -1)
+
+
+def test_weighted_draws_are_judged_by_their_weights_and_their_cost_is_reported():
+    result = cc.check_sampler(importance, "bernoulli")
+    assert result, result.message
+    (part,) = result.parts
+    assert result.details["evaluations"] == part.details["evaluations"] == 16_600
+    assert part.details["ess_per_evaluation"] == pytest.approx(part.details["min_ess"] / 16_600)
+    assert "Effective draws per evaluation" in result.message
+    assert cc.check_sampler(lambda *given: importance(*given, power=0.7), "bernoulli").verdict == "fail"
+
+
+def test_one_weighted_run_and_a_pair_of_plain_chains_are_told_apart():
+    def one_run(*given):
+        return tuple(np.concatenate(part) for part in importance(*given))
+
+    assert cc.check_sampler(one_run, "bernoulli")
+    assert cc.check_sampler(lambda *given: tuple(exact(*given)[:2]), "bernoulli")
+
+
+def test_a_draw_with_no_weight_may_be_nan():
+    def padded(*given):
+        runs, log_weights = importance(*given)
+        runs[0][5], log_weights[0][5] = np.nan, -np.inf
+        return runs, log_weights
+
+    assert cc.check_sampler(padded, "bernoulli")
+
+
+def test_a_weighted_sampler_is_asked_for_more_only_while_it_gives_more():
+    assert cc.check_sampler(lambda target, draws, seed: importance(target, draws // 20, seed), "bernoulli")
+    (fixed,) = cc.check_sampler(lambda target, _, seed: importance(target, 100, seed), "bernoulli").parts
+    assert (fixed.verdict, fixed.details["looks"]) == ("inconclusive", 2)
+    assert "about as many as before" in fixed.message
+
+
+@pytest.mark.parametrize(
+    ("returned", "expected"),
+    [
+        ((np.ones((2, 9, 1)), np.full((2, 9), np.nan)), "log_weights holds NaN"),
+        ((np.ones((2, 9, 1)), np.full((2, 9), -np.inf)), "all zero"),
+        ((np.ones((2, 9, 1)), np.ones((2, 8))), "run 0 has shapes (9, 1) and (8,)"),
+        ((np.ones((2, 9, 1)), np.ones(18)), "2 runs and 18 of weights"),
+        ((np.ones((2, 9, 1)), None), "no arrays of real numbers"),
+        ((np.full((2, 9, 1), np.nan), np.ones((2, 9))), "NaN or infinity"),
+    ],
+)
+def test_bad_weighted_output_fails_with_the_cause(returned, expected):
+    result = cc.check_sampler(lambda *_: returned, "bernoulli")
+    assert result.verdict == "fail"
+    assert expected in result.message
+
+
+def test_an_approximation_is_judged_by_the_tolerance():
+    def shifted(*given):
+        draws = exact(*given)
+        return draws + 0.15 * draws.std()
+
+    verdicts = [
+        cc.check_sampler(shifted, "coin", tolerance=tolerance, approximate=approximate).verdict
+        for tolerance, approximate in [(0.3, False), (0.3, True), (0.05, True)]
+    ]
+    assert verdicts == ["fail", "pass", "fail"]
+
+
+def in_a_fork(target):
+    child = multiprocessing.get_context("fork").Process(target=target.logp, args=(target.initial_point,))
+    child.start()
+    child.join()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize(
+    ("work", "count"),
+    [
+        (lambda target: None, 0),
+        (lambda target: target.logp(np.zeros((4, 1))), 4),
+        (lambda target: (target.logp(np.zeros((9000, 1))), pickle.dumps(target)), None),
+        (lambda target: (target.logp(np.zeros((9000, 1))), in_a_fork(target)), None),
+    ],
+)
+def test_work_done_elsewhere_gives_no_figure(work, count):
+    def sampler(target, draws, seed):
+        work(target)
+        return exact(target, draws, seed)
+
+    result = cc.check_sampler(sampler, "bernoulli")
+    assert (result.details["evaluations"], result.parts[0].details["ess_per_evaluation"]) == (count, None)
+
+
+def test_the_model_and_its_answer_are_built_once(monkeypatch):
+    built = []
+    for name in ("model", "exact"):
+        build = getattr(FamilyProblem, name)
+        monkeypatch.setattr(FamilyProblem, name, lambda self, f=build: built.append(f.__name__) or f(self))
+    assert cc.check_sampler(exact, "bernoulli")
+    assert built == ["model", "exact"]
