@@ -1,7 +1,8 @@
-"""Lets JAX trace and differentiate a compiled density, which it then calls back."""
+"""Lets JAX trace and differentiate a compiled density, which it then calls back on the CPU."""
 
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,15 @@ def is_traced(x: Any) -> bool:
 
 def value_and_gradient(density: Density, x: Any) -> tuple[Any, Any]:
     """JAX refuses to differentiate these."""
-    jax = sys.modules["jax"]
+    # `jax.pure_callback` copies to and from a device, which costs many times what most densities do.
+    call_back = import_module("jax.experimental.buffer_callback").buffer_callback
 
-    def on_host(position: Any) -> Any:
-        found, gradient = density(np.asarray(position))
-        return np.concatenate([np.asarray(found)[..., None], gradient], axis=-1, dtype=position.dtype)
+    def on_host(context: Any, outputs: Any, position: Any) -> None:
+        for output, found in zip(outputs, density(np.asarray(position)), strict=True):
+            np.asarray(output)[...] = found
 
-    like = jax.ShapeDtypeStruct((*x.shape[:-1], x.shape[-1] + 1), x.dtype)
-    both = jax.pure_callback(on_host, like, x, vmap_method="expand_dims")
-    return both[..., 0], both[..., 1:]
+    likes = tuple(sys.modules["jax"].ShapeDtypeStruct(shape, x.dtype) for shape in (x.shape[:-1], x.shape))
+    return call_back(on_host, likes, vmap_method="expand_dims")(x)
 
 
 def value(density: Density, x: Any) -> Any:
