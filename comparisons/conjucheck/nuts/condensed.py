@@ -43,4 +43,6 @@ def log_density(model: Any, start: Sequence[Array], rule: Any = None) -> tuple[A
         gaps.append(sum(map(np.sum, written)) - evaluate_fast(*point, *condensed.values())[0])
         size += sum(np.abs(term).sum() for term in written)
     agrees = np.isfinite(gaps).all() and np.ptp(gaps) <= _ROUNDING * size
-    return (fast, condensed) if agrees else (plain, {})
+    # The gap is passed as data, so that the density keeps its constant and the code still serves all data.
+    constant = pt.dscalar("constant")
+    return (fast + constant, condensed | {constant: np.array(np.median(gaps))}) if agrees else (plain, {})
