@@ -1,4 +1,4 @@
-"""Reads a claim, an ordered dict of SciPy distributions or of functions that return them, as a chain."""
+"""Reads a claim, an ordered dict of distributions or of functions that return them, as a chain."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy import special
 
-from conjucheck.claims.named import NamedDistribution, as_named, call_text, is_distribution, stacked
+from conjucheck.claims.named import NamedDistribution, call_text, stacked
+from conjucheck.claims.reading import as_named, is_distribution
 from conjucheck_analytic.factors.chain import Factor, Held, Points
 from conjucheck_arguments import Array
 

@@ -17,20 +17,20 @@ from conjucheck_arguments import Array
 
 def gaussian_factor(mean: Array, cov: Array) -> GaussianFactor:
     """The parameters may be stacked, with one row for each point."""
-    return GaussianFactor(mean, _precision_root(cov))
+    return GaussianFactor(mean, precision_root(cov))
 
 
 def matrix_gaussian_factor(mean: Array, rowcov: Array, colcov: Array) -> GaussianFactor:
-    root = np.asarray(np.kron(_precision_root(rowcov), _precision_root(colcov)), dtype=np.float64)
+    root = np.asarray(np.kron(precision_root(rowcov), precision_root(colcov)), dtype=np.float64)
     return GaussianFactor(mean.ravel(), root, shape=mean.shape)
 
 
-def _precision_root(cov: Array) -> Array:
+def precision_root(cov: Array) -> Array:
     return np.tril(np.linalg.inv(cholesky(cov)))
 
 
 def student_factor(loc: Array, shape: Array, df: Array) -> ScalarFactor:
-    return ScalarFactor(MultivariateT(MultivariateNormal(loc, _precision_root(shape)), df))
+    return ScalarFactor(MultivariateT(MultivariateNormal(loc, precision_root(shape)), df))
 
 
 class InverseWishartFactor(Factor):

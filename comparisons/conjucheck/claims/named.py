@@ -1,4 +1,4 @@
-"""A frozen SciPy distribution, taken apart into its family and its parameters as SciPy names them."""
+"""A distribution, taken apart into its family and its parameters as SciPy names them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.stats._multivariate import multi_rv_generic
 
 from conjucheck.claims.factors import (
     CountsFactor,
     InverseWishartFactor,
-    ListedValues,
-    RandomVariable,
     beta_binomial_share,
     binomial_share,
     gaussian_factor,
     matrix_gaussian_factor,
     student_factor,
 )
+from conjucheck.claims.rows import DirichletRows, GaussianRows, RowsFactor
+from conjucheck.claims.spellings import Spelling
+from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.frozen import Frozen, as_scalar
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import DirichletFactor, ScalarFactor, WishartFactor
@@ -32,27 +32,40 @@ _COUNTS = ("M", "N", "n", "r", "low", "high")
 
 
 @dataclass(frozen=True)
-class _Joint:
-    """A multivariate family: its parameters, the one shaped like a value, and its factor."""
+class Joint:
+    """A family whose parameters are not one number for each entry."""
 
-    parameters: tuple[str, ...]
-    like_value: str
+    axes: Mapping[str, int]
+    """The number that each parameter has."""
+    like_value: str | None
+    """The parameter that is shaped like a value. None if a value is a scalar."""
     factor: Callable[..., Factor]
     stacks: bool = False
     discrete: bool = False
+    rows: Callable[..., Factor] = RowsFactor
+
+    @property
+    def ndim(self) -> int:
+        return self.axes[self.like_value] if self.like_value else 0
 
 
-_JOINT = {
-    "dirichlet": _Joint(("alpha",), "alpha", DirichletFactor),
-    "multivariate_normal": _Joint(("mean", "cov"), "mean", gaussian_factor, stacks=True),
-    "multivariate_t": _Joint(("loc", "shape", "df"), "loc", student_factor, stacks=True),
-    "wishart": _Joint(("df", "scale"), "scale", lambda df, scale: WishartFactor.from_scale(scale, df)),
-    "invwishart": _Joint(("df", "scale"), "scale", InverseWishartFactor),
-    "matrix_normal": _Joint(("mean", "rowcov", "colcov"), "mean", matrix_gaussian_factor),
-    "multinomial": _Joint(("n", "p"), "p", lambda n, p: CountsFactor(n, p, binomial_share), discrete=True),
-    "dirichlet_multinomial": _Joint(
-        ("alpha", "n"), "alpha", lambda alpha, n: CountsFactor(n, alpha, beta_binomial_share), discrete=True
+JOINT = {
+    "dirichlet": Joint({"alpha": 1}, "alpha", DirichletFactor, rows=DirichletRows),
+    "multivariate_normal": Joint({"mean": 1, "cov": 2}, "mean", gaussian_factor, True, rows=GaussianRows),
+    "multivariate_t": Joint({"loc": 1, "shape": 2, "df": 0}, "loc", student_factor, stacks=True),
+    "wishart": Joint({"df": 0, "scale": 2}, "scale", lambda df, scale: WishartFactor.from_scale(scale, df)),
+    "invwishart": Joint({"df": 0, "scale": 2}, "scale", InverseWishartFactor),
+    "matrix_normal": Joint({"mean": 2, "rowcov": 2, "colcov": 2}, "mean", matrix_gaussian_factor),
+    "multinomial": Joint(
+        {"n": 0, "p": 1}, "p", lambda n, p: CountsFactor(n, p, binomial_share), discrete=True
     ),
+    "dirichlet_multinomial": Joint(
+        {"alpha": 1, "n": 0},
+        "alpha",
+        lambda alpha, n: CountsFactor(n, alpha, beta_binomial_share),
+        discrete=True,
+    ),
+    "categorical": Joint({"p": 1}, None, lambda p: ScalarFactor(Categorical(p)), discrete=True),
 }
 
 
@@ -66,45 +79,101 @@ class NamedDistribution:
     discrete: bool = False
     freeze: Callable[..., Any] | None = None
     """Stands in for `scipy.stats.<family>` where that is not where the distribution comes from."""
+    spelling: Spelling | None = None
+    """How the user named the parameters, if not as SciPy's frozen distributions do."""
+    coupled: bool = False
+    """Whether `freeze` gives a whole factor, as the entries depend on each other."""
 
     @property
     def entrywise(self) -> bool:
-        return self.family not in _JOINT
+        return self.family not in JOINT and not self.coupled
+
+    @property
+    def rows(self) -> tuple[int, ...]:
+        """The leading axes, along which the parts of a value are independent."""
+        joint = JOINT.get(self.family)
+        return () if self.coupled else self.shape[: len(self.shape) - (joint.ndim if joint else 0)]
 
     @property
     def stacks(self) -> bool:
-        return self.freeze is None and (self.entrywise or _JOINT[self.family].stacks)
+        return self.freeze is None and (self.entrywise or (JOINT[self.family].stacks and not self.rows))
+
+    @property
+    def written(self) -> Mapping[str, Array]:
+        """The parameters under the user's names."""
+        return self.spelling.written(self.parameters) if self.spelling else self.parameters
 
     @cached_property
     def valid(self) -> bool:
         values = self.parameters.values()
+        if self.coupled:
+            return self.frozen().valid
         if self.entrywise:
             with np.errstate(all="ignore"):
                 return not any(np.isnan(value).any() for value in (*values, *self.support()))
         if not all(np.isfinite(value).all() for value in values):
             return False
         if self.discrete:
-            return all((value >= 0).all() for value in values)
+            has_total = self.family != "categorical" or np.allclose(self.parameters["p"].sum(axis=-1), 1)
+            return has_total and all((value >= 0).all() for value in values)
         # The degrees of freedom of a Wishart must exceed its size less one.
-        least = self.shape[0] - 1 if len(self.shape) == 2 else 0
+        joint = JOINT[self.family]
+        least = self.shape[-1] - 1 if joint.ndim == 2 else 0
         return all(
-            np.all((np.diag(cholesky(value)) if value.ndim == 2 else value) > (least if name == "df" else 0))
+            np.all(
+                (np.diagonal(cholesky(value), 0, -2, -1) if joint.axes[name] == 2 else value)
+                > (least if name == "df" else 0)
+            )
             for name, value in self.parameters.items()
             if name not in ("mean", "loc")
         )
 
     def changed(self, **parameters: Any) -> "NamedDistribution":
-        return replace(self, parameters={**self.parameters, **_as_arrays(parameters)})
+        return replace(self, parameters={**self.parameters, **as_arrays(parameters)})
+
+    def rewritten(self, **written: Any) -> "NamedDistribution":
+        """As `changed`, under the user's names."""
+        return self.changed(**(self.spelling.read({**self.written, **written}) if self.spelling else written))
+
+    def spelled_like(self, other: "NamedDistribution") -> "NamedDistribution":
+        """Under the other's names, if those can state it. PyMC's gamma, for one, has no `loc`."""
+        if not other.spelling or other.family != self.family:
+            return self
+        unnamed = self.parameters.keys() - set(other.spelling.names.values())
+        is_stated = all(np.allclose(self.parameters[name], other.parameters[name]) for name in unnamed)
+        return replace(self, spelling=other.spelling) if is_stated else self
+
+    def unit(self, index: tuple[int, ...]) -> "NamedDistribution":
+        """The distribution of the entry or row at this index of `rows`."""
+        own = {
+            name: (np.broadcast_to(value, self.shape) if self.entrywise else value)[index]
+            for name, value in self.parameters.items()
+        }
+        return replace(self, shape=self.shape[len(index) :]).changed(**own)
 
     def frozen(self) -> Any:
         return (self.freeze or getattr(stats, self.family))(**self.parameters)
 
     def support(self) -> tuple[Any, Any]:
-        return self._entries().support()
+        """Of each entry. Infinite where the entries bound each other."""
+        if self.family == "categorical":
+            return 0, self.parameters["p"].shape[-1] - 1
+        return self._entries().support() if self.entrywise else (-np.inf, np.inf)
 
     def factor(self) -> Factor:
-        if not self.entrywise:
-            return _JOINT[self.family].factor(**self.parameters)
+        return self._factor
+
+    @cached_property
+    def _factor(self) -> Factor:
+        if self.coupled:
+            return self.frozen()
+        if joint := JOINT.get(self.family):
+            has_rows = self.rows and joint.ndim
+            return (
+                joint.rows(joint.factor, self.parameters, self.rows)
+                if has_rows
+                else joint.factor(**self.parameters)
+            )
         entries = self._entries()
         is_angle = self.family == "vonmises" and np.all(self.parameters["scale"] == 1)
         return (AngleFactor if is_angle else ScalarFactor)(lambda: entries, self.shape, self.discrete)
@@ -122,65 +191,12 @@ class NamedDistribution:
 
 
 def named(
-    family: str, shape: tuple[int, ...], discrete: bool = False, **parameters: Any
+    family: str, shape: tuple[int, ...], discrete: bool = False, /, **parameters: Any
 ) -> NamedDistribution:
     """A distribution of `scipy.stats`, with `loc` and `scale` filled in where it has them."""
-    defaults = {} if family in _JOINT else {"loc": 0.0} if discrete else {"loc": 0.0, "scale": 1.0}
+    defaults = {} if family in JOINT else {"loc": 0.0} if discrete else {"loc": 0.0, "scale": 1.0}
     filled = parameters | {name: value for name, value in defaults.items() if name not in parameters}
-    return NamedDistribution(family, _as_arrays(filled), shape, discrete)
-
-
-def as_named(distribution: Any) -> NamedDistribution:
-    """Raises a TypeError that completes the sentence "it is ..."."""
-    if is_unfrozen(distribution):
-        name = getattr(distribution, "name", None) or getattr(distribution, "__name__", None)
-        name = name or type(distribution).__name__.removesuffix("_gen")
-        raise TypeError(
-            f"the unfrozen distribution stats.{name}; call it with its parameters: stats.{name}(...)"
-        )
-    if isinstance(distribution, stats.rv_continuous | stats.rv_discrete):
-        distribution = distribution()
-    if isinstance(distribution, stats.distributions.rv_frozen):
-        return _from_frozen(distribution)
-    if isinstance(distribution, stats.Normal):
-        shape = np.shape(distribution.support()[0])
-        return named("norm", shape, loc=distribution.mean(), scale=distribution.standard_deviation())
-    family = type(distribution).__name__.removesuffix("_frozen")
-    if joint := _JOINT.get(family):
-        parameters = _as_arrays({name: getattr(distribution, name) for name in joint.parameters})
-        if joint.discrete and (parameters["n"].size > 1 or parameters[joint.like_value].ndim > 1):
-            raise TypeError(f"a stack of {family} distributions; only one, of a vector, is taken")
-        return NamedDistribution(family, parameters, parameters[joint.like_value].shape, joint.discrete)
-    if hasattr(distribution, "ccdf"):
-        return _whole(family, RandomVariable(distribution))
-    if all(hasattr(distribution, method) for method in ("cdf", "sf", "support", "rvs")):
-        return _whole(family, distribution)
-    raise TypeError(
-        f"of type {type(distribution).__name__}; use a frozen SciPy distribution: a scalar one such as "
-        f"stats.norm(0, 1), or one of {', '.join(_JOINT)}"
-    )
-
-
-def is_distribution(entry: Any) -> bool:
-    """Some of SciPy's can be called, as a function can."""
-    return is_unfrozen(entry) or hasattr(entry, "cdf") or not callable(entry)
-
-
-def is_unfrozen(entry: Any) -> bool:
-    """A table or a histogram has no parameters to freeze."""
-    if isinstance(entry, stats.rv_continuous | stats.rv_discrete):
-        return not hasattr(entry, "xk") and (_is_stock(entry) or entry.numargs > 0)
-    return isinstance(entry, multi_rv_generic) or (isinstance(entry, type) and hasattr(entry, "cdf"))
-
-
-def _is_stock(family: Any) -> bool:
-    return type(getattr(stats, family.name, None)) is type(family)
-
-
-def _whole(family: str, distribution: Any) -> NamedDistribution:
-    """One that cannot be taken apart into a parameter for each entry."""
-    scalar = as_scalar(distribution)
-    return NamedDistribution(family, {}, scalar.shape, scalar.discrete, lambda: scalar)
+    return NamedDistribution(family, as_arrays(filled), shape, discrete)
 
 
 def stacked(parts: Sequence[NamedDistribution]) -> NamedDistribution:
@@ -196,34 +212,21 @@ def stacked(parts: Sequence[NamedDistribution]) -> NamedDistribution:
     return replace(first, parameters={name: column(name) for name in first.parameters})
 
 
-def _from_frozen(frozen: Any) -> NamedDistribution:
-    source = frozen.dist
-    if hasattr(source, "xk"):
-        return _whole("rv_discrete", ListedValues(frozen))
-    if source.name == "poisson_binom":
-        return _whole(source.name, frozen)
-    discrete = isinstance(source, stats.rv_discrete)
-    names = [*(source.shapes or "").replace(",", " ").split(), "loc", "scale"]
-    written = dict(zip(names, frozen.args, strict=False)) | frozen.kwds
-    found = named(source.name, (), discrete, **written)
-    parameters = {name: found.parameters[name] for name in names if name in found.parameters}
-    shape = np.broadcast_shapes(*(value.shape for value in parameters.values()))
-    return NamedDistribution(source.name, parameters, shape, discrete, None if _is_stock(source) else source)
-
-
-def _as_arrays(parameters: Mapping[str, Any]) -> dict[str, Array]:
+def as_arrays(parameters: Mapping[str, Any]) -> dict[str, Array]:
     return {name: np.asarray(value, dtype=np.float64) for name, value in parameters.items()}
 
 
 def call_text(found: NamedDistribution, digits: int = 6) -> str:
     """As one would write it: `gamma(a=5, scale=13.05)`."""
-    defaults = {"loc": 0, "scale": 1} if found.entrywise and found.family != "norm" else {}
+    defaults = (
+        {"loc": 0, "scale": 1} if found.entrywise and found.family != "norm" and not found.spelling else {}
+    )
     shown = [
         f"{name}={number_text(value, digits)}"
-        for name, value in found.parameters.items()
+        for name, value in found.written.items()
         if name not in defaults or np.any(value != defaults[name])
     ]
-    return f"{found.family}({', '.join(shown)})"
+    return f"{found.spelling.title if found.spelling else found.family}({', '.join(shown)})"
 
 
 def number_text(value: Any, digits: int = 6) -> str:

@@ -176,6 +176,8 @@ def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
         return plain(x[0, 0])
     if name in ("ViewOp", "ScalarFromTensor", "TensorFromScalar"):
         return [x]
+    if name in ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1") and (taken := _indexed(node, values)):
+        return taken
     if (sources := _sources(node)) and all(node.inputs[i].dtype in ("float64", "int64") for i in sources):
         return [_gathered(node, plain, values, sources)]
     if name in _RULES and (result := _RULES[name](node, *values)) is not None:
@@ -215,6 +217,34 @@ def _sources(node: Any) -> list[int]:
     if name == "Join":
         return [i for i, used in enumerate(node.inputs) if used.ndim]
     return [0] if name in GATHERS else [0, 1] if getattr(node.op, "set_instead_of_inc", False) else []
+
+
+def _indexed(node: Any, values: list[Any]) -> list[Array] | None:
+    """Indexing by labels that differ from point to point, as in `mu[z]`. None for any other indexing."""
+    if not any(map(_is_batched, values[1:], node.inputs[1:])) or hasattr(node.op, "core_op"):
+        return None
+    given = iter(zip(values[1:], node.inputs[1:], strict=True))
+    slots = getattr(node.op, "idx_list", None) or [0] * (len(values) - 1)
+    axes = [(slot, None) if isinstance(slot, slice) else next(given) for slot in slots]
+    labels = {axis: pair for axis, pair in enumerate(axes) if not isinstance(pair[0], slice)}
+    is_whole = bool(labels) and all(index == slice(None) for index, _ in axes if isinstance(index, slice))
+    if not is_whole or not all(getattr(used, "dtype", "").startswith("int") for _, used in labels.values()):
+        return None
+    ndim = max(getattr(used, "ndim", 0) for _, used in labels.values())
+
+    def in_front(value: Any, used: Any) -> Array:
+        return value if _is_batched(value, used) else np.asarray(value)[None, None]
+
+    indices = [in_front(*pair) for pair in labels.values()]
+    indices = [i.reshape(i.shape[:2] + (1,) * (ndim + 2 - i.ndim) + i.shape[2:]) for i in indices]
+    x = np.moveaxis(
+        in_front(values[0], node.inputs[0]), [2 + axis for axis in labels], range(2, 2 + len(labels))
+    )
+    front = [i.reshape(i.shape + (1,) * ndim) for i in np.indices(x.shape[:2], sparse=True)]
+    taken = x[*front, *indices]
+    # NumPy leaves the axes of the labels in place if no slice parts them.
+    first = min(labels) if max(labels) - min(labels) < len(labels) else 0
+    return [np.moveaxis(taken, range(2, 2 + ndim), range(2 + first, 2 + first + ndim))]
 
 
 def _gathered(node: Any, plain: Step, values: list[Any], sources: list[int]) -> Array:

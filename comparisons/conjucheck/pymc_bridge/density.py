@@ -60,6 +60,8 @@ class Density:
     """The latest error that was read as a density of zero, if any."""
     joint: Any = None
     """The graphs, as a `Joint`, while this is the density of the whole model."""
+    cost: float = 1.0
+    """The evaluations of the model that one value takes."""
 
     def __call__(self, points: Points) -> tuple[Array, Array]:
         if isinstance(self.at, Vectorised) and count_of(points) > _FEW:

@@ -32,7 +32,7 @@ def refuse_random_parts(model: Any) -> None:
     values = {rv: rv.type() for rv in model.free_RVs}
     values |= {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
     for name, term in terms_of(model, values).items():
-        if part := next(_random_parts([term]), None):
+        if part := next(random_parts([term]), None):
             raise ValueError(
                 f"the log density of {name} has a random part, {part}, so it changes at each evaluation and "
                 "has no exact answer. Use the whole data, and give each random quantity a name in the model"
@@ -46,7 +46,7 @@ def _is_plainly_fixed(model: Any) -> bool:
     return all(node in own for node in nodes if any(map(is_generator, node.inputs)))
 
 
-def _random_parts(graphs: Sequence[Any]) -> Iterator[str]:
+def random_parts(graphs: Sequence[Any]) -> Iterator[str]:
     for node in toposort(graphs):
         op: Any = getattr(node.op, "core_op", node.op)
         if isinstance(op, MinibatchOp):
@@ -57,4 +57,4 @@ def _random_parts(graphs: Sequence[Any]) -> Iterator[str]:
             label = node.outputs[-1].name
             yield f"an unnamed {op.name} draw" if label is None else f"the {op.name} draw {label}"
         elif isinstance(op, HasInnerGraph):
-            yield from _random_parts(op.inner_outputs)
+            yield from random_parts(op.inner_outputs)

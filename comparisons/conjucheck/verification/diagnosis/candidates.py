@@ -55,6 +55,11 @@ def _inverse_gamma(x: Array, solve: Solver) -> dict[str, Any]:
     return {"a": -power - 1, "scale": -slope}
 
 
+def _inverse_gaussian(x: Array, solve: Solver) -> dict[str, Any]:
+    slope, reciprocal = solve(x, 1 / x, base=-1.5 * np.log(x))
+    return {"mu": (4 * slope * reciprocal) ** -0.5 * np.sign(-slope), "scale": -2 * reciprocal}
+
+
 def _beta(x: Array, solve: Solver) -> dict[str, Any]:
     heads, tails = solve(np.log(x), np.log1p(-x))
     return {"a": heads + 1, "b": tails + 1}
@@ -188,6 +193,7 @@ CANDIDATES = {
         Candidate("invgamma", _inverse_gamma),
         Candidate("norm", _normal),
         Candidate("lognorm", _log_normal),
+        Candidate("invgauss", _inverse_gaussian),
         Candidate("vonmises", _von_mises),
         Candidate("multivariate_normal", _gaussian, ndim=1, has_products=True),
         Candidate("wishart", _wishart, ndim=2),

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from conjucheck.claims.named import NamedDistribution
 from conjucheck.pymc_bridge.density import Density, Point, Variable, Vectorised
 from conjucheck.verification.diagnosis.findings import Finding
 from conjucheck.verification.diagnosis.slips import is_but_should_be
@@ -21,20 +20,21 @@ _MOST_NAMED = 3
 _NEGLIGIBLE = 1e-12
 
 
-def wrong_entry(density: Density, factor: Factor, usual: Array, wrong: Array) -> Index:
-    """By bisection: the entry whose move from `usual` to `wrong` most changes model less claim."""
-    (name,) = density.variables
-    suspects, places = np.flatnonzero(usual != wrong), np.arange(usual.size).reshape(usual.shape)
+def wrong_entry(density: Density, factor: Factor, usual: Array, wrong: Array, rows: Index) -> Index:
+    """By bisection: the entry, or row, whose move from `usual` to `wrong` most changes model less claim."""
+    (name,), count = density.variables, int(np.prod(rows))
+    suspects = np.flatnonzero((usual != wrong).reshape(count, -1).any(axis=1))
+    places = np.arange(count).reshape(rows + (1,) * (usual.ndim - len(rows)))
     while len(suspects) > 1:
         halves = np.array_split(suspects, 2)
         values = np.array([usual, *(np.where(np.isin(places, half), wrong, usual) for half in halves)])
         differences = density({name: values})[0] - factor.logpdf(values, {})
         suspects = halves[np.nan_to_num(np.abs(differences[1:] - differences[0])).argmax()]
-    return tuple(map(int, np.unravel_index(suspects.sum(), usual.shape)))
+    return tuple(map(int, np.unravel_index(suspects.sum(), rows)))
 
 
 def density_of_entry(density: Density, usual: Array, index: Index, label: str) -> Density:
-    """A density of one scalar called `label`, with the other entries at `usual`."""
+    """A density of one entry or row, called `label`, with the other entries at `usual`."""
     ((name, variable),) = density.variables.items()
 
     def whole(values: Array) -> Points:
@@ -48,18 +48,13 @@ def density_of_entry(density: Density, usual: Array, index: Index, label: str) -
 
     return replace(
         density,
-        variables={label: Variable((), variable.discrete, variable.bounds)},
+        variables={label: Variable(variable.shape[len(index) :], variable.discrete, variable.bounds)},
         at=Vectorised(at, lambda points: density(whole(points[label]))),
         prior=lambda n, rng: part(density.prior(n, rng)),
         scatter=lambda n, rng: part(density.scatter(n, rng)),
         initial=lambda rng: part(density.initial(rng)),
         joint=None,
     )
-
-
-def entry_of(claimed: NamedDistribution, index: Index) -> NamedDistribution:
-    own = {name: np.broadcast_to(value, claimed.shape)[index] for name, value in claimed.parameters.items()}
-    return replace(claimed, shape=()).changed(**own)
 
 
 def depends_on_the_rest(density: Density, draws: Array, index: Index) -> bool:
@@ -78,12 +73,12 @@ def is_wrong_elsewhere(density: Density, factor: Factor, draws: Array, index: In
 
 
 def _entry(arrays: Array, index: Index) -> Array:
-    return np.moveaxis(arrays, 0, -1)[index]
+    return arrays[:, *index]
 
 
 def _with_entry(arrays: Array, index: Index, values: Array) -> Array:
     changed = np.array(np.broadcast_to(arrays, (max(len(arrays), len(values)), *arrays.shape[1:])))
-    np.moveaxis(changed, 0, -1)[index] = values
+    changed[:, *index] = values
     return changed
 
 

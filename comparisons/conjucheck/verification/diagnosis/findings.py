@@ -1,7 +1,7 @@
 """What is wrong with one variable of a claim, in words and as a record."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,12 @@ class Refit:
     given: Point
     claimed: NamedDistribution
     right: NamedDistribution
+
+    @classmethod
+    def of(cls, given: Point, claimed: NamedDistribution, right: NamedDistribution) -> "Refit":
+        """With both under the user's names, or both under SciPy's."""
+        right = replace(right, spelling=None).spelled_like(claimed)
+        return cls(given, replace(claimed, spelling=right.spelling), right)
 
 
 def point_text(point: Point) -> str:
@@ -98,7 +104,7 @@ def parameter_findings(
     """One for each wrong parameter. `values` are draws of the first fit's right distribution."""
     first = fits[0]
     # The fit is only so precise, so a parameter is wrong by what it does to the density, not by its digits.
-    effects = {name: _effect(first, name, values) for name in first.right.parameters}
+    effects = {name: _effect(first, name, values) for name in first.right.written}
     strongest = max(effects.values())
     least = min(strongest, max(1e-6, 1e-6 * min(strongest, 1e2)))
     wrong = [name for name, effect in effects.items() if effect >= least]
@@ -106,7 +112,7 @@ def parameter_findings(
 
 
 def _effect(fit: Refit, name: str, values: Array) -> float:
-    mixed = fit.right.changed(**{name: fit.claimed.parameters[name]})
+    mixed = fit.right.rewritten(**{name: fit.claimed.written[name]})
     if not mixed.valid:
         return np.inf
     with np.errstate(all="ignore"):
@@ -116,16 +122,14 @@ def _effect(fit: Refit, name: str, values: Array) -> float:
 
 def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], responses: Array) -> Finding:
     first = fits[0]
-    claimed, right = np.broadcast_arrays(first.claimed.parameters[name], first.right.parameters[name])
-    gaps = np.abs(claimed - right)
+    claimed, right = np.broadcast_arrays(first.claimed.written[name], first.right.written[name])
+    gaps = np.nan_to_num(np.abs(claimed - right), posinf=1e300)
     differing = gaps > 1e-4 * gaps.max()
     whole = claimed.size <= (6 if claimed.ndim < 2 else 4) and differing.sum() > 1
     index = () if whole else tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
     text = f"{variable}: {entry_name(name, index)} {is_but_should_be(claimed[index], right[index])}"
     varies = any(
-        not np.allclose(
-            getattr(fit, side).parameters[name], getattr(first, side).parameters[name], 1e-6, 1e-12
-        )
+        not np.allclose(getattr(fit, side).written[name], getattr(first, side).written[name], 1e-6, 1e-12)
         for fit in fits
         for side in ("claimed", "right")
     )
@@ -134,7 +138,8 @@ def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], response
 
     notes = [
         varies and _as_formulas(name, fits),
-        other_form(first.right.family, name, claimed[index], right[index]),
+        not first.right.spelling and other_form(first.right.family, name, claimed[index], right[index]),
+        first.right.family == "categorical" and name == "logit_p" and "as logs of chances",
         index and differing.sum() > 1 and f"{differing.sum()} of its {gaps.size} entries are off",
     ]
     if remarks := "; ".join(note for note in notes if note):
@@ -146,8 +151,8 @@ def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], response
 
 def _as_formulas(name: str, fits: Sequence[Refit]) -> str | None:
     """How a parameter goes with the earlier variables, where that is simple."""
-    claimed = np.array([fit.claimed.parameters[name] for fit in fits])
-    right = np.array([fit.right.parameters[name] for fit in fits])
+    claimed = np.array([fit.claimed.written[name] for fit in fits])
+    right = np.array([fit.right.written[name] for fit in fits])
     for parent, value in fits[0].given.items():
         if value.ndim == 0 and claimed.ndim == right.ndim == 1:
             x = np.array([fit.given[parent] for fit in fits])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.special import softmax
 
 from conjucheck.claims.named import NamedDistribution
 from conjucheck.pymc_bridge.density import Density, Point, Variable, pinned
@@ -99,11 +100,20 @@ def adjusted(
 ) -> NamedDistribution | None:
     """For any SciPy family: moves one parameter at a time, then all, until the difference is constant."""
     values, log_density, sizes = sample_at(density, values)
+    found = None
     if claimed.family == "multivariate_normal":
         found = rescaled_gaussian(claimed, values, log_density, sizes) or differenced_gaussian(
             density, claimed
         )
-        return found if found and agreement_of(density, found.factor(), rng, thorough).holds else None
+    elif claimed.family == "categorical":
+        labels = np.arange(len(claimed.parameters["p"]), dtype=float)
+        found = claimed.changed(p=softmax(density(dict.fromkeys(density.variables, labels))[0]))
+    elif claimed.family == "truncnorm" and not claimed.shape:
+        found = _truncated(density, claimed, (values, log_density, sizes), rng)
+    if found and found.valid and agreement_of(density, found.factor(), rng, thorough).holds:
+        return found
+    if claimed.family == "multivariate_normal":
+        return None
     if claimed.family == "matrix_normal" or (claimed.discrete and not claimed.entrywise):
         return None
     inside = np.isfinite(claimed.factor().logpdf(values, {}))
@@ -129,6 +139,20 @@ def adjusted(
         if found and agreement_of(density, found.factor(), rng, thorough).holds:
             return found
     return None
+
+
+def _truncated(
+    density: Density, claimed: NamedDistribution, sample: Sample, rng: np.random.Generator
+) -> NamedDistribution | None:
+    """The normal that has this density inside the support, cut off where that ends."""
+    normal = CANDIDATES["norm"].fit(*sample)
+    if normal is None:
+        return None
+    normal = refit(density, normal, rng) or normal
+    loc, scale = normal.parameters["loc"], normal.parameters["scale"]
+    likeliest = sample[0][sample[1].argmax()]
+    bounds = {0: -np.inf, 1: np.inf} | bounds_of(density, likeliest + scale * np.array([-1, 0, 1]))
+    return claimed.changed(a=(bounds[0] - loc) / scale, b=(bounds[1] - loc) / scale, loc=loc, scale=scale)
 
 
 def bounds_of(density: Density, values: Array) -> dict[int, float]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.claims.named import NamedDistribution, number_text
+from conjucheck.pymc_bridge.density import Point
 from conjucheck_arguments import Array
 
 # The parameters to which data add counts.
@@ -25,6 +26,12 @@ _STANDARD_DEVIATIONS = {
     "t": "scale",
     "lognorm": "s",
 }
+_FACTORS = {
+    -1: "the factor {} is missing",
+    1: "a factor of {} too many, or one of its reciprocal too few",
+    -0.5: "a factor of the root of {} is missing",
+    0.5: "a factor of one over the root of {} is missing",
+}
 # The other way in which people write a parameter: its name, and how to get there.
 _RATE = ("the rate, 1/scale,", np.reciprocal)
 _OTHER_FORMS: dict[tuple[str, str], tuple[str, Any]] = {
@@ -37,7 +44,9 @@ _OTHER_FORMS: dict[tuple[str, str], tuple[str, Any]] = {
 
 def digits_to_tell(claimed: Any, right: Any) -> int:
     """Six digits, or as many more as show the first three of the difference."""
-    gap, size = np.max(np.abs(np.subtract(claimed, right))), np.max(np.abs(right))
+    both = np.isfinite(claimed) & np.isfinite(right)
+    claimed, right = np.where(both, claimed, 0), np.where(both, right, 0)
+    gap, size = np.max(np.abs(claimed - right)), np.max(np.abs(right))
     return int(np.clip(np.ceil(np.log10(size / gap)) + 2, 6, 15)) if gap > 0 and size > 0 else 6
 
 
@@ -57,39 +66,80 @@ def known_slip(
     variable: str, claimed: NamedDistribution, right: NamedDistribution, name: str, responses: Array
 ) -> str | None:
     """The first known slip that turns the right value of a parameter into the claimed one."""
-    value = claimed.parameters[name]
+    value = claimed.written[name]
     with np.errstate(all="ignore"):
+        gap = np.max(np.abs(value - right.written[name]))
+        if not np.isfinite(gap):
+            return None
         for slipped, words in _slips(variable, claimed, right, name, responses):
-            gap = np.max(np.abs(value - right.parameters[name]))
             if np.all(np.abs(value - slipped) <= 1e-5 * np.minimum(gap, np.max(np.abs(value)) or gap)):
                 return words
-    return _rounding(value, right.parameters[name])
+    return _rounding(value, right.written[name])
+
+
+def factor_slip(claimed: Array, right: Array, given: Point) -> str | None:
+    """A factor that turns the right chances of a label into the claimed ones, such as the weights."""
+    with np.errstate(all="ignore"):
+        ratios = np.log(claimed / right)
+        shown = np.isfinite(ratios)
+        if shown.sum() < 2:
+            return None
+        for name, value in given.items():
+            table = np.array([1 - value, value]) if not value.ndim and len(right) == 2 else value
+            for axis in (axis for axis, length in enumerate(table.shape) if length == len(right)):
+                logs = np.log(np.moveaxis(table, axis, -1))[..., shown]
+                for power, words in _FACTORS.items():
+                    if np.any(np.ptp(ratios[shown] - power * logs, axis=-1) < 1e-6 * np.ptp(ratios[shown])):
+                        return words.format(name)
+    return None
 
 
 def _slips(
     variable: str, claimed: NamedDistribution, right: NamedDistribution, name: str, responses: Array
 ) -> Iterator[tuple[Any, str]]:
-    value = right.parameters[name]
+    value = right.written[name]
     if name == "loc" and claimed.family in ("gamma", "invgamma", "expon") and np.all(np.abs(value) < 1e-9):
         yield claimed.parameters[name], "SciPy reads the argument after the shape as loc, so write scale=..."
-    if value.ndim == 2 and name != "mean" and not right.entrywise:
+    if right.spelling:
+        yield from _pymc_slips(name, value, right)
+    elif value.ndim == 2 and name != "mean" and not right.entrywise:
         yield from _matrix_slips(name, value, right)
     elif name in ("scale", "s"):
         yield from _scale_slips(name, value, right)
     if name == "p":
         yield 1 - value, "p and 1 − p are swapped"
-    for other, theirs in right.parameters.items():
-        if other != name and theirs.shape == value.shape and np.allclose(claimed.parameters[other], value):
+    for other, theirs in right.written.items():
+        if other != name and theirs.shape == value.shape and np.allclose(claimed.written[other], value):
             yield theirs, f"{name} and {other} are swapped"
     if right.family == "truncnorm" and name in ("a", "b"):
         bound = right.parameters["loc"] + value * right.parameters["scale"]
         yield bound, "SciPy takes a bound in standard deviations from loc, as (bound − loc)/scale"
-    if name == "df" or name in _COUNTS.get(right.family, "").split():
+    if right.family == "invgauss" and name == "mu" and not right.spelling:
+        yield value * right.parameters["scale"], "SciPy's invgauss takes the mean divided by scale"
+    in_scipy = right.spelling.names.get(name) if right.spelling else name
+    if in_scipy == "df" or in_scipy in _COUNTS.get(right.family, "").split():
         yield from _count_slips(variable, value, right.family, responses)
     yield 2 * value, "a factor of ½ is missing"
     yield value / 2, "it is half of what it should be"
     yield -value, "its sign is wrong"
     yield value**2, "it is the square of the right value"
+    yield np.sqrt(value), "it is the square root of the right value"
+    yield 1 / value, "it is the reciprocal of the right value"
+
+
+def _pymc_slips(name: str, value: Array, right: NamedDistribution) -> Iterator[tuple[Any, str]]:
+    if value.ndim == 2 and not right.entrywise:
+        if name != "chol":
+            yield np.linalg.inv(value), "it is the inverse of the right matrix"
+        yield np.diag(np.diag(value)), "the dependence between the entries is missing"
+    elif name == "sigma":
+        yield value**2, "a variance was given where PyMC takes a standard deviation"
+        yield value**-2.0, "a precision was given for sigma; PyMC takes that as tau"
+    elif name == "tau":
+        yield 1 / value, "a variance was given where PyMC takes a precision"
+        yield value**-0.5, "a standard deviation was given where PyMC takes a precision"
+    elif (right.family, name) in (("gamma", "beta"), ("expon", "lam")):
+        yield 1 / value, "a scale was given where PyMC takes a rate, which is 1/scale"
 
 
 def _count_slips(variable: str, count: Array, family: str, responses: Array) -> Iterator[tuple[Any, str]]:

@@ -1,18 +1,20 @@
 """What is wrong with one variable, given the others."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from conjucheck.claims.conditional import ClaimFactor, distribution_of
 from conjucheck.claims.named import NamedDistribution, call_text
 from conjucheck.pymc_bridge.density import Density, Point, repeat
+from conjucheck.verification.diagnosis.candidates import CANDIDATES
 from conjucheck.verification.diagnosis.entries import (
     chance_finding,
     density_of_entry,
     depends_on_the_rest,
-    entry_of,
     is_wrong_elsewhere,
     wrong_entry,
 )
@@ -30,6 +32,7 @@ from conjucheck.verification.diagnosis.fitting import (
     draws_of,
     first_exact,
 )
+from conjucheck.verification.diagnosis.slips import factor_slip
 from conjucheck.verification.identity.ascent import is_constrained
 from conjucheck.verification.identity.conditionals import density_of_factor, depends
 from conjucheck.verification.identity.residuals import Discrepancy
@@ -37,7 +40,7 @@ from conjucheck_analytic.factors.chain import Factor, Held, entry_name
 from conjucheck_arguments import Array
 
 _STATES = 3
-_MOST_ENTRIES = 50
+_FEW_ENTRIES, _MOST_ENTRIES = 6, 50
 """Of independent entries that are refitted together."""
 
 
@@ -97,11 +100,15 @@ class VariableDiagnosis:
 
     @cached_property
     def right(self) -> NamedDistribution | None:
-        """The right distribution at the first state, unless the claim is a table or a long array."""
+        """The right distribution at the first state, unless the claim is a table or is taken row by row."""
         written = distribution_of(self.factor, self.states[0])
         is_table = written is not None and written.family == "rv_discrete"
         is_long = len(self.factor.entries) > _MOST_ENTRIES and (written is None or written.entrywise)
-        return None if is_table or is_long else self.refitted_at(self.states[0])
+        return (
+            None
+            if is_table or is_long or (written and _is_taken_apart(written))
+            else self.refitted_at(self.states[0])
+        )
 
     @property
     def _where(self) -> str:
@@ -109,21 +116,38 @@ class VariableDiagnosis:
 
     def findings(self, discrepancy: Discrepancy) -> list[Finding]:
         found = self._refit_findings(discrepancy) if self.right else self._other_findings(discrepancy)
+        found = [self._with_factor(finding) for finding in found]
         if missing := self._missing_parents():
             text = f"{self.name} depends on {', '.join(missing)}, but the claim leaves out that dependence"
             return [Finding(self.name, "dependence", text), *found]
         return found
+
+    def _with_factor(self, finding: Finding) -> Finding:
+        """Adds the factor that the chances of a label lack, if it is one of the other variables."""
+        if finding.parameter not in ("p", "logit_p") or (np.ndim(finding.right) and not self._is_categorical):
+            return finding
+        claimed, right = (
+            _chances(np.asarray(x), finding.parameter) for x in (finding.claimed, finding.right)
+        )
+        slip = factor_slip(claimed, right, self.states[0])
+        return replace(finding, text=f"{finding.text}: {slip}") if slip else finding
+
+    @property
+    def _is_categorical(self) -> bool:
+        written = distribution_of(self.factor, self.states[0])
+        return written is not None and written.family == "categorical"
 
     def _refit_findings(self, discrepancy: Discrepancy) -> list[Finding]:
         name, given, right = self.name, self.states[0], self.right
         claimed = self.claimed_at(given)
         assert right is not None
         if claimed and right.family == claimed.family:
-            fits = [Refit(given, claimed, right)]
+            fits = [Refit.of(given, claimed, right)]
             for other in self.states[1:_STATES]:
                 there, right_there = self.claimed_at(other), self.refitted_at(other, right.family)
                 if there and right_there and there.family == right.family:
-                    fits.append(Refit(other, there, right_there))
+                    fits.append(Refit.of(other, there, right_there))
+            fits = [fit for fit in fits if fit.right.written.keys() == fits[0].right.written.keys()]
             return parameter_findings(
                 name, fits, self.density.responses, draws_of(right.factor(), 16, self.rng)
             )
@@ -159,16 +183,17 @@ class VariableDiagnosis:
         name, written = self.name, distribution_of(held, {})
         draws = draws_of(held, 8, self.rng)
         possible = [*draws[np.isfinite(along({name: draws})[0])], *along.inner_points(8, self.rng)[name]]
-        if not possible or (is_constrained(draws) and not held.discrete):
+        rows = written.rows if written and written.rows else held.shape
+        if not possible or (rows == held.shape and is_constrained(draws) and not held.discrete):
             return []
         wrong = discrepancy.point[name]
         usual = next((each for each in possible if np.any(each != wrong)), wrong)
         if np.isneginf(held.logpdf(usual[None], {})[0]):
             usual, wrong = draws[0], usual
-        index = wrong_entry(along, held, usual, wrong)
+        index = wrong_entry(along, held, usual, wrong, rows)
         label = entry_name(name, index)
         text = f"{label} is off{self._where}: {discrepancy_text(discrepancy)}"
-        if not (written and written.entrywise and written.parameters):
+        if not (written and written.rows and written.parameters):
             return [Finding(name, "unknown", text, entry=index)]
         if depends_on_the_rest(along, draws, index):
             return [
@@ -179,7 +204,7 @@ class VariableDiagnosis:
                     entry=index,
                 )
             ]
-        factor = ClaimFactor(label, entry_of(written, index).frozen(), {}, [])
+        factor = ClaimFactor(label, written.unit(index), {}, [])
         alone = VariableDiagnosis(
             density_of_entry(along, usual, index, label), label, factor, [{}], self.rng, self.thorough
         )
@@ -207,6 +232,20 @@ class VariableDiagnosis:
             if ignored and any(depends(self.density, self.name, values, given, moved) for moved in moves):
                 missing.append(parent)
         return missing
+
+
+def _is_taken_apart(claimed: NamedDistribution) -> bool:
+    """Whether one wrong entry or row is looked for, as least squares cannot refit them all together."""
+    if not claimed.rows or not claimed.parameters:
+        return False
+    is_many = math.prod(claimed.rows) > _FEW_ENTRIES and claimed.family not in CANDIDATES
+    return is_many or not claimed.entrywise or claimed.family.startswith("pm.")
+
+
+def _chances(parameter: Array, name: str) -> Array:
+    if parameter.ndim:
+        return parameter if name == "p" else softmax(parameter)
+    return np.array([1 - parameter, parameter]) if name == "p" else softmax([0, parameter])
 
 
 def _correlation_text(name: str, right: NamedDistribution, where: str) -> str:

@@ -40,7 +40,7 @@ def discrete_points(
         if factor.discrete:
             low, high = density.variables[name].bounds
             claimed = distribution_of(factor, centre)
-            ends = np.ravel(claimed.support() if claimed and claimed.entrywise else []).astype(float)
+            ends = np.concatenate([[], *map(np.ravel, claimed.support() if claimed else ())])
             ends = ends[np.isfinite(ends)]
             bounds = np.floor(ends.min(initial=low)), np.ceil(ends.max(initial=high))
             variables[name] = replace(density.variables[name], bounds=bounds)

@@ -78,7 +78,7 @@ def affordable(density: Density, n: float) -> int:
     """n points, or fewer if each is costly: with many entries, much data, or no way to take a batch."""
     entries = sum(math.prod(variable.shape) for variable in density.variables.values())
     cost = entries + density.responses.size if isinstance(density.at, Vectorised) else _NUMBERS / 64
-    return int(min(n, _NUMBERS / cost))
+    return int(min(n, _NUMBERS / (cost * density.cost)))
 
 
 def far_points(

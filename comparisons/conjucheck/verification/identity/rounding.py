@@ -42,11 +42,12 @@ def inversion_error(chain: Chain, point: Point) -> float:
     error = 0.0
     for factor in chain.factors.values():
         claimed = distribution_of(factor, point)
-        if claimed and not claimed.entrywise:
-            vectors = [value for value in claimed.parameters.values() if value.ndim == 1]
-            for matrix in (
-                value for name, value in claimed.parameters.items() if value.ndim == 2 and name != "mean"
-            ):
+        if not claimed or claimed.entrywise or claimed.discrete:
+            continue
+        for index in np.ndindex(claimed.rows):
+            row = claimed.unit(index).parameters
+            vectors = [value for value in row.values() if value.ndim == 1]
+            for matrix in (value for name, value in row.items() if value.ndim == 2 and name != "mean"):
                 lower = np.linalg.cholesky(matrix)
                 condition = np.linalg.cond(lower / np.sqrt(np.diag(matrix))[:, None]) ** 2
                 distance = sum(np.linalg.norm(np.linalg.solve(lower, vector)) for vector in vectors)
