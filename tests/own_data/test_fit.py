@@ -250,3 +250,11 @@ def test_published_regressions(command, outside):
         "fit", "regression_normal_gamma", outside / "nist_longley.csv", "--prior", "precision=0"
     )
     assert document["parameters"]["m"] == pytest.approx(certified.tolist(), rel=1e-10)
+
+
+def test_a_column_of_text_is_not_left_out_of_a_regression_in_silence(fit):
+    text = "length,depth,y\n181 mm,18,yes\n186 mm,17,no\n195 mm,19,yes\n"
+    assert fit("regression_normal_gamma", text)["notes"] == [
+        "left out 'length', as only columns of numbers are taken"
+    ]
+    assert fit("regression_normal_gamma", text, "--x depth")["notes"] == []

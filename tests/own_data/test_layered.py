@@ -161,3 +161,22 @@ def test_published_evidence_with_no_column_named(command, outside, words, eviden
     assert command("fit", family, outside / name, *options)[1]["log_evidence"] == pytest.approx(
         evidence, abs=1e-6
     )
+
+
+@pytest.mark.parametrize("third", ["n", "CI lower", "Weight", "p-value", "Sample size"])
+def test_a_column_that_is_no_standard_error_is_not_taken_for_one(fit, third):
+    text = f"study,effect,{third}\nA,0.7,0.2\nB,0.9,0.5\n"
+    assert "(upper − lower) / 3.92" in fit("hierarchical_normal", text)["error"]
+
+
+@pytest.mark.parametrize("pooled", ["Overall", "Pooled estimate", "Total (95% CI)", "RE Model", "Subtotal"])
+def test_a_pooled_row_is_not_counted_as_a_study(data, pooled):
+    text = f"study,effect,se\nA,0.7,0.2\n{pooled},0.73,0.19\nTotal care,0.9,0.5\n"
+    assert data("hierarchical_normal", text)["y"] == {"A": 0.7, "Total care": 0.9}
+
+
+def test_a_pooled_row_and_a_ratio_draw_notes(fit):
+    pooled, ratio = fit("hierarchical_normal", "study,OR,se\nA,0.7,0.2\nB,0.9,0.5\nOverall,0.8,0.1\n")[
+        "notes"
+    ]
+    assert "left out row 4" in pooled and "give its logarithm" in ratio

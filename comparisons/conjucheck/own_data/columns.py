@@ -17,6 +17,10 @@ Roles = dict[str, list[str]]
 
 REGRESSIONS = ("design", "inputs")
 _COUNT = ("count", "counts", "frequency")
+_STANDARD_ERROR = (
+    ". sigma is each estimate's standard error: (upper − lower) / 3.92 for a 95% interval, "
+    "or sd / √n for a mean"
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,15 @@ def assign(family: Family, table: Table, request: Request) -> Roles:
     return {**_one_each(family, table, arguments, y + x, free), **roles}
 
 
+def passed_over(family: Family, table: Table, request: Request) -> list[str]:
+    """Notes on the text that is left out where every column of numbers is taken, such as "181 mm"."""
+    if request.x or family.columns not in ("table", *REGRESSIONS):
+        return []
+    used = {*table.numeric, *map(table.name, request.columns(family)), *table.called("y")}
+    texts = [column for column in table.frame if column not in used]
+    return [f"left out {listed(texts)}, as only columns of numbers are taken"] * bool(texts)
+
+
 def _one_each(family: Family, table: Table, arguments: list[str], given: list[str], free: list[str]) -> Roles:
     if len(given) > len(arguments):
         raise ValueError(
@@ -94,14 +107,16 @@ def _one_each(family: Family, table: Table, arguments: list[str], given: list[st
     if family.columns in LABELLED:
         roles |= _by_usual_names(lacking, candidates)
         lacking = [name for name in lacking if name not in roles]
-        numbering = identifiers(family.columns, table, candidates)
+        others = identifiers(family.columns, table, candidates)
+        others += usual("beside", candidates) if "sigma" in needed else []
         candidates = [
-            column for column in candidates if [column] not in roles.values() and column not in numbering
+            column for column in candidates if [column] not in roles.values() and column not in others
         ]
     if lacking and len(candidates) != len(lacking):
         constants = "".join(f", or --prior {name}=NUMBER" for name in lacking if name in per_row(family))
         what = "the data" if len(needed) == 1 else " and ".join(needed)
-        raise ask(table, f"{what} with --x {' '.join(['COLUMN'] * len(needed))}{constants}")
+        hint = _STANDARD_ERROR if "sigma" in lacking else ""
+        raise ask(table, f"{what} with --x {' '.join(['COLUMN'] * len(needed))}{constants}{hint}")
     roles |= {name: [column] for name, column in zip(lacking, candidates, strict=False)}
     return {name: roles[name] for name in arguments if name in roles}
 

@@ -13,11 +13,20 @@ from conjucheck.catalogue.records import Family
 from conjucheck.catalogue.signatures import data_arguments
 from conjucheck.files.tables import Table, read_table
 from conjucheck.own_data import prior, values
-from conjucheck.own_data.columns import REGRESSIONS, Request, Roles, ask, assign, has_labels, label_column
+from conjucheck.own_data.columns import (
+    REGRESSIONS,
+    Request,
+    Roles,
+    ask,
+    assign,
+    has_labels,
+    label_column,
+    passed_over,
+)
 from conjucheck.own_data.intercept import columns_of_ones, with_intercept
-from conjucheck.own_data.names import holds_variances
+from conjucheck.own_data.names import holds_variances, usual
 from conjucheck.own_data.prior import Prior
-from conjucheck.own_data.rows import LABELLED, in_time_order, labels_of
+from conjucheck.own_data.rows import LABELLED, in_time_order, labels_of, without_pooled
 from conjucheck.results.result import Result, Verdict, combine, reason_of
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import ArgumentError
@@ -69,6 +78,11 @@ def fit(family: Family, path: Path, request: Request) -> Fit:
         for name, columns in roles.items()
         if _is_squared(name, columns)
     ]
+    if family.columns == "groups":
+        notes += [
+            f"{column!r} looks like a ratio: give its logarithm, and the standard error of that"
+            for column in usual("ratio", roles.get("y", ()))
+        ]
     intercept = family.columns == "design" and request.intercept
     if intercept and (ones := columns_of_ones(data[first])):
         notes.append(f"added no intercept, as the column {ones[0]!r} is one")
@@ -95,6 +109,9 @@ def read(family: Family, path: Path, request: Request) -> tuple[Table, Roles, di
     label = label_column(family, whole, roles, request)
     if family.columns == "series":
         table = in_time_order(whole, table, label)
+    elif label:
+        table = without_pooled(whole, table, label)
+    table = replace(table, notes=(*table.notes, *passed_over(family, whole, request)))
     data = arguments(family, table, roles, request)
     if family.columns in LABELLED:
         index = labels_of(whole.frame[label].loc[table.frame.index]) if label else range(len(table.frame))

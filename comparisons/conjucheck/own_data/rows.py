@@ -49,6 +49,17 @@ def labels_of(column: pd.Series) -> list[str]:
     return texts if row_labels(pd.Series(0, texts)) else [f"{column.name} {text}" for text in texts]
 
 
+def without_pooled(whole: Table, used: Table, label: str) -> Table:
+    """A table of studies often holds their pooled result too, which would count each of them twice."""
+    labels = whole.frame[label].loc[used.frame.index].astype(str)
+    pooled = labels[labels.isin(usual("pooled", labels.dropna().unique()))]
+    notes = [
+        f"left out row {row}, as {text!r} sums up the others; rename it if it is a group"
+        for row, text in pooled.items()
+    ]
+    return replace(used, frame=used.frame.drop(pooled.index), notes=(*used.notes, *notes))
+
+
 def in_time_order(whole: Table, used: Table, time: str | None) -> Table:
     """The rows that are used, earliest first. A series may not lose a step to a missing value."""
     rows, notes = whole.frame.index, []
