@@ -61,7 +61,9 @@ def test_the_figures_justify_each_fail_of_the_zoo(specimen):
     assert_justified(first_fail(some_chains, specimen.exact(), 0, np.log(300)))
 
 
-@pytest.mark.parametrize("exact", [stats.norm(5, 2), stats.gamma(2), stats.t(1), stats.poisson(4)], ids=str)
+@pytest.mark.parametrize(
+    "exact", [stats.norm(5, 2), stats.gamma(2), stats.t(1), stats.poisson(4)], ids=lambda law: law.dist.name
+)
 @pytest.mark.parametrize(
     "fault",
     [
