@@ -2,28 +2,76 @@
 
 python -m benchmarks.false_alarms [ROW ...] [--runs N] [--alpha A]
 python -m benchmarks.false_alarms --power [--runs N]
+python -m benchmarks.false_alarms --wrong-weights [--runs N]
 """
 
 import argparse
 import zlib
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import stats
 
 import conjucheck as cc
 from benchmarks import zoo
-from benchmarks.right_draws import HIDDEN, KINDS, normal_gamma
+from benchmarks.right_draws import HIDDEN, KINDS, WEIGHTED, normal_gamma
+from benchmarks.weighted_draws import (
+    Method,
+    Run,
+    delta_error,
+    importance,
+    log_ratio,
+    nested,
+    reweighted,
+    skilling_error,
+    smc,
+    together,
+)
+from conjucheck.judge.evidence import TOLERANCE, as_estimate, judge_evidence
 from conjucheck_arguments import Array
 
 ALPHA = 1e-3
-ROWS = KINDS | HIDDEN
+ROWS = KINDS | WEIGHTED | HIDDEN
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Estimates of a log evidence that is 0. They go straight to the judge behind `verify_evidence`."""
+
+    about: str
+    method: Method
+    count: int = 1
+    error: Callable[[Run], float] | None = None
+    runs: int = 2_000
+
+    def verdict(self, rng: np.random.Generator, alpha: float) -> str:
+        runs = [self.method(rng) for _ in range(self.count)]
+        estimate = as_estimate([run.log_evidence for run in runs], self.error and list(map(self.error, runs)))
+        assert estimate
+        return judge_evidence(estimate, 0, 0, alpha, TOLERANCE).verdict
+
+
+EVIDENCE = {
+    "evidence-importance": Evidence("1,000 draws, with their error", importance(1_000, 3), error=delta_error),
+    "evidence-nested": Evidence(
+        "100 live points, with √(H/n)", nested(100), error=partial(skilling_error, live=100)
+    ),
+    "evidence-smc-runs": Evidence("5 runs of 100 particles", smc(100, 2), 5, runs=1_000),
+    "evidence-biased": Evidence(
+        "50 runs of 30 draws, biased by 4 errors", importance(30, 2, entries=8), 50, runs=500
+    ),
+}
 
 
 def verdicts(name: str, runs: int, alpha: float = ALPHA, seed: int = 1) -> Counter[str]:
     """Seeded by the row's name, so that it can be run alone."""
-    rng, exact = np.random.default_rng([seed, zlib.crc32(name.encode())]), ROWS[name].exact()
+    rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+    if name in EVIDENCE:
+        return Counter(EVIDENCE[name].verdict(rng, alpha) for _ in range(runs))
+    exact = ROWS[name].exact()
     return Counter(
         cc.check_draws(draws, exact, alpha, seed=run).verdict
         for run, draws in enumerate(ROWS[name].each_run(rng, runs))
@@ -34,10 +82,11 @@ def alarms(names: list[str], runs: int | None, alpha: float, seed: int) -> None:
     print(f"Right draws at alpha {alpha:g} and tolerance 0.2. A count is allowed up to its 99% point.\n")
     print("| row | draws | runs | false alarms | allowed | pass |\n|---|---|---|---|---|---|")
     for name in names:
-        count = runs or ROWS[name].runs
+        row = EVIDENCE.get(name) or ROWS[name]
+        count = runs or row.runs
         found, allowed = verdicts(name, count, alpha, seed), stats.binom.isf(0.01, count, alpha)
         print(
-            f"| {name} | {ROWS[name].about} | {count:,} | {found['fail']} | {allowed:.0f} "
+            f"| {name} | {row.about} | {count:,} | {found['fail']} | {allowed:.0f} "
             f"| {found['pass'] / count:.1%} |",
             flush=True,
         )
@@ -80,20 +129,55 @@ def power(runs: int, seed: int) -> None:
         print(f"| {fault} | 4 × {draws:,} | {tolerance} | {count:,} | {shares} |", flush=True)
 
 
+def wrong_weights(runs: int, seed: int) -> None:
+    rng, exact = np.random.default_rng(seed), {"w": stats.norm([0, 0])}
+    wide, climbed = importance(1_000, 1.5, 0.5), nested(500)
+    cases = {
+        "ignored": (reweighted(wide, lambda run: 0 * run.log_weights), 4),
+        "not divided by the proposal": (reweighted(wide, lambda run: -np.sum(run.draws**2, axis=1) / 2), 4),
+        "raised to the power 0.8": (reweighted(wide, lambda run: 0.8 * run.log_weights), 4),
+        "the proposal's sd taken as 1.3": (reweighted(wide, lambda run: log_ratio(run.draws, 1.3, 0.5)), 4),
+        "tilted by 0.2 sd": (reweighted(wide, lambda run: run.log_weights + 0.2 * run.draws[:, 0]), 4),
+        "tilted by 0.1 sd": (reweighted(wide, lambda run: run.log_weights + 0.1 * run.draws[:, 0]), 4),
+        "of the wrong sign": (reweighted(wide, lambda run: -run.log_weights), 4),
+        "zero above 2 sd": (
+            reweighted(wide, lambda run: np.where(run.draws[:, 0] > 2, -np.inf, run.log_weights)),
+            4,
+        ),
+        "nested: volumes shrink 20% too fast": (
+            reweighted(climbed, lambda run: run.log_weights - 0.2 * np.arange(len(run.draws)) / 500),
+            1,
+        ),
+    }
+    print("| weights | runs | fail | pass | inconclusive |\n|---|---|---|---|---|")
+    for fault, (method, count) in cases.items():
+        found = Counter(
+            cc.check_draws(together([method(rng) for _ in range(count)]), exact).verdict for _ in range(runs)
+        )
+        print(
+            f"| {fault} | {runs:,} | {found['fail']} | {found['pass']} | {found['inconclusive']} |",
+            flush=True,
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(ROWS)}")
+    names = [*ROWS, *EVIDENCE]
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(names)}")
     parser.add_argument("--power", action="store_true", help="the table of faults instead")
+    parser.add_argument("--wrong-weights", action="store_true", help="the table of faults in weights instead")
     parser.add_argument("--runs", type=int, help="default: each row's own")
     parser.add_argument("--alpha", type=float, default=ALPHA, help="for the false alarms")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    if unknown := [name for name in options.rows if name not in ROWS]:
+    if unknown := [name for name in options.rows if name not in names]:
         parser.error(f"no row is named {unknown[0]}")
     if options.power:
         power(options.runs or 1_000, options.seed)
+    elif options.wrong_weights:
+        wrong_weights(options.runs or 100, options.seed)
     else:
-        alarms(options.rows or list(ROWS), options.runs, options.alpha, options.seed)
+        alarms(options.rows or names, options.runs, options.alpha, options.seed)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from scipy import special, stats
 
 import conjucheck as cc
 from benchmarks import zoo
+from benchmarks.weighted_draws import Method, importance, nested, smc, together
 from conjucheck_arguments import Array
 
 Rng = np.random.Generator
@@ -142,6 +143,13 @@ def gaussian(entries: int, draws: int) -> dict[str, Any]:
     return {"make": make, "exact": exact, "batch": max(_BATCH // entries, 1)}
 
 
+def weighted(method: Method, count: int, entries: int = 2) -> dict[str, Any]:
+    def make(rng: Rng, runs: int) -> dict[str, Array]:
+        return {name: each[None] for name, each in together([method(rng) for _ in range(count)]).items()}
+
+    return {"make": make, "exact": lambda: {"w": stats.norm(np.zeros(entries))}, "runs": 500, "batch": 1}
+
+
 def two_modes() -> dict[str, Any]:
     """Half of the mass lies in each of N(−4, 1) and N(4, 1), between which a chain jumps now and then."""
     edges = np.linspace(-12, 12, 4_801)
@@ -202,6 +210,20 @@ KINDS = {
     "10-entries": Kind("4 × 1,000, 0.4", **gaussian(10, 1_000), runs=500),
     "100-entries": Kind("4 × 1,000, 0.4", **gaussian(100, 1_000), runs=50),
     "1000-entries": Kind("4 × 1,000, 0.4", **gaussian(1_000, 1_000), runs=10),
+}
+WEIGHTED = {
+    "importance": Kind("1 × 4,000 from N(0.5, 1.5²)", **weighted(importance(4_000, 1.5, 0.5), 1)),
+    "importance-runs": Kind("4 × 1,000 of the same", **weighted(importance(1_000, 1.5, 0.5), 4)),
+    "importance-short": Kind("100 × 50 of the same", **weighted(importance(50, 1.5, 0.5), 100)),
+    "importance-narrow": Kind("1 × 4,000 from N(0, 0.6²)", **weighted(importance(4_000, 0.6, 0, 1), 1, 1)),
+    "weighted-chains": Kind("4 × 2,000, 0.8", **weighted(importance(2_000, 1.5, 0.5, rho=0.8), 4)),
+    "smc": Kind("1 × 2,000, systematic, 5 moves", **weighted(smc(2_000, 5), 1)),
+    "smc-runs": Kind("4 × 1,000 of the same", **weighted(smc(1_000, 5), 4)),
+    "smc-copies": Kind("1 × 2,000, multinomial, 1 move", **weighted(smc(2_000, 1, systematic=False), 1)),
+    "smc-copies-runs": Kind("4 × 1,000 of the same", **weighted(smc(1_000, 1, systematic=False), 4)),
+    "nested": Kind("one run, 500 live points", **weighted(nested(500), 1)),
+    "nested-runs": Kind("4 runs, 200 live points", **weighted(nested(200), 4)),
+    "nested-10": Kind("one run, 200 live points, 10 entries", **weighted(nested(200, 10), 1, 10)),
 }
 HIDDEN = {
     "four-shuffled": Kind(

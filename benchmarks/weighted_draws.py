@@ -15,6 +15,8 @@ from conjucheck_arguments import Array
 
 Rng = np.random.Generator
 
+_RADIUS = 12
+
 
 class Run(NamedTuple):
     draws: Array
@@ -36,7 +38,7 @@ def _log_mean(logs: Array) -> float:
     return float(np.logaddexp.reduce(logs) - np.log(len(logs)))
 
 
-def importance(draws: int, sd: float, mean: float = 0.0, entries: int = 1, rho: float = 0.0) -> Method:
+def importance(draws: int, sd: float, mean: float = 0.0, entries: int = 2, rho: float = 0.0) -> Method:
     """From the proposal N(mean, sd²), which a chain with autocorrelation `rho` explores."""
 
     def run(rng: Rng) -> Run:
@@ -71,26 +73,47 @@ def smc(particles: int, moves: int, entries: int = 2, systematic: bool = True, p
     return run
 
 
-def nested(live: int, entries: int = 2, radius: float = 12) -> Method:
+def _log_peak(entries: int) -> float:
+    """The likelihood's greatest value, which makes the evidence 1."""
+    return entries / 2 * np.log(_RADIUS**2 / 2) - special.gammaln(entries / 2 + 1)
+
+
+def nested(live: int, entries: int = 2) -> Method:
     """With exact draws inside each contour, from a flat prior on a ball. The live points come last."""
-    log_ball = entries / 2 * np.log(radius**2 / 2) - special.gammaln(entries / 2 + 1)
 
     def run(rng: Rng) -> Run:
         # It stops when the volume that is left holds about a tenth of the evidence.
         inner = 2 * special.gammaincinv(entries / 2, 0.1) * rng.uniform(0.9, 1.1)
-        steps = int(live * entries / 2 * np.log(radius**2 / inner))
+        steps = int(live * entries / 2 * np.log(_RADIUS**2 / inner))
         dead = -np.cumsum(rng.exponential(1 / live, steps))
         log_volumes = np.append(dead, dead[-1] - np.sort(rng.exponential(size=live)))
-        distances = radius * np.exp(log_volumes / entries)
+        distances = _RADIUS * np.exp(log_volumes / entries)
         x = rng.standard_normal((len(distances), entries))
         x *= (distances / np.linalg.norm(x, axis=1))[:, None]
         widths = np.append(
             np.log(-np.expm1(-1 / live)) - np.arange(steps) / live, [-steps / live - np.log(live)] * live
         )
-        logs = widths + log_ball - distances**2 / 2
+        logs = widths + _log_peak(entries) - distances**2 / 2
         return Run(x, logs, float(np.logaddexp.reduce(logs)))
 
     return run
+
+
+def delta_error(run: Run) -> float:
+    """Of importance sampling's log evidence."""
+    return float(np.sqrt(np.square(special.softmax(run.log_weights)).sum() - 1 / len(run.draws)))
+
+
+def skilling_error(run: Run, live: int) -> float:
+    """Of nested sampling's: √(H / live), where H is the information that the posterior gained."""
+    entries = run.draws.shape[1]
+    log_likelihoods = _log_peak(entries) - np.sum(run.draws**2, axis=1) / 2
+    return float(np.sqrt((special.softmax(run.log_weights) @ log_likelihoods - run.log_evidence) / live))
+
+
+def reweighted(method: Method, change: Callable[[Run], Array]) -> Method:
+    """With other log weights."""
+    return lambda rng: (run := method(rng))._replace(log_weights=change(run))
 
 
 def together(runs: list[Run]) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def check_draws(
         log_weights = as_log_weights(log_weights, arrays[next(iter(chain.factors))].shape[:2])
         arrays, weights = _weighted({name: arrays[name] for name in chain.factors}, log_weights)
     variables = [
-        VariableDraws(name, arrays[name], factor.discrete, _marginal(exact, name), labels.get(name))
+        VariableDraws(name, arrays[name], factor.discrete, marginal_of(exact, name), labels.get(name))
         for name, factor in chain.factors.items()
     ]
     score = partial(score_draws, chain, variables, _generator(seed), weights=weights)
@@ -157,7 +157,7 @@ def _check(
     return replace(result, message=f"{result.message} The draws were rounded to {rounding}.")
 
 
-def _marginal(exact: Any, name: str) -> Any:
+def marginal_of(exact: Any, name: str) -> Any:
     """A Solution knows its marginals. In a claim, a plain scalar distribution is its own."""
     found = exact[name] if isinstance(exact, Mapping) else exact.marginal(name)
     return as_scalar(found) if hasattr(found, "ppf") else None

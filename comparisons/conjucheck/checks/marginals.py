@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck.catalogue.problems import Problem
+from conjucheck.checks.draws import check_settings
 from conjucheck.derivation.model_graphs import ModelGraphs
 from conjucheck.derivation.posterior import solve
 from conjucheck.derivation.predictive import others_integrated
+from conjucheck.judge.evidence import TOLERANCE, as_estimate, judge_evidence
 from conjucheck.pymc_bridge.density import Density, Point, Vectorised, repeat
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.pymc_bridge.model import checked_model
@@ -17,31 +20,57 @@ from conjucheck.verification.identity.matching import matched_chain, names_in, r
 from conjucheck.verification.posterior import generator, posterior_verification
 from conjucheck.verification.verdicts import verification_of
 from conjucheck_analytic.factors.chain import Points
-from conjucheck_arguments import Array, number
+from conjucheck_arguments import Array, as_floats
 
 
-def verify_evidence(model: Any, log_evidence: float, posterior: Any = None, *, seed: int = 0) -> Result:
+def verify_evidence(
+    model: Any,
+    log_evidence: Any,
+    posterior: Any = None,
+    *,
+    seed: int = 0,
+    error: Any = None,
+    alpha: float = 1e-3,
+    tolerance: float = TOLERANCE,
+) -> Result:
     """Check a claimed log p(data), which is the log joint less the log posterior at any point.
 
-    `posterior` is a claim or a Solution, and is verified too. Without one, `derive` finds it.
+    `model` is a PyMC model or a Problem. `posterior` is a claim or a Solution, and is verified too. Without
+    one, the Problem gives it or `derive` finds it.
+
+    One number must be right to rounding. A Monte Carlo estimate comes with its standard `error`, or as a
+    list from independent runs, whose errors are optional. A right estimate fails with chance at most
+    `alpha`. One so uncertain that it could be `tolerance` off and not fail is inconclusive. The details
+    hold the exact `log_evidence`, and as `resolution` the distance from it that would fail.
     """
-    claimed = float(number("log_evidence", log_evidence))
+    check_settings(alpha, tolerance)
+    estimate = as_estimate(log_evidence, error)
+    if isinstance(model, Problem):
+        model, posterior = model.model(), model.exact() if posterior is None else posterior
     if posterior is None:
         density, rng = density_of(model), generator(seed)
         try:
             derived = solve(ModelGraphs(density, None, rng), rng)
-        except ValueError as error:
+        except ValueError as cause:
             raise ValueError(
-                f"the evidence needs the posterior, so give one as `posterior`: {error}"
+                f"the evidence needs the posterior, so give one as `posterior`: {cause}"
             ) from None
         checked = verification_of(density, derived.chain, rng, error=derived.error)
     else:
         checked = posterior_verification(model, posterior, seed)
-    checked = replace(checked, log_evidence=claimed)
+    checked = replace(
+        checked, log_evidence=None if estimate else as_floats("log_evidence", log_evidence).item()
+    )
     result = checked.result("the posterior")
     if not result and not checked.wrong_evidence:
         return replace(result, message=f"{result.verdict}: the posterior comes first: {reason_of(result)}")
     (found,) = checked.agreements
+    flat = " A flat prior counts as a density of 1 here" * bool(checked.density.flat_prior)
+    if estimate:
+        judged = judge_evidence(
+            estimate, float(found.constant), float(found.constant_error), alpha, tolerance
+        )
+        return replace(judged, message=judged.message + (flat and f"{flat}."), _panels=result._panels)
     details = {
         **result.details,
         "log_evidence": float(found.constant),
@@ -50,8 +79,7 @@ def verify_evidence(model: Any, log_evidence: float, posterior: Any = None, *, s
     if not result:
         return replace(result, details=details)
     reason = f"the log evidence is {found.constant:.10g}, as claimed, to within {found.constant_error:.0e}"
-    if checked.density.flat_prior:
-        reason += ". A flat prior counts as a density of 1 here"
+    reason += flat and f".{flat}"
     return conclude(Verdict.PASS, reason, name="verify", details=details, panels=result._panels)
 
 

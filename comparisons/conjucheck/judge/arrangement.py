@@ -52,10 +52,9 @@ def estimator_for(scored: ScoredDraws, copies: float) -> tuple[Estimator, list[s
         estimator = replace(estimator, points=points, least_time=1 if scored.weights else _copies(points))
         notes.append(f"The draws are copies of {points.max() + 1:,} points, which the errors allow for.")
     if scored.weights:
-        weighted = weighted_estimator(scored.scores, scored.weights, estimator)
-        if weighted.shrinkage is not None:
+        if scored.weights.shrinkage is not None:
             notes.append("The weights run as nested sampling's do, so the errors allow for its volumes.")
-        return weighted, notes
+        return weighted_estimator(scored.scores, scored.weights, estimator), notes
     _, chains, draws = scored.scores.shape
     if 1 < chains < MANY_CHAINS and (time := _time_between_chains(scored, estimator.least_time)):
         # The moments' times differ, so their sum has fewer degrees than it has terms.

@@ -1,5 +1,6 @@
 """Numbers for a message, with enough digits that the reader can check what it says."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -21,6 +22,11 @@ def against(size: float, margin: float, text: Callable[[float, int], str] = _pla
 
     more = next((more for more in range(9) if shown(abs(size), more) > shown(margin, more)), 9)
     return text(abs(size), more), f"Monte Carlo error explains at most {text(margin, more)}"
+
+
+def rounded_up(value: float, digits: int) -> float:
+    places = digits - 1 - math.floor(math.log10(value))
+    return round(math.ceil(value * 10.0**places) / 10.0**places, places)
 
 
 def digits_apart(value: float, other: float) -> int:

@@ -23,11 +23,9 @@ def _concentration(weights: Weights) -> Panel:
     """How few draws hold most of the weight."""
     held = np.cumsum(np.sort(weights.shares[weights.shares > 0])[::-1])
     counts = np.unique(np.geomspace(1, len(held), _CURVE_POINTS).round().astype(int))
-    title = f"weights: effective size {int(weights.ess):,}"
-    title += "" if weights.pareto_k is None else f", Pareto k {weights.pareto_k:z.2f}"
     drawn = Series("line", counts, held[counts - 1], "these weights", CONTRAST)
     equal = Series("dashed", counts, counts / len(held), "equal weights", EXACT)
-    return Panel(title, "heaviest draws", "share of the weight", (drawn, equal), log_x=True)
+    return Panel(weights.summary, "heaviest draws", "share of the weight", (drawn, equal), log_x=True)
 
 
 def _histogram(scored: ScoredDraws, coordinate: Coordinate) -> Panel:

@@ -71,7 +71,17 @@ class Significance:
             margin[row] = _binomial_margin(level, estimates.mean[row], estimates.ess[row], critical[row])
         means = estimates.of_group("mean")
         margin[means] = np.minimum(margin[means], self.farthest_credible)
-        return margin + self.rounding_error
+        return margin + self.rounding_error + self._unseen_error
+
+    @property
+    def _unseen_error(self) -> float:
+        """A region of mass m moves a probe of variance 1 by at most √m."""
+        return self.scored.weights.unseen**0.5 if self.scored.weights else 0
+
+    @property
+    def excused(self) -> NDArray[np.bool_]:
+        """The probes that would be significant, but for weights that may not have been drawn yet."""
+        return np.abs(self.estimates.mean) > self.margin - self._unseen_error + self._tolerated
 
     @cached_property
     def farthest_credible(self) -> float:

@@ -14,6 +14,7 @@ from conjucheck.judge.autocorrelation import MIN_DRAWS
 from conjucheck.judge.clauses import describe_gap
 from conjucheck.judge.draws import ScoredDraws
 from conjucheck.judge.errors import MIN_ESS, Estimator
+from conjucheck.judge.figures import rounded_up
 from conjucheck.judge.findings import describe_faults, probe_name
 from conjucheck.judge.modes import Crossings, fewest_crossings, find_unexplored, find_unproposed
 from conjucheck.judge.plots import histograms
@@ -67,8 +68,8 @@ def judge(
         reason = describe_faults(scored, tests)
         reason += "".join(f" Also, {fault.reason}." for fault in (stuck, copying) if fault)
         reason += f" That is beyond the tolerance of {tolerance:g}." * approximate
-        if scored.weights and chains == 1:
-            notes.append("One run hides any error that its particles share by ancestry; several show it.")
+        if scored.weights and chains == 1 and scored.weights.shrinkage is None:
+            notes.append("If these particles share ancestors, one run hides that error: give several.")
         if crossings and not crossings.number:
             details["missed_mode"] = True
     elif copying:
@@ -79,11 +80,13 @@ def judge(
     elif not approximate and (gap := find_unproposed(scored)):
         verdict, details["draws_needed"] = Verdict.INCONCLUSIVE, 4 * draws
         reason = f"{describe_gap(gap)}. No weight can make up for that: widen the proposal, or draw more."
-    elif stuck or not tests.mixed or tests.bound.max() > tolerance:
+    elif stuck or not tests.mixed or tests.excused.any() or tests.bound.max() > tolerance:
         verdict = Verdict.INCONCLUSIVE
         reason, details["draws_needed"] = _unsettled(scored, tests, stuck, draws)
     else:
         verdict, reason = Verdict.PASS, _passed(tests, details["bound"], f"{chains:,} × {draws:,}")
+    if scored.weights:
+        reason += f" The weights have {scored.weights.summary}."
     if approximate:
         summary, worst = worst_errors(tests)
         reason, details = f"{reason} {summary}", details | worst
@@ -101,7 +104,7 @@ def bound_text(bound: float) -> str:
 
 def _degenerate(scored: ScoredDraws, weights: Weights, facts: Mapping[str, Any]) -> Result:
     """More draws cure a small effective size. They do not cure a heavy tail."""
-    needed = int(_rounded_up(scored.scores.shape[2] * max(2, 4 * weights.least_ess / weights.ess), 2))
+    needed = int(rounded_up(scored.scores.shape[2] * max(2, 4 * weights.least_ess / weights.ess), 2))
     details = {**facts, "draws_needed": None if (weights.pareto_k or 0) > MAX_PARETO_K else needed}
     panels = partial(histograms, scored, list(range(len(scored.coordinates))))
     return conclude(Verdict.INCONCLUSIVE, f"{weights.doubt}.", details=details, panels=panels)
@@ -109,7 +112,7 @@ def _degenerate(scored: ScoredDraws, weights: Weights, facts: Mapping[str, Any])
 
 def _passed(tests: Significance, bound: float, size: str) -> str:
     scored = tests.scored
-    what = f"weighted draws (effective size {int(scored.weights.ess):,})" if scored.weights else "draws"
+    what = "weighted draws" if scored.weights else "draws"
     match = f"are within the tolerance of {tests.tolerance:g} of" if tests.approximate else "match"
     reason = f"{size} {what} {match} {scored.title}: {bound_text(bound)}."
     if scored.independent > 2:
@@ -140,12 +143,18 @@ def _unsettled(
         ), None
     if stuck:
         cause = stuck.reason
+    elif tests.excused.any():
+        name = probe_name(scored, tests.estimates.probes[int(np.argmax(tests.strength * tests.excused))])
+        cause = (
+            f"the {name} looks off, but the weights are so uneven that rare large ones could make up for it. "
+            "A wider proposal would tell"
+        )
     elif tests.mixed:
         row = int(tests.bound.argmax())
         cause = (
             f"no fault {'beyond the tolerance ' * tests.approximate}shows, but the "
             f"{probe_name(scored, tests.estimates.probes[row])} could be off by "
-            f"{_rounded_up(tests.bound[row], 3):g}, and the tolerance is {tests.tolerance:g}"
+            f"{rounded_up(tests.bound[row], 3):g}, and the tolerance is {tests.tolerance:g}"
         )
     elif scored.weights and tests.min_ess < MIN_ESS:
         cause = (
@@ -158,13 +167,8 @@ def _unsettled(
             f"(ESS {math.floor(tests.min_ess):,}, R-hat {tests.max_rhat:.3f}; "
             f"a pass needs at least {MIN_ESS} and at most {MAX_RHAT})"
         )
-    needed = int(_rounded_up(min(draws * tests.growth, 1e15), 2) + 0.5)
+    needed = int(rounded_up(min(draws * tests.growth, 1e15), 2) + 0.5)
     return f"{cause}. About {needed:,} draws a chain would settle it.", needed
-
-
-def _rounded_up(value: float, digits: int) -> float:
-    places = digits - 1 - math.floor(math.log10(value))
-    return round(math.ceil(value * 10.0**places) / 10.0**places, places)
 
 
 def _figures(scored: ScoredDraws, tests: Significance) -> dict[str, Any]:
@@ -181,7 +185,7 @@ def _figures(scored: ScoredDraws, tests: Significance) -> dict[str, Any]:
     return {
         "min_ess": tests.min_ess,
         "max_rhat": tests.max_rhat,
-        "bound": min(_rounded_up(bound, 2), max(bound, tests.tolerance)),
+        "bound": min(rounded_up(bound, 2), max(bound, tests.tolerance)),
         "detectable": tests.detectable,
         "probes": [
             {"probe": probe_name(scored, probe), **dict(zip(columns, row, strict=True))}

@@ -15,9 +15,6 @@ from conjucheck.judge.probes import ROOT_2, Scores
 from conjucheck.judge.weights import Weights, average
 from conjucheck_arguments import Array
 
-_BLOCKS = 16
-_TREND = 5
-_STEEPEST = 0.02
 _COMPARED_ROWS = 4
 
 
@@ -25,8 +22,6 @@ _COMPARED_ROWS = 4
 class WeightedEstimator:
     weights: Weights
     along: ChainEstimator
-    shrinkage: Array | None = None
-    """For nested sampling, the share of the prior volume that each run loses at a step."""
     hidden: float = 1.0
     """How many times more the runs vary than each of them shows."""
 
@@ -52,10 +47,10 @@ class WeightedEstimator:
         total = squares.sum(axis=1)
         independent = np.maximum(total, 1 / self.weights.ess)
         # A sum that a few terms make up is itself uncertain, and most often too small.
-        freedom = independent**2 / np.maximum(np.einsum("sd,sd->s", squares, squares), 1e-300)
+        freedom = 2 * independent**2 / np.maximum(np.einsum("sd,sd->s", squares, squares), 1e-300)
         least = np.maximum(least, self._copied(terms))
-        if self.shrinkage is not None:
-            variance = np.maximum(independent, self._with_volumes(terms, self.shrinkage)) * self.along.copies
+        if (shrinkage := self.weights.shrinkage) is not None:
+            variance = np.maximum(independent, self._with_volumes(terms, shrinkage)) * self.along.copies
             return np.maximum(variance, least), freedom, np.ones(len(terms))
         scaled = (terms * np.sqrt(size / independent)[:, None, None]).astype(np.float32)
         found = replace(self.along, points=None)(scaled, least / independent / self.along.copies)
@@ -82,7 +77,7 @@ class WeightedEstimator:
 
 def weighted_estimator(scores: Scores, weights: Weights, along: ChainEstimator) -> WeightedEstimator:
     """A few runs say little of one probe's error, so what they show of several is laid on all."""
-    estimator = WeightedEstimator(weights, along, _shrinkage(weights))
+    estimator = WeightedEstimator(weights, along)
     if len(weights.shares) == 1:
         return estimator
     rows = scores[:_COMPARED_ROWS]
@@ -90,21 +85,3 @@ def weighted_estimator(scores: Scores, weights: Weights, along: ChainEstimator) 
     terms = (series - average(series, weights)[:, None, None]) * weights.shares
     within = estimator._within_runs(terms, np.zeros(len(terms)))[0]
     return replace(estimator, hidden=max(float(np.mean(estimator._between_runs(terms) / within)), 1))
-
-
-def _shrinkage(weights: Weights) -> Array | None:
-    """One over the live points of each run, if the draws are in the order of nested sampling.
-
-    There the weights rise for a long stretch and then fall, where a chain's do each as often. And as the
-    likelihood never falls, their steepest fall is that of the volume.
-    """
-    found = []
-    for shares in weights.shares:
-        kept = shares[shares > 0]
-        logs = np.log(kept)
-        steps = np.diff(logs)
-        trends = [np.sign(block).sum() ** 2 / max(len(block), 1) for block in np.array_split(steps, _BLOCKS)]
-        if np.mean(trends) < _TREND or np.ptp(logs) < 1:
-            return None
-        found.append(max(-np.quantile(steps, _STEEPEST, weights=kept[1:], method="inverted_cdf"), 0))
-    return np.array(found)

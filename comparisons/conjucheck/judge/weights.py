@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from conjucheck.judge.autocorrelation import geyer
 from conjucheck.judge.errors import MIN_ESS
 from conjucheck_arguments import Array
 
@@ -18,7 +19,12 @@ _NEGLIGIBLE = 1e-16
 """Of a run's largest weight. Such a draw changes no sum, and floating point may have pinned it to a bound."""
 _EQUAL_WITHIN = 1e-9
 _SHORTEST_TAIL = 5
-_FLAT_TAIL = 2
+_FLAT_TAIL = 1.5
+_UNLUCKY = 10
+"""So many weights beyond the largest may have been due, and none drawn."""
+_BLOCKS = 16
+_TREND = 5
+_STEEPEST = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +45,50 @@ class Weights:
     def pareto_k(self) -> float | None:
         """The shape of the largest weights, as in Pareto-smoothed importance sampling. Copies count once.
 
-        A fit knows no scale, and would find a heavy tail in rounding noise. So weights whose largest are
-        all much alike have none.
+        A fit knows no scale, and would find a heavy tail in rounding noise, or in a few weights that stand
+        a little above many equal ones. Such weights have no k.
         """
-        distinct = np.unique(self.shares[self.shares > 0])
-        length = int(min(len(distinct) / 5, 3 * len(distinct) ** 0.5))
-        if length < _SHORTEST_TAIL or distinct[-1] < _FLAT_TAIL * distinct[-length - 1]:
+        threshold, tail = _tail(np.unique(self._sorted))
+        if len(tail) < _SHORTEST_TAIL:
             return None
-        return pareto_shape(distinct[-length:] - distinct[-length - 1])
+        k = pareto_shape(tail - threshold)
+        return k if k <= MAX_PARETO_K or tail.mean() > _FLAT_TAIL * threshold else None
+
+    @cached_property
+    def unseen(self) -> float:
+        """The posterior mass that may lie where the weights are larger than any that was drawn.
+
+        Most samples from a narrow proposal lack their largest weights. They look too narrow, with a small
+        error and a harmless k. Under a Pareto tail each missing weight exceeds the largest by k / (1 − k)
+        of it; Hill's k is too low in just such a sample, hence the square. It is 0 for bounded weights.
+        """
+        threshold, tail = _tail(self._sorted)
+        k = min(np.log(tail / threshold).mean(), 0.9)
+        # Each run is normalised without its own missing weights, however many runs there are.
+        largest = _UNLUCKY * tail[-1] + 2 * self.shares.max(axis=1).sum()
+        stay = max(geyer(self.shares[None]).time[0], 1) if self.shrinkage is None else 1
+        return float(min(largest * stay * k / (1 - k) ** 2, 1))
+
+    @cached_property
+    def shrinkage(self) -> Array | None:
+        """One over the live points of each run, if the draws are in the order of nested sampling.
+
+        There the weights rise for a long stretch and then fall, where a chain's do each as often. And as the
+        likelihood never falls, their steepest fall is that of the volume.
+        """
+        found = []
+        for shares in self.shares:
+            kept = shares[shares > 0]
+            steps = np.diff(np.log(kept))
+            trends = [np.sign(each).sum() ** 2 / max(len(each), 1) for each in np.array_split(steps, _BLOCKS)]
+            if np.mean(trends) < _TREND or kept.max() < np.e * kept.min():
+                return None
+            found.append(max(-np.quantile(steps, _STEEPEST, weights=kept[1:], method="inverted_cdf"), 0))
+        return np.array(found)
+
+    @cached_property
+    def _sorted(self) -> Array:
+        return np.sort(self.shares[self.shares > 0])
 
     @cached_property
     def doubt(self) -> str:
@@ -65,6 +107,11 @@ class Weights:
                 "Draw more in each run, or move the proposal nearer to the posterior"
             )
         return ""
+
+    @property
+    def summary(self) -> str:
+        k = "" if self.pareto_k is None else f", Pareto k {self.pareto_k:z.2f}"
+        return f"effective size {int(self.ess):,}{k}"
 
     @property
     def least_ess(self) -> int:
@@ -111,6 +158,12 @@ def average(values: NDArray[Any], weights: Weights | None) -> Any:
     if weights is None:
         return values.mean(axis=(-2, -1))
     return values.reshape(*values.shape[:-2], -1) @ weights.shares.ravel()
+
+
+def _tail(ordered: Array) -> tuple[float, Array]:
+    """A threshold, and the largest values, which lie above it."""
+    start = len(ordered) - int(min(len(ordered) / 5, 3 * len(ordered) ** 0.5))
+    return ordered[start - 1], ordered[start:]
 
 
 def pareto_shape(excess: Array) -> float:
