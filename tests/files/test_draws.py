@@ -167,7 +167,6 @@ def test_names_without_quotes_and_names_that_r_changed(tmp_path, header):
         ("lp__,divergent__,mu,p_mu,g_mu", "CmdStan's diagnostic file"),
         ("lp__,mu,w.1,p_mu,p_w.1,g_mu,g_w.1", "CmdStan's diagnostic file"),
         ("lp__,g_theta", "log_prob"),
-        ("mu,.log_weight", "weighted draws"),
     ],
 )
 def test_other_output_is_refused_by_name(tmp_path, comments, header, message):

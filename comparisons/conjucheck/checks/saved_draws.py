@@ -9,7 +9,9 @@ import numpy as np
 from conjucheck.catalogue.problems import Problem
 from conjucheck.checks.draws import check_draws
 from conjucheck.claims import as_chain
+from conjucheck.files.draws import LOG_WEIGHT
 from conjucheck.files.matching import read_draws
+from conjucheck.judge.weights import Weights, normalised
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_arguments import Array, whole_number
 
@@ -22,6 +24,7 @@ def check_files(
     warm_up: int,
     alpha: float,
     tolerance: float,
+    approximate: bool = False,
 ) -> Result:
     if doubt := problem._doubt():
         return conclude(Verdict.INCONCLUSIVE, doubt, name=problem.name, details={"notes": ()})
@@ -30,16 +33,17 @@ def check_files(
     saved = read_draws(
         paths, shapes, getattr(exact, "labels", {}), renames, whole_number("--warmup", warm_up)
     )
-    result = check_draws(saved, exact, alpha, tolerance)
+    result = check_draws(saved, exact, alpha, tolerance, approximate=approximate)
+    weights = normalised(saved.variables[LOG_WEIGHT]) if LOG_WEIGHT in saved.variables else None
     details = {
         **result.details,
         "files": [str(path) for path in paths],
-        "means": {name: _mean(values) for name, values in saved.variables.items()},
+        "means": {name: _mean(saved.variables[name], weights) for name in shapes},
         "notes": saved.notes,
     }
     return replace(result, name=problem.name, details=details)
 
 
-def _mean(values: Array) -> Array:
+def _mean(values: Array, weights: Weights | None) -> Array:
     with np.errstate(all="ignore"):
-        return values.mean(axis=(0, 1))
+        return np.tensordot(weights.shares, weights.filled(values)) if weights else values.mean(axis=(0, 1))

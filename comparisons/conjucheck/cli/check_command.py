@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         nargs="+",
         type=Path,
-        help="ArviZ netCDF, CmdStan CSV, CODA, plain CSV or .npz",
+        help="ArviZ netCDF, CmdStan CSV, CODA, plain CSV or .npz; weights are read from .log_weight",
     )
     parser.add_argument(
         "--var", metavar="THEIRS=OURS", nargs="+", action="extend", help="the file's name for a variable"
@@ -26,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--tolerance", type=float, default=0.2, help="the error that a pass rules out, in sds (default 0.2)"
+    )
+    parser.add_argument(
+        "--approximate", action="store_true", help="fail only an error beyond the tolerance, as for ADVI"
     )
     parser.add_argument("--alpha", type=float, default=1e-3, help="the false-alarm rate (default 0.001)")
     parser.add_argument("--out", metavar="DIR", type=Path, help="write report.html and results.json here")
@@ -37,6 +40,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     problem, renames = problem_named(arguments.problem), pairs(arguments.var, "THEIRS=OURS")
     settings = {"tolerance": arguments.tolerance, "alpha": arguments.alpha}
+    settings |= {"approximate": True} if arguments.approximate else {}
     result = check_files(problem, arguments.files, renames, warm_up=arguments.warmup, **settings)
     for note in result.details["notes"]:
         say(f"note: {note}", stderr=True)

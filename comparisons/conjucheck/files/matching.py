@@ -1,5 +1,6 @@
 """Files of draws as the variables of a problem: their names, shapes and order of entries."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,9 +8,9 @@ import numpy as np
 
 from conjucheck.files.cells import name_key
 from conjucheck.files.coda import paired, read_coda
-from conjucheck.files.draws import as_arrays, in_order
+from conjucheck.files.draws import LOG_WEIGHT, as_arrays, in_order
 from conjucheck.files.entries import Saved
-from conjucheck.files.saved import cut_to_shortest, read_saved
+from conjucheck.files.saved import equally_long, read_saved
 from conjucheck_arguments import Array
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -19,6 +20,7 @@ _ROWS_OF_LIKELY_DRAWS = 100
 _FEWEST_DRAWS = 4
 # What JAGS, brms and Turing save beside the variables. Stan and PyMC end such names with two underscores.
 _BOOKKEEPING = ("deviance", "lprior", "lp")
+_LIKE_WEIGHTS = re.compile(r"[._]?(?:(?:log|ln)[_. ]?(?:w|wt|weights?)|weights?)_*", re.IGNORECASE)
 
 
 def read_draws(
@@ -28,39 +30,55 @@ def read_draws(
     renames: Mapping[str, str],
     warm_up: int = 0,
 ) -> Saved:
-    """The chains of all files together, under the names of `shapes`. `renames` maps theirs to ours."""
+    """The chains of all files together, under the names of `shapes`. `renames` maps theirs to ours.
+
+    If the files hold weights, those are one more variable.
+    """
     for theirs, ours in renames.items():
-        if ours not in shapes:
+        if ours not in (*shapes, LOG_WEIGHT):
             raise ValueError(
                 f"--var {theirs}={ours}: the problem has no variable {ours}, only {', '.join(shapes)}. "
                 "The file's name comes first, as in --var THEIRS=OURS"
             )
     if len(set(renames.values())) < len(renames):
         raise ValueError("--var gives two of the file's variables the same name")
-    chains: dict[str, list[Array]] = {name: [] for name in shapes}
+    chains: dict[str, list[Array]] = {name: [] for name in (*shapes, LOG_WEIGHT)}
     notes: list[str] = []
     counts = []
-    wanted = {name.casefold() for name in (*shapes, *renames)}
+    weighted: dict[bool, Path] = {}
+    wanted = {name.casefold() for name in (*shapes, *renames, LOG_WEIGHT)}
     for path, index in paired(paths):
         saved = read_coda(path, index, wanted) if index else read_saved(path)
-        if ".log_weight" in saved.variables and np.ptp(saved.variables[".log_weight"]):
-            raise ValueError(
-                f"{path} holds weighted draws (.log_weight), and only unweighted ones are judged"
-            )
         sources, guesses = _sources(path, saved, shapes, renames)
         for ours, theirs in sources.items():
             values = _values(path, saved, theirs, labels.get(ours, []))
-            chains[ours].extend(_shaped(path, theirs, values, shapes[ours], warm_up))
-        if len({(len(found), len(found[-1])) for found in chains.values()}) > 1:
+            chains[ours].extend(_shaped(path, theirs, values, shapes.get(ours, ()), warm_up))
+        weighted[LOG_WEIGHT in sources] = path
+        if len(weighted) > 1:
+            raise ValueError(
+                f"{weighted[True]} has a {LOG_WEIGHT} and {weighted[False]} has none; check them apart"
+            )
+        if len({(len(chains[ours]), len(chains[ours][-1])) for ours in sources}) > 1:
             raise ValueError(f"{path}: {', '.join(sources.values())} differ in their chains or draws")
-        notes += [*saved.notes, *guesses]
+        notes += [*saved.notes, *guesses, *_unread_weights(saved, sources)]
         counts += [] if saved.divergences is None else [saved.divergences]
     variables = {}
-    for name, found in chains.items():
-        found, cut = cut_to_shortest(found)
-        variables[name] = np.array(found)
+    for name in sources:
+        variables[name], cut = equally_long(chains[name], fill=-np.inf if True in weighted else None)
         notes += cut
     return Saved(variables, divergences=sum(counts) if counts else None, notes=tuple(dict.fromkeys(notes)))
+
+
+def _unread_weights(saved: Saved, sources: Mapping[str, str]) -> list[str]:
+    """Another name may hold weights, their logs or a model's coefficients, so it is not guessed at."""
+    unread = [
+        name for name in saved.variables if _LIKE_WEIGHTS.fullmatch(name) and name not in sources.values()
+    ]
+    return [
+        f"{name} was not read; if it holds the draws' log weights, say so with --var {name}={LOG_WEIGHT}"
+        for name in unread
+        if LOG_WEIGHT not in sources
+    ]
 
 
 def _sources(
@@ -77,14 +95,18 @@ def _sources(
     sources = {
         ours: stated.get(ours)
         or (ours if ours in names and ours not in renames else kept.get(ours.casefold()))
-        for ours in shapes
+        for ours in (*shapes, LOG_WEIGHT)
     }
+    weights = {LOG_WEIGHT: theirs} if (theirs := sources.pop(LOG_WEIGHT) or "") else {}
     missing = [ours for ours, theirs in sources.items() if theirs is None]
     if not missing:
-        return {ours: str(theirs) for ours, theirs in sources.items()}, []
-    whole = [name for name in names if name in saved.variables and name not in _BOOKKEEPING]
+        return {ours: str(theirs) for ours, theirs in sources.items()} | weights, []
+    whole = [
+        name for name in names if name in saved.variables and name not in (*_BOOKKEEPING, *weights.values())
+    ]
     if len(shapes) == 1 and whole and _one_variable(saved, whole):
-        return {missing[0]: whole[0]}, [f"read {whole[0]} as {missing[0]}, the only variable on each side"]
+        note = f"read {whole[0]} as {missing[0]}, the only variable on each side"
+        return {missing[0]: whole[0], **weights}, [note]
     raise ValueError(
         f"{path} has no draws of {', '.join(missing)}; it holds {listed}. "
         f"If one of them is {missing[0]}, say which with --var THEIRS={missing[0]}"

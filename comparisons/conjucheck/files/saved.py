@@ -12,7 +12,7 @@ import numpy as np
 
 from conjucheck.files.cells import name_key
 from conjucheck.files.cut_off import ROWS_COMPARED, cut_off_note, is_cut_off
-from conjucheck.files.draws import as_arrays, divergences
+from conjucheck.files.draws import LOG_WEIGHT, as_arrays, divergences
 from conjucheck.files.entries import DIVERGENT, Saved, from_columns
 from conjucheck.files.opening import MAX_BYTES, open_text, require_readable, require_unpacked_within
 from conjucheck.files.parsing import open_source
@@ -24,6 +24,7 @@ _OTHER_SUFFIXES = (".json", ".npy", ".pkl", ".pickle", ".rds", ".html", ".py", "
 # The names that ArviZ, R's posterior, CmdStanPy and Turing give to these columns.
 _CHAIN = ("chain", ".chain", "chain__")
 _DRAW = ("draw", ".iteration", "iteration", "iter__", "iter", ".draw", "draw__")
+_MOST_FILLED = 10
 
 
 def read_saved(path: Path) -> Saved:
@@ -82,11 +83,14 @@ def _read_plain(path: Path) -> Saved:
     table = _whole_rows(path)
     require_draws(table)
     chain, draw = (next(iter(table.called(*names)), None) for names in (_CHAIN, _DRAW))
-    rows, notes = _rows_by_chain(table, chain, draw)
+    chains, weights = _rows_by_chain(table, chain, draw), table.called(LOG_WEIGHT)
+    rows, notes = equally_long(chains, fill=-1 if weights else None)
     names = [name for name in table.numeric if name_key(name) not in (*_CHAIN, *_DRAW, *DIVERGENT)]
     if not names:
         raise ValueError(f"{path} has no column of numbers that could be draws")
     saved = from_columns(table, names, rows)
+    for name in saved.variables.keys() & weights:
+        saved.variables[name][rows < 0] = -np.inf
     return replace(saved, notes=(*table.notes, *notes), from_sampler=bool(chain or draw))
 
 
@@ -104,8 +108,8 @@ def _whole_rows(path: Path) -> Table:
     return table
 
 
-def _rows_by_chain(table: Table, chain: str | None, draw: str | None) -> tuple[np.ndarray, list[str]]:
-    """Positions of rows as (chain, draw), in whatever order the file has them."""
+def _rows_by_chain(table: Table, chain: str | None, draw: str | None) -> list[np.ndarray]:
+    """The positions of each chain's rows, in whatever order the file has them."""
     frame = table.frame
     for name in filter(None, (chain, draw)):
         table.require(frame[name], frame[name].notna(), f"a {'chain' if name == chain else 'draw'} number")
@@ -118,12 +122,21 @@ def _rows_by_chain(table: Table, chain: str | None, draw: str | None) -> tuple[n
             f"{table.cell(frame.index[order[1:][repeated][0]], draw)} repeats an earlier number. "
             "Give each draw one row, and say which chain it is from in a column named chain"
         )
-    chains = np.split(order, np.cumsum(np.bincount(owners))[:-1])
-    chains, notes = cut_to_shortest(chains)
-    return np.array(chains), notes
+    return np.split(order, np.cumsum(np.bincount(owners))[:-1])
 
 
-def cut_to_shortest(chains: list[np.ndarray]) -> tuple[list[np.ndarray], list[str]]:
+def equally_long(chains: list[np.ndarray], fill: float | None = None) -> tuple[np.ndarray, list[str]]:
+    """Cut to the shortest, or filled up to the longest. A weighted run may hold most weight at its end."""
     shortest, longest = min(map(len, chains)), max(map(len, chains))
+    if fill is not None:
+        if len(chains) * longest > _MOST_FILLED * sum(map(len, chains)):
+            raise ValueError(
+                f"the {len(chains):,} weighted runs have from {shortest:,} to {longest:,} draws, which is "
+                "too unequal. Check the longest on its own"
+            )
+        filled = np.full((len(chains), longest, *chains[0].shape[1:]), fill)
+        for row, chain in zip(filled, chains, strict=True):
+            row[: len(chain)] = chain
+        return filled, []
     note = f"cut chains of up to {longest:,} draws to the {shortest:,} of the shortest"
-    return [chain[:shortest] for chain in chains], [note] * (shortest < longest)
+    return np.array([chain[:shortest] for chain in chains]), [note] * (shortest < longest)
