@@ -24,6 +24,11 @@ class Specimen:
     fault: str
     exact: Callable[[], "cc.Solution"]
     kernel: Callable[..., Iterator[dict]]
+    in_one_step: bool = True
+    """Whether the fault lies in a single step, and not in what one step hands to the next."""
+
+    def step(self, state: dict[str, Array], rng: np.random.Generator, *, faulty: bool) -> dict[str, Array]:
+        return next(self.kernel(rng, faulty, **state))
 
     def draws(self, chains: int, draws: int, seed: int, *, faulty: bool) -> dict[str, Array]:
         """{variable: array (chain, draw, ...)}, from an exact start and after warm-up."""
@@ -188,7 +193,7 @@ ZOO = (
     Specimen("Missing Jacobian", horse_kicks, walk_in_logs),
     Specimen("Missing Hastings term", standard_normal, independent_proposals),
     Specimen("Proposals redrawn into the support", no_events, redrawn_proposals),
-    Specimen("Adaptation that never stops", standard_normal, adaptive_walk),
+    Specimen("Adaptation that never stops", standard_normal, adaptive_walk, in_one_step=False),
     Specimen("Rejections not recorded", standard_normal, random_walk),
     Specimen("One random number used twice", standard_normal, walk_with_one_key),
     Specimen("Leapfrog ends on a whole step", standard_normal, hamiltonian),

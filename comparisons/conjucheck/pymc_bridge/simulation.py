@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
-import pytensor.tensor as pt
+from pymc.logprob.utils import replace_rvs_by_values
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.traversal import ancestors
 
 from conjucheck.pymc_bridge.batching import Batched, RandomDraws
-from conjucheck.pymc_bridge.density import Point, Variable, count_of, join, pinned, take
-from conjucheck.pymc_bridge.graphs import random_function
-from conjucheck.pymc_bridge.model import checked_model, comes_back, is_flat, round_trip
+from conjucheck.pymc_bridge.density import Point, Variable, count_of, join, pinned, repeat, take
+from conjucheck.pymc_bridge.graphs import numpy_function, random_function
+from conjucheck.pymc_bridge.model import checked_model, comes_back, is_flat, round_trip, support_transforms
 from conjucheck.pymc_bridge.random_parts import terms_of
-from conjucheck.pymc_bridge.rewrites import placeholder, plain, standing_for
+from conjucheck.pymc_bridge.rewrites import lowered, placeholder, plain, stabilised, standing_for
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
 _MOST_TRIES = 100_000
 """For one draw within the range of a transform that narrows a variable's support."""
+_MOST_REFUSALS = 100
 
 
 class NoPriorDraws(ValueError):
@@ -41,16 +42,28 @@ class Simulation:
     def draws(self, n: int, rng: np.random.Generator) -> dict[str, Array]:
         """n joint draws of every free and observed variable."""
         batches: list[Points] = []
-        kept = tries = 0
+        kept = tries = refusals = 0
+        most = n + 1000
         while kept < n:
             if tries > _MOST_TRIES * (1 + kept):
                 names = ", ".join(rv.name for rv in self._narrowing)
                 raise NoPriorDraws(
                     f"almost no draw from the prior lies in the range of the transform of {names}"
                 )
-            count = n + min(tries, 1000)
-            batches.append(self._in_range(count, self._forward(count, rng)))
-            kept, tries = kept + count_of(batches[-1]), tries + count
+            count, forward = min(n + min(tries, 1000), most), self._forward
+            try:
+                with np.errstate(all="ignore"):
+                    found = forward(count, rng)
+            except ValueError as error:
+                # NumPy refuses a whole batch for one parameter out of range, such as a Poisson rate of 1e19.
+                refusals, most = refusals + 1, max(count // 2, 1)
+                if refusals > _MOST_REFUSALS * (1 + kept):
+                    raise NoPriorDraws(
+                        f"the prior gives parameters that cannot be drawn from: {error}"
+                    ) from None
+                continue
+            batches.append(self._in_range(count, found))
+            kept, tries, most = kept + count_of(batches[-1]), tries + count, most + most // 2 + 1
         return take(join(batches), slice(n))
 
     def data_given(self, point: Point, rng: np.random.Generator) -> dict[str, Array]:
@@ -80,9 +93,34 @@ class Simulation:
 
     def log_likelihood(self, points: Points, data: Point) -> Array:
         """Of all the data, at each of n values of the free variables."""
-        free = [points[rv.name] for rv in self.model.free_RVs]
-        held = [np.asarray(data[rv.name])[None] for rv in self.model.observed_RVs]
-        return self._log_likelihood(*free, *held)[0]
+        values = {**points, **repeat(data, 1)}
+        return sum((self.log_term(name, values) for name in data), np.zeros(count_of(points)))
+
+    def log_term(self, name: str, values: Points) -> Array:
+        """The log density of one variable given its parents, at n values of the free and observed ones."""
+        return self._log_terms[name](*(values[each] for each in self.depends_on[name]))[0]
+
+    def is_possible(self, name: str, values: Points) -> np.ndarray:
+        """Whether the variable is in its support, which a transform such as `ordered` may narrow."""
+        possible = self.log_term(name, values) > -np.inf
+        if name in self._round_trips:
+            (trip,) = self._round_trips[name](*(values[each] for each in self.depends_on[name]))
+            possible &= comes_back(*(each.reshape(len(possible), -1) for each in (values[name], trip)))
+        return possible
+
+    @cached_property
+    def depends_on(self) -> dict[str, list[str]]:
+        """For each variable, those that its log density reads: its parents, and then itself."""
+        found = {}
+        for name, term in self._terms.items():
+            read = set(ancestors([term]))
+            found[name] = [each for each, value in self._values.items() if value in read and each != name]
+        return {name: [*parents, name] for name, parents in found.items()}
+
+    def data(self) -> dict[str, Array]:
+        """The model's own observed values."""
+        observed = {rv.name: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
+        return dict(zip(observed, numpy_function([], list(observed.values()))(), strict=True))
 
     def data_names(self) -> dict[str, str]:
         """The `pm.Data` behind each observed variable that has exactly one."""
@@ -122,8 +160,32 @@ class Simulation:
         return random_function(self.model.free_RVs, self.model.observed_RVs)
 
     @cached_property
-    def _log_likelihood(self) -> Batched:
-        values = {rv: placeholder(rv) for rv in self.model.basic_RVs}
-        terms = terms_of(self.model, {rv: standing_for(rv, value) for rv, value in values.items()})
-        totals = plain([terms[rv.name] for rv in self.model.observed_RVs])
-        return Batched(list(values.values()), [pt.add(np.float64(0), *(term.sum() for term in totals))])
+    def _values(self) -> dict[str, Any]:
+        return {rv.name: placeholder(rv) for rv in self.model.basic_RVs}
+
+    @cached_property
+    def _written(self) -> dict[Any, Any]:
+        return {rv: standing_for(rv, self._values[rv.name]) for rv in self.model.basic_RVs}
+
+    @cached_property
+    def _terms(self) -> dict[str, Any]:
+        terms = terms_of(self.model, self._written)
+        graphs = plain(stabilised(lowered([terms[name] for name in self._values])))
+        return {name: graph.sum() for name, graph in zip(self._values, graphs, strict=True)}
+
+    @cached_property
+    def _log_terms(self) -> dict[str, Batched]:
+        return {name: self._batched(name, term) for name, term in self._terms.items()}
+
+    @cached_property
+    def _round_trips(self) -> dict[str, Batched]:
+        """Only for a transform that joins entries. The log density knows the bounds of single ones."""
+        trips = {
+            rv.name: replace_rvs_by_values([round_trip(rv, transform)], rvs_to_values=self._written)[0]
+            for rv, transform in support_transforms(self.model).items()
+            if transform and getattr(transform, "ndim_supp", None) != 0 and rv.ndim
+        }
+        return {name: self._batched(name, trip) for name, trip in trips.items()}
+
+    def _batched(self, name: str, graph: Any) -> Batched:
+        return Batched([self._values[each] for each in self.depends_on[name]], [graph])

@@ -1,0 +1,140 @@
+"""From a trial to pass, fail or inconclusive."""
+
+import re
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from conjucheck.checks.kernel.findings import describe_drift, listed, probe_name, steps_text, unmoved
+from conjucheck.checks.kernel.plots import drift_by_step
+from conjucheck.checks.kernel.reruns import doubt_about, in_errors
+from conjucheck.checks.kernel.steps import Experiment
+from conjucheck.checks.kernel.trial import Trial
+from conjucheck.judge.findings import describe_faults
+from conjucheck.judge.probes import Probe
+from conjucheck.judge.verdict import _rounded_up as rounded_up
+from conjucheck.results.result import Result, Verdict, conclude
+
+_NEAR = 0.75
+_PANELS = 3
+_LONG_RUN = 7
+"""In tolerances, the error of a long run that a pass may leave open."""
+_MOST_STEPS = 1_000
+
+
+def judge_kernel(experiment: Experiment, alpha: float, tolerance: float, facts: dict[str, Any]) -> Result:
+    trial = Trial(experiment, alpha, tolerance)
+    if trial.strength <= 1 and (trial.strength > _NEAR or _NEAR < tolerance / max(trial.bound, 1e-300) < 1):
+        # A near miss, either way, gets a second run. Confirming each alarm more than pays for that.
+        trial = Trial(experiment, alpha, tolerance)
+    starts = trial.starts
+    stuck, nothing_moves = unmoved(starts, trial.states)
+    details = {**facts, "unmoved": stuck, **_figures(trial)}
+    if nothing_moves:
+        verdict, stuck = Verdict.INCONCLUSIVE, []
+        reason = (
+            f"nothing moves: all {experiment.chains:,} chains are where they started after "
+            f"{steps_text(experiment.steps)}. That leaves any distribution unchanged, and samples none."
+        )
+    elif trial.strength > 1:
+        verdict, reason = _alarmed(trial)
+    elif reason := _too_few_chains(trial) or _too_slow(trial):
+        verdict = Verdict.INCONCLUSIVE
+    else:
+        verdict, reason = Verdict.PASS, _passed(trial, details)
+    if stuck:
+        reason += f" {listed(stuck)} never move{'s' * (len(stuck) == 1)}."
+    shown = trial.suspects[:_PANELS] if trial.strength > 1 else _least_settled(trial)
+    panels = partial(drift_by_step, starts, trial.states, shown, experiment.group, alpha)
+    return conclude(verdict, " ".join([reason, *starts.notes()]), details=details, panels=panels)
+
+
+def _alarmed(trial: Trial) -> tuple[Verdict, str]:
+    experiment, tests = trial.experiment, trial.telling
+    # One chain that lies too far out is wrong whatever the others do.
+    if np.isfinite(trial.strength):
+        first = in_errors(trial.suspects, trial.scores[0], trial.scores[tests.step], experiment.group)
+        if doubt := doubt_about(experiment, trial.suspects, tests.step, first, trial.alpha):
+            return Verdict.INCONCLUSIVE, doubt
+    if not (trial.draws and trial.draws_are_off):
+        return (
+            Verdict.FAIL,
+            f"after {steps_text(tests.step)} from {trial.starts.origin}, {describe_drift(tests)}",
+        )
+    # The judge speaks of a long run's draws.
+    found = re.sub(r"at draw \d+ of", "in", describe_faults(trial.draws.scored, trial.draws))
+    found = found.replace(". Was warm-up left in?", "")
+    return Verdict.FAIL, f"the chains drift. Over {steps_text(experiment.steps)} from exact draws, {found}"
+
+
+def _too_few_chains(trial: Trial) -> str:
+    if trial.bound <= trial.tolerance:
+        return ""
+    experiment = trial.experiment
+    # Twice as many, to leave room for the estimates' own scatter.
+    groups = rounded_up(2 * experiment.chains / experiment.group * (trial.bound / trial.tolerance) ** 2, 2)
+    return (
+        f"no fault shows, but a drift of {rounded_up(trial.bound, 3):g} sd is left open, and the "
+        f"tolerance is {trial.tolerance:g}. About {round(groups) * experiment.group:,} chains would settle it."
+    )
+
+
+def _too_slow(trial: Trial) -> str:
+    """Each variable is judged by the entry that moves best."""
+    starts, steps, limit = trial.starts, trial.experiment.steps, _LONG_RUN * trial.tolerance
+    best: dict[str, float] = {}
+    for row, error in zip(starts.rows[: starts.independent], trial.long_run.max(axis=0), strict=False):
+        if error > 0:
+            best[row.variable] = min(best.get(row.variable, np.inf), error)
+    slow = [name for name, error in best.items() if error > limit]
+    if len(slow) < len(best):
+        # A discrete variable that is all but certain seldom moves under any kernel.
+        slow = [name for name in slow if name not in starts.discrete]
+    if best and not slow:
+        return ""
+    needed = 2 * steps * (max((best[name] for name in slow), default=np.inf) / limit) ** 2
+    more = f", or take about {rounded_up(needed, 1):,.0f} steps" if needed < _MOST_STEPS * steps else ""
+    names = slow or list(starts.shapes)
+    return (
+        f"no fault shows, but {listed(names)} barely move{'s' * (len(names) == 1)} in {steps_text(steps)}, "
+        f"so a wrong kernel would look the same. Tune the kernel to move more{more}."
+    )
+
+
+def _passed(trial: Trial, details: dict[str, Any]) -> str:
+    experiment, starts, (means, spreads) = trial.experiment, trial.starts, trial.long_run
+    slowest = starts.rows[_least_settled(trial)[0].coordinates[0]].name
+    reason = (
+        f"{experiment.chains:,} chains do not drift in {steps_text(experiment.steps)} from {starts.origin}: "
+        f"means stay within {details['bound']:g} {starts.rows[0].unit} and spreads within "
+        f"{100 * details['bound']:g}%. At the pace at which {slowest} moves, a long run could still be "
+        f"off by about {details['long_run_bound']:g} posterior sd."
+    )
+    rows = [starts.rows[i] for i in np.flatnonzero((means > 0) & (spreads == 0))]
+    if mirrored := [row.name for row in rows if row.variable not in starts.discrete]:
+        reason += f" The kernel only mirrors {listed(mirrored)}, so it cannot sample on its own."
+    return reason
+
+
+def _least_settled(trial: Trial) -> list[Probe]:
+    row, last = int(trial.long_run.max(axis=0).argmax()), len(trial.starts.rows) - 1
+    return [
+        Probe("mean", "mean", (row,)),
+        Probe("spread", "spread", (row,)),
+        Probe("density", "mean", (last,)),
+    ]
+
+
+def _figures(trial: Trial) -> dict[str, Any]:
+    tests, long_run = trial.telling, float(trial.long_run.max())
+    columns = {"drift": tests.drift.mean, "margin": tests.margin, "significant": tests.strength > 1}
+    rows = zip(tests.drift.probes, *(column.tolist() for column in columns.values()), strict=True)
+    return {
+        "bound": trial.bound and min(rounded_up(trial.bound, 2), max(trial.bound, trial.tolerance)),
+        "long_run_bound": rounded_up(long_run, 2) if long_run else np.inf,
+        "probes": [
+            {"probe": probe_name(trial.starts, probe), **dict(zip(columns, row, strict=True))}
+            for probe, *row in rows
+        ],
+    }
