@@ -10,6 +10,13 @@ from importlib import import_module
 
 import conjucheck as cc
 
+NUDGE = "one part in 10,000"
+
+
+def nudged(slip: str | None) -> float:
+    """The factor on a parameter that the slip `NUDGE` stands for."""
+    return 1 + 1e-4 * (slip == NUDGE)
+
 
 @dataclass(frozen=True)
 class Derivation:
@@ -17,12 +24,12 @@ class Derivation:
     check: Callable[[str | None, int], Callable[..., cc.Result]]
     """Takes a slip, or None, and the seed of the data. Gives the check, with every argument but `seed`."""
     slips: Mapping[str, str]
-    """For each slip, what its fail should name: "variable.parameter", or "variable" alone."""
+    """For each slip, what its fail should name: "variable.parameter", "variable.one|other" or "variable"."""
 
     def is_named(self, slip: str, result: cc.Result) -> bool:
         variable, _, parameter = self.slips[slip].partition(".")
         return any(
-            finding["variable"] == variable and parameter in ("", finding.get("parameter"))
+            finding["variable"] == variable and (not parameter or finding.get("parameter") in parameter.split("|"))
             for finding in result.details.get("findings", ())
         )
 
