@@ -36,3 +36,13 @@ def test_a_weak_slow_component_is_not_lost_in_fast_noise():
 @pytest.mark.parametrize("value", [0, 0.3, -1e-20])
 def test_a_constant_series_has_not_mixed(value):
     assert geyer(np.full((1, 4, 1000), value, dtype=np.float32)).rhat[0] == np.inf
+
+
+@pytest.mark.parametrize("rho", [-0.6, 0, 0.5, 0.8])
+@pytest.mark.parametrize("apart", [0, 0.1])
+def test_a_series_gets_the_same_figures_beside_one_that_needs_every_lag(rho, apart):
+    rng = np.random.default_rng(4)
+    z = autoregressive(rng, rho, (6, 4, 1001)) + apart * rng.normal(size=(6, 4, 1))
+    beside = np.array(geyer(np.concatenate([z, autoregressive(rng, 0.99, (1, 4, 1001))])))
+    alone = np.hstack([geyer(each[None]) for each in z])
+    assert alone == pytest.approx(beside[:, :-1], rel=1e-9)

@@ -15,6 +15,10 @@ MIN_BLOCKS = 64
 """In a chain. Fewer say too little."""
 
 _BLOCK = 8
+_DIRECT_LAGS = 48
+"""So many lags cost about as much, one at a time, as all of them by Fourier transform."""
+_SLOW = 0.85
+"""A first autocorrelation that takes more lags than that to die away."""
 
 
 class Mixing(NamedTuple):
@@ -38,14 +42,15 @@ def geyer(series: NDArray[Any]) -> Mixing:
     half = draws // 2
     halves = series[..., draws % 2 :].reshape(count, 2 * chains, half)
     means = halves.mean(axis=2, keepdims=True)
-    covariance = autocovariance(halves - means)
+    between = means.var(axis=1, ddof=1)
+    covariance = _initial_autocovariance(halves - means, between[:, 0])
     within = covariance[:, :1] * half / (half - 1)
-    variance = covariance[:, :1] + means.var(axis=1, ddof=1)
+    variance = covariance[:, :1] + between
     with np.errstate(divide="ignore", invalid="ignore"):
         correlation = 1 - (within - covariance) / variance
         rhat = np.sqrt(variance / within)[:, 0]
     correlation[:, 0] = 1
-    pairs = correlation[:, : half - 1 : 2] + correlation[:, 1::2]
+    pairs = correlation[:, :-1:2] + correlation[:, 1::2]
     varies = variance > np.square(8 * np.finfo(series.dtype).eps * means[:, 0])
     kept = np.logical_and.accumulate(pairs > 0, axis=1) & varies
     lengths = kept.sum(axis=1)
@@ -79,6 +84,26 @@ def mixing(series: NDArray[Any], min_blocks: int = MIN_BLOCKS) -> Mixing:
         time = np.where(slower, coarse_time, time)
         freedom = np.where(slower, coarse.freedom, freedom)
     return Mixing(time, freedom, rhat, variance)
+
+
+def _initial_autocovariance(centred: NDArray[Any], between: NDArray[Any]) -> NDArray[Any]:
+    """At least as far as Geyer's sum reaches in any series. For chains that mix, that is a few lags."""
+    _, chains, draws = centred.shape
+
+    def at(lag: int) -> NDArray[Any]:
+        return np.vecdot(centred[..., lag:], centred[..., : draws - lag]).sum(axis=1) / (chains * draws)
+
+    found = [at(0), at(1)]
+    # The covariance at which the correlation is 0, once the spread between the chains is counted.
+    zero = found[0] / (draws - 1) - between
+    positive = found[0] > 0
+    if draws > _DIRECT_LAGS and np.all(found[1] <= _SLOW * found[0]):
+        for lag in range(2, _DIRECT_LAGS, 2):
+            found += [at(lag), at(lag + 1)]
+            positive &= found[-2] + found[-1] > 2 * zero
+            if not positive.any():
+                return np.stack(found, axis=1)
+    return autocovariance(centred)
 
 
 def autocovariance(centred: NDArray[Any]) -> NDArray[Any]:

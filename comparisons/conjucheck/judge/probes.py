@@ -25,7 +25,7 @@ ROOT_2 = 2**0.5
 
 _SHARES = {"mean": 7, "spread": 7, "quantile": 2, "tail": 0.5, "pair": 3, "pooled": 1}
 """How alpha is divided among the groups of probes. Faults show most often in the first two."""
-_BATCH_VALUES = 2**16
+_BATCH_VALUES = 2**18
 _SCREENED_ROWS = 256
 _SCREENED_TAIL = 2.0
 
