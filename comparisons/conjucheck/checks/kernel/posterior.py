@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.checks.draws import _marginal as marginal_of
+from conjucheck.checks.draws import marginal_of
 from conjucheck.checks.kernel.starts import KernelFault, Row, Starts
 from conjucheck.claims import as_chain
 from conjucheck.judge.draws import ScoredDraws, VariableDraws

@@ -11,9 +11,9 @@ from conjucheck.checks.kernel.plots import drift_by_step
 from conjucheck.checks.kernel.reruns import doubt_about, in_errors
 from conjucheck.checks.kernel.steps import Experiment
 from conjucheck.checks.kernel.trial import Trial
+from conjucheck.judge.figures import rounded_up
 from conjucheck.judge.findings import describe_faults
 from conjucheck.judge.probes import Probe
-from conjucheck.judge.verdict import _rounded_up as rounded_up
 from conjucheck.results.result import Result, Verdict, conclude
 
 _NEAR = 0.75
@@ -76,7 +76,8 @@ def _too_few_chains(trial: Trial) -> str:
     groups = rounded_up(2 * experiment.chains / experiment.group * (trial.bound / trial.tolerance) ** 2, 2)
     return (
         f"no fault shows, but a drift of {rounded_up(trial.bound, 3):g} sd is left open, and the "
-        f"tolerance is {trial.tolerance:g}. About {round(groups) * experiment.group:,} chains would settle it."
+        f"tolerance is {trial.tolerance:g}. "
+        f"About {round(groups) * experiment.group:,} chains would settle it."
     )
 
 
