@@ -211,6 +211,7 @@ KINDS = {
     "100-entries": Kind("4 × 1,000, 0.4", **gaussian(100, 1_000), runs=50),
     "1000-entries": Kind("4 × 1,000, 0.4", **gaussian(1_000, 1_000), runs=10),
 }
+CLUSTERED = smc(1_000, 3, systematic=False, step=0.05)
 WEIGHTED = {
     "importance": Kind("1 × 4,000 from N(0.5, 1.5²)", **weighted(importance(4_000, 1.5, 0.5), 1)),
     "importance-runs": Kind("4 × 1,000 of the same", **weighted(importance(1_000, 1.5, 0.5), 4)),
@@ -221,6 +222,7 @@ WEIGHTED = {
     "smc-runs": Kind("4 × 1,000 of the same", **weighted(smc(1_000, 5), 4)),
     "smc-copies": Kind("1 × 2,000, multinomial, 1 move", **weighted(smc(2_000, 1, systematic=False), 1)),
     "smc-copies-runs": Kind("4 × 1,000 of the same", **weighted(smc(1_000, 1, systematic=False), 4)),
+    "smc-clustered-runs": Kind("8 × 1,000, multinomial, tiny moves", **weighted(CLUSTERED, 8)),
     "nested": Kind("one run, 500 live points", **weighted(nested(500), 1)),
     "nested-runs": Kind("4 runs, 200 live points", **weighted(nested(200), 4)),
     "nested-10": Kind("one run, 200 live points, 10 entries", **weighted(nested(200, 10), 1, 10)),
@@ -235,5 +237,6 @@ HIDDEN = {
     "rare-jumps": Kind(
         "two modes, 4 × 1,000, a jump in 5,000 draws", jumping(5_000, 1_000), two_modes, runs=200
     ),
+    "smc-clustered": Kind("1 × 1,000, multinomial, tiny moves", **weighted(CLUSTERED, 1)),
 }
 """Right draws that hold little or no trace of their dependence. They fail more often than alpha."""

@@ -49,7 +49,14 @@ def importance(draws: int, sd: float, mean: float = 0.0, entries: int = 2, rho: 
     return run
 
 
-def smc(particles: int, moves: int, entries: int = 2, systematic: bool = True, prior_sd: float = 5) -> Method:
+def smc(
+    particles: int,
+    moves: int,
+    entries: int = 2,
+    systematic: bool = True,
+    prior_sd: float = 5,
+    step: float = 2.4,
+) -> Method:
     """Tempering from N(0, prior_sd²), with Metropolis moves after each resampling. The last weights stay."""
     powers = (np.geomspace(prior_sd**-2, 1, 5) - prior_sd**-2) / (1 - prior_sd**-2)
 
@@ -66,7 +73,7 @@ def smc(particles: int, moves: int, entries: int = 2, systematic: bool = True, p
             x = x[np.searchsorted(np.cumsum(special.softmax(logs))[:-1], places)]
             precision = power + (1 - power) / prior_sd**2
             for _ in range(moves):
-                new = x + 2.4 / np.sqrt(entries * precision) * rng.standard_normal(x.shape)
+                new = x + step / np.sqrt(entries * precision) * rng.standard_normal(x.shape)
                 x = np.where(zoo.accepts(rng, precision * np.sum(x**2 - new**2, axis=1) / 2)[:, None], new, x)
         return Run(x, logs, evidence)
 

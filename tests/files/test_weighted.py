@@ -80,6 +80,25 @@ def test_weights_under_another_name_are_pointed_out(tmp_path):
         read(tmp_path / "named.csv", tmp_path / "fit.csv")
 
 
+def test_renamed_weights_keep_the_end_of_a_longer_run(tmp_path):
+    pd.concat(runs(30, 50)).rename(columns={".log_weight": "logwt"}).to_csv(tmp_path / "fit.csv", index=False)
+    saved = read(tmp_path / "fit.csv", renames={"logwt": ".log_weight"})
+    assert np.isfinite(saved.variables[".log_weight"]).sum(axis=1).tolist() == [30, 50]
+
+
+@pytest.mark.parametrize(("cell", "words"), [("(1.5)", "'(1.5)', which is not a number"), ("", "NaN in 30")])
+def test_weights_that_are_no_numbers_are_not_passed_over(tmp_path, capsys, cell, words):
+    runs(30)[0].assign(**{".log_weight": cell}).to_csv(tmp_path / "fit.csv", index=False)
+    assert main(["check", "bernoulli", str(tmp_path / "fit.csv")]) == 2
+    assert words in capsys.readouterr().err
+
+
+def test_a_stan_file_with_weights_and_remarks_added(tmp_path):
+    rows = "".join(f"-7,0.{i},-{i},checked\n" for i in range(1, 6))
+    (tmp_path / "fit.csv").write_text(f"# stan_version_major = 2\nlp__,mu,.log_weight,remarks\n{rows}")
+    assert read(tmp_path / "fit.csv").variables[".log_weight"].tolist() == [[-1, -2, -3, -4, -5]]
+
+
 def test_the_command_weighs_the_draws(tmp_path, capsys):
     frame = pd.concat(runs(3000, 5000))
     frame.to_csv(tmp_path / "fit.csv", index=False)

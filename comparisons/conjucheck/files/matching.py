@@ -47,8 +47,9 @@ def read_draws(
     counts = []
     weighted: dict[bool, Path] = {}
     wanted = {name.casefold() for name in (*shapes, *renames, LOG_WEIGHT)}
+    weights = next((theirs for theirs, ours in renames.items() if ours == LOG_WEIGHT), LOG_WEIGHT)
     for path, index in paired(paths):
-        saved = read_coda(path, index, wanted) if index else read_saved(path)
+        saved = read_coda(path, index, wanted) if index else read_saved(path, weights)
         sources, guesses = _sources(path, saved, shapes, renames)
         for ours, theirs in sources.items():
             values = _values(path, saved, theirs, labels.get(ours, []))

@@ -27,13 +27,13 @@ _DRAW = ("draw", ".iteration", "iteration", "iter__", "iter", ".draw", "draw__")
 _MOST_FILLED = 10
 
 
-def read_saved(path: Path) -> Saved:
+def read_saved(path: Path, weights: str = LOG_WEIGHT) -> Saved:
     require_readable(path)
     suffix = path.suffix.lower()
     if suffix in _OTHER_SUFFIXES:
         raise ValueError(f"{path} is not a file of draws; give {_FORMATS}")
     if suffix not in (".npz", ".nc", ".nc4", ".netcdf", ".h5", ".hdf5"):
-        return read_stan(path) if suffix != ".xlsx" and is_stan(path) else _read_plain(path)
+        return read_stan(path) if suffix != ".xlsx" and is_stan(path) else _read_plain(path, weights)
     require_unpacked_within(path, MAX_BYTES)
     try:
         return _read_npz(path) if suffix == ".npz" else _read_netcdf(path)
@@ -79,16 +79,17 @@ def _read_npz(path: Path) -> Saved:
     return Saved(as_arrays(numbers), divergences=None if flags is None else int(np.count_nonzero(flags)))
 
 
-def _read_plain(path: Path) -> Saved:
+def _read_plain(path: Path, weights_name: str) -> Saved:
     table = _whole_rows(path)
     require_draws(table)
     chain, draw = (next(iter(table.called(*names)), None) for names in (_CHAIN, _DRAW))
-    chains, weights = _rows_by_chain(table, chain, draw), table.called(LOG_WEIGHT)
+    chains, weights = _rows_by_chain(table, chain, draw), table.called(weights_name)
     rows, notes = equally_long(chains, fill=-1 if weights else None)
     names = [name for name in table.numeric if name_key(name) not in (*_CHAIN, *_DRAW, *DIVERGENT)]
     if not names:
         raise ValueError(f"{path} has no column of numbers that could be draws")
-    saved = from_columns(table, names, rows)
+    # Weights that are no numbers must be refused, and not passed over as a column of labels is.
+    saved = from_columns(table, list(dict.fromkeys(names + weights)), rows)
     for name in saved.variables.keys() & weights:
         saved.variables[name][rows < 0] = -np.inf
     return replace(saved, notes=(*table.notes, *notes), from_sampler=bool(chain or draw))

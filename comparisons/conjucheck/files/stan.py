@@ -100,6 +100,7 @@ def _table(path: Path, lines: list[str]) -> Table:
                 "the run may have been cut short"
             )
     table = table_of(Source(path, layout, [], "".join(lines)))
-    for name in table.frame.select_dtypes("category"):
-        table.numbers(name, finite=False)  # Stan writes numbers alone, so any other cell is damage.
+    # Stan writes numbers alone, so another cell among them is damage. A whole column of text was added.
+    for name in table.frame[table.numeric].select_dtypes("category"):
+        table.numbers(name, finite=False)
     return table
