@@ -136,6 +136,13 @@ def test_a_narrow_proposal_with_right_weights_neither_fails_nor_passes(rng, sd):
     assert {judged(*proposed(rng, stats.norm(10, sd))).verdict for _ in range(15)} == {"inconclusive"}
 
 
+def test_weights_that_were_not_drawn_excuse_no_excess_of_spread(rng):
+    """Long stays of a chain, saved as counts, are uneven weights."""
+    for _ in range(5):
+        x, counts = rng.normal(10, 2.4, 2000), rng.geometric(0.4, 2000)
+        assert "too wide" in judged(x, np.log(counts)).message
+
+
 def test_a_proposal_that_misses_a_tail_or_a_mode_does_not_pass(rng):
     for _ in range(5):
         assert not judged(*proposed(rng, stats.uniform(0, 14)))

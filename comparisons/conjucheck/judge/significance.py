@@ -74,9 +74,14 @@ class Significance:
         return margin + self.rounding_error + self._unseen_error
 
     @property
-    def _unseen_error(self) -> float:
-        """A region of mass m moves a probe of variance 1 by at most √m."""
-        return self.scored.weights.unseen**0.5 if self.scored.weights else 0
+    def _unseen(self) -> float:
+        return self.scored.weights.unseen if self.scored.weights else 0
+
+    @cached_property
+    def _unseen_error(self) -> Array:
+        """To miss a mass m moves a probe of variance 1 by at most √m. It adds only about m to a variance."""
+        too_wide = self._is_spread & (self.estimates.mean > 0)
+        return np.where(too_wide, self._unseen, self._unseen**0.5)
 
     @property
     def excused(self) -> NDArray[np.bool_]:
@@ -194,7 +199,8 @@ class Significance:
     @cached_property
     def detectable(self) -> dict[str, float]:
         """The smallest shift and relative change of spread that 99 such runs in 100 catch, in any entry."""
-        needed = self.margin + special.ndtri(_POWER) * self.estimates.error
+        either_way = self.margin - self._unseen_error + self._unseen**0.5
+        needed = either_way + special.ndtri(_POWER) * self.estimates.error
         # Too wide is the harder direction, as the error grows with the variance.
         variance = 1 / max(1 - np.sqrt(2) * needed[self._is_spread].max(), np.finfo(float).tiny)
         return {

@@ -146,7 +146,7 @@ def _unsettled(
     elif tests.excused.any():
         name = probe_name(scored, tests.estimates.probes[int(np.argmax(tests.strength * tests.excused))])
         cause = (
-            f"the {name} looks off, but the weights are so uneven that rare large ones could make up for it. "
+            f"the {name} looks off, but rare large weights that were not drawn could make up for it. "
             "A wider proposal would tell"
         )
     elif tests.mixed:
