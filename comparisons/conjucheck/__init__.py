@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from conjucheck.results.stored import load_results as load_results
     from conjucheck.verification import verify as verify
     from conjucheck.verification import verify_conditional as verify_conditional
-    from conjucheck.verification import verify_density as verify_density
     from conjucheck.verification import verify_elbo as verify_elbo
     from conjucheck.verification import verify_em as verify_em
     from conjucheck.verification import verify_formula as verify_formula
     from conjucheck.verification import verify_mean_field as verify_mean_field
+    from conjucheck.verification.written_density.check import verify_density as verify_density
     from conjucheck_analytic.solution.bayes_factor import bayes_factor as bayes_factor
     from conjucheck_analytic.solution.solution import Solution as Solution
     from conjucheck_arguments.exponential_family import ExponentialFamily as ExponentialFamily
@@ -58,7 +58,7 @@ _HOMES = {
     "to_sklearn": "conjucheck.penalties.conversion",
     "verify": "conjucheck.verification",
     "verify_conditional": "conjucheck.verification",
-    "verify_density": "conjucheck.verification",
+    "verify_density": "conjucheck.verification.written_density.check",
     "verify_elbo": "conjucheck.verification",
     "verify_em": "conjucheck.verification",
     "verify_evidence": "conjucheck.checks.marginals",

@@ -106,6 +106,17 @@ def _typical(density: Density, possible: Points, candidates: Points, rng: np.ran
     return take(ends, np.argsort(-log_density(ends)))
 
 
+def likely_points(density: Density, rng: np.random.Generator) -> tuple[Points, Points]:
+    """A few points like the posterior's, the likeliest first, and other possible ones of ordinary size."""
+    candidates = candidate_points(density, rng)
+    likely = possible = take(candidates, np.isfinite(density(candidates)[0]))
+    if not count_of(possible):
+        return likely, possible
+    for _ in range(3):
+        likely = _typical(density, likely, candidates, rng)
+    return likely, join([take(possible, ~_is_wild(possible, likely, density.variables)), likely])
+
+
 def _is_wild(points: Points, typical: Points, variables: Mapping[str, Variable]) -> np.ndarray:
     """A vague prior gives a precision of 1e-60, at which a right formula may break down in floating point."""
     wild = np.zeros(count_of(points), dtype=bool)

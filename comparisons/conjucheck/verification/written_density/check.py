@@ -1,0 +1,97 @@
+"""`verify_density`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from conjucheck.pymc_bridge.density import count_of, join, point_of, take, vary
+from conjucheck.pymc_bridge.joint import density_of
+from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck.verification.diagnosis.findings import point_text
+from conjucheck.verification.plots import difference_panels
+from conjucheck.verification.posterior import generator
+from conjucheck.verification.verdicts import failed
+from conjucheck.verification.written_density.gradient import WrittenGradient
+from conjucheck.verification.written_density.space import Space, argument_names
+from conjucheck.verification.written_density.value import WrittenValue
+from conjucheck_analytic.factors.chain import Points
+
+_FEWEST_POINTS = 8
+_COARSEST_GRADIENT = 0.01
+
+
+@np.errstate(all="ignore")
+def verify_density(
+    model: Any, logp: Callable[..., Any], grad: Callable[..., Any] | None = None, *, seed: int = 0
+) -> Result:
+    """Check that `logp(**variables)` is the model's log density up to a constant, and `grad` its gradient.
+
+    Both take one point, and `grad` returns a dict with an entry for each continuous argument. An argument
+    with PyMC's name for an unconstrained variable, such as `sigma_log__`, is that variable, and the density
+    then has its Jacobian. The functions are compared with the model inside its support.
+    """
+    whole, rng = density_of(model), generator(seed)
+    names = argument_names("logp", logp, whole.joint)
+    if grad is not None:
+        argument_names("grad", grad, whole.joint, like=names)
+    space = Space(whole, names)
+    nearby, elsewhere = space.points(rng)
+    if count_of(nearby) < _FEWEST_POINTS:
+        reason = (
+            "too few points were found at which the model has a density; check its data, and under a hard "
+            "constraint give an `initval` that meets it"
+        )
+        return conclude(Verdict.INCONCLUSIVE, reason, name="verify")
+
+    written = WrittenValue(logp, space)
+    if np.isneginf(written(nearby)).all():
+        if written.error:
+            raise written.error
+        return failed([written.not_finite(point_of(nearby, 0))])
+    near = found = written.agreement(nearby, rng)
+    # Far away, an overflow is no slip. A zero where the density is high is one.
+    counts = np.isfinite(written(elsewhere)) | (space.density(elsewhere)[0] > near.model.min())
+    points = join([nearby, take(elsewhere, counts)])
+    if not near.discrepancy:
+        found = written.agreement(points, rng)
+    details: dict[str, Any] = {"points": int(found.compared.sum()), "resolution": float(near.resolution)}
+    panels = partial(
+        difference_panels, near if near.discrepancy or not found.discrepancy else found, list(points)
+    )
+    if found.discrepancy:
+        return failed(written.findings(found, found.discrepancy), details, panels)
+
+    reason = (
+        f"it agrees at {details['points']} points, and an error of {near.resolution:.0e} would have shown"
+    )
+    holds = near.holds
+    if grad is not None:
+        gradient = WrittenGradient(grad, space, points, count_of(nearby))
+        if findings := gradient.findings():
+            return failed(findings, details, panels)
+        details["gradient_resolution"] = gradient.resolution
+        reason += f". So does grad, where one of {gradient.resolution:.0e} of its usual size would have"
+        holds &= gradient.resolution <= _COARSEST_GRADIENT
+    if not holds:
+        reason = f"rounding hides too much of logp: {reason}. Compute it in float64, or on less data"
+        return conclude(Verdict.INCONCLUSIVE, reason, name="verify", details=details, panels=panels)
+    reason = f"logp is the model's log density in {', '.join(points)}, up to a constant: {reason}"
+    reason += _unguarded(written, space, nearby)
+    return conclude(Verdict.PASS, reason, name="verify", details=details, panels=panels)
+
+
+def _unguarded(written: WrittenValue, space: Space, nearby: Points) -> str:
+    """A formula need not test its support, but a sampler that runs on it has to know."""
+    centre = point_of(nearby, 0)
+    for name, variable in space.density.variables.items():
+        if not variable.discrete and name in space.names:
+            tried = vary(centre, name, np.multiply.outer([-1, 10, -10, 1e3], centre[name]))
+            tried = take(tried, np.isneginf(space.density(tried)[0]))
+            for i in np.flatnonzero(np.isfinite(written(tried))):
+                where = point_text({name: tried[name][i]})
+                return (
+                    f". Only the support was compared: logp is finite at {where}, which the model rules out"
+                )
+    return ""

@@ -1,0 +1,121 @@
+"""The model's log density in the variables that a function takes: each its own, or its unconstrained one."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.replace import graph_replace
+
+from conjucheck.pymc_bridge.batching import Batched
+from conjucheck.pymc_bridge.density import Density, Vectorised, count_of, join, pinned, table_of, take
+from conjucheck.pymc_bridge.evaluation import Evaluation
+from conjucheck.pymc_bridge.model import gradient_of
+from conjucheck.pymc_bridge.parametrisation import Parametrisation, summed
+from conjucheck.pymc_bridge.rewrites import widened
+from conjucheck.verification.identity.states import likely_points
+from conjucheck.verification.term_slips import term_titles
+from conjucheck_analytic.factors.chain import Points
+from conjucheck_arguments import Array
+
+_NEARBY, _ELSEWHERE = 48, 48
+
+
+def argument_names(
+    title: str, function: Callable[..., Any], joint: Any, like: dict[str, str] | None = None
+) -> dict[str, str]:
+    """For each variable, the name under which the function takes it: `sigma`, or PyMC's `sigma_log__`."""
+    if not callable(function):
+        raise ValueError(f"{title} must be a function, but it is of type {type(function).__name__}")
+    signature = inspect.signature(function)
+    unconstrained = {name: f"{name}_{transform.name}__" for name, transform in joint.transforms.items()}
+    names = {name: name for name in joint.variables}
+    names |= {name: other for name, other in unconstrained.items() if other in signature.parameters}
+    names = like or names
+    try:
+        signature.bind(**dict.fromkeys(names.values()))
+    except TypeError as error:
+        choices = (f"{name} or {unconstrained[name]}" if name in unconstrained else name for name in names)
+        wanted = ", ".join(like.values()) if like else "; ".join(choices)
+        raise ValueError(
+            f"{title} must take the unobserved variables by name ({wanted}), but it takes "
+            f"({', '.join(signature.parameters)}): {error}"
+        ) from None
+    return names
+
+
+class Space:
+    def __init__(self, whole: Density, names: dict[str, str]) -> None:
+        self.whole, self.names = whole, names
+        joint, model = whole.joint, whole.joint.model
+        moved = [name for name, argument in names.items() if argument != name]
+        transforms = {model[name]: joint.transforms[name] if name in moved else None for name in names}
+        self._layout = layout = Parametrisation(model, transforms)
+        self._inputs = dict(zip(names.values(), layout.values, strict=True))
+        own = dict(zip(joint.values.values(), layout.in_values(model.free_RVs), strict=True))
+
+        def in_arguments(graphs: list[Any]) -> list[Any]:
+            return graph_replace(graphs, own, strict=False) if graphs else []
+
+        jacobians = in_arguments(
+            joint.in_values([_jacobian(model[k], t) for k, t in joint.transforms.items()])
+        )
+        jacobians_of = dict(zip(joint.transforms, jacobians, strict=True))
+        written = in_arguments(joint.written_terms) + [jacobians_of[name] for name in moved]
+        titles = [term_titles(model)[key] for key in joint.terms] + [f"the Jacobian of {k}" for k in moved]
+        self.terms = dict(zip(titles, widened(written), strict=True))
+        self.unwanted = {name: graph for name, graph in jacobians_of.items() if name not in moved}
+        """The Jacobians of the variables that are taken as they are."""
+
+        evaluation = Evaluation(self._inputs, written, {})
+        shapes = zip(names.items(), layout.shapes, strict=True)
+        variables = {
+            argument: replace(whole.variables[name], shape=shape) for (name, argument), shape in shapes
+        }
+        self.density = replace(whole, variables=variables, at=Vectorised(evaluation.at, evaluation.at_each))
+
+    def sums(self, graphs: list[Any], points: Points) -> list[Array]:
+        function = Batched(list(self._inputs.values()), [pt.sum(graph) for graph in graphs])
+        return function(*(points[name] for name in self._inputs))
+
+    def gradient(self, graphs: list[Any], names: list[str]) -> Callable[[Points], dict[str, Array]]:
+        """Of the sum of these graphs."""
+        gradients = gradient_of(summed(graphs), [self._inputs[name] for name in names])
+        function = Batched(list(self._inputs.values()), gradients)
+        return lambda points: dict(zip(names, function(*(points[k] for k in self._inputs)), strict=True))
+
+    def points(self, rng: np.random.Generator) -> tuple[Points, Points]:
+        """Possible points: some close together where the density is high, and some from all over.
+
+        Among the first the density changes little, so that a small slip stands out.
+        """
+        whole = self.whole
+        likely, spread = likely_points(whole, rng)
+        if not count_of(likely):
+            return likely, likely
+        # Lines between possible points stay on a simplex, and among symmetric matrices.
+        others = take(spread, rng.integers(count_of(spread), size=4 * _NEARBY))
+        tried = take(likely, np.zeros(4 * _NEARBY, dtype=int))
+        for name, variable in whole.variables.items():
+            shares = 10 ** rng.uniform(-5, 0, (4 * _NEARBY, *[1] * len(variable.shape)))
+            if variable.discrete:
+                tried[name] = np.where(rng.random(tried[name].shape) < shares**0.5, others[name], tried[name])
+            else:
+                tried[name] = tried[name] + shares * (others[name] - tried[name])
+        changes = np.abs(whole(tried)[0] - whole(take(likely, slice(1)))[0])
+        nearby = take(tried, np.argsort(np.abs(np.log(changes / 3)))[:_NEARBY])
+        return self._usable(nearby), self._usable(join([likely, take(spread, slice(_ELSEWHERE))]))
+
+    def _usable(self, own: Points) -> Points:
+        own = take(own, ~pinned(own, self.whole.variables) & np.isfinite(self.whole(own)[0]))
+        if not count_of(own):
+            return own
+        points = dict(zip(self._inputs, self._layout.split(self._layout.unconstrain(own)), strict=True))
+        points = take(points, ~pinned(points, self.density.variables))
+        return take(points, np.isfinite(self.density(points)[0] + table_of(points).sum(axis=1)))
+
+
+def _jacobian(rv: Any, transform: Any) -> Any:
+    return transform.log_jac_det(transform.forward(rv, *rv.owner.inputs), *rv.owner.inputs)
