@@ -51,7 +51,7 @@ def test_a_target_has_the_model_s_own_density(build):
         build()
     target = Target(model)
     x = np.random.default_rng(0).normal(size=(3, target.dim))
-    evaluate = compiled._by_numpy(target._density)
+    evaluate = compiled._by_numpy(target._density, compiled._with_gradient(target._density))
     written = numpy_function(model.value_vars, [model.logp(), model.dlogp()])
     for found, right in zip(evaluate(x[0]), written(*target._space.split(x[0])), strict=True):
         assert_allclose(found, right, rtol=1e-6)

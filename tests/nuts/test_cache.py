@@ -5,8 +5,8 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
-import numba
 import numpy as np
 import pymc as pm
 import pytensor
@@ -17,18 +17,19 @@ from pytensor.graph.op import Op
 from scipy import stats
 
 from conjucheck.catalogue import FAMILIES
-from conjucheck.nuts import compiled, native
+from conjucheck.nuts import by_numba, compiled, native
 from conjucheck.nuts.fingerprint import fingerprint
+from conjucheck.nuts.loops.arrays import Unsupported
 from conjucheck.nuts.target import Target
 
 SCRIPT = """
 import json, sys
 import numpy as np, pymc as pm
-from conjucheck.nuts import native
+from conjucheck.nuts import compiled
 from conjucheck.nuts.target import Target
 
-compiles, tested = [], native._tested
-native._tested = lambda *arguments: compiles.append(1) or tested(*arguments)
+compiles, tested = [], compiled._tested
+compiled._tested = lambda *arguments: compiles.append(1) or tested(*arguments)
 values = []
 for kind in sys.argv[1:]:
     with pm.Model() as model:
@@ -70,19 +71,38 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     assert compiles(start(tmp_path / "file" / "cache", "Normal")) == 1
 
 
-def test_code_that_was_linked_to_another_model_is_thrown_away(monkeypatch, tmp_path):
-    def target(kind):
-        with pm.Model() as model:
-            getattr(pm, kind)("z", pm.Data("centre", np.float64(1)), np.float64(2))
-        return Target(model)
+def target(kind):
+    with pm.Model() as model:
+        getattr(pm, kind)("z", pm.Data("centre", np.float64(1)), np.float64(2))
+    return Target(model)
 
-    right, other = compiled._callback, target("Normal")._density
+
+def graph_of(kind):
+    density = target(kind)._density
+    return [density.position, density.data], compiled._with_gradient(density)
+
+
+@pytest.fixture
+def empty_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("CONJUCHECK_CACHE", str(tmp_path))
     monkeypatch.setattr(native, "_loaded", {})
+    return tmp_path
+
+
+def test_code_that_was_linked_to_another_model_is_thrown_away(monkeypatch, empty_cache):
+    def unsupported(*arguments):
+        raise Unsupported
+
+    right, other = by_numba._callback, graph_of("Normal")
+    monkeypatch.setattr(compiled, "translated", unsupported)
     monkeypatch.setattr(
-        compiled, "_callback", lambda own: right(other if pytensor.config.numba__cache else own)
+        by_numba, "_callback", lambda *own: right(*other, 4) if pytensor.config.numba__cache else right(*own)
     )
-    assert target("Logistic").logp([0.25]) == pytest.approx(RIGHT["Logistic"], rel=1e-7)
+    first = target("Logistic").logp([0.25])
+    assert first == pytest.approx(RIGHT["Logistic"], rel=1e-7)
+    monkeypatch.setattr(native, "_loaded", {})
+    monkeypatch.setattr(compiled, "_tested", unsupported)
+    assert target("Logistic").logp([0.25]) == first
 
 
 def key(model, condense=None):
@@ -129,43 +149,38 @@ def test_foreign_operations_are_never_cached():
     assert key(model) is None
 
 
-def test_code_that_is_wrong_twice_is_neither_used_nor_kept(monkeypatch, tmp_path):
+def test_code_that_is_wrong_twice_is_neither_used_nor_kept(monkeypatch, empty_cache):
     def wrong(dim, position, gradient_out, logp_out, data):
         logp_out[0], gradient_out[0] = -1.0, 0.0
         return 0
 
-    monkeypatch.setenv("CONJUCHECK_CACHE", str(tmp_path))
-    monkeypatch.setattr(native, "_loaded", {})
-    monkeypatch.setattr(compiled, "_callback", lambda density: wrong)
-    with pm.Model() as model:
-        pm.Normal("z", np.float64(1), np.float64(2))
+    loops = compiled.translated(*graph_of("Logistic"), 4)
+    monkeypatch.setattr(compiled, "translated", lambda *arguments: loops)
+    monkeypatch.setattr(by_numba, "_callback", lambda *arguments: wrong)
     with pytest.warns(UserWarning, match="disagrees with the model's graph"):
-        assert Target(model).logp([0.25]) == pytest.approx(RIGHT["Normal"], rel=1e-7)
-    assert not list(tmp_path.iterdir())
+        assert target("Normal").logp([0.25]) == pytest.approx(RIGHT["Normal"], rel=1e-7)
+    assert not list(empty_cache.iterdir())
 
 
-def test_settings_that_change_the_code_are_in_its_name(monkeypatch, tmp_path):
-    monkeypatch.setenv("CONJUCHECK_CACHE", str(tmp_path))
-    monkeypatch.setattr(native, "_loaded", {})
-    compiled.compile_copy()
+def test_settings_that_change_the_code_are_in_its_name(monkeypatch, empty_cache):
+    compile_it = partial(compiled.compile_density, target("Normal")._density)
+    compile_it()
     with pytensor.config.change_flags(numba__fastmath=not pytensor.config.numba__fastmath):
-        compiled.compile_copy()
+        compile_it()
     with monkeypatch.context() as changed:
         changed.setenv("NUMBA_OPT", "1")
-        numba.config.reload_config()
-        compiled.compile_copy()
-    numba.config.reload_config()
-    compiled.compile_copy()
-    assert len(list(tmp_path.iterdir())) == 3
+        compile_it()
+    compile_it()
+    assert len(list(empty_cache.iterdir())) == 3
 
 
 def test_symbols_are_numbered_apart_but_another_numbering_is_left_alone(monkeypatch):
     theirs = iter([7])
     monkeypatch.setattr(FunctionIdentity, "_unique_ids", theirs)
-    native._number_symbols_apart()
+    by_numba._number_symbols_apart()
     assert FunctionIdentity._unique_ids is theirs
     monkeypatch.setattr(FunctionIdentity, "_unique_ids", itertools.count(1))
-    native._number_symbols_apart()
+    by_numba._number_symbols_apart()
     first, second = itertools.islice(FunctionIdentity._unique_ids, 2)
     assert abs(first - second) > 1  # a counter would be shared by forked processes
 

@@ -3,60 +3,107 @@
 import ctypes
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
-import pytensor
-from numba.types import CPointer, float64, int64, uint64
 from numpy.typing import ArrayLike
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.compile.mode import get_mode
 from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.utils import rewrite_graph
 
+from conjucheck.nuts import machine
 from conjucheck.nuts.fingerprint import fingerprint, name_in_process
-from conjucheck.nuts.native import Native, WrongCode, native
+from conjucheck.nuts.loops.translation import translated
+from conjucheck.nuts.machine import Native
+from conjucheck.nuts.native import native
 from conjucheck.nuts.separation import SeparatedDensity
 from conjucheck.pymc_bridge.graphs import numpy_function
 from conjucheck.pymc_bridge.model import gradient_of
 from conjucheck.pymc_bridge.parametrisation import flat
 from conjucheck_arguments import Array
 
-_VECTOR = CPointer(float64)
 _C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
 # nutpie treats a positive status as a divergence, and goes on.
 _NOT_FINITE = 4
-_TEST_DISTANCES = (0.5, 0.5, 1e-3, 1e-6, *[3.0] * 16, *[30.0] * 16)
+_OVERFLOWS = 30.0
+"""So far from the start, a density of −inf may be nothing but overflow."""
+_TEST_DISTANCES = (0.5, 0.5, 2.0, 3.0, 3.0, 3.0, 1e-3, 1e-6, *[3.0] * 16, *[_OVERFLOWS] * 16)
+_TEST_POINTS = 6
+# The first byte of stored code says who can link it.
+_LOOPS, _NUMBA = b"L", b"N"
+_COPY = f"""
+define i64 @{machine.ENTRY}(i64 %dim, i64 %size, ptr %position, ptr %out, ptr %data) {{
+  %bytes = mul i64 %dim, 8
+  call void @llvm.memcpy.p0.p0.i64(ptr %out, ptr %position, i64 %bytes, i1 false)
+  ret i64 0
+}}
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+"""
+
+
+class WrongCode(RuntimeError):
+    """No compiled code passed its test."""
 
 
 def compile_density(density: SeparatedDensity) -> Native:
     """status = f(dim, position, gradient out, logp out, data)"""
-    if numba.config.DISABLE_JIT:
-        return _interpreted(density)
     graph = [density.position, density.data], [density.logp]
     key = fingerprint(*graph)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", numba.NumbaWarning)
-            warnings.filterwarnings("ignore", "Numba will use object mode")
-            return native(
-                key or name_in_process(*graph),
-                int64(uint64, _VECTOR, _VECTOR, _VECTOR, _VECTOR),
-                partial(_callback, density),
-                partial(_agrees_with_graph, density),
-                stored=key is not None,
-            )
-    except (numba.NumbaError, NotImplementedError, WrongCode) as error:
+        return native(key or name_in_process(*graph), partial(_tested, density), _linked, stored=bool(key))
+    except (NotImplementedError, WrongCode) as error:
         cause = str(error).strip().partition("\n")[0]
         warnings.warn(f"the density is evaluated by NumPy, which is slow: {cause}", stacklevel=2)
         return _interpreted(density)
 
 
+def compile_copy() -> Native:
+    return machine.from_text(_COPY)
+
+
+def _tested(density: SeparatedDensity) -> tuple[Native, bytes | None]:
+    outputs = _with_gradient(density)
+    agrees = _test_against(_by_numpy(density, outputs), density)
+    for function, code in _attempts([density.position, density.data], outputs):
+        if agrees(function.address):
+            # A foreign operation is known by its address, which must not pass to another.
+            return Native(function.address, (function, density.logp)), code
+    raise WrongCode("the compiled code disagrees with the model's graph")
+
+
+def _attempts(inputs: list[Any], outputs: list[Any]) -> Iterator[tuple[Native, bytes | None]]:
+    # Whatever the loops cannot express, and for whatever reason, is left to Numba.
+    with suppress(Exception):
+        text = translated(inputs, _simplified(outputs), _NOT_FINITE)
+        yield _linked(loops := _LOOPS + machine.assembled(text)), loops
+    from conjucheck.nuts import by_numba
+
+    for function, code in by_numba.attempts(inputs, outputs, _NOT_FINITE):
+        yield function, code and _NUMBA + code
+
+
+def _simplified(outputs: list[Any]) -> list[Any]:
+    """The first stages of PyTensor's compiler, which keep the NaN of a branch not taken out of a gradient.
+
+    Without its table of shapes, PyTensor 2 can rewrite 0 / x for ever.
+    """
+    return list(rewrite_graph(clone_replace(outputs), include=("ShapeOpt", "canonicalize", "stabilize")))
+
+
+def _linked(code: bytes) -> Native:
+    if code.startswith(_LOOPS):
+        return machine.linked(code[1:])
+    from conjucheck.nuts import by_numba
+
+    return by_numba.linked(code[1:])
+
+
 def _interpreted(density: SeparatedDensity) -> Native:
     """The same C function, calling back into Python."""
-    evaluate, lock = _by_numpy(density), threading.Lock()
+    evaluate, lock = _by_numpy(density, _with_gradient(density)), threading.Lock()
 
     def callback(dim: int, position: int, gradient_out: int, logp_out: int, data: int) -> int:
         with lock:
@@ -86,8 +133,8 @@ def from_python(density: SeparatedDensity, address: int) -> Callable[[ArrayLike]
     return call
 
 
-def _by_numpy(density: SeparatedDensity) -> Callable[[Array], Sequence[Array]]:
-    function = numpy_function([density.position, density.data], _with_gradient(density))
+def _by_numpy(density: SeparatedDensity, outputs: list[Any]) -> Callable[[Array], Sequence[Array]]:
+    function = numpy_function([density.position, density.data], outputs)
 
     def evaluate(position: Array) -> Sequence[Array]:
         try:
@@ -98,54 +145,33 @@ def _by_numpy(density: SeparatedDensity) -> Callable[[Array], Sequence[Array]]:
     return evaluate
 
 
-def _agrees_with_graph(density: SeparatedDensity, address: int) -> bool:
-    """At a point where the density is finite, and to within the graph's own rounding error there."""
-    evaluate, rng = _by_numpy(density), np.random.default_rng(0)
+def _test_against(evaluate: Callable[[Array], Any], density: SeparatedDensity) -> Callable[[int], bool]:
+    """Near and far, code must equal the graph up to its rounding error, and keep to its support."""
+    rng, inside, outside = np.random.default_rng(0), [], []
     for distance in _TEST_DISTANCES:
         position = density.start + distance * rng.uniform(-1, 1, density.start.shape)
-        if np.isfinite(flat(graph := evaluate(position))).all():
-            parts: Any = zip(
-                from_python(density, address)(position), graph, evaluate(position * (1 + 1e-14)), strict=True
-            )
-            return all(
-                np.abs(found - right).max() <= 1e-7 * np.abs(right).max() + 100 * np.abs(beside - right).max()
-                for found, right, beside in parts
-            )
-    raise WrongCode("it is not finite near the initial point, so compiled code cannot be tested")
+        right = flat(evaluate(position))
+        beside = flat(evaluate(position * (1 + 1e-14 * rng.choice([-1, 1], position.shape))))
+        if np.isfinite([right, beside]).all():
+            rounding = 100 * np.abs(beside - right)
+            rounding[1:] = rounding[1:].max(initial=0) + 1e-10 * np.abs(right[1:]).max(initial=0)
+            inside.append((position, right, 1e-7 * np.abs(right) + rounding))
+        elif right[0] == -np.inf and distance < _OVERFLOWS:
+            outside.append(position)
+        if len(inside) == _TEST_POINTS:
+            break
+    if not inside:
+        raise WrongCode("it is not finite near the initial point, so compiled code cannot be tested")
+
+    def agrees(address: int) -> bool:
+        at = from_python(density, address)
+        is_equal = all((np.abs(flat(at(x)) - right) <= allowed).all() for x, right, allowed in inside)
+        return is_equal and not any(np.isfinite(at(x)[0]) for x in outside)
+
+    return agrees
 
 
 def _with_gradient(density: SeparatedDensity) -> list[Any]:
     # Rewrites work in place, and the graph may be needed again.
     logp = rewrite_pregrad(clone_replace(density.logp))
     return [logp, gradient_of(logp, density.position)]
-
-
-def _callback(density: SeparatedDensity) -> Callable[..., int]:
-    inputs, outputs = [density.position, density.data], _with_gradient(density)
-    mode = get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
-    inner = pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
-    data_size = len(density.packed)
-
-    def callback(dim: Any, position: Any, gradient_out: Any, logp_out: Any, data: Any) -> int:
-        try:
-            value, gradient = inner(numba.carray(position, dim), numba.carray(data, data_size))
-        except Exception:
-            logp_out[0] = np.nan
-            return _NOT_FINITE
-        logp_out[0] = value.item()
-        total = logp_out[0]
-        for i in range(dim):
-            gradient_out[i] = gradient[i]
-            total += gradient[i]
-        return 0 if np.isfinite(total) else _NOT_FINITE
-
-    return callback
-
-
-def compile_copy() -> Native:
-    def copy(dim: Any, size: Any, position: Any, out: Any, data: Any) -> int:
-        for i in range(dim):
-            out[i] = position[i]
-        return 0
-
-    return native("copy", int64(uint64, uint64, _VECTOR, _VECTOR, _VECTOR), lambda: copy)

@@ -14,7 +14,7 @@ from conjucheck.claims import as_chain
 from conjucheck.nuts import tracing
 from conjucheck.nuts.condensed import log_density
 from conjucheck.nuts.lock import PYTENSOR_LOCK
-from conjucheck.nuts.native import Native
+from conjucheck.nuts.machine import Native
 from conjucheck.nuts.rows import CompiledDensity
 from conjucheck.nuts.separation import SeparatedDensity, separate
 from conjucheck.pymc_bridge.model import continuous_model
