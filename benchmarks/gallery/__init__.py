@@ -24,12 +24,13 @@ class Derivation:
     check: Callable[[str | None, int], Callable[..., cc.Result]]
     """Takes a slip, or None, and the seed of the data. Gives the check, with every argument but `seed`."""
     slips: Mapping[str, str]
-    """For each slip, what its fail should name: "variable.parameter", "variable.one|other" or "variable"."""
+    """For each slip, what its fail should name: "variable.parameter", "variable.a|b" or "variable"."""
 
     def is_named(self, slip: str, result: cc.Result) -> bool:
         variable, _, parameter = self.slips[slip].partition(".")
         return any(
-            finding["variable"] == variable and (not parameter or finding.get("parameter") in parameter.split("|"))
+            finding["variable"] == variable
+            and (not parameter or finding.get("parameter") in parameter.split("|"))
             for finding in result.details.get("findings", ())
         )
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from conjucheck.catalogue.problems import Problem as Problem
     from conjucheck.checks.calibration.study import calibrate as calibrate
     from conjucheck.checks.comparison.compare import compare as compare
+    from conjucheck.checks.conditional import verify_conditional as verify_conditional
     from conjucheck.checks.draws import check_draws as check_draws
     from conjucheck.checks.kernel.check import check_kernel as check_kernel
     from conjucheck.checks.marginals import verify_evidence as verify_evidence
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from conjucheck.results.result import Result as Result
     from conjucheck.results.stored import load_results as load_results
     from conjucheck.verification import verify as verify
-    from conjucheck.verification import verify_conditional as verify_conditional
     from conjucheck.verification import verify_elbo as verify_elbo
     from conjucheck.verification import verify_em as verify_em
     from conjucheck.verification import verify_formula as verify_formula
@@ -57,7 +57,7 @@ _HOMES = {
     "problem": "conjucheck.catalogue",
     "to_sklearn": "conjucheck.penalties.conversion",
     "verify": "conjucheck.verification",
-    "verify_conditional": "conjucheck.verification",
+    "verify_conditional": "conjucheck.checks.conditional",
     "verify_density": "conjucheck.verification.written_density.check",
     "verify_elbo": "conjucheck.verification",
     "verify_em": "conjucheck.verification",

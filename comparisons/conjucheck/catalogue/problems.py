@@ -89,7 +89,10 @@ class Problem:
         if self._claim is None:
             return ""
         from conjucheck.verification import verify
+        from conjucheck.verification.identity.matching import names_in, require_known
 
+        # Draws are of whole variables, so an entry or a Deterministic will not do as a key.
+        require_known(names_in(self._claim), self._model)
         verified = verify(self._model, self._claim)
         if verified.verdict != Verdict.FAIL:
             return ""

@@ -8,19 +8,18 @@ import numpy as np
 
 from conjucheck.catalogue.problems import Problem
 from conjucheck.checks.draws import check_settings
+from conjucheck.derivation.marginal import integrated_out
 from conjucheck.derivation.model_graphs import ModelGraphs
 from conjucheck.derivation.posterior import solve
-from conjucheck.derivation.predictive import others_integrated
 from conjucheck.judge.evidence import TOLERANCE, as_estimate, judge_evidence
-from conjucheck.pymc_bridge.density import Density, Point, Vectorised, repeat
+from conjucheck.pymc_bridge.density import Density
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.pymc_bridge.model import checked_model
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.verification.identity.matching import matched_chain, names_in, require_known
 from conjucheck.verification.posterior import generator, posterior_verification
 from conjucheck.verification.verdicts import verification_of
-from conjucheck_analytic.factors.chain import Points
-from conjucheck_arguments import Array, as_floats
+from conjucheck_arguments import as_floats
 
 
 def verify_evidence(
@@ -102,20 +101,10 @@ def verify_predictive(model: Any, claim: Any, *, seed: int = 0) -> Result:
 
 
 def _integrated(joint: Density, names: Sequence[str], rng: np.random.Generator) -> Density:
-    """p(data, new) = p(data, new, θ) / p(θ | data, new)."""
+    others = {name: np.full(each.shape, True) for name, each in joint.variables.items() if name not in names}
     try:
-        layers = others_integrated(ModelGraphs(joint, None, rng), names)
+        return integrated_out(joint, others, rng)
     except ValueError as error:
         raise ValueError(
             f"{error}. Pass the predictive and the posterior given the new data to verify, as one claim"
         ) from None
-
-    def at_each(new: Points) -> tuple[Array, Array]:
-        found = layers.at(new)
-        return found["log_density"], np.where(np.isfinite(found["log_density"]), found["size"], 0)
-
-    def at(new: Point, moved: int | None) -> tuple[float, float]:
-        (log_density,), (size,) = at_each(repeat(new, 1))
-        return float(log_density), float(size)
-
-    return joint.over(names, Vectorised(at, at_each))

@@ -1,9 +1,10 @@
 """One entry of a claim as a factor: a distribution, or a function of earlier variables that returns one."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
+from warnings import catch_warnings
 
 import numpy as np
 from scipy import special
@@ -16,6 +17,17 @@ from conjucheck_arguments import Array
 _FEW = 6
 
 
+@dataclass(frozen=True)
+class FunctionOf:
+    """A function whose `parents` no signature could list, as one of them may be called `z[3]`."""
+
+    parents: Sequence[str]
+    function: Callable[..., Any]
+
+    def __call__(self, **given: Array) -> Any:
+        return self.function(**given)
+
+
 class ClaimFactor(Factor):
     """All is NaN where the function has no valid distribution to return, as for an impossible argument."""
 
@@ -25,7 +37,7 @@ class ClaimFactor(Factor):
         is_function = not is_distribution(entry)
         self._function: Callable[..., Any] = entry if is_function else lambda: entry
         self._discrete_parents = {k for k, values in example.items() if values.dtype.kind in "iu"}
-        self.parents = tuple(_arguments(name, entry, example, later) if is_function else ())
+        self.parents = tuple(arguments_of(name, entry, example, later) if is_function else ())
         self.example = self._first_distribution(
             {k: example[k][0] for k in self.parents}, "returns" if is_function else "is"
         )
@@ -167,7 +179,11 @@ class ClaimFactor(Factor):
             name: np.array(value, dtype=np.int64 if name in self._discrete_parents else np.float64)[()]
             for name, value in arguments.items()
         }
-        with np.errstate(all="ignore", under=out_of_range, over=out_of_range):
+        # The function's warnings would be about far points that the user never chose.
+        with (
+            np.errstate(all="ignore", under=out_of_range, over=out_of_range),
+            catch_warnings(action="ignore"),
+        ):
             return as_named(self._function(**copies))
 
     def _first_distribution(self, arguments: Mapping[str, Array], verb: str) -> NamedDistribution:
@@ -193,8 +209,10 @@ def distribution_of(factor: Factor, point: Mapping[str, Array]) -> NamedDistribu
     return factor.distribution_at(point) if isinstance(factor, ClaimFactor) else None
 
 
-def _arguments(name: str, function: Any, earlier: Points, later: Sequence[str]) -> list[str]:
+def arguments_of(name: str, function: Any, earlier: Collection[str], later: Sequence[str]) -> list[str]:
     """The earlier variables that the function names. Any other argument needs a default."""
+    if isinstance(function, FunctionOf):
+        return list(function.parents)
     parents = []
     for argument in inspect.signature(function).parameters.values():
         if argument.kind is argument.VAR_KEYWORD:

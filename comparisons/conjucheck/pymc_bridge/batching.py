@@ -53,8 +53,8 @@ class RandomDraws:
         outputs = _inlined(outputs)
         nodes = [node for node in toposort(outputs) if any(map(is_generator, node.inputs))]
         # A loop that draws, as in rejection sampling, runs once for each point.
-        self._has_loop = not all(isinstance(node.op, RandomVariable) for node in nodes)
-        if not self._has_loop:
+        self.has_loop = not all(isinstance(node.op, RandomVariable) for node in nodes)
+        if not self.has_loop:
             self._stages = []
             for node in nodes:
                 size = [node.inputs[1]] if hasattr(node.inputs[1], "ndim") else []
@@ -63,7 +63,7 @@ class RandomDraws:
             self._outputs = Batched(known, outputs)
 
     def __call__(self, n: int, rng: np.random.Generator, *arguments: Any) -> list[Array]:
-        if self._has_loop:
+        if self.has_loop:
             each = [self._one(rng, *(x[i % len(x)] for x in arguments)) for i in range(n)]
             return [np.array(values) for values in zip(*each, strict=True)]
         known = list(arguments)

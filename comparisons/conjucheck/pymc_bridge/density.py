@@ -12,8 +12,6 @@ from conjucheck_arguments import Array
 
 Point = Mapping[str, Array]
 """One value for each variable."""
-_FEW = 32
-"""So many points are evaluated one by one sooner than the function for many is built."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ class Density:
     """The evaluations of the model that one value takes."""
 
     def __call__(self, points: Points) -> tuple[Array, Array]:
-        if isinstance(self.at, Vectorised) and count_of(points) > _FEW:
+        if isinstance(self.at, Vectorised) and max(map(len, points.values())) > 1:
             return self.at.many(points)
         # Discrete points repeat, and each is evaluated once.
         _, firsts, back = np.unique(table_of(points), axis=0, return_index=True, return_inverse=True)
@@ -105,6 +103,23 @@ class Density:
             points = dict(self.initial(rng))
             values, _ = self(points)
         return take(points, np.argsort(-values)[: min(n, np.isfinite(values).sum())])
+
+
+def batched(at_each: Callable[[Points], tuple[Array, Array]]) -> Vectorised:
+    """For a costly density with no rounded constants. `at_each` sees each distinct point once."""
+
+    def many(points: Points) -> tuple[Array, Array]:
+        n = max(map(len, points.values()))
+        points = {name: np.broadcast_to(values, (n, *values.shape[1:])) for name, values in points.items()}
+        _, firsts, back = np.unique(table_of(points), axis=0, return_index=True, return_inverse=True)
+        values, sizes = at_each(take(points, firsts))
+        return values[back.ravel()], sizes[back.ravel()]
+
+    def one(point: Point, moved: int | None) -> tuple[float, float]:
+        (value,), (size,) = at_each(repeat(point, 1))
+        return float(value), float(size)
+
+    return Vectorised(one, many)
 
 
 def pinned(points: Points, variables: Mapping[str, Variable]) -> np.ndarray:

@@ -21,6 +21,10 @@ from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
 _MAGNITUDES = (1.0, 3.0, 1.0, 10.0, 1.0, 3.0, 1e3, 1e6)
+_FEW = 32
+"""So many points are evaluated one by one sooner than the function for many is built."""
+_LOOP_STEPS = 1000
+"""A prior that is drawn in a loop, as a time series is, gives only about so many numbers at a call."""
 _FLOAT32_ROUNDING = float(np.finfo(np.float32).eps)
 # What NumPy and SciPy raise for an index out of range, or a matrix that is not positive definite.
 _OUT_OF_RANGE = (IndexError, ValueError, ArithmeticError)
@@ -38,7 +42,7 @@ class Evaluation:
             for root in graph_inputs(terms)
             if isinstance(root, SharedVariable | pt.TensorConstant)
         ]
-        self.rounded_constants = 0
+        self.rounded_constants = self._asked = 0
         nudges = pt.dvector("nudges")
 
         def nudged(held: Array, wide: Any) -> Any:
@@ -72,13 +76,15 @@ class Evaluation:
 
     def at_each(self, points: Points) -> tuple[Array, Array]:
         arguments = [points[name] for name in self._names]
-        try:
-            chunks = self._many.chunks(*arguments, np.zeros((1, self.rounded_constants)))
-            totals, sizes = np.hstack([self._summed(outputs) for outputs in chunks])
-        except _OUT_OF_RANGE:
-            n = max(map(len, arguments))
-            each = ({name: points[name][i % len(points[name])] for name in self._names} for i in range(n))
-            totals, sizes = np.transpose([self.at(point, None) for point in each])
+        n = max(map(len, arguments))
+        self._asked += n
+        if self._asked > _FEW:
+            with suppress(*_OUT_OF_RANGE):
+                chunks = self._many.chunks(*arguments, np.zeros((1, self.rounded_constants)))
+                totals, sizes = np.hstack([self._summed(outputs) for outputs in chunks])
+                return totals, sizes
+        each = ({name: points[name][i % len(points[name])] for name in self._names} for i in range(n))
+        totals, sizes = np.transpose([self.at(point, None) for point in each])
         return totals, sizes
 
     @cached_property
@@ -115,6 +121,8 @@ class PointSource:
             return dict(zip(self._space.blocks, self._draw(count, rng), strict=True))
 
         with suppress(NotImplementedError):  # a flat prior, or a CustomDist without `random`
+            if self._draw.has_loop:
+                n = min(n, max(_LOOP_STEPS // self._space.dim, 16))
             return self._completed(_those_in_range(lambda rows: draw(len(rows)), np.arange(n)), rng)
         return self._completed([], rng)
 

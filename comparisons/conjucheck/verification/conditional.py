@@ -1,57 +1,79 @@
-"""Is a claim one of a model's full conditionals: a step of a Gibbs sampler?"""
+"""Is a claim one of a model's conditionals: a step of a Gibbs sampler?"""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import Density, count_of, only, point_of, take
-from conjucheck.pymc_bridge.joint import density_of
+from conjucheck.pymc_bridge.density import Density, Point, count_of, join, only, point_of, repeat, take
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
-from conjucheck.verification.diagnosis.findings import point_text
-from conjucheck.verification.identity.matching import matched_chain, names_in, require_known
-from conjucheck.verification.identity.states import candidate_points, states_for
-from conjucheck.verification.posterior import generator, verify
+from conjucheck.verification.diagnosis.findings import Finding, point_text
+from conjucheck.verification.identity.arguments import restated
+from conjucheck.verification.identity.given import GivenState
+from conjucheck.verification.identity.matching import matched_chain
+from conjucheck.verification.identity.statement import Statement
+from conjucheck.verification.identity.states import candidate_points, made_possible, states_for
 from conjucheck.verification.verdicts import Verification, verification_of
 from conjucheck_analytic.factors.chain import Chain, Points, entry_name
 
 _EXAMPLES = 16
 
 
-def verify_conditional(model: Any, claim: Any, *, seed: int = 0) -> Result:
-    """Check a Gibbs step: the distribution of the claim's variables given all of the model's others.
-
-    The claim's functions may name any of those others, as in `{"mu": lambda lam: stats.norm(...)}`. They are
-    tried at many states, rare ones too, and one state at which the claim is wrong is a fail.
-    """
-    density, names, rng = density_of(model), names_in(claim), generator(seed)
-    require_known(names, model)
-    others = [name for name in density.variables if name not in names]
-    if not others:
-        return verify(model, claim, seed=seed)
-    with np.errstate(all="ignore"):
-        candidates = candidate_points(density, rng)
-        chain = _read(claim, density, others, candidates)
-        states = states_for(density, chain, candidates, rng)
-    if not count_of(states):
-        reason = (
-            f"no value of {', '.join(others)} was found at which the model has a density; check its data, "
-            "and under a hard constraint give an `initval` that meets it"
+def conditional_result(
+    statement: Statement, density: Density, claim: Any, given: Sequence[GivenState], rng: np.random.Generator
+) -> Result:
+    """`density` is in the statement's terms. The states come from the whole model, which costs less."""
+    whole, claim = statement.names.whole, restated(claim, statement)
+    if not statement.others:
+        return verification_of(density, matched_chain(claim, density.variables), rng).result(
+            _title(statement)
         )
-        return conclude(Verdict.INCONCLUSIVE, reason, name="verify")
+    with np.errstate(all="ignore"):
+        candidates = candidate_points(whole, rng)
+        likeliest = take(candidates, np.argsort(-whole(candidates)[0])[:_EXAMPLES])
+        examples = join([likeliest, *(take(state.filled(likeliest), slice(1)) for state in given)])
+        chain = _read(claim, density, only(statement.stated(examples), statement.conditions))
+        redrawn = partial(_redrawn, statement, chain, take(likeliest, slice(1)), rng)
+        asked = [state.possible(likeliest, redrawn) for state in given]
+        possible = join([made_possible(whole, candidates, redrawn), *asked])
+        if not count_of(possible):
+            reason = (
+                f"no value of {', '.join(statement.others)} was found at which the model has a density; "
+                "check its data, and under a hard constraint give an `initval` or a state that meets it"
+            )
+            return conclude(Verdict.INCONCLUSIVE, reason, name="verify")
+        found = states_for(whole, statement.others, possible, candidates, rng)
+        states = statement.stated(join([take(found, slice(1)), *asked, take(found, slice(1, None))]))
     checked = verification_of(density, chain, rng, states)
-    result = checked.result(f"the conditional of {', '.join(names)} given {', '.join(others)}")
-    return _with_states(result, checked, only(states, others))
+    result = _with_states(
+        checked.result(_title(statement)), checked, only(states, statement.conditions), len(given)
+    )
+    return _with_entries(result, statement, chain, states) if result.verdict == Verdict.FAIL else result
 
 
-def _read(claim: Any, density: Density, others: Sequence[str], candidates: Points) -> Chain:
+def _title(statement: Statement) -> str:
+    arrays = {key.name for key in statement.claimed.values()}
+    conditions = [
+        f"the rest of {name}" if name in arrays or name in statement.integrated else name
+        for name in statement.conditions
+    ]
+    names = ", ".join(statement.claimed)
+    if not conditions:
+        return f"the marginal of {names}"
+    removed = [name if mask.all() else f"part of {name}" for name, mask in statement.integrated.items()]
+    collapsed = f", with {', '.join(removed)} integrated out" if removed else ""
+    return f"the conditional of {names} given {', '.join(conditions)}{collapsed}"
+
+
+def _read(claim: Any, density: Density, examples: Points) -> Chain:
     """A function that works at no state is malformed. One that works at some is wrong at the others."""
     errors = []
-    for i in np.argsort(-density(candidates)[0])[:_EXAMPLES]:
+    for i in range(count_of(examples)):
         example: dict[str, np.ndarray] = {
-            name: candidates[name][[i]].astype(np.int64 if density.variables[name].discrete else np.float64)
-            for name in others
+            name: values[[i]].astype(np.int64 if density.variables[name].discrete else np.float64)
+            for name, values in examples.items()
         }
         try:
             return matched_chain(claim, density.variables, example)
@@ -60,8 +82,41 @@ def _read(claim: Any, density: Density, others: Sequence[str], candidates: Point
     raise errors[0]
 
 
-def _with_states(result: Result, checked: Verification, states: Points) -> Result:
-    """Adds the state at which the claim fails, or what the states at which it holds have covered."""
+def _redrawn(
+    statement: Statement, chain: Chain, usual: Points, rng: np.random.Generator, point: Point
+) -> Points:
+    """Copies of a point, with the claim's variables as at a `usual` one, and as the claim draws them."""
+    state = point_of(only(statement.stated(repeat(point, 1)), statement.conditions), 0)
+    own = join([only(statement.stated(usual), list(chain.factors)), chain.given(state).sample(2, rng)])
+    return repeat(point, 3) | statement.in_model(repeat(state, 3) | own)[0]
+
+
+def _with_entries(result: Result, statement: Statement, chain: Chain, states: Points) -> Result:
+    """Adds what only a claim about entries can get wrong."""
+    entries = {text: key for text, key in statement.claimed.items() if key.index}
+    reason, findings = reason_of(result), result.details["findings"]
+    for text, key in entries.items():
+        if key.name in statement.conditions and "state" in result.details:
+            moved = repeat(point_of(states, result.details["states"] - 1), count_of(states))
+            moved[key.name][:, *key.index] = states[text]
+            logs = chain.factors[text].logpdf(moved[text][:_EXAMPLES], take(moved, slice(_EXAMPLES)))
+            if not np.allclose(logs, logs[0], rtol=1e-9, atol=1e-9, equal_nan=True):
+                words = f"{text}: the claim changes with the current value of {text}, which it must leave out"
+                reason, findings = (
+                    f"{words}. {reason}",
+                    [Finding(text, "dependence", words).record(), *findings],
+                )
+                break
+    if len({key.name for key in entries.values()}) < len(entries):
+        reason += ". Entries in one claim are drawn together; check separate steps in separate calls"
+    return _reworded(result, result.verdict, reason, findings=findings)
+
+
+def _with_states(result: Result, checked: Verification, states: Points, given: int) -> Result:
+    """Adds the state at which the claim fails, or what those at which it holds have covered.
+
+    After the first state come those `given` by the user.
+    """
     tried, reason = len(checked.agreements), reason_of(result)
     if result.verdict == Verdict.FAIL:
         if not tried:
@@ -69,7 +124,8 @@ def _with_states(result: Result, checked: Verification, states: Points) -> Resul
         state = point_of(states, tried - 1)
         if point_text(state) not in reason:
             reason = f"given {point_text(state)}: {reason}"
-        reason += f" (state {tried} of {count_of(states)})"
+        place = f"given[{tried - 2}]" if 1 < tried <= 1 + given else f"state {tried} of {count_of(states)}"
+        reason += f" ({place})"
         return _reworded(result, result.verdict, reason, states=tried, state=state)
 
     holds = np.array([found.holds for found in checked.agreements])
@@ -83,10 +139,13 @@ def _with_states(result: Result, checked: Verification, states: Points) -> Resul
     ]
     reason += f". It was tried at {holds.sum()} state{'s' * bool(holds.sum() > 1)}"
     reason += f", with {' and '.join(counts)}" if counts else ""
+    reason += f", {given} of them given" if given else ""
     if constant:
         reason += f"; {', '.join(constant)} never varied, as no other possible value was found"
     if not holds.all():
         reason += f"; {np.sum(~holds)} more were beyond floating point"
+    for i in np.flatnonzero(~holds[1 : 1 + given])[:1]:
+        verdict, reason = Verdict.INCONCLUSIVE, f"given[{i}] is beyond floating point; elsewhere {reason}"
     for name in discrete:
         if unchecked := _only_among(name, states[name][~holds], held[name]):
             verdict = Verdict.INCONCLUSIVE

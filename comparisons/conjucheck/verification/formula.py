@@ -17,12 +17,16 @@ from conjucheck.verification.posterior import (
 )
 from conjucheck.verification.verdicts import Verification
 
+Outcome = Verification | Result
+"""A Verification puts off the diagnosis, which only the simplest failing case needs."""
+
 
 def verify_formula(
     build_model: Callable[..., Any],
     build_claim: Callable[..., Any],
     /,
     *data: Any,
+    check: Callable[..., Result] | None = None,
     seed: int = 0,
     **inputs: Any,
 ) -> Result:
@@ -31,7 +35,14 @@ def verify_formula(
     Both functions are called as `f(*data, **inputs)`. The data and inputs given are one valid example. The
     other data sets are 0, 1, 2, 3 and 7 of its rows, and the other inputs are seeded changes to its numbers.
     A case that either function refuses, or for which the claim has no valid parameters, is left out aloud.
+
+    `check(model, claim, seed=seed)` judges each case in place of `verify`. For a Gibbs step it is
+    `verify_conditional`, or a `functools.partial` of that with `integrate_out`.
     """
+    if check is not None and not callable(check):
+        if not callable(build_model) or "check" not in inspect.signature(build_model).parameters:
+            raise ValueError(f"check must be a function such as cc.verify_conditional, but it is {check!r}")
+        check, inputs = None, {**inputs, "check": check}
     for name, function in (("build_model", build_model), ("build_claim", build_claim)):
         if not callable(function):
             raise ValueError(f"{name} must be a function, but it is of type {type(function).__name__}")
@@ -40,11 +51,15 @@ def verify_formula(
         except TypeError as error:
             raise ValueError(f"{name} does not take the data and inputs given: {error}") from None
 
-    def attempt(case: Case) -> Verification:
-        claim = build_claim(*case.data, **case.inputs)
-        return posterior_verification(build_model(*case.data, **case.inputs), claim, seed)
+    def attempt(case: Case) -> Outcome:
+        claim, model = build_claim(*case.data, **case.inputs), build_model(*case.data, **case.inputs)
+        if check is None:
+            return posterior_verification(model, claim, seed)
+        if not isinstance(result := check(model, claim, seed=seed), Result):
+            raise ValueError(f"check must return a Result, but it returns a {type(result).__name__}")
+        return result
 
-    def if_defined(case: Case) -> Verification | None:
+    def if_defined(case: Case) -> Outcome | None:
         try:
             with warnings.catch_warnings(action="ignore"):  # such as NumPy's, at the mean of no data
                 return attempt(case)
@@ -58,7 +73,7 @@ def verify_formula(
     left_out: list[Case] = []
     for case in planned:
         tried = if_defined(case)
-        if tried and tried.verdict == Verdict.FAIL:
+        if tried is not None and tried.verdict == Verdict.FAIL:
             arguments = list(inspect.signature(build_model).parameters)
             return _failure(*_shrunk(case, tried, inputs, if_defined), inputs, arguments)
         (passed if tried and tried.verdict == Verdict.PASS else left_out).append(case)
@@ -71,20 +86,20 @@ def _changed(case: Case, example: Mapping[str, Any]) -> list[str]:
 
 def _shrunk(
     case: Case,
-    failing: Verification,
+    failing: Outcome,
     example: Mapping[str, Any],
-    attempt: Callable[[Case], Verification | None],
-) -> tuple[Case, Verification]:
+    attempt: Callable[[Case], Outcome | None],
+) -> tuple[Case, Outcome]:
     """Puts back each input that the fail does not need."""
     for name in _changed(case, example):
         simpler = replace(case, inputs={**case.inputs, name: example[name]})
-        if (tried := attempt(simpler)) and tried.verdict == Verdict.FAIL:
+        if (tried := attempt(simpler)) is not None and tried.verdict == Verdict.FAIL:
             case, failing = simpler, tried
     return case, failing
 
 
-def _failure(case: Case, failing: Verification, example: Mapping[str, Any], arguments: list[str]) -> Result:
-    result = failing.result("the posterior")
+def _failure(case: Case, failing: Outcome, example: Mapping[str, Any], arguments: list[str]) -> Result:
+    result = failing if isinstance(failing, Result) else failing.result("the posterior")
     named = {**dict(zip(arguments, case.data, strict=False)), **case.inputs}
     shown = [
         f"{name}={number_text(value)}"

@@ -7,7 +7,9 @@ import numpy as np
 
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.results.result import Result
-from conjucheck.verification.identity.matching import matched_chain, names_in, require_complete, require_known
+from conjucheck.verification.identity.arguments import restated
+from conjucheck.verification.identity.matching import matched_chain, names_in, require_complete
+from conjucheck.verification.identity.statement import statement_of
 from conjucheck.verification.verdicts import Verification, verification_of
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import whole_number
@@ -16,8 +18,9 @@ from conjucheck_arguments import whole_number
 def verify(model: Any, claim: Any, *, seed: int = 0) -> Result:
     """Check a posterior against a PyMC model by Bayes' rule, with no sampling.
 
-    `claim` is a Solution, or a dict from each unobserved variable to a frozen SciPy distribution or to
-    a function of earlier variables that returns one. A pass gives `log_evidence`. A fail names the slip.
+    `claim` is a Solution, or a dict from each unobserved variable, or a one-to-one Deterministic of it, to
+    a distribution of SciPy or PyMC, or to a function of earlier variables that returns one. A pass gives
+    `log_evidence`. A fail names the slip.
     """
     checked = posterior_verification(model, claim, seed)
     result = checked.result("the posterior")
@@ -35,9 +38,11 @@ def generator(seed: int) -> np.random.Generator:
 
 
 def posterior_verification(model: Any, claim: Any, seed: int) -> Verification:
-    density, names = density_of(model), names_in(claim)
-    require_known(names, model)
-    require_complete(names, density.variables)
+    whole = density_of(model)
+    statement = statement_of(whole, names_in(claim))
+    density = statement.over(whole)
+    require_complete(statement.claimed, density.variables)
     error, evidence = (claim.error, claim.log_evidence) if isinstance(claim, Solution) else (0.0, None)
-    checked = verification_of(density, matched_chain(claim, density.variables), generator(seed), error=error)
+    chain = matched_chain(restated(claim, statement), density.variables)
+    checked = verification_of(density, chain, generator(seed), error=error)
     return replace(checked, log_evidence=evidence)

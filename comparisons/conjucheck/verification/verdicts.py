@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import Density, Point, count_of, only, point_of, repeat
+from conjucheck.pymc_bridge.density import Density, Point, count_of, only, point_of, repeat, take
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck.verification.diagnosis.findings import (
     Finding,
@@ -16,6 +16,7 @@ from conjucheck.verification.diagnosis.findings import (
     undefined_finding,
 )
 from conjucheck.verification.diagnosis.search import diagnose
+from conjucheck.verification.identity.points import affordable
 from conjucheck.verification.identity.residuals import DRAWS, FLOOR, THOROUGH, Agreement, agreement
 from conjucheck.verification.identity.rounding import inversion_error
 from conjucheck.verification.identity.undefined import loses_precision, undefined_at, undefined_points
@@ -25,6 +26,7 @@ from conjucheck_analytic.factors.chain import Chain, Points
 _DIAGNOSED_POINTS = 3
 _THOROUGH_STATES = 16
 _REMOTE = 100
+_POOLED = 512
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,12 @@ class Verification:
             unplaced = f"the claim is not {what}: {discrepancy_text(found.discrepancy)}"
             findings = diagnose(self.density, self.chain, self._points_to_diagnose(), self.rng)
             return failed(findings or [Finding("", "unknown", unplaced)], details, panels)
+        is_discrete = all(factor.discrete for factor in self.chain.factors.values())
+        smallest = "an error of {:.0e} in a log odds" if is_discrete else "a shift of {:.0e} sd"
         reason = (
             f"the claim is {what}: it agrees with the model at {details['points']} points, to "
-            f"{details['largest_difference']:.0e} in log density on its own draws; a shift of "
-            f"{details['resolution']:.0e} sd would have shown"
+            f"{details['largest_difference']:.0e} in log density on its own draws; "
+            f"{smallest.format(details['resolution'])} would have shown"
         )
         if verdict == Verdict.INCONCLUSIVE:
             reason = _why_inconclusive(found, self.density)
@@ -113,13 +117,19 @@ def verification_of(
     """`possible` holds a point of the whole density for each state. The first is typical."""
     points = [point_of(possible, i) for i in range(count_of(possible))] if possible else [{}]
     states = [{name: value for name, value in point.items() if name not in chain.factors} for point in points]
-    agreements = []
+    agreements, density = [], _with_pooled_prior(density, rng) if len(points) > 1 else density
     for i, point in enumerate([] if _wrong_kinds(density, chain) else points):
         share = 1 / (min(len(points), _THOROUGH_STATES) if i < _THOROUGH_STATES else len(points))
         agreements.append(_agreement_at(density, chain, point, points[0], error, share, rng))
         if agreements[-1].discrepancy:
             break
     return Verification(density, chain, states, agreements, rng)
+
+
+def _with_pooled_prior(density: Density, rng: np.random.Generator) -> Density:
+    """Drawing afresh at each state would cost more than the comparison does."""
+    pool = density.prior(max(affordable(density, _POOLED), 16), rng)
+    return replace(density, prior=lambda n, rng: take(pool, rng.permutation(count_of(pool))[:n]))
 
 
 @np.errstate(all="ignore")

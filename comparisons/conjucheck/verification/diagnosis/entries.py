@@ -20,15 +20,20 @@ _MOST_NAMED = 3
 _NEGLIGIBLE = 1e-12
 
 
-def wrong_entry(density: Density, factor: Factor, usual: Array, wrong: Array, rows: Index) -> Index:
-    """By bisection: the entry, or row, whose move from `usual` to `wrong` most changes model less claim."""
+def wrong_entry(
+    density: Density, factor: Factor, usual: Array, wrong: Array, rows: Index, *, claim_alone: bool = False
+) -> Index:
+    """By bisection: the entry, or row, whose move from `usual` to `wrong` most changes model less claim.
+
+    With `claim_alone` the model is not asked, as it may rule out every value that the claim allows.
+    """
     (name,), count = density.variables, int(np.prod(rows))
     suspects = np.flatnonzero((usual != wrong).reshape(count, -1).any(axis=1))
     places = np.arange(count).reshape(rows + (1,) * (usual.ndim - len(rows)))
     while len(suspects) > 1:
         halves = np.array_split(suspects, 2)
         values = np.array([usual, *(np.where(np.isin(places, half), wrong, usual) for half in halves)])
-        differences = density({name: values})[0] - factor.logpdf(values, {})
+        differences = (0 if claim_alone else density({name: values})[0]) - factor.logpdf(values, {})
         suspects = halves[np.nan_to_num(np.abs(differences[1:] - differences[0])).argmax()]
     return tuple(map(int, np.unravel_index(suspects.sum(), rows)))
 

@@ -9,6 +9,7 @@ import numpy as np
 from conjucheck.claims.named import NamedDistribution, number_text
 from conjucheck.pymc_bridge.density import Point
 from conjucheck.verification.diagnosis.slips import digits_to_tell, is_but_should_be, known_slip, other_form
+from conjucheck.verification.diagnosis.state_slips import state_slip
 from conjucheck.verification.identity.residuals import Agreement, Discrepancy
 from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
@@ -108,7 +109,12 @@ def parameter_findings(
     strongest = max(effects.values())
     least = min(strongest, max(1e-6, 1e-6 * min(strongest, 1e2)))
     wrong = [name for name, effect in effects.items() if effect >= least]
-    return [_parameter_finding(variable, name, fits, responses) for name in wrong]
+    findings = [_parameter_finding(variable, name, fits, responses) for name in wrong]
+    # A state of many variables is long, so it is given once.
+    where = f" at {point_text(first.given)}"
+    if len(first.given) > 1 and findings and where in findings[0].text:
+        findings[1:] = [replace(each, text=each.text.replace(where, " there")) for each in findings[1:]]
+    return findings
 
 
 def _effect(fit: Refit, name: str, values: Array) -> float:
@@ -126,6 +132,7 @@ def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], response
     gaps = np.nan_to_num(np.abs(claimed - right), posinf=1e300)
     differing = gaps > 1e-4 * gaps.max()
     whole = claimed.size <= (6 if claimed.ndim < 2 else 4) and differing.sum() > 1
+    whole = whole and not np.any(np.isinf(claimed) & (claimed == right))
     index = () if whole else tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
     text = f"{variable}: {entry_name(name, index)} {is_but_should_be(claimed[index], right[index])}"
     varies = any(
@@ -144,7 +151,8 @@ def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], response
     ]
     if remarks := "; ".join(note for note in notes if note):
         text += f" ({remarks})"
-    if slip := known_slip(variable, first.claimed, first.right, name, responses):
+    slip = state_slip(first.claimed, first.right, name, first.given)
+    if slip := slip or known_slip(variable, first.claimed, first.right, name, responses):
         text += f": {slip}"
     return Finding(variable, "parameter", text, name, claimed, right, first.given or None)
 

@@ -6,13 +6,24 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import softmax
 
+from conjucheck.claims.conditional import ClaimFactor
 from conjucheck.claims.named import NamedDistribution
-from conjucheck.pymc_bridge.density import Density, Point, Variable, pinned
+from conjucheck.pymc_bridge.density import (
+    Density,
+    Point,
+    Variable,
+    Vectorised,
+    batched,
+    count_of,
+    pinned,
+    point_of,
+    take,
+)
 from conjucheck.verification.diagnosis.candidates import CANDIDATES, Candidate
 from conjucheck.verification.diagnosis.large_gaussians import differenced_gaussian, rescaled_gaussian
 from conjucheck.verification.identity.points import edges, own_draws
 from conjucheck.verification.identity.residuals import THOROUGH, Agreement, agreement
-from conjucheck_analytic.factors.chain import Chain, Factor, Held
+from conjucheck_analytic.factors.chain import Chain, Factor, Held, Points
 from conjucheck_arguments import Array
 
 Sample = tuple[Array, Array, Array]
@@ -227,4 +238,18 @@ def integrated(density: Density, name: str, conditional: Factor | NamedDistribut
                 return joint - own, size + abs(own)
         return -np.inf, 0.0
 
-    return density.over([other for other in density.variables if other != name], at)
+    def at_each(points: Points) -> tuple[Array, Array]:
+        assert isinstance(conditional, Factor)
+        drawn = {name: conditional.sample(count_of(points), np.random.default_rng(0), points)}
+        values, sizes = np.full((2, count_of(points)), np.nan)
+        if (usable := ~pinned(drawn, density.variables)).any():
+            whole = take({**points, **drawn}, usable)
+            (joint, size), own = density(whole), conditional.logpdf(whole[name], whole)
+            values[usable], sizes[usable] = joint - own, size + np.abs(own)
+        for i in np.flatnonzero(np.isnan(values) | np.isposinf(values)):
+            values[i], sizes[i] = at(point_of(points, i), None)
+        return values, sizes
+
+    others = [other for other in density.variables if other != name]
+    is_batched = isinstance(conditional, ClaimFactor) and isinstance(density.at, Vectorised)
+    return density.over(others, Vectorised(at, batched(at_each).many) if is_batched else at)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from conjucheck.claims.named import NamedDistribution, number_text
-from conjucheck.pymc_bridge.density import Point
 from conjucheck_arguments import Array
 
 # The parameters to which data add counts.
@@ -25,12 +24,6 @@ _STANDARD_DEVIATIONS = {
     "truncnorm": "scale",
     "t": "scale",
     "lognorm": "s",
-}
-_FACTORS = {
-    -1: "the factor {} is missing",
-    1: "a factor of {} too many, or one of its reciprocal too few",
-    -0.5: "a factor of the root of {} is missing",
-    0.5: "a factor of one over the root of {} is missing",
 }
 # The other way in which people write a parameter: its name, and how to get there.
 _RATE = ("the rate, 1/scale,", np.reciprocal)
@@ -62,6 +55,12 @@ def is_but_should_be(claimed: Any, right: Any) -> str:
     return f"is {number_text(claimed, digits)}, should be {number_text(right, digits)}"
 
 
+def is_count(distribution: NamedDistribution, name: str) -> bool:
+    """Whether data add counts to the parameter that the user calls `name`."""
+    in_scipy = distribution.spelling.names.get(name) if distribution.spelling else name
+    return in_scipy == "df" or in_scipy in _COUNTS.get(distribution.family, "").split()
+
+
 def known_slip(
     variable: str, claimed: NamedDistribution, right: NamedDistribution, name: str, responses: Array
 ) -> str | None:
@@ -75,23 +74,6 @@ def known_slip(
             if np.all(np.abs(value - slipped) <= 1e-5 * np.minimum(gap, np.max(np.abs(value)) or gap)):
                 return words
     return _rounding(value, right.written[name])
-
-
-def factor_slip(claimed: Array, right: Array, given: Point) -> str | None:
-    """A factor that turns the right chances of a label into the claimed ones, such as the weights."""
-    with np.errstate(all="ignore"):
-        ratios = np.log(claimed / right)
-        shown = np.isfinite(ratios)
-        if shown.sum() < 2:
-            return None
-        for name, value in given.items():
-            table = np.array([1 - value, value]) if not value.ndim and len(right) == 2 else value
-            for axis in (axis for axis, length in enumerate(table.shape) if length == len(right)):
-                logs = np.log(np.moveaxis(table, axis, -1))[..., shown]
-                for power, words in _FACTORS.items():
-                    if np.any(np.ptp(ratios[shown] - power * logs, axis=-1) < 1e-6 * np.ptp(ratios[shown])):
-                        return words.format(name)
-    return None
 
 
 def _slips(
@@ -116,8 +98,7 @@ def _slips(
         yield bound, "SciPy takes a bound in standard deviations from loc, as (bound − loc)/scale"
     if right.family == "invgauss" and name == "mu" and not right.spelling:
         yield value * right.parameters["scale"], "SciPy's invgauss takes the mean divided by scale"
-    in_scipy = right.spelling.names.get(name) if right.spelling else name
-    if in_scipy == "df" or in_scipy in _COUNTS.get(right.family, "").split():
+    if is_count(right, name):
         yield from _count_slips(variable, value, right.family, responses)
     yield 2 * value, "a factor of ½ is missing"
     yield value / 2, "it is half of what it should be"

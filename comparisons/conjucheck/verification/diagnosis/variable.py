@@ -32,7 +32,7 @@ from conjucheck.verification.diagnosis.fitting import (
     draws_of,
     first_exact,
 )
-from conjucheck.verification.diagnosis.slips import factor_slip
+from conjucheck.verification.diagnosis.state_slips import factor_slip
 from conjucheck.verification.identity.ascent import is_constrained
 from conjucheck.verification.identity.conditionals import density_of_factor, depends
 from conjucheck.verification.identity.residuals import Discrepancy
@@ -189,8 +189,9 @@ class VariableDiagnosis:
         wrong = discrepancy.point[name]
         usual = next((each for each in possible if np.any(each != wrong)), wrong)
         if np.isneginf(held.logpdf(usual[None], {})[0]):
-            usual, wrong = draws[0], usual
-        index = wrong_entry(along, held, usual, wrong, rows)
+            index = wrong_entry(along, held, draws[0], usual, rows, claim_alone=True)
+        else:
+            index = wrong_entry(along, held, usual, wrong, rows)
         label = entry_name(name, index)
         text = f"{label} is off{self._where}: {discrepancy_text(discrepancy)}"
         if not (written and written.rows and written.parameters):

@@ -65,12 +65,18 @@ def discrete_points(
 
 
 def enumerated(
-    centre: Point, draws: Points, variables: Mapping[str, Variable], most: int, rng: np.random.Generator
+    centre: Point,
+    draws: Points,
+    variables: Mapping[str, Variable],
+    most: int,
+    rng: np.random.Generator,
+    changes: int | None = None,
 ) -> Points:
     """Copies of `centre` with other values of these discrete variables, about `most` for each.
 
-    Every combination is there if they are few. Otherwise each entry takes each of its values, and each value
-    is taken by all entries and by none. Where the bounds are too wide, the `draws` show where the bulk is.
+    Every combination is there if they are few. Otherwise each entry takes each of its values, in about
+    `changes` copies if that is given, and each value is taken by all entries, by one and by none. Where the
+    bounds are too wide, the `draws` show where the bulk is.
     """
     values = {name: _values(variable, draws[name], most) for name, variable in variables.items()}
     columns = [np.unique(column) for table in values.values() for column in table.T[: most.bit_length()]]
@@ -81,13 +87,16 @@ def enumerated(
             name: part.reshape(-1, *centre[name].shape) for name, part in zip(values, parts, strict=True)
         }
         return repeat(centre, len(rows)) | shaped
-    changes = {
+    moved = {
         name: np.vstack(
-            [_full_and_empty(centre[name].ravel(), table), _each(centre[name].ravel(), table, most, rng)]
+            [
+                _full_and_empty(centre[name].ravel(), table),
+                _each(centre[name].ravel(), table, changes or most, rng),
+            ]
         )
         for name, table in values.items()
     }
-    return join([vary(centre, name, rows.reshape(-1, *centre[name].shape)) for name, rows in changes.items()])
+    return join([vary(centre, name, rows.reshape(-1, *centre[name].shape)) for name, rows in moved.items()])
 
 
 def _past_the_bounds(centre: Point, name: str, variable: Variable) -> Points:
@@ -128,7 +137,9 @@ def _each(centre: Array, values: Array, most: int, rng: np.random.Generator) -> 
 
 
 def _full_and_empty(centre: Array, values: Array) -> Array:
-    """For labels: all in one cluster, and one cluster's members moved to the next."""
+    """For labels: all in one cluster; and one cluster's members moved to the next, all or all but one."""
     if centre.size == 1 or len(values) > _FEW_CLUSTERS:
         return values[:0]
-    return np.vstack([values, np.where(centre == values, np.roll(values, 1, axis=0), centre)])
+    emptied = np.where(centre == values, np.roll(values, 1, axis=0), centre)
+    is_kept = np.arange(centre.size) == (centre == values).argmax(axis=1)[:, None]
+    return np.vstack([values, emptied, np.where(is_kept, values, emptied)])

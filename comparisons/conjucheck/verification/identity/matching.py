@@ -15,7 +15,7 @@ def names_in(claim: Any) -> list[str]:
     return list(claim if is_named else _chain(claim).factors)
 
 
-def require_known(names: Collection[str], model: Any) -> None:
+def require_known(names: Collection[str], model: Any, subject: str = "the claim") -> None:
     free = [rv.name for rv in model.free_RVs]
     for name in names:
         if name in free:
@@ -28,7 +28,7 @@ def require_known(names: Collection[str], model: Any) -> None:
             close = get_close_matches(name, free, n=1, cutoff=0.4)
             cause = "the model does not have" + (f" (did you mean {close[0]}?)" if close else "")
         raise ValueError(
-            f"the claim names {name}, which {cause}; the unobserved variables are {', '.join(free)}"
+            f"{subject} names {name}, which {cause}; the unobserved variables are {', '.join(free)}"
         )
 
 

@@ -1,11 +1,12 @@
 """The states at which a Gibbs step is tried. The likeliest ones alone never visit a rare indicator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from conjucheck.pymc_bridge.density import (
     Density,
+    Point,
     Variable,
     count_of,
     join,
@@ -18,12 +19,12 @@ from conjucheck.pymc_bridge.density import (
 from conjucheck.verification.identity.ascent import ascended
 from conjucheck.verification.identity.enumeration import WHOLE_RANGE, enumerated
 from conjucheck.verification.identity.points import affordable
-from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.factors.chain import Points
 
 _CANDIDATES = 256
 _TYPICAL, _DRAWN, _MOST_EXTREMES = 3, 6, 8
 _ROUNDS = 12
-_MOST_CHANGES = 256
+_MOST_COMBINATIONS, _CHANGES = 256, 18
 _FEW_VALUES = 16
 _TRIES = 16_384
 _WILDEST = 1e4
@@ -37,15 +38,13 @@ def candidate_points(density: Density, rng: np.random.Generator) -> Points:
     return join([density.initial(rng), take(points, ~pinned(points, density.variables))])
 
 
-def states_for(density: Density, chain: Chain, candidates: Points, rng: np.random.Generator) -> Points:
-    """Possible points, each with its own values of the variables outside the chain. The first is typical.
+def states_for(
+    density: Density, others: Sequence[str], possible: Points, candidates: Points, rng: np.random.Generator
+) -> Points:
+    """Possible points, each with its own values of the `others`. The first is typical.
 
-    A state is known to be possible only through some value of the chain's variables, so those come with it.
+    A state is known to be possible only through some value of the remaining variables, so those come with it.
     """
-    others = [name for name in density.variables if name not in chain.factors]
-    possible = _made_possible(density, chain, candidates, rng)
-    if not count_of(possible):
-        return possible
     typical = _typical(density, possible, candidates, rng)
     drawn = take(possible, ~_is_wild(possible, typical, density.variables))
     entries = table_of(only(drawn, others))[
@@ -67,19 +66,13 @@ def states_for(density: Density, chain: Chain, candidates: Points, rng: np.rando
     return take(points, np.sort(np.unique(table_of(only(points, others)), axis=0, return_index=True)[1]))
 
 
-def _made_possible(density: Density, chain: Chain, candidates: Points, rng: np.random.Generator) -> Points:
-    """Under a hard constraint few candidates are possible, until the chain's variables are changed."""
+def made_possible(density: Density, candidates: Points, redrawn: Callable[[Point], Points]) -> Points:
+    """Under a hard constraint few candidates are possible, until the claim's variables are `redrawn`."""
     points = {name: values.copy() for name, values in candidates.items()}
     is_possible = np.isfinite(density(points)[0])
     for i in np.flatnonzero(~is_possible)[: 2 * _DRAWN if is_possible.sum() < 2 * _DRAWN else 0]:
-        state = {name: values[i] for name, values in points.items() if name not in chain.factors}
-        tried = join(
-            [
-                only(take(points, np.flatnonzero(is_possible)[:1]), list(chain.factors)),
-                chain.given(state).sample(2, rng),
-            ]
-        )
-        for j in np.flatnonzero(np.isfinite(density.given(state)(tried)[0]))[:1]:
+        tried = redrawn(point_of(points, i))
+        for j in np.flatnonzero(np.isfinite(density(tried)[0]))[:1]:
             is_possible[i] = True
             for name, values in tried.items():
                 points[name][i] = values[j]
@@ -137,8 +130,8 @@ def _at_each_value(
 ) -> Points:
     """The values of the discrete variables, each with values of the rest that make it possible."""
     are_scalars = all(not variable.shape for variable in discrete.values())
-    most = WHOLE_RANGE if are_scalars else max(affordable(density, 64 * _MOST_CHANGES) // 64, 16)
-    points = enumerated(point_of(possible, 0), spread, discrete, most, rng)
+    most = WHOLE_RANGE if are_scalars else max(affordable(density, 64 * _MOST_COMBINATIONS) // 64, 16)
+    points = enumerated(point_of(possible, 0), spread, discrete, most, rng, _CHANGES)
     if count_of(points) <= _FEW_VALUES:
         elsewhere = take(possible, rng.integers(count_of(possible), size=count_of(points)))
         points = join([points, elsewhere | only(points, list(discrete))])
