@@ -26,6 +26,13 @@ def test_the_tolerance_decides(rng, shift, ratio):
         assert result.details["worst_lost_correlation"] is None
 
 
+@pytest.mark.parametrize(("shift", "ratio"), [(1 / 3, 0), (1000, 1), (0, 500)])
+def test_the_figures_of_a_gross_error(rng, shift, ratio):
+    z = stats.zscore(rng.normal(size=(2, 500)), axis=None)
+    details = judged(10 + 2 * (shift + ratio * z)).details
+    assert (details["worst_shift"], details["worst_spread_ratio"]) == pytest.approx((shift, ratio), abs=1e-5)
+
+
 def test_mean_field_loses_spread_and_correlation(rng):
     """The best factors of a Gaussian have its conditional variances."""
     exact = {"mu": stats.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]])}
