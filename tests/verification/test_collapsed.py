@@ -64,7 +64,9 @@ def test_a_share_of_a_simplex_and_a_sum_of_gaussians_have_marginals():
     with pm.Model() as shares:
         pm.Multinomial("counts", 9, pm.Dirichlet("w", np.ones(3)), observed=[2, 3, 4])
     assert cc.verify_conditional(shares, {"w[0]": stats.beta(3, 9)}, integrate_out=["w"])
-    assert "b is 8, should be 9" in str(cc.verify_conditional(shares, {"w[0]": stats.beta(3, 8)}, None, ["w"]))
+    assert "b is 8, should be 9" in str(
+        cc.verify_conditional(shares, {"w[0]": stats.beta(3, 8)}, None, ["w"])
+    )
     with pm.Model() as walk:
         pm.Deterministic("x", pm.Normal("steps", shape=5).cumsum())
     assert cc.verify_conditional(walk, {"x[3]": stats.norm(0, 2)}, integrate_out=["x"])
@@ -111,6 +113,14 @@ def logistic():
 def test_what_cannot_be_integrated_out_is_refused(model, claim, integrate_out, words):
     with pytest.raises(ValueError, match=words):
         cc.verify_conditional(model(), claim, integrate_out=integrate_out)
+
+
+def test_a_value_at_which_the_integral_has_no_closed_form_is_not_passed_over():
+    with pm.Model() as model:
+        k = pm.DiscreteUniform("k", 0, 999)
+        pm.Poisson("y", pm.Gamma("rate", 2, 1) + 3 * pt.eq(k, 17), observed=4)
+    result = cc.verify_conditional(model, {"k": stats.randint(0, 1000)}, integrate_out=["rate"])
+    assert result.verdict == "inconclusive" and "k=17" in result.message
 
 
 def test_a_given_state_is_tried():

@@ -153,6 +153,7 @@ def test_wrong_steps_under_a_hard_constraint_fail():
     for claim in (latent(X, y, scale=1.01), latent(X, y, shift=False), {"z": lambda w: stats.norm(X @ w, 1)}):
         assert cc.verify_conditional(model, claim).verdict == "fail"
     assert "z[17]" in cc.verify_conditional(model, latent(X, one_flipped)).message
+    assert "should be" in cc.verify_conditional(model, latent(X, ~y)).message
 
 
 def test_a_bound_that_is_slightly_off_in_one_entry_fails():
@@ -164,6 +165,54 @@ def test_a_bound_that_is_slightly_off_in_one_entry_fails():
         return stats.truncnorm(low + slip, high - slip, *rest)
 
     assert "z[3]" in cc.verify_conditional(model, {"z": step}).message
+
+
+def test_a_possible_state_is_found_without_an_initval():
+    model, X, _ = probit(25, initval=False)
+    cov = np.linalg.inv(X.T @ X + np.eye(2) / 4)
+    assert cc.verify_conditional(model, {"w": lambda z: stats.multivariate_normal(cov @ X.T @ z, cov)})
+
+
+def test_a_step_may_divide_by_a_variable_whose_initial_value_is_zero():
+    with pm.Model() as model:
+        pm.Normal("b", 0, pt.sqrt(pm.Exponential("v", 0.5)))
+    assert cc.verify_conditional(model, {"v": lambda b: stats.geninvgauss(0.5, abs(b), scale=abs(b))})
+
+
+def test_labels_may_be_rows_with_a_single_one():
+    with pm.Model() as model:
+        z = pm.Multinomial("z", 1, [0.2, 0.3, 0.5], shape=(len(POINTS), 3))
+        pm.Normal("x", z @ pm.Normal("mu", 0, 5, shape=3), 1, observed=POINTS)
+
+    def step(mu, weights=(0.2, 0.3, 0.5)):
+        logs = np.log(weights) + stats.norm.logpdf(POINTS[:, None], mu)
+        return pm.Multinomial.dist(1, special.softmax(logs, axis=1))
+
+    assert cc.verify_conditional(model, {"z": step}).verdict == "pass"
+    findings = cc.verify_conditional(model, {"z": lambda mu: step(mu, np.ones(3))}).details["findings"]
+    assert [finding["parameter"] for finding in findings] == ["p"]
+
+
+def test_the_polya_gamma_step_of_a_logistic_regression():
+    x = POINTS[:3] / 4
+    with pm.Model() as model:
+        psi, omega = x * pm.Normal("w"), pm.PolyaGamma("omega", 1, 0, shape=3)
+        pm.Potential("y", np.array([0.5, -0.5, 0.5]) * psi - omega * psi**2 / 2)
+    assert cc.verify_conditional(model, {"omega": lambda w: pm.PolyaGamma.dist(1, x * w)}).verdict == "pass"
+    assert "h is 2, should be 1" in str(
+        cc.verify_conditional(model, {"omega": lambda w: pm.PolyaGamma.dist(2, x * w)})
+    )
+
+
+def test_the_count_of_all_points_for_that_of_a_cluster_is_named():
+    claim = {"mu": lambda z, sd: centres(z, sd, count=lambda x: len(POINTS))}
+    assert "N was used for N_k" in cc.verify_conditional(mixture(), claim).message
+
+
+def test_lost_prior_odds_are_named():
+    with pm.Model() as model:
+        pm.Normal("x", pm.Bernoulli("z", 0.2, shape=len(POINTS)), 1, observed=POINTS)
+    assert "the odds are 4 times" in str(cc.verify(model, {"z": pm.Bernoulli.dist(logit_p=POINTS - 0.5)}))
 
 
 def test_the_probit_s_weights_are_tried_at_other_latents_than_the_initial_ones():

@@ -76,7 +76,7 @@ def _derived_marginal(
     """
     (text, key), *more = claimed.items()
     try:
-        gone = {names.source(each.name) for each in removed if not each.index}
+        gone = {name for each in removed if not each.index for name in names.parents(each.name)}
         if more or gone != set(names.whole.variables) or len(names.shape(key.name)) != len(key.index):
             return None
         derived = solve(ModelGraphs(names.whole, None, rng), rng)

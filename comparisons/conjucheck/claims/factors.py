@@ -11,7 +11,7 @@ from conjucheck_analytic.distributions.multivariate import MultivariateNormal, M
 from conjucheck_analytic.factors import GaussianFactor, ScalarFactor, WishartFactor
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.numerics.linear_algebra import cholesky, log_determinant
-from conjucheck_analytic.numerics.special import TINY
+from conjucheck_analytic.numerics.special import TINY, log_multinomial
 from conjucheck_arguments import Array
 
 
@@ -105,7 +105,23 @@ class CountsFactor(Factor):
         return np.where(possible[:, None], shares.scores(values[:, :-1], rng), np.nan)
 
 
-def binomial_share(left: Array, weight: Array, later: Array) -> Frozen:
+class MultinomialFactor(CountsFactor):
+    def __init__(self, n: Array, p: Array) -> None:
+        super().__init__(n, p, _binomial_share)
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        return multinomial_logpdf(values, self._total, self._weights)
+
+
+@np.errstate(all="ignore")
+def multinomial_logpdf(counts: Array, n: Any, p: Array) -> Array:
+    """Share by share, a small chance would be lost as 1 less a large one."""
+    possible = ((counts >= 0) & (counts % 1 == 0)).all(axis=-1) & (counts.sum(axis=-1) == n)
+    density = log_multinomial(counts, p / p.sum(axis=-1, keepdims=True))
+    return np.where(possible & ~np.isnan(density), density, -np.inf)
+
+
+def _binomial_share(left: Array, weight: Array, later: Array) -> Frozen:
     return Frozen(stats.binom, {"n": left, "p": weight / np.maximum(weight + later, TINY)})
 
 

@@ -11,13 +11,13 @@ from scipy import stats
 from conjucheck.claims.factors import (
     CountsFactor,
     InverseWishartFactor,
+    MultinomialFactor,
     beta_binomial_share,
-    binomial_share,
     gaussian_factor,
     matrix_gaussian_factor,
     student_factor,
 )
-from conjucheck.claims.rows import DirichletRows, GaussianRows, RowsFactor
+from conjucheck.claims.rows import DirichletRows, GaussianRows, MultinomialRows, RowsFactor
 from conjucheck.claims.spellings import Spelling
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.frozen import Frozen, as_scalar
@@ -56,9 +56,7 @@ JOINT = {
     "wishart": Joint({"df": 0, "scale": 2}, "scale", lambda df, scale: WishartFactor.from_scale(scale, df)),
     "invwishart": Joint({"df": 0, "scale": 2}, "scale", InverseWishartFactor),
     "matrix_normal": Joint({"mean": 2, "rowcov": 2, "colcov": 2}, "mean", matrix_gaussian_factor),
-    "multinomial": Joint(
-        {"n": 0, "p": 1}, "p", lambda n, p: CountsFactor(n, p, binomial_share), discrete=True
-    ),
+    "multinomial": Joint({"n": 0, "p": 1}, "p", MultinomialFactor, discrete=True, rows=MultinomialRows),
     "dirichlet_multinomial": Joint(
         {"alpha": 1, "n": 0},
         "alpha",
@@ -97,6 +95,12 @@ class NamedDistribution:
     @property
     def stacks(self) -> bool:
         return self.freeze is None and (self.entrywise or (JOINT[self.family].stacks and not self.rows))
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether it is a family of SciPy's or PyMC's own, whose `support` tells all of its edges."""
+        is_pymc_s = self.family.startswith("pm.") and "Custom" not in self.family and bool(self.parameters)
+        return self.freeze is None or is_pymc_s
 
     @property
     def written(self) -> Mapping[str, Array]:

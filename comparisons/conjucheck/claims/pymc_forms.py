@@ -156,11 +156,13 @@ class Entries(Scalar):
         return values[..., *(0,) * len(self.form.shape)] if self.alone and np.ndim(values) else values
 
     def _each(self, method: Callable[[Array, Parameters], Array], x: Array) -> Array:
+        if self.alone:
+            # The form's entries are all alike, so each takes another of the values.
+            size = int(np.prod(self.form.shape))
+            rows = np.resize(x, (-(-x.size // size), *self.form.shape))
+            return method(rows, self.parameters).ravel()[: x.size].reshape(x.shape)
         full = np.broadcast_shapes(x.shape, self.shape)
-        rows = np.broadcast_to(x, full).reshape(-1, *(self.shape or (1,) * len(self.form.shape)))
-        return self._own(
-            method(np.broadcast_to(rows, (len(rows), *self.form.shape)), self.parameters)
-        ).reshape(full)
+        return method(np.broadcast_to(x, full).reshape(-1, *self.shape), self.parameters).reshape(full)
 
     @cached_property
     def _support(self) -> tuple[Any, Any]:

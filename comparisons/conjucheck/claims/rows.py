@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from conjucheck.claims.factors import precision_root
+from conjucheck.claims.factors import multinomial_logpdf, precision_root
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.numerics.linear_algebra import log_determinant
 from conjucheck_analytic.numerics.special import LOG_2PI, log_dirichlet, log_gamma_draws, off_zero
@@ -68,6 +68,17 @@ class DirichletRows(RowsFactor):
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         logs = log_gamma_draws(self._parameters["alpha"], (n, *self.shape), rng)
         return off_zero(softmax(logs, axis=-1), rng)
+
+
+class MultinomialRows(RowsFactor):
+    """Labels may be written as a row of 0s and one 1 each, so density and draws take all rows at once."""
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        return self._total(multinomial_logpdf(values, **self._parameters))
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        trials, p = self._parameters["n"].astype(np.int64), self._parameters["p"]
+        return rng.multinomial(trials, p / p.sum(axis=-1, keepdims=True), (n, *self._rows)).astype(float)
 
 
 class GaussianRows(RowsFactor):

@@ -7,18 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import Density, Point, count_of, join, only, point_of, repeat, take
+from conjucheck.pymc_bridge.density import (
+    Density,
+    Point,
+    count_of,
+    join,
+    only,
+    point_of,
+    repeat,
+    table_of,
+    take,
+)
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.verification.diagnosis.findings import Finding, point_text
 from conjucheck.verification.identity.arguments import restated
 from conjucheck.verification.identity.given import GivenState
 from conjucheck.verification.identity.matching import matched_chain
+from conjucheck.verification.identity.possible import made_possible, off_zero, repaired
 from conjucheck.verification.identity.statement import Statement
-from conjucheck.verification.identity.states import candidate_points, made_possible, states_for
+from conjucheck.verification.identity.states import candidate_points, states_for
 from conjucheck.verification.verdicts import Verification, verification_of
 from conjucheck_analytic.factors.chain import Chain, Points, entry_name
 
 _EXAMPLES = 16
+_MOST_LISTED = 3
 
 
 def conditional_result(
@@ -32,12 +44,13 @@ def conditional_result(
         )
     with np.errstate(all="ignore"):
         candidates = candidate_points(whole, rng)
+        candidates = join([repaired(whole, candidates, rng), candidates])
         likeliest = take(candidates, np.argsort(-whole(candidates)[0])[:_EXAMPLES])
         examples = join([likeliest, *(take(state.filled(likeliest), slice(1)) for state in given)])
         chain = _read(claim, density, only(statement.stated(examples), statement.conditions))
         redrawn = partial(_redrawn, statement, chain, take(likeliest, slice(1)), rng)
         asked = [state.possible(likeliest, redrawn) for state in given]
-        possible = join([made_possible(whole, candidates, redrawn), *asked])
+        possible = join([off_zero(whole, made_possible(whole, candidates, redrawn), candidates), *asked])
         if not count_of(possible):
             reason = (
                 f"no value of {', '.join(statement.others)} was found at which the model has a density; "
@@ -137,21 +150,24 @@ def _with_states(result: Result, checked: Verification, states: Points, given: i
     counts = [
         f"{len(np.unique(held[name], axis=0))} values of {name}" for name in discrete if name not in constant
     ]
+    if len(counts) > _MOST_LISTED:
+        counts = [
+            f"{len(np.unique(table_of(only(held, discrete)), axis=0))} values of the discrete variables"
+        ]
     reason += f". It was tried at {holds.sum()} state{'s' * bool(holds.sum() > 1)}"
     reason += f", with {' and '.join(counts)}" if counts else ""
     reason += f", {given} of them given" if given else ""
     if constant:
         reason += f"; {', '.join(constant)} never varied, as no other possible value was found"
+    limit = "floating point" + " or the closed form" * any(found.unknown for found in checked.agreements)
     if not holds.all():
-        reason += f"; {np.sum(~holds)} more were beyond floating point"
+        reason += f"; {np.sum(~holds)} more were beyond {limit}"
     for i in np.flatnonzero(~holds[1 : 1 + given])[:1]:
-        verdict, reason = Verdict.INCONCLUSIVE, f"given[{i}] is beyond floating point; elsewhere {reason}"
+        verdict, reason = Verdict.INCONCLUSIVE, f"given[{i}] is beyond {limit}; elsewhere {reason}"
     for name in discrete:
         if unchecked := _only_among(name, states[name][~holds], held[name]):
             verdict = Verdict.INCONCLUSIVE
-            reason = (
-                f"floating point left no state with {unchecked} that could be checked; elsewhere {reason}"
-            )
+            reason = f"every state with {unchecked} is beyond {limit}; elsewhere {reason}"
     return _reworded(result, verdict, reason, states=int(holds.sum()), never_varied=constant)
 
 

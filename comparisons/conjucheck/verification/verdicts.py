@@ -13,6 +13,7 @@ from conjucheck.verification.diagnosis.findings import (
     Finding,
     discrepancy_text,
     evidence_finding,
+    point_text,
     undefined_finding,
 )
 from conjucheck.verification.diagnosis.search import diagnose
@@ -192,6 +193,11 @@ def failed(
 
 
 def _why_inconclusive(found: Agreement, density: Density) -> str:
+    if found.unknown:
+        return (
+            f"the model's density could not be computed at {point_text(found.unknown)}: what is integrated "
+            "out has no closed form there, or rounding spoils it"
+        )
     if found.enough:
         return (
             f"rounding hides any slip under {found.resolution:.1g} in log density; try the same derivation "

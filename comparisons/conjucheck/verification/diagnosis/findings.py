@@ -122,7 +122,8 @@ def _effect(fit: Refit, name: str, values: Array) -> float:
     if not mixed.valid:
         return np.inf
     with np.errstate(all="ignore"):
-        change = np.abs(mixed.factor().logpdf(values, {}) - fit.right.factor().logpdf(values, {}))
+        first, second = (each.factor().logpdf(values, {}) for each in (mixed, fit.right))
+        change = np.where(first == second, 0, np.abs(first - second))
     return float(np.nan_to_num(change, nan=np.inf, posinf=np.inf).max())
 
 
@@ -167,13 +168,14 @@ def _as_formulas(name: str, fits: Sequence[Refit]) -> str | None:
             is_, should = (_power_law(parent, x, y, digits_to_tell(claimed, right)) for y in (claimed, right))
             if should:
                 return f"that is {is_}, and should be {should}" if is_ else f"it should be {should}"
+    if claimed.shape != right.shape:
+        return None
+    sizes = np.maximum(np.abs(claimed), np.abs(right))
     with np.errstate(all="ignore"):
-        ratios = (
-            (claimed / right)[np.abs(right) > 1e-6 * np.abs(right).max()]
-            if claimed.shape == right.shape
-            else []
-        )
-    if len(ratios) and np.allclose(ratios, ratios[0], rtol=1e-6, atol=0):
+        ratios = (claimed / right)[sizes > 1e-6 * sizes.max()]
+    if len(ratios) and np.all(
+        np.abs(ratios - ratios[0]) < min(1e-6 * abs(ratios[0]), abs(ratios[0] - 1) / 10)
+    ):
         return f"it is {ratios[0]:.{digits_to_tell(ratios[0], 1)}g} times the right value everywhere"
     return None
 

@@ -119,6 +119,9 @@ def adjusted(
     elif claimed.family == "categorical":
         labels = np.arange(len(claimed.parameters["p"]), dtype=float)
         found = claimed.changed(p=softmax(density(dict.fromkeys(density.variables, labels))[0]))
+    elif claimed.family == "multinomial" and (trials := claimed.parameters["n"]):
+        all_in_one = trials * np.eye(len(claimed.parameters["p"]))
+        found = claimed.changed(p=softmax(density(dict.fromkeys(density.variables, all_in_one))[0] / trials))
     elif claimed.family == "truncnorm" and not claimed.shape:
         found = _truncated(density, claimed, (values, log_density, sizes), rng)
     if found and found.valid and agreement_of(density, found.factor(), rng, thorough).holds:
@@ -213,6 +216,11 @@ def _minimise(
             max_nfev=40,
         )
     found = moved(best.x)
+    # A density that is a series, as Pólya-Gamma's is, repeats its rounding only at the very same parameter.
+    whole = {name: np.round(found.parameters[name]) for name in starts}
+    found = found.changed(
+        **{name: x for name, x in whole.items() if np.allclose(found.parameters[name], x, rtol=1e-9, atol=0)}
+    )
     # A parameter that ran away is imitating another family, as a t does a normal.
     ran_away = "df" in starts and np.any(found.parameters["df"] > 1e3 * (starts["df"] + 10))
     return found if np.abs(best.fun).max() < 1e-3 and found.valid and not ran_away else None

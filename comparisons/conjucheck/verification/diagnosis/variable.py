@@ -135,7 +135,7 @@ class VariableDiagnosis:
     @property
     def _is_categorical(self) -> bool:
         written = distribution_of(self.factor, self.states[0])
-        return written is not None and written.family == "categorical"
+        return written is not None and written.family in ("categorical", "multinomial")
 
     def _refit_findings(self, discrepancy: Discrepancy) -> list[Finding]:
         name, given, right = self.name, self.states[0], self.right

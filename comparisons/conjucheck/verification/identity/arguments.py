@@ -54,16 +54,12 @@ def _value(statement: Statement, name: str, parents: Sequence[str], given: Mappi
 def _parents(statement: Statement, text: str, argument: str, known: Sequence[str]) -> list[str] | None:
     """The `known` variables that make up an argument. None leaves it to the reader of claims."""
     names = statement.names
+    if argument not in (*names.deterministics, *names.whole.variables):
+        return None
     if argument in statement.keys and argument not in known:
         return None
-    if argument in names.deterministics:
-        sources = list(names.function(argument).inputs)
-    elif argument in names.whole.variables:
-        sources = [argument]
-    else:
-        return None
     parents = []
-    for source in sources:
+    for source in names.parents(argument):
         keys = {each: key for each, key in statement.keys.items() if statement.sources[key.name] == source}
         earlier = [each for each in keys if each in known]
         is_gone = source in statement.integrated

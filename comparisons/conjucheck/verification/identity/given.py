@@ -8,8 +8,8 @@ import numpy as np
 import conjucheck_arguments as check
 from conjucheck.pymc_bridge.density import Point, count_of, repeat, take
 from conjucheck.verification.identity.keys import Names
+from conjucheck.verification.identity.possible import made_possible
 from conjucheck.verification.identity.statement import Statement
-from conjucheck.verification.identity.states import made_possible
 from conjucheck_analytic.factors.chain import Points
 
 
@@ -24,8 +24,7 @@ class GivenState:
         keys = {
             text: key
             for text, key in keys.items()
-            if key.name not in names.deterministics
-            or not state.keys() >= names.function(key.name).inputs.keys()
+            if key.name not in names.deterministics or not state.keys() >= {*names.parents(key.name)}
         }
         self._statement, self._subject, self._values = Statement(names, keys), subject, {}
         for text, variable in self._statement.over(names.whole).variables.items():

@@ -42,6 +42,10 @@ class Names:
             else self.values(name, self.start).shape[1:]
         )
 
+    def parents(self, name: str) -> list[str]:
+        """The variables that it is made of."""
+        return list(self.function(name).inputs) if name in self.deterministics else [name]
+
     def source(self, name: str) -> str:
         """The variable itself, or the one that a Deterministic stands for."""
         return self.inverse(name).source if name in self.deterministics else name

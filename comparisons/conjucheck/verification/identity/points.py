@@ -96,11 +96,13 @@ def far_points(
         # Lines through two draws stay on a simplex, and among symmetric matrices.
         values = [start + stretch * steps[(i + 1) // 2 % len(steps)] for i, stretch in enumerate(_STRETCHES)]
         values += [-start, 0.9 * start]
+        is_bisected = start.size <= _MOST_BISECTED or not claimed
         if with_edges and start.ndim and claimed and claimed.entrywise:
+            is_bisected &= not claimed.is_stock
             values += _beside_each_bound(
                 claimed.support(), start, np.abs(steps).max(axis=0), affordable(density, 4096) // 8, rng
             )
-        if with_edges and (start.size <= _MOST_BISECTED or not claimed):
+        if with_edges and is_bisected:
             lines = steps[: min(2 * start.size - 1, 6)]
             inside = partial(_is_inside, factor, name, centre)
             values += [*np.concatenate(edges(inside, start, np.concatenate([lines, -lines]), _GAP))]

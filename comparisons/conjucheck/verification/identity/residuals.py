@@ -61,10 +61,12 @@ class Agreement:
     """The smallest change of log density across the claim's draws that would have been seen."""
     discrepancy: Discrepancy | None = None
     enough: bool = False
+    unknown: Point | None = None
+    """A point that matters, at which the model's density could not be computed."""
 
     @property
     def holds(self) -> bool:
-        return self.discrepancy is None and self.enough and self.resolution <= _COARSEST
+        return not (self.discrepancy or self.unknown) and self.enough and self.resolution <= _COARSEST
 
     @property
     def compared(self) -> np.ndarray:
@@ -126,7 +128,7 @@ def agreement(
         edge = past_the_model(density, chain, point_of(points, 0), nearest)
         points, claim = join([points, edge]), np.append(claim, log_density(chain, edge))
         model, sizes = np.hstack([(model, sizes), density(edge)])
-    found = Agreement(points, own, model, claim)
+    found = Agreement(points, own, model, claim, unknown=_unknown(density, points, model, own))
     if found.compared[:own].any():
         return _with_constant(found, sizes, density, chain, rng, error=error, needed=draws // 2)
     # A model that is zero everywhere is no fault of the claim's.
@@ -135,6 +137,19 @@ def agreement(
             found, discrepancy=Discrepancy("model is zero", point_of(points, int(found.excess.argmax())))
         )
     return found
+
+
+def _unknown(density: Density, points: Points, model: Array, own: int) -> Point | None:
+    """An integral may fail at many of the claim's draws, or wherever a label has some value."""
+    is_unknown = np.isnan(model)
+    if is_unknown[:own].sum() > own / 8:
+        return point_of(points, int(is_unknown.argmax()))
+    for name, variable in density.variables.items():
+        if variable.discrete and np.isfinite(variable.bounds).all():
+            for i in np.flatnonzero(is_unknown):
+                if not np.all(np.any(points[name][~is_unknown] == points[name][i], axis=0)):
+                    return point_of(points, i)
+    return None
 
 
 def _other_points(

@@ -1,12 +1,11 @@
 """The states at which a Gibbs step is tried. The likeliest ones alone never visit a rare indicator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from conjucheck.pymc_bridge.density import (
     Density,
-    Point,
     Variable,
     count_of,
     join,
@@ -23,7 +22,7 @@ from conjucheck_analytic.factors.chain import Points
 
 _CANDIDATES = 256
 _TYPICAL, _DRAWN, _MOST_EXTREMES = 3, 6, 8
-_ROUNDS = 12
+_ROUNDS, _MOST_MOVES = 12, 72
 _MOST_COMBINATIONS, _CHANGES = 256, 18
 _FEW_VALUES = 16
 _TRIES = 16_384
@@ -66,19 +65,6 @@ def states_for(
     return take(points, np.sort(np.unique(table_of(only(points, others)), axis=0, return_index=True)[1]))
 
 
-def made_possible(density: Density, candidates: Points, redrawn: Callable[[Point], Points]) -> Points:
-    """Under a hard constraint few candidates are possible, until the claim's variables are `redrawn`."""
-    points = {name: values.copy() for name, values in candidates.items()}
-    is_possible = np.isfinite(density(points)[0])
-    for i in np.flatnonzero(~is_possible)[: 2 * _DRAWN if is_possible.sum() < 2 * _DRAWN else 0]:
-        tried = redrawn(point_of(points, i))
-        for j in np.flatnonzero(np.isfinite(density(tried)[0]))[:1]:
-            is_possible[i] = True
-            for name, values in tried.items():
-                points[name][i] = values[j]
-    return take(points, is_possible)
-
-
 def _typical(density: Density, possible: Points, candidates: Points, rng: np.random.Generator) -> Points:
     """Points like the posterior's, the likeliest first."""
     positive = [
@@ -94,7 +80,7 @@ def _typical(density: Density, possible: Points, candidates: Points, rng: np.ran
         )
 
     starts = take(possible, np.resize(np.argsort(-log_density(possible)), _TYPICAL))
-    rounds = max(affordable(density, 64 * _ROUNDS) // 64, 2)
+    rounds = max(min(affordable(density, 64 * _ROUNDS) // 64, _MOST_MOVES // len(density.variables)), 2)
     ends = ascended(log_density, starts, candidates, density.variables, rounds, rng)
     return take(ends, np.argsort(-log_density(ends)))
 
