@@ -2,12 +2,17 @@
 
 import multiprocessing
 import pickle
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
+import cloudpickle
 import numpy as np
 import pytest
 
 import conjucheck as cc
 from conjucheck.catalogue.problems import FamilyProblem
+from conjucheck.derivation import solution
+from conjucheck.nuts.target import Target
 
 
 def importance(target, draws, seed, power=1.0):
@@ -109,10 +114,29 @@ def test_work_done_elsewhere_gives_no_figure(work, count):
     assert (result.details["evaluations"], result.parts[0].details["ess_per_evaluation"]) == (count, None)
 
 
-def test_the_model_and_its_answer_are_built_once(monkeypatch):
+class Copying(ThreadPoolExecutor):
+    """As a pool of processes does, but where calls can be counted."""
+
+    def submit(self, *task):
+        return super().submit(*cloudpickle.loads(cloudpickle.dumps(task)))
+
+
+@pytest.mark.parametrize("pool", [nullcontext, Copying])
+def test_a_target_and_its_answer_are_built_once(monkeypatch, pool):
     built = []
-    for name in ("model", "exact"):
-        build = getattr(FamilyProblem, name)
-        monkeypatch.setattr(FamilyProblem, name, lambda self, f=build: built.append(f.__name__) or f(self))
-    assert cc.check_sampler(exact, "bernoulli")
-    assert built == ["model", "exact"]
+
+    def count(owner, name):
+        build = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: built.append(name) or build(*given))
+
+    own = cc.problem("coin").model()
+    for counted in [
+        (FamilyProblem, "model"),
+        (FamilyProblem, "exact"),
+        (Target, "__init__"),
+        (solution, "derive"),
+    ]:
+        count(*counted)
+    with pool() as executor:
+        assert cc.check_sampler(exact, ["bernoulli", own], executor=executor)
+    assert sorted(built) == ["__init__", "__init__", "derive", "exact", "model"]

@@ -59,9 +59,10 @@ def check_sampler(
     seed, max_draws = whole_number("seed", seed), whole_number("max_draws", max_draws, MIN_DRAWS)
     chosen = select(problems, tags)
     targets = {problem: problem.target() for problem in chosen}
-    for target in targets.values():
-        # A model with no Target or no exact answer is refused before anything is sampled.
-        target.exact()
+    for problem, target in targets.items():
+        # A model with no exact answer is refused before anything is sampled. A family always has one.
+        if not problem.family:
+            target.exact()
     plan = _Plan(sampler, seed, alpha / len(chosen), tolerance, max_draws, approximate)
     tasks = {problem: partial(_check, plan, target) for problem, target in targets.items()}
     found = {}
