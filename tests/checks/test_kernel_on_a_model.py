@@ -9,6 +9,8 @@ import pytest
 import conjucheck as cc
 from benchmarks.kernel_steps import mixture_model, normal_model, schools_model
 from benchmarks.zoo import accepts
+from conjucheck.checks.kernel.conditionals import ConditionalScores
+from conjucheck.pymc_bridge.simulation import Simulation
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +56,32 @@ def test_one_update_of_a_sweep_can_be_checked_alone(normal):
     assert "nothing moves" in cc.check_kernel(lambda state, rng: state, model).message
     creeps = cc.check_kernel(lambda state, rng: state | {"mu": rng.normal(state["mu"], 1e-4)}, model)
     assert "mu barely moves" in creeps.message
+
+
+def test_one_wrong_spread_among_many_shows_where_the_data_say_much():
+    with pm.Model(coords={"site": [f"s{i}" for i in range(30)]}) as model:
+        pm.Normal("y", pm.Normal("effect", 0, 30, dims="site"), observed=np.zeros(30))
+
+    def step(state, rng, width):
+        variance, widths = 900 / 901, np.where(np.arange(30) == 23, width, 1)
+        return {"effect": rng.normal(variance * state["y"], variance**0.5 * widths)}
+
+    assert cc.check_kernel(partial(step, width=1), model, chains=4000, steps=1)
+    result = cc.check_kernel(partial(step, width=1.2), model, chains=4000, steps=1)
+    assert "effect[s23] given the rest drifts outwards" in result.message
+
+
+def test_conditional_scores_are_those_of_the_gaussian_conditionals():
+    with pm.Model() as model:
+        pm.Normal("y", pm.GaussianRandomWalk("x", init_dist=pm.Normal.dist(), steps=5), observed=np.zeros(6))
+    simulation = Simulation(model)
+    state = simulation.draws(100, np.random.default_rng(0))
+    scores = ConditionalScores(simulation, "x", state, most_blocks=6)
+    differences = np.eye(6) - np.eye(6, k=-1)
+    precision = differences.T @ differences + np.eye(6)
+    expected = (state["x"] @ precision - state["y"]) / np.sqrt(np.diag(precision))
+    np.testing.assert_allclose(scores(state, range(6)), expected.clip(-4, 4).T[scores.entries], atol=1e-3)
+    assert sorted(scores.entries) == list(range(6))
 
 
 def test_a_vague_hierarchical_prior():

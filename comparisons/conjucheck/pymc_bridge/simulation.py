@@ -98,7 +98,16 @@ class Simulation:
 
     def log_term(self, name: str, values: Points) -> Array:
         """The log density of one variable given its parents, at n values of the free and observed ones."""
-        return self._log_terms[name](*(values[each] for each in self.depends_on[name]))[0]
+        return self.pointwise(name, values).sum(axis=1)
+
+    def pointwise(self, name: str, values: Points) -> Array:
+        """The terms that `log_term` sums: (n, term)."""
+        (terms,) = self._log_terms[name](*(values[each] for each in self.depends_on[name]))
+        return terms.reshape(len(terms), -1)
+
+    def blanket(self, name: str) -> list[str]:
+        """The variables whose log density reads this one."""
+        return [each for each, read in self.depends_on.items() if name in read]
 
     def is_possible(self, name: str, values: Points) -> np.ndarray:
         """Whether the variable is in its support, which a transform such as `ordered` may narrow."""
@@ -171,7 +180,7 @@ class Simulation:
     def _terms(self) -> dict[str, Any]:
         terms = terms_of(self.model, self._written)
         graphs = plain(stabilised(lowered([terms[name] for name in self._values])))
-        return {name: graph.sum() for name, graph in zip(self._values, graphs, strict=True)}
+        return dict(zip(self._values, graphs, strict=True))
 
     @cached_property
     def _log_terms(self) -> dict[str, Batched]:

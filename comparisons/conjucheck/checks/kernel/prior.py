@@ -4,13 +4,15 @@ The parameters that made a data set are an exact draw from its posterior, so no 
 """
 
 from collections.abc import Callable, Collection
-from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from conjucheck.checks.kernel.conditionals import ConditionalScores
+from conjucheck.checks.kernel.findings import listed
 from conjucheck.checks.kernel.starts import KernelFault, Row, Starts
+from conjucheck.derivation.model_graphs import labels_of
 from conjucheck.pymc_bridge.density import count_of, join, take
 from conjucheck.pymc_bridge.model import is_discrete
 from conjucheck.pymc_bridge.simulation import NoPriorDraws, Simulation
@@ -22,11 +24,8 @@ _LEVELS = special.ndtr(np.linspace(-3, 3, 61))
 _DIGITS = 1e8
 """Data this many times the size of the model's own, or of their spread, lose half their digits."""
 _LEAST_USABLE = 0.005
-_CONDITIONAL_VALUES = 1_000
-"""Entries with a conditional score, times the values in a state. Each such score reads them four times."""
-_MOST_CONDITIONAL = 12
-_NUDGE = 1e-4
-_FARTHEST = 4.0
+_CONDITIONAL_VALUES = 4_000
+"""A variable's blocks of conditional scores, times the values in a state, which each block reads twice."""
 
 
 class PriorStarts(Starts):
@@ -41,7 +40,7 @@ class PriorStarts(Starts):
         self._simulation = simulation = Simulation(model)
         self.observed = [rv.name for rv in model.observed_RVs]
         self.discrete = [rv.name for rv in model.basic_RVs if is_discrete(rv)]
-        self.labels = {}
+        self.labels = {rv.name: labels for rv in model.free_RVs if (labels := labels_of(model, rv.name))}
         self._sizes = {name: np.abs(data).max(initial=1) for name, data in simulation.data().items()}
         self._drawn = self._kept = 0
         rng = np.random.default_rng(seed)
@@ -52,19 +51,18 @@ class PriorStarts(Starts):
 
         self._entries = [(name, index) for name, shape in self.shapes.items() for index in np.ndindex(shape)]
         self._ranks = [_ranker(reference[name][:, *index]) for name, index in self._entries]
-        self._positive = {name for name in self.shapes if (reference[name] >= 0).all()}
-        self._near_zero = {name for name in self.shapes if _is_tiny(reference[name], 1e-20).any()}
-        # No entry of a simplex can move on its own.
-        alone = [
-            name
+        self._near_zero = {name for name in self.shapes if (np.abs(reference[name]) < 1e-20).any()}
+        blocks = int(np.clip(_CONDITIONAL_VALUES // self.values_per_chain, 2, 32))
+        self._conditionals = {
+            name: ConditionalScores(simulation, name, reference, blocks)
             for name in self.shapes
             if name not in self.discrete
-            and simulation.is_possible(name, {**reference, name: reference[name] * 0.99}).any()
-        ]
-        self._nudged = self._in_turn(alone)
+        }
         self.independent = len(self._entries)
-        self.rows = [Row(entry_name(*entry), entry[0], "prior sd") for entry in self._entries]
-        self.rows += [Row(f"{entry_name(*entry)} given the rest", entry[0]) for entry in self._nudged]
+        self.rows = [Row(self._entry(name, at), name, "prior sd") for name, at in self._entries]
+        for name, scores in self._conditionals.items():
+            places = list(np.ndindex(self.shapes[name]))
+            self.rows += [Row(f"{self._entry(name, places[i])} given the rest", name) for i in scores.entries]
         self.rows += [Row(f"the log likelihood of {name}") for name in self.observed]
         self.rows += [Row("the log density")]
 
@@ -106,9 +104,9 @@ class PriorStarts(Starts):
         rows = [
             rank(state[name][:, *at]) for rank, (name, at) in zip(self._ranks, self._entries, strict=True)
         ]
-        for name, index in self._nudged:
-            is_wanted = wanted is None or len(rows) in wanted
-            rows.append(self._conditional_score(name, index, state, terms) if is_wanted else rows[0])
+        for scores in self._conditionals.values():
+            numbered = enumerate(scores.entries, len(rows))
+            rows.extend(scores(state, {entry for row, entry in numbered if wanted is None or row in wanted}))
         return np.array([*rows, *(terms[name] for name in self.observed), sum(terms.values())])
 
     @np.errstate(all="ignore")
@@ -117,45 +115,28 @@ class PriorStarts(Starts):
         terms = {name: self._simulation.log_term(name, start) for name in self._simulation.depends_on}
         shares = {}
         for name, shape in self.shapes.items():
-            change = np.nan_to_num(self._change(name, end[name], start, terms), nan=0)
+            moved, blanket = {**start, name: end[name]}, self._simulation.blanket(name)
+            change = np.nan_to_num(sum(self._simulation.log_term(at, moved) - terms[at] for at in blanket))
             shares[name] = min(np.minimum(change**2 / (2 * np.prod(shape)), 5).mean(), 1)
         return np.array([shares.get(row.variable, max(shares.values())) for row in self.rows])
 
     def notes(self) -> list[str]:
-        if (share := 1 - self._kept / self._drawn) < 0.005:
-            return []
-        return [
-            f"{share:.0%} of the simulated data sets were too extreme for floating point, and were redrawn."
-        ]
+        notes = []
+        if (share := 1 - self._kept / self._drawn) > 0.005:
+            notes.append(
+                f"{share:.0%} of the simulated data sets were too extreme for floating point, "
+                "and were redrawn."
+            )
+        scored = self._conditionals.items()
+        if unscored := [name for name, each in scored if len(each.entries) < np.prod(self.shapes[name])]:
+            notes.append(
+                f"Entries of {listed(unscored)} are tied to too many others to be scored given the rest, "
+                "so a wrong spread of one may not show."
+            )
+        return notes
 
-    def _in_turn(self, names: list[str]) -> list[tuple[str, tuple[int, ...]]]:
-        """An entry of each variable, and then further ones as far as the cost allows."""
-        turns = zip_longest(*([entry for entry in self._entries if entry[0] == name] for name in names))
-        count = max(len(names), min(_MOST_CONDITIONAL, _CONDITIONAL_VALUES // self.values_per_chain))
-        return list(islice(filter(None, chain(*turns)), count))
-
-    def _change(self, name: str, values: Array, state: Points, terms: Points) -> Array:
-        """Of the log density, when one variable takes other values."""
-        moved = {**state, name: values}
-        blanket = [term for term, parents in self._simulation.depends_on.items() if name in parents]
-        return np.sum([self._simulation.log_term(term, moved) - terms[term] for term in blanket], axis=0)
-
-    def _conditional_score(self, name: str, index: tuple[int, ...], state: Points, terms: Points) -> Array:
-        """The z of the Gaussian with the full conditional's slope and curvature; in logs, if positive.
-
-        Any function of the state makes a valid probe, so a poor fit costs only power.
-        """
-        value, changes = state[name][:, *index], []
-        for nudge in (_NUDGE, -_NUDGE):
-            moved = state[name].astype(float)
-            if name in self._positive:
-                moved[:, *index] *= np.exp(nudge)
-            else:
-                moved[:, *index] += nudge * np.maximum(np.abs(value), np.abs(value).clip(1e-2, 1) ** 0.5)
-            changes.append(self._change(name, moved, state, terms) + nudge * (name in self._positive))
-        up, down = changes
-        z = (down - up) / (2 * np.sqrt(-(up + down)))
-        return np.where(np.isfinite(z) & ~_is_tiny(value, 1e-100), z.clip(-_FARTHEST, _FARTHEST), 0)
+    def _entry(self, name: str, index: tuple[int, ...]) -> str:
+        return entry_name(name, index, self.labels.get(name))
 
     @np.errstate(all="ignore")
     def _usable(self, drawn: Points) -> np.ndarray:
@@ -175,10 +156,6 @@ class PriorStarts(Starts):
         """Right draws of a Beta round to 1, and those of a vague Gamma to 0."""
         on_edge = (values == 1) | (values == 0) & (name in self._near_zero)
         return on_edge.reshape(len(values), -1).any(axis=1) & (name not in self.discrete)
-
-
-def _is_tiny(values: Array, limit: float) -> np.ndarray:
-    return np.abs(values) < limit
 
 
 def _ranker(reference: Array) -> Callable[[Array], Array]:
