@@ -13,11 +13,14 @@ SCHOOL_EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 SCHOOL_ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
 
-def metropolis(state: State, rng: np.random.Generator, scale: float = 2.4, shared: bool = False) -> State:
+def metropolis(
+    state: State, rng: np.random.Generator, scale: float = 2.4, shared: bool = False, variance: float = 1.0
+) -> State:
     """On a standard normal. With `shared`, one uniform decides for all chains."""
     x = state["x"]
     new = x + scale * rng.standard_normal(x.shape)
-    return {"x": np.where(np.log(rng.random(None if shared else x.shape)) < (x**2 - new**2) / 2, new, x)}
+    uniform = rng.random(None if shared else x.shape)
+    return {"x": np.where(np.log(uniform) < (x**2 - new**2) / (2 * variance), new, x)}
 
 
 def rotation(state: State, rng: np.random.Generator, by: float = 1e-4) -> State:

@@ -21,10 +21,6 @@ NORMAL = {"x": stats.norm()}
 Case = tuple[str, Any, Any, dict[str, int]]
 
 
-def fresh(state: dict[str, Any], rng: np.random.Generator, variance: float = 1.0) -> dict[str, Any]:
-    return {"x": rng.normal(0, variance**0.5, state["x"].shape)}
-
-
 def faults() -> Iterator[Case]:
     for specimen in ZOO:
         if specimen.in_one_step:
@@ -32,7 +28,8 @@ def faults() -> Iterator[Case]:
 
 
 def slight_faults() -> Iterator[Case]:
-    yield "Variance 1% off, a million chains", partial(fresh, variance=1.01), NORMAL, {"chains": 10**6}
+    step = partial(metropolis, variance=1.01)
+    yield "Metropolis for a variance 1% off, a million chains", step, NORMAL, {"chains": 10**6}
     model, step = normal_model()
     yield "Model: Gibbs shape short by a half", partial(step, slip="shape"), model, {}
     yield "Model: a conditional 10% too wide", partial(step, slip="wide"), model, {}

@@ -216,6 +216,7 @@ def test_a_step_may_work_in_place(returns):
 def test_a_broken_step_fails_with_the_cause(step, cause):
     result = cc.check_kernel(step, {"x": stats.expon()})
     assert result.message.startswith("fail: in step 1, ") and cause in result.message
+    assert ("<lambda>" in result.details.get("traceback", "")) == cause.startswith("raised")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The check of one step of a Markov chain."""
 
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
@@ -48,6 +49,7 @@ def check_kernel(
 
     `details` holds `bound`, the largest drift left open; `long_run_bound`, about how far off that leaves a
     long run, in posterior sds; `unmoved`, the entries that never move; and `probes`, each paired change.
+    If the step raises, it holds the `traceback`.
     """
     if not callable(step):
         raise ValueError(f"step must be a function of (state, rng), not {type(step).__name__}")
@@ -76,7 +78,9 @@ def check_kernel(
     try:
         return judge_kernel(Experiment(step, starts, chains, steps, group, for_runs), alpha, tolerance, facts)
     except KernelFault as fault:
-        return conclude(Verdict.FAIL, f"{fault}.", details=facts)
+        cause = fault.__cause__
+        raised = {"traceback": "".join(traceback.format_exception(cause))} if cause else {}
+        return conclude(Verdict.FAIL, f"{fault}.", details=facts | raised)
 
 
 def _resolved(on: Any) -> Any:

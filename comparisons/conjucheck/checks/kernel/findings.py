@@ -7,7 +7,7 @@ import numpy as np
 from conjucheck.checks.kernel.drift import DriftTests
 from conjucheck.checks.kernel.starts import Starts
 from conjucheck.judge.figures import against, percent
-from conjucheck.judge.probes import ROOT_2, Probe, relative_spread, share_sd
+from conjucheck.judge.probes import Probe, relative_spread, share_sd
 from conjucheck_analytic.factors.chain import Points, entry_name
 
 _SPELLED_OUT = 2
@@ -65,7 +65,8 @@ def _clause(tests: DriftTests, i: int) -> str:
     row, up = tests.starts.rows[probe.coordinates[0]], change > 0
     subject = f"the average entry of {row.variable}" if probe.group == "variable" else row.name
     if probe.kind == "spread":
-        size, noise = against(_relative(change), abs(_relative(np.copysign(margin, change))), percent)
+        found, limit = relative_spread(np.copysign([change, margin], change))
+        size, noise = against(found, abs(limit), percent)
         ranks = " in the prior's ranks" * (row.unit != "sd")
         way = "outwards, and is about {} too wide" if up else "inwards, and is about {} too narrow"
         return f"{subject} drifts {way.format(size)}{ranks} ({noise})"
@@ -85,11 +86,6 @@ def _clause(tests: DriftTests, i: int) -> str:
         )
     way = "up, and is {} too high" if up else "down, and is {} too low"
     return f"{subject} drifts {way.format(f'{size} {row.unit}')} ({noise})"
-
-
-def _relative(change: float) -> float:
-    """Of an sd, for a change in a spread probe. A variance that starts above 1 may fall by more than 1."""
-    return float(relative_spread(np.asarray(change))) if change > 0 else float(np.expm1(change / ROOT_2))
 
 
 def unmoved(starts: Starts, states: Mapping[int, Points]) -> tuple[list[str], bool]:

@@ -34,7 +34,7 @@ class Experiment:
                 state = self._moved(state, theirs)
                 self.starts.require_support(state)
             except KernelFault as fault:
-                raise KernelFault(f"in step {number}, {fault}") from None
+                raise KernelFault(f"in step {number}, {fault}") from fault.__cause__
             if number in kept or number == self.steps:
                 states[number] = state
         return states
@@ -47,7 +47,7 @@ class Experiment:
             raise KernelFault(
                 f"the kernel raised {type(error).__name__}: {str(error).removesuffix('.')}. "
                 f"It was given {self._described(state)}"
-            ) from None
+            ) from error
         if returned is None and not all(np.array_equal(given.get(name), state[name]) for name in state):
             returned = given  # It worked in place.
         elif starts.is_array:

@@ -105,7 +105,7 @@ def _too_slow(trial: Trial) -> str:
 
 def _passed(trial: Trial, details: dict[str, Any]) -> str:
     experiment, starts, (means, spreads) = trial.experiment, trial.starts, trial.long_run
-    slowest = starts.rows[_least_settled(trial)[0].coordinates[0]].name
+    slowest = starts.rows[int(trial.long_run.max(axis=0).argmax())].variable
     reason = (
         f"{experiment.chains:,} chains do not drift in {steps_text(experiment.steps)} from {starts.origin}: "
         f"means stay within {details['bound']:g} {starts.rows[0].unit} and spreads within "
