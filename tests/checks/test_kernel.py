@@ -82,6 +82,22 @@ def test_discrete_states_are_integers_and_are_judged():
     assert cc.check_kernel(moving(lambda k, rng: rng.random(k.shape) < 0.3), {"x": stats.bernoulli(0.3)})
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        (stats.dirichlet([2, 3, 4]), stats.dirichlet([3, 3, 4])),
+        (stats.wishart(5, np.eye(2)), stats.wishart(6, np.eye(2))),
+    ],
+    ids=["simplex", "matrix"],
+)
+def test_a_constrained_array_is_judged(right, wrong):
+    def checked(drawn):
+        return cc.check_kernel(moving(lambda x, rng: drawn.rvs(len(x), rng)), {"x": right}, chains=2000)
+
+    assert checked(right)
+    assert re.search(r"^fail: .* x\[[\d,]+\] is .* too high", checked(wrong).message)
+
+
 def test_a_problem_its_name_and_its_target():
     problem = cc.problem("midge")
     for on in (problem, "midge"):

@@ -84,6 +84,18 @@ def test_conditional_scores_are_those_of_the_gaussian_conditionals():
     assert sorted(scores.entries) == list(range(6))
 
 
+def test_entries_with_no_conditional_score_are_named():
+    with pm.Model() as model:
+        pm.ZeroSumNormal("x", shape=3)
+
+    def step(state, rng):
+        x = rng.standard_normal(state["x"].shape)
+        return {"x": x - x.mean(axis=1, keepdims=True)}
+
+    result = cc.check_kernel(step, model)
+    assert result and "Entries of x are tied" in result.message
+
+
 def test_a_vague_hierarchical_prior():
     model, step = schools_model()
     result = cc.check_kernel(step, model)
