@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from conjucheck.checks.marginals import verify_evidence as verify_evidence
     from conjucheck.checks.marginals import verify_predictive as verify_predictive
     from conjucheck.checks.sampler import check_sampler as check_sampler
+    from conjucheck.checks.variational.elbo import verify_elbo as verify_elbo
+    from conjucheck.checks.variational.em import verify_em as verify_em
+    from conjucheck.checks.variational.mean_field import verify_mean_field as verify_mean_field
     from conjucheck.derivation.solution import derive as derive
     from conjucheck.mode import find_map as find_map
     from conjucheck.own_data.sensitivity import plot_prior_strength as plot_prior_strength
@@ -26,10 +29,7 @@ if TYPE_CHECKING:
     from conjucheck.results.result import Result as Result
     from conjucheck.results.stored import load_results as load_results
     from conjucheck.verification import verify as verify
-    from conjucheck.verification import verify_elbo as verify_elbo
-    from conjucheck.verification import verify_em as verify_em
     from conjucheck.verification import verify_formula as verify_formula
-    from conjucheck.verification import verify_mean_field as verify_mean_field
     from conjucheck.verification.written_density.check import verify_density as verify_density
     from conjucheck_analytic.solution.bayes_factor import bayes_factor as bayes_factor
     from conjucheck_analytic.solution.solution import Solution as Solution
@@ -59,11 +59,11 @@ _HOMES = {
     "verify": "conjucheck.verification",
     "verify_conditional": "conjucheck.checks.conditional",
     "verify_density": "conjucheck.verification.written_density.check",
-    "verify_elbo": "conjucheck.verification",
-    "verify_em": "conjucheck.verification",
+    "verify_elbo": "conjucheck.checks.variational.elbo",
+    "verify_em": "conjucheck.checks.variational.em",
     "verify_evidence": "conjucheck.checks.marginals",
     "verify_formula": "conjucheck.verification",
-    "verify_mean_field": "conjucheck.verification",
+    "verify_mean_field": "conjucheck.checks.variational.mean_field",
     "verify_predictive": "conjucheck.checks.marginals",
 }
 __all__ = [*_MODULES, *_HOMES]

@@ -25,12 +25,13 @@ def term_slips(terms: Mapping[str, Any]) -> Iterator[Slip]:
 
 
 @np.errstate(all="ignore")
-def explaining(difference: Array, slips: Iterable[Slip], *, up_to_a_constant: bool = False) -> str | None:
-    """The first slip that accounts for all of a difference, which is not 0."""
+def explaining(
+    difference: Any, slips: Iterable[Slip], *, up_to_a_constant: bool = False, within: float = np.inf
+) -> str | None:
+    """The first slip that accounts for all of a difference. One number must be met `within` its error."""
 
     def size(values: Array) -> float:
         return float(np.ptp(values) if up_to_a_constant else np.max(np.abs(values)))
 
-    return next(
-        (words for words, shift in slips if size(difference - shift) < _LEFT_OVER * size(difference)), None
-    )
+    most = min(_LEFT_OVER * size(difference), within)
+    return next((words for words, shift in slips if size(difference - shift) < most), None)

@@ -1,0 +1,142 @@
+"""One M step: the expected log joint at the old parameters, as a function of the new ones."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from conjucheck.checks.variational.best_factor import rounding_of_constants
+from conjucheck.checks.variational.expectation import Averager, Expectation, Term
+from conjucheck.checks.variational.maximum import Slopes, gradient, maximised, slopes_at
+from conjucheck.checks.variational.parts import Part
+from conjucheck.checks.variational.slips import count_slip, expectation_slips
+from conjucheck.checks.variational.starts import Coordinates
+from conjucheck.pymc_bridge.density import Density, Point, join, repeat
+from conjucheck.verification.diagnosis.findings import Finding
+from conjucheck.verification.diagnosis.slips import is_but_should_be
+from conjucheck.verification.identity.residuals import FLOOR
+from conjucheck.verification.term_slips import Slip, explaining, term_titles
+from conjucheck_analytic.factors.chain import entry_name
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
+from conjucheck_arguments import Array
+
+COARSEST = 0.01
+_POINTS = 512
+_FEW = 6
+_SAME = 1e-5
+"""In standard deviations."""
+
+
+class MStep:
+    def __init__(
+        self,
+        whole: Density,
+        terms: Mapping[str, Term],
+        coordinates: Coordinates,
+        latents: Sequence[Part],
+        old: Point,
+        new: Point,
+        rng: np.random.Generator,
+    ) -> None:
+        self._whole, self._coordinates, self.old, self._new = whole, coordinates, old, new
+        own = {key: term for key, term in terms.items() if set(term.names) & set(old)}
+        self._averager = Averager(own, latents, repeat(old, 1), _POINTS, rng)
+        self._expectation = self._averager.expectation(own, old)
+        self._objective = partial(self._at, self._expectation)
+        self._start, self._end = coordinates.positions(old, new)
+        back = coordinates.point(self._end)
+        self._outside = [k for k in new if not np.abs(back[k] - new[k]).max() <= FLOOR * np.abs(new[k]).max()]
+        self._before, self._after = self._expectation(join([repeat(old, 1), repeat(new, 1)]))[0].mean(axis=1)
+
+    def _at(self, expectation: Expectation, positions: Array) -> tuple[Array, Array]:
+        return expectation(self._coordinates.parameters(positions))
+
+    def _slopes_at(self, position: Array) -> Slopes:
+        return slopes_at(
+            self._objective, position, self._coordinates.longest, rounding_of_constants(self._whole)
+        )
+
+    @cached_property
+    def slopes(self) -> Slopes | None:
+        """None if the new parameters are not inside the model's support."""
+        is_inside = not self._outside and np.isfinite([self._after, *self._end]).all()
+        return self._slopes_at(self._end) if is_inside else None
+
+    @cached_property
+    def _best(self) -> Array | None:
+        starts = [self._end] * bool(self.slopes and self._after >= self._before) + [self._start]
+        found = (maximised(self._objective, start, self._coordinates.longest) for start in starts)
+        return next((position for position in found if position is not None), None)
+
+    def findings(self) -> list[Finding]:
+        """None at a maximum; nor on the edge of the support, if the maximum may be there too."""
+        slopes, owners = self.slopes, self._coordinates.owners
+        off = list(dict.fromkeys(owners[slopes.is_off].tolist())) if slopes else []
+        if slopes and not off and self._after >= self._before - slopes.allowed.max():
+            return []
+        if self._best is None:
+            return [
+                Finding(name, "parameter", f"{name} is not at a maximum", name, self._new[name])
+                for name in off
+            ]
+        at_best = self._slopes_at(self._best)
+        is_open = at_best.resolutions > COARSEST
+        if not slopes and np.any(is_open & ~at_best.is_flat):
+            return []
+        is_open &= np.isfinite(self._end) & (~slopes.is_off if slopes else True)
+        best = self._coordinates.point(np.where(is_open, self._end, self._best))
+        is_same = (np.abs(self._end - self._best) < _SAME * at_best.units) | is_open
+        differing = [name for name in best if name in self._outside or not is_same[owners == name].all()]
+        # Another's slip may leave a right parameter with a slope, or move one whose formula is right.
+        wrong = [name for name in differing if name in off] or off or differing
+        return [self._finding(name, best[name]) for name in wrong]
+
+    def _finding(self, name: str, right: Array) -> Finding:
+        claimed = self._new[name]
+        worst = np.unravel_index(np.abs(claimed - right).argmax(), right.shape)
+        index = () if right.ndim < 2 and right.size <= _FEW else tuple(map(int, worst))
+        text = f"{entry_name(name, index)} {is_but_should_be(claimed[index], right[index])}"
+        powers = {2: "the square", 0.5: "the square root", -1: "the reciprocal"}
+        plain = (
+            (f"it is {words} of the right value", right**power - right) for power, words in powers.items()
+        )
+        slip = count_slip(claimed, right, (), self._averager.parts) or explaining(claimed - right, plain)
+        if not slip and self.slopes:
+            own = self._coordinates.owners == name
+            slope = gradient(self._objective, self._end, self.slopes.units)[own]
+            slip = explaining(-slope, ((words, shift[own]) for words, shift in self._slips(name)))
+        text += f": {slip}" if slip else ", and the model rules it out" * (name in self._outside)
+        return Finding(name, "parameter", text, name, claimed, right, self.old)
+
+    def _slips(self, name: str) -> Iterator[Slip]:
+        """Each changes the slopes. The step is a maximum of the objective that its author had in mind."""
+        assert self.slopes
+        units, owners = self.slopes.units, self._coordinates.owners
+
+        def slope(expectation: Expectation, position: Array = self._end) -> Array:
+            return gradient(partial(self._at, expectation), position, units)
+
+        for other in (other for other in self.old if other != name):
+            mixed = np.where(owners == other, self._start, self._end)
+            words = f"it is the best for the old {other}, where the new one is needed"
+            yield words, slope(self._expectation, mixed) - slope(self._expectation)
+        titles = {key: term_titles(self._whole.joint.model)[key] for key in self._averager.terms}
+        # Without the likelihood, any point may be a maximum.
+        slips = expectation_slips(self._averager, titles, slope, kept=self.old, losable=self.old)
+        yield from ((words, shift) for words, shift, _ in slips)
+
+    @property
+    def rises(self) -> bool:
+        return bool(self._after > self._before)
+
+    def panels(self) -> list[Panel]:
+        """Along the line from the old parameters to the new, and from the old to the best."""
+        shares, series = np.linspace(0, 1.5, 46), []
+        ends = [(self._end, "towards the step's result", SAMPLED)] if self.slopes else []
+        if self.findings() and self._best is not None:
+            ends.append((self._best, "towards the maximum", EXACT))
+        for end, label, colour in ends:
+            values = self._objective(self._start + np.outer(shares, end - self._start))[0].mean(axis=1)
+            series.append(Series("line", shares, values, label, colour))
+        series.append(Series("points", [1], [self._after], "the step's result", CONTRAST))
+        return [Panel("What the M step maximises", "share of the way", "expected log joint", tuple(series))]

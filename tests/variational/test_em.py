@@ -1,0 +1,123 @@
+"""`verify_em`, on models that are not in the gallery."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import stats
+
+import conjucheck as cc
+
+Y = np.random.default_rng(5).standard_t(3, 24) + np.repeat([0, 3, 0], 8)
+
+
+def nudged(step, name):
+    return lambda old: step(old) | {name: 1.0001 * step(old)[name]}
+
+
+def assert_only_the_right_step_passes(model, step, latent, name):
+    cc.testing.assert_em(model, step, latent)
+    result = cc.verify_em(model, nudged(step, name), latent)
+    (finding,) = result.details["findings"]
+    assert finding["variable"] == name
+    np.testing.assert_allclose(finding["right"], step(finding["given"])[name], rtol=1e-5)
+
+
+def student(y, prior=pm.Flat):
+    """A t with 3 degrees of freedom, as a Normal whose precision has a latent factor."""
+    with pm.Model() as model:
+        u = pm.Gamma("u", 1.5, 1.5, shape=len(y))
+        pm.Normal("y", prior("mu"), tau=u / pm.HalfFlat("variance"), observed=y)
+
+    def step(old):
+        u = 4 / (3 + (y - old["mu"]) ** 2 / old["variance"])
+        mu = u @ y / u.sum()
+        return {"mu": mu, "variance": np.mean(u * (y - mu) ** 2)}
+
+    return model, step
+
+
+@pytest.mark.parametrize(
+    "scale", [1, pytest.param(1e-4, marks=pytest.mark.slow), pytest.param(1e4, marks=pytest.mark.slow)]
+)
+def test_latent_scales(scale):
+    assert_only_the_right_step_passes(*student(scale * Y), ["u"], "variance")
+
+
+def test_a_prior_that_the_step_ignores_is_named():
+    result = cc.verify_em(*student(Y, pm.Normal), latent="u")
+    assert result.verdict == "fail" and "the prior of mu is left out" in result.message
+    assert result.plot().axes
+
+
+def test_a_hidden_markov_model():
+    with pm.Model() as model:
+        P, mu = pm.Dirichlet("P", np.full((2, 2), 2.0)), pm.Flat("mu", shape=2)
+        z = pm.DiscreteUniform("z", 0, 1, shape=len(Y))
+        pm.Potential("moves", pt.log(P[z[:-1], z[1:]]))
+        pm.Normal("y", mu[z], 1.5, observed=Y)
+
+    def step(old):
+        seen = stats.norm.pdf(Y[:, None], old["mu"], 1.5)
+        ahead, behind = seen.copy(), np.ones_like(seen)
+        for t in range(1, len(Y)):
+            ahead[t] *= ahead[t - 1] @ old["P"]
+            behind[-1 - t] = old["P"] @ (seen[-t] * behind[-t])
+        single = ahead * behind / ahead[-1].sum()
+        moves = 1 + ahead[:-1].T @ (seen * behind)[1:] * old["P"] / ahead[-1].sum()
+        return {"P": moves / moves.sum(axis=1, keepdims=True), "mu": Y @ single / single.sum(axis=0)}
+
+    assert_only_the_right_step_passes(model, step, ["z"], "mu")
+    result = cc.verify_em(model, nudged(step, "P"), ["z"])
+    assert result.verdict == "fail" and result.details["findings"][0]["variable"] == "P"
+
+
+def test_a_maximum_at_a_corner():
+    """Under a Laplace prior, the M step is a soft threshold."""
+    y = np.array([[0.3, -0.2, 0.1], [4.0, 5.5, 3.0]])
+    with pm.Model() as model:
+        z = pm.Normal("z", pm.Laplace("mu", 0, 0.2, shape=(2, 1)), shape=y.shape)
+        pm.Normal("y", z, observed=y)
+
+    def step(old):
+        means = np.mean(y + old["mu"], axis=1, keepdims=True) / 2
+        return {"mu": np.sign(means) * np.maximum(np.abs(means) - 5 / 3, 0)}
+
+    assert cc.verify_em(model, step, ["z"])
+    assert cc.verify_em(model, lambda old: {"mu": 0 * old["mu"]}, ["z"]).verdict == "fail"
+
+
+def test_a_step_that_does_nothing_fails_and_one_that_is_never_finite_is_inconclusive():
+    model, _ = student(Y)
+    assert cc.verify_em(model, dict, ["u"]).verdict == "fail"
+    assert cc.verify_em(model, lambda old: old | {"mu": np.nan}, ["u"]).verdict == "inconclusive"
+
+
+def test_latent_variables_with_no_closed_form_are_inconclusive():
+    with pm.Model() as model:
+        z = pm.Normal("z", pm.Flat("mu"), shape=len(Y))
+        pm.Bernoulli("y", logit_p=z - z.mean(), observed=Y > 0)
+    result = cc.verify_em(model, dict, ["z"])
+    assert result.verdict == "inconclusive" and "no closed form was found for z" in result.message
+
+
+@pytest.mark.parametrize(
+    ("step", "latent", "words"),
+    [
+        (lambda old: {"mu": 0.0, "sigma": 1.0}, ["u"], "leaves out variance and also returns sigma"),
+        (
+            lambda old: old | {"mu": Y},
+            ["u"],
+            r"the mu that step returns has shape \(24,\), but it must have shape \(\)",
+        ),
+        (lambda old: (0.0, 1.0), ["u"], "must return a dict with mu, variance, but it returns a tuple"),
+        (lambda old: old["sigma"], ["u"], "step raised KeyError: 'sigma'"),
+        (dict, ["y"], "latent names 'y'"),
+        (dict, [], "latent must name some of"),
+        (None, ["u"], "step must be a function"),
+    ],
+    ids=["names", "shapes", "tuple", "raises", "observed", "none latent", "no step"],
+)
+def test_bad_input_is_refused(step, latent, words):
+    with pytest.raises(ValueError, match=words):
+        cc.verify_em(student(Y)[0], step, latent)
