@@ -38,3 +38,14 @@ def test_it_stops_where_more_draws_would_not_help(outcome):
 
 def test_the_cap_holds_for_the_first_round():
     assert rounds_taken(lambda draws: ("pass", None), draws=100, max_draws=50)[1] == [(50, 0.01, 0)]
+
+
+@pytest.mark.parametrize(("stuck_rounds", "verdict"), [(1, "pass"), (9, "inconclusive")])
+def test_a_stuck_chain_gets_one_more_round(stuck_rounds, verdict):
+    def attempt(draws, alpha, number):
+        if number < stuck_rounds:
+            return conclude(Verdict.INCONCLUSIVE, "so.", details={"draws_needed": None, "stuck_chain": True})
+        return conclude(Verdict.PASS, "so.")
+
+    result = settle(attempt, alpha=0.01, draws=100, max_draws=5000)
+    assert (result.verdict, result.details["looks"]) == (verdict, 2)

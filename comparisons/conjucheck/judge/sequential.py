@@ -17,11 +17,12 @@ def settle(
     Rounds count from 0, and each should make fresh draws. Each spends half of the alpha that is left,
     and a round at `max_draws` spends it all. An inconclusive result ends the search if its
     `details["draws_needed"]` is None. A mode that was never visited may be bad luck in short chains, so
-    that fail stands only at `max_draws`.
+    that fail stands only at `max_draws`. A stuck chain may be bad luck too, and ends the search only in
+    two rounds running.
     """
     max_draws = whole_number("max_draws", max_draws, MIN_DRAWS)
     draws = min(whole_number("draws", draws, MIN_DRAWS), max_draws)
-    unspent = alpha
+    unspent, was_stuck = alpha, False
     for round_ in count():
         last = draws == max_draws
         spent = unspent if last else unspent / 2
@@ -30,6 +31,10 @@ def settle(
         needed = result.details.get("draws_needed") if result.verdict == Verdict.INCONCLUSIVE else None
         if result.details.get("missed_mode") and not last:
             needed = max_draws
+        is_stuck = bool(result.details.get("stuck_chain"))
+        if is_stuck and not was_stuck and not last:
+            needed = needed or draws
+        was_stuck = is_stuck
         if needed is None or last:
             break
         draws = min(max(needed, 2 * draws), max_draws)

@@ -83,6 +83,8 @@ def judge(
     elif stuck or not tests.mixed or tests.excused.any() or tests.bound.max() > tolerance:
         verdict = Verdict.INCONCLUSIVE
         reason, details["draws_needed"] = _unsettled(scored, tests, stuck, draws)
+        if stuck:
+            details["stuck_chain"] = True
     else:
         verdict, reason = Verdict.PASS, _passed(tests, details["bound"], f"{chains:,} × {draws:,}")
     if scored.weights:
