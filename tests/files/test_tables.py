@@ -28,6 +28,7 @@ SAVED_OTHERWISE = {
     "index without a name": ",name,dose,mass\n0,Ada,1.5,3750\n1,Bo,-2.25,980\n2,Cy,0.125,41000\n",
     "spaces before quotes": 'name,dose,mass\n "Ada", 1.5, 3750\n "Bo", -2.25, 980\n "Cy", 0.125, 41000\n',
     "title of two lines": '"Doses\nas given",,\n' + CLEAN,
+    "merged cells above the header": "Subject,Values,\n" + CLEAN,
     "minus sign": CLEAN.replace("-", "−"),
     "totals": CLEAN + "Total,,45730\n",
 }
@@ -133,6 +134,11 @@ def test_a_bad_cell_far_down_is_named(saved):
 def test_refusals_name_the_cause(saved, text, message):
     with pytest.raises(ValueError, match=message):
         read_columns(saved(text)).numbers("a")
+
+
+def test_a_name_spelled_as_words_is_suggested(saved):
+    with pytest.raises(ValueError, match="did you mean 'Body Mass G'"):
+        read_table(saved("Body Mass G,Sex\n1,f\n")).name("body_mass_g")
 
 
 @pytest.mark.parametrize(("decimal", "value"), [(".", 1.234), (",", 1234)])

@@ -118,6 +118,7 @@ def test_predicting_further_ahead(fit, tmp_path):
     ("family", "text", "options", "message"),
     [
         ("hierarchical_normal", "study,effect\n1,28\n2,8\n3,5\n", "", "or --prior sigma=NUMBER"),
+        ("hierarchical_normal", "effect,se\n2,\n8,\n", "", "every cell of 'se' is empty"),
         ("hierarchical_normal", "effect,lower,upper\n2,1,3\n8,6,9\n", "", "name y and sigma with --x"),
         (
             "hierarchical_normal",

@@ -124,6 +124,8 @@ def _is_title(rows: list[Row], first: int, second: int) -> bool:
     over_numbers = [name for name, column in zip(names, columns, strict=True) if any(map(is_number, column))]
     set_apart = second > first + 1
     prose = " " in "".join(rows[first])
+    # A row of merged cells, each over a group of columns, is saved with gaps.
+    grouping = all(names) and not all(rows[first][1 : len(names)])
     if over_numbers:
-        return not MISSING.issuperset(over_numbers) and (remark or set_apart or prose)
+        return not MISSING.issuperset(over_numbers) and (remark or set_apart or prose or grouping)
     return remark or (set_apart and prose)

@@ -96,8 +96,8 @@ def _table(path: Path, lines: list[str]) -> Table:
         cells = line.count(layout.separator) + 1
         if number > layout.header + 1 and cells != len(layout.names):
             raise ValueError(
-                f"{path}: row {number} has {cells} cells and the header {len(layout.names)}; "
-                "the run may have been cut short"
+                f"{path}: row {number} has {cells} cell{'s' * (cells > 1)} and the header "
+                f"{len(layout.names)}; the run may have been cut short"
             )
     table = table_of(Source(path, layout, [], "".join(lines)))
     # Stan writes numbers alone, so another cell among them is damage. A whole column of text was added.

@@ -198,9 +198,10 @@ def _match(path: Path, wanted: str, names: list[str]) -> str:
         return matches[0]
     if matches:
         raise ValueError(f"{path}: {quoted(wanted)} could be any of {listed(matches)}; give the exact name")
-    close = get_close_matches(wanted, names, n=1)
-    hint = f"did you mean {quoted(close[0])}? " if close else ""
-    raise ValueError(f"{path} has no column {quoted(wanted)}: {hint}Its columns are {listed(names)}")
+    spelled = {name_key(name): name for name in names}
+    close = get_close_matches(name_key(wanted), spelled, n=1)
+    hint = f": did you mean {quoted(spelled[close[0]])}?" if close else "."
+    raise ValueError(f"{path} has no column {quoted(wanted)}{hint} Its columns are {listed(names)}")
 
 
 def listed(names: Sequence[str]) -> str:

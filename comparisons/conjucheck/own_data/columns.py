@@ -178,4 +178,6 @@ def has_labels(table: Table, columns: list[str], request: Request) -> bool:
 
 
 def ask(table: Table, what: str) -> ValueError:
-    return ValueError(f"name {what}. The columns of {table.path} are {listed(list(table.frame))}")
+    empty = list(table.frame.columns[table.frame.isna().all()])
+    unfilled = f"; every cell of {listed(empty)} is empty" if empty else ""
+    return ValueError(f"name {what}. The columns of {table.path} are {listed(list(table.frame))}{unfilled}")
