@@ -69,6 +69,7 @@ def test_ordinary_problems(example):
     check(example, seed=0)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ORACLES)
 def test_extreme_problems(name):
     for seed in range(40):

@@ -58,6 +58,7 @@ def test_a_family_that_is_not_shipped_gets_its_update_its_twin_and_a_pass():
     assert result.verdict == "pass", result.message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("family", "name", "x", "theta", "nu"),
     [
@@ -80,6 +81,7 @@ def test_quadrature_matches_the_closed_forms(family, name, x, theta, nu):
     assert stats.kstest(ours.chain.scores(draws, rng)["eta"], "norm").pvalue.min() > 1e-4
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("family", "name", "theta"), [(POISSON, "natural_poisson", 3), (GAUSSIAN, "natural_gaussian", [3, 8.5])]
 )
@@ -118,6 +120,7 @@ def test_a_density_that_rises_to_the_end_of_its_range_has_no_mode():
     assert cc.analytic.exponential_family([5, 6], family=cut, theta=1, nu=1).mode is None
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("side", ["analytic", "models"])
 @pytest.mark.parametrize(
     ("family", "x", "theta", "words"),

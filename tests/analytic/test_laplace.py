@@ -23,6 +23,7 @@ def test_the_published_one_column_case():
     assert_allclose(exact.marginal("w").mean(), [0.957944255900859], rtol=1e-14)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("X", DESIGNS.values(), ids=DESIGNS)
 def test_two_columns_agree_with_brute_force(X):
     exact = cc.analytic.laplace_regression(X, Y, sigma=1.5, scale=0.3)

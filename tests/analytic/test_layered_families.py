@@ -21,6 +21,7 @@ def solved(name):
     return cc.problem(name).exact()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "log_evidence", "means"),
     [
@@ -148,6 +149,7 @@ def test_a_meta_analysis_moves_with_its_data_under_a_flat_prior():
     assert_allclose(far.marginal("theta").mean() - 1e6, near.marginal("theta").mean(), atol=1e-8)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "name", ["eight_schools", "rat_tumours", "pumps", "coal_mining", "two_modes", "nile"]
 )

@@ -23,6 +23,7 @@ def test_the_published_bioassay_modes(outside, precision, mode):
     assert (exact.log_evidence is None) == (precision == 0)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("deaths", [[0, 1, 3, 5], [0, 0, 5, 5]], ids=["overlapping", "separable"])
 def test_two_weights_agree_with_brute_force(deaths):
     exact = cc.analytic.logistic_regression(DOSES, deaths, trials=5, precision=0.01)
@@ -62,6 +63,7 @@ def test_one_flat_intercept_is_a_beta_on_the_log_odds():
     assert_allclose(exact.predictive(X=[1], trials=4).pmf(2), stats.betabinom(4, 2, 8).pmf(2), rtol=1e-10)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("X", "y", "precision"),
     [

@@ -70,6 +70,7 @@ def test_it_is_the_usual_form_after_the_change_of_variables(name):
     assert np.all(exact.logpdf({"eta": eta}) <= exact.logpdf(exact.mode))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", CASES)
 def test_the_twins_own_draws_follow_its_prior_and_its_likelihood(name):
     x, theta, nu, *_ = CASES[name]
@@ -89,6 +90,7 @@ def test_the_beta_without_the_jacobian_is_not_the_posterior():
     assert abs(exact.marginal("eta").cdf(0.3) - stats.beta(3, 5).cdf(expit(0.3))) > 0.01
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "x", "theta", "nu", "is_proper"),
     [

@@ -30,6 +30,7 @@ PRIORS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("family", "prior", "density"), PRIORS.values(), ids=PRIORS)
 def test_every_member_agrees_with_mpmath(family, prior, density):
     exact = getattr(cc.analytic, family)(X, sigma=SIGMA, **prior)
@@ -101,6 +102,7 @@ def test_with_no_data_the_prior_comes_back():
     assert_allclose([laplace.log_evidence, horseshoe.log_evidence], 0, atol=1e-12)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("family", "x", "prior"),
     [
@@ -120,6 +122,7 @@ def test_extreme_cases_verify(family, x, prior):
     assert_allclose(exact.predictive().var(), exact.marginal("mu").var() + 1, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("x", "tau"), [(3.0, 0.1), (100.0, 1)], ids=["two peaks", "large effect"])
 def test_nuts_gets_through_both_of_the_horseshoes_funnels(x, tau):
     result = cc.compare("horseshoe_mean", [x], sigma=1, tau=tau, seed=0)

@@ -49,6 +49,7 @@ def held(model):
     return {variable.name: variable.get_value().tolist() for variable in model.data_vars}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("family", CASES)
 def test_labelled_arguments_are_put_in_the_order_of_the_data(family):
     plain, mixed = changed(CASES[family], np.asarray), changed(CASES[family], rotated)

@@ -60,6 +60,7 @@ def test_both_sides_take_the_same_arguments(family):
     assert arguments(family.twin) == arguments(family.closed_form)
 
 
+@pytest.mark.sweep
 @every_problem
 def test_prior_times_likelihood_over_posterior_is_the_evidence(problem):
     exact = problem.exact()
@@ -69,6 +70,7 @@ def test_prior_times_likelihood_over_posterior_is_the_evidence(problem):
 
 
 # One more count gives a change point one more place to be, so its test is with its family's.
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "family",
     [pytest.param(each, id=name) for name, each in FAMILIES.items() if name != "poisson_change_point"],
@@ -104,6 +106,7 @@ def test_two_batches_give_the_same_as_one(family):
     assert first.log_evidence + second.log_evidence == pytest.approx(whole.log_evidence, abs=1e-7)
 
 
+@pytest.mark.sweep
 @every_conjugate_family
 def test_no_data_gives_back_the_prior(family):
     inputs = take(family, as_numbers(family), slice(0))
@@ -114,6 +117,7 @@ def test_no_data_gives_back_the_prior(family):
     assert cc.verify(family.twin(**inputs), exact).verdict == "pass"
 
 
+@pytest.mark.sweep
 @every_problem
 def test_exact_draws_pass_the_judge(problem):
     exact = problem.exact()
@@ -137,6 +141,7 @@ SPOILERS = {
 }
 
 
+@pytest.mark.sweep
 @every_family
 def test_both_sides_refuse_the_same_input_in_the_same_words(family):
     def complaint(function, inputs):
@@ -158,6 +163,7 @@ def test_both_sides_refuse_the_same_input_in_the_same_words(family):
                 assert name in (said or ""), (name, kind)
 
 
+@pytest.mark.sweep
 @every_family
 def test_the_weak_prior_and_a_stronger_one_are_valid(family):
     inputs = as_numbers(family)

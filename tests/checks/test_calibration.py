@@ -35,6 +35,7 @@ def ignores_the_data(target, draws, seed):
     return logit(np.random.default_rng(seed).beta(data["a"], data["b"], size=(2, draws, 1)))
 
 
+@pytest.mark.slow
 def test_nuts_passes_with_nothing_but_the_familys_name():
     result = cc.calibrate("beta_binomial", seed=1, simulations=70, tolerance=0.5)
     assert result.verdict == "pass"
@@ -50,12 +51,14 @@ def test_a_sampler_without_the_jacobian_fails():
     assert "suspect the model" not in result.message
 
 
+@pytest.mark.slow
 def test_only_the_log_likelihood_shows_a_sampler_that_ignores_the_data():
     result = cc.calibrate("beta_binomial", sampler=ignores_the_data, seed=1, simulations=40)
     assert result.message.startswith("fail: the draws of log likelihood are too low")
     assert not uniformity.ecdf(result.details["ranks"]["mu"]["true value"], 100, 1e-3).outside
 
 
+@pytest.mark.slow
 def test_a_wrong_twin_fails_though_it_agrees_with_itself(monkeypatch):
     right = cc.models.gamma_poisson
     monkeypatch.setattr(cc.models, "gamma_poisson", lambda x, exposure, a, b: right(x, a=a, b=1 / b))
@@ -112,6 +115,7 @@ def test_threads_change_nothing(alone):
         )
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_changes_nothing(alone):
     distributed = pytest.importorskip("distributed")
     with distributed.Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
@@ -138,6 +142,7 @@ def test_the_shape_of_the_ranks_names_the_fault(mean, sd, fault):
     assert (curve.outside, curve.fault) == (True, fault)
 
 
+@pytest.mark.slow
 def test_a_closed_form_that_wrongly_refuses_is_no_pass(monkeypatch):
     right = cc.analytic.beta_binomial
 
@@ -170,6 +175,7 @@ def two_instruments():
     return model
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("shift", "verdict"), [(0, "pass"), (1.5, "fail")])
 def test_any_model_with_a_proper_prior_is_calibrated(shift, verdict):
     def sampler(target, draws, seed):

@@ -15,6 +15,7 @@ def parts_of(result):
     return {part.name: part.verdict for part in result.parts}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["midge", "poll", "diabetes", "bearings_weibull", "serial_numbers"])
 def test_right_pairs_pass_on_posterior_and_predictive(name):
     problem = cc.problem(name)
@@ -69,6 +70,7 @@ def test_a_slip_in_the_twin_fails(monkeypatch):
     assert "lam" in result.message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("distance", [12, 40])
 def test_a_mode_that_the_closed_form_lacks_fails_though_no_chain_finds_it(monkeypatch, distance):
     def two_peaks(x, *, sigma, m=0.0, precision):
@@ -97,6 +99,7 @@ def test_a_wrong_likelihood_cannot_hide_behind_condensed_data(monkeypatch):
     assert result.verdict == "fail"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("family", "inputs"),
     [
@@ -112,6 +115,7 @@ def test_tiny_shapes_end_right_or_with_the_cause_named(family, inputs):
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "inputs",
     [
@@ -126,6 +130,7 @@ def test_extreme_amounts_of_data_pass(inputs):
     assert result.verdict == "pass", result.message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("family", "inputs"),
     [
@@ -140,6 +145,7 @@ def test_counts_past_32_bits_reach_the_twin_whole(family, inputs):
     assert result.verdict == "pass", result.message
 
 
+@pytest.mark.slow
 def test_a_wishart_prior_with_a_full_scale_can_be_sampled():
     x = [[1, 2], [3, 1], [2, 4], [0, 1]]
     result = cc.compare("normal_wishart", x, m=0, kappa=1, nu=3, W=[[2, 0.5], [0.5, 1]], seed=1)

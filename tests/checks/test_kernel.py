@@ -26,6 +26,7 @@ def moving(change):
     return lambda state, rng: {"x": change(state["x"], rng)}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("specimen", IN_ONE_STEP, ids=lambda specimen: specimen.fault)
 def test_each_fault_of_the_zoo_is_caught_and_its_mended_kernel_passes(specimen):
     exact = specimen.exact()

@@ -61,6 +61,7 @@ def test_a_wrong_claim_is_not_held_against_a_sampler_nor_for_it():
         assert "not the model's posterior" in result.message
 
 
+@pytest.mark.slow
 def test_a_problem_travels_to_another_process():
     mine = cc.Problem(visits(), {"rate": lambda: POSTERIOR["rate"]})
     assert pickle.loads(pickle.dumps(mine)).name == "model"

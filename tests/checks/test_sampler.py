@@ -59,6 +59,7 @@ def test_a_sampler_that_exits_fails_its_problem_alone():
     assert "raised SystemExit" in result.message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("returned", "expected"),
     [
@@ -108,10 +109,12 @@ def serial():
     return cc.check_sampler(on_a_grid, BOTH, seed=3).to_dict()
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_draws(serial):
     assert cc.check_sampler(on_a_grid, BOTH, seed=4).to_dict()["parts"] != serial["parts"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "pool", [partial(ThreadPoolExecutor, 2), partial(ProcessPoolExecutor, 1, get_context("spawn"))]
 )
@@ -140,6 +143,7 @@ def nuts(target, draws, seed):
     return sample(target, draws=draws, seed=seed).positions
 
 
+@pytest.mark.slow
 def test_nuts_passes_the_eight_schools_and_is_told_of_the_neck_that_it_misses_when_centred():
     non_centred, centred = cc.check_sampler(nuts, ["eight_schools", "eight_schools_centred"], seed=1).parts
     assert non_centred, non_centred.message

@@ -71,6 +71,7 @@ def assert_standard_normal(scores):
         assert np.abs(correlation - np.eye(len(correlation))).max() < 5 / np.sqrt(len(columns))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", CLAIMS)
 def test_density_draws_and_scores_agree_with_scipy(name):
     chain, rng = as_chain(CLAIMS[name]), np.random.default_rng(1)

@@ -59,6 +59,7 @@ def assert_is_as_in_pymc(rv):
     assert stats.kstest(factor.scores(draws, rng, {}).ravel(), "norm").pvalue > 1e-4
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("family", "parameters"), SPELLED, ids=lambda each: getattr(each, "__name__", ""))
 def test_a_family_keeps_its_density_and_the_user_s_names(family, parameters):
     rv = family.dist(**parameters)

@@ -27,6 +27,7 @@ def run(birds, tmp_path, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_built_in_rows_print_a_line_each_and_write_the_report(tmp_path, capsys):
     assert main(["map", "beta33", "ridge", "--prior", "sigma=50", "--out", str(tmp_path)]) == 0
     lines = capsys.readouterr().out.splitlines()
@@ -35,6 +36,7 @@ def test_built_in_rows_print_a_line_each_and_write_the_report(tmp_path, capsys):
     assert (tmp_path / "report.html").read_text().count('aria-label="Only the Beta stays inside') == 1
 
 
+@pytest.mark.slow
 def test_numbers_get_the_six_rows_with_an_unpenalised_intercept(run, birds):
     status, rows = run("--y", "Body_Mass_G", "--prior", "sigma=400", "precision=0.01", "scale=5")
     assert status == 0 and list(rows) == ["least_squares", "ridge", "tikhonov", "lasso", "lp", "kernel_ridge"]
@@ -75,6 +77,7 @@ def test_a_row_that_is_refused_does_not_lose_the_others(run, birds):
     assert "collinear columns bill_depth_mm, copy" in rows["least_squares"]["message"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("error", "status"), [(np.linalg.LinAlgError, 3), (MemoryError, 3), (KeyboardInterrupt, 130)]
 )

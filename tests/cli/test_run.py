@@ -52,6 +52,7 @@ def test_a_slip_too_small_for_nuts_is_caught_by_verify(capsys, tmp_path, monkeyp
     assert (status, coin["nuts"], coin["verify"]) == (1, "pass", "fail")
 
 
+@pytest.mark.sweep
 @pytest.mark.skipif(os.name != "posix", reason="signals a process group")
 @pytest.mark.parametrize(
     ("jobs", "send", "number"),
@@ -152,6 +153,7 @@ def test_a_file_stands_for_a_problem(capsys, tmp_path, claim, status):
     assert (found, list(verdicts(document))) == (status, ["visits"])
 
 
+@pytest.mark.slow
 def test_a_file_reaches_worker_processes_with_its_neighbours(tmp_path):
     (tmp_path / "algebra.py").write_text("def shape(a, total): return a + total")
     claim = "import algebra\nclaim = {'rate': lambda: stats.gamma(algebra.shape(2, 10), scale=1 / 5)}"

@@ -44,6 +44,7 @@ def test_labels_that_are_independent():
     assert_parameters(cc.derive(model), p=joint / joint.sum(axis=1, keepdims=True))
 
 
+@pytest.mark.slow
 def test_a_pareto_bound():
     with pm.Model() as model:
         pm.Uniform("x", 0, pm.Pareto("bound", 2.5, 1), observed=[0.3, 4.2, 1.9])

@@ -75,6 +75,7 @@ def test_normal_gamma_is_a_whole_solution():
     assert exact.predictive().interval(0.9) == pytest.approx(shipped.predictive().interval(0.9))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("centre", "sd", "n"), [(1e6, 1, 50), (0, 1e-6, 50), (1e3, 1e5, 3), (5, 2, 100_000)])
 def test_the_scale_of_the_data_does_not_matter(centre, sd, n):
     x = np.random.default_rng(0).normal(centre, sd, n)
@@ -108,6 +109,7 @@ def test_independent_blocks():
     assert_parameters(cc.derive(model), **{"p.a": [4, 10], "p.b": [8, 12], "rate.a": 12, "rate.b": 3})
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["penguins", "penguin_mass", "diabetes", "newcomb", "wishart5"])
 def test_a_twin_gives_back_its_closed_form(name):
     problem = cc.problem(name)
@@ -134,6 +136,7 @@ def logistic():
     pm.Bernoulli("y", logit_p=X @ pm.Normal("w", 0, 0.1, shape=2), observed=Y > 0)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "build", [lambda: student(30), lambda: student(10_000), truncated, semi_conjugate, logistic]
 )

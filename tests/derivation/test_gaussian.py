@@ -55,6 +55,7 @@ def latent_process():
     return np.exp(-(GAPS**2) / 18) + 1e-4 * np.eye(30)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "build", [walk, summed_steps, autoregression, by_covariance, by_precision, latent_process]
 )

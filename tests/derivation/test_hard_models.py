@@ -65,6 +65,7 @@ def test_a_constraint_far_in_the_tail_of_a_conjugate_model():
     assert exact.marginal("p").pdf(0.91) == 0
 
 
+@pytest.mark.slow
 def test_a_tail_with_no_mean():
     exact = derived(lambda: pm.Bernoulli("y", 1 / (1 + 1 / pm.HalfCauchy("odds", 1)), observed=1))
     assert exact.marginal("odds").mean() == np.inf
@@ -120,6 +121,7 @@ def test_a_change_point_with_unknown_noise():
     assert_allclose(derived(build).marginal("change").pmf(range(1, 6)), weights / weights.sum(), rtol=1e-6)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(3))
 def test_a_random_hierarchy(seed):
     rng = np.random.default_rng(seed)
@@ -143,6 +145,7 @@ def test_a_random_hierarchy(seed):
     assert_allclose([exact.marginal(name).mean() for name in ("tau", "slope")], sums / mass, rtol=1e-6)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(3))
 def test_random_hidden_states(seed):
     rng = np.random.default_rng(seed)
@@ -168,6 +171,7 @@ def scale_free_spread():
     pm.Normal("y", pm.Normal("theta", pm.Flat("mu"), tau, shape=6), 1, observed=Y)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("build", "name"),
     [

@@ -34,6 +34,7 @@ def schools(centred):
     return model
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("centred", [True, False])
 def test_eight_schools(centred):
     exact = cc.derive(schools(centred))
@@ -44,6 +45,7 @@ def test_eight_schools(centred):
     assert 0 < exact.error < 1e-6
 
 
+@pytest.mark.slow
 def test_pumps(outside):
     failures, hours = pd.read_csv(outside / "pumps.csv").to_numpy().T
     with pm.Model() as model:
@@ -76,6 +78,7 @@ def test_variable_selection():
     assert_answers(cc.derive(model), -2406.9044521174, **means)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("labelled", [True, False])
 def test_a_mixture(labelled):
     with pm.Model() as model:
@@ -87,6 +90,7 @@ def test_a_mixture(labelled):
     assert_answers(cc.derive(model), -24.0579121011, mu=[-0.6301352992, 0.8602611468])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "name",
     ["kidiq-kidscore_momiq", "mesquite-logmesquite", "sblrc-blr", "kilpisjarvi_mod-kilpisjarvi", "arK-arK"],
@@ -111,6 +115,7 @@ def test_a_regression_of_posteriordb(outside, name):
         assert_allclose((found - stated[key]) / stated["exact_sd"], 0, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_hyperparameters_of_a_gaussian_process(outside):
     x, y = pd.read_csv(outside / "pdb_gp_regr.csv").to_numpy().T
     with pm.Model() as model:

@@ -10,6 +10,7 @@ from conjucheck.catalogue import FAMILIES
 NAMES = [family.problems[0].name for family in FAMILIES.values()]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", NAMES)
 def test_a_twin_gives_the_answer_of_its_other_side(name):
     problem = cc.problem(name)

@@ -25,6 +25,7 @@ def test_empty_rows_and_missing_values(tmp_path, ending):
     assert table.frame["dose"].sum() == ROWS * (ROWS - 1) / 2 + ROWS / 4
 
 
+@pytest.mark.slow
 def test_a_bad_cell_is_named_by_its_row(tmp_path):
     with pytest.raises(ValueError, match=r"row 300,?002, column 'weight' holds 'heavy'"):
         read_columns(write(tmp_path / "large.csv", "1,5;heavy"), ["dose", "weight"]).numbers("weight")

@@ -16,6 +16,7 @@ def judged(draws, **options):
     return cc.check_draws({"mu": draws}, EXACT, **options)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("kind", "runs", "passes"),
     [
@@ -103,6 +104,7 @@ def test_many_chains_that_never_move_do_not_pass(rng):
     assert "stuck" in judged(np.repeat(rng.normal(size=(4096, 1)), 10, axis=1)).message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("move", ["StretchMove", "DEMove"])
 def test_emcees_own_output(rng, move):
     emcee = pytest.importorskip("emcee")

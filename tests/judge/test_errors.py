@@ -10,6 +10,7 @@ from conjucheck.judge.scoring import score_draws
 from conjucheck.judge.verdict import judge
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("shape", "axis"), [((4, 2000), None), ((500, 30), None), ((4, 2000), 1), ((16, 2000), 1)], ids=str
 )

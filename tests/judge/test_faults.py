@@ -119,6 +119,7 @@ def test_discrete_draws_are_judged_too(rng):
     assert "outside the support" in failure({"k": rng.poisson(3, (4, 1000)) + 0.5}, claim)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("specimen", zoo.ZOO, ids=lambda specimen: specimen.kernel.__name__)
 def test_each_sampler_of_the_zoo_fails_and_passes_once_mended(specimen):
     failure(specimen.draws(300, 1000, seed=1, faulty=True), specimen.exact())

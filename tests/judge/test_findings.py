@@ -51,6 +51,7 @@ def first_fail(draws_at, exact, low, high):
     return result.message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("specimen", zoo.ZOO, ids=lambda specimen: specimen.kernel.__name__)
 def test_the_figures_justify_each_fail_of_the_zoo(specimen):
     draws = specimen.draws(300, 1000, seed=1, faulty=True)
@@ -61,6 +62,7 @@ def test_the_figures_justify_each_fail_of_the_zoo(specimen):
     assert_justified(first_fail(some_chains, specimen.exact(), 0, np.log(300)))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "exact", [stats.norm(5, 2), stats.gamma(2), stats.t(1), stats.poisson(4)], ids=lambda law: law.dist.name
 )
@@ -81,6 +83,7 @@ def test_the_figures_justify_a_fail_at_the_limit(rng, exact, fault):
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "fault",
     [

@@ -101,22 +101,26 @@ def test_the_draws_that_are_asked_for_do_settle_it():
     assert verdicts(0.9, (4, needed), 10, tolerance=0.1)["pass"] >= 8
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("rho", [-0.6, 0, 0.5, 0.9, 0.99])
 def test_false_alarms_stay_within_alpha(rho):
     failed = verdicts(rho, (4, 500), 200, alpha=0.05)["fail"]
     assert failed <= stats.binom.isf(0.01, 200, 0.05)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("draws", "tolerance"), [(1000, 0.2), (10_000, 0.05)])
 def test_right_draws_pass(draws, tolerance):
     assert verdicts(0.4, (4, draws), 30, tolerance=tolerance)["pass"] >= 29
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("change", [lambda z: z + 0.11, lambda z: z * 1.11, lambda z: z * 0.89])
 def test_an_error_past_the_tolerance_does_not_pass_even_where_it_is_not_caught(change):
     assert verdicts(0.8, (4, 1000), 50, change, tolerance=0.1)["pass"] == 0
 
 
+@pytest.mark.slow
 def test_the_error_that_is_called_detectable_is_caught():
     z = autoregressive(np.random.default_rng(1), 0.4, (4, 1000))
     detectable = cc.check_draws({"mu": z}, standard_normal()).details["detectable"]

@@ -58,6 +58,7 @@ def test_a_neck_that_is_seldom_entered_is_named(rng):
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("stay", [500, 5000])
 def test_a_sampler_that_jumps_seldom_does_not_fail(rng, stay):
     for _ in range(5):

@@ -61,6 +61,7 @@ def test_rounded_draws_do_not_fail(rng, exact, rounding, draws, verdict):
     assert f"rounded to {result.details['rounding']}" in result.message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("exact", "rounding"),
     [

@@ -132,6 +132,7 @@ def test_a_corner_in_a_potential_beside_an_unknown_noise():
     assert cc.find_map(model) == {"mu": 0, "sigma": pytest.approx(np.sqrt(np.mean(y**2)), rel=1e-14)}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("p", [0.5, 1.01, 1.1, 1.5, 3])
 @pytest.mark.parametrize("y", [0.8, 1.3, -4.0])
 def test_lp_priors(p, y):
@@ -161,6 +162,7 @@ def test_a_variable_that_keeps_its_own_transform():
     assert_allclose(cc.find_map(model)["effect"], (y - y.mean()) / 2, rtol=1e-13)
 
 
+@pytest.mark.slow
 def test_a_density_with_no_second_derivative():
     times = np.array([0.5, 1.2, 2.0, 3.0, 3.0])
     with pm.Model() as model:
@@ -215,6 +217,7 @@ def sparse_dirichlet():
     return model
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("build", "where"),
     [

@@ -44,6 +44,7 @@ def nested():
     pm.Normal("y", pm.Uniform("mu", 0, end + pm.VonMises("angle", 0, 1) ** 2), observed=Y)
 
 
+@pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("build", [correlated, ordered_mixture, indexed, imputed, autoregression, nested])
 def test_a_target_has_the_model_s_own_density(build):

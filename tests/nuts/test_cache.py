@@ -54,6 +54,7 @@ def compiles(started):
     return outcome["compiles"]
 
 
+@pytest.mark.slow
 def test_shared_changed_and_damaged_caches_give_right_answers(tmp_path):
     at_once = [start(tmp_path, "Normal"), start(tmp_path, "Normal")]
     assert sum(map(compiles, at_once)) >= 1
@@ -66,6 +67,7 @@ def test_shared_changed_and_damaged_caches_give_right_answers(tmp_path):
     assert compiles(start(tmp_path, "Normal", "Logistic")) == 2
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     assert compiles(start(tmp_path / "file" / "cache", "Normal")) == 1
@@ -192,6 +194,7 @@ print([target.grad(x).tolist() for x in np.random.default_rng(0).normal(size=(50
 """
 
 
+@pytest.mark.slow
 def test_a_first_run_has_the_digits_of_a_later_one(tmp_path):
     def digits(cache):
         folders = {"CONJUCHECK_CACHE": str(tmp_path / cache), "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}

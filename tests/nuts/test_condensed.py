@@ -17,6 +17,7 @@ def is_taken(model, rule):
     return bool(log_density(model, Target(model)._start, rule)[1])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", OFFERED)
 def test_the_rule_of_each_entry_is_taken(name):
     problem = cc.problem(name)

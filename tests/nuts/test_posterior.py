@@ -79,6 +79,7 @@ pickle.dump(found, sys.stdout.buffer)
 """
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("without_numba", ["0", "1"])
 def test_a_target_works_in_another_process(without_numba):
     with pm.Model() as model:

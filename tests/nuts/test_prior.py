@@ -50,6 +50,7 @@ def test_a_transform_that_cuts_the_support_leaves_a_normalised_prior_and_the_sam
     assert evidence == pytest.approx(target.exact().log_evidence, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_each_variable_follows_its_parents():
     def build():
         scale = pm.HalfNormal("scale", 2)

@@ -15,6 +15,7 @@ def keys(document):
     return {key: keys(value) if isinstance(value, dict) else None for key, value in document.items()}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", [family.problems[0].name for family in FAMILIES.values()])
 def test_exported_draws_pass_and_the_data_is_numbers_alone(command, tmp_path, name):
     assert command("export", name, "--out", tmp_path, "--draws", 1000)[0] == 0

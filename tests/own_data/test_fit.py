@@ -37,6 +37,7 @@ def stated(inputs):
     return "".join(f" --prior {name}={value}".replace(", ", ",") for name, value in values.items())
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", FROM_FILES)
 def test_every_family_from_a_file(fit, name):
     text, options, inputs = as_file(FAMILIES[name])

@@ -136,6 +136,7 @@ def test_refusals_say_what_to_do(fit, family, text, options, message):
     assert message in fit(family, text, options)["error"]
 
 
+@pytest.mark.slow
 def test_an_infinite_mean_is_shown_as_such(tmp_path, capsys):
     (tmp_path / "data.csv").write_text("events,total\n4,20\n1,19\n9,24\n")
     assert main(["fit", "hierarchical_binomial", str(tmp_path / "data.csv")]) == 0
@@ -145,6 +146,7 @@ def test_an_infinite_mean_is_shown_as_such(tmp_path, capsys):
     assert "mean of 'kappa' is infinite" in printed.err
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("words", "evidence"),
     [

@@ -25,6 +25,7 @@ def parts(result):
     return {part.name: part for part in result.parts}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", EQUIVALENCES)
 def test_every_row_agrees_on_its_built_in_data(name):
     result = built_in(name)
@@ -56,6 +57,7 @@ def test_labels_reach_the_plot():
     plt.close(figure)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "data", "prior", "mode"),
     [
@@ -106,6 +108,7 @@ def test_longley(outside):
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("across", "up"), [(1e-6, 1e6), (1e6, 1e-6)])
 @pytest.mark.parametrize("name", ["ridge", "lasso", "lp"])
 def test_units_do_not_matter(name, across, up):
@@ -130,6 +133,7 @@ def test_a_lasso_with_more_columns_than_rows():
     assert result.verdict == "pass", result.message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "kernel", ["matern12", "matern32", "matern52", "linear", lambda A, B: (1 + A @ B.T) ** 2]
 )
@@ -165,6 +169,7 @@ LOGISTIC = conversion._RULES["logistic_ridge"].forward
 SIGMA_FOR_ITS_SQUARE = wrong_solver("tikhonov", lambda X, y, penalty, m: (X, y, penalty / 54, m))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "slip"),
     [

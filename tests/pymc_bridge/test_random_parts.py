@@ -69,6 +69,7 @@ READERS = (
 )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("named", RANDOM)
 def test_a_random_part_is_named_by_every_call(named):
     with pm.Model() as model:
@@ -119,6 +120,7 @@ COMPONENTS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", COMPONENTS)
 def test_a_component_is_no_random_part(kind):
     build, terms = COMPONENTS[kind]

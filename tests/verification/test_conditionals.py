@@ -138,6 +138,7 @@ def latent(X, y, scale=1.0, shift=True):
     return {"z": step}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("rows", "initval", "seed"), [(5, True, 0), (25, True, 1), (25, True, 2), (25, False, 3)]
 )

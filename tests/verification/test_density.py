@@ -41,6 +41,7 @@ def test_a_right_density_passes_and_an_untested_support_is_mentioned(model):
     assert result.plot().axes
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("written", "gradient", "words"),
     [

@@ -49,6 +49,7 @@ def a_narrow_gap_in_the_bulk():
     return {"mu": stats.norm(0, 1)}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "build",
     [

@@ -57,6 +57,7 @@ class RandomModel:
         return {"k": step}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(2))
 def test_right_steps_pass_and_a_slip_at_any_one_state_fails(seed):
     case = RandomModel(seed)

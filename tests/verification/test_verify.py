@@ -58,6 +58,7 @@ def test_the_panel_is_flat_only_for_a_right_claim():
     assert height({"p": stats.beta(10, 6)}) < 1e-10 < 0.1 < height({"p": stats.beta(9, 6)})
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("n", "offset"), [(1, 0), (1000, 1e8), (MILLION, 0), (MILLION, 1e6)])
 def test_a_right_normal_gamma_passes_at_any_size(n, offset):
     x = np.random.default_rng(n).normal(offset + 2, 3, n)
@@ -66,6 +67,7 @@ def test_a_right_normal_gamma_passes_at_any_size(n, offset):
     assert_passes(normal_gamma_model(x, **prior), normal_gamma_claim(**normal_gamma_update(x, **prior)))
 
 
+@pytest.mark.slow
 def test_half_a_count_is_seen_among_a_million():
     x = np.random.default_rng(0).poisson(3, MILLION)
     model = poisson_model(x, a=0.5, b=3)

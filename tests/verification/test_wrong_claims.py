@@ -139,6 +139,7 @@ def numbers_in(message):
     return np.array([float(number) for number in re.findall(r"-?\d+\.?\d*(?:e[-+]\d+)?", message)])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("slip", WRONG)
 def test_a_slip_fails_and_is_named(slip):
     name, claim, variable, parameter, right, words = WRONG[slip]
@@ -156,6 +157,7 @@ def test_a_slip_fails_and_is_named(slip):
         assert {f["variable"] for f in findings} == {variable}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "claim"),
     [
@@ -177,6 +179,7 @@ def test_without_the_slip_the_claim_passes(name, claim):
     assert cc.verify(model(name), claim).verdict == "pass"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize(
     ("slipped", "named"), [("m", "mu: loc"), ("kappa", "mu: scale"), ("a", "lam: a"), ("b", "lam: scale")]
@@ -187,6 +190,7 @@ def test_one_part_in_ten_thousand_is_caught(slipped, named, sign):
     assert len(result.details["findings"]) == 1
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "claim", "words"),
     [

@@ -120,6 +120,7 @@ def by_quadrature(log_density, x, step):
         ) * mp.exp(peak)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("a", [5e4, 1e8, 1e12])
 @pytest.mark.parametrize("z", [-20, -6, -3, 3, 6])
 def test_tails_at_large_shapes(a, z):

@@ -38,6 +38,7 @@ GRIDS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", GRIDS)
 def test_nothing_is_nan_and_all_agrees(kind):
     levels = np.array([1e-9, 0.2, 0.9])

@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 
+import pytest
 from numpy.testing import assert_equal
 
 from conjucheck.catalogue import FAMILIES
@@ -26,6 +27,7 @@ pickle.dump([use(*case) for case in pickle.load(sys.stdin.buffer)], sys.stdout.b
 """
 
 
+@pytest.mark.slow
 def test_every_family_works_in_a_fresh_process():
     cases, scope = [], {}
     for family in FAMILIES.values():

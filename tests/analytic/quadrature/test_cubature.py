@@ -44,6 +44,7 @@ def assert_normalised(posterior, largest_error=1e-6):
     assert abs(posterior.log_mass) <= posterior.error <= largest_error
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("known", "mode"), KNOWN.values(), ids=KNOWN)
 def test_one_variable_agrees_with_scipy(known, mode):
     posterior = solved(known.logpdf, known.support())
@@ -121,6 +122,7 @@ CHAINS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("links", CHAINS.values(), ids=CHAINS)
 def test_scores_and_draws_follow_each_conditional(links):
     def conditionals(values):
@@ -150,6 +152,7 @@ def test_an_entry_that_was_sheared_has_its_own_marginal():
     assert_allclose([y.cdf(2), y.pdf(2), y.ppf(below), y.var()], [below, density, 2, 3.04], rtol=1e-8)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("a", "moments"), [(1.5, [2, INF, 0, 2]), (0.5, [INF, INF, NAN, INF])])
 def test_a_moment_that_diverges_only_along_a_ridge(a, moments):
     """Given x, y is Gaussian. Alone it is a Student-t with 2a degrees of freedom."""
@@ -170,6 +173,7 @@ def test_a_narrow_second_mode_among_three_variables():
     assert_allclose(list(posterior.mode().values()), [30, -12, 7], atol=1e-6)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(8))
 def test_the_errors_of_random_mixtures_are_bounds(seed):
     """Up to three skewed or heavy-tailed peaks, in one or two variables, at any scale."""
@@ -231,6 +235,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("log_f", "ends", "words"), REFUSED.values(), ids=REFUSED)
 def test_what_does_not_converge_is_refused(log_f, ends, words):
     with pytest.raises(ValueError, match=words):

@@ -54,6 +54,7 @@ KNOWN = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", KNOWN)
 def test_the_error_covers_the_true_mean_and_is_small(name):
     solution, f, right, at_most = KNOWN[name]
@@ -93,6 +94,7 @@ def test_a_heavy_tail_that_starts_far_out_leaves_no_bound():
     assert STANDARD.expect(lambda mu: mu + 1e-9 * np.exp(0.7 * mu**2)).error == np.inf
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
 def test_scores_lead_back_to_their_values(example):
     chain, rng = example.solve().chain, np.random.default_rng(0)
@@ -100,6 +102,7 @@ def test_scores_lead_back_to_their_values(example):
     assert_allclose(np.hstack(list(chain.scores(chain.from_scores(z, rng), rng).values())), z, atol=1e-6)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("solution", "name"),
     [

@@ -15,6 +15,7 @@ from conjucheck_analytic.solution.solution import Solution
 from tests.analytic.examples import ROWS, VALUES
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 def test_the_log_likelihood_is_the_twin_s(family):
     import pymc as pm
