@@ -10,7 +10,8 @@ from conjucheck_arguments import Array
 
 class AngleFactor(ScalarFactor):
     def logpdf(self, values: Array, given: Points) -> Array:
-        return np.where(np.abs(values) <= np.pi, super().logpdf(values, given), -np.inf)
+        is_inside = np.all(np.abs(values) <= np.pi, axis=tuple(range(1, np.ndim(values))))
+        return np.where(is_inside, super().logpdf(values, given), -np.inf)
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return wrap(super().sample(n, rng, given))
