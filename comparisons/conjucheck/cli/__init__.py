@@ -19,7 +19,7 @@ _COMMANDS = {
     "map": "show that priors are penalties, on built-in data or yours",
     "fit": "the exact posterior, predictive and evidence for a data file",
     "check": "judge another sampler's saved draws",
-    "verify": "verify the model and the claim that a Python file defines",
+    "verify": "verify the derivations that a Python file defines",
     "export": "write data, prior and exact answers for other languages",
 }
 

@@ -12,8 +12,6 @@ from typing import Any
 from conjucheck import catalogue
 from conjucheck.catalogue.problems import Problem
 
-_WANTED = {"model": "`model` to a pm.Model", "claim": "`claim` to its posterior"}
-
 
 def is_model_file(word: str) -> bool:
     return word.lower().endswith(".py")
@@ -25,7 +23,12 @@ def problem_named(word: str) -> Problem:
         return catalogue.problem(word)
     path = Path(word)
     with as_script(path):
-        defined = definitions(path, "model")
+        defined = definitions(path)
+        if "model" not in defined:
+            raise ValueError(
+                f"{path} does not define model; it must set `model` to a pm.Model, outside any "
+                "`if __name__` block"
+            )
         problem = Problem(defined["model"], defined.get("claim"), path.stem)
         problem.exact()
     # Worker processes unpickle the problem, which may hold functions of the file's neighbours.
@@ -33,23 +36,17 @@ def problem_named(word: str) -> Problem:
     return problem
 
 
-def definitions(path: Path, *names: str) -> dict[str, Any]:
+def definitions(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise ValueError(f"{path} is not a file")
     try:
-        defined = runpy.run_path(str(path))
+        return runpy.run_path(str(path))
     except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
         ]
         where = f"{path}, line {lines[-1]}" if lines else str(path)
         raise ValueError(f"{where}: {type(error).__name__}: {error}") from None
-    if missing := [name for name in names if name not in defined]:
-        raise ValueError(
-            f"{path} does not define {' or '.join(missing)}; it must set "
-            f"{' and '.join(_WANTED[name] for name in names)}, outside any `if __name__` block"
-        )
-    return defined
 
 
 @contextmanager

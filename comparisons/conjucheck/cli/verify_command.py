@@ -1,15 +1,75 @@
-"""`conjucheck verify FILE.py`: verifies the `model` and the `claim` that the file defines."""
+"""`conjucheck verify FILE.py`: runs each check of a derivation whose arguments the file defines."""
 
 import argparse
-from dataclasses import replace
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
+import conjucheck as cc
 from conjucheck.cli.model_file import as_script, definitions
 from conjucheck.cli.output import finish
+from conjucheck.results.result import Result
+
+Defined = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class _Check:
+    needs: tuple[str, ...]
+    """The names of its first arguments, in order."""
+    may_take: tuple[str, ...] = ()
+    is_meant: Callable[[Defined], bool] = lambda defined: True
+    """A script may use such a name for something else."""
+
+
+def _is_a_step(defined: Defined) -> bool:
+    free = {rv.name for rv in getattr(defined["model"], "free_RVs", ())}
+    is_partial = isinstance(defined["claim"], Mapping) and not free <= set(defined["claim"])
+    return is_partial or bool(defined.get("integrate_out"))
+
+
+def _is_the_models(defined: Defined) -> bool:
+    """The `logp` of a CustomDist takes a value first, and not one of the model's variables."""
+    try:
+        first = next(iter(inspect.signature(defined["logp"]).parameters.values()))
+    except (TypeError, ValueError, StopIteration):
+        return False
+    free = [rv.name for rv in getattr(defined["model"], "free_RVs", ())]
+    is_unconstrained = first.name.endswith("__") and first.name.startswith(tuple(free))
+    return first.kind is first.VAR_KEYWORD or first.name in free or is_unconstrained
+
+
+_CHECKS = {
+    "posterior": _Check(("model", "claim"), (), lambda defined: not _is_a_step(defined)),
+    "conditional": _Check(("model", "claim"), ("given", "integrate_out"), _is_a_step),
+    "predictive": _Check(("model", "predictive"), (), lambda defined: type(defined["predictive"]) is dict),
+    "evidence": _Check(
+        ("model", "log_evidence"), (), lambda defined: isinstance(defined["log_evidence"], Real)
+    ),
+    "formula": _Check(("build_model", "build_claim"), ("check",), lambda defined: "claim" not in defined),
+    "mean_field": _Check(
+        ("model", "q"),
+        ("update",),
+        lambda defined: isinstance(defined["q"], Mapping) and ("update" in defined or "elbo" not in defined),
+    ),
+    "elbo": _Check(("model", "q", "elbo")),
+    "em": _Check(("model", "step", "latent"), (), lambda defined: callable(defined["step"])),
+    "density": _Check(("model", "logp"), ("grad",), _is_the_models),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE.py", help="a Python file, which is run")
+    parser.add_argument(
+        "--check",
+        action="append",
+        choices=_CHECKS,
+        metavar="NAME",
+        help=f"run only this one of {', '.join(_CHECKS)}; may be repeated (default: all that are defined)",
+    )
     parser.add_argument("--seed", type=int, default=0, help="chooses the points compared (default 0)")
 
 
@@ -17,8 +77,40 @@ def execute(arguments: argparse.Namespace) -> int:
     path: Path = arguments.file
     # The claim's functions are the user's code too, so they run under the same guard.
     with as_script(path):
-        defined = definitions(path, "model", "claim")
-        from conjucheck.verification import verify
+        defined = definitions(path)
+        names = list(dict.fromkeys(arguments.check or _meant(defined)))
+        for name in names or ["posterior"]:
+            if missing := [each for each in _CHECKS[name].needs if each not in defined]:
+                raise ValueError(f"{path} does not define {' or '.join(missing)}; {_wanted(names)}")
+        results = [_run(name, defined, arguments.seed) for name in names]
+    titles = [f"{path.stem}: {name}" if len(names) > 1 else path.stem for name in names]
+    results = [replace(result, name=title) for result, title in zip(results, titles, strict=True)]
+    return finish(results, as_json=arguments.json, seed=arguments.seed)
 
-        result = verify(defined["model"], defined["claim"], seed=arguments.seed)
-    return finish([replace(result, name=path.stem)], as_json=arguments.json, seed=arguments.seed)
+
+def _meant(defined: Defined) -> list[str]:
+    """With nothing else to run, a doubtful name counts, so that its check says what is wrong with it."""
+    complete = [name for name, check in _CHECKS.items() if all(each in defined for each in check.needs)]
+    return [name for name in complete if _CHECKS[name].is_meant(defined)] or complete[:1]
+
+
+def _wanted(names: list[str]) -> str:
+    choices = dict.fromkeys(" and ".join(_CHECKS[name].needs) for name in names or _CHECKS)
+    return f"outside any `if __name__` block, it must set {('; and ' if names else '; or ').join(choices)}"
+
+
+def _run(name: str, defined: Defined, seed: int) -> Result:
+    check = _CHECKS[name]
+    arguments = [defined[each] for each in check.needs]
+    options = {each: defined[each] for each in check.may_take if each in defined}
+    if name == "evidence" and "claim" in defined and not _is_a_step(defined):
+        options["posterior"] = defined["claim"]
+    if name == "formula":
+        data, inputs = defined.get("data", ()), defined.get("inputs", {})
+        if not isinstance(inputs, Mapping):
+            raise ValueError(f"inputs must be a dict, but it is of type {type(inputs).__name__}")
+        arguments += data if isinstance(data, tuple) else [data]
+        options = {**inputs, **options}
+    return getattr(cc, "verify" if name == "posterior" else f"verify_{name}")(
+        *arguments, **options, seed=seed
+    )
