@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import conjucheck as cc
 
@@ -70,6 +70,37 @@ def test_a_hidden_markov_model():
     assert_only_the_right_step_passes(model, step, ["z"], "mu")
     result = cc.verify_em(model, nudged(step, "P"), ["z"])
     assert result.verdict == "fail" and result.details["findings"][0]["variable"] == "P"
+
+
+def test_latent_normals_that_the_data_truncate():
+    x = np.linspace(-1, 2, len(Y))
+    signs = np.where(Y > 0.5, 1.0, -1.0)
+    with pm.Model() as model:
+        z = pm.Normal("z", pm.Flat("w") * x, initval=signs)
+        pm.Potential("y", pt.switch(z * signs > 0, 0, -np.inf))
+
+    def step(old):
+        mean = old["w"] * x
+        return {"w": x @ (mean + signs * stats.norm.pdf(mean) / stats.norm.cdf(signs * mean)) / (x @ x)}
+
+    assert_only_the_right_step_passes(model, step, ["z"], "w")
+
+
+def test_random_effects_that_are_not_conjugate():
+    counts = np.array([0, 2, 7, 1, 12, 3, 0, 5])
+    with pm.Model() as model:
+        z = pm.Normal("z", pm.Flat("mu"), pm.HalfFlat("sigma"), shape=len(counts))
+        pm.Poisson("y", pt.exp(z), observed=counts)
+
+    def step(old):
+        z = np.linspace(-60, 8, 8001)[:, None]
+        chances = special.softmax(
+            stats.norm.logpdf(z, old["mu"], old["sigma"]) + counts * z - np.exp(z), axis=0
+        )
+        mu = np.sum(chances * z) / len(counts)
+        return {"mu": mu, "sigma": np.sqrt(np.sum(chances * (z - mu) ** 2) / len(counts))}
+
+    assert_only_the_right_step_passes(model, step, ["z"], "sigma")
 
 
 def test_a_maximum_at_a_corner():

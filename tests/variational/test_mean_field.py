@@ -126,6 +126,14 @@ def test_a_factor_that_is_not_conjugate_is_averaged_numerically():
     assert "the family is wrong" in cc.verify_mean_field(model, q, {"sigma": q["sigma"]}).message
 
 
+def test_an_array_of_angles():
+    angles = np.array([[0.3, 1.0, 0.6], [-2.0, -1.4, 3.0]])
+    with pm.Model() as model:
+        pm.VonMises("x", pm.VonMises("mu", 0, 1, shape=2)[:, None], 2, observed=angles)
+    pull = 1 + 2 * np.exp(1j * angles).sum(axis=1)
+    assert cc.verify_mean_field(model, {"mu": stats.vonmises(np.abs(pull), np.angle(pull))})
+
+
 def test_the_bound_at_the_posterior_is_the_evidence():
     with pm.Model() as model:
         pm.Binomial("heads", 10, pm.Beta("p", 2, 3), observed=7)

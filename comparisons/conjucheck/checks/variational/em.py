@@ -10,7 +10,7 @@ from conjucheck.checks.variational.factors import model_terms
 from conjucheck.checks.variational.latents import Latents, NoConditional
 from conjucheck.checks.variational.m_step import COARSEST, MStep
 from conjucheck.checks.variational.starts import Coordinates, jittered, tied_points
-from conjucheck.pymc_bridge.density import Density, Point, count_of, point_of, repeat, table_of
+from conjucheck.pymc_bridge.density import Density, Point, count_of, only, point_of, repeat, table_of
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.verification.diagnosis.findings import point_text
@@ -41,7 +41,8 @@ def verify_em(model: Any, step: Step, latent: Iterable[str], *, seed: int = 0) -
     coordinates = Coordinates(whole, parameters, point_of(likely, 0))
     starts = [jittered(whole, coordinates, point_of(likely, i), rng) for i in range(count_of(likely))]
     pairs = list(_steps(step, starts, whole))
-    latents, terms = Latents(whole, names, rng), model_terms(whole, likely)
+    terms = model_terms(whole, likely)
+    latents = Latents(whole, terms, only(point_of(likely, 0), names), rng)
 
     held, doubt = [], "the step returned numbers that are not finite"
     for old, new in pairs:

@@ -56,9 +56,7 @@ def mean_field_of(title: str, claim: Any, whole: Density, rng: np.random.Generat
             f"the factors of {title} must not depend on each other, but that for {name} {fault}"
             f"{' of ' * bool(parents)}{parents}; under mean field each is one fixed distribution"
         )
-    if strangers := [name for name in names if name not in whole.variables]:
-        require_known(strangers, whole.joint.model)
-        raise ValueError(f"{title} must name whole unobserved variables, but it names {strangers[0]}")
+    require_known(names, whole.joint.model, title)
     factors = matched_chain(claim, whole.variables).factors
     return MeanField(factors, {name: _written(name, factor, whole, rng) for name, factor in factors.items()})
 

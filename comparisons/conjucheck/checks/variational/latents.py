@@ -1,12 +1,14 @@
 """The E step: the latent variables' distribution, given the parameters and the data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from conjucheck.checks.variational.expectation import Term
 from conjucheck.checks.variational.families import dirichlet_part, entrywise_part
 from conjucheck.checks.variational.labels import LabelChain
+from conjucheck.checks.variational.nodes import tabulated_entries
 from conjucheck.checks.variational.parts import Gaussian, Part
 from conjucheck.claims.named import named
 from conjucheck.derivation.conjugate import ConjugateVariable
@@ -25,20 +27,22 @@ class NoConditional(Exception):
 
 
 class Latents:
-    def __init__(self, whole: Density, names: Sequence[str], rng: np.random.Generator) -> None:
-        self._whole, self._names, self._rng = whole, names, rng
+    def __init__(
+        self, whole: Density, terms: Mapping[str, Term], example: Point, rng: np.random.Generator
+    ) -> None:
+        """`example` holds a possible value of each latent variable."""
+        self._whole, self._terms, self._example, self._rng = whole, terms, example, rng
+        self._names = names = list(example)
         parameters = [name for name in whole.variables if name not in names]
         layers = Splitter(ModelGraphs(whole, None, rng), kept=parameters).closed_form()
         # With a scale, the closed form is a chain of factors, and not a product.
         self._layers = layers if layers and not layers.scales else None
 
     def given(self, parameters: Point) -> list[Part]:
-        if not self._layers:
-            return [self._chain(parameters)]
         layers, point = self._layers, repeat(parameters, 1)
+        if not layers or not np.isfinite(layers.log_density(point)[0]):
+            return [self._without_closed_form(parameters)]
         found = layers.at(point)
-        if not np.isfinite(found["log_density"][0]):
-            raise NoConditional(f"floating point spoils the distribution of {', '.join(self._names)}")
         parts = [
             self._part(part, {key: x[0] for key, x in layers.parameters_at(part, point).items()})
             for part in layers.conjugates
@@ -58,16 +62,27 @@ class Latents:
             )
         return Part(name, family.factor(**parameters))
 
-    def _chain(self, parameters: Point) -> Part:
+    def _without_closed_form(self, parameters: Point) -> Part:
+        name, *more = self._names
+        found: Part | None = None
+        if not more and self._whole.variables[name].discrete:
+            found = self._chain(name, parameters)
+        elif not more:
+            found = tabulated_entries(name, self._terms.values(), {**self._example, **parameters})
+        if found is None:
+            raise NoConditional(
+                f"no closed form was found for {', '.join(self._names)} given the parameters; that takes "
+                "independent Gaussian or conjugate variables, or one array: of independent entries, or of "
+                "labels in a Markov chain"
+            )
+        return found
+
+    def _chain(self, name: str, parameters: Point) -> Part | None:
         """A vector of labels in which each meets only its neighbours, as in a hidden Markov model."""
-        name, variable = self._names[0], self._whole.variables[self._names[0]]
-        refusal = NoConditional(
-            f"no closed form was found for {', '.join(self._names)} given the parameters; that takes "
-            "Gaussian or conjugate variables that are independent, or one Markov chain of labels"
-        )
+        variable = self._whole.variables[name]
         (low, high), n = variable.bounds, variable.shape[0] if len(variable.shape) == 1 else 0
-        if len(self._names) > 1 or n < 2 or not (n * (high - low + 1)) ** 2 <= _MOST_NUMBERS:
-            raise refusal
+        if n < 2 or not (n * (high - low + 1)) ** 2 <= _MOST_NUMBERS:
+            return None
         count, density = int(high - low + 1), self._whole.given(parameters)
         places, firsts, seconds = np.indices((n - 1, count, count)).reshape(3, -1)
         labels = np.zeros((len(places), n))
@@ -79,7 +94,7 @@ class Latents:
         values, sizes = density({name: low + tried})
         sums = logs[np.arange(n - 1), tried[:, :-1], tried[:, 1:]].sum(axis=1)
         if not np.isfinite([*logs.flat, *values]).all() or varies(values - sums, sizes):
-            raise refusal
+            return None
         return LabelChain(name, low + np.indices((count, n))[0], _pair_chances(logs))
 
 
