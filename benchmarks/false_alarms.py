@@ -61,7 +61,7 @@ EVIDENCE = {
     ),
     "evidence-smc-runs": Evidence("5 runs of 100 particles", smc(100, 2), 5, runs=1_000),
     "evidence-biased": Evidence(
-        "50 runs of 30 draws, biased by 4 errors", importance(30, 2, entries=8), 50, runs=500
+        "50 runs of 30 draws, biased by 3 errors", importance(30, 2, entries=8), 50, runs=500
     ),
 }
 

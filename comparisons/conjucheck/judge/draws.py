@@ -139,7 +139,7 @@ def entry_of(values: Any, index: Index) -> Array:
 
 
 def sample_figure(values: Array, method: str, *arguments: float, weights: Weights | None = None) -> float:
-    shares = weights and weights.shares
+    shares = weights.shares if weights else None
     with np.errstate(all="ignore"):
         if method == "ppf":
             rule: Any = "inverted_cdf" if weights else "linear"
