@@ -51,6 +51,12 @@ def test_shuffling_walkers_does_not_raise_their_ess(rng):
     assert judged(rng.permuted(z, axis=0)).details["min_ess"] == pytest.approx(z.size / 19, rel=0.4)
 
 
+def test_entries_with_opposite_autocorrelations_are_not_taken_for_interleaved_chains(rng):
+    draws = {name: autoregressive(rng, rho, (4, 4000)) for name, rho in (("slow", 0.5), ("antithetic", -0.5))}
+    result = cc.check_draws(draws, dict.fromkeys(draws, stats.norm()))
+    assert result and "interleaved" not in result.message
+
+
 def test_interleaved_chains_are_taken_apart(rng):
     z = autoregressive(rng, 0.9, (200, 100))
     flat = judged(z.T.ravel()[:-7])

@@ -31,10 +31,12 @@ def without_interleaving(scored: ScoredDraws) -> ScoredDraws:
     """An ensemble that was flattened step by step is most like itself one ensemble later, and not at once."""
     _, chains, draws = scored.scores.shape
     rows = scored.scores[:_EXAMINED_ROWS, :, :_EXAMINED_DRAWS]
-    covariance = autocovariance(rows - rows.mean(axis=2, keepdims=True)).sum(axis=0)
+    each = autocovariance(rows - rows.mean(axis=2, keepdims=True))
+    # Under NUTS some entries are antithetic and others not, so at lag 1 their signs would cancel.
+    covariance, adjacent = each.sum(axis=0), np.abs(each[:, 1]).sum()
     lags = covariance[2 : rows.shape[2] // MIN_DRAWS + 1]
     noise = covariance[0] / rows[0].size ** 0.5
-    if not len(lags) or lags.max() <= max(2 * abs(covariance[1]), 6 * noise):
+    if not len(lags) or lags.max() <= max(2 * adjacent, 6 * noise):
         return scored
     period = 2 + int(lags.argmax())
 
