@@ -5,11 +5,14 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from scipy import stats
 
+import conjucheck as cc
+from conjucheck.cli import main
 from conjucheck.results.pages.chart import Chart
 from conjucheck.results.report import write_report
-from conjucheck.results.result import Verdict, combine, conclude
-from conjucheck_analytic.solution.panels import Panel, Series
+from conjucheck.results.result import Verdict, combine, conclude, panels_of
+from conjucheck_analytic.solution.panels import Panel, Series, interval_series
 
 NASTY = '<script>alert("$x^$")</script>'
 
@@ -69,3 +72,34 @@ def test_ticks_are_distinct_and_inside_the_plot(x):
 def test_a_line_is_broken_where_it_cannot_be_drawn():
     (mark,) = Chart(panel([1, 2, 3, 4, 5], [1, 10, 0, 100, 1000], log_y=True)).marks
     assert re.findall("[A-Za-z]", mark.path) == ["M", "L", "M", "L"]
+
+
+def test_named_rows_run_from_the_top_in_both_renderings():
+    panel = Panel("", "", "", (interval_series([0, 1], [2, 3], [0, 1], ""),), rows=("first", NASTY))
+    chart = Chart(panel)
+    (top, first), (bottom, _) = chart.y.ticks
+    assert first == "first" and top < bottom < chart.y.start
+    assert re.findall(r"([ML])\S+ ([\d.]+)", chart.marks[0].path) == [
+        (command, f"{height:.1f}") for height in (top, bottom) for command in "ML"
+    ]
+    (ax,) = conclude(Verdict.PASS, "", panels=lambda: [panel]).plot().axes
+    assert ax.yaxis_inverted() and ax.get_yticklabels()[0].get_text() == "first"
+
+
+def test_a_fit_of_groups_shows_the_outer_posterior_and_a_row_for_each_group(tmp_path):
+    (data := tmp_path / "studies.csv").write_text("study,effect,se\nOslo [1],28,15\nLima,8,10\nPune,-3,16\n")
+    assert main(["fit", "hierarchical_normal", str(data), "--out", str(tmp_path)]) == 0
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert re.findall("<figcaption>(.*)</", page)[:3] == ["tau", "mu", "theta"]
+    assert ">Oslo [1]</text>" in page and page.index("<caption>Posterior") < page.index("<figure>")
+
+
+def test_drift_weights_and_an_estimate_each_have_their_picture():
+    exact, rng = {"x": stats.norm()}, np.random.default_rng(1)
+    drifting = cc.check_kernel(lambda state, rng: {"x": state["x"] + 0.1}, exact, chains=1000)
+    x = rng.normal(0, 2, (4, 1000))
+    weighted = cc.check_draws({"x": x}, exact, log_weights=-3 * x**2 / 8)
+    estimated = cc.verify_evidence(cc.problem("bernoulli"), -6.0, error=0.1)
+    for result, label in (drifting, "a right kernel"), (weighted, "equal weights"), (estimated, "estimate"):
+        assert f">{label}</" in result._repr_html_()
+        assert len(result.plot().axes) == len(panels_of(result))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 PALETTE = (
@@ -38,7 +39,10 @@ class Series:
 
 @dataclass(frozen=True)
 class Panel:
-    """One pair of axes. All text is plain: it is never read as TeX or HTML."""
+    """One pair of axes. All text is plain: it is never read as TeX or HTML.
+
+    `rows` names the heights 0, 1, 2 and so on, which then run from the top down.
+    """
 
     title: str
     xlabel: str
@@ -46,3 +50,13 @@ class Panel:
     series: tuple[Series, ...]
     log_x: bool = False
     log_y: bool = False
+    rows: tuple[str, ...] = ()
+
+
+def interval_series(
+    lower: ArrayLike, upper: ArrayLike, rows: ArrayLike, label: str, colour: int = EXACT
+) -> Series:
+    """A level line from `lower` to `upper` in each of `rows`."""
+    lower, upper, rows = np.broadcast_arrays(*map(np.atleast_1d, (lower, upper, rows)))
+    ends = np.column_stack([lower, upper, np.full(len(rows), np.nan)])
+    return Series("line", ends.ravel(), np.repeat(rows, 3), label, colour)

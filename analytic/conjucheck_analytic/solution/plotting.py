@@ -47,6 +47,9 @@ def _draw_panel(panel: Panel, ax: Axes) -> None:
         ax.ticklabel_format(axis="x", useOffset=False, scilimits=(-3, 6))
     if panel.log_y:
         ax.set_yscale("log")
+    if panel.rows:
+        ax.set_yticks(range(len(panel.rows)), map(_plain, panel.rows))
+        ax.set_ylim(len(panel.rows) - 0.5, -0.5)
     ax.spines[["top", "right"]].set_visible(False)
     named = [(mark, label) for mark, label in marks if label]
     if named:

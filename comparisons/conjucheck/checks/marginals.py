@@ -69,7 +69,7 @@ def verify_evidence(
         judged = judge_evidence(
             estimate, float(found.constant), float(found.constant_error), alpha, tolerance
         )
-        return replace(judged, message=judged.message + (flat and f"{flat}."), _panels=result._panels)
+        return replace(judged, message=judged.message + (flat and f"{flat}."))
     details = {
         **result.details,
         "log_evidence": float(found.constant),

@@ -1,6 +1,7 @@
 """A Monte Carlo estimate of the log evidence, against the exact value."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import special
 
 from conjucheck.judge.figures import against, digits_apart, rounded_up
 from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck_analytic.solution.panels import SAMPLED, Panel, Series, interval_series
 from conjucheck_arguments import Array, as_floats, one_each, require
 
 TOLERANCE = 4.0
@@ -110,4 +112,14 @@ def judge_evidence(
         "alpha": alpha,
         "tolerance": tolerance,
     }
-    return conclude(verdict, reason + estimate.note, name="verify", details=details)
+    panels = partial(_panels, estimate, exact, below, above)
+    return conclude(verdict, reason + estimate.note, name="verify", details=details, panels=panels)
+
+
+def _panels(estimate: Estimate, exact: float, below: float, above: float) -> list[Panel]:
+    series = (
+        interval_series(exact - below, exact + above, 0, "where a right estimate lies"),
+        Series("points", [exact], [0]),
+        Series("points", [estimate.mean], [1], colour=SAMPLED),
+    )
+    return [Panel("The log evidence", "value", "", series, rows=("exact", "estimate"))]

@@ -14,6 +14,7 @@ from conjucheck.own_data.prediction import PredictiveTable
 from conjucheck.own_data.sensitivity import strength_panels
 from conjucheck.results.result import Result, panels_of
 from conjucheck_analytic.numerics.text import numbers
+from conjucheck_analytic.solution.panels import Panel, Series, interval_series
 
 _ROWS_PRINTED = 60
 _ROWS_REPORTED = 5_000
@@ -82,8 +83,25 @@ class Answer:
             "fit": self.document(),
         }
         varied = strength_panels(fit.family, fit.inputs) if fit.family.strength else []
-        panels = fit.solution.panels() + varied
+        panels = self._posterior_panels() + varied
         return replace(check, details=details, _panels=lambda: [*panels, *panels_of(check)])
+
+    def _posterior_panels(self) -> list[Panel]:
+        """Groups are set side by side, as in a forest plot, after the densities of what they share."""
+        panels, factors = self.fit.solution.panels(), self.fit.solution.chain.factors
+        shared = [name for name, factor in factors.items() if not factor.shape]
+        groups = self.summary.drop(shared)
+        if self.fit.family.columns != "groups" or len(groups) > _ROWS_PRINTED:
+            return panels
+        (variable,) = set(factors) - set(shared)
+        rows = np.arange(len(groups))
+        series = (
+            interval_series(groups["lower"], groups["upper"], rows, f"{100 * self.level:g}% interval"),
+            Series("points", groups["mean"].to_numpy(), rows, "mean"),
+        )
+        names = tuple(name.removeprefix(f"{variable}[").removesuffix("]") for name in groups.index)
+        forest = Panel(variable, "value", "", series, rows=names)
+        return [*(panel for panel in panels if panel.title in shared), forest]
 
     def _facts(self) -> dict[str, list[str]]:
         fit, solution, prior = self.fit, self.fit.solution, self.fit.prior

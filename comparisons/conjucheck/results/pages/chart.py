@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from conjucheck_analytic.solution.panels import PALETTE, Panel, Series
 from conjucheck_arguments import Array
 
-# The edges of the plotting area, in a drawing of 360 by 216.
+# The edges of the plotting area, in a drawing 360 wide. Named rows set their own bottom.
 RIGHT, TOP, BOTTOM = 338, 8, 174
+_ROW_HEIGHT, _ROW_LETTERS = 18, 22
 
 
 class _Axis:
@@ -54,6 +55,17 @@ class _Axis:
         return values, labels
 
 
+class _Rows(_Axis):
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = [name if len(name) <= _ROW_LETTERS else f"{name[: _ROW_LETTERS - 1]}…" for name in names]
+        self.log, self.start, self.end = False, TOP + _ROW_HEIGHT * max(len(names), 4), TOP
+        self.low, self.high = len(names) - 0.5, -0.5
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        return list(zip(self.place(range(len(self.names))).round(1), self.names, strict=True))
+
+
 @dataclass(frozen=True)
 class Mark:
     kind: str
@@ -72,7 +84,11 @@ class Chart:
             for y in (s.y, s.upper, 0 if s.kind == "bars" else None)
             if y is not None
         ]
-        self.y = _Axis(np.concatenate([[], *ys]), panel.log_y, BOTTOM, TOP, margin=0.05)
+        self.y = (
+            _Rows(panel.rows)
+            if panel.rows
+            else _Axis(np.concatenate([[], *ys]), panel.log_y, BOTTOM, TOP, margin=0.05)
+        )
         self.left = max(46, 26 + 7 * max((len(label) for _, label in self.y.ticks), default=0))
         self.x = _Axis(np.concatenate([[], *xs]), panel.log_x, self.left, RIGHT, margin=0.02)
         self.marks = [
