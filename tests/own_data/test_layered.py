@@ -119,6 +119,9 @@ def test_predicting_further_ahead(fit, tmp_path):
     [
         ("hierarchical_normal", "study,effect\n1,28\n2,8\n3,5\n", "", "or --prior sigma=NUMBER"),
         ("hierarchical_normal", "effect,se\n2,\n8,\n", "", "every cell of 'se' is empty"),
+        ("hierarchical_normal", "mean,sd,n\n2,4,30\n8,5,12\n", "", "sd / √n for a mean"),
+        ("hierarchical_normal", "ill_a,n_a,ill_b,n_b\n4,123,11,139\n6,306,29,303\n", "", "name y and sigma"),
+        ("hierarchical_normal", "events,total\n4,123\n6,306\n", "", "name y and sigma"),
         ("hierarchical_normal", "effect,lower,upper\n2,1,3\n8,6,9\n", "", "name y and sigma with --x"),
         (
             "hierarchical_normal",

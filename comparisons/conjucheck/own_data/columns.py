@@ -108,7 +108,9 @@ def _one_each(family: Family, table: Table, arguments: list[str], given: list[st
         roles |= _by_usual_names(lacking, candidates)
         lacking = [name for name in lacking if name not in roles]
         others = identifiers(family.columns, table, candidates)
-        others += usual("beside", candidates) if "sigma" in needed else []
+        beside = usual("beside", candidates) if "sigma" in needed else []
+        # Next to a sample size or an interval, what is left is as likely an sd or a count as an error.
+        others += candidates if beside and "sigma" in lacking else beside
         candidates = [
             column for column in candidates if [column] not in roles.values() and column not in others
         ]

@@ -16,7 +16,8 @@ _USUAL = {
     "studlab|slab|name|label|authors?|id|index|year",
     "series": "date|year|time|period|quarter|month|week|day|t",
     # What a table of studies also holds, and must not be taken for an estimate or its error.
-    "beside": "(.* )?(n|ni|sample size|patients|weights?|ci|lower|upper|low|high|lb|ub|p|pval|p value)( .*)?",
+    "beside": "(.* )?(n|ni|sample size|patients|events|total|weights?|ci|lower|upper|low|high|lb|ub|p|pval|"
+    "p value)( .*)?",
     "ratio": "or|rr|hr|(odds|risk|hazard|rate) ratio|relative risk",
     "pooled": "(overall|pooled|summary|(sub ?)?total)( (effect|estimate|95 ci))?|"
     "(re|fe) model|(random|fixed|common) effects?( model)?",
