@@ -177,3 +177,12 @@ def test_unnamed_dimensions_are_put_back_in_order():
         dims=("chain", "draw", "w_dim_0", "w_dim_1"),
     )
     assert cc.check_draws({"w": w.T}, {"w": stats.norm(means)})
+
+
+def test_a_problem_its_name_or_its_model_stands_for_the_answer():
+    problem, rng = cc.problem("bernoulli"), np.random.default_rng(1)
+    right, wrong = ({"mu": rng.beta(a, 9, (4, 1000))} for a in (3, 4))
+    for exact in problem, "bernoulli", problem.model():
+        assert [cc.check_draws(draws, exact).verdict for draws in (right, wrong)] == ["pass", "fail"]
+    mistaken = cc.Problem(problem.model(), {"mu": stats.beta(4, 9)})
+    assert cc.check_draws(wrong, mistaken).verdict == "inconclusive"

@@ -103,3 +103,11 @@ def test_drift_weights_and_an_estimate_each_have_their_picture():
     for result, label in (drifting, "a right kernel"), (weighted, "equal weights"), (estimated, "estimate"):
         assert f">{label}</" in result._repr_html_()
         assert len(result.plot().axes) == len(panels_of(result))
+
+
+def test_an_outer_variable_is_shown_though_others_are_more_suspect():
+    exact = {"tau": stats.gamma(3), "theta": lambda tau: stats.norm(np.zeros(5), tau)}
+    rng = np.random.default_rng(1)
+    tau = rng.gamma(3, size=(4, 1000))
+    result = cc.check_draws({"tau": tau, "theta": rng.normal(2, tau[..., None], (4, 1000, 5))}, exact)
+    assert [panel.title.partition("[")[0] for panel in panels_of(result)] == ["theta"] * 3 + ["tau"]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,11 @@ from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, number, positive, require, whole_number
+
+if TYPE_CHECKING:
+    from conjucheck.catalogue.problems import Problem
 
 
 def check_draws(
@@ -33,7 +37,8 @@ def check_draws(
 ) -> Result:
     """Are these draws from the exact posterior?
 
-    `draws` is `{variable: array (chain, draw, ...)}` or ArviZ data, and `exact` a Solution or a claim.
+    `draws` is `{variable: array (chain, draw, ...)}` or ArviZ data. `exact` is a Solution or a claim; or a
+    `pm.Model`, a Problem or its name, whose answer is then used.
     Right draws fail with chance at most `alpha`. A pass shows every mean to be within `tolerance`
     posterior sds and every sd within that fraction of itself, and bounds quantiles and dependence too.
     `seed` breaks the ties of discrete values.
@@ -46,6 +51,10 @@ def check_draws(
     give `worst_shift`, `worst_spread_ratio` and `worst_lost_correlation`.
     """
     check_settings(alpha, tolerance, approximate)
+    if problem := _problem(exact):
+        if doubt := problem._doubt():
+            return conclude(Verdict.INCONCLUSIVE, doubt)
+        exact = problem.exact()
     chain = as_chain(exact)
     labels = getattr(exact, "labels", {})
     arrays = _matching(as_arrays(draws, labels), chain)
@@ -93,6 +102,20 @@ def check_settings(alpha: float, tolerance: float, approximate: bool = False) ->
     level = number("alpha", alpha)
     require("alpha", np.asarray(level), 0 < level < 0.5, "above 0 and below 0.5")
     positive("tolerance", tolerance)
+
+
+def _problem(exact: Any) -> "Problem | None":
+    if isinstance(exact, Solution | Mapping):
+        return None
+    from conjucheck import catalogue
+    from conjucheck.catalogue.problems import Problem
+
+    if isinstance(exact, str):
+        return catalogue.problem(exact)
+    if isinstance(exact, Problem):
+        return exact
+    # Asking for its type would import PyMC.
+    return Problem(exact) if hasattr(exact, "free_RVs") else None
 
 
 def _weighted(arrays: dict[str, Array], log_weights: Array) -> tuple[dict[str, Array], Weights | None]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conjucheck.judge.draws import Coordinate, ScoredDraws
+from conjucheck.judge.draws import Coordinate, Index, ScoredDraws, VariableDraws
 from conjucheck.judge.weights import Weights
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
@@ -15,8 +15,15 @@ _TAIL = 0.002
 
 def histograms(scored: ScoredDraws, suspects: list[int]) -> list[Panel]:
     entries = dict.fromkeys(scored.coordinates[i][:2] for i in suspects)
-    panels = [_histogram(scored, Coordinate(*entry)) for entry in list(entries)[:_PANELS]]
+    shown = dict.fromkeys([*list(entries)[:_PANELS], *_outer_entries(scored)[:_PANELS]])
+    panels = [_histogram(scored, Coordinate(*entry)) for entry in shown]
     return [*panels, _concentration(scored.weights)] if scored.weights else panels
+
+
+def _outer_entries(scored: ScoredDraws) -> list[tuple[VariableDraws, Index]]:
+    """The scalars that other variables are conditioned on. A fault in one shows in all that lie below it."""
+    parents = {name for coordinate in scored.coordinates for name in coordinate.given.split(" and ")}
+    return [(each, ()) for each in scored.variables if each.name in parents and not each.shape]
 
 
 def _concentration(weights: Weights) -> Panel:
