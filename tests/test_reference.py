@@ -1,5 +1,6 @@
 """The reference is that of today's docstrings and has every public name, and the manual's links resolve."""
 
+import json
 import re
 import runpy
 from pathlib import Path
@@ -9,10 +10,15 @@ import pytest
 ROOT = Path(__file__).parents[1]
 REFERENCE = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
 
 def prose(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL | re.MULTILINE)
+    text = page.read_text(encoding="utf-8")
+    if page in NOTEBOOKS:
+        cells = json.loads(text)["cells"]
+        text = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
+    return re.sub(r"^```.*?^```", "", text, flags=re.DOTALL | re.MULTILINE)
 
 
 def anchors(page):
@@ -22,7 +28,7 @@ def anchors(page):
 
 
 def links(page):
-    return re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page)))
+    return re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub(r"`[^`]*`|\$\$?[^$]*\$", "", prose(page)))
 
 
 def section(title):
@@ -54,7 +60,7 @@ def test_the_reference_has_every_public_name():
     assert [promise for promise in promises if not is_documented(promise)] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *NOTEBOOKS], ids=lambda page: page.name)
 def test_links_resolve(page):
     for link in links(page):
         name, _, anchor = link.partition("#")
@@ -68,8 +74,8 @@ def test_the_readme_leads_to_every_page():
     assert [page.name for page in PAGES[1:] if page not in linked] == []
 
 
-def test_pages_named_in_source_and_notebooks_exist():
+def test_pages_named_in_source_exist():
     folders = ("analytic", "arguments", "benchmarks", "comparisons", "models")
-    files = [*ROOT.glob("notebooks/*.ipynb"), *(p for name in folders for p in (ROOT / name).rglob("*.py"))]
+    files = [p for name in folders for p in (ROOT / name).rglob("*.py")]
     named = {page for p in files for page in re.findall(r"docs/[\w-]+\.md", p.read_text(encoding="utf-8"))}
     assert [page for page in named if not (ROOT / page).exists()] == []
