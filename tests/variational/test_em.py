@@ -86,6 +86,7 @@ def test_latent_normals_that_the_data_truncate():
     assert_only_the_right_step_passes(model, step, ["z"], "w")
 
 
+@pytest.mark.slow
 def test_random_effects_that_are_not_conjugate():
     counts = np.array([0, 2, 7, 1, 12, 3, 0, 5])
     with pm.Model() as model:

@@ -82,6 +82,7 @@ def test_labels_that_interact_are_updated_entry_by_entry():
     )
 
 
+@pytest.mark.slow
 def test_topics():
     documents, words = np.repeat(np.arange(3), 6), RNG.integers(4, size=18)
     with pm.Model() as model:
@@ -147,6 +148,7 @@ def test_the_bound_at_the_posterior_is_the_evidence():
 GAMMA = stats.gamma(3, scale=0.5).logpdf
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("prior", "log_prior", "factor"),
     [
@@ -194,6 +196,9 @@ def test_a_bound_with_no_closed_form_is_right_or_inconclusive(trials, verdict):
 def test_a_q_that_leaves_the_support_has_no_bound(model):
     result = cc.verify_elbo(model, {"mu": stats.norm(), "tau": stats.norm(1, 1)}, -40.0)
     assert result.verdict == "fail" and "−inf" in result.message
+    assert (
+        cc.verify_elbo(model, {"mu": stats.norm(), "tau": stats.norm(6, 1)}, -40.0).verdict == "inconclusive"
+    )
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,7 @@ def test_a_right_density_passes_and_an_untested_support_is_mentioned(model):
 
 
 @pytest.mark.sweep
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("written", "gradient", "words"),
     [
@@ -62,6 +63,12 @@ def test_a_slip_is_named(model, written, gradient, words):
     result = cc.verify_density(model, written, gradient)
     assert result.verdict == "fail"
     assert words in result.message
+
+
+def test_a_function_of_any_names_may_take_the_unconstrained_ones(model):
+    assert cc.verify_density(
+        model, lambda **at: logp(at["mu"], np.exp(at["sigma_log__"])) + at["sigma_log__"]
+    )
 
 
 def test_a_gradient_on_a_simplex_counts_only_along_it_and_a_label_has_none():

@@ -4,11 +4,11 @@ import argparse
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from importlib import import_module
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import conjucheck as cc
 from conjucheck.cli.model_file import as_script, definitions
 from conjucheck.cli.output import finish
 from conjucheck.results.result import Result
@@ -111,6 +111,5 @@ def _run(name: str, defined: Defined, seed: int) -> Result:
             raise ValueError(f"inputs must be a dict, but it is of type {type(inputs).__name__}")
         arguments += data if isinstance(data, tuple) else [data]
         options = {**inputs, **options}
-    return getattr(cc, "verify" if name == "posterior" else f"verify_{name}")(
-        *arguments, **options, seed=seed
-    )
+    verify = getattr(import_module("conjucheck"), "verify" if name == "posterior" else f"verify_{name}")
+    return verify(*arguments, **options, seed=seed)

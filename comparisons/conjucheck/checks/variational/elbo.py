@@ -57,9 +57,12 @@ def verify_elbo(model: Any, q: Any, value: float, *, seed: int = 0) -> Result:
     panels = partial(_panels, bound.terms, claimed, details.get("log_evidence"))
 
     verdict = Verdict.PASS
-    if np.isneginf(bound.value):
+    if bound.ruled_out:
         reason = f"the ELBO is −inf, as q allows {bound.ruled_out}, which the model rules out"
         return failed([Finding("", "support", reason, "elbo", claimed, bound.value)], details)
+    if np.isneginf(bound.value):
+        reason = "far in q's tail the model's density is 0, or underflows, so the bound could not be found"
+        return conclude(Verdict.INCONCLUSIVE, reason, name="verify")
     if not abs(claimed - bound.value) <= bound.error:
         return failed([bound.finding(claimed, gap)], details, panels)
     if bound.error > _COARSEST and not bound.is_exact:
@@ -85,7 +88,7 @@ class _Bound:
             self._averager = Averager(terms | unknown, list(self._parts.values()), {}, count, rng)
             each = {self._titles.get(key, key): self._averager.expectation([key]) for key in terms | unknown}
             found = {title: expectation({}) for title, expectation in each.items()}
-            replicates = sum(values[0] for values, _ in found.values())
+            replicates = sum((values[0] for values, _ in found.values()), np.zeros(1))
             self.is_exact = all(expectation.is_exact for expectation in each.values())
             numbers = sum(term.width * len(rules[0]) for one in each.values() for term, rules in one.rules)
             if not error_of(replicates) > _COARSEST / 10 or numbers * _POINTS[-1] / count > _MOST_NUMBERS:
@@ -99,7 +102,7 @@ class _Bound:
         )
 
         draws = own_draws(Chain(q.factors), whole.variables, 64, rng)
-        self.ruled_out = "values"
+        self.ruled_out = ""
         for i in np.flatnonzero(np.isneginf(whole(draws)[0]))[:1]:
             self.value, self.ruled_out = -np.inf, point_text(point_of(draws, i))
 

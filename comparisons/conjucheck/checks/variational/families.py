@@ -59,7 +59,10 @@ def part_of(name: str, written: NamedDistribution, rng: np.random.Generator) -> 
         part = _gamma_part(name, factor, p["a"], p["scale"], inverse=family == "invgamma")
     elif family == "beta" and not p["loc"].any() and np.all(p["scale"] == 1):
         counts = np.stack([p["a"], p["b"]], axis=-1)
-        means = {itself: p["a"] / counts.sum(axis=-1), log_with_complement: _mean_logs(counts)}
+        means: dict[Statistic, Array] = {
+            itself: p["a"] / counts.sum(axis=-1),
+            log_with_complement: _mean_logs(counts),
+        }
         part = Shares(name, factor, _known(means), counts**-0.5, single=True)
     else:
         part = entrywise_part(name, entries, shape, rng)
@@ -78,7 +81,10 @@ def _mean_logs(alpha: Array) -> Array:
 
 
 def dirichlet_part(name: str, factor: Factor, alpha: Array) -> Part:
-    means = {itself: alpha / alpha.sum(axis=-1, keepdims=True), np.log: _mean_logs(alpha)}
+    means: dict[Statistic, Array] = {
+        itself: alpha / alpha.sum(axis=-1, keepdims=True),
+        np.log: _mean_logs(alpha),
+    }
     return Shares(name, factor, _known(means), alpha**-0.5, single=False)
 
 

@@ -29,7 +29,7 @@ class Labels(Part):
         self.mean = self._points(self._likeliest[None])
         self.plugged_in = f"the likeliest value of {name} was used in place of its chances"
 
-    def _points(self, choices: Array) -> Points:
+    def _points(self, choices: np.ndarray) -> Points:
         return {self.name: self._values[choices, self._units].reshape(-1, *self.shape)}
 
     def _choices(self, n: int, rng: np.random.Generator) -> Array:
@@ -50,25 +50,25 @@ class Labels(Part):
         probes = self._choices(max(_PROBES, len(self._values)), rng)
         holders = self._holders(term)
         is_tabled = holders is not None and self._fits(float(len(self._values)) ** len(holders))
-        if is_tabled and len(holders) <= 2:
+        if holders is not None and is_tabled and len(holders) <= 2:
             yield self._trial(*self._table(holders), probes)
         for order in (1, 2):
             if self._fits(float(np.sum(self.chances > 0) - self.dimension) ** order / order):
                 yield self._trial(*self._changes((order - 1) * self.dimension), probes)
-        if is_tabled and len(holders) > 2:
+        if holders is not None and is_tabled and len(holders) > 2:
             yield self._trial(*self._table(holders), probes)
 
     def _fits(self, count: float) -> bool:
         return count <= _MOST_POINTS and count * self.dimension <= _MOST_NUMBERS
 
-    def _trial(self, choices: Array, weights: Callable[[Array], Array], probes: Array) -> Trial:
+    def _trial(self, choices: np.ndarray, weights: Callable[[Array], Array], probes: Array) -> Trial:
         """`weights` takes chances. Given certainty of a probe, the rule must give the term at that probe."""
         certain = (np.arange(len(self._values))[:, None] == probe for probe in probes)
-        theirs = sum(weights(chances.astype(float)) for chances in certain) / len(probes)
+        theirs = np.mean([weights(chances.astype(float)) for chances in certain], axis=0)
         points = self._points(choices)
         return Trial(Rule(points, weights(self.chances)), evenly(self._points(probes)) - Rule(points, theirs))
 
-    def _holders(self, term: Evaluate) -> Array | None:
+    def _holders(self, term: Evaluate) -> np.ndarray | None:
         """Colours the entries so that no entry of the term holds two of one colour.
 
         The result (colours, entries of the term) tells which one it holds, or some other of that colour.
@@ -91,7 +91,7 @@ class Labels(Part):
         members = (np.flatnonzero(self._colours == colour) for colour in range(self._colours.max() + 1))
         return np.array([each[holds[each].argmax(axis=0)] for each in members])
 
-    def _table(self, holders: Array) -> tuple[Array, Callable[[Array], Array]]:
+    def _table(self, holders: np.ndarray) -> tuple[np.ndarray, Callable[[Array], Array]]:
         """Every combination of a value for each colour. Each entry of the term has weights of its own."""
         table = np.indices((len(self._values),) * len(holders)).reshape(len(holders), -1)
 

@@ -87,11 +87,11 @@ class Latents:
         places, firsts, seconds = np.indices((n - 1, count, count)).reshape(3, -1)
         labels = np.zeros((len(places), n))
         labels[np.arange(len(places)), places], labels[np.arange(len(places)), places + 1] = firsts, seconds
-        logs = density({name: low + labels})[0].reshape(n - 1, count, count)
+        logs = density({name: (low + labels).astype(float)})[0].reshape(n - 1, count, count)
         # Each pair's share of the log density. All but the first leave their first label to the pair before.
         logs[1:] -= logs[1:, :, :1]
         tried = self._rng.integers(count, size=(64, n))
-        values, sizes = density({name: low + tried})
+        values, sizes = density({name: (low + tried).astype(float)})
         sums = logs[np.arange(n - 1), tried[:, :-1], tried[:, 1:]].sum(axis=1)
         if not np.isfinite([*logs.flat, *values]).all() or varies(values - sums, sizes):
             return None

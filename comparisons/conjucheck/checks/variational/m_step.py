@@ -17,7 +17,7 @@ from conjucheck.verification.diagnosis.slips import is_but_should_be
 from conjucheck.verification.identity.residuals import FLOOR
 from conjucheck.verification.term_slips import Slip, explaining, term_titles
 from conjucheck_analytic.factors.chain import entry_name
-from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, Panel, Series
 from conjucheck_arguments import Array
 
 COARSEST = 0.01
@@ -130,13 +130,16 @@ class MStep:
         return bool(self._after > self._before)
 
     def panels(self) -> list[Panel]:
-        """Along the line from the old parameters to the new, and from the old to the best."""
-        shares, series = np.linspace(0, 1.5, 46), []
-        ends = [(self._end, "towards the step's result", SAMPLED)] if self.slopes else []
-        if self.findings() and self._best is not None:
-            ends.append((self._best, "towards the maximum", EXACT))
-        for end, label, colour in ends:
-            values = self._objective(self._start + np.outer(shares, end - self._start))[0].mean(axis=1)
-            series.append(Series("line", shares, values, label, colour))
-        series.append(Series("points", [1], [self._after], "the step's result", CONTRAST))
-        return [Panel("What the M step maximises", "share of the way", "expected log joint", tuple(series))]
+        """Along a line to the maximum: from the step's result if that is wrong, and else from its start."""
+        is_wrong = bool(self.findings())
+        first, last = (self._end, self._best) if is_wrong else (self._start, self._end)
+        if last is None or not self.slopes:
+            return []
+        shares = np.linspace(-0.25, 1.75, 41)
+        values = self._objective(first + np.outer(shares, last - first))[0].mean(axis=1) - self._after
+        series = (
+            Series("line", shares, values, colour=EXACT),
+            Series("points", [0 if is_wrong else 1], [0], "the step's result", CONTRAST),
+        )
+        along = f"share of the way from the {'result' if is_wrong else 'start'} to the maximum"
+        return [Panel("What the M step maximises", along, "gain on the step's result", series)]

@@ -53,8 +53,8 @@ def _entrywise(name: str, terms: list[Term], point: Point) -> Entrywise | None:
 
     def changed(masks: np.ndarray) -> np.ndarray:
         # A bound shows only once it is passed.
-        moves = (0.1, -0.1, 1e3, -1e3) * (1 + np.abs(start[:, None]))
-        return np.any([at(np.where(masks, start + move, start)) != before for move in moves.T], axis=0)
+        moves = np.outer([0.1, -0.1, 1e3, -1e3], 1 + np.abs(start))
+        return np.any([at(np.where(masks, start + move, start)) != before for move in moves], axis=0)
 
     if (owners := owners_of(changed, len(start))) is None:
         return None
@@ -82,7 +82,7 @@ def _bulk(log_density: Entrywise, start: Array) -> tuple[Array, Array]:
 
     for _ in range(_ROUNDS):
         inside, outside, least = ends(grid)
-        grid = np.sort(np.vstack([np.linspace(*outside, _SECTIONS), inside]), axis=0)
+        grid = np.sort(np.vstack([np.linspace(outside[0], outside[1], _SECTIONS), inside]), axis=0)
     for _ in range(_ROUNDS):
         sides = np.linspace([outside[0], inside[1]], [inside[0], outside[1]], _SECTIONS // 2)
         inside, outside, _ = ends(np.vstack([sides[:, 0], sides[:, 1]]), least)

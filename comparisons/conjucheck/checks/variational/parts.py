@@ -147,7 +147,7 @@ class Shares(Part):
 class Gaussian(Part):
     """One or more variables as one vector, whose rows are independent and have these `covariances`."""
 
-    def __init__(self, shapes: Shapes, mean: Array, covariances: Array) -> None:
+    def __init__(self, shapes: Shapes, mean: Array, covariances: np.ndarray) -> None:
         self._layout, self._mean, self._covariances = Stacking(shapes), mean.ravel(), covariances
         self.names, self.dimension = list(shapes), mean.size
         self.name, self.shape = self.names[0], shapes[self.names[0]] if len(shapes) == 1 else (mean.size,)
@@ -173,7 +173,7 @@ class Gaussian(Part):
         steps = self._roots @ z.T.reshape(*self._roots.shape[:2], -1)
         return self._layout.split(self._mean + steps.reshape(self.dimension, -1).T)
 
-    def _covariance(self, blocks: Array) -> Array:
+    def _covariance(self, blocks: np.ndarray) -> Array:
         rows, columns = np.divmod(blocks, self._covariances.shape[1])
         within = self._covariances[rows[:, :, None], columns[:, :, None], columns[:, None]]
         return np.where(rows[:, :, None] == rows[:, None], within, 0)
@@ -189,7 +189,7 @@ def quadratic_trials(
     """For a term that multiplies no two entries, then only those of one row or column, then any."""
     centred = probes - probes.mean(axis=0)
 
-    def among_probes(blocks: Array) -> Array:
+    def among_probes(blocks: np.ndarray) -> Array:
         return np.einsum("nbi,nbj->bij", centred[:, blocks], centred[:, blocks]) / len(probes)
 
     numbers, axes = np.arange(mean.size).reshape(shape), [i for i, length in enumerate(shape) if length > 1]

@@ -17,7 +17,7 @@ from conjucheck_arguments import Array
 Statistic = Callable[[Array], Array]
 Expect = Callable[[Statistic], Array]
 """Gives the mean of a statistic, and NaN if that is not known."""
-Covariance = Callable[[Array], Array]
+Covariance = Callable[[np.ndarray], Array]
 """Takes the numbers of some entries, as (blocks, size), and gives their covariances (blocks, size, size)."""
 _FARTHEST = 3.0
 """In log ratio: points stay this near the mean, though a sparse prior puts E[log x] at −1000."""
@@ -109,7 +109,7 @@ def _extrapolated(name: str, points: Array, share: float) -> Rule:
     return Rule({name: points[:count]}, np.array([[0.5], [0.5], [share - 1]])[:count] / share)
 
 
-def quadratic_points(mean: Array, covariance: Covariance, blocks: Array) -> Array:
+def quadratic_points(mean: Array, covariance: Covariance, blocks: np.ndarray) -> Array:
     """The corners of a simplex: size + 1 equally weighted vectors with the covariance within each block."""
     size, matrices = blocks.shape[1], covariance(blocks)
     units = np.sqrt(np.diagonal(matrices, axis1=1, axis2=2))[..., None] + np.finfo(float).tiny ** 0.25

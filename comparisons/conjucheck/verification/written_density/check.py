@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import count_of, join, point_of, take, vary
+from conjucheck.pymc_bridge.density import Density, count_of, join, point_of, take, vary
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck.verification.diagnosis.findings import point_text
@@ -14,7 +14,7 @@ from conjucheck.verification.plots import difference_panels
 from conjucheck.verification.posterior import generator
 from conjucheck.verification.verdicts import failed
 from conjucheck.verification.written_density.gradient import WrittenGradient
-from conjucheck.verification.written_density.space import Space, argument_names
+from conjucheck.verification.written_density.space import Space, argument_names, require_arguments
 from conjucheck.verification.written_density.value import WrittenValue
 from conjucheck_analytic.factors.chain import Points
 
@@ -33,11 +33,9 @@ def verify_density(
     then has its Jacobian. The functions are compared with the model inside its support.
     """
     whole, rng = density_of(model), generator(seed)
-    names = argument_names("logp", logp, whole.joint)
+    space, nearby, elsewhere = _space_taken(logp, whole, rng)
     if grad is not None:
-        argument_names("grad", grad, whole.joint, like=names)
-    space = Space(whole, names)
-    nearby, elsewhere = space.points(rng)
+        require_arguments("grad", grad, space.names.values(), ", ".join(space.names.values()))
     if count_of(nearby) < _FEWEST_POINTS:
         reason = (
             "too few points were found at which the model has a density; check its data, and under a hard "
@@ -80,6 +78,23 @@ def verify_density(
     reason = f"logp is the model's log density in {', '.join(points)}, up to a constant: {reason}"
     reason += _unguarded(written, space, nearby)
     return conclude(Verdict.PASS, reason, name="verify", details=details, panels=panels)
+
+
+def _space_taken(
+    logp: Callable[..., Any], whole: Density, rng: np.random.Generator
+) -> tuple[Space, Points, Points]:
+    """The first in which the function can be called, and its points."""
+    errors = []
+    for names in argument_names(logp, whole.joint):
+        space = Space(whole, names)
+        nearby, elsewhere = space.points(rng)
+        try:
+            WrittenValue(logp, space)(take(nearby, slice(1)))
+        except ValueError as error:
+            errors.append(error)
+        else:
+            return space, nearby, elsewhere
+    raise errors[0]
 
 
 def _unguarded(written: WrittenValue, space: Space, nearby: Points) -> str:

@@ -76,7 +76,7 @@ class WrittenGradient:
             is_near | _by_point(np.isfinite(gaps)).all(axis=1)
         )
         self.resolution = max(self.resolution, 2 * FLOOR if counts[is_near].any() else np.inf)
-        for i in np.flatnonzero(counts & _by_point(~(np.abs(gaps) <= allowed)).any(axis=1)):
+        for i in np.flatnonzero(counts & _by_point(~(np.abs(gaps) <= allowed)).any(axis=1)).tolist():
             allowed[i] += self._roughness(name, i)
             excess = np.nan_to_num(np.abs(gaps[i]) / allowed[i], nan=np.inf)
             if excess.max() > 1:

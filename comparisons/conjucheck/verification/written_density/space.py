@@ -1,7 +1,7 @@
 """The model's log density in the variables that a function takes: each its own, or its unconstrained one."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -23,27 +23,32 @@ from conjucheck_arguments import Array
 _NEARBY, _ELSEWHERE = 48, 48
 
 
-def argument_names(
-    title: str, function: Callable[..., Any], joint: Any, like: dict[str, str] | None = None
-) -> dict[str, str]:
-    """For each variable, the name under which the function takes it: `sigma`, or PyMC's `sigma_log__`."""
+def argument_names(logp: Callable[..., Any], joint: Any) -> list[dict[str, str]]:
+    """For each variable, the name under which the function takes it: `sigma`, or PyMC's `sigma_log__`.
+
+    A function of `**variables` does not say, so it has a second choice: all of them unconstrained.
+    """
+    own = {name: name for name in joint.variables}
+    unconstrained = {name: f"{name}_{transform.name}__" for name, transform in joint.transforms.items()}
+    taken: Container[str] = inspect.signature(logp).parameters if callable(logp) else {}
+    names = own | {name: other for name, other in unconstrained.items() if other in taken}
+    wanted = "; ".join(f"{name} or {unconstrained[name]}" if name in unconstrained else name for name in own)
+    require_arguments("logp", logp, names.values(), wanted)
+    other = names | {name: other for name, other in unconstrained.items() if name not in taken}
+    return [names] if other == names else [names, other]
+
+
+def require_arguments(title: str, function: Callable[..., Any], names: Iterable[str], wanted: str) -> None:
     if not callable(function):
         raise ValueError(f"{title} must be a function, but it is of type {type(function).__name__}")
     signature = inspect.signature(function)
-    unconstrained = {name: f"{name}_{transform.name}__" for name, transform in joint.transforms.items()}
-    names = {name: name for name in joint.variables}
-    names |= {name: other for name, other in unconstrained.items() if other in signature.parameters}
-    names = like or names
     try:
-        signature.bind(**dict.fromkeys(names.values()))
+        signature.bind(**dict.fromkeys(names))
     except TypeError as error:
-        choices = (f"{name} or {unconstrained[name]}" if name in unconstrained else name for name in names)
-        wanted = ", ".join(like.values()) if like else "; ".join(choices)
         raise ValueError(
             f"{title} must take the unobserved variables by name ({wanted}), but it takes "
             f"({', '.join(signature.parameters)}): {error}"
         ) from None
-    return names
 
 
 class Space:
