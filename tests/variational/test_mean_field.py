@@ -82,6 +82,19 @@ def test_labels_that_interact_are_updated_entry_by_entry():
     )
 
 
+def test_all_the_data_counted_in_each_cluster():
+    with pm.Model() as model:
+        pm.Normal(
+            "y", pm.Normal("mu", shape=3)[pm.Categorical("z", np.ones(3) / 3, shape=20)], 0.5, observed=Y
+        )
+    r = special.softmax(X, axis=1)
+    factor = stats.norm(4 * Y @ r / (1 + 4 * r.sum(axis=0)), (1 + 4 * len(Y)) ** -0.5)
+    assert (
+        "N = 20 was used for N_k"
+        in cc.verify_mean_field(model, {"z": pm.Categorical.dist(r)}, {"mu": factor}).message
+    )
+
+
 @pytest.mark.slow
 def test_topics():
     documents, words = np.repeat(np.arange(3), 6), RNG.integers(4, size=18)

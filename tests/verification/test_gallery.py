@@ -5,7 +5,7 @@ import pytest
 from benchmarks.gallery import derivations
 
 GALLERY = derivations()
-QUICK = ("posterior_normal_gamma",)
+QUICK = ("posterior_normal_gamma", "mean_field_regression", "elbo_normal_gamma", "em_pca")
 """These run by default, right and with their first slip."""
 
 

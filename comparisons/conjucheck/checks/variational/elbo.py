@@ -32,8 +32,9 @@ from conjucheck_arguments import Array, number
 _SLACK = 1e-8
 """For the user's own arithmetic, as a share of the size of the terms."""
 _COARSEST = 0.01
-_POINTS = (1024, 16_384)
-_MOST_NUMBERS = 2e7
+_POINTS = {1024: _COARSEST / 10, 8192: _COARSEST, 65_536: np.inf}
+"""Of an inexact rule, each eight times the last, and the error at which they are enough."""
+_MOST_NUMBERS = 1e6
 _MOST_INTEGRATED = 2
 
 
@@ -84,14 +85,14 @@ class _Bound:
             for name in q.factors
             if known[_entropy(name)] is None
         }
-        for count in _POINTS:
+        for count, enough in _POINTS.items():
             self._averager = Averager(terms | unknown, list(self._parts.values()), {}, count, rng)
             each = {self._titles.get(key, key): self._averager.expectation([key]) for key in terms | unknown}
             found = {title: expectation({}) for title, expectation in each.items()}
             replicates = sum((values[0] for values, _ in found.values()), np.zeros(1))
             self.is_exact = all(expectation.is_exact for expectation in each.values())
             numbers = sum(term.width * len(rules[0]) for one in each.values() for term, rules in one.rules)
-            if not error_of(replicates) > _COARSEST / 10 or numbers * _POINTS[-1] / count > _MOST_NUMBERS:
+            if not error_of(replicates) > enough or numbers > _MOST_NUMBERS:
                 break
         self.terms = {title: float(values.mean()) for title, (values, _) in found.items()}
         self.terms |= {title: entropy for title, entropy in known.items() if entropy is not None}

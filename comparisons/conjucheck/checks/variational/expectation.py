@@ -148,7 +148,7 @@ class Averager:
         exact = self._merged(term, [rule for rule in found.values() if rule])
         inexact = [part for part, rule in found.items() if not rule]
         count = math.prod(map(len, exact))
-        if count > (_MOST_POINTS // self._points if inexact else _MOST_POINTS):
+        if count > (max(_MOST_POINTS // self._points, 1) if inexact else _MOST_POINTS):
             exact, inexact = [], list(found)
         product = reduce(mul, exact, NO_VARIABLE)
         if not inexact:

@@ -56,6 +56,9 @@ def count_slip(claimed: Array, right: Array, entry: Sequence[int], parts: Sequen
             continue
         shifts = [right * ((counts / n) ** power - 1) for power in (1, -1, 0.5, -0.5)]
         shifts += [n - counts, (n - counts) / 2]
+        if np.size(counts) > 1:  # in a precision, each count is multiplied by that of one observation
+            each = np.mean((claimed**-2.0 - right**-2.0) / (n - counts))
+            shifts.append((right**-2.0 + each * (n - counts)) ** -0.5 - right)
         words = f"N = {n} was used for N_k, the expected count of {part.name} = k"
         if explaining(claimed - right, ((words, shift) for shift in shifts)):
             return words
