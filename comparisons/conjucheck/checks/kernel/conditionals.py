@@ -81,7 +81,7 @@ class ConditionalScores:
 
     def _nudged(self, entries: list[int], nudge: float, state: Points) -> Points:
         values = state[self._name]
-        moved = values.reshape(len(values), -1).astype(float)
+        moved: Array = values.reshape(len(values), -1).astype(float)
         size = np.abs(moved[:, entries])
         if self._positive:
             moved[:, entries] *= np.exp(nudge)

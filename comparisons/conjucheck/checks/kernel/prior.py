@@ -162,7 +162,7 @@ def _ranker(reference: Array) -> Callable[[Array], Array]:
     """The normal score of a value's rank among draws that take no other part in the test."""
     ordered = np.sort(reference)
     knots = np.unique(ordered[(_LEVELS * len(ordered)).astype(np.intp)])
-    ranks = sum(np.searchsorted(ordered, knots, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    ranks = sum(np.searchsorted(ordered, knots, side) for side in ("left", "right"))
     scores = special.ndtri(ranks / (2 * len(ordered)))
     if reference.dtype.kind != "f" or ordered[0] < 0:
         return lambda values: np.interp(values, knots, scores)

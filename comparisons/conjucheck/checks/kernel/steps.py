@@ -48,7 +48,7 @@ class Experiment:
                 f"the kernel raised {type(error).__name__}: {str(error).removesuffix('.')}. "
                 f"It was given {self._described(state)}"
             ) from error
-        if returned is None and not all(np.array_equal(given.get(name), state[name]) for name in state):
+        if returned is None and not all(np.array_equal(given.get(name, ()), state[name]) for name in state):
             returned = given  # It worked in place.
         elif starts.is_array:
             returned = dict.fromkeys(state, returned)

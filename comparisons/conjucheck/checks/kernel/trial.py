@@ -29,7 +29,7 @@ class Trial:
         self.starts = starts = experiment.starts
         last = experiment.steps
         room = np.clip(_KEPT_VALUES // (experiment.chains * starts.values_per_chain), 2, _KEPT_STEPS)
-        self.states = experiment.run(np.linspace(1, last, room).round().tolist())
+        self.states = experiment.run(np.linspace(1, last, room).round().astype(int).tolist())
         shares = {1: _FIRST_STEP_SHARE, last: 1 - _FIRST_STEP_SHARE * (last > 1)}
         self.scores = {step: starts.scores(self.states[step]) for step in {0, *shares}}
         self.draws: Significance | None = None
