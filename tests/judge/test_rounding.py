@@ -92,3 +92,23 @@ def test_rounded_joint_draws_do_not_fail(exact, rounding):
 def test_rounding_excuses_only_what_it_can_cause(rng, drawn, exact, rounding):
     result = cc.check_draws({"x": rounding(drawn.rvs((4, 1000), random_state=rng))}, {"x": exact})
     assert result.verdict == "fail", result.message
+
+
+@pytest.mark.parametrize("alpha", [0.01, 0.05, 0.09])
+def test_shares_that_a_subtraction_made_zero_are_no_fail(alpha):
+    claim, rng = {"p": stats.dirichlet([alpha] * 4)}, np.random.default_rng(0)
+
+    def stick_breaking(state, rng):
+        breaks = rng.beta(alpha, alpha * np.array([3, 2, 1]), (len(state["p"]), 3))
+        left = np.cumprod(np.c_[np.ones(len(breaks)), 1 - breaks], axis=1)
+        return {"p": left * np.c_[breaks, np.ones(len(breaks))]}
+
+    draws = {"p": stick_breaking({"p": range(10_000)}, rng)["p"].reshape(4, -1, 4)}
+    for result in (cc.check_draws(draws, claim), cc.check_kernel(stick_breaking, claim)):
+        assert result.verdict != "fail", result.message
+        assert result or "p[3] is exactly 0" in result.message
+
+
+def test_zeros_where_nothing_is_tiny_still_fail():
+    draws = np.random.default_rng(0).normal(size=(4, 1000))
+    assert cc.check_draws({"x": draws * (draws > 0)}, {"x": stats.norm()}).verdict == "fail"

@@ -11,6 +11,7 @@ import numpy as np
 from conjucheck.judge.approximation import worst_errors
 from conjucheck.judge.arrangement import without_interleaving
 from conjucheck.judge.autocorrelation import MIN_DRAWS
+from conjucheck.judge.cancellation import find_cancellation
 from conjucheck.judge.clauses import describe_gap
 from conjucheck.judge.draws import ScoredDraws
 from conjucheck.judge.errors import MIN_ESS, Estimator
@@ -64,6 +65,8 @@ def judge(
     verdict = Verdict.FAIL
     if stuck and stuck.total:
         reason = f"{stuck.reason}."
+    elif (tests.significant.any() or len(tests.outliers)) and (reason := find_cancellation(scored)):
+        verdict, details["draws_needed"] = Verdict.INCONCLUSIVE, None
     elif tests.significant.any() or len(tests.outliers):
         reason = describe_faults(scored, tests)
         reason += "".join(f" Also, {fault.reason}." for fault in (stuck, copying) if fault)

@@ -11,6 +11,7 @@ from conjucheck.checks.kernel.plots import drift_by_step
 from conjucheck.checks.kernel.reruns import doubt_about, in_errors
 from conjucheck.checks.kernel.steps import Experiment
 from conjucheck.checks.kernel.trial import Trial
+from conjucheck.judge.cancellation import find_cancellation
 from conjucheck.judge.figures import rounded_up
 from conjucheck.judge.findings import describe_faults
 from conjucheck.judge.probes import Probe
@@ -52,6 +53,8 @@ def judge_kernel(experiment: Experiment, alpha: float, tolerance: float, facts: 
 
 def _alarmed(trial: Trial) -> tuple[Verdict, str]:
     experiment, tests = trial.experiment, trial.telling
+    if trial.draws and (doubt := find_cancellation(trial.draws.scored)):
+        return Verdict.INCONCLUSIVE, doubt
     # One chain that lies too far out is wrong whatever the others do.
     if np.isfinite(trial.strength):
         first = in_errors(trial.suspects, trial.scores[0], trial.scores[tests.step], experiment.group)
