@@ -66,3 +66,11 @@ def test_a_hard_constraint_leaves_the_initial_point():
     density, rng = density_of(model), np.random.default_rng(0)
     assert_allclose(density.inner_points(24, rng)["z"], np.full((1, 40), 0.5))
     assert density.initial(rng)["s"] != density.initial(rng)["s"]
+
+
+def test_prior_draws_of_labels_have_their_chances():
+    chances = np.array([[0.2, 0.0, 0.8], [0.5, 0.4, 0.1]])
+    with pm.Model() as model:
+        pm.Categorical("z", chances, shape=(4, 2))
+    z = density_of(model).prior(2500, np.random.default_rng(0))["z"]
+    assert_allclose(np.mean(z[..., None] == np.arange(3), axis=(0, 1)), chances, atol=0.02)

@@ -27,7 +27,10 @@ def normal_gamma():
 
 def test_a_posterior_in_the_variance_has_the_evidence_of_a_student_t():
     a, b = 4, 1 + (X @ X - X.sum() ** 2 / 5) / 2
-    claim = {"sigma2": stats.invgamma(a, scale=b), "mu": lambda lam: stats.norm(X.sum() / 5, (5 * lam) ** -0.5)}
+    claim = {
+        "sigma2": stats.invgamma(a, scale=b),
+        "mu": lambda lam: stats.norm(X.sum() / 5, (5 * lam) ** -0.5),
+    }
     evidence = stats.multivariate_t(np.zeros(4), (np.eye(4) + 1) / 2, df=4).logpdf(X)
     assert cc.verify(normal_gamma(), claim).log_evidence == pytest.approx(evidence, abs=1e-9)
     no_jacobian = cc.verify(normal_gamma(), claim | {"sigma2": stats.invgamma(a - 2, scale=b)})
@@ -66,7 +69,11 @@ def functions():
     [
         ("square", [[1e-30, 0.7], [3.0, 1e20]], lambda s: np.log(2 * s).sum(axis=1)),
         ("odds", [1e-12, 0.4, 0.999], lambda u: -2 * np.log1p(-u)),
-        ("falling", [[0.0, -1.0, 30.0]], lambda x: np.log(6) + stats.logistic.logpdf(x * [1, 2, 3]).sum(axis=1)),
+        (
+            "falling",
+            [[0.0, -1.0, 30.0]],
+            lambda x: np.log(6) + stats.logistic.logpdf(x * [1, 2, 3]).sum(axis=1),
+        ),
         ("walk", [[0.5, -1.0, 3.0]], lambda x: np.log(8)),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
@@ -150,6 +157,7 @@ def test_entries_in_one_claim_are_a_chain():
         (gaussian, {"w[2]": stats.norm(), "w[-1]": stats.norm()}, "two ways"),
         (normal_gamma, {"lam": stats.expon(), "sigma2": stats.expon()}, "two ways"),
         (normal_gamma, {"lam": lambda sigma2: stats.expon()}, "depends on lam, which is not an earlier"),
+        (normal_gamma, {"mu": lambda lam: stats.norm(), "lam": lambda mu: stats.expon()}, "separate Gibbs"),
         (normal_gamma, {"mu": lambda sigma2, tau: stats.norm()}, "takes tau"),
         (lambda: functions().joint.model, {"w[0]": stats.beta(1, 2)}, "other entries of w determine"),
     ],

@@ -222,7 +222,8 @@ def arguments_of(name: str, function: Any, earlier: Collection[str], later: Sequ
         elif argument.default is argument.empty and argument.kind is not argument.VAR_POSITIONAL:
             if argument.name in later and argument.name != name:
                 raise ValueError(
-                    f"the claim for {name} takes {argument.name}, so {argument.name} must come first"
+                    f"the claim for {name} takes {argument.name}, so {argument.name} must come first. "
+                    "If these are separate Gibbs steps, check each in its own call of verify_conditional"
                 )
             raise ValueError(
                 f"the claim for {name} takes {argument.name}, which is not an earlier variable; "

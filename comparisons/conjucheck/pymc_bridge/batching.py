@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.random.basic import MultinomialRV
+from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
 from pytensor.tensor.random.op import RandomVariable
 
 from conjucheck.pymc_bridge.broadcasting import Broadcast
@@ -80,6 +80,10 @@ def _drawn(op: Any, found: list[Any], n: int, rng: np.random.Generator) -> np.nd
     if type(op) is MultinomialRV:  # PyTensor makes this very call, but once a draw
         trials, chances = parameters
         return rng.multinomial(trials, chances, size=shape)
+    if type(op) is CategoricalRV:  # and the same search, but once an entry
+        return np.sum(
+            parameters[0].cumsum(axis=-1) < rng.uniform(size=shape)[..., None], axis=-1, dtype=op.dtype
+        )
     return np.asarray(op.rng_fn(rng, *parameters, shape), op.dtype)
 
 

@@ -37,11 +37,9 @@ def conditional_result(
     statement: Statement, density: Density, claim: Any, given: Sequence[GivenState], rng: np.random.Generator
 ) -> Result:
     """`density` is in the statement's terms. The states come from the whole model, which costs less."""
-    whole, claim = statement.names.whole, restated(claim, statement)
+    whole, claim, title = statement.names.whole, restated(claim, statement), _title(statement)
     if not statement.others:
-        return verification_of(density, matched_chain(claim, density.variables), rng).result(
-            _title(statement)
-        )
+        return verification_of(density, matched_chain(claim, density.variables), rng).result(title)
     with np.errstate(all="ignore"):
         candidates = candidate_points(whole, rng)
         candidates = join([repaired(whole, candidates, rng), candidates])
@@ -60,9 +58,7 @@ def conditional_result(
         found = states_for(whole, statement.others, possible, candidates, rng)
         states = statement.stated(join([take(found, slice(1)), *asked, take(found, slice(1, None))]))
     checked = verification_of(density, chain, rng, states)
-    result = _with_states(
-        checked.result(_title(statement)), checked, only(states, statement.conditions), len(given)
-    )
+    result = _with_states(checked.result(title), checked, only(states, statement.conditions), len(given))
     return _with_entries(result, statement, chain, states) if result.verdict == Verdict.FAIL else result
 
 
@@ -115,10 +111,8 @@ def _with_entries(result: Result, statement: Statement, chain: Chain, states: Po
             logs = chain.factors[text].logpdf(moved[text][:_EXAMPLES], take(moved, slice(_EXAMPLES)))
             if not np.allclose(logs, logs[0], rtol=1e-9, atol=1e-9, equal_nan=True):
                 words = f"{text}: the claim changes with the current value of {text}, which it must leave out"
-                reason, findings = (
-                    f"{words}. {reason}",
-                    [Finding(text, "dependence", words).record(), *findings],
-                )
+                reason = f"{words}. {reason}"
+                findings = [Finding(text, "dependence", words).record(), *findings]
                 break
     if len({key.name for key in entries.values()}) < len(entries):
         reason += ". Entries in one claim are drawn together; check separate steps in separate calls"

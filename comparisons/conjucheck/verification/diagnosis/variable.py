@@ -85,7 +85,8 @@ class VariableDiagnosis:
         def start(n: int) -> Array:
             drawn = draws_of(Held(self.factor, given), n, self.rng)
             # The claim may be far too narrow, or lie outside the support.
-            return np.concatenate([drawn, along.scatter(n // 2, self.rng)[self.name]])
+            scattered = along.scatter(n // 2, self.rng)[self.name]
+            return np.clip(np.concatenate([drawn, scattered]), *along.variables[self.name].bounds)
 
         def among(same: bool) -> NamedDistribution | None:
             chosen = [each for each in candidates if (each.family == family_tried_first) == same]

@@ -36,12 +36,11 @@ class Statement:
         ]
         """The model's variables that are conditioned on, wholly or in part."""
         arrays = {source: name for name, source in self.sources.items()}
-        self.keys = {arrays.get(name, name): Key(arrays.get(name, name)) for name in self.others} | {
-            **claimed
-        }
+        conditions = [arrays.get(name, name) for name in self.others]
+        self.keys = {name: Key(name) for name in conditions} | dict(claimed)
         """The variables of `over`, with those conditioned on first."""
         self.sources |= {name: name for name in self.others if name not in arrays}
-        self.conditions = [text for text in self.keys if text not in claimed]
+        self.conditions = conditions
         """`others`, in the claim's terms."""
 
     def _masks(self, keys: Iterable[Key], covered: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -77,12 +76,10 @@ class Statement:
         for text, key in ((text, key) for text, key in self.keys.items() if text in points):
             values = points[text]
             if key.index:
-                array = (
-                    arrays[key.name] if key.name in arrays else self.names.values(key.name, self.names.start)
-                )
-                values = np.array(
-                    np.broadcast_to(array, (max(len(array), len(values)), *array.shape[1:])), float
-                )
+                if key.name not in arrays:
+                    arrays[key.name] = self.names.values(key.name, self.names.start)
+                n = max(len(arrays[key.name]), len(values))
+                values = np.array(np.broadcast_to(arrays[key.name], (n, *arrays[key.name].shape[1:])), float)
                 values[:, *key.index] = points[text]
             arrays[key.name] = values
         log_jacobian = np.zeros(1)
@@ -130,6 +127,5 @@ def statement_of(whole: Density, texts: Iterable[str]) -> Statement:
 
 def _with_jacobian(values: Any, sizes: Any, log_jacobian: Any) -> tuple[Array, Array]:
     is_inside = np.isfinite(log_jacobian)
-    return np.where(is_inside, values + log_jacobian, -np.inf), np.where(
-        is_inside, sizes + abs(log_jacobian), 0
-    )
+    sizes = np.where(is_inside, sizes + abs(log_jacobian), 0)
+    return np.where(is_inside, values + log_jacobian, -np.inf), sizes
