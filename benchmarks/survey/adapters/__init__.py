@@ -1,0 +1,1 @@
+"""Each library behind `sampler(target, draws, seed)`, in a few lines to copy."""
