@@ -23,7 +23,8 @@ MEMBERS = {
     "expect to_arviz",
     "Result": "verdict message name details parts log_evidence to_dict plot draws",
     "Problem": "name family about source tags inputs exact model target",
-    "Target": "dim initial_point logp grad logp_and_grad model name",
+    "Target": "dim initial_point logp grad logp_and_grad model name sample log_prior log_likelihood "
+    "prior_transform evaluations exact",
 }
 
 
@@ -58,7 +59,7 @@ def interface(capsys):
 
 def holds(promise, line):
     """Whether every call that the promised signature allows means the same to this one."""
-    (name, *promised), (same, *present) = (re.split(r"\(|, |\)$", each) for each in (promise, line))
+    (name, *promised), (same, *present) = (re.split(r"(?<=\w)\(|, |\)$", each) for each in (promise, line))
     if name != same or not promised:
         return promise == line
     added = [part for part in present if part not in promised]
@@ -66,7 +67,7 @@ def holds(promise, line):
     return (
         [part for part in present if part in promised] == promised
         and present[: len(by_position)] == by_position
-        and all("=" in part or part == "*" for part in added)
+        and all("=" in part or part.startswith("*") for part in added)
     )
 
 
@@ -80,6 +81,7 @@ def test_names_signatures_and_flags_are_the_promised_ones(capsys):
     ("line", "kept"),
     [
         ("f(a, b=1, *, given=None, seed=0)", True),
+        ("f(a, b=1, left_out=(), *, seed=0, **options)", True),
         ("f(a, b=1, *, given, seed=0)", False),
         ("f(a, c=2, b=1, *, seed=0)", False),
         ("f(a, *, b=1, seed=0)", False),
