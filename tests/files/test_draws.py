@@ -81,7 +81,7 @@ def test_stan_warm_up_without_a_marker(tmp_path, settings, first):
 
 
 def test_a_stan_run_that_was_cut_short(tmp_path):
-    with pytest.raises(ValueError, match="row 4 has 1 cells and the header 2"):
+    with pytest.raises(ValueError, match="row 4 has 1 cell and the header 2"):
         read_saved(stan(tmp_path / "fit.csv", ["-7,0.2", "-7"]))
 
 
