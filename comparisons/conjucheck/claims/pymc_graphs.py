@@ -98,9 +98,9 @@ def _by_its_graph(rv: Any, nodes: Sequence[Any], values: Mapping[Any, Any]) -> N
     form, parameters = _forms[key], as_arrays({name: values[graph] for graph, name in slots.items()})
     if form.has_own_parameters:
         full = {name: np.broadcast_to(x, form.shape) for name, x in parameters.items()}
-        freeze = partial(Entries.of, form)
-        return NamedDistribution(form.title, full, form.shape, form.discrete, freeze)
-    freeze = partial(Entries if form.entrywise else CoupledFactor, form, parameters)
+        return NamedDistribution(form.title, full, form.shape, form.discrete, partial(Entries.of, form))
+    kind: Any = Entries if form.entrywise else CoupledFactor
+    freeze = partial(kind, form, parameters)
     return NamedDistribution(form.title, {}, form.shape, form.discrete, freeze, coupled=not form.entrywise)
 
 
@@ -143,7 +143,7 @@ def _contents(value: Any) -> Hashable:
 def _structure(outputs: Sequence[Any], inputs: Mapping[Any, Hashable]) -> Hashable:
     """Equal for two graphs that differ only in the values of their inputs."""
     places: dict[Any, int] = {}
-    parts: list[Hashable] = []
+    parts: list[Any] = []
     for node in toposort(outputs, blockers=list(inputs)):
         for used in (used for used in node.inputs if used not in places):
             places[used] = len(places)

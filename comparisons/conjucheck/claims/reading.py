@@ -34,7 +34,7 @@ def as_named(distribution: Any) -> NamedDistribution:
         shape = np.shape(distribution.support()[0])
         return named("norm", shape, loc=distribution.mean(), scale=distribution.standard_deviation())
     family = type(distribution).__name__.removesuffix("_frozen")
-    if hasattr(stats, family) and (joint := JOINT.get(family)):
+    if hasattr(stats, family) and (joint := JOINT.get(family)) and joint.like_value:
         parameters = as_arrays({name: getattr(distribution, name) for name in joint.axes})
         if joint.discrete and (parameters["n"].size > 1 or parameters[joint.like_value].ndim > 1):
             raise TypeError(f"a stack of {family} distributions; only one, of a vector, is taken")

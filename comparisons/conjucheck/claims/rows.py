@@ -1,6 +1,6 @@
 """An array whose rows are independent, each with a multivariate distribution of its own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -37,17 +37,21 @@ class RowsFactor(Factor):
         return [index + entry for index in np.ndindex(self._rows) for entry in self._first.entries]
 
     def logpdf(self, values: Array, given: Points) -> Array:
-        return np.sum([row.logpdf(values[:, *index], {}) for index, row in self._factors.items()], axis=0)
+        return np.array([row.logpdf(own, {}) for row, own in self._split(values)]).sum(axis=0)
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return self._joined([row.sample(n, rng, {}) for row in self._factors.values()])
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        return np.hstack([row.scores(values[:, *index], rng, {}) for index, row in self._factors.items()])
+        return np.hstack([row.scores(own, rng, {}) for row, own in self._split(values)])
 
     def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         parts = zip(self._factors.values(), np.hsplit(z, len(self._factors)), strict=True)
         return self._joined([row.from_scores(own, rng, {}) for row, own in parts])
+
+    def _split(self, values: Array) -> Iterator[tuple[Factor, Array]]:
+        rows = values.reshape(len(values), len(self._factors), *self._first.shape)
+        return zip(self._factors.values(), rows.swapaxes(0, 1), strict=True)
 
     def _joined(self, rows: list[Array]) -> Array:
         return np.stack(rows, axis=1).reshape(len(rows[0]), *self.shape)

@@ -66,7 +66,7 @@ def _changes(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     rows = []
     for t in range(len(counts) - 1):
         block = np.zeros((counts[t] * counts[t + 1], len(counts)), dtype=np.int64)
-        block[:, t : t + 2] = np.indices(counts[t : t + 2]).reshape(2, -1).T
+        block[:, t : t + 2] = np.indices((counts[t], counts[t + 1])).reshape(2, -1).T
         rows.append(block)
     alike = np.minimum(np.arange(min(counts.max(), _TRIALS))[:, None], counts - 1)
     return np.vstack([*rows, alike, rng.integers(counts, size=(_TRIALS, len(counts)))])

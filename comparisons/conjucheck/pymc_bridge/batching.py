@@ -24,6 +24,8 @@ class Batched:
         values = {one: placeholder(one) for one in inputs}
         self._outputs = plain(outputs, values)
         self._function = Broadcast(list(values.values()), self._outputs)
+        self._widths: dict[tuple[Any, ...], int] = {}
+        """The numbers that one point takes, for each layout of the arguments. One point alone tells it."""
 
     def __call__(self, *arguments: Any) -> list[Array]:
         return [np.concatenate(parts) for parts in zip(*self.chunks(*arguments), strict=True)]
@@ -31,9 +33,11 @@ class Batched:
     def chunks(self, *arguments: Any) -> Iterator[list[Array]]:
         """The outputs for as many points at a time as keeps memory in bounds."""
         n, start = max(map(len, arguments), default=1), 0
+        layout = tuple((len(x) == 1, np.shape(x)[1:]) for x in arguments)
         while start < n:
-            stop = min(n, start + 1 + (start and _NUMBERS_AT_ONCE // self._function.width))
+            stop = min(n, start + 1 + _NUMBERS_AT_ONCE // self._widths.get(layout, 2 * _NUMBERS_AT_ONCE))
             found = self._function(*(x[0] if len(x) == 1 else x[start:stop, None] for x in arguments))
+            self._widths[layout] = self._function.width
             yield [
                 _each_point(
                     value[:, 0] if np.ndim(value) > output.ndim else np.asarray(value)[None], stop - start

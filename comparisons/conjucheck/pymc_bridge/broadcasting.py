@@ -240,8 +240,9 @@ def _indexed(node: Any, values: list[Any]) -> list[Array] | None:
     x = np.moveaxis(
         in_front(values[0], node.inputs[0]), [2 + axis for axis in labels], range(2, 2 + len(labels))
     )
-    front = [i.reshape(i.shape + (1,) * ndim) for i in np.indices(x.shape[:2], sparse=True)]
-    taken = x[*front, *indices]
+    places: Any = np.indices(x.shape[:2], sparse=True)
+    index: Any = (*(i.reshape(i.shape + (1,) * ndim) for i in places), *indices)
+    taken = x[index]
     # NumPy leaves the axes of the labels in place if no slice parts them.
     first = min(labels) if max(labels) - min(labels) < len(labels) else 0
     return [np.moveaxis(taken, range(2, 2 + ndim), range(2 + first, 2 + first + ndim))]

@@ -145,8 +145,13 @@ def count_of(points: Points) -> int:
     return len(next(iter(points.values())))
 
 
-def point_of(points: Points, index: int) -> dict[str, Array]:
+def point_of(points: Points, index: int | np.integer) -> dict[str, Array]:
     return {name: values[index] for name, values in points.items()}
+
+
+def at_entry(index: Sequence[int]) -> Any:
+    """The index that picks one entry, or row, from the value at each point."""
+    return (slice(None), *index)
 
 
 def take(points: Points, which: ArrayLike | slice) -> dict[str, Array]:

@@ -10,6 +10,7 @@ import numpy as np
 from conjucheck.pymc_bridge.density import (
     Density,
     Point,
+    at_entry,
     count_of,
     join,
     only,
@@ -107,7 +108,7 @@ def _with_entries(result: Result, statement: Statement, chain: Chain, states: Po
     for text, key in entries.items():
         if key.name in statement.conditions and "state" in result.details:
             moved = repeat(point_of(states, result.details["states"] - 1), count_of(states))
-            moved[key.name][:, *key.index] = states[text]
+            moved[key.name][at_entry(key.index)] = states[text]
             logs = chain.factors[text].logpdf(moved[text][:_EXAMPLES], take(moved, slice(_EXAMPLES)))
             if not np.allclose(logs, logs[0], rtol=1e-9, atol=1e-9, equal_nan=True):
                 words = f"{text}: the claim changes with the current value of {text}, which it must leave out"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from conjucheck.pymc_bridge.density import Density, Point, Variable, Vectorised
+from conjucheck.pymc_bridge.density import Density, Point, Variable, Vectorised, at_entry
 from conjucheck.verification.diagnosis.findings import Finding
 from conjucheck.verification.diagnosis.slips import is_but_should_be
 from conjucheck.verification.identity.conditionals import varies
@@ -78,12 +78,12 @@ def is_wrong_elsewhere(density: Density, factor: Factor, draws: Array, index: In
 
 
 def _entry(arrays: Array, index: Index) -> Array:
-    return arrays[:, *index]
+    return arrays[at_entry(index)]
 
 
 def _with_entry(arrays: Array, index: Index, values: Array) -> Array:
     changed = np.array(np.broadcast_to(arrays, (max(len(arrays), len(values)), *arrays.shape[1:])))
-    changed[:, *index] = values
+    changed[at_entry(index)] = values
     return changed
 
 

@@ -1,6 +1,7 @@
 """Slips in how a step uses the other variables: a factor that is lost, or a cluster's count."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -49,14 +50,14 @@ def state_slip(claimed: NamedDistribution, right: NamedDistribution, name: str, 
     )
     excess = np.broadcast_to(first - second, right.shape)
     # Each member adds its precision, which may be a constant or one of the variables.
-    weights = [
+    weights: list[Any] = [
         value**power
         for value in given.values()
         if value.shape in ((), right.shape)
         for power in (0, 1, -1, -2)
     ]
     for members, words in _miscounts(given, len(excess), is_spread):
-        for added in (members * weight for weight in ([1, *weights] if is_spread else [1])):
+        for added in (members * weight for weight in [1, *weights * is_spread]):
             factor = excess @ added / (added @ added) if is_spread else 1
             if factor > 0 and np.allclose(excess, factor * added, rtol=0, atol=1e-6 * np.abs(excess).max()):
                 return words

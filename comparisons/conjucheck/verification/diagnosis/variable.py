@@ -78,6 +78,8 @@ class VariableDiagnosis:
 
     def refitted_at(self, given: Point, family: str | None = None) -> NamedDistribution | None:
         """In the claim's own family if possible. With `family`, only that one is tried."""
+        # Only a thorough refit finds bounds, and no candidate has any among its parameters.
+        thorough = self.thorough and family not in CANDIDATES
         along, claimed = self.density.given(given), self.claimed_at(given)
         family_tried_first = family or (claimed.family if claimed else "")
         candidates = candidates_for(along.variables[self.name])
@@ -90,12 +92,12 @@ class VariableDiagnosis:
 
         def among(same: bool) -> NamedDistribution | None:
             chosen = [each for each in candidates if (each.family == family_tried_first) == same]
-            return first_exact(along, chosen, start, self.rng, thorough=self.thorough) if chosen else None
+            return first_exact(along, chosen, start, self.rng, thorough=thorough) if chosen else None
 
         found = among(same=True)
         if found is None and claimed and claimed.family == family_tried_first:
             found = adjusted(
-                along, claimed, start(40 + 2 * len(self.factor.entries)), self.rng, thorough=self.thorough
+                along, claimed, start(40 + 2 * len(self.factor.entries)), self.rng, thorough=thorough
             )
         return found or (None if family else among(same=False))
 

@@ -43,7 +43,7 @@ def repaired(whole: Density, candidates: Points, rng: np.random.Generator) -> Po
             parts = terms(*(points[name] for name in values))
         except (IndexError, ValueError, ArithmeticError):
             return np.ones(count_of(points))
-        return sum(np.sum(~np.isfinite(part).reshape(len(part), -1), axis=1) for part in parts)
+        return np.hstack([~np.isfinite(part).reshape(len(part), -1) for part in parts]).sum(axis=1)
 
     n = max(affordable(whole, _PROPOSALS * _PATIENCE) // _PATIENCE, 8)
     for start in np.argsort(broken(candidates), kind="stable")[:_REPAIRED]:

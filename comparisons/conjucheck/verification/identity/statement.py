@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import Density, Point, Vectorised, count_of, point_of, repeat
+from conjucheck.pymc_bridge.density import Density, Point, Vectorised, at_entry, count_of, point_of, repeat
 from conjucheck.verification.identity.keys import Key, Names
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
@@ -68,7 +68,7 @@ class Statement:
         if not count_of(points):
             return {text: np.zeros((0, *self._shape(key))) for text, key in self.keys.items()}
         arrays = {name: self.names.values(name, points) for name in self.sources}
-        return {text: arrays[key.name][:, *key.index] for text, key in self.keys.items()}
+        return {text: arrays[key.name][at_entry(key.index)] for text, key in self.keys.items()}
 
     def in_model(self, points: Points) -> tuple[dict[str, Array], Array]:
         """The way back, with the log Jacobian. Entries that the points lack are at the model's start."""
@@ -80,7 +80,7 @@ class Statement:
                     arrays[key.name] = self.names.values(key.name, self.names.start)
                 n = max(len(arrays[key.name]), len(values))
                 values = np.array(np.broadcast_to(arrays[key.name], (n, *arrays[key.name].shape[1:])), float)
-                values[:, *key.index] = points[text]
+                values[at_entry(key.index)] = points[text]
             arrays[key.name] = values
         log_jacobian = np.zeros(1)
         for name in self.names.deterministics.intersection(arrays):

@@ -88,7 +88,8 @@ def _typical(density: Density, possible: Points, candidates: Points, rng: np.ran
 def likely_points(density: Density, rng: np.random.Generator) -> tuple[Points, Points]:
     """A few points like the posterior's, the likeliest first, and other possible ones of ordinary size."""
     candidates = candidate_points(density, rng)
-    likely = possible = take(candidates, np.isfinite(density(candidates)[0]))
+    possible = take(candidates, np.isfinite(density(candidates)[0]))
+    likely: Points = possible
     if not count_of(possible):
         return likely, possible
     for _ in range(3):
