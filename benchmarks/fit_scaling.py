@@ -1,6 +1,8 @@
 """Time and peak memory of `conjucheck fit` as the rows grow, beside `pandas.read_csv`, as whole processes.
 
 python benchmarks/fit_scaling.py [--rows 1000000 10000000] [--repeats 3]
+
+The programs take turns, and each figure is the median of the repeats.
 """
 
 import argparse
@@ -10,6 +12,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import numpy as np
 
 FITS = {
     "normal_gamma": ["--x", "y"],
@@ -25,19 +29,14 @@ pyarrow.csv.write_csv(pyarrow.table(columns), sys.argv[1])
 """
 
 
-def measure(arguments: list[str], repeats: int) -> tuple[float, float]:
-    """The least seconds and peak megabytes of a Python process."""
-    runs = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{' '.join(arguments)} failed")
-        runs.append(
-            (time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
-        )
-    return min(runs)
+def measure(arguments: list[str]) -> tuple[float, float]:
+    """The seconds and peak megabytes of a Python process."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(arguments)} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def main() -> None:
@@ -53,7 +52,8 @@ def main() -> None:
             programs = {"pandas.read_csv": ["-c", "import sys, pandas; pandas.read_csv(sys.argv[1])", path]}
             for family, columns in FITS.items():
                 programs[f"fit {family}"] = ["-m", "conjucheck", "fit", family, path, *columns]
-            results = {name: measure(arguments, options.repeats) for name, arguments in programs.items()}
+            runs = [[measure(arguments) for arguments in programs.values()] for _ in range(options.repeats)]
+            results = dict(zip(programs, np.median(runs, axis=0), strict=True))
             for name, (seconds, megabytes) in results.items():
                 ratio = seconds / results["pandas.read_csv"][0]
                 print(f"| {rows:,} | {name} | {seconds:.2f} | {ratio:.2f} | {megabytes:,.0f} |", flush=True)

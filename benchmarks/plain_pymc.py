@@ -1,5 +1,6 @@
 """The baseline of benchmarks/speed.py: what a careful PyMC user writes for eight of the problems."""
 
+import sys
 from typing import Any
 
 import arviz as az
@@ -52,9 +53,9 @@ MODELS = {
 }
 
 if __name__ == "__main__":
-    for name, build in MODELS.items():
+    for name in sys.argv[1:] or MODELS:
         with pm.Model():
-            build(**cc.problem(name).inputs)
+            MODELS[name](**cc.problem(name).inputs)
             trace = pm.sample(10_000, chains=4, nuts_sampler="nutpie", random_seed=1, progressbar=False)
             pm.sample_posterior_predictive(trace, random_seed=1, progressbar=False)
         print(name, az.mcse(trace))

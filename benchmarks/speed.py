@@ -1,8 +1,14 @@
-"""`conjucheck run` against the plain PyMC script, as whole processes, with empty caches and with full ones.
+"""`conjucheck run` beside a yardstick, as whole processes, with empty caches and then with full ones.
 
-Memory is the peak of the proportional set size, summed over the process and its children (Linux only).
+python benchmarks/speed.py                 eight problems, against the plain PyMC script
+python benchmarks/speed.py --release DIR   all the checks that the checkout in DIR has, against that checkout
+
+The two take turns, and each figure is the median of the runs. Processor time and memory (the peak of the
+proportional set size) are summed over the process and its children, which works on Linux only.
 """
 
+import argparse
+import json
 import os
 import subprocess
 import sys
@@ -11,50 +17,87 @@ import time
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 import psutil
 
-PROBLEMS = ["coin", "bernoulli", "placenta_previa", "poll", "horse_kicks", "midge", "newcomb", "diabetes"]
-COMMANDS = {
-    "plain PyMC": [sys.executable, str(Path(__file__).with_name("plain_pymc.py"))],
-    "conjucheck run": [sys.executable, "-m", "conjucheck", "run", *PROBLEMS],
-}
+HERE = Path(__file__).resolve().parents[1]
+CONJUCHECK = [sys.executable, "-m", "conjucheck"]
+PLAIN = [sys.executable, str(HERE / "benchmarks" / "plain_pymc.py")]
+EIGHT = ["coin", "bernoulli", "placenta_previa", "poll", "horse_kicks", "midge", "newcomb", "diabetes"]
+STATES = ("cold", "warm")
 
 
-def measure(command: list[str], folder: str) -> tuple[float, float]:
-    """Seconds and megabytes."""
-    caches = {
+class Cost(NamedTuple):
+    seconds: float
+    processor_seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s ({self.processor_seconds:.1f} s of processor), {self.megabytes:,.0f} MB"
+
+
+def importing(checkout: Path) -> dict[str, str]:
+    folders = [str(checkout / name) for name in ("analytic", "arguments", "comparisons", "models")]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
+
+
+def checks_of(checkout: Path) -> list[str]:
+    listed = json.loads(subprocess.check_output([*CONJUCHECK, "list", "--json"], env=importing(checkout)))
+    return [*listed["problems"], *listed["equivalences"]]
+
+
+def measure(command: list[str], checkout: Path, folder: str) -> Cost:
+    environment = importing(checkout) | {
         "CONJUCHECK_CACHE": f"{folder}/conjucheck",
         "NUMBA_CACHE_DIR": f"{folder}/numba",
         "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor",
     }
-    quiet = subprocess.DEVNULL
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen(command, cwd=folder, env=os.environ | caches, stdout=quiet, stderr=quiet)
+    log = Path(folder) / "output.txt"
+    start, peak, busy = time.perf_counter(), 0, {}
+    with log.open("w") as output:
+        process = psutil.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
     while True:
         with suppress(psutil.Error):
-            peak = max(
-                peak, sum(p.memory_full_info().pss for p in [process, *process.children(recursive=True)])
-            )
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_full_info().pss for member in family))
+            busy |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
         with suppress(psutil.TimeoutExpired):
-            status = process.wait(0.25)
+            status = process.wait(0.2)
             break
     if status:
-        raise SystemExit(f"{' '.join(command)} exited with {status}")
-    return time.perf_counter() - start, peak / 1e6
+        raise SystemExit(f"{log.read_text()}\n{' '.join(command)} exited with {status}")
+    return Cost(time.perf_counter() - start, sum(busy.values()), peak / 1e6)
 
 
 def main() -> None:
-    figures = {}
-    for name, command in COMMANDS.items():
-        with tempfile.TemporaryDirectory() as folder:
-            figures[name] = [measure(command, folder) for _ in ("cold", "warm")]
-    print(f"PyMC {version('pymc')}, {os.cpu_count()} cores")
-    for state, plain, ours in zip(("cold", "warm"), *figures.values(), strict=True):
-        print(
-            f"{state}: plain PyMC {plain[0]:.1f} s, {plain[1]:.0f} MB; "
-            f"conjucheck run {ours[0]:.1f} s, {ours[1]:.0f} MB; {plain[0] / ours[0]:.1f} times faster"
-        )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--release", type=Path, metavar="DIR")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="these checks alone")
+    options = parser.parse_args()
+    if options.release and not (options.release / "comparisons" / "conjucheck").is_dir():
+        parser.error(f"{options.release} is not a checkout of conjucheck")
+    other = options.release.resolve() if options.release else HERE
+    names = options.only or (checks_of(other) if options.release else EIGHT)
+    run = [*CONJUCHECK, "run", *names]
+    yardstick = ("the release", run) if options.release else ("plain script", [*PLAIN, *names])
+    programs = [(*yardstick, other), ("conjucheck run", run, HERE)]
+
+    costs: dict[tuple[str, str], list[Cost]] = {}
+    for _ in range(options.runs):
+        for name, command, checkout in programs:
+            with tempfile.TemporaryDirectory() as folder:
+                for state in STATES:
+                    costs.setdefault((name, state), []).append(cost := measure(command, checkout, folder))
+                    print(f"{name}, {state}: {cost}", file=sys.stderr)
+
+    print(f"{len(names)} checks on {os.cpu_count()} cores, the median of {options.runs}\n")
+    print(f"| PyMC | caches | {yardstick[0]} | `conjucheck run` | times faster |\n|---|---|---|---|---|")
+    for state in STATES:
+        theirs, ours = (Cost(*map(median, zip(*costs[name, state], strict=True))) for name, *_ in programs)
+        print(f"| {version('pymc')} | {state} | {theirs} | {ours} | {theirs.seconds / ours.seconds:.1f} |")
 
 
 if __name__ == "__main__":

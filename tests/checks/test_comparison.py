@@ -28,6 +28,17 @@ def test_pymcs_own_nuts_passes():
     assert result.verdict == "pass", result.message
 
 
+def test_the_draws_follow_the_tolerance_and_a_slip_of_its_size_still_fails(monkeypatch):
+    inputs = dict(x=[0.3], sigma=1, precision=3, seed=1)
+    loose, tight = (cc.compare("normal_mean", **inputs, tolerance=each) for each in (0.1, 0.04))
+    assert loose and tight
+    assert loose.details["draws"] < 20_000 < 40_000 < tight.details["draws"]
+    right = cc.analytic.normal_mean
+    # The posterior's sd is 0.5, and its mean moves by three quarters of m.
+    monkeypatch.setattr(cc.analytic, "normal_mean", lambda **given: right(**given | {"m": 0.1 * 0.5 / 0.75}))
+    assert cc.compare("normal_mean", **inputs, tolerance=0.1).details["nuts"] == "fail"
+
+
 def test_a_seed_fixes_the_result_and_is_recorded_when_chosen():
     first = cc.compare("normal_gamma", **MIDGE)
     again = cc.compare("normal_gamma", **MIDGE, seed=first.details["seed"])

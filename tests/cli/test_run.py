@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import conjucheck as cc
-from conjucheck.cli import main
+from conjucheck.cli import main, run_command
 
 COMMAND = [sys.executable, "-m", "conjucheck"]
 
@@ -30,6 +30,29 @@ def test_run_writes_what_it_prints(capsys, tmp_path):
     assert coin["parts"][0]["probes"]
     assert "pymc" in document["versions"]
     assert "Beta(a=751, b=251)" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_pass_gets_one_short_row_under_a_heading_and_a_fail_its_reason(capsys, tmp_path, monkeypatch):
+    right = cc.analytic.gamma_poisson
+    monkeypatch.setattr(cc.analytic, "gamma_poisson", lambda **inputs: right(**inputs | {"a": 50}))
+    names = ["coin", "ridge", "eight_schools_centred", "horse_kicks"]
+    assert main(["run", *names, "--jobs", "1", "--tolerance", "0.2", "--out", str(tmp_path)]) == 1
+    title, rows = capsys.readouterr().out.split("\n\n")
+    coin, ridge, centred, kicks, _ = (row.split(maxsplit=2) for row in rows.splitlines())
+    stored = cc.load_results(tmp_path / "results.json").parts
+    assert title.count("passes if") == 2
+    assert coin == ["pass", "coin", f"{stored[0].details['bound']:g} sd"]
+    assert ridge[:2] == ["pass", "ridge"] and float(ridge[2]) < 1e-8
+    assert centred[2].startswith("Bayes' rule only")
+    assert kicks[0] == "fail" and stored[3].message.endswith(kicks[2])
+
+
+def test_the_longest_problems_start_first(tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(run_command, "start_importing", lambda: None)
+    monkeypatch.setattr(run_command, "_run", lambda checks, *settings: started.extend(checks) or {})
+    main(["run", "coin", "ridge", "wishart5", "wide_regression", "--jobs", "2", "--out", str(tmp_path)])
+    assert started == ["wide_regression", "wishart5", "ridge", "coin"]
 
 
 def test_results_do_not_depend_on_the_number_of_processes(capsys, tmp_path):
@@ -64,7 +87,7 @@ def test_a_slip_too_small_for_nuts_is_caught_by_verify(capsys, tmp_path, monkeyp
     ],
 )
 def test_an_interrupt_keeps_what_has_finished_and_leaves_no_process(tmp_path, jobs, send, number):
-    arguments = ["run", "coin", "wide_regression", "wishart5", "--jobs", jobs, "--out", tmp_path]
+    arguments = ["run", "coin", "diabetes_selection", "--jobs", jobs, "--out", tmp_path]
     process = subprocess.Popen(
         [*COMMAND, *arguments],
         stdout=subprocess.PIPE,
@@ -74,7 +97,7 @@ def test_an_interrupt_keeps_what_has_finished_and_leaves_no_process(tmp_path, jo
         # A test runner in the background ignores Ctrl-C, and its children would too.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    assert "coin" in process.stdout.readline()
+    assert "coin" in next(line for line in process.stdout if line.startswith("pass"))
     getattr(os, send)(process.pid, getattr(signal, number))
     # The pipes close only when the last worker has gone.
     assert "Traceback" not in process.communicate()[1]

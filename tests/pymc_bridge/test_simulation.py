@@ -7,7 +7,7 @@ from scipy import stats
 import conjucheck as cc
 from conjucheck.nuts.fingerprint import fingerprint
 from conjucheck.nuts.target import Target
-from conjucheck.pymc_bridge.predictive import predictive_draws, replicated_draws
+from conjucheck.pymc_bridge.predictive import predictive_draws
 from conjucheck.pymc_bridge.simulation import NoPriorDraws, Simulation
 
 
@@ -91,7 +91,7 @@ def test_the_predictive_of_any_observed_variable(chain, rng):
         predictive_draws(chain, {"mu": mu}, {}, rng, "z")
 
 
-def test_the_predictive_of_a_mixture_and_of_groups(rng):
+def test_the_predictive_of_a_mixture(rng):
     with pm.Model() as model:
         mu = pm.Normal("mu", shape=2)
         pm.NormalMixture("x", [0.3, 0.7], mu, 1e-9, observed=np.zeros(5))
@@ -100,4 +100,3 @@ def test_the_predictive_of_a_mixture_and_of_groups(rng):
     nearest = np.abs(predictive_draws(model, points, {}, rng, "x")[:, None] - points["mu"])
     assert nearest.min(axis=1).max() < 1e-7
     assert nearest.argmin(axis=1).mean() == pytest.approx(0.7, abs=0.03)
-    assert_allclose(replicated_draws(model, points, rng, "y"), points["mu"][:, [0, 1, 1]], atol=1e-7)

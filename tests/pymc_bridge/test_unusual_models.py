@@ -10,7 +10,6 @@ from scipy import stats
 import conjucheck as cc
 from conjucheck.nuts.target import Target
 from conjucheck.pymc_bridge.joint import density_of
-from conjucheck.pymc_bridge.predictive import replicated_draws
 from conjucheck.pymc_bridge.simulation import Simulation
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* module is experimental")
@@ -63,8 +62,6 @@ def test_simulation(model):
     data = {"y": draws["y"][0]}
     mode = cc.find_map(simulation.conditioned(data))["rate"]
     assert_allclose(mode, 3.5 / (1.25 + data["y"].sum(axis=1)), rtol=1e-6)
-    rates = {"rate": np.tile([2.0, 1.0, 0.01], (4000, 1))}
-    assert_allclose(replicated_draws(model, rates, rng).mean(axis=(0, 2)), [0.5, 1, 100], rtol=0.05)
 
 
 def test_dims_with_a_simplex_a_transposed_variable_and_a_discrete_one():

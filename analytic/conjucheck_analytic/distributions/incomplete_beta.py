@@ -10,6 +10,7 @@ from conjucheck_arguments import Array
 
 _LARGE = 1e8
 _DWARFS = 1e20
+_KEEPS_DIGITS = 0.05
 _REMAINDER = [2 * (-1) ** k / (k + 2) for k in range(9, 0, -1)] + [0]
 """The series of 2·(t − log(1 + t)) / t² − 1."""
 
@@ -36,7 +37,12 @@ def _tail(a: Array, b: Array, part: Array, whole: Array, upper: bool) -> Array:
     x = part / whole
     large = np.minimum(a, b) >= _LARGE
     lopsided = ~large & (b >= _DWARFS)
-    tail = (betaincc if upper else betainc)(a, b, np.where(large | lopsided, np.nan, x))
+    tail = betainc(a, b, np.where(large | lopsided, np.nan, x))
+    if upper:
+        # SciPy's own complement takes ten times as long, and only a small tail needs it.
+        tail = 1 - tail
+        small = ~(large | lopsided | (tail > _KEEPS_DIGITS))
+        tail[small] = betaincc(a[small], b[small], x[small])
     if (lost := ~(large | lopsided) & (x < UNDERFLOW)).any():
         # Here the lower tail is a pure power.
         log_tail = a * (np.log(part) - np.log(whole)) + log_rising(b, a) - gammaln(a + 1)

@@ -13,6 +13,7 @@ from conjucheck_arguments import Array, carried, rest_of
 
 T = TypeVar("T")
 _OVERFLOW = "overflows float64. Give the data in larger units"
+_as_fractions = np.frompyfunc(Fraction, 1, 1)
 
 
 def finite(parameter: str, value: Any) -> Any:
@@ -35,8 +36,10 @@ class Exact:
 
     @cached_property
     def fractions(self) -> Any:
+        value, rest = self._parts
         try:
-            return sum(map(np.frompyfunc(Fraction, 1, 1), self._parts))
+            found = _as_fractions(value)
+            return found if isinstance(rest, float) and not rest else found + _as_fractions(rest)
         except (OverflowError, ValueError):
             raise ValueError(f"the posterior {_OVERFLOW}") from None
 

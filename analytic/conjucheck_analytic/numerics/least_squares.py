@@ -65,7 +65,7 @@ def least_squares(X: Array, y: Array, sigma: Any, m: Array, precision: Array) ->
         prior[:, -1] += rest
         yield prior_root @ prior
         for block in blocks(len(X), size + 1):
-            yield change(np.asfortranarray(np.column_stack([X[block], y[block]]))) / sigma
+            yield change(np.asfortranarray(np.vstack([X[block].T, y[block]]).T)) / sigma
 
     basis = np.eye(size + 1)
     triangle = triangle_of(table(lambda rows: rows), size + 1)

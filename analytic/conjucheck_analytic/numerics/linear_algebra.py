@@ -4,8 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dgeqrf
 
 from conjucheck_arguments import Array
+
+_LAPACK_BLOCK = 64
 
 
 def cholesky(matrices: Array) -> Array:
@@ -41,7 +44,11 @@ def triangle_of(parts: Iterable[Array], width: int) -> Array:
     """The upper triangular R, with no negative diagonal, for which RᵀR = AᵀA. A stacks the parts."""
     triangle = np.zeros((0, width))
     for part in parts:
-        triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
+        if np.size(part):
+            # Stacked by columns, as LAPACK takes them, so that it needs no copy.
+            stacked = np.empty((len(triangle) + len(part), width), order="F")
+            stacked[: len(triangle)], stacked[len(triangle) :] = triangle, part
+            triangle = np.triu(dgeqrf(stacked, lwork=_LAPACK_BLOCK * width, overwrite_a=True)[0][:width])
     return upright(np.vstack([triangle, np.zeros((width - len(triangle), width))]))
 
 

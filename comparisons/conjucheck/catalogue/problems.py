@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from conjucheck.catalogue.records import Example, Family
+from conjucheck.catalogue.records import Effort, Example, Family
 from conjucheck.catalogue.signatures import data_arguments
 from conjucheck.results.result import Verdict, reason_of
 from conjucheck_arguments import Array
@@ -41,7 +41,7 @@ class Problem:
     tags: tuple[str, ...] = ()
     _claim: Any = None
     _condense: Any = None
-    _target_accept = 0.8
+    _target_accept, _effort = 0.8, Effort()
 
     def __init__(self, model: "pm.Model", exact: Any = None, name: str | None = None) -> None:
         from conjucheck.claims import as_chain
@@ -139,7 +139,8 @@ class FamilyProblem(Problem):
         self.name, self.about, self.source = example.name, example.about, example.source
         self.tags, self.family = example.tags, family.name
         self._family, self._example = family, example
-        self._target_accept, self._condense = family.target_accept, family.condense
+        self._condense, self._effort = family.condense, example.effort
+        self._target_accept = example.effort.target_accept or family.target_accept
 
     @property
     def inputs(self) -> dict[str, Any]:

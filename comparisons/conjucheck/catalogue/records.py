@@ -36,6 +36,18 @@ def first_rows(inputs: Inputs) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
+class Effort:
+    """What sampling a problem is known to take. A wrong figure costs time, and cannot bias a verdict."""
+
+    cost: float = 1.0
+    """Its time as a multiple of a scalar problem's. `run` starts the longest first."""
+    autocorrelation_time: float | None = None
+    """Draws for each effective one, where that is not the usual number."""
+    target_accept: float | None = None
+    """Where NUTS diverges at the family's."""
+
+
+@dataclass(frozen=True)
 class Example:
     """A family's built-in data and prior, with their credit."""
 
@@ -46,6 +58,7 @@ class Example:
     tags: tuple[str, ...] = ("easy",)
     reparametrise: Callable[["pm.Model"], "pm.Model"] | None = None
     """Changes the coordinates in which the twin is sampled."""
+    effort: Effort = Effort()
 
     @property
     def inputs(self) -> dict[str, Any]:

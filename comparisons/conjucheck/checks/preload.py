@@ -11,5 +11,8 @@ warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
 gc.disable()
 for module in ("conjucheck.checks.comparison.compare", "conjucheck_models"):
     import_module(module)
+# PyTensor would record the stack for every variable that it makes.
+import_module("pytensor").config.traceback__limit = 0
 gc.freeze()
+gc.set_threshold(20_000)
 gc.enable()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
+from multiprocessing import forkserver
 from typing import TypeVar
 
 import numpy as np
@@ -53,6 +54,12 @@ def finished(checks: Checks, jobs: int = 1) -> Generator[Result, None, None]:
     for name in lost:
         if (yield from _in_processes({name: checks[name]}, 1)):
             yield broken(name, "its process died")
+
+
+def start_importing() -> None:
+    """Lets the process that workers are forked from import PyMC while the caller does something else."""
+    if _context().get_start_method() == "forkserver":
+        forkserver.ensure_running()
 
 
 def broken(name: str, cause: str, *, refused: bool = False) -> Result:

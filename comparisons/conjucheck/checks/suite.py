@@ -3,7 +3,9 @@
 import sys
 import warnings
 from contextlib import redirect_stdout
+from copy import copy
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from conjucheck.catalogue.problems import Problem
@@ -37,6 +39,9 @@ def _known_to_fail(
     def nuts(target: Any, draws: int, seed: int) -> Any:
         return sample(target, draws=draws, seed=seed, sampler=sampler).positions
 
+    # A family's problem builds both sides afresh whenever it is asked.
+    problem = copy(problem)
+    vars(problem).update(exact=cache(problem.exact), model=cache(problem.model))
     exact, tolerance = problem.exact(), tolerance or TOLERANCE
     verified = verification(problem.model(), exact)
     settings: dict[str, Any] = {"alpha": alpha, "tolerance": tolerance, "max_draws": _HARDEST_DRAWS}

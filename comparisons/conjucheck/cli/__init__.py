@@ -1,6 +1,8 @@
 """The command line. Each command is a module with `add_arguments(parser)` and `execute(arguments)`."""
 
 import argparse
+import atexit
+import gc
 import signal
 import sys
 import threading
@@ -51,7 +53,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:
+        argv = sys.argv[1:]
+        # The process is ours. Looking for garbage takes a fifth of the imports' time, and most of the exit's.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     try:
         arguments = _parse(argv)
         with _interruptible():

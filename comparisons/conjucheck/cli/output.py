@@ -27,11 +27,11 @@ def print_json(document: Mapping[str, Any]) -> None:
     print(to_json(document))
 
 
-def verdict_line(result: Result, width: int = 0) -> Any:
+def verdict_line(result: Result, width: int = 0, reason: str = "") -> Any:
     from rich.text import Text
 
     verdict = (f"{result.verdict:<4}", _COLOURS[result.verdict])
-    return Text.assemble(verdict, "  ", printable(f"{result.name:<{width}}  {reason_of(result)}"))
+    return Text.assemble(verdict, "  ", printable(f"{result.name:<{width}}  {reason or reason_of(result)}"))
 
 
 def finish(results: Sequence[Result], *, as_json: bool, **settings: Any) -> int:

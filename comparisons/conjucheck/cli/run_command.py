@@ -4,7 +4,7 @@ import os
 import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -12,16 +12,18 @@ from pathlib import Path
 from conjucheck.catalogue import FAMILIES, PROBLEMS
 from conjucheck.catalogue.problems import Problem
 from conjucheck.catalogue.records import COMPOUND_TOLERANCE, TOLERANCE
-from conjucheck.checks.runner import Checks, broken, finished, seed_for
+from conjucheck.checks.runner import Checks, broken, finished, seed_for, start_importing
 from conjucheck.checks.suite import check_problem
 from conjucheck.cli.model_file import is_model_file, problem_named
-from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say, verdict_line
+from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say
+from conjucheck.cli.run_rows import heading, row
 from conjucheck.penalties.rows import EQUIVALENCES, equivalence
 from conjucheck.results.result import Result, Verdict, combine
 from conjucheck_arguments import choice, positive, whole_number
 
 _ALPHA = 1e-3
 _MAX_DEFAULT_JOBS = 4
+_EQUIVALENCE_COST = 2
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -62,17 +64,24 @@ def execute(arguments: Namespace) -> int:
     names, problems = list(chosen), {name: problem for name, problem in chosen.items() if problem}
     _require_writable(arguments.out)
 
-    checks = {
+    checks: dict[str, Callable[[], Result]] = {name: partial(equivalence, name) for name in names} | {
         name: partial(
             check_problem, problem, seed_for(seed, name), sampler, tolerance, _ALPHA / len(problems)
         )
-        for name, problem in _compile_order(problems)
-    } | {name: partial(equivalence, name) for name in names if name not in problems}
-    done = _run(checks, jobs, arguments.json)
-    results = [done.get(name, broken(name, "interrupted")) for name in names]
+        for name, problem in problems.items()
+    }
+    if min(jobs, len(checks)) > 1:
+        start_importing()
+        # The longest first, so that no core is left idle at the end.
+        costs = {
+            name: problem._effort.cost if problem else _EQUIVALENCE_COST for name, problem in chosen.items()
+        }
+        checks = {name: checks[name] for name in sorted(checks, key=lambda name: -costs[name])}
 
     from conjucheck.results.report import write_report
 
+    done = _run(checks, jobs, arguments.json, heading(bool(problems), len(problems) < len(names)))
+    results = [done.get(name, broken(name, "interrupted")) for name in names]
     document = write_report(
         results, arguments.out, seed=seed, sampler=sampler, tolerance=tolerance or TOLERANCE, alpha=_ALPHA
     )
@@ -107,31 +116,27 @@ def _require_writable(folder: Path) -> None:
         raise ValueError(f"--out {folder} is not a folder that can be written: {error.strerror}") from None
 
 
-def _run(checks: Checks, jobs: int, as_json: bool) -> dict[str, Result]:
+def _run(checks: Checks, jobs: int, as_json: bool, title: str) -> dict[str, Result]:
     """Everything that finished before any Ctrl-C."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
     errors = Console(stderr=True, soft_wrap=True)
     lines = errors if as_json else Console(soft_wrap=True)
-    columns = (
-        SpinnerColumn(),
-        "checking (a family's first run compiles it)",
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-    )
+    columns = (SpinnerColumn(), "checking", MofNCompleteColumn(), TimeElapsedColumn())
     progress = Progress(
         *columns, console=errors, transient=True, redirect_stdout=False, disable=not errors.is_terminal
     )
     task = progress.add_task("", total=len(checks))
     done: dict[str, Result] = {}
     try:
+        say(title, stderr=as_json)
         with closing(finished(checks, jobs)) as results:
             progress.start()
             for result in results:
                 done[result.name] = result
                 progress.stop()
-                lines.print(verdict_line(result, max(map(len, checks))))
+                lines.print(row(result, max(map(len, checks))))
                 progress.advance(task)
                 progress.start()
     except KeyboardInterrupt:
@@ -139,10 +144,3 @@ def _run(checks: Checks, jobs: int, as_json: bool) -> dict[str, Result]:
     finally:
         progress.stop()
     return done
-
-
-def _compile_order(problems: dict[str, Problem]) -> list[tuple[str, Problem]]:
-    """One problem of each family first, so that two processes seldom compile the same model."""
-    families = [problem.family for problem in problems.values()]
-    earlier = {name: families[:place].count(families[place]) for place, name in enumerate(problems)}
-    return sorted(problems.items(), key=lambda item: earlier[item[0]])

@@ -34,7 +34,9 @@ class Table:
     @cached_property
     def numeric(self) -> list[str]:
         """The columns that are mostly numbers, so that a bad cell cannot make one pass for labels."""
-        kinds = zip(self.frame, self.frame.dtypes, self.frame.notna().any(), strict=True)
+        starts_filled = self.frame.head().notna().any()
+        filled = starts_filled if starts_filled.all() else self.frame.notna().any()
+        kinds = zip(self.frame, self.frame.dtypes, filled, strict=True)
         return [
             name
             for name, dtype, is_filled in kinds

@@ -143,6 +143,8 @@ def _solving_matrices(node: Any) -> Any:
 
 def _performed(node: Any) -> Step:
     node.op.prepare_node(node, None, None, "py")
+    if isinstance(op := node.op, Elemwise) and op.nfunc and op.nfunc_spec[1:] == (len(node.inputs), 1):
+        return _ufunc(node)
 
     def perform(*values: Any) -> list[Any]:
         cells: list[list[Any]] = [[None] for _ in node.outputs]
@@ -150,6 +152,20 @@ def _performed(node: Any) -> Step:
         return [cell[0] for cell in cells]
 
     return perform
+
+
+def _ufunc(node: Any) -> Step:
+    """What `Elemwise.perform` does, with its decisions made once. They take longer than a small array."""
+    function, dtype = node.op.nfunc, np.dtype(node.outputs[0].dtype)
+    signature = {"sig": node.tag.sig} if hasattr(node.tag, "sig") else {}
+    sized = [i for i, used in enumerate(node.inputs) if not all(used.type.broadcastable)]
+
+    def apply(*values: Any) -> list[Any]:
+        if len(sized) > 1 and len({values[i].shape for i in sized}) > 1:
+            node.op._check_runtime_broadcast(node, values)
+        return [np.asarray(function(*values, **signature), dtype)]
+
+    return apply
 
 
 def _linked(node: Any) -> Step:

@@ -30,16 +30,13 @@ def predictive_draws(
         for key, value in new_inputs.items()
         if key in model.named_vars
     }
-    values = _draws(model, observed, change_dist_size(observed, (rows or 1,)), points, data, rng)
-    return values if rows else values[:, 0]
-
-
-def replicated_draws(
-    model: Any, points: Mapping[str, Array], rng: np.random.Generator, name: str | None = None
-) -> Array:
-    """All the observations of `name` drawn again, each under its own parameters, for each of n points."""
-    observed = _observed(model, name)
-    return _draws(model, observed, observed, points, {}, rng)
+    others = [rv for rv in model.observed_RVs if rv is not observed]
+    values = numpy_function([], [model.rvs_to_values[rv] for rv in others])()
+    held = data | dict(zip(others, values, strict=True))
+    free = [points[rv.name] for rv in model.free_RVs]
+    draw = RandomDraws([*model.free_RVs, *held], [change_dist_size(observed, (rows or 1,))])
+    (found,) = draw(len(free[0]), rng, *free, *(np.asarray(value)[None] for value in held.values()))
+    return np.asarray(found if rows else found[:, 0], dtype=float)
 
 
 def _observed(model: Any, name: str | None) -> Any:
@@ -47,15 +44,3 @@ def _observed(model: Any, name: str | None) -> Any:
     if not known or (name is not None and name not in known):
         raise ValueError(f"the model has no observed variable {name or 'at all'}")
     return known[name or next(iter(known))]
-
-
-def _draws(
-    model: Any, observed: Any, new: Any, points: Mapping[str, Array], data: dict[Any, Array], rng: Any
-) -> Array:
-    others = [rv for rv in model.observed_RVs if rv is not observed]
-    values = numpy_function([], [model.rvs_to_values[rv] for rv in others])()
-    held = data | dict(zip(others, values, strict=True))
-    free = [points[rv.name] for rv in model.free_RVs]
-    draw = RandomDraws([*model.free_RVs, *held], [new])
-    (found,) = draw(len(free[0]), rng, *free, *(np.asarray(value)[None] for value in held.values()))
-    return np.asarray(found, dtype=float)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from conjucheck.catalogue import condense, datasets
-from conjucheck.catalogue.records import Example, Family, Inputs
+from conjucheck.catalogue.records import Effort, Example, Family, Inputs
 
 _STRENGTH = {"a": 1, "b": 1}
 
@@ -28,6 +28,7 @@ FAMILIES = (
                 "the sun rose on 1,826,250 days of 1,826,250",
                 "after Laplace (1814): 5,000 years of 365.25 days, where he counted 1,826,213",
                 lambda: dict(successes=1_826_250, trials=1_826_250, a=1, b=1),
+                effort=Effort(autocorrelation_time=4, target_accept=0.99),
             ),
             Example(
                 "placenta_previa",

@@ -1,7 +1,7 @@
 """Families with a Dirichlet prior."""
 
 from conjucheck.catalogue import condense, datasets
-from conjucheck.catalogue.records import Example, Family
+from conjucheck.catalogue.records import Effort, Example, Family
 
 FAMILIES = (
     Family(
@@ -36,6 +36,7 @@ FAMILIES = (
                 "made up to be hard",
                 lambda: dict(counts=[12, 0, 0, 3, 0, 0, 1, 0], alpha=0.2),
                 tags=("hard",),
+                effort=Effort(cost=7, autocorrelation_time=5.5),
             ),
         ),
         weak_prior=lambda inputs: {"alpha": 1.0},

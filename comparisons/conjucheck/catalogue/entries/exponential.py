@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.records import Example, Family, Inputs
+from conjucheck.catalogue.records import Effort, Example, Family, Inputs
 from conjucheck_arguments import categories
 from conjucheck_arguments.exponential_family import (
     ExponentialFamily,
@@ -97,6 +97,7 @@ FAMILIES = (
                 "nine midge wings, in tenths of a millimetre above 1.7",
                 datasets.MIDGE_SOURCE,
                 lambda: dict(x=10 * (datasets.midge() - 1.7), theta=[2, 5], nu=1),
+                effort=Effort(cost=2, autocorrelation_time=3.2, target_accept=0.99),
             ),
         ),
         weak_prior=_weak_gaussian,

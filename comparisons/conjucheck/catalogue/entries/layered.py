@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from conjucheck.catalogue import datasets, weak
 from conjucheck.catalogue.datasets import numbers
-from conjucheck.catalogue.records import Example, Family, Inputs, first_rows
+from conjucheck.catalogue.records import Effort, Example, Family, Inputs, first_rows
 from conjucheck_arguments import Array, positive
 
 Draws = Mapping[str, Array]
@@ -113,6 +113,7 @@ FAMILIES = (
                 _SCHOOLS_SOURCE,
                 _schools,
                 tags=("layered",),
+                effort=Effort(cost=4, autocorrelation_time=2.3),
             ),
             Example(
                 "eight_schools_centred",
@@ -140,6 +141,7 @@ FAMILIES = (
                 "Tarone (1982), as given in Gelman et al. (2013), table 5.1",
                 lambda: dict(successes=numbers(_TUMOURS), trials=numbers(_RATS)),
                 tags=("layered",),
+                effort=Effort(cost=20, autocorrelation_time=3.2),
             ),
         ),
         new_inputs=lambda inputs: {"trials": 20},
@@ -156,6 +158,7 @@ FAMILIES = (
                 "Gaver and O'Muircheartaigh (1987)",
                 _pumps,
                 tags=("layered",),
+                effort=Effort(cost=7, autocorrelation_time=2.3),
             ),
         ),
         weak_prior=_weak_rates,
@@ -174,6 +177,7 @@ FAMILIES = (
                 "Jarrett (1979)",
                 lambda: dict(x=numbers(_DISASTERS), a=1, b=1),
                 tags=("discrete",),
+                effort=Effort(cost=25),
             ),
         ),
         # A flatter prior would favour a change at either end, after which one rate needs to explain little.
@@ -192,6 +196,7 @@ FAMILIES = (
                 datasets.DIABETES_SOURCE,
                 _selection,
                 tags=("discrete",),
+                effort=Effort(cost=45),
             ),
         ),
         weak_prior=_weak_slab,
@@ -209,6 +214,7 @@ FAMILIES = (
                 "made up to be hard",
                 _two_modes,
                 tags=("hardest",),
+                effort=Effort(cost=6),
             ),
         ),
         weak_prior=lambda inputs: _weak_mean(inputs["x"], positive("sigma", inputs["sigma"]) ** 2),
@@ -225,6 +231,7 @@ FAMILIES = (
                 "Cobb (1978)",
                 lambda: dict(y=numbers(_NILE), sigma=15099**0.5, step=1469.1**0.5, m=1000, precision=1e-6),
                 tags=("layered",),
+                effort=Effort(cost=8, autocorrelation_time=1.5),
             ),
         ),
         weak_prior=lambda inputs: _weak_mean(inputs["y"], positive("sigma", inputs["sigma"]) ** 2),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue import datasets, weak
-from conjucheck.catalogue.records import Example, Family, Inputs, first_rows
+from conjucheck.catalogue.records import Effort, Example, Family, Inputs, first_rows
 
 
 def _sleep(name: str, prior: str, **parameters: float) -> tuple[Example]:
@@ -98,6 +98,7 @@ FAMILIES = (
                 "deaths among five animals at each of four doses",
                 "Racine et al. (1986), as given in Gelman et al. (2013), section 3.7",
                 _bioassay,
+                effort=Effort(cost=2, autocorrelation_time=2.6),
             ),
         ),
         weak_prior=_weak_logistic,

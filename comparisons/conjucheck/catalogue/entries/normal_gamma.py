@@ -3,7 +3,7 @@
 import numpy as np
 
 from conjucheck.catalogue import condense, datasets, weak
-from conjucheck.catalogue.records import Example, Family
+from conjucheck.catalogue.records import Effort, Example, Family
 from conjucheck_arguments import positive_observations
 
 _STRENGTH = {"kappa": 1, "a": 1, "b": 1}
@@ -31,6 +31,7 @@ FAMILIES = (
                 "made up to be hard",
                 lambda: dict(x=[-1.0, 1.5], m=0, kappa=0.1, a=0.5, b=0.5),
                 tags=("hard",),
+                effort=Effort(cost=3, autocorrelation_time=5.5, target_accept=0.99),
             ),
         ),
         weak_prior=lambda inputs: weak.normal_gamma(inputs["x"]),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue import condense, datasets, weak
-from conjucheck.catalogue.records import Example, Family, Inputs, first_rows
+from conjucheck.catalogue.records import Effort, Example, Family, Inputs, first_rows
 
 
 def _diabetes() -> dict[str, Any]:
@@ -57,7 +57,12 @@ FAMILIES = (
                 tags=("hard",),
             ),
             Example(
-                "wide_regression", "200 weights from 1,000 rows", "made up to be hard", _wide, tags=("hard",)
+                "wide_regression",
+                "200 weights from 1,000 rows",
+                "made up to be hard",
+                _wide,
+                tags=("hard",),
+                effort=Effort(cost=30, autocorrelation_time=2.2),
             ),
         ),
         weak_prior=lambda inputs: weak.weights(inputs, noise_variance=1.0),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.catalogue import condense, datasets, weak
-from conjucheck.catalogue.records import Example, Family
+from conjucheck.catalogue.records import Effort, Example, Family
 
 
 def _five_dimensions() -> dict[str, Any]:
@@ -30,6 +30,7 @@ FAMILIES = (
                     W=[[0.02, -0.01, 0], [-0.01, 0.1, 0], [0, 0, 0.004]],
                     nu=4.5,
                 ),
+                effort=Effort(cost=4),
             ),
         ),
         weak_prior=lambda inputs: (
@@ -60,6 +61,7 @@ FAMILIES = (
                 "made up to be hard",
                 _five_dimensions,
                 tags=("hard",),
+                effort=Effort(cost=8, autocorrelation_time=2.3),
             ),
         ),
         weak_prior=lambda inputs: weak.wishart(inputs["x"], around=inputs["mu"]),

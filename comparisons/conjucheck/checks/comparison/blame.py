@@ -6,9 +6,9 @@ from conjucheck.results.result import Result, Verdict, combine, conclude, reason
 from conjucheck_analytic.factors.chain import Chain
 
 
-def excused(sampled: Result, chain: Chain) -> Result:
+def excused(sampled: Result, rounded: dict[str, float]) -> Result:
     """Draws that NUTS could not make properly say nothing against the exact answer."""
-    if sampled or not (cause := _handicap(sampled, chain)):
+    if sampled or not (cause := _handicap(sampled, rounded)):
         return sampled
     reason = f"{cause}, so the draws cannot decide. What they show: {reason_of(sampled)}"
     return conclude(Verdict.INCONCLUSIVE, reason, details=sampled.details, parts=sampled.parts)
@@ -37,8 +37,8 @@ def rounded_shares(chain: Chain) -> dict[str, float]:
     }
 
 
-def _handicap(sampled: Result, chain: Chain) -> str | None:
-    for name, share in rounded_shares(chain).items():
+def _handicap(sampled: Result, rounded: dict[str, float]) -> str | None:
+    for name, share in rounded.items():
         if share:
             return f"float64 rounds about {share:.1%} of the posterior of {name} to the end of its range"
     if sampled.details["divergences"]:

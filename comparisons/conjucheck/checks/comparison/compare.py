@@ -56,13 +56,13 @@ def compare_problem(
     seed = chosen_seed(seed)
     # NUTS already has a thread a chain, and one BLAS thread keeps results the same however work is shared.
     with threadpool_limits(1):
-        rounds = Rounds(problem, seed, sampler, tolerance)
+        rounds = Rounds(problem, seed, sampler, tolerance, alpha)
         tolerance = rounds.tolerance
         # Chains start at exact draws, so they could never show a mode that the exact answer lacks.
         verified = verification(rounds.model, rounds.exact)
         sampled = settle(rounds.attempt, alpha=alpha, draws=rounds.first_draws, max_draws=rounds.max_draws)
         if verified.verdict != Verdict.FAIL:
-            sampled = excused(sampled, rounds.chain)
+            sampled = excused(sampled, rounds.rounded)
     details = {
         **facts(problem, rounds.exact, seed=seed, sampler=sampler, alpha=alpha, tolerance=tolerance),
         **sampled.details,

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from conjucheck.catalogue.problems import Prediction, Problem
 from conjucheck.catalogue.records import COMPOUND_TOLERANCE, TOLERANCE, Inputs
@@ -18,8 +19,10 @@ from conjucheck.nuts.target import Target
 from conjucheck.results.result import Result, combine, reason_of
 from conjucheck_arguments import Array
 
-_FIRST_DRAWS = 10_000
-_FIRST_COMPOUND_DRAWS = 4_000
+_CHAINS = 4
+_FEWEST_DRAWS = 2_000
+_MOST_FIRST_DRAWS, _MOST_FIRST_COMPOUND_DRAWS = 40_000, 4_000
+"""More must wait until a round has shown what a draw costs."""
 _MAX_DRAWS = 200_000
 _MAX_NUMBERS = 10_000_000
 """Draws times dimensions in one chain, which bounds the memory."""
@@ -31,7 +34,9 @@ _MAX_GRADIENTS = 50_000_000
 
 
 class Rounds:
-    def __init__(self, problem: Problem, seed: int, sampler: str, tolerance: float | None) -> None:
+    def __init__(
+        self, problem: Problem, seed: int, sampler: str, tolerance: float | None, alpha: float
+    ) -> None:
         self.problem, self.seed, self.sampler = problem, seed, sampler
         self.exact, self.source = problem.exact(), prepared(problem)
         has_target = isinstance(self.source, Target)
@@ -40,12 +45,15 @@ class Rounds:
         self.tolerance = tolerance or (TOLERANCE if has_target else COMPOUND_TOLERANCE)
         self.target_accept = problem._target_accept
         self.draws: dict[str, Array] = {}
+        self.rounded = rounded_shares(self.chain)
         # Where float64 loses much of the posterior, more work could not settle anything.
-        self.is_hopeless = max(rounded_shares(self.chain).values(), default=0) > 0.01
+        self.is_hopeless = max(self.rounded.values(), default=0) > 0.01
 
         dim = sum(len(factor.entries) for factor in self.chain.factors.values())
-        # Many entries mean many probes, each with a smaller share of alpha.
-        self.first_draws = (_FIRST_DRAWS if has_target else _FIRST_COMPOUND_DRAWS) * (2 if dim > 50 else 1)
+        usual_time = 6.0 if not has_target else 2.3 if dim == 1 else 2.0
+        needed = draws_to_pass(dim, problem._effort.autocorrelation_time or usual_time, self.tolerance, alpha)
+        most = _MOST_FIRST_DRAWS if has_target else _MOST_FIRST_COMPOUND_DRAWS
+        self.first_draws = int(np.clip(needed, _FEWEST_DRAWS, most))
         cap = 0 if self.is_hopeless else min(_MAX_DRAWS, _MAX_NUMBERS // dim)
         self.max_draws = max(self.first_draws, cap)
 
@@ -72,12 +80,23 @@ class Rounds:
         # Warm-up alone cannot find data in odd units. Chains forget their start, or never pass.
         near = self.chain.sample(16, np.random.default_rng(seed))
         settings: dict[str, Any] = {"draws": draws, "seed": seed, "sampler": self.sampler, "near": near}
-        run = sample_posterior(self.source, target_accept=self.target_accept, **settings)
+        run = sample_posterior(self.source, chains=_CHAINS, target_accept=self.target_accept, **settings)
         may_repeat = not self.is_hopeless and _SMALL_STEPS * run.gradients <= _MAX_GRADIENTS
         if run.divergences and self.target_accept < _CAREFUL and may_repeat:
             self.target_accept = _CAREFUL
             return self._sample(draws, seed)
         return run
+
+
+def draws_to_pass(dim: int, autocorrelation_time: float, tolerance: float, alpha: float) -> float:
+    """The draws a chain at which about nine first rounds in ten pass.
+
+    The tolerance must hold a probe's interval, at the quarter of alpha that the first round gives the
+    posterior, and the scatter of the worst probe: about seven for each entry, and one for each pair.
+    """
+    standard_errors = -ndtri(alpha / 4) - ndtri(0.05 / (7 * dim + dim * (dim - 1) / 2))
+    with np.errstate(over="ignore"):
+        return float(np.round(autocorrelation_time * (standard_errors / tolerance) ** 2 / _CHAINS, -2))
 
 
 def _summed_up(parts: list[Result], run: PosteriorDraws) -> Result:
