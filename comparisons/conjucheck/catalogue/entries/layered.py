@@ -141,7 +141,7 @@ FAMILIES = (
                 "Tarone (1982), as given in Gelman et al. (2013), table 5.1",
                 lambda: dict(successes=numbers(_TUMOURS), trials=numbers(_RATS)),
                 tags=("layered",),
-                effort=Effort(cost=20, autocorrelation_time=3.2),
+                effort=Effort(cost=25, autocorrelation_time=2.9),
             ),
         ),
         new_inputs=lambda inputs: {"trials": 20},
@@ -177,7 +177,7 @@ FAMILIES = (
                 "Jarrett (1979)",
                 lambda: dict(x=numbers(_DISASTERS), a=1, b=1),
                 tags=("discrete",),
-                effort=Effort(cost=25),
+                effort=Effort(cost=20, autocorrelation_time=7.5),
             ),
         ),
         # A flatter prior would favour a change at either end, after which one rate needs to explain little.
