@@ -34,8 +34,12 @@ def test_the_draws_follow_the_tolerance_and_a_slip_of_its_size_still_fails(monke
     assert loose and tight
     assert loose.details["draws"] < 20_000 < 40_000 < tight.details["draws"]
     right = cc.analytic.normal_mean
-    # The posterior's sd is 0.5, and its mean moves by three quarters of m.
-    monkeypatch.setattr(cc.analytic, "normal_mean", lambda **given: right(**given | {"m": 0.1 * 0.5 / 0.75}))
+
+    def shifted(x, *, sigma, m=0.0, precision):
+        """By a tenth of the posterior's sd, which is 0.5. Its mean moves by three quarters of m."""
+        return right(x, sigma=sigma, m=m + 0.05 / 0.75, precision=precision)
+
+    monkeypatch.setattr(cc.analytic, "normal_mean", shifted)
     assert cc.compare("normal_mean", **inputs, tolerance=0.1).details["nuts"] == "fail"
 
 

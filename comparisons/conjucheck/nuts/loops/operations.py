@@ -41,7 +41,8 @@ def reduction(program: Program, node: Any, x: Any) -> Stored:
 
 
 def checked(program: Program, node: Any, x: Any, *conditions: Any) -> Any:
-    holds = reduce(lambda a, b: call("AND", a, b), map(program.stored, conditions))
+    stored: list[Any] = [program.stored(condition) for condition in conditions]
+    holds = reduce(lambda a, b: call("AND", a, b), stored)
     if not isinstance(x, Unknown) and "int" in node.outputs[0].dtype:
         raise Unsupported("a check of a shape")
     return where(holds, x, -np.inf if getattr(node.op, "can_be_replaced_by_ninf", False) else np.nan)
@@ -89,7 +90,8 @@ def _selection(program: Program, node: Any, x: Stored, given: Sequence[Any]) -> 
     if not is_whole or any(isinstance(one, slice) for one in index) or 0 in x.shape:
         raise Unsupported("a slice or a mask that depends on the data")
     rest = x[(0,) * len(index)]
-    shift, in_range = 0, 1
+    shift: Any = 0
+    in_range: Any = 1
     for axis, one in enumerate(index):
         i, length = program.stored(one)[..., *[None] * len(rest.shape)], x.shape[axis]
         in_range = (i >= -length) * (i < length) * in_range
