@@ -65,6 +65,7 @@ model = build_model(np.array([2.0]), 1.0)
 Q = 'q = {"m": stats.norm(2 / 3, 0.5**0.5), "z": stats.norm(4 / 3, 0.5**0.5)}\n'
 MARGINAL = 'claim = {"m": stats.norm(2 / 3, (2 / 3) ** 0.5)}\nintegrate_out = ["z"]\n'
 FILES = {
+    "a step": ('claim = {"m": lambda z: stats.norm(z / 2, 0.5**0.5)}', {"step": "pass"}),
     "given": (
         'claim = {"m": lambda z: stats.norm(z / 2 + (z == 77), 0.5**0.5)}\ngiven = [{"z": 77.0}]',
         {"step": "fail"},
@@ -109,3 +110,10 @@ def test_one_check_can_be_chosen(tmp_path, capfd):
     assert main(["verify", str(tmp_path / "step.py"), "--check", "mean_field"]) == 0
     assert main(["verify", str(tmp_path / "step.py"), "--check", "em"]) == 2
     assert "does not define step or latent" in capfd.readouterr().err
+
+
+def test_a_posterior_that_lacks_a_variable_is_not_failed_as_a_step(tmp_path, capfd):
+    (tmp_path / "step.py").write_text(HEADER + MARGINAL.splitlines()[0])
+    assert main(["verify", str(tmp_path / "step.py")]) == 2
+    assert "the claim omits z" in capfd.readouterr().err
+    assert main(["verify", str(tmp_path / "step.py"), "--check", "conditional"]) == 1

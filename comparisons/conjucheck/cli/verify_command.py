@@ -26,9 +26,18 @@ class _Check:
 
 
 def _is_a_step(defined: Defined) -> bool:
-    free = {rv.name for rv in getattr(defined["model"], "free_RVs", ())}
-    is_partial = isinstance(defined["claim"], Mapping) and not free <= set(defined["claim"])
-    return is_partial or bool(defined.get("integrate_out"))
+    """A claim that merely lacks a variable may be an unfinished posterior, which must not fail as a step."""
+    if not isinstance(claim := defined["claim"], Mapping):
+        return False
+    model = defined["model"]
+    others = set(getattr(model, "named_vars", ())) - set(claim)
+    is_partial = any(rv.name in others for rv in getattr(model, "free_RVs", ()))
+    takes_another = any(
+        argument.name in others or argument.kind is argument.VAR_KEYWORD
+        for function in filter(callable, claim.values())
+        for argument in inspect.signature(function).parameters.values()
+    )
+    return bool((is_partial and takes_another) or defined.get("integrate_out") or defined.get("given"))
 
 
 def _is_the_models(defined: Defined) -> bool:
