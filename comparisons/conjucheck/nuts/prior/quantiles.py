@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.utils import local_remove_check_parameter
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
 from scipy import stats
 
 from conjucheck.nuts.prior.conditional import ConditionalPrior, CubeMap
@@ -20,7 +24,14 @@ def by_entry(prior: ConditionalPrior) -> CubeMap | None:
     if not prior.has_default_transform:
         low, high = (_share_below_end(prior, end) for end in (-np.inf, np.inf))
         shares = low + u * (high - low)
-    return prior.on_rows(prior.position(pm.icdf(prior.distribution, shares, warn_rvs=False)), u)
+    return prior.on_rows(_position_at(prior, shares), u)
+
+
+def _position_at(prior: ConditionalPrior, shares: Any) -> Any:
+    """Without PyMC's checks of the parameters, which cost as much as the rest. `logp` makes them anyway."""
+    position = prior.position(pm.icdf(prior.distribution, shares, warn_rvs=False))
+    unchecked = in2out(local_remove_check_parameter)
+    return rewrite_graph(clone_replace(position), include=(), custom_rewrite=unchecked, clone=False)
 
 
 def _share_below_end(prior: ConditionalPrior, end: float) -> Any:
@@ -47,7 +58,7 @@ def ordered(prior: ConditionalPrior) -> CubeMap | None:
     if prior.is_entrywise or prior.value.ndim != prior.rv.ndim or getattr(prior.op, "ndim_supp", 0):
         return None
     shares = prior.value.type()
-    quantiles = prior.on_rows(prior.position(pm.icdf(prior.distribution, shares, warn_rvs=False)), shares)
+    quantiles = prior.on_rows(_position_at(prior, shares), shares)
     left = np.arange(prior.shape[-1], 0, -1)
 
     def from_cube(u: Array, parents: Sequence[Array]) -> Array:
