@@ -1,6 +1,6 @@
 """Runs the survey of released samplers, and prints its tables. It needs the `survey` extra.
 
-    python -m benchmarks.survey [PATTERN ...] [--rows FILE] [--table] [--messages]
+    python -m benchmarks.survey [PATTERN ...] [--rows FILE] [--table] [--messages] [--page]
 
 A pattern is matched against 'library method problem', as in 'emcee *' or '* midge'. Each row is added to the
 file as soon as it is known, and is not run again while the library's version stays the same.
@@ -9,6 +9,7 @@ file as soon as it is known, and is not run again while the library's version st
 import argparse
 import json
 import logging
+import re
 import time
 import warnings
 from fnmatch import fnmatch
@@ -18,6 +19,7 @@ from pathlib import Path
 from benchmarks.survey import LIBRARIES, PROBLEMS, methods
 
 ROWS = Path(__file__).with_name("rows.jsonl")
+PAGE = Path(__file__).parents[2] / "docs" / "survey.md"
 _DETAILS = ("chains", "draws", "min_ess", "evaluations", "ess_per_evaluation")
 Rows = dict[tuple[str, str, str], dict]
 
@@ -63,9 +65,8 @@ def tables(rows: Rows) -> tuple[str, str]:
     """The methods that take a Target, and the others."""
     wide = [["library", "method", *(f"`{problem}`" for problem in PROBLEMS)]]
     narrow = [["library", "method", "problem", "verdict"]]
-    for (library, name, problem), row in sorted(
-        rows.items(), key=lambda item: [*LIBRARIES].index(item[0][0])
-    ):
+    for library, name, problem in sorted(rows, key=lambda key: ([*LIBRARIES].index(key[0]), key[1].lower())):
+        row = rows[library, name, problem]
         start = [f"{library} {row['version']}", name]
         if problem not in PROBLEMS:
             narrow.append([*start, f"`{problem}`", cell(row)])
@@ -84,6 +85,7 @@ def main() -> None:
     parser.add_argument("--rows", type=Path, default=ROWS, help="give a new file to run everything afresh")
     parser.add_argument("--table", action="store_true", help="print what the file holds, and run nothing")
     parser.add_argument("--messages", action="store_true", help="also print why a row did not pass")
+    parser.add_argument("--page", action="store_true", help="also write the tables into docs/survey.md")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
@@ -91,6 +93,10 @@ def main() -> None:
         run(pattern, arguments.rows)
     rows = stored(arguments.rows)
     print(*tables(rows), sep="\n\n")
+    if arguments.page:
+        fresh, text = iter(tables(rows)), PAGE.read_text(encoding="utf-8")
+        text = re.sub(r"(?m)^\| library .*(\n\|.*)*", lambda _: next(fresh), text)
+        PAGE.write_text(text, encoding="utf-8")
     for key, row in rows.items():
         if arguments.messages and row["verdict"] != "pass":
             print(f"\n{' '.join(key)}: {row['message']}")

@@ -81,6 +81,43 @@ def sample_adaptive():
             report("with a right update", chains(dim))
 
 
+def evolved(dim, chains, together, populations=400, steps=400):
+    """Differential evolution as in PyMC, from exact draws."""
+    rng, each = np.random.default_rng(0), np.arange(populations)
+    x, kept = rng.normal(size=(populations, chains, dim)), []
+    for _ in range(steps):
+        seen = x.copy() if together else x
+        for own in range(chains):
+            first, second = (own + 1 + rng.random((populations, chains - 1)).argsort()[:, :2].T) % chains
+            new = x[:, own] + 2.38 / (2 * dim) ** 0.5 * (seen[each, first] - seen[each, second])
+            taken = 2 * np.log(rng.random(populations)) < np.sum(x[:, own] ** 2 - new**2, axis=1)
+            x[taken, own] = new[taken]
+        kept.append(x.copy())
+    return np.stack(kept[steps // 2 :], axis=1)
+
+
+def differential_evolution():
+    for dim, chains, draws in ((2, 4, 20_000), (10, 12, 4_000)):
+        with pm.Model():
+            pm.Normal("x", shape=dim)
+            quiet = {"progressbar": False, "compute_convergence_checks": False}
+            trace = pm.sample(draws, step=pm.DEMetropolis(), chains=chains, cores=1, random_seed=0, **quiet)
+        stretches = trace.posterior["x"].values.swapaxes(0, 1).reshape(20, -1)
+        report(f"DEMetropolis, {chains} chains in {dim} dimensions", stretches)
+        report("the same moves, made together", evolved(dim, chains, together=True))
+        report("made in turn", evolved(dim, chains, together=False))
+
+
+def history():
+    with pm.Model():
+        pm.Normal("x", 500, 60, shape=10, initval=np.zeros(10))
+        quiet = {"progressbar": False, "compute_convergence_checks": False}
+        trace = pm.sample(10_000, step=pm.DEMetropolisZ(), chains=4, cores=1, random_seed=0, **quiet)
+    draws = (trace.posterior["x"].values - 500) / 60
+    report("DEMetropolisZ from 8 sd off, its first 200 draws", draws[:, :200])
+    report("its draws from 5,000 on", draws[:, 5_000:])
+
+
 def subsampling():
     data = np.random.default_rng(0).normal(size=1_000)
 
@@ -125,7 +162,17 @@ def pathfinder():
 
 
 CASES = {
-    case.__name__: case for case in (sample_adaptive, snooker, gaussian_move, pathfinder, subsampling, advi)
+    case.__name__: case
+    for case in (
+        sample_adaptive,
+        snooker,
+        gaussian_move,
+        differential_evolution,
+        history,
+        pathfinder,
+        subsampling,
+        advi,
+    )
 }
 
 if __name__ == "__main__":
