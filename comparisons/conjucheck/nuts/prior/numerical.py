@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pymc as pm
+from numpy.typing import NDArray
 from pymc.logprob.transforms import CircularTransform
 from scipy.special import ndtri
 
@@ -72,7 +73,9 @@ def by_quadrature(prior: ConditionalPrior) -> CubeMap | None:
     return partial(_entry_by_entry, integrals, kinds.ravel())
 
 
-def _entry_by_entry(integrals: list[Cubature], kinds: Array, u: Array, parents: Sequence[Array]) -> Array:
+def _entry_by_entry(
+    integrals: list[Cubature], kinds: NDArray[np.intp], u: Array, parents: Sequence[Array]
+) -> Array:
     x = np.empty(u.shape)
     for kind, integral in enumerate(integrals):
         own = kinds == kind
