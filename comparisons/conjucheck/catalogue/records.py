@@ -44,7 +44,7 @@ class Effort:
     autocorrelation_time: float | None = None
     """Draws for each effective one, where that is not the usual number."""
     target_accept: float | None = None
-    """Where NUTS diverges at the family's."""
+    """Where NUTS diverges at the family's rate, or takes more steps than it needs."""
 
 
 @dataclass(frozen=True)

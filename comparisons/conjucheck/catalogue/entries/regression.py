@@ -62,7 +62,7 @@ FAMILIES = (
                 "made up to be hard",
                 _wide,
                 tags=("hard",),
-                effort=Effort(cost=30, autocorrelation_time=2.2),
+                effort=Effort(cost=20, autocorrelation_time=2.3, target_accept=0.62),
             ),
         ),
         weak_prior=lambda inputs: weak.weights(inputs, noise_variance=1.0),
