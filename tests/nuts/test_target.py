@@ -22,6 +22,10 @@ def test_the_density_is_the_posterior_of_the_log_odds(coin):
     assert coin.grad([1.3]) == pytest.approx([751 - 1002 * special.expit(1.3)], rel=1e-12)
 
 
+def test_a_notebook_shows_its_name_and_dimension():
+    assert repr(cc.problem("midge").target()) == "Target(name='midge', dim=2)"
+
+
 def test_nonsense_has_no_density_and_a_wrong_shape_is_refused(coin):
     assert coin.logp([np.nan]) == -np.inf
     with pytest.raises(ValueError, match=r"x must have shape \(1,\)"):

@@ -134,9 +134,11 @@ def _pair(kind: str, first: Coordinate, second: Coordinate, *, estimate: float, 
             f"and too {'narrow' if up else 'wide'} where it is low"
         )
         between = "squared and plain normal scores"
+    # Scores that are too wide as well can take it past 1.
+    measure = "correlation" if abs(estimate) <= 1 else "covariance"
     return (
         f"the dependence between {first.entry} and {second.entry} is wrong: {fault} "
-        f"(correlation {size} between {between}, exact 0; {noise})"
+        f"({measure} {size} between {between}, exact 0; {noise})"
     )
 
 

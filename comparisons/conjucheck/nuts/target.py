@@ -46,6 +46,9 @@ class Target:
         self.dim = self._space.dim
         self._start_counting()
 
+    def __repr__(self) -> str:
+        return f"Target(name={self.name!r}, dim={self.dim})"
+
     @property
     def initial_point(self) -> Array:
         """The model's initial point, as a position."""
