@@ -99,7 +99,7 @@ def test_drift_weights_and_an_estimate_each_have_their_picture():
     drifting = cc.check_kernel(lambda state, rng: {"x": state["x"] + 0.1}, exact, chains=1000)
     x = rng.normal(0, 2, (4, 1000))
     weighted = cc.check_draws({"x": x}, exact, log_weights=-3 * x**2 / 8)
-    estimated = cc.verify_evidence(cc.problem("bernoulli"), -6.0, error=0.1)
+    estimated = cc.verify_evidence("bernoulli", -6.0, error=0.1)
     for result, label in (drifting, "a right kernel"), (weighted, "equal weights"), (estimated, "estimate"):
         assert f">{label}</" in result._repr_html_()
         assert len(result.plot().axes) == len(panels_of(result))

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import Any
 
 from conjucheck.catalogue import entries
 from conjucheck.catalogue.problems import FamilyProblem
@@ -30,3 +31,8 @@ def problem(name: str) -> FamilyProblem:
         examples = ", ".join(example.name for example in FAMILIES[name].problems)
         raise ValueError(f"{name} is a family, not a problem. Its problems are {examples}")
     return PROBLEMS[choice("problem", name, PROBLEMS)]
+
+
+def resolved(given: Any) -> Any:
+    """A name stands for its built-in problem, and anything else for itself."""
+    return problem(given) if isinstance(given, str) else given

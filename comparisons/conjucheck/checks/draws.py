@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from conjucheck import catalogue
+from conjucheck.catalogue.problems import Problem
 from conjucheck.claims import as_chain
 from conjucheck.files.draws import LOG_WEIGHT, as_arrays, as_log_weights, divergences
 from conjucheck.judge.arrangement import estimator_for
@@ -18,11 +20,7 @@ from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
-from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, number, positive, require, whole_number
-
-if TYPE_CHECKING:
-    from conjucheck.catalogue.problems import Problem
 
 
 def check_draws(
@@ -51,10 +49,12 @@ def check_draws(
     give `worst_shift`, `worst_spread_ratio` and `worst_lost_correlation`.
     """
     check_settings(alpha, tolerance, approximate)
-    if problem := _problem(exact):
-        if doubt := problem._doubt():
+    # Asking whether it is a pm.Model would import PyMC.
+    exact = Problem(exact) if hasattr(exact, "free_RVs") else catalogue.resolved(exact)
+    if isinstance(exact, Problem):
+        if doubt := exact._doubt():
             return conclude(Verdict.INCONCLUSIVE, doubt)
-        exact = problem.exact()
+        exact = exact.exact()
     chain = as_chain(exact)
     labels = getattr(exact, "labels", {})
     arrays = _matching(as_arrays(draws, labels), chain)
@@ -102,20 +102,6 @@ def check_settings(alpha: float, tolerance: float, approximate: bool = False) ->
     level = number("alpha", alpha)
     require("alpha", np.asarray(level), 0 < level < 0.5, "above 0 and below 0.5")
     positive("tolerance", tolerance)
-
-
-def _problem(exact: Any) -> "Problem | None":
-    if isinstance(exact, Solution | Mapping):
-        return None
-    from conjucheck import catalogue
-    from conjucheck.catalogue.problems import Problem
-
-    if isinstance(exact, str):
-        return catalogue.problem(exact)
-    if isinstance(exact, Problem):
-        return exact
-    # Asking for its type would import PyMC.
-    return Problem(exact) if hasattr(exact, "free_RVs") else None
 
 
 def _weighted(arrays: dict[str, Array], log_weights: Array) -> tuple[dict[str, Array], Weights | None]:

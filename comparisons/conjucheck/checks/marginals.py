@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck import catalogue
 from conjucheck.catalogue.problems import Problem
 from conjucheck.checks.draws import check_settings
 from conjucheck.derivation.marginal import integrated_out
@@ -34,8 +35,8 @@ def verify_evidence(
 ) -> Result:
     """Check a claimed log p(data), which is the log joint less the log posterior at any point.
 
-    `model` is a PyMC model or a Problem. `posterior` is a claim or a Solution, and is verified too. Without
-    one, the Problem gives it or `derive` finds it.
+    `model` is a PyMC model, a Problem or its name. `posterior` is a claim or a Solution, and is verified too.
+    Without one, the Problem gives it or `derive` finds it.
 
     One number must be right to rounding. A Monte Carlo estimate comes with its standard `error`, or as a
     list from independent runs, whose errors are optional. A right estimate fails with chance at most
@@ -44,7 +45,7 @@ def verify_evidence(
     """
     check_settings(alpha, tolerance)
     estimate = as_estimate(log_evidence, error)
-    if isinstance(model, Problem):
+    if isinstance(model := catalogue.resolved(model), Problem):
         model, posterior = model.model(), model.exact() if posterior is None else posterior
     if posterior is None:
         density, rng = density_of(model), generator(seed)

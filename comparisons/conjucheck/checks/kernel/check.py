@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck import catalogue
+from conjucheck.catalogue.problems import Problem
 from conjucheck.checks.draws import check_settings
 from conjucheck.checks.kernel.posterior import PosteriorStarts, TargetStarts
 from conjucheck.checks.kernel.starts import KernelFault, Starts
@@ -65,7 +67,7 @@ def check_kernel(
     for_scores, for_runs = np.random.SeedSequence(whole_number("seed", seed), spawn_key=(2**31,)).spawn(2)
     facts = {"alpha": alpha, "tolerance": tolerance, "chains": chains, "steps": steps, "group": group}
 
-    on = _resolved(on)
+    on = catalogue.resolved(on)
     if doubt := getattr(on, "_doubt", str)():
         return conclude(Verdict.INCONCLUSIVE, doubt, details=facts)
     starts = _starts(on, for_scores)
@@ -83,19 +85,9 @@ def check_kernel(
         return conclude(Verdict.FAIL, f"{fault}.", details=facts | raised)
 
 
-def _resolved(on: Any) -> Any:
-    if not isinstance(on, str):
-        return on
-    from conjucheck.catalogue import problem
-
-    return problem(on)
-
-
 def _starts(on: Any, seed: np.random.SeedSequence) -> Starts:
     if isinstance(on, Solution | Mapping):
         return PosteriorStarts(on, seed)
-    from conjucheck.catalogue.problems import Problem
-
     if isinstance(on, Problem):
         return PosteriorStarts(on.exact(), seed)
     # Only these forms wait for PyMC's import.
