@@ -16,7 +16,7 @@ from conjucheck.judge.weights import average
 WRONG_SHAPE = "has the wrong shape"
 
 _HALVES = np.array([-0.5, 0.5])
-_INTERVAL = (0.05, 0.95)
+_INTERVAL = np.array([0.05, 0.95])
 
 
 def describe_probe(scored: ScoredDraws, tests: Significance, row: int) -> str:
@@ -62,8 +62,8 @@ def _spread(scored: ScoredDraws, coordinate: Coordinate, relative: float, margin
         drawn, exact = scored.drawn_figure(coordinate, "std"), scored.exact_figure(coordinate, "std")
         if not _agrees(_quotient(drawn, exact) - 1, relative, margin):
             what = "width of the 90% interval"
-            drawn = float(np.ptp([scored.drawn_figure(coordinate, "ppf", level) for level in _INTERVAL]))
-            exact = float(np.ptp([scored.exact_figure(coordinate, "ppf", level) for level in _INTERVAL]))
+            drawn = float(np.ptp(scored.drawn_figure(coordinate, "ppf", _INTERVAL)))
+            exact = float(np.ptp(scored.exact_figure(coordinate, "ppf", _INTERVAL)))
         if not _agrees(_quotient(drawn, exact) - 1, relative, margin):
             size, noise = against(relative, margin, percent)
             return f"{coordinate.name} {WRONG_SHAPE}: its scores are {size} off ({figures}; {noise})"

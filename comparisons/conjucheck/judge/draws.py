@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from conjucheck.judge.probes import Scores
 from conjucheck.judge.rounding import Rounding, find_rounding
@@ -54,8 +55,8 @@ class Coordinate(NamedTuple):
 
     variable: VariableDraws
     place: Index
-    given: str = ""
-    """What the entry is conditioned on, if anything."""
+    given: tuple[str, ...] = ()
+    """What the entry is conditioned on: variables, and "other entries" of its own."""
 
     @property
     def entry(self) -> str:
@@ -63,7 +64,7 @@ class Coordinate(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.entry} given {self.given}" if self.given else self.entry
+        return f"{self.entry} given {' and '.join(self.given)}" if self.given else self.entry
 
     @property
     def marginal(self) -> Any:
@@ -118,15 +119,15 @@ class ScoredDraws:
         """Exact draws of one entry, made on first use. They describe a fault or excuse it, and find none."""
         return entry_of(self._exact_draws[variable.name], index)
 
-    def drawn_figure(self, coordinate: Coordinate, method: str, *arguments: float) -> float:
+    def drawn_figure(self, coordinate: Coordinate, method: str, *arguments: ArrayLike) -> Any:
         """An entry's "mean", "std" or "ppf" in the draws."""
         return sample_figure(coordinate.column, method, *arguments, weights=self.weights)
 
-    def exact_figure(self, coordinate: Coordinate, method: str, *arguments: float) -> float:
+    def exact_figure(self, coordinate: Coordinate, method: str, *arguments: ArrayLike) -> Any:
         """An entry's "mean", "std" or "ppf": from its marginal, or failing that from exact draws."""
         if coordinate.marginal is None:
             return sample_figure(self.exact_column(*coordinate[:2]), method, *arguments)
-        return float(getattr(coordinate.marginal, method)(*arguments))
+        return np.asarray(getattr(coordinate.marginal, method)(*arguments), dtype=float).tolist()
 
 
 def exact_sample_size(coordinates: int) -> int:
@@ -138,11 +139,11 @@ def entry_of(values: Any, index: Index) -> Array:
     return values[..., *index]
 
 
-def sample_figure(values: Array, method: str, *arguments: float, weights: Weights | None = None) -> float:
+def sample_figure(values: Array, method: str, *arguments: Any, weights: Weights | None = None) -> Any:
     shares = weights.shares if weights else None
     with np.errstate(all="ignore"):
         if method == "ppf":
             rule: Any = "inverted_cdf" if weights else "linear"
-            return float(np.quantile(values, arguments[0], weights=shares, method=rule))
+            return np.quantile(values, arguments[0], weights=shares, method=rule).astype(float).tolist()
         mean = np.average(values, weights=shares)
         return float(mean if method == "mean" else np.sqrt(np.average((values - mean) ** 2, weights=shares)))

@@ -22,7 +22,7 @@ def histograms(scored: ScoredDraws, suspects: list[int]) -> list[Panel]:
 
 def _outer_entries(scored: ScoredDraws) -> list[tuple[VariableDraws, Index]]:
     """The scalars that other variables are conditioned on. A fault in one shows in all that lie below it."""
-    parents = {name for coordinate in scored.coordinates for name in coordinate.given.split(" and ")}
+    parents = {name for coordinate in scored.coordinates for name in coordinate.given}
     return [(each, ()) for each in scored.variables if each.name in parents and not each.shape]
 
 
@@ -55,9 +55,10 @@ def _histogram(scored: ScoredDraws, coordinate: Coordinate) -> Panel:
 
 def _window(scored: ScoredDraws, coordinate: Coordinate) -> tuple[float, float]:
     """Both distributions, without the far tails that would squeeze them into one bin."""
-    levels = (_TAIL, 0.25, 0.75, 1 - _TAIL)
-    exact = [scored.exact_figure(coordinate, "ppf", level) for level in levels]
-    drawn = [scored.drawn_figure(coordinate, "ppf", level) for level in levels]
+    levels = np.array([_TAIL, 0.25, 0.75, 1 - _TAIL])
+    exact, drawn = (
+        figure(coordinate, "ppf", levels) for figure in (scored.exact_figure, scored.drawn_figure)
+    )
     low, lower, upper, high = np.transpose([exact, drawn])
     if not coordinate.variable.discrete:
         low = np.maximum(low, lower - 5 * (upper - lower))

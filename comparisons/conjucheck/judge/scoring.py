@@ -77,8 +77,8 @@ def _coordinates(
     unconditional = _unconditional(chain, rng)
     for variable in variables:
         factor, free = chain.factors[variable.name], unconditional[variable.name]
-        given = " and ".join([*factor.parents, *["other entries"] * (len(factor.entries) > 1)])
-        joint += [Coordinate(variable, index, "" if index in free else given) for index in factor.entries]
+        given = (*factor.parents, *["other entries"] * (len(factor.entries) > 1))
+        joint += [Coordinate(variable, index, () if index in free else given) for index in factor.entries]
         if variable.marginal:
             marginal += [Coordinate(variable, each) for each in factor.distinct_entries() if each not in free]
     return joint, marginal

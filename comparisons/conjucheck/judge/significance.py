@@ -129,6 +129,10 @@ class Significance:
     def significant(self) -> NDArray[np.bool_]:
         return self.strength > 1
 
+    @property
+    def shows_a_fault(self) -> bool:
+        return bool(self.significant.any() or len(self.outliers))
+
     @cached_property
     def by_strength(self) -> list[int]:
         return np.argsort(-self.strength).tolist()

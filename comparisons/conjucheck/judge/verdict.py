@@ -65,9 +65,9 @@ def judge(
     verdict = Verdict.FAIL
     if stuck and stuck.total:
         reason = f"{stuck.reason}."
-    elif (tests.significant.any() or len(tests.outliers)) and (reason := find_cancellation(scored)):
+    elif tests.shows_a_fault and (reason := find_cancellation(scored)):
         verdict, details["draws_needed"] = Verdict.INCONCLUSIVE, None
-    elif tests.significant.any() or len(tests.outliers):
+    elif tests.shows_a_fault:
         reason = describe_faults(scored, tests)
         reason += "".join(f" Also, {fault.reason}." for fault in (stuck, copying) if fault)
         reason += f" That is beyond the tolerance of {tolerance:g}." * approximate

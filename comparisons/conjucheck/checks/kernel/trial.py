@@ -57,7 +57,7 @@ class Trial:
 
     @cached_property
     def draws_are_off(self) -> bool:
-        return self.draws is not None and bool(self.draws.significant.any() or len(self.draws.outliers))
+        return self.draws is not None and self.draws.shows_a_fault
 
     @cached_property
     def telling(self) -> DriftTests:
