@@ -63,6 +63,11 @@ def test_every_way_of_saving_gives_the_clean_table(saved, form, names):
     assert_clean(read_columns(saved(SAVED_OTHERWISE[form]), names))
 
 
+def test_a_space_after_a_separator_is_skipped_however_far_down(saved):
+    table = read_columns(saved("name,dose\n" + "Ada,1.5\n" * 100_000 + ' "Bo", NA\n "Cy", 2\n'))
+    assert (table.frame["name"].iloc[-1], table.numbers("dose").iloc[-1], table.dropped) == ("Cy", 2, 1)
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -21,6 +22,7 @@ from conjucheck.files.opening import lines_of, open_text, require_readable
 MAX_FILE_COLUMNS = 20_000
 _SAMPLE_LINES = 300
 _SAMPLE_CHARACTERS = 200_000
+_BLOCK_BYTES = 2**18
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 # Before 3.1, pandas reads 17 digits of a number, leading zeros included, unless it is asked for all.
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
@@ -70,7 +72,8 @@ class Source:
                     na_values=MISSING,
                     keep_default_na=False,
                     skip_blank_lines=False,
-                    skipinitialspace=True,
+                    # Skipping spaces makes pandas half as slow again.
+                    skipinitialspace=not by_name or _has_a_space_below_the_header(self.path),
                     **_ALL_DIGITS,
                     **options,
                 )
@@ -117,6 +120,12 @@ def open_source(path: Path, wanted: Sequence[str]) -> Source:
 
 def _open(path: Path, text: str | None) -> AbstractContextManager[TextIO]:
     return open_text(path) if text is None else io.StringIO(text, newline=None)
+
+
+def _has_a_space_below_the_header(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.readline()
+        return any(b" " in block for block in iter(partial(file.read, _BLOCK_BYTES), b""))
 
 
 def _first_lines(stream: TextIO, path: Path) -> list[str]:

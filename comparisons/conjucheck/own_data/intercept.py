@@ -1,5 +1,6 @@
 """The column of ones that a regression gets, and its place in a prior."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,10 @@ def with_intercept(design: pd.DataFrame) -> pd.DataFrame:
     """In one block of memory, which the closed form then reads without a copy."""
     columns = [np.broadcast_to(1.0, len(design)), *(column.to_numpy() for _, column in design.items())]
     name = f"({INTERCEPT})" if INTERCEPT in design else INTERCEPT
-    return pd.DataFrame(np.stack(columns).T, design.index, [name, *design], copy=False)
+    # NumPy's own memory comes in huge pages, which a virtual machine can take three times as long to supply.
+    shape = len(columns), len(design)
+    block = np.ndarray(shape, buffer=bytearray(8 * math.prod(shape)))
+    return pd.DataFrame(np.stack(columns, out=block).T, design.index, [name, *design], copy=False)
 
 
 def with_free_intercept(value: Any, columns: int) -> Any:
