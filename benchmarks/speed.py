@@ -2,6 +2,7 @@
 
 python benchmarks/speed.py                 eight problems, against the plain PyMC script
 python benchmarks/speed.py --release DIR   all the checks that the checkout in DIR has, against that checkout
+python benchmarks/speed.py --tests         also `pytest`, from empty caches
 
 The two take turns, and each figure is the median of the runs. Processor time and memory (the peak of the
 proportional set size) are summed over the process and its children, which works on Linux only.
@@ -25,6 +26,7 @@ import psutil
 HERE = Path(__file__).resolve().parents[1]
 CONJUCHECK = [sys.executable, "-m", "conjucheck"]
 PLAIN = [sys.executable, str(HERE / "benchmarks" / "plain_pymc.py")]
+PYTEST = [sys.executable, "-m", "pytest"]
 EIGHT = ["coin", "bernoulli", "placenta_previa", "poll", "horse_kicks", "midge", "newcomb", "diabetes"]
 STATES = ("cold", "warm")
 
@@ -57,7 +59,8 @@ def measure(command: list[str], checkout: Path, folder: str) -> Cost:
     log = Path(folder) / "output.txt"
     start, peak, busy = time.perf_counter(), 0, {}
     with log.open("w") as output:
-        process = psutil.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
+        place = checkout if command is PYTEST else folder
+        process = psutil.Popen(command, cwd=place, env=environment, stdout=output, stderr=output)
     while True:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
@@ -74,6 +77,7 @@ def measure(command: list[str], checkout: Path, folder: str) -> Cost:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--release", type=Path, metavar="DIR")
+    parser.add_argument("--tests", action="store_true")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", nargs="+", metavar="NAME", help="these checks alone")
     options = parser.parse_args()
@@ -83,21 +87,25 @@ def main() -> None:
     names = options.only or (checks_of(other) if options.release else EIGHT)
     run = [*CONJUCHECK, "run", *names]
     yardstick = ("the release", run) if options.release else ("plain script", [*PLAIN, *names])
-    programs = [(*yardstick, other), ("conjucheck run", run, HERE)]
+    programs = [(*yardstick, other, STATES), ("conjucheck run", run, HERE, STATES)]
+    tests = [("pytest", PYTEST, HERE, STATES[:1])] * options.tests
 
     costs: dict[tuple[str, str], list[Cost]] = {}
     for _ in range(options.runs):
-        for name, command, checkout in programs:
+        for name, command, checkout, states in (*programs, *tests):
             with tempfile.TemporaryDirectory() as folder:
-                for state in STATES:
+                for state in states:
                     costs.setdefault((name, state), []).append(cost := measure(command, checkout, folder))
                     print(f"{name}, {state}: {cost}", file=sys.stderr)
 
+    medians = {key: Cost(*map(median, zip(*runs, strict=True))) for key, runs in costs.items()}
     print(f"{len(names)} checks on {os.cpu_count()} cores, the median of {options.runs}\n")
     print(f"| PyMC | caches | {yardstick[0]} | `conjucheck run` | times faster |\n|---|---|---|---|---|")
     for state in STATES:
-        theirs, ours = (Cost(*map(median, zip(*costs[name, state], strict=True))) for name, *_ in programs)
+        theirs, ours = (medians[name, state] for name, *_ in programs)
         print(f"| {version('pymc')} | {state} | {theirs} | {ours} | {theirs.seconds / ours.seconds:.1f} |")
+    if options.tests:
+        print(f"\npytest, cold: {medians['pytest', 'cold']}")
 
 
 if __name__ == "__main__":
