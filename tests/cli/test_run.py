@@ -60,6 +60,15 @@ def test_results_do_not_depend_on_the_number_of_processes(capsys, tmp_path):
     assert alone == together
 
 
+def test_a_worker_starts_without_numba_and_zarr_and_can_still_compile_with_numba():
+    script = (
+        "import sys, conjucheck.checks.preload\n"
+        "assert not {'numba', 'zarr'} & set(sys.modules)\n"
+        "import conjucheck.nuts.by_numba"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
 def test_a_problem_that_breaks_loses_no_other(capsys, tmp_path, monkeypatch):
     monkeypatch.setattr(cc.models, "normal_gamma", lambda **inputs: 1 / 0)
     status, document = run(capsys, tmp_path, "midge", "coin", "--jobs", "1")

@@ -1,5 +1,8 @@
 """A density that draws random numbers is refused by every call that reads a model."""
 
+import gc
+import weakref
+
 import numpy as np
 import pymc as pm
 import pytensor
@@ -12,6 +15,7 @@ import conjucheck as cc
 from conjucheck.nuts.posterior import sample_posterior
 from conjucheck.nuts.target import Target
 from conjucheck.pymc_bridge.joint import density_of
+from conjucheck.pymc_bridge.model import checked_model
 from conjucheck.pymc_bridge.predictive import predictive_draws
 from conjucheck.pymc_bridge.simulation import Simulation
 
@@ -86,6 +90,25 @@ def test_a_variable_of_another_model_is_named():
         pm.Normal("mu", other)
     with pytest.raises(ValueError, match="the normal draw other"):
         cc.find_map(model)
+
+
+def test_a_random_part_is_found_in_a_model_that_had_none_before():
+    with pm.Model() as model:
+        mu = pm.Flat("mu")
+        pm.Normal("y", mu, observed=X)
+        assert cc.find_map(model)["mu"] == pytest.approx(1)
+        pm.Potential("p", mu * pt.random.uniform())
+    with pytest.raises(ValueError, match="log density of p has a random part"):
+        cc.find_map(model)
+
+
+def test_a_model_that_was_cleared_can_be_forgotten():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), observed=pm.Data("x", X))
+    alive = weakref.ref(checked_model(model))
+    del model
+    gc.collect()
+    assert alive() is None
 
 
 def shifted(mu, size):

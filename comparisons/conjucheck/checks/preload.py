@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import sys
 import warnings
 from importlib import import_module
 
@@ -9,6 +10,12 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)
 warnings.filterwarnings("ignore", category=FutureWarning, module="arviz")
 # Imports make no garbage, and looking for it takes a fifth of their time.
 gc.disable()
+# PyMC 5 and its ArviZ spend a quarter of their import on these if they can, and no check needs that.
+hidden = {"numba", "zarr"}.difference(sys.modules)
+sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+import_module("pymc")
+for module in hidden:
+    del sys.modules[module]
 for module in ("conjucheck.checks.comparison.compare", "conjucheck_models"):
     import_module(module)
 # PyTensor would record the stack for every variable that it makes.

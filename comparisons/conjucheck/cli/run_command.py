@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from conjucheck.catalogue import FAMILIES, PROBLEMS
@@ -72,6 +73,8 @@ def execute(arguments: Namespace) -> int:
     }
     if min(jobs, len(checks)) > 1:
         start_importing()
+        # Results hold its labels, and until the workers start a core is free.
+        import_module("pandas")
         # The longest first, so that no core is left idle at the end.
         costs = {
             name: problem._effort.cost if problem else _EQUIVALENCE_COST for name, problem in chosen.items()

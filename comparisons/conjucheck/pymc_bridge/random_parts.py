@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pymc.data import MinibatchOp
 from pymc.distributions.simulator import SimulatorRV
@@ -12,6 +13,9 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
 
 from conjucheck.pymc_bridge.graphs import is_generator
+
+_cleared: WeakKeyDictionary[Any, tuple[Any, ...]] = WeakKeyDictionary()
+"""Models found to have no random part, with what they held then. One check asks several times."""
 
 
 def terms_of(model: Any, values: dict[Any, Any]) -> dict[str, Any]:
@@ -27,7 +31,8 @@ def terms_of(model: Any, values: dict[Any, Any]) -> dict[str, Any]:
 
 def refuse_random_parts(model: Any) -> None:
     """Only the log density can tell a stray `.dist()` from a mixture's component, which leaves no trace."""
-    if _is_plainly_fixed(model):
+    state = (*model.basic_RVs, *model.potentials, *model.rvs_to_values.values())
+    if _cleared.get(model) == state or _is_plainly_fixed(model):
         return
     values = {rv: rv.type() for rv in model.free_RVs}
     values |= {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
@@ -37,6 +42,7 @@ def refuse_random_parts(model: Any) -> None:
                 f"the log density of {name} has a random part, {part}, so it changes at each evaluation and "
                 "has no exact answer. Use the whole data, and give each random quantity a name in the model"
             )
+    _cleared[model] = state
 
 
 def _is_plainly_fixed(model: Any) -> bool:

@@ -29,6 +29,7 @@ FAMILIES = (
                 "1,447 adults before the US election of 1988",
                 "CBS News, in Gelman et al., Bayesian Data Analysis, 3rd edition, section 3.4",
                 lambda: dict(counts={"Bush": 727, "Dukakis": 583, "other": 137}, alpha=1),
+                effort=Effort(cost=2),
             ),
             Example(
                 "sparse_dirichlet",

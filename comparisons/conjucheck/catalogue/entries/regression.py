@@ -47,7 +47,11 @@ FAMILIES = (
         "regression weights, with known noise",
         (
             Example(
-                "diabetes", "progression of diabetes on ten measurements", datasets.DIABETES_SOURCE, _diabetes
+                "diabetes",
+                "progression of diabetes on ten measurements",
+                datasets.DIABETES_SOURCE,
+                _diabetes,
+                effort=Effort(cost=3),
             ),
             Example(
                 "ill_conditioned",
