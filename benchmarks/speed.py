@@ -17,6 +17,7 @@ import tempfile
 import time
 from contextlib import suppress
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -61,11 +62,13 @@ def measure(command: list[str], checkout: Path, folder: str) -> Cost:
     with log.open("w") as output:
         place = checkout if command is PYTEST else folder
         process = psutil.Popen(command, cwd=place, env=environment, stdout=output, stderr=output)
-    while True:
+    for look in count():
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_full_info().pss for member in family))
             busy |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
+            # This takes long enough to slow a program that uses every core, so it is done less often.
+            if look % 3 == 0:
+                peak = max(peak, sum(member.memory_full_info().pss for member in family))
         with suppress(psutil.TimeoutExpired):
             status = process.wait(0.2)
             break
