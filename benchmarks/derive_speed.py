@@ -1,8 +1,8 @@
 """Times `derive` against `pm.sample`, with its defaults, on the same models, and prints a Markdown table.
 
-    python benchmarks/derive_speed.py [--models NAME ...] [--only-derive]
+    python benchmarks/derive_speed.py [--models NAME ...] [--only-derive] [--runs N]
 
-Both sides end with every mean and standard deviation. Each model is measured in a fresh process, so the peak
+Both sides end with every mean and standard deviation. Each run is measured in a fresh process, so the peak
 memory is that of importing PyMC and deriving it. A short run beforehand caches the sampler's code.
 """
 
@@ -60,7 +60,7 @@ def seconds(job: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def row(name: str, with_sampler: bool) -> str:
+def measure(name: str, with_sampler: bool) -> tuple[str, list[float]]:
     logging.getLogger("pymc").setLevel(logging.ERROR)
     with pm.Model() as model:
         MODELS[name](np.random.default_rng(0))
@@ -81,26 +81,28 @@ def row(name: str, with_sampler: bool) -> str:
     if with_sampler:
         sample(draws=5, tune=5, chains=1)
         theirs = seconds(sample)
-    cells = [
-        MODELS[name].__doc__,
-        methods[0],
-        f"{ours:.1f} s",
-        f"{theirs:.1f} s",
-        f"{ours / theirs:.2f}",
-        f"{megabytes:.0f} MB",
-    ]
-    return f"| {' | '.join(map(str, cells))} |"
+    return methods[0], [ours, theirs, megabytes]
+
+
+def row(name: str, with_sampler: bool, runs: int) -> str:
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        methods, figures = zip(*pool.map(measure, [name] * runs, [with_sampler] * runs), strict=True)
+    ours, theirs, megabytes = np.median(figures, axis=0)
+    return (
+        f"| {MODELS[name].__doc__} | {methods[0]} | {ours:.1f} s | {theirs:.1f} s | {ours / theirs:.2f} "
+        f"| {megabytes:.0f} MB |"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
     parser.add_argument("--only-derive", action="store_true")
+    parser.add_argument("--runs", type=int, default=3, help="each figure is their median")
     arguments = parser.parse_args()
     print("| model | integrated | `derive` | `pm.sample` | ratio | peak memory |\n|---|---|---|---|---|---|")
     for name in arguments.models:
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            print(pool.submit(row, name, not arguments.only_derive).result(), flush=True)
+        print(row(name, not arguments.only_derive, arguments.runs), flush=True)
 
 
 if __name__ == "__main__":

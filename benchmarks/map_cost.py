@@ -7,6 +7,7 @@ NUTS is timed once its model is compiled and cached, which flatters it. find_map
 
 import argparse
 from collections.abc import Callable
+from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -15,13 +16,13 @@ from conjucheck.nuts.sampler import sample
 
 
 def seconds(job: Callable[..., Any], *arguments: Any, **options: Any) -> float:
-    """The best of three, so that imports and compiling are left out."""
+    """The median of three, after one more, so that imports and compiling are left out."""
     times = []
-    for _ in range(3):
+    for _ in range(4):
         start = perf_counter()
         job(*arguments, **options)
         times.append(perf_counter() - start)
-    return min(times)
+    return median(times[1:])
 
 
 def main() -> None:

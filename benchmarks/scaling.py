@@ -6,6 +6,7 @@ python -m benchmarks.scaling [--small]
 import argparse
 import timeit
 import tracemalloc
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def correlated_draws(coordinates: int, draws: int) -> Any:
 
 def measure(coordinates: int, draws: int) -> Any:
     sampled, exact = correlated_draws(coordinates, draws)
-    seconds = min(timeit.repeat(lambda: cc.check_draws(sampled, exact), number=1, repeat=3))
+    seconds = median(timeit.repeat(lambda: cc.check_draws(sampled, exact), number=1, repeat=3))
     tracemalloc.start()
     verdict = cc.check_draws(sampled, exact).verdict
     peak = tracemalloc.get_traced_memory()[1]
