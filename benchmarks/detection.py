@@ -49,9 +49,12 @@ def thinned_ks(columns: list[Any]) -> bool:
 
 def mcse_z(columns: list[Any]) -> bool:
     """z-tests of the mean and the sd, with ArviZ's Monte Carlo standard errors."""
-    z = [(x.mean() - mean) / az.mcse(x, method="mean") for x, _, mean, _ in columns]
-    z += [(x.std(ddof=1) - sd) / az.mcse(x, method="sd") for x, _, _, sd in columns]
-    return rejects(2 * stats.norm.sf(np.abs(np.ravel(z))))
+    z = []
+    for x, _, mean, sd in columns:
+        # Not az.mcse: with ArviZ 0.23 and NumPy 2.4, its method="sd" raises.
+        errors = az.summary(az.convert_to_dataset({"x": x}), kind="diagnostics", round_to="none").iloc[0]
+        z += [(x.mean() - mean) / errors["mcse_mean"], (x.std(ddof=1) - sd) / errors["mcse_sd"]]
+    return rejects(2 * stats.norm.sf(np.abs(z)))
 
 
 RIVALS = {"fixed tolerance": fixed_tolerance, "KS": ks, "thinned KS": thinned_ks, "MCSE z-test": mcse_z}
