@@ -14,6 +14,8 @@ _IDLE_STEPS = 5
 _SHORT = 0.1
 _MULTIPLES = np.array([1 / 16, 1 / 3, 1.0, 4.0, 32.0])
 _LONGEST_LOG_STEP = 4.0
+_FLAT_RIDGE = 1e-10
+"""A width, as a part of the length. Stretched much further, a basis loses the width to rounding."""
 
 
 class Peak(NamedTuple):
@@ -35,11 +37,17 @@ class Peak(NamedTuple):
     @property
     def widths(self) -> Array:
         """Each entry's standard deviation given the others."""
-        return self.sd / np.linalg.norm(np.linalg.pinv(self.basis / self.sd[:, None], rtol=0), axis=0)
+        return 1 / np.linalg.norm(_inverse(self.basis), axis=0)
 
     def distance(self, points: Array) -> Array:
-        unscale = np.linalg.pinv(self.basis / self.sd[:, None], rtol=0)
-        return np.linalg.norm((points - self.place) / self.sd @ unscale.T, axis=-1)
+        return np.linalg.norm((points - self.place) @ _inverse(self.basis).T, axis=-1)
+
+
+def _inverse(bases: Array) -> Array:
+    """A direction of no width comes out very narrow, where a pseudo-inverse would leave it out."""
+    sd = np.linalg.norm(bases, axis=-1, keepdims=True)
+    left, lengths, right = np.linalg.svd(bases / sd)
+    return right.mT @ (left / sd / np.maximum(lengths, np.finfo(np.float64).eps)[..., None, :]).mT
 
 
 def _stencil(size: int) -> Array:
@@ -105,6 +113,8 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
         extremes[rows] = np.maximum(extremes[rows], np.c_[log_sd, -log_sd])
         idle[rows] = np.where(is_new | (gain > 1e-3), 0, idle[rows] + 1)
         is_lost = (idle[rows] > _IDLE_STEPS) | (log_sd.min(axis=1) < -140)
+        narrowest = np.linalg.svdvals(bases[rows] / np.exp(log_sd)[..., None])[:, -1]
+        is_lost |= (gain < 0.02) & (narrowest < _FLAT_RIDGE)
         is_following = _is_following(places[rows], heights[rows], bases[rows], places, heights)
         heights[rows[is_following & ~is_settled]] = -np.inf
         rows = rows[~(is_settled | is_lost | is_following)]
@@ -114,7 +124,7 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
 
 def _is_following(places: Array, heights: Array, bases: Array, others: Array, other_heights: Array) -> Mask:
     """Whether a start that is a little higher already lies within half a step."""
-    gaps = np.linalg.pinv(bases, rtol=0) @ (others.T - places[..., None])
+    gaps = _inverse(bases) @ (others.T - places[..., None])
     lead = other_heights - heights[:, None]
     return np.any((np.linalg.norm(gaps, axis=1) < 0.5) & (lead > 0) & (lead < 1), axis=1)
 

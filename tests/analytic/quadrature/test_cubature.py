@@ -208,6 +208,14 @@ IMPROPER = {
         "x goes to 0",
     ),
     "only a sum is known": (lambda x, y: normal(x + y), [LINE, LINE], "combination of x and y"),
+    "only a difference is known": (lambda x, y: normal(x - y, 5, 1e-3), [LINE] * 2, "combination of x and y"),
+    "a ridge in unlike units": (lambda x, y: normal(1e3 * x + y), [LINE] * 2, "combination of x and y"),
+    "a ridge with heavy tails": (lambda x, y: student(x + y - 3, 4), [LINE] * 2, "combination of x and y"),
+    "a ridge in two of three": (
+        lambda x, y, z: normal(x, 1) + normal(y + 2 * z),
+        [LINE] * 3,
+        "combination of y and z",
+    ),
     "every slice is proper": (
         lambda x, y: np.log(x) / 2 - np.log1p(x**2) - (y / x) ** 2,
         [POSITIVE, LINE],
@@ -220,6 +228,11 @@ IMPROPER = {
 def test_an_improper_posterior_is_refused_as_such(log_f, ends, words):
     with pytest.raises(ImproperPosterior, match=f"improper.*{words}"):
         solved(log_f, *ends, cost=1e5)
+
+
+@pytest.mark.parametrize("length", [1e3, 1e6])
+def test_a_long_ridge_that_ends_is_integrated(length):
+    assert_normalised(solved(lambda x, y: normal(x + y, 5) + normal(y, 0, length), LINE, LINE, cost=1e5))
 
 
 REFUSED = {
