@@ -31,6 +31,8 @@ _SMALL_STEPS = 5
 """About how many times the work grows at that rate of acceptance."""
 _MAX_GRADIENTS = 50_000_000
 """The work that one more round may take. Counting it, not timing it, keeps results repeatable."""
+_OVERESTIMATE = 4
+"""The draws needed are a rough figure, and may be this many times too large where a few chains differ."""
 
 
 class Rounds:
@@ -68,7 +70,7 @@ class Rounds:
             values = new.draws.reshape(-1, draws, *new.draws.shape[1:])
             predictive = check_predictive(values, new.exact, *settings, seed=judge_seed + 1)
             parts.append(replace(predictive, name="predictive", message=predictive.message + _at(new.inputs)))
-        return _summed_up(parts, run)
+        return _summed_up(parts, run, self.max_draws)
 
     def _prediction(self, rng: np.random.Generator) -> Prediction | None:
         if not all(np.isfinite(value).all() for value in self.draws.values()):
@@ -99,7 +101,16 @@ def draws_to_pass(dim: int, autocorrelation_time: float, tolerance: float, alpha
         return float(np.round(autocorrelation_time * (standard_errors / tolerance) ** 2 / _CHAINS, -2))
 
 
-def _summed_up(parts: list[Result], run: PosteriorDraws) -> Result:
+def next_draws(needed: int, draws: int, gradients: int, max_draws: int) -> int | None:
+    """The draws a chain to try next, within the work allowed; None if those are unlikely to settle it."""
+    affordable = _MAX_GRADIENTS * draws // max(gradients, 1)
+    if needed <= affordable:
+        return needed
+    # Each round at least doubles the draws.
+    return affordable if max(2 * draws, needed / _OVERESTIMATE) <= min(affordable, max_draws) else None
+
+
+def _summed_up(parts: list[Result], run: PosteriorDraws, max_draws: int) -> Result:
     chains, draws = next(iter(run.values.values())).shape[:2]
     details: dict[str, Any] = {"draws": chains * draws, "divergences": run.divergences, "method": run.method}
     if all("detectable" in part.details for part in parts):
@@ -113,10 +124,10 @@ def _summed_up(parts: list[Result], run: PosteriorDraws) -> Result:
     else:
         culprits = [part for part in parts if part.verdict == combine(parts).verdict]
         reason = reason_of(culprits[0])
-        needed = [part.details.get("draws_needed") for part in culprits]
-        details["draws_needed"] = None if None in needed else max(needed)  # type: ignore[type-var]
-        if (details["draws_needed"] or 0) * run.gradients / draws > _MAX_GRADIENTS:
-            details["draws_needed"] = None
+        asked = [part.details.get("draws_needed") or 0 for part in culprits]
+        needed = max(asked) if all(asked) else None
+        details["draws_needed"] = needed and next_draws(needed, draws, run.gradients, max_draws)
+        if needed and not details["draws_needed"]:
             reason += f" At {run.gradients / (chains * draws):.0f} steps a draw, that is too much work."
     if run.divergences:
         reason += f" NUTS diverged {run.divergences:,} time{'s' * (run.divergences > 1)}."
