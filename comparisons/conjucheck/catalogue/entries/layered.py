@@ -196,7 +196,7 @@ FAMILIES = (
                 datasets.DIABETES_SOURCE,
                 _selection,
                 tags=("discrete",),
-                effort=Effort(cost=45),
+                effort=Effort(cost=60, target_accept=0.9),
             ),
         ),
         weak_prior=_weak_slab,
