@@ -163,11 +163,13 @@ def describe_outliers(scored: ScoredDraws, tests: Significance) -> str:
     chain, draw = np.unravel_index(distances.argmax(), distances.shape)
     places = np.nonzero(distances > tests.farthest_credible)[1]
     count, (size, noise) = len(places), against(float(distances.max()), tests.farthest_credible)
-    hint = ". Was warm-up left in?" if places.min() == 0 and places.max() < distances.shape[1] / 2 else ""
+    is_early = scored.numbered and places.min() == 0 and places.max() < distances.shape[1] / 2
+    hint = ". Was warm-up left in?" if is_early else ""
+    where = f"at draw {draw} of" if scored.numbered else "in"
     return (
         f"{count:,} {'draw' if count == 1 else 'draws'} of {coordinate.name} "
         f"{'lies' if count == 1 else 'lie'} too far out in the tail "
-        f"(the farthest is {coordinate.column[chain, draw]:.4g}, at draw {draw} of chain {chain}, "
+        f"(the farthest is {coordinate.column[chain, draw]:.4g}, {where} chain {chain}, "
         f"with a normal score of size {size}; {noise}{hint})"
     )
 

@@ -99,6 +99,8 @@ class ScoredDraws:
     """Scores of exact draws before and after rounding like these draws': (2, coordinate, 1, draw)."""
     notes: tuple[str, ...] = ()
     weights: Weights | None = None
+    numbered: bool = True
+    """Whether the user could look a draw up by its place in its chain."""
 
     def rearranged(self, change: Callable[[Any], Any], note: str) -> "ScoredDraws":
         """`change` moves the draws of an array (chain, draw, ...) to other chains."""

@@ -162,7 +162,8 @@ def _refuse(variable: VariableDraws, bad: Any, what: str) -> None:
     if count := np.count_nonzero(bad):
         chain, draw = np.unravel_index(bad.argmax(), bad.shape)
         first = np.array2string(variable.values[chain, draw], precision=6, threshold=9, separator=", ")
+        where = f"at draw {draw} of" if bad.shape[1] > 1 else "in"
         raise ImpossibleDraws(
             f"{count:,} of the {bad.size:,} draws of {variable.name} {'is' if count == 1 else 'are'} {what}; "
-            f"the first is {' '.join(first.split())}, at draw {draw} of chain {chain}."
+            f"the first is {' '.join(first.split())}, {where} chain {chain}."
         )

@@ -58,6 +58,7 @@ class PosteriorStarts(Starts):
                 at._replace(variable=variables[at.variable.name]) for at in self._example.coordinates
             ],
             scores=np.stack([each[:-1] for each in scores], axis=2, dtype=np.float32),
+            numbered=False,
         )
 
     def _score(self, points: Points) -> ScoredDraws:
@@ -75,7 +76,7 @@ class PosteriorStarts(Starts):
             # The same random numbers each time, so a discrete value that stays keeps its score.
             return score_draws(self._chain, variables, np.random.default_rng(self._seed))
         except ImpossibleDraws as error:
-            raise KernelFault(str(error).replace("at draw 0 of", "in").removesuffix(".")) from None
+            raise KernelFault(str(error).removesuffix(".")) from None
 
     @np.errstate(all="ignore")
     def _log_density(self, state: Points) -> Array:

@@ -1,6 +1,5 @@
 """From a trial to pass, fail or inconclusive."""
 
-import re
 from functools import partial
 from typing import Any
 
@@ -65,9 +64,7 @@ def _alarmed(trial: Trial) -> tuple[Verdict, str]:
             Verdict.FAIL,
             f"after {steps_text(tests.step)} from {trial.starts.origin}, {describe_drift(tests)}",
         )
-    # The judge speaks of a long run's draws.
-    found = re.sub(r"at draw \d+ of", "in", describe_faults(trial.draws.scored, trial.draws))
-    found = found.replace(". Was warm-up left in?", "")
+    found = describe_faults(trial.draws.scored, trial.draws)
     return Verdict.FAIL, f"the chains drift. Over {steps_text(experiment.steps)} from exact draws, {found}"
 
 
