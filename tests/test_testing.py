@@ -1,4 +1,7 @@
+import re
+
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import stats
 
@@ -28,3 +31,48 @@ def test_each_problem_reaches_the_test_under_its_name(problem, request):
     assert request.node.name.endswith(f"[{problem.name}]")
     exact = problem.exact()
     cc.testing.assert_draws({name: x[None] for name, x in exact.sample(4000, seed=1).items()}, exact)
+
+
+def tuned():
+    return stats.norm().rvs(size=-1)  # It is NumPy that raises, several calls further down.
+
+
+def broken(*args, **kwargs):
+    return tuned()
+
+
+def with_a_latent():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("z", pm.Flat("mu"), 1, shape=2), 1, observed=[0.5, 1.5])
+    return model
+
+
+def logp(mu, z):
+    return -np.sum((z - mu) ** 2 + (z - [0.5, 1.5]) ** 2) / 2
+
+
+CALLERS = {
+    "sampler": lambda: cc.check_sampler(broken, "bernoulli"),
+    "calibrated sampler": lambda: cc.calibrate("beta_binomial", sampler=broken, seed=1),
+    "kernel": lambda: cc.check_kernel(broken, {"mu": stats.norm()}),
+    "claim": lambda: cc.check_draws({"mu": Z}, {"mu": broken}),
+    "logp": lambda: cc.verify_density(with_a_latent(), broken),
+    "grad": lambda: cc.verify_density(with_a_latent(), logp, broken),
+    "EM step": lambda: cc.verify_em(with_a_latent(), broken, ["z"]),
+}
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_what_a_user_s_function_raises_is_told_with_the_user_s_last_line(caller):
+    try:
+        told = CALLERS[caller]().message
+    except ValueError as error:
+        told = str(error)
+    assert "raised ValueError: negative dimensions" in told
+    assert f"({__file__}, line {tuned.__code__.co_firstlineno + 1})" in told
+
+
+def test_an_assertion_carries_the_traceback_of_a_step_that_raises():
+    with pytest.raises(AssertionError, match=re.escape(__file__)) as caught:
+        cc.testing.assert_kernel(broken, {"mu": stats.norm()})
+    assert "in broken" in caught.value.__notes__[0]

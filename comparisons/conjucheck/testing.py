@@ -80,5 +80,8 @@ def parametrize_with_problems(problems: Selection = None, *, tags: str | Iterabl
 def _passed(result: Result) -> Result:
     __tracebackhide__ = True
     if not result:
-        raise AssertionError(result.message)
+        error = AssertionError(result.message)
+        if "traceback" in result.details:
+            error.add_note(result.details["traceback"])
+        raise error
     return result

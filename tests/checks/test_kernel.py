@@ -216,7 +216,7 @@ def test_a_step_may_work_in_place(returns):
 @pytest.mark.parametrize(
     ("step", "cause"),
     [
-        (lambda state, rng: 1 / 0, "raised ZeroDivisionError: division by zero. It was given a dict of x of"),
+        (lambda state, rng: 1 / 0, "raised ZeroDivisionError: division by zero ("),
         (lambda state, rng: sys.exit(0), "raised SystemExit"),
         (lambda state, rng: None, "returned NoneType, but must return the new state"),
         (lambda state, rng: state["x"], "returned ndarray, but must return the new state"),

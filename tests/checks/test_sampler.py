@@ -46,7 +46,7 @@ def test_a_slow_sampler_is_asked_for_more_with_a_new_seed():
 def test_a_sampler_that_raises_on_one_problem_is_run_on_the_rest():
     result = cc.check_sampler(broken_on_the_coin, BOTH)
     assert [part.verdict for part in (result, *result.parts)] == ["fail", "fail", "pass"]
-    assert "coin: fail: the sampler raised ZeroDivisionError (step size is zero)" in result.message
+    assert "coin: fail: the sampler raised ZeroDivisionError: step size is zero" in result.message
     assert "broken_on_the_coin" in result.parts[0].details["traceback"]
 
 

@@ -1,7 +1,6 @@
 """One verdict on a sampler, over many problems."""
 
 import math
-import traceback
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from conjucheck.checks.users_sampler import PYTENSOR_LOCK, Sampler, checked_draw
 from conjucheck.judge.autocorrelation import MIN_DRAWS
 from conjucheck.judge.sequential import settle
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
+from conjucheck.user_code import Raised, call
 from conjucheck_arguments import whole_number
 
 _FIRST_DRAWS = 2_000
@@ -110,10 +110,9 @@ def _attempt(plan: _Plan, target: Any, sizes: list[int], draws: int, alpha: floa
     """`sizes` holds how many weighted draws the earlier calls gave."""
     seed, before = seed_for(plan.seed, target.name, number), target.evaluations
     try:
-        returned = plan.sampler(target, draws, seed)
-    except (Exception, SystemExit) as error:
-        reason = f"the sampler raised {type(error).__name__} ({error}) on {draws:,} draws, seed {seed}."
-        return conclude(Verdict.FAIL, reason, details={"traceback": traceback.format_exc()})
+        returned = call("the sampler", plan.sampler, target, draws, seed)
+    except Raised as error:
+        return conclude(Verdict.FAIL, f"{error} on {draws:,} draws, seed {seed}.", details=error.details)
     try:
         positions, log_weights = checked_draws(returned, draws, target.dim)
     except ValueError as error:

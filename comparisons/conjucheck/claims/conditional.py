@@ -11,10 +11,13 @@ from scipy import special
 
 from conjucheck.claims.named import NamedDistribution, call_text, stacked
 from conjucheck.claims.reading import as_named, is_distribution
+from conjucheck.user_code import Raised, as_arguments, call
 from conjucheck_analytic.factors.chain import Factor, Held, Points
 from conjucheck_arguments import Array
 
 _FEW = 6
+_OUT_OF_DOMAIN = (ValueError, ArithmeticError, LookupError)
+_OUT_OF_FLOATS = (FloatingPointError, OverflowError, special.SpecialFunctionError)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class ClaimFactor(Factor):
 
     def __init__(self, name: str, entry: Any, example: Points, later: Sequence[str]) -> None:
         """`example` is one point of the earlier variables, and `later` names the rest."""
-        self._name = name
+        self._title = f"the claim for {name}"
         is_function = not is_distribution(entry)
         self._function: Callable[..., Any] = entry if is_function else lambda: entry
         self._discrete_parents = {k for k, values in example.items() if values.dtype.kind in "iu"}
@@ -66,21 +69,19 @@ class ClaimFactor(Factor):
         try:
             with special.errstate(underflow="raise", overflow="raise"):
                 self._call({name: point[name] for name in self.parents}, out_of_range="raise")
-        except (FloatingPointError, OverflowError, special.SpecialFunctionError):
-            return True
-        except (ValueError, ArithmeticError, LookupError):
-            pass
+        except Raised as error:
+            return isinstance(error.__cause__, _OUT_OF_FLOATS)
         return False
 
     def _attempt(self, point: Mapping[str, Array]) -> NamedDistribution | Exception:
         try:
             found = self._call({name: point[name] for name in self.parents})
-        except (ValueError, ArithmeticError, LookupError) as error:
+        except Raised as error:
+            if not isinstance(error.__cause__, _OUT_OF_DOMAIN):
+                raise
             return error
-        except Exception as error:
-            raise ValueError(f"the claim for {self._name} raised {type(error).__name__}: {error}") from error
         if found.discrete != self.discrete:
-            raise ValueError(f"the claim for {self._name} is discrete for some arguments, and not for others")
+            raise ValueError(f"{self._title} is discrete for some arguments, and not for others")
         if found.shape != self.shape:
             return ValueError(f"its shape is {found.shape}, not {self.shape}")
         # SciPy refuses bad multivariate parameters by itself, except for NaN; scalar ones give NaN later.
@@ -142,7 +143,7 @@ class ClaimFactor(Factor):
                 found = self._call(arrays)
                 full = (*self.shape, n) if points_last else (n, *self.shape)
                 columns = {k: np.broadcast_to(value, full) for k, value in found.parameters.items()}
-            except Exception:  # anything at all may go wrong in a function that was not written for arrays
+            except ValueError:  # The function was not written for arrays.
                 continue
             columns = {k: np.moveaxis(value, -1, 0) if points_last else value for k, value in columns.items()}
             if len(known) > 1 and all(
@@ -174,25 +175,18 @@ class ClaimFactor(Factor):
     def _call(
         self, arguments: Mapping[str, Array], out_of_range: Literal["ignore", "raise"] = "ignore"
     ) -> NamedDistribution:
-        # Copies, as the function may write to them; whole numbers, as it may index with a discrete one.
-        copies = {
-            name: np.array(value, dtype=np.int64 if name in self._discrete_parents else np.float64)[()]
-            for name, value in arguments.items()
-        }
+        copies = as_arguments(arguments, self._discrete_parents)
         # The function's warnings would be about far points that the user never chose.
         with (
             np.errstate(all="ignore", under=out_of_range, over=out_of_range),
             catch_warnings(action="ignore"),
         ):
-            return as_named(self._function(**copies))
+            return call(self._title, lambda: as_named(self._function(**copies)))
 
     def _first_distribution(self, arguments: Mapping[str, Array], verb: str) -> NamedDistribution:
-        subject = f"the claim for {self._name}"
-        try:
-            with np.errstate(all="ignore"):
-                returned = self._function(**{name: value.copy() for name, value in arguments.items()})
-        except Exception as error:
-            raise ValueError(f"{subject} raised {type(error).__name__}: {error}") from error
+        subject = self._title
+        with np.errstate(all="ignore"):
+            returned = call(subject, self._function, **as_arguments(arguments, self._discrete_parents))
         try:
             found = as_named(returned)
         except TypeError as error:

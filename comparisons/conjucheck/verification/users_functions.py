@@ -6,25 +6,14 @@ from typing import Any
 import numpy as np
 
 from conjucheck.pymc_bridge.density import Point, Variable
+from conjucheck.user_code import as_arguments, call
 from conjucheck_arguments import Array
 
 
-class Undefined(ValueError):
-    """The function raised what NumPy and SciPy raise for a number out of range."""
-
-
+@np.errstate(all="ignore")
 def called(title: str, function: Callable[..., Any], point: Point, variables: Mapping[str, Variable]) -> Any:
-    # Copies, as the function may write to them; whole numbers, as it may index with a discrete one.
-    arguments = {
-        name: np.array(value, dtype=np.int64 if variables[name].discrete else np.float64)[()]
-        for name, value in point.items()
-    }
-    try:
-        with np.errstate(all="ignore"):
-            return function(**arguments)
-    except Exception as error:
-        kind = Undefined if isinstance(error, ValueError | ArithmeticError) else ValueError
-        raise kind(f"{title} raised {type(error).__name__}: {error}") from error
+    discrete = [name for name in point if variables[name].discrete]
+    return call(title, function, **as_arguments(point, discrete))
 
 
 def as_shaped(subject: str, value: Any, shape: tuple[int, ...]) -> Array:

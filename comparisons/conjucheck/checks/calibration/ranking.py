@@ -15,6 +15,7 @@ from conjucheck.checks.users_sampler import PYTENSOR_LOCK, Sampler, checked_posi
 from conjucheck.judge.autocorrelation import MIN_DRAWS, mixing
 from conjucheck.nuts.posterior import sample_posterior
 from conjucheck.pymc_bridge.density import Point
+from conjucheck.user_code import Raised, call
 from conjucheck_analytic.factors.chain import Points, entry_name
 from conjucheck_arguments import Array, PastLimit
 
@@ -70,10 +71,11 @@ def _simulate(simulator: Simulator, sampler: Sampler | None, rng: np.random.Gene
         except ValueError as error:
             return Outcome({}, refusal=str(error))
     for draws in _DRAWS:
+        seed = int(rng.integers(2**31))
         try:
-            values, divergences = _sample(problem, source, sampler, draws, int(rng.integers(2**31)))
-        except (Exception, SystemExit) as error:
-            return Outcome({}, fault=f"{type(error).__name__}: {error}")
+            values, divergences = call("it", _sample, problem, source, sampler, draws, seed)
+        except Raised as error:
+            return Outcome({}, fault=str(error))
         if mixed := _has_mixed(values, truth):
             break
     kept = {name: _thinned(value) for name, value in values.items()}

@@ -95,7 +95,7 @@ def _judge(plan: Plan, outcomes: list[Outcome], alpha: float, tolerance: float) 
     settings = {"seed": plan.seed, "alpha": alpha, "tolerance": tolerance}
     for place, outcome in enumerate(outcomes):
         if outcome.fault:
-            reason = f"the sampler broke in simulation {place + 1} ({outcome.fault})."
+            reason = f"the sampler broke in simulation {place + 1}: {outcome.fault}."
             return conclude(Verdict.FAIL, reason, name=plan.problem.name, details=settings)
     usable = [outcome for outcome in outcomes if outcome.ranks]
     ranks: dict[str, dict[str, list[int]]] = {}

@@ -1,6 +1,5 @@
 """The check of one step of a Markov chain."""
 
-import traceback
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from conjucheck.checks.kernel.starts import KernelFault, Starts
 from conjucheck.checks.kernel.steps import Experiment, Step
 from conjucheck.checks.kernel.verdict import judge_kernel
 from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck.user_code import Raised
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import PastLimit, whole_number
 
@@ -80,8 +80,7 @@ def check_kernel(
     try:
         return judge_kernel(Experiment(step, starts, chains, steps, group, for_runs), alpha, tolerance, facts)
     except KernelFault as fault:
-        cause = fault.__cause__
-        raised = {"traceback": "".join(traceback.format_exception(cause))} if cause else {}
+        raised = fault.__cause__.details if isinstance(fault.__cause__, Raised) else {}
         return conclude(Verdict.FAIL, f"{fault}.", details=facts | raised)
 
 

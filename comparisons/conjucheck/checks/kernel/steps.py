@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.checks.kernel.starts import KernelFault, Starts
+from conjucheck.user_code import Raised, call
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
@@ -42,12 +43,9 @@ class Experiment:
     def _moved(self, state: Points, rng: np.random.Generator) -> Points:
         starts, given = self.starts, {name: values.copy() for name, values in state.items()}
         try:
-            returned = self.step(next(iter(given.values())) if starts.is_array else given, rng)
-        except (Exception, SystemExit) as error:
-            raise KernelFault(
-                f"the kernel raised {type(error).__name__}: {str(error).removesuffix('.')}. "
-                f"It was given {self._described(state)}"
-            ) from error
+            returned = call("the kernel", self.step, *(given.values() if starts.is_array else [given]), rng)
+        except Raised as error:
+            raise KernelFault(f"{error}. It was given {self._described(state)}") from error
         if returned is None and not all(np.array_equal(given.get(name, ()), state[name]) for name in state):
             returned = given  # It worked in place.
         elif starts.is_array:

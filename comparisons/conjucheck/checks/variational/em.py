@@ -13,9 +13,10 @@ from conjucheck.checks.variational.starts import Coordinates, jittered, tied_poi
 from conjucheck.pymc_bridge.density import Density, Point, count_of, only, point_of, repeat, table_of
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
+from conjucheck.user_code import Undefined
 from conjucheck.verification.diagnosis.findings import point_text
 from conjucheck.verification.posterior import generator
-from conjucheck.verification.users_functions import Undefined, as_point, called
+from conjucheck.verification.users_functions import as_point, called
 from conjucheck.verification.verdicts import failed
 
 Step = Callable[[dict[str, Any]], Any]

@@ -25,7 +25,7 @@ def undefined_at(chain: Chain, point: Point, usual: Point) -> Discrepancy | None
     """
     for name, factor in chain.factors.items():
         if isinstance(factor, ClaimFactor) and (error := factor.error_at(point)):
-            is_conditioning = isinstance(error, np.linalg.LinAlgError) and not factor.error_at(
+            is_conditioning = isinstance(error.__cause__, np.linalg.LinAlgError) and not factor.error_at(
                 {**point, **usual}
             )
             if is_conditioning or factor.loses_precision(point):

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from conjucheck.pymc_bridge.density import count_of, join, only, point_of, repeat, take
+from conjucheck.user_code import Undefined
 from conjucheck.verification.diagnosis.findings import Finding, point_text
 from conjucheck.verification.diagnosis.slips import is_but_should_be
 from conjucheck.verification.identity.ascent import is_constrained
 from conjucheck.verification.identity.residuals import FLOOR
 from conjucheck.verification.term_slips import explaining
-from conjucheck.verification.users_functions import Undefined, as_point, called
+from conjucheck.verification.users_functions import as_point, called
 from conjucheck.verification.written_density.space import Space
 from conjucheck.verification.written_density.value import sum_slips
 from conjucheck_analytic.factors.chain import Points, entry_name

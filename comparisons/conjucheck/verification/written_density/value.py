@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from conjucheck.pymc_bridge.density import Point, count_of, point_of, take, vary
+from conjucheck.user_code import Undefined
 from conjucheck.verification.diagnosis.findings import Finding, point_text
 from conjucheck.verification.identity.conditionals import varies
 from conjucheck.verification.identity.residuals import Agreement, Discrepancy, agreement
 from conjucheck.verification.term_slips import Slip, explaining, term_slips
-from conjucheck.verification.users_functions import Undefined, as_shaped, called
+from conjucheck.verification.users_functions import as_shaped, called
 from conjucheck.verification.written_density.space import Space
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array

@@ -1,0 +1,69 @@
+"""The guard around every call of a user's function: a sampler, a step, a claim, a density."""
+
+import sysconfig
+import traceback
+from collections.abc import Callable, Container, Mapping
+from types import FrameType
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Value = TypeVar("Value")
+
+_OURS = ("conjucheck", "conjucheck_analytic", "conjucheck_arguments", "conjucheck_models")
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+class Raised(ValueError):
+    """A user's function raised the error that is this one's `__cause__`."""
+
+    @property
+    def details(self) -> dict[str, str]:
+        return {"traceback": "".join(traceback.format_exception(self.__cause__))}
+
+
+class Undefined(Raised):
+    """The error is one that NumPy and SciPy raise for a number out of range."""
+
+
+def call(title: str, function: Callable[..., Value], /, *args: Any, **kwargs: Any) -> Value:
+    """Call the function. If it raises or exits, say so under its `title`, with the file and the line."""
+    try:
+        return function(*args, **kwargs)
+    except (Exception, SystemExit) as error:
+        kind = Undefined if isinstance(error, ValueError | ArithmeticError) else Raised
+        text = str(error).removesuffix(".")
+        raise kind(f"{title} raised {type(error).__name__}{text and ': '}{text}{_origin(error)}") from error
+
+
+def as_arguments(point: Mapping[str, ArrayLike], discrete: Container[str]) -> dict[str, Any]:
+    """Copies, as a function may write to them. Discrete ones are integers, as it may index with them."""
+    return {
+        name: np.array(value, dtype=np.int64 if name in discrete else np.float64)[()]
+        for name, value in point.items()
+    }
+
+
+def _origin(error: BaseException) -> str:
+    """The last line that ran in the user's own code, rather than in a library that it called."""
+    places = [place for place in traceback.walk_tb(error.__traceback__) if not _is_ours(place[0])]
+    if not places:  # The call itself was refused, as for a wrong number of arguments.
+        return ""
+    home = _package(places[0][0])
+    frame, line = [(at, line) for at, line in places if _package(at) == home or _is_local(at)][-1]
+    return f" ({frame.f_code.co_filename}, line {line})"
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return _package(frame) in _OURS
+
+
+def _is_local(frame: FrameType) -> bool:
+    """Whether it runs a file that is not installed."""
+    file = frame.f_globals.get("__file__")
+    return isinstance(file, str) and not file.startswith(_LIBRARIES)
