@@ -10,15 +10,17 @@ from functools import partial
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.sparse
 import pytensor.tensor as pt
 import pytest
 from numba.core.bytecode import FunctionIdentity
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.op import Op
-from scipy import stats
+from scipy import sparse, stats
 
 from conjucheck.catalogue import FAMILIES
 from conjucheck.nuts import by_numba, compiled, native
-from conjucheck.nuts.fingerprint import fingerprint
+from conjucheck.nuts.fingerprint import Fingerprint, fingerprint
 from conjucheck.nuts.loops.arrays import Unsupported
 from conjucheck.nuts.target import Target
 
@@ -91,6 +93,51 @@ def empty_cache(monkeypatch, tmp_path):
     return tmp_path
 
 
+def design(groups):
+    with pm.Model() as model:
+        rows = pytensor.sparse.as_sparse_variable(sparse.csr_matrix(np.eye(2)[groups]))
+        mean = pytensor.sparse.structured_dot(rows, pm.Normal("b", shape=2)[:, None])[:, 0]
+        pm.Normal("y", mean, observed=[1.0, 2, 3, 4])
+    return model
+
+
+def recursion(taps):
+    with pm.Model() as model:
+        start = {"initial": pm.Normal("b", shape=3), "taps": taps}
+        path = pytensor.scan(lambda u, v: u - 2 * v, outputs_info=[start], n_steps=2, return_updates=False)
+        pm.Normal("y", path, observed=[1.0, 2])
+    return model
+
+
+@pytest.mark.slow
+def test_models_that_differ_in_a_sparse_design_or_in_taps_have_their_own_density(empty_cache):
+    b = np.array([0.5, -1.0])
+    for groups in ([0, 0, 1, 1], [1, 1, 1, 0]):
+        right = stats.norm.logpdf([*b, *([1, 2, 3, 4] - b[groups])]).sum()
+        assert Target(design(groups)).logp(b) == pytest.approx(right)
+    assert right == pytest.approx(-26.764, abs=1e-3)
+    for taps, path in (([-3, -1], [-7, 16]), ([-3, -2], [-3, -6])):
+        right = stats.norm.logpdf([1, 2, 4, *np.subtract([1, 2], path)]).sum()
+        assert Target(recursion(taps)).logp([1, 2, 4]) == pytest.approx(right)
+
+
+@pytest.mark.parametrize("kept", ["in memory", "on disk"])
+def test_code_is_checked_against_the_graph_whatever_its_key(kept, monkeypatch, empty_cache):
+    monkeypatch.setattr(compiled, "fingerprint", lambda *graph: Fingerprint("the same", True))
+    for kind in ("Normal", "Logistic", "Normal"):
+        assert target(kind).logp([0.25]) == pytest.approx(RIGHT[kind], rel=1e-7)
+        if kept == "on disk":
+            native._loaded.clear()
+
+
+def test_code_is_kept_where_only_the_graph_as_written_loses_its_digits(monkeypatch, empty_cache):
+    with pm.Model() as model:
+        pm.Potential("far", pt.log(1 - pt.sigmoid(50 + pm.Flat("z"))))
+    assert Target(model).logp([0.0]) == pytest.approx(-50)
+    monkeypatch.setattr(compiled, "_tested", lambda density: pytest.fail("it was compiled again"))
+    assert Target(model).logp([1.0]) == pytest.approx(-51)
+
+
 def test_code_that_was_linked_to_another_model_is_thrown_away(monkeypatch, empty_cache):
     def unsupported(*arguments):
         raise Unsupported
@@ -117,6 +164,7 @@ def test_one_key_serves_a_family_whatever_its_data_and_prior():
         return key(FAMILIES[family].twin(x, **prior), FAMILIES[family].condense)
 
     small = key_of("normal_gamma", [1, 2, 4], m=0, kappa=1, a=1, b=1)
+    assert small.is_portable
     assert small == key_of("normal_gamma", range(1000), m=5, kappa=2, a=3, b=4)
     assert small != key_of("lognormal_gamma", [1, 2, 4], m=0, kappa=1, a=1, b=1)
 
@@ -139,6 +187,26 @@ def test_the_key_sees_constants_axes_and_order():
     assert len({fingerprint([x], [graph]) for graph in graphs}) == len(graphs)
 
 
+@pytest.mark.parametrize(
+    ("build", "one", "other"), [(design, [0, 0, 1, 1], [1, 1, 1, 0]), (recursion, [-3, -1], [-3, -2])]
+)
+def test_the_key_sees_sparse_constants_and_taps(build, one, other):
+    assert key(build(one)) == key(build(one)) != key(build(other))
+
+
+@pytest.mark.filterwarnings("ignore:lop_overrides")
+def test_the_key_sees_settings_that_only_change_the_gradient():
+    x = pt.dvector()
+
+    def doubled(**settings):
+        return pytensor.scan(lambda v: 2 * v, outputs_info=[x], n_steps=3, return_updates=False, **settings)
+
+    assert fingerprint([x], [doubled()]) != fingerprint([x], [doubled(truncate_gradient=1)])
+    own_gradient = OpFromGraph([x], [2 * x], lop_overrides=lambda inputs, outputs, slopes: slopes)
+    assert fingerprint([x], [OpFromGraph([x], [2 * x])(x)]).is_portable
+    assert not fingerprint([x], [own_gradient(x)]).is_portable
+
+
 def test_foreign_operations_are_never_cached():
     class Mine(Op):
         itypes, otypes = (pt.dscalar,), (pt.dscalar,)
@@ -148,7 +216,7 @@ def test_foreign_operations_are_never_cached():
 
     with pm.Model() as model:
         pm.Potential("mine", Mine()(pm.Normal("z")))
-    assert key(model) is None
+    assert not key(model).is_portable
 
 
 def test_code_that_is_wrong_twice_is_neither_used_nor_kept(monkeypatch, empty_cache):

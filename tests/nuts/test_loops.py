@@ -195,6 +195,5 @@ def test_code_that_is_right_only_near_the_start_is_refused(wrong):
         return Target(model)._density
 
     right = density_of(lambda z: pt.switch(z.min() < -2.5, -np.inf, -pt.sum(z**2)))
-    agrees = compiled._test_against(compiled._by_numpy(right, compiled._with_gradient(right)), right)
-    assert agrees(compiled.compile_density(right).address)
-    assert not agrees(compiled.compile_density(density_of(wrong)).address)
+    assert compiled._serves(right, compiled.compile_density(right))
+    assert not compiled._serves(right, compiled.compile_density(density_of(wrong)))

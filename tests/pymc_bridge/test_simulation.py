@@ -100,3 +100,54 @@ def test_the_predictive_of_a_mixture(rng):
     nearest = np.abs(predictive_draws(model, points, {}, rng, "x")[:, None] - points["mu"])
     assert nearest.min(axis=1).max() < 1e-7
     assert nearest.argmin(axis=1).mean() == pytest.approx(0.7, abs=0.03)
+
+
+def pooled(**settings):
+    """Each y is Normal around the sum of the two entries of mu."""
+    with pm.Model() as model:
+        pm.CustomDist(
+            "y",
+            pm.Normal("mu", shape=2),
+            logp=lambda value, mu: pm.logp(pm.Normal.dist(mu.sum(), 1), value),
+            random=lambda mu, rng, size: rng.normal(mu.sum(), 1, size),
+            **settings,
+        )
+    return model
+
+
+POOLED = [{"observed": np.zeros(2)}, {"observed": np.zeros(2), "signature": "(k)->()"}]
+
+
+@pytest.mark.parametrize("settings", POOLED)
+def test_a_user_s_random_sees_one_point_at_a_time(settings, rng):
+    model = pooled(**settings)
+    draws = Simulation(model).draws(1000, rng)
+    total = draws["mu"].sum(axis=1)
+    assert follows((draws["y"] - total[:, None]).ravel(), stats.norm)
+    assert follows(predictive_draws(model, {"mu": draws["mu"]}, {}, rng) - total, stats.norm)
+
+
+@pytest.mark.parametrize(("slip", "verdict"), [(1, "pass"), (0.5, "fail")])
+def test_a_gibbs_step_on_a_model_with_a_user_s_random(slip, verdict):
+    covariance = np.linalg.inv(np.eye(2) + 2)
+
+    def step(state, rng):
+        mean = slip * state["y"].sum(axis=1, keepdims=True) * covariance.sum(axis=1)
+        return {"mu": mean + rng.multivariate_normal([0, 0], covariance, size=len(mean))}
+
+    assert cc.check_kernel(step, pooled(observed=np.zeros(2))).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("distribution", "entry"),
+    [
+        (lambda s: pm.MatrixNormal("x", np.zeros((2, 3)), s * np.eye(2), colcov=np.eye(3)), (0, 0)),
+        (lambda s: pm.KroneckerNormal("x", np.zeros(4), covs=[s * np.eye(2), np.eye(2)]), (0,)),
+        (lambda s: pm.CAR("x", np.zeros(2), 1 - np.eye(2), 1e-9, 1 / s), (0,)),
+    ],
+)
+def test_a_distribution_that_takes_one_matrix_at_a_time(distribution, entry, rng):
+    with pm.Model() as model:
+        distribution(pm.LogNormal("s", 0, 2))
+    draws = Simulation(model).draws(300, rng)
+    assert follows(draws["x"][:, *entry] / np.sqrt(draws["s"]), stats.norm)

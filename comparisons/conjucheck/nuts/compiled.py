@@ -15,7 +15,7 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from conjucheck.nuts import machine
-from conjucheck.nuts.fingerprint import fingerprint, name_in_process
+from conjucheck.nuts.fingerprint import fingerprint
 from conjucheck.nuts.loops.translation import translated
 from conjucheck.nuts.machine import Native
 from conjucheck.nuts.native import native
@@ -50,10 +50,9 @@ class WrongCode(RuntimeError):
 
 def compile_density(density: SeparatedDensity) -> Native:
     """status = f(dim, position, gradient out, logp out, data)"""
-    graph = [density.position, density.data], [density.logp]
-    key = fingerprint(*graph)
+    key, is_portable = fingerprint([density.position, density.data], [density.logp])
     try:
-        return native(key or name_in_process(*graph), partial(_tested, density), _linked, stored=bool(key))
+        return native(key, partial(_tested, density), _linked, partial(_serves, density), stored=is_portable)
     except (NotImplementedError, WrongCode) as error:
         cause = str(error).strip().partition("\n")[0]
         warnings.warn(f"the density is evaluated by NumPy, which is slow: {cause}", stacklevel=2)
@@ -66,12 +65,25 @@ def compile_copy() -> Native:
 
 def _tested(density: SeparatedDensity) -> tuple[Native, bytes | None]:
     outputs = _with_gradient(density)
-    agrees = _test_against(_by_numpy(density, outputs), density)
+    trial = _Trial(density, outputs)
+    if not trial.inside:
+        raise WrongCode("it is not finite near the initial point, so compiled code cannot be tested")
     for function, code in _attempts([density.position, density.data], outputs):
-        if agrees(function.address):
+        if trial.passes(function):
             # A foreign operation is known by its address, which must not pass to another.
             return Native(function.address, (function, density.logp)), code
     raise WrongCode("the compiled code disagrees with the model's graph")
+
+
+def _serves(density: SeparatedDensity, function: Native) -> bool:
+    """Whether code that was made for an earlier model gives this one's density.
+
+    The graph as written is quick to evaluate. The one that is compiled takes long to build, so it is asked
+    only where they may differ: where the first has lost digits, as in log(1 − sigmoid(x)).
+    """
+    if _Trial(density, [density.logp]).passes(function):
+        return True
+    return _Trial(density, _with_gradient(density)).passes(function)
 
 
 def _attempts(inputs: list[Any], outputs: list[Any]) -> Iterator[tuple[Native, bytes | None]]:
@@ -140,35 +152,40 @@ def _by_numpy(density: SeparatedDensity, outputs: list[Any]) -> Callable[[Array]
         try:
             return function(position, density.packed)
         except Exception:  # as in the compiled code: nothing may be raised through C
-            return np.array(np.nan), np.full_like(position, np.nan)
+            return [np.array(np.nan), np.full_like(position, np.nan)][: len(outputs)]
 
     return evaluate
 
 
-def _test_against(evaluate: Callable[[Array], Any], density: SeparatedDensity) -> Callable[[int], bool]:
-    """Near and far, code must equal the graph up to its rounding error, and keep to its support."""
-    rng, inside, outside = np.random.default_rng(0), [], []
-    for distance in _TEST_DISTANCES:
-        position = density.start + distance * rng.uniform(-1, 1, density.start.shape)
-        right = flat(evaluate(position))
-        beside = flat(evaluate(position * (1 + 1e-14 * rng.choice([-1, 1], position.shape))))
-        if np.isfinite([right, beside]).all():
-            rounding = 100 * np.abs(beside - right)
-            rounding[1:] = rounding[1:].max(initial=0) + 1e-10 * np.abs(right[1:]).max(initial=0)
-            inside.append((position, right, 1e-7 * np.abs(right) + rounding))
-        elif right[0] == -np.inf and distance < _OVERFLOWS:
-            outside.append(position)
-        if len(inside) == _TEST_POINTS:
-            break
-    if not inside:
-        raise WrongCode("it is not finite near the initial point, so compiled code cannot be tested")
+class _Trial:
+    """Near and far, code must equal the graph up to its rounding error, and keep to its support.
 
-    def agrees(address: int) -> bool:
-        at = from_python(density, address)
-        is_equal = all((np.abs(flat(at(x)) - right) <= allowed).all() for x, right, allowed in inside)
-        return is_equal and not any(np.isfinite(at(x)[0]) for x in outside)
+    `outputs` are the log density, and its gradient if that is to be tested too.
+    """
 
-    return agrees
+    def __init__(self, density: SeparatedDensity, outputs: list[Any]) -> None:
+        self._density, evaluate, rng = density, _by_numpy(density, outputs), np.random.default_rng(0)
+        self.inside: list[tuple[Array, Array, Array]] = []
+        """Positions, each with the right outputs and the error allowed in them."""
+        self._outside: list[Array] = []
+        for distance in _TEST_DISTANCES:
+            position = density.start + distance * rng.uniform(-1, 1, density.start.shape)
+            right = flat(evaluate(position))
+            beside = flat(evaluate(position * (1 + 1e-14 * rng.choice([-1, 1], position.shape))))
+            if np.isfinite([right, beside]).all():
+                rounding = 100 * np.abs(beside - right)
+                rounding[1:] = rounding[1:].max(initial=0) + 1e-10 * np.abs(right[1:]).max(initial=0)
+                self.inside.append((position, right, 1e-7 * np.abs(right) + rounding))
+            elif right[0] == -np.inf and distance < _OVERFLOWS:
+                self._outside.append(position)
+            if len(self.inside) == _TEST_POINTS:
+                break
+
+    def passes(self, function: Native) -> bool:
+        at = from_python(self._density, function.address)
+        return all(
+            (np.abs(flat(at(x))[: len(right)] - right) <= allowed).all() for x, right, allowed in self.inside
+        ) and not any(np.isfinite(at(x)[0]) for x in self._outside)
 
 
 def _with_gradient(density: SeparatedDensity) -> list[Any]:

@@ -41,24 +41,25 @@ def native(
     key: str,
     build: Callable[[], tuple[Native, bytes | None]],
     link: Callable[[bytes], Native],
+    is_right: Callable[[Native], bool],
     *,
     stored: bool = True,
 ) -> Native:
     """The C function for `key`, kept only in this process unless `stored`.
 
-    `build` makes it, with the code to keep if another process can `link` that.
+    `build` makes it, with the code to keep if another process can `link` that. Code that was made earlier,
+    in this process or another, is used only if it `is_right`.
     """
     name = hashlib.sha256(f"{key} {_environment()} {_settings()}".encode()).hexdigest()
     with PYTENSOR_LOCK:
-        if name not in _loaded:
-            path = cache_folder() / name
-            if stored and (code := _read(path)):
-                _loaded[name] = link(code)
-            else:
-                _loaded[name], portable = build()
-                if stored and portable:
-                    _write(path, portable)
-    return _loaded[name]
+        path = cache_folder() / name
+        if name not in _loaded and stored and (code := _read(path)):
+            _loaded[name] = link(code)
+        if name not in _loaded or not is_right(_loaded[name]):
+            _loaded[name], portable = build()
+            if stored and portable:
+                _write(path, portable)
+        return _loaded[name]
 
 
 @cache

@@ -14,8 +14,8 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.shape import Shape, Shape_i
 
+from conjucheck.pymc_bridge.dependence import dependents, is_shape
 from conjucheck.pymc_bridge.graphs import numpy_function
 from conjucheck.pymc_bridge.parametrisation import flat
 from conjucheck.pymc_bridge.rewrites import plain
@@ -60,14 +60,13 @@ def separate(
 
 def _fixed_inputs(logp: Any, values: Sequence[Any], holds_data: set[Any]) -> tuple[list[Any], set[Any]]:
     """The largest subgraphs that do not move with `values`, and the variables that data flows into."""
-    moving = set(values)
+    moving = dependents([logp], values).changed
     fixed: dict[Any, None] = {}
     for node in toposort([logp]):
-        if isinstance(node.op, Shape | Shape_i):
+        if is_shape(node) and moving.isdisjoint(node.outputs):
             continue
         holds_data.update(used for used in node.inputs if isinstance(used, SharedVariable))
         if moving.intersection(node.inputs):
-            moving.update(node.outputs)
             fixed.update(
                 dict.fromkeys(u for u in node.inputs if u not in moving and not isinstance(u, Constant))
             )

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from pymc.distributions.custom import CustomDistRV
+from pymc.distributions.simulator import SimulatorRV
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
 from pytensor.tensor.random.op import RandomVariable
 
 from conjucheck.pymc_bridge.broadcasting import Broadcast
-from conjucheck.pymc_bridge.graphs import is_generator, random_function
+from conjucheck.pymc_bridge.graphs import is_foreign, is_generator, random_function
 from conjucheck.pymc_bridge.rewrites import placeholder, plain, widened
 from conjucheck_arguments import Array
 
@@ -79,6 +81,10 @@ class RandomDraws:
 def _drawn(op: Any, found: list[Any], n: int, rng: np.random.Generator) -> np.ndarray:
     """`found` holds the parameters, and then the size if one is given."""
     parameters, size = found[: len(op.ndims_params)], found[len(op.ndims_params) :]
+    if not _draws_stacks(op):
+        each = zip(*(_each_point(x, n) for x in parameters), strict=True) if parameters else [()] * n
+        own_size = tuple(size[0][0].tolist()) if size else None
+        return np.array([op.rng_fn(rng, *map(np.array, point), own_size) for point in each], op.dtype)
     batches = (x.shape[1 : x.ndim - core] for x, core in zip(parameters, op.ndims_params, strict=True))
     shape = (n, *(size[0][0].tolist() if size else np.broadcast_shapes(*batches)))
     if type(op) is MultinomialRV:  # PyTensor makes this very call, but once a draw
@@ -89,6 +95,16 @@ def _drawn(op: Any, found: list[Any], n: int, rng: np.random.Generator) -> np.nd
             parameters[0].cumsum(axis=-1) < rng.uniform(size=shape)[..., None], axis=-1, dtype=op.dtype
         )
     return np.asarray(op.rng_fn(rng, *parameters, shape), op.dtype)
+
+
+def _draws_stacks(op: RandomVariable) -> bool:
+    """Whether one call can draw for all points. Any other is called as PyMC calls it, for one at a time.
+
+    A user's `random` may sum over its parameters, and some of PyMC's take only one matrix.
+    """
+    if is_foreign(op) or isinstance(op, CustomDistRV | SimulatorRV):
+        return False
+    return type(op).__module__.startswith("pytensor.") or not any([op.ndim_supp, *op.ndims_params])
 
 
 def _each_point(values: Array, n: int) -> Array:

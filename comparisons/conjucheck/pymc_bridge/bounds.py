@@ -1,15 +1,15 @@
 """The least and greatest values of a model's discrete variables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.truncated import TruncatedRV
-from pytensor.graph.traversal import walk
 from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.shape import Shape
+
+from conjucheck.pymc_bridge.dependence import dependents
 
 Bounds = tuple[float, float]
 UNBOUNDED = (-np.inf, np.inf)
@@ -43,7 +43,7 @@ def bounds_of(rv: Any, known: dict[Any, Bounds], evaluate: Callable[[Any], Any])
             return end, end
         if end in known:
             return known[end]
-        if known.keys().isdisjoint(_sources(end)):
+        if end not in dependents([end], known).changed:
             value = np.asarray(evaluate(end), dtype=float)
             return float(np.min(value, initial=np.inf)), float(np.max(value, initial=-np.inf))
         return span(end.owner.inputs[0]) if isinstance(end.owner.op, DimShuffle) else UNBOUNDED
@@ -69,8 +69,3 @@ def bounds_of(rv: Any, known: dict[Any, Bounds], evaluate: Callable[[Any], Any])
         return UNBOUNDED
     lower, upper = ends(*node.op.dist_params(node))
     return span(lower)[0], span(upper)[1]
-
-
-def _sources(graph: Any) -> Iterator[Any]:
-    """Its ancestors, but for those that only lend their shape."""
-    return walk([graph], lambda v: v.owner.inputs if v.owner and not isinstance(v.owner.op, Shape) else None)

@@ -5,7 +5,7 @@ the second over probes at each, so that work that is the same for all the probes
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from scipy import special
 from scipy.linalg import lapack, solve_triangular
+from scipy.sparse import issparse
 
-from conjucheck.pymc_bridge.graphs import Step, numpy_function
+from conjucheck.pymc_bridge.graphs import Step, as_value_of, name_of, numpy_function
 from conjucheck_analytic.numerics.linear_algebra import cholesky
 from conjucheck_arguments import Array
 
@@ -28,6 +29,10 @@ GATHERS = (
     *("Reshape", "JoinDims", "SplitDims", "SpecifyShape", "Alloc"),
 )
 """Operations whose result is a selection of the entries of their first input."""
+
+
+class _NoStack(ValueError):
+    """The results at several points make no array: they differ in shape, as `y[y > a]` may, or are sparse."""
 
 
 class Broadcast:
@@ -56,9 +61,25 @@ class Broadcast:
 
     @np.errstate(all="ignore")
     def __call__(self, *arguments: Any) -> list[Any]:
+        try:
+            return self._together(*arguments)
+        except _NoStack:
+            return _looped(self._inputs, self._alone, arguments)
+
+    def _alone(self, *point: Any) -> list[Any]:
+        """As a batch of one point, so that a failed check has the effect that it has in any batch."""
+        try:
+            found = self._together(*(np.asarray(value)[None, None] for value in point))
+        except _NoStack:
+            return self._together(*point)
+        return [
+            x[0, 0] if _is_batched(x, output) else x for x, output in zip(found, self._outputs, strict=True)
+        ]
+
+    def _together(self, *arguments: Any) -> list[Any]:
         values, sizes = dict(self._known), [1]
         for variable, argument in zip(self._inputs, arguments, strict=True):
-            values[variable] = np.asarray(argument, variable.dtype)
+            values[variable] = as_value_of(variable, argument)
         for node, step, finished in self._steps:
             results = step(*[values[variable] for variable in node.inputs])
             if _is_batched(results[0], node.outputs[0]):
@@ -76,7 +97,7 @@ def _ufunc_step(node: Any) -> Step | None:
     if spec is None:
         return None
     module, _, name = spec[0].rpartition(".")
-    function = getattr(special if module else np, name, None)
+    function = getattr({"": np, "scipy.special": special}.get(module), name, None)
     if function is None or len(node.outputs) > 1:
         return None
     dtype = node.outputs[0].dtype
@@ -96,13 +117,25 @@ class _NodeStep:
         """Built when first needed, as most nodes have a rule."""
         return numpy_function(self._node.inputs, self._node.outputs)
 
+    @cached_property
+    def _on_vectors(self) -> Step:
+        """The same elementwise operation."""
+        inputs = [pt.vector(dtype=used.dtype) for used in self._node.inputs]
+        return numpy_function(inputs, self._node.op.make_node(*inputs).outputs)
+
     def plain(self, *values: Any) -> Sequence[Any]:
         return self._plain(*values)
 
     def __call__(self, *values: Any) -> Sequence[Any]:
-        if any(map(_is_batched, values, self._node.inputs)):
-            return _batched(self._node, self.plain, list(values))
-        return self._plain(*values)
+        node = self._node
+        if not any(map(_is_batched, values, node.inputs)):
+            return self._plain(*values)
+        if not isinstance(node.op, Elemwise):
+            return _batched(node, self.plain, list(values))
+        full = np.broadcast_arrays(*values)
+        if name_of(node.op.scalar_op) in ("Second", "Cast", "Identity"):
+            return [np.asarray(full[-1], node.outputs[0].dtype)]
+        return [result.reshape(full[0].shape) for result in self._on_vectors(*map(np.ravel, full))]
 
 
 def _own_copy(value: Any) -> Any:
@@ -110,7 +143,7 @@ def _own_copy(value: Any) -> Any:
 
 
 def operation(node: Any) -> str:
-    return type(getattr(node.op, "core_op", node.op)).__name__
+    return name_of(getattr(node.op, "core_op", node.op))
 
 
 def substituted(triangles: Array, columns: Array, *, lower: bool) -> Array:
@@ -158,16 +191,12 @@ def _is_batched(value: Any, variable: Any) -> bool:
 
 def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
     op, name, x = node.op, operation(node), values[0]
-    if isinstance(op, Elemwise):
-        full = np.broadcast_arrays(*values)
-        if type(op.scalar_op).__name__ in ("Second", "Cast", "Identity"):
-            return [np.asarray(full[-1], node.outputs[0].dtype)]
-        return _elementwise(op, tuple(used.dtype for used in node.inputs), full[0].ndim)(*full)
     if isinstance(op, CheckAndRaise):
         holds = reduce(np.logical_and, values[1:])
         if np.all(holds):
             return [x]
-        return [np.where(np.reshape(holds, np.shape(holds) + (1,) * node.outputs[0].ndim), x, -np.inf)]
+        failed = -np.inf if getattr(op, "can_be_replaced_by_ninf", False) else np.nan
+        return [np.where(np.reshape(holds, np.shape(holds) + (1,) * node.outputs[0].ndim), x, failed)]
     if isinstance(op, CAReduce) and op.scalar_op.nfunc_spec:
         axes = range(node.inputs[0].ndim) if op.axis is None else op.axis
         ufunc = getattr(np, op.scalar_op.nfunc_spec[0])
@@ -184,13 +213,7 @@ def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
         return [result]
     if isinstance(op, OpFromGraph):
         return _inner(op)(*values)
-    return _looped(node, plain, values)
-
-
-@cache
-def _elementwise(op: Any, dtypes: tuple[str, ...], ndim: int) -> Step:
-    inputs = [pt.tensor(dtype=dtype, shape=(None,) * ndim) for dtype in dtypes]
-    return numpy_function(inputs, op.make_node(*inputs).outputs)
+    return _looped(node.inputs, plain, values)
 
 
 @lru_cache(maxsize=64)
@@ -198,22 +221,27 @@ def _inner(op: Any) -> Broadcast:
     return Broadcast(op.inner_inputs, op.inner_outputs)
 
 
-def _looped(node: Any, plain: Step, values: list[Any]) -> list[Array]:
-    moving = [i for i, used in enumerate(node.inputs) if _is_batched(values[i], used)]
+def _looped(inputs: Sequence[Any], plain: Step, values: Sequence[Any]) -> list[Array]:
+    """`plain`, a function of one value of `inputs`, at each point in turn."""
+    moving = [i for i, used in enumerate(inputs) if _is_batched(values[i], used)]
     if not moving:
         return list(plain(*values))
     front = np.broadcast_shapes(*(values[i].shape[:2] for i in moving))
     full = {i: np.broadcast_to(values[i], front + values[i].shape[2:]) for i in moving}
     results = [
-        plain(*(full[i][*index, ...] if i in full else value for i, value in enumerate(values)))
+        # A user's operation may need an array that is contiguous and can be written to.
+        plain(*(np.array(full[i][index]) if i in full else value for i, value in enumerate(values)))
         for index in np.ndindex(front)
     ]
-    return [np.reshape(stack, front + np.shape(stack[0])) for stack in zip(*results, strict=True)]
+    stacks = list(zip(*results, strict=True))
+    if any(len(set(map(np.shape, stack))) > 1 or issparse(stack[0]) for stack in stacks):
+        raise _NoStack
+    return [np.reshape(stack, front + np.shape(stack[0])) for stack in stacks]
 
 
 def _sources(node: Any) -> list[int]:
     """If an operation only rearranges entries, the inputs that they come from."""
-    name = type(node.op).__name__
+    name = name_of(node.op)
     if name == "Join":
         return [i for i, used in enumerate(node.inputs) if used.ndim]
     return [0] if name in GATHERS else [0, 1] if getattr(node.op, "set_instead_of_inc", False) else []
@@ -257,7 +285,7 @@ def _gathered(node: Any, plain: Step, values: list[Any], sources: list[int]) -> 
         parts.append(x.reshape(*x.shape[:2], -1))
         count += parts[-1].shape[2]
     flat = joined(parts)
-    places = np.asarray(_looped(node, plain, numbered)[0]).astype(np.intp)
+    places = np.asarray(_looped(node.inputs, plain, numbered)[0]).astype(np.intp)
     if not _is_batched(places, node.outputs[0]):
         return np.take(flat, places, axis=2)
     taken = np.take_along_axis(flat, places.reshape(*places.shape[:2], -1), axis=2)

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scalar.math import GammaLn
+from scipy.sparse import issparse
 
 from conjucheck.pymc_bridge.batching import Batched, RandomDraws
 from conjucheck.pymc_bridge.density import Point, Variable, join, repeat
@@ -37,11 +38,12 @@ class Evaluation:
         self, values: Mapping[str, Any], terms: Sequence[Any], round_trips: Mapping[str, Any]
     ) -> None:
         self.errors: list[Exception] = []
-        self.constants = [
-            np.asarray(root.get_value(borrow=True) if isinstance(root, SharedVariable) else root.data)
+        held = (
+            root.get_value(borrow=True) if isinstance(root, SharedVariable) else root.data
             for root in graph_inputs(terms)
             if isinstance(root, SharedVariable | pt.TensorConstant)
-        ]
+        )
+        self.constants = [np.asarray(value.data if issparse(value) else value) for value in held]
         self.rounded_constants = self._asked = 0
         nudges = pt.dvector("nudges")
 

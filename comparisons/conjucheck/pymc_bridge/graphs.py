@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
+from pytensor.compile.ops import FromFunctionOp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors, toposort
@@ -17,7 +18,7 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.type import RandomGeneratorType
 
-from conjucheck.pymc_bridge.rewrites import plain, plain_input
+from conjucheck.pymc_bridge.rewrites import is_sparse, plain, plain_input
 
 Step = Callable[..., Sequence[Any]]
 
@@ -27,7 +28,8 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Mul": lambda *terms: reduce(np.multiply, terms),
     "Cast": lambda x: x,
     "Identity": lambda x: x,
-    "Clip": np.clip,
+    # Where the bounds cross, NumPy's `clip` gives the upper one, and PyTensor's tests the lower one first.
+    "Clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
     "Softplus": lambda x: np.logaddexp(0.0, x),
     "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
@@ -69,14 +71,28 @@ def numpy_function(
     def evaluate(*arguments: Any) -> list[Any]:
         values = known | {variable: variable.get_value(borrow=True) for variable in shared}
         for variable, argument in zip(inputs, arguments, strict=True):
-            dtype = getattr(variable.type, "dtype", None)
-            values[variable] = argument if dtype is None else np.asarray(argument, dtype)
+            values[variable] = as_value_of(variable, argument)
         with np.errstate(all="ignore"):
             for step, reads, writes in steps:
                 values.update(zip(writes, step(*[values[used] for used in reads]), strict=True))
         return [values[output] for output in outputs]
 
     return evaluate
+
+
+def as_value_of(variable: Any, value: Any) -> Any:
+    dtype = getattr(variable.type, "dtype", None)
+    return value if dtype is None or is_sparse(variable) else np.asarray(value, dtype)
+
+
+def is_foreign(op: object) -> bool:
+    """Whether an operation runs a user's code, of which nothing can be assumed."""
+    return isinstance(op, FromFunctionOp) or not type(op).__module__.startswith(("pytensor.", "pymc."))
+
+
+def name_of(op: object) -> str:
+    """The name by which the rule for an operation is looked up. A user's has none, whatever its class."""
+    return "" if is_foreign(op) else type(op).__name__
 
 
 def is_generator(variable: Any) -> bool:
@@ -96,12 +112,14 @@ def _step(node: Any) -> Step:
         return lambda logp, *conditions: [logp if all(conditions) else np.full_like(logp, -np.inf)]
     if isinstance(op, OpFromGraph):
         return numpy_function(op.inner_inputs, op.inner_outputs)
-    if isinstance(op, Elemwise) and (whole := _ELEMENTWISE.get(type(op.scalar_op).__name__)):
+    if isinstance(op, Elemwise) and (whole := _ELEMENTWISE.get(name_of(op.scalar_op))):
         dtype = node.outputs[0].dtype
         return lambda *values: [np.asarray(whole(*[np.asarray(value, dtype) for value in values]), dtype)]
     if isinstance(op, Blockwise):
         return _blockwise(node)
-    if type(op).__name__ in ("Scan", "IfElse"):
+    if name_of(op) == "AllocEmpty":  # what happened to be in memory would change a graph's fingerprint
+        return lambda *shape: [np.zeros(shape, op.dtype)]
+    if name_of(op) in ("Scan", "IfElse"):
         return _linked(node)
     return _performed(node)
 
@@ -109,7 +127,7 @@ def _step(node: Any) -> Step:
 def _blockwise(node: Any) -> Step:
     op = node.op
     core = _step(op._create_dummy_core_node(node.inputs))
-    whole = _BATCHED.get(type(op.core_op).__name__)
+    whole = _BATCHED.get(name_of(op.core_op))
     batch_ndim = op.batch_ndim(node)
     if batch_ndim == 0:
         return core

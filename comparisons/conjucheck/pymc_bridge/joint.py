@@ -13,6 +13,7 @@ from pytensor.graph.replace import clone_replace
 
 from conjucheck.pymc_bridge.bounds import UNBOUNDED, bounds_of
 from conjucheck.pymc_bridge.density import Density, Variable, Vectorised
+from conjucheck.pymc_bridge.dependence import dependents
 from conjucheck.pymc_bridge.evaluation import Evaluation, PointSource
 from conjucheck.pymc_bridge.graphs import numpy_function
 from conjucheck.pymc_bridge.model import checked_model, is_discrete, is_flat, round_trip, support_transforms
@@ -75,7 +76,10 @@ class Joint:
             if rv.name == one_more:
                 terms[f"one more {rv.name}"] = self._one_more(rv, rows.shape)
         self._names = list(terms)
-        self.written_terms = stabilised(lowered(list(terms.values())))
+        graphs = lowered(list(terms.values()))
+        # A potential such as `y[y > a]` has no entries that are the same from point to point.
+        resized = dependents(graphs, self.values.values()).resized if model.potentials else ()
+        self.written_terms = stabilised([graph.sum() if graph in resized else graph for graph in graphs])
         """`terms`, with their constants as narrow as the model has them."""
 
     @cached_property
@@ -112,7 +116,7 @@ class Joint:
     def _one_more(self, rv: Any, data_shape: tuple[int, ...]) -> Any:
         single = self._distribution(rv)
         shape = data_shape[len(data_shape) - getattr(single.owner.op, "ndim_supp", 0) :]
-        value = placeholder(pt.tensor(rv.name, dtype=rv.dtype, shape=shape))
+        value = placeholder(pt.TensorType(rv.dtype, shape)(rv.name))
         ones = (1,) * (len(data_shape) - len(shape))
         try:
             single = change_dist_size(single, ones) if ones else single

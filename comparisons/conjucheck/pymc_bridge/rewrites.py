@@ -13,7 +13,7 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.scalar.basic import Add, Cast, Exp, Log
 from pytensor.scalar.math import Sigmoid
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.special import Softmax
 
 _NARROW = ("float16", "float32")
@@ -39,9 +39,10 @@ def _is_unstable(node: Any) -> bool:
 
 def placeholder(like: Any) -> Any:
     """A new input that can stand for `like` in a plain graph."""
-    if not (has_dims(like) or isinstance(like.type, pt.TensorType)):
+    if is_sparse(like) or not (has_dims(like) or isinstance(like.type, pt.TensorType)):
         return like.type()
-    return pt.tensor(like.name, dtype="float64" if _is_narrow(like) else like.dtype, shape=like.type.shape)
+    # `pt.tensor` would take a name such as "long" or "1|group" for a dtype.
+    return pt.TensorType("float64" if _is_narrow(like) else like.dtype, like.type.shape)(like.name)
 
 
 def plain_input(like: Any) -> Any:
@@ -55,6 +56,10 @@ def standing_for(like: Any, value: Any) -> Any:
         return value
     value = value.astype(like.dtype)
     return with_dims(value, like.dims) if has_dims(like) else value
+
+
+def is_sparse(variable: Any) -> bool:
+    return hasattr(variable.type, "format")
 
 
 def has_dims(variable: Any) -> bool:
@@ -116,6 +121,9 @@ def _widened_node(node: Any, inputs: list[Any]) -> list[Any]:
     if isinstance(op, Elemwise) and _is_narrow(node.outputs[0]):
         inputs = [pt.cast(used, "float64") for used in inputs]
         return inputs if isinstance(op.scalar_op, Cast) else op(*inputs, return_list=True)
+    if isinstance(op, CAReduce) and not node.inputs[0].ndim:
+        # `pm.CAR` sums a scalar over its last axis. PyTensor's compiler drops that, and NumPy refuses it.
+        return [inputs[0].astype("float64" if _is_narrow(node.outputs[0]) else node.outputs[0].dtype)]
     if isinstance(op, HasInnerGraph):
         pairs = zip(inputs, node.inputs, strict=True)
         inputs = [pt.cast(new, old.dtype) if _is_narrow(old) else new for new, old in pairs]
@@ -131,4 +139,4 @@ def _widened_node(node: Any, inputs: list[Any]) -> list[Any]:
 
 
 def _is_narrow(variable: Any) -> bool:
-    return getattr(variable.type, "dtype", None) in _NARROW
+    return getattr(variable.type, "dtype", None) in _NARROW and not is_sparse(variable)

@@ -1,0 +1,122 @@
+"""However we evaluate a model, at one point, at many or as machine code, we get what PyMC gets."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given, settings
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from conjucheck.nuts import by_numba
+from conjucheck.nuts.target import Target
+from conjucheck.pymc_bridge.batching import Batched
+from conjucheck.pymc_bridge.density import point_of
+from conjucheck.pymc_bridge.joint import density_of
+from tests.pymc_bridge.random_models import OPERATIONS, RECIPES, Recipe
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+POINTS = 6
+# PyMC 5 works out the logs of some constants in float32.
+CLOSE = {"rtol": 1e-6, "atol": 1e-5}
+MODE = "FAST_COMPILE"
+
+
+def points_of(model, rng):
+    """Values of PyMC's own value variables."""
+    start = model.initial_point(0)
+
+    def moved(like):
+        is_label = like.dtype.kind == "i"
+        return rng.integers(4, size=like.shape) if is_label else like + rng.normal(size=like.shape)
+
+    return [{name: moved(like) for name, like in start.items()} for _ in range(POINTS)]
+
+
+def at_each(function, points):
+    return np.array([function(point) for point in points])
+
+
+def without_nan(logps):
+    return np.where(np.isnan(logps), -np.inf, logps)
+
+
+def own_variables(model, points):
+    graphs = model.replace_rvs_by_values(model.free_RVs)
+    function = model.compile_fn(graphs, inputs=model.value_vars, on_unused_input="ignore", mode=MODE)
+    columns = zip(*map(function, points), strict=True)
+    return {rv.name: np.array(column) for rv, column in zip(model.free_RVs, columns, strict=True)}
+
+
+def assert_evaluator_agrees(model, points):
+    right = without_nan(at_each(model.compile_logp(jacobian=False, mode=MODE), points))
+    density, own = density_of(model), own_variables(model, points)
+    alone = [density.at(point_of(own, i), None)[0] for i in range(POINTS)]
+    assert_allclose(alone, right, **CLOSE, err_msg="one point")
+
+    joint = density.joint
+    terms = Batched(list(joint.values.values()), list(joint.terms.values()))(*own.values())
+    together = sum(term.reshape(POINTS, -1).sum(axis=1) for term in terms)
+    assert_allclose(without_nan(together), right, **CLOSE, err_msg="many points")
+
+
+def assert_target_agrees(model, points):
+    right = without_nan(at_each(model.compile_logp(mode=MODE), points))
+    slopes = at_each(model.compile_dlogp(mode=MODE), points)
+    positions = [np.concatenate([point[v.name].ravel() for v in model.value_vars]) for point in points]
+    values, gradients = Target(model).logp_and_grad(positions)
+    assert_allclose(values, right, **CLOSE, err_msg="compiled value")
+    has_slope = np.isfinite(right) & np.isfinite(slopes).all(axis=1)
+    assert_allclose(gradients[has_slope], slopes[has_slope], **CLOSE, err_msg="compiled gradient")
+
+
+def assert_agrees(recipe):
+    model = recipe.model()
+    points = points_of(model, np.random.default_rng(recipe.seed))
+    assert_evaluator_agrees(model, points)
+    if not model.discrete_value_vars:
+        assert_target_agrees(model, points)
+
+
+@settings(max_examples=20)
+@given(RECIPES)
+def test_a_random_model(recipe):
+    # Numba takes seconds for each graph. Without it, NumPy evaluates those that are not written as loops.
+    with patch.object(by_numba, "attempts", lambda *graph: ()):
+        assert_agrees(recipe)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_each_operation_on_labels_that_vary(operation):
+    model = Recipe((operation,), labels="Categorical").model()
+    assert_evaluator_agrees(model, points_of(model, np.random.default_rng(0)))
+
+
+@pytest.mark.slow
+def test_a_model_that_numba_compiles():
+    assert_agrees(Recipe(("sort", "masked mean", "recursion")))
+
+
+def with_potential(potential):
+    with pm.Model() as model:
+        pm.Potential("pull", potential(pm.Normal("a")))
+    return model
+
+
+def minus_mean_above(a):
+    y = pt.as_tensor([-1, 0.5, 2, 4])
+    return -y[y > a].mean()
+
+
+@pytest.mark.parametrize(
+    ("potential", "a", "right"), [(lambda a: pt.clip(0, a, 0.5), 2.0, 2.0), (minus_mean_above, 1.0, -3.0)]
+)
+def test_bounds_that_cross_and_a_length_that_varies(potential, a, right, monkeypatch):
+    monkeypatch.setattr(by_numba, "attempts", lambda *graph: ())
+    model, right = with_potential(potential), right + stats.norm.logpdf(a)
+    assert Target(model).logp([a]) == pytest.approx(right)
+    assert density_of(model)({"a": np.tile([a, 0], 50)})[0][0] == pytest.approx(right)
