@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck_arguments.carried import CarriedArray, carried, rest_of, root_of
+from conjucheck_arguments.entries import are_positions, label_text, order_of
 
 Labels = list[str] | None
 
@@ -13,7 +14,7 @@ Labels = list[str] | None
 def column_labels(table: Any) -> Labels:
     """The column names of a DataFrame, or the name of a Series."""
     if hasattr(table, "columns"):
-        return [str(label) for label in table.columns]
+        return list(map(label_text, table.columns))
     name = getattr(table, "name", None)
     return None if name is None else [str(name)]
 
@@ -25,8 +26,8 @@ def by_column(table: Any, **named: Any) -> tuple[Any, ...]:
     """
     labels = column_labels(table)
     stated = [labels, *(axis for value in named.values() for axis in labelled(value)[0])]
-    order = next((each for each in stated if each and not _are_positions(each)), None)
-    if order and order != labels and _are_positions(sorted(order, key=lambda label: (len(label), label))):
+    order = next((each for each in stated if each and not are_positions(each)), None)
+    if order and order != labels and are_positions(sorted(order, key=lambda label: (len(label), label))):
         order = [str(i) for i in range(len(order))]
     return order or labels, *(aligned(name, value, order) for name, value in named.items())
 
@@ -34,12 +35,12 @@ def by_column(table: Any, **named: Any) -> tuple[Any, ...]:
 def aligned(name: str, value: Any, labels: Labels) -> Any:
     """A vector or a square matrix with its entries in the order of the labels."""
     axes, numbers = labelled(value)
-    named = [axis for axis in axes if not _are_positions(axis) or set(axis) == set(labels or ())]
+    named = [axis for axis in axes if not are_positions(axis) or set(axis) == set(labels or ())]
     if isinstance(value, Mapping):
         numbers = [aligned(name, row, labels) for row in numbers]
     if not (labels and named):
         return numbers
-    orders = [_order(name, axis if axis in named else named[0], labels, "the columns") for axis in axes]
+    orders = [order_of(name, axis if axis in named else named[0], labels, "the columns") for axis in axes]
     moved = np.asarray(numbers)[np.ix_(*orders)]
     if not isinstance(value, CarriedArray):
         return moved
@@ -69,8 +70,8 @@ def _in_rows(name: str, value: Any, data: Any) -> Any:
     wanted = labelled(data)[0][0]
     if own == wanted or len(own) != len(wanted):
         return numbers
-    if not (_are_positions(own) or _are_positions(wanted)):
-        return np.asarray(numbers)[_order(name, own, wanted, "the data's rows")]
+    if not (are_positions(own) or are_positions(wanted)):
+        return np.asarray(numbers)[order_of(name, own, wanted, "the data's rows")]
     if set(own) == set(wanted):
         raise ValueError(
             f"{name} and the data have the same index in two orders, one of them 0, 1, 2, …, so their rows "
@@ -91,25 +92,6 @@ def labelled(value: Any) -> tuple[list[list[str]], Any]:
     if not _has_labels(value):
         return [], value
     if isinstance(value, Mapping):
-        return [[str(key) for key in value]], list(value.values())
+        return [list(map(label_text, value))], list(value.values())
     axes = value.axes if hasattr(value, "axes") else map(value.get_index, value.dims)
-    return [[str(key) for key in axis] for axis in axes], value
-
-
-def _are_positions(labels: list[str]) -> bool:
-    return all(label == str(i) for i, label in enumerate(labels))
-
-
-def _order(name: str, own: list[str], wanted: list[str], of: str) -> list[int]:
-    if own == wanted:
-        return list(range(len(own)))
-    places = {label: i for i, label in enumerate(own)}
-    if absent := [label for label in wanted if label not in places]:
-        fault = f"has none for {absent[0]!r}"
-    elif extra := sorted(places.keys() - set(wanted)):
-        fault = f"also has {extra[0]!r}"
-    elif not len(own) == len(places) == len(wanted):
-        fault = "is in another order, and a label is repeated"
-    else:
-        return [places[label] for label in wanted]
-    raise ValueError(f"{name} must have the same labels as {of}, but it {fault}")
+    return [list(map(label_text, axis)) for axis in axes], value

@@ -11,6 +11,7 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_arguments import Array
+from conjucheck_arguments.entries import in_order
 from conjucheck_arguments.labels import labelled
 
 Size = tuple[int, ...]
@@ -20,6 +21,10 @@ Labels = list[str] | tuple[list[str], ...] | None
 
 def along(labels: Labels, axis: int) -> list[str]:
     return labels[axis] if isinstance(labels, tuple) else labels or []
+
+
+def axes_of(labels: Labels, ndim: int) -> list[list[str]]:
+    return [along(labels, axis) for axis in range(ndim)]
 
 
 def as_size(size: int | Size | None) -> Size:
@@ -57,11 +62,7 @@ class Distribution(Picklable, ABC):
     def in_order(self, x: Any, name: str = "x") -> Array:
         """Values as an array. If they bear these labels too, those decide which entry each belongs to."""
         axes, x = labelled(x) if self.labels else ([], x)
-        for axis in range(-min(len(axes), len(self.shape)), 0):
-            if not set(axes[axis]).isdisjoint(wanted := along(self.labels, axis)):
-                places = {label: place for place, label in enumerate(axes[axis])}
-                x = np.take(np.asarray(x), check.aligned(name, places, wanted), axis)
-        return np.asarray(x, dtype=np.float64)
+        return in_order(name, np.asarray(x, dtype=np.float64), axes, axes_of(self.labels, len(self.shape)))
 
     def std(self) -> Any:
         return np.sqrt(self.var())

@@ -18,6 +18,7 @@ from conjucheck_analytic.distributions.scores import normal_scores
 from conjucheck_analytic.distributions.shortest import shortest_interval
 from conjucheck_analytic.numerics.special import HUGE
 from conjucheck_arguments import Array
+from conjucheck_arguments.entries import place_of
 
 _SCORES = np.arange(-9 * 64, 9 * 64 + 1) / 64
 _MANY_VALUES = 2048
@@ -72,7 +73,7 @@ class Scalar(Distribution):
         )
 
     def __getitem__(self, key: Any) -> "Scalar":
-        """One entry, by its labels or its positions."""
+        """One entry. An int within the axis is a position, as in NumPy, and text is read as in `w[bmi]`."""
         keys = key if isinstance(key, tuple) else (key,)
         if len(keys) != len(self.shape):
             raise ValueError(
@@ -82,9 +83,11 @@ class Scalar(Distribution):
         for axis, (each, length) in enumerate(zip(keys, self.shape, strict=True)):
             if isinstance(each, int | np.integer) and -length <= each < length:
                 index.append(int(each) % length)
-            else:
-                names = along(self.labels, axis) or [str(i) for i in range(length)]
-                index.append(names.index(check.choice("entry", str(each), names)))
+                continue
+            try:
+                index.append(place_of(str(each), along(self.labels, axis), length))
+            except ValueError as error:
+                raise ValueError(f"unknown entry {str(each)!r}: {error}") from None
         return self.entry(tuple(index))
 
     def _piecewise(self, x: Array, inner: Callable[[Array], Any], *outer: tuple[Any, Any]) -> Any:

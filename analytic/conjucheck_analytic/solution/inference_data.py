@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_analytic.distributions.base import Labels, along
 from conjucheck_analytic.factors.chain import Conditional, Points
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_arguments import Array
@@ -21,12 +22,16 @@ _BLOCK_VALUES = 2**18
 def inference_data(
     points: Points,
     observed: Mapping[str, Observed],
-    labels: Mapping[str, list[str]],
+    labels: Mapping[str, Labels],
     dims: Mapping[str, Dims],
 ) -> Any:
     """InferenceData with ArviZ 0.x, and a DataTree from 1.0."""
     import arviz as az
 
+    for name in {"chain", "draw"} & {*points, *observed}:
+        raise ValueError(
+            f"ArviZ keeps the name {name} for a dimension, so no variable can have it; rename it"
+        )
     for each in observed.values():
         each.require_unchanged()
     groups = {
@@ -46,14 +51,23 @@ def inference_data(
         }
     groups = {name: group for name, group in groups.items() if group}
     dims = {
-        name: {f"{name}_dim_{axis}": labels[name] for axis in range(points[name].ndim - 1)}
+        name: {f"{name}_dim_{axis}": along(labels[name], axis) for axis in range(points[name].ndim - 1)}
         for name in labels.keys() & points.keys()
     } | dict(dims)
     axes = {
         "dims": {name: list(own) for name, own in dims.items()},
-        "coords": {dim: list(values) for own in dims.values() for dim, values in own.items() if len(values)},
+        "coords": {
+            dim: _index(values) for own in dims.values() for dim, values in own.items() if len(values)
+        },
     }
     return az.from_dict(**groups, **axes) if az.__version__.startswith("0.") else az.from_dict(groups, **axes)
+
+
+def _index(coordinates: Sequence[Any]) -> Any:
+    """PyMC holds a MultiIndex as tuples. Each is one label, which NumPy would take for a row."""
+    if any(isinstance(each, tuple) for each in coordinates):
+        return np.fromiter(coordinates, dtype=object)
+    return list(coordinates)
 
 
 def _in_chains(values: Array) -> Array:

@@ -1,7 +1,7 @@
 """The exact answer to one problem."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.base import as_level
+from conjucheck_analytic.distributions.base import Labels, as_level, axes_of
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.multivariate import Multivariate
 from conjucheck_analytic.distributions.pickling import Picklable
-from conjucheck_analytic.factors.chain import Chain, Conditional, Points, entry_name
+from conjucheck_analytic.factors.chain import Chain, Conditional, Points
 from conjucheck_analytic.numerics.exact import finite
 from conjucheck_analytic.solution import display
 from conjucheck_analytic.solution.expectation import Expectation, checked_values, expectation
@@ -22,6 +22,7 @@ from conjucheck_analytic.solution.inference_data import CHAINS, Dims, inference_
 from conjucheck_analytic.solution.observed import Observed, fingerprint
 from conjucheck_analytic.solution.panels import Panel
 from conjucheck_arguments import Array
+from conjucheck_arguments.entries import index_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +37,7 @@ class Solution(Picklable):
     log_evidence  log p(data), binomial and multinomial coefficients included; None for an improper prior
     formula       the posterior in plain text
     n             the number of observations
-    labels        for a variable with named entries, their names
+    labels        for a variable with named entries, their names; with several dims, a list for each
     error         the error of quadrature; 0 for a closed form
     """
 
@@ -52,8 +53,9 @@ class Solution(Picklable):
         formula: str,
         observed: Observed | Mapping[str, Observed] | None = None,
         responses: ArrayLike | None = None,
-        labels: Mapping[str, list[str] | None] | None = None,
+        labels: Mapping[str, Labels] | None = None,
         dims: Mapping[str, Dims] | None = None,
+        other_names: Collection[str] = (),
         error: float = 0.0,
         full_chain: Chain | None = None,
         outer: tuple[str, ...] = (),
@@ -64,7 +66,8 @@ class Solution(Picklable):
         `chain` is the posterior as factors, and `full_chain` also covers a twin's auxiliary variables.
         `responses` is the data that the evidence is the probability of, if not just the one `observed`
         variable. `outer_mean` gives the mean, and its error, of a function of the `outer` variables.
-        `dims` are a model's own, for its variables and its data.
+        `dims` are a model's own, for its variables and its data. `other_names` are its Deterministics and
+        the variables that were held, which a sampler may save beside the draws.
         """
         self.parameters = {name: _plain(value) for name, value in parameters.items()}
         for name, value in self.parameters.items():
@@ -75,7 +78,7 @@ class Solution(Picklable):
         self.log_evidence = None if log_evidence is None else float(log_evidence)
         self.formula, self.error = formula, float(error)
         self.labels = {name: names for name, names in (labels or {}).items() if names}
-        self._dims = dims or {}
+        self._dims, self._other_names = dims or {}, tuple(other_names)
         self._marginals, self._predictive = marginals, predictive
         self._observed = {"observed": observed} if isinstance(observed, Observed) else observed or {}
         self._outer, self._outer_mean = outer, outer_mean
@@ -98,20 +101,20 @@ class Solution(Picklable):
         discrete              it includes both limits; of the shortest that hold `level`, it has most mass
         von Mises             it is centred on the mean direction, and may cross ±π
         """
-        variable = next((each for each in self._marginals if str(name).startswith(f"{each}[")), None)
-        if variable and name not in self._marginals:
-            whole = self.marginal(variable)
-            entries = {
-                entry_name(variable, index, labels): index
-                for labels in (None, whole.labels)
-                for index in np.ndindex(whole.shape)
-            }
-            return whole.entry(entries[check.choice("entry", name, entries)])
+        arrays = [each for each in self._marginals if str(name).startswith(f"{each}[") and name[-1] == "]"]
+        if arrays and name not in self._marginals:
+            return self._entry(max(arrays, key=len), name)
         if check.choice("variable", name, self._marginals) not in self._labelled:
-            each_axis = tuple([str(label) for label in axis] for axis in self._dims.get(name, {}).values())
-            labels = each_axis if len(each_axis) > 1 else self.labels.get(name)
-            self._labelled[name] = as_scalar(self._marginals[name]).labelled(labels)
+            self._labelled[name] = as_scalar(self._marginals[name]).labelled(self.labels.get(name))
         return self._labelled[name]
+
+    def _entry(self, variable: str, name: str) -> Any:
+        whole = self.marginal(variable)
+        try:
+            axes = axes_of(whole.labels, len(whole.shape))
+            return whole[index_of(name[len(variable) + 1 : -1], axes, whole.shape)]
+        except ValueError as error:
+            raise ValueError(f"unknown entry {name!r}: {error}") from None
 
     def predictive(self, **new: Any) -> Any:
         """The distribution of new data, with SciPy's frozen methods.
@@ -129,7 +132,7 @@ class Solution(Picklable):
             raise ValueError(f"this predictive takes {takes}: {error}") from None
         predictive = self._predictive(**new)
         # New vectors have the entries of the old ones, after which the variables' entries are named.
-        labels = next(iter(self.labels.values()), [])
+        labels = next((each for each in self.labels.values() if isinstance(each, list)), [])
         is_labelled = isinstance(predictive, Multivariate) and predictive.shape == (len(labels),)
         return predictive.labelled(labels) if is_labelled else predictive
 
@@ -139,7 +142,7 @@ class Solution(Picklable):
         if set(point) != set(factors):
             given = ", ".join(map(str, point)) or "nothing"
             raise ValueError(f"point must give {', '.join(factors)}, but it gives {given}")
-        labelled = factors.keys() & {*self.labels, *self._dims}
+        labelled = factors.keys() & self.labels.keys()
         ordered = {name: self.marginal(name).in_order(point[name], name) for name in labelled}
         values = {name: check.as_floats(name, ordered.get(name, point[name])) for name in factors}
         batches = []

@@ -11,10 +11,12 @@ from pytensor.graph.replace import graph_replace
 import conjucheck_arguments as check
 from conjucheck.derivation.supports import support_of
 from conjucheck.derivation.terms import Terms, as_batch, names_in, rows_of
+from conjucheck.pymc_bridge.coords import labels_of
 from conjucheck.pymc_bridge.density import Density, count_of, join, pinned, repeat, table_of, take
 from conjucheck.pymc_bridge.model import is_flat
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
+from conjucheck_arguments.entries import label_text, order_of
 
 _REFERENCES = 6
 _MOST_NUMBERS = 200
@@ -136,14 +138,10 @@ def _checked(given: Mapping[str, Any] | None, density: Density) -> dict[str, Arr
 def _in_order(name: str, value: Any, model: Any) -> Any:
     """A Series is read by its labels, where the variable has some."""
     labels = labels_of(model, name)
-    if labels is None or not isinstance(value, pd.Series) or isinstance(value.index, pd.RangeIndex):
-        return value
-    if sorted(map(str, value.index)) != sorted(labels):
-        raise ValueError(f"given {name} must have the labels {', '.join(labels)}")
-    return value.rename(str)[labels]
-
-
-def labels_of(model: Any, name: str) -> list[str] | None:
-    dims = model.named_vars_to_dims.get(name, ())
-    labels = model.coords.get(dims[0]) if len(dims) == 1 else None
-    return None if labels is None else [str(label) for label in labels]
+    if (
+        isinstance(labels, list)
+        and isinstance(value, pd.Series)
+        and not isinstance(value.index, pd.RangeIndex)
+    ):
+        return value.iloc[order_of(f"given {name}", list(map(label_text, value.index)), labels, "the model")]
+    return value

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.derivation.model_graphs import ModelGraphs, labels_of
+from conjucheck.derivation.model_graphs import ModelGraphs
 from conjucheck.derivation.posterior import solve
 from conjucheck.derivation.predictive import Predictive
 from conjucheck.derivation.terms import Terms, as_batch
+from conjucheck.pymc_bridge.coords import labels_of
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.verification.posterior import generator
 from conjucheck_analytic.solution.observed import Observed
@@ -37,6 +38,7 @@ def derive(model: Any, *, given: Mapping[str, Any] | None = None, seed: int = 0)
             if len({*dims} - {None}) == len(dims)
         },
         labels={name: labels_of(model, name) for name in model.named_vars if name not in graphs.held},
+        other_names=[*graphs.held, *(each.name for each in model.deterministics)],
     )
 
 

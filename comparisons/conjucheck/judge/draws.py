@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from conjucheck.judge.probes import Scores
 from conjucheck.judge.rounding import Rounding, find_rounding
 from conjucheck.judge.weights import Weights
+from conjucheck_analytic.distributions.base import Labels
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
@@ -29,7 +30,7 @@ class VariableDraws:
     discrete: bool
     marginal: Scalar | None = None
     """The exact distribution of each entry on its own, where it is known."""
-    labels: list[str] | None = None
+    labels: Labels = None
 
     @property
     def shape(self) -> Index:

@@ -89,6 +89,7 @@ def test_a_model_s_own_dims():
         formula="",
         # The last axis is one observation, as a multinomial's is.
         observed={"y": Observed(y, lambda mu: Normal(mu, 1.0).logpdf(y).sum(axis=-1))},
+        labels={"mu": (dims["site"], ["2001", "2002", "2003"])},
         dims={"mu": dims, "y": dims},
     )
     assert exact.marginal("mu[south,2002]").mean() == exact.marginal("mu")["south", "2002"].mean() == 4

@@ -12,7 +12,7 @@ from scipy import special
 from conjucheck.checks.kernel.conditionals import ConditionalScores
 from conjucheck.checks.kernel.findings import listed
 from conjucheck.checks.kernel.starts import KernelFault, Row, Starts
-from conjucheck.derivation.model_graphs import labels_of
+from conjucheck.pymc_bridge.coords import labels_of
 from conjucheck.pymc_bridge.density import count_of, join, take
 from conjucheck.pymc_bridge.model import is_discrete
 from conjucheck.pymc_bridge.simulation import NoPriorDraws, Simulation

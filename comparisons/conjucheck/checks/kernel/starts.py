@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from conjucheck_analytic.distributions.base import Labels
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
@@ -37,7 +38,7 @@ class Starts(ABC):
     values_per_chain: int
     is_array = False
     """Whether the step takes the state's one array, and no dict."""
-    labels: dict[str, list[str]]
+    labels: dict[str, Labels]
 
     @abstractmethod
     def draw(self, n: int, rng: np.random.Generator) -> Points:

@@ -1,16 +1,18 @@
 """What a key of a claim names: a variable or a Deterministic, or one entry or row of either."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
+from conjucheck.pymc_bridge.coords import labels_of
 from conjucheck.pymc_bridge.density import Density
 from conjucheck.pymc_bridge.deterministics import Deterministic, inverse_of
 from conjucheck.verification.identity.matching import require_known
+from conjucheck_analytic.distributions.base import axes_of
 from conjucheck_analytic.factors.chain import Points
+from conjucheck_arguments.entries import index_of
 
 
 @dataclass(frozen=True)
@@ -52,37 +54,25 @@ class Names:
 
     def key(self, text: str, subject: str = "the claim") -> Key:
         """`subject` is what holds the text, for an error to name."""
-        found = None if text in self._model.named_vars else re.fullmatch(r"(.+?)\s*\[(.*)\]", text)
-        name = found[1] if found else text
+        if text in self._model.named_vars or not (found := re.fullmatch(r"(.+?)\s*\[.*\]", text)):
+            name, index = text, None
+        else:
+            # A variable's own name may hold brackets.
+            arrays = (each for each in self._model.named_vars if text.startswith(f"{each}["))
+            name = max(arrays, key=len, default=found[1])
+            index = text[len(name) :].strip()[1:-1]
         if name not in self.deterministics:
             require_known([name], self._model, subject)
-        if not found:
+        if index is None:
             return Key(name)
-        shape, parts = self.shape(name), [part.strip() for part in re.split(r",|\]\[", found[2])]
-        while len(parts) > 1 and parts[-1] == ":":
-            parts.pop()
-        if len(parts) > len(shape):
-            raise ValueError(f"{subject} names {text}, but {name} has shape {shape}")
-        dims = [*self._model.named_vars_to_dims.get(name, ()), *[None] * len(shape)]
-        index = []
-        for part, length, dim in zip(parts, shape, dims, strict=False):
-            places = _places(length, self._model.coords.get(dim))
-            if (place := places.get(part.strip("'\""))) is None:
-                raise ValueError(
-                    f"{subject} names {text}, but {name} has shape {shape}; "
-                    "an index is one position from 0, or one of the model's labels"
-                )
-            index.append(place)
-        return Key(name, tuple(index))
+        shape = self.shape(name)
+        try:
+            return Key(name, index_of(index, axes_of(labels_of(self._model, name), len(shape)), shape))
+        except ValueError as error:
+            raise ValueError(f"{subject} names {text}, but {name} has shape {shape}; {error}") from None
 
     def is_tied(self, key: Key) -> bool:
         """Whether the other entries determine this one, as they do on a simplex."""
         space, name = self.whole.joint.space, self.source(key.name)
         free = dict(zip(space.blocks, space.shapes, strict=True))[name]
         return free[: len(key.index)] != self.whole.variables[name].shape[: len(key.index)]
-
-
-def _places(length: int, labels: tuple[object, ...] | None) -> Mapping[str, int]:
-    """A position comes before a label that looks like one, as it does in NumPy."""
-    labelled = {str(label): i for i, label in enumerate(labels or ())}
-    return labelled | {str(i): i % length for i in range(-length, length)}
