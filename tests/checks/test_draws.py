@@ -166,7 +166,7 @@ def test_arviz_data_is_judged_on_the_right_entries_in_any_order():
     assert (some.verdict, some.details["draws"]) == ("pass", 500)
     assert cc.check_draws(labelled(w, [*"cab"]), exact).verdict == "fail"
     assert cc.check_draws(labelled(w, [*"xyz"]), exact)
-    with pytest.raises(ValueError, match="labels z where the exact answer has c"):
+    with pytest.raises(ValueError, match="has none for 'c'"):
         cc.check_draws(labelled(w, [*"baz"]), exact)
 
 

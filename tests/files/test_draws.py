@@ -20,6 +20,10 @@ def stan(path, rows, header="lp__,theta", **settings):
     return path
 
 
+def first_draw(path, shape):
+    return read_draws([path], {"z": shape}, {}, {}).variables["z"][0, 0].tolist()
+
+
 def test_arviz_data_in_memory_and_on_disk(tmp_path):
     data = arviz_data(posterior={"w": W}, sample_stats={"diverging": W[..., 0] < 5})
     np.testing.assert_array_equal(as_arrays(data)["w"], W)
@@ -61,8 +65,8 @@ def test_what_is_not_draws_is_refused(draws, message):
 
 
 def test_stan_arrays_keep_their_order(tmp_path):
-    path = stan(tmp_path / "z.csv", ["1,3,2,4"], "z.1.1,z.2.1,z.1.2,z.2.2")
-    assert read_saved(path).variables["z"].tolist() == [[[[1, 2], [3, 4]]]]
+    path = stan(tmp_path / "z.csv", ["1,3,2,4"] * 4, "z.1.1,z.2.1,z.1.2,z.2.2")
+    assert first_draw(path, (2, 2)) == [[1, 2], [3, 4]]
 
 
 @pytest.mark.parametrize(
@@ -156,8 +160,8 @@ def test_unrelated_columns_are_ignored(tmp_path, name, others):
 
 @pytest.mark.parametrize("header", ["z[1,1],z[2,1],z[1,2],z[2,2]", "z.1.1.,z.2.1.,z.1..2.,z.2..2."])
 def test_names_without_quotes_and_names_that_r_changed(tmp_path, header):
-    (tmp_path / "z.csv").write_text(f"{header}\n1,3,2,4\n")
-    assert read_saved(tmp_path / "z.csv").variables["z"].tolist() == [[[[1, 2], [3, 4]]]]
+    (tmp_path / "z.csv").write_text(f"{header}\n" + "1,3,2,4\n" * 4)
+    assert first_draw(tmp_path / "z.csv", (2, 2)) == [[1, 2], [3, 4]]
 
 
 @pytest.mark.parametrize("comments", ["# stan_version_major = 2\n# method = sample (Default)\n", ""])
@@ -209,3 +213,29 @@ def test_labels_of_columns_match_in_any_letter_case_but_not_in_part(tmp_path):
     ].tolist() == [1, 2]
     with pytest.raises(ValueError, match=r"fit\.csv: .*label"):
         read_draws([tmp_path / "fit.csv"], {"w": (2,)}, {"w": ["c", "b"]}, {})
+
+
+@pytest.mark.parametrize("cell", ["-nan", "+nan", "-nan(ind)", "-inf"])
+def test_what_is_no_number_in_an_unused_column_does_no_harm(tmp_path, cell):
+    rows = [f"-7,0.{draw},{cell if draw == 3 else 1.5}" for draw in range(1, 6)]
+    (tmp_path / "index.txt").write_text("ratio 1 5\nmu 6 10\n")
+    values = [1.5, 1.5, cell, 1.5, 1.5, 0.1, 0.2, 0.3, 0.4, 0.5]
+    (tmp_path / "chain1.txt").write_text("".join(f"{row % 5} {value}\n" for row, value in enumerate(values)))
+    for path in stan(tmp_path / "fit.csv", rows, "lp__,mu,ratio"), tmp_path / "chain1.txt":
+        assert read_draws([path], {"mu": ()}, {}, {}).variables["mu"].tolist() == [[0.1, 0.2, 0.3, 0.4, 0.5]]
+
+
+def test_coda_s_entries_are_positions_whatever_the_labels(tmp_path):
+    (tmp_path / "index.txt").write_text("z[1] 1 4\nz[2] 5 8\n")
+    (tmp_path / "chain1.txt").write_text("".join(f"{row % 4} {row // 4}\n" for row in range(8)))
+    saved = read_draws([tmp_path / "chain1.txt"], {"z": (2,)}, {"z": ["2", "1"]}, {})
+    assert saved.variables["z"][0, 0].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+@pytest.mark.parametrize("names", [["1|Subject_sigma"], ["C(x, Sum)"], ["C(x, Sum)", "1|g"]])
+def test_names_that_hold_a_separator_and_have_no_quotes(tmp_path, names, separator):
+    values = W[0, :, : len(names)] + 0.5
+    np.savetxt(tmp_path / "fit.txt", values, header=separator.join(names), delimiter=separator)
+    saved = read_draws([tmp_path / "fit.txt"], dict.fromkeys(names, ()), {}, {})
+    assert [saved.variables[name][0].tolist() for name in names] == values.T.tolist()

@@ -183,3 +183,65 @@ def test_limits_on_size(saved, tmp_path, monkeypatch):
     monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(ValueError, match="unpacks to"):
         read_table(tmp_path / "book.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ('"wing"\n"1" 1.6\n"2" 1.7\n"3" 1.9\n', [1.6, 1.7, 1.9]),
+        ("wing\n1 1.6\n2 1.7\n3 1.9\n", [1.6, 1.7, 1.9]),
+        ('"wing"\n"7",1.6\n"2",1.7\n"3",1.9\n', [1.6, 1.7, 1.9]),
+        ("wing\n1\t1.6\n2\t1.7\n3\t1.9\n", [1.6, 1.7, 1.9]),
+        ('"wing" "kind"\n"7" 1.6 "a b"\n"2" 1.7 NA\n', [1.6, 1.7]),
+        ("wing\tmass\nAda\t1.6\t2\nBo\t1.7\t3\n", [1.6, 1.7]),
+        ("wing\n1,6\n2,7\n3,9\n", [1.6, 2.7, 3.9]),
+        ("wing\n1 600\n2 700\n3 900\n", [1600, 2700, 3900]),
+    ],
+)
+def test_r_s_row_names_and_what_only_looks_like_them(saved, text, values):
+    assert read_table(saved(text)).numbers("wing").tolist() == values
+
+
+@pytest.mark.parametrize("text", ["blood type\nA positive\nB negative\n", "age group\nunder 18\nover 65\n"])
+def test_the_words_of_a_label_are_not_columns(saved, text):
+    assert read_table(saved(text)).frame.iloc[:, 0].tolist() == text.splitlines()[1:]
+
+
+WINGS = "id,wing\n1,1.6\n2,1.7\n3,1.9\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        WINGS + "Mean,1.733\nSD,0.153\n",
+        WINGS + "\nmean:,1.7\nStd. Dev.,0.2\nCV,0.09\nn,3\nMeasured in 1981,\n",
+        WINGS + "Average,1.73\n",
+        WINGS + "SD,0.153\n",
+        WINGS + "Min,1.6\nMax,1.9\n",
+        WINGS + "Mean (mm),1.8\n",
+        WINGS.replace("id", "") + "count,3\nmean,1.733333\nstd,0.152753\n",
+        "id,wing\nTotal,5.2\n1,1.6\n2,1.7\n3,1.9\n",
+        "id,wing\n1,1.6\n2,1.7\nSubtotal,3.3\n3,1.9\nSubtotal,1.9\nGrand total,5.2\n",
+        "id,wing\n1,1.6\n2,1.7\nA mean,1.65\nA SD,0.07\n3,1.9\nB mean,1.9\n",
+        "id,wing\nAda,1.6\nBo,1.7\nMax,1.9\nMean,1.733\n",
+    ],
+)
+def test_rows_that_sum_up_the_others_are_left_out_and_named(saved, text):
+    table = read_columns(saved(text), ["wing"])
+    assert table.numbers("wing").tolist() == [1.6, 1.7, 1.9]
+    assert any("up the others" in note for note in table.notes)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "who,x\nAda,9\nBo,7\nMax,9\n",
+        "state,x\nND,4\nOH,6\nSD,1\n",
+        "side,x\nE,5\nS,2\nW,4\nN,3\n",
+        "rating,x\nawful,3\npoor,5\naverage,4\ngood,8\n",
+        "surgery,x\npartial,3\ntotal,3\npartial,4\ntotal,8\n",
+        "film,x\nAlien,3\nHeat,5\nTotal Recall,6\n",
+    ],
+)
+def test_rows_that_are_only_named_like_a_statistic_are_data(saved, text):
+    assert len(read_table(saved(text)).frame) == text.count("\n") - 1

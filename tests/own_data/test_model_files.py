@@ -1,3 +1,4 @@
+import csv
 import json
 
 import numpy as np
@@ -39,3 +40,22 @@ def test_a_wrong_claim_is_not_taken_for_the_exact_answer(command, tmp_path):
         "not the model's posterior"
         in command("export", tmp_path / "horses.py", "--out", tmp_path)[1]["error"]
     )
+
+
+NAMES = ["1|Subject_sigma", "C(x, Sum)", "long", "2020_effect", "=SUM(A1)", "-b", "@c", "+d", "a.1", "x[0]"]
+NAMES += ["draw", "weight", "<b>σ²"]
+
+
+@pytest.mark.parametrize("entries", [1, 2])
+def test_any_name_of_a_variable_is_exported_as_text_and_read_back(command, tmp_path, entries):
+    shape = "()" if entries == 1 else f"({entries},)"
+    lines = [f"    pm.Normal({name!r}, {mean}, shape={shape})\n" for mean, name in enumerate(NAMES)]
+    model = tmp_path / "odd.py"
+    model.write_text("import pymc as pm\nwith pm.Model() as model:\n" + "".join(lines), encoding="utf-8")
+    assert command("export", model, "--out", tmp_path)[0] == 0
+    with (tmp_path / "odd" / "draws.csv").open(encoding="utf-8") as file:
+        assert not any(cell[0] in "=+-@" for cell in next(csv.reader(file)))
+    (result,) = command("check", model, tmp_path / "odd" / "draws.csv", "--out", tmp_path)[1]["results"]
+    assert result["verdict"] == "pass"
+    assert [np.mean(result["means"][name]) for name in NAMES] == pytest.approx(range(len(NAMES)), abs=0.05)
+    assert "<b>σ" not in (tmp_path / "report.html").read_text(encoding="utf-8")

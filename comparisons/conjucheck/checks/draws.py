@@ -1,6 +1,6 @@
 """The two checks of draws: against a posterior, and against a predictive."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,16 +10,20 @@ import numpy as np
 from conjucheck import catalogue
 from conjucheck.catalogue.problems import Problem
 from conjucheck.claims import as_chain
-from conjucheck.files.draws import LOG_WEIGHT, as_arrays, as_log_weights, divergences
+from conjucheck.files.draws import as_arrays, divergences, one_for_each_draw, with_weights
+from conjucheck.files.weights import LOG_WEIGHT
 from conjucheck.judge.arrangement import estimator_for
 from conjucheck.judge.draws import ScoredDraws, VariableDraws
 from conjucheck.judge.scoring import ImpossibleDraws, TooCoarse, score_draws
 from conjucheck.judge.verdict import MORE_DIGITS, judge
 from conjucheck.judge.weights import Weights, normalised
+from conjucheck.pymc_bridge.coords import labels_of
 from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck_analytic.distributions.base import Labels
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, number, positive, require, whole_number
 
 
@@ -43,25 +47,30 @@ def check_draws(
 
     `log_weights` is an array (chain, draw). Each chain is then an independent run, whose log weights may
     be off by a constant. A draw with -inf is ignored, so that pads runs of unequal length. Degenerate
-    weights are inconclusive.
+    weights are inconclusive. Without it, a variable such as `weight` or `log_weight` that is not the
+    model's is taken for weights or counts of repeats, or else refused.
 
     With `approximate=True` an error fails only if it is shown to be beyond `tolerance`, and the details
     give `worst_shift`, `worst_spread_ratio` and `worst_lost_correlation`.
     """
     check_settings(alpha, tolerance, approximate)
     # Asking whether it is a pm.Model would import PyMC.
-    exact = Problem(exact) if hasattr(exact, "free_RVs") else catalogue.resolved(exact)
+    exact = given = Problem(exact) if hasattr(exact, "free_RVs") else catalogue.resolved(exact)
     if isinstance(exact, Problem):
         if doubt := exact._doubt():
             return conclude(Verdict.INCONCLUSIVE, doubt)
         exact = exact.exact()
     chain = as_chain(exact)
-    labels = getattr(exact, "labels", {})
+    labels, others = names_in_model(given, exact)
     arrays = _matching(as_arrays(draws, labels), chain)
-    log_weights = arrays.get(LOG_WEIGHT) if log_weights is None else log_weights
+    if log_weights is None:
+        arrays = with_weights(arrays, list(chain.factors), others)
+        log_weights = arrays.get(LOG_WEIGHT)
     weights = None
     if log_weights is not None:
-        log_weights = as_log_weights(log_weights, arrays[next(iter(chain.factors))].shape[:2])
+        log_weights = one_for_each_draw(
+            "log_weights", log_weights, arrays[next(iter(chain.factors))].shape[:2]
+        )
         arrays, weights = _weighted({name: arrays[name] for name in chain.factors}, log_weights)
     variables = [
         VariableDraws(name, arrays[name], factor.discrete, marginal_of(exact, name), labels.get(name))
@@ -164,6 +173,16 @@ def _check(
     if not rounding or result.verdict == Verdict.FAIL:
         return result
     return replace(result, message=f"{result.message} The draws were rounded to {rounding}.")
+
+
+def names_in_model(given: object, exact: object) -> tuple[Mapping[str, Labels], Collection[str]]:
+    """The labels of each variable, and the names of the model's others. A claim has those of its Problem."""
+    if isinstance(exact, Solution):
+        return exact.labels, exact._other_names
+    if not isinstance(given, Problem):
+        return {}, ()
+    model = given.model()
+    return {name: labels_of(model, name) for name in model.named_vars}, list(model.named_vars)
 
 
 def marginal_of(exact: Any, name: str) -> Any:

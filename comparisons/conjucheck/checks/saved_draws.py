@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from conjucheck.catalogue.problems import Problem
-from conjucheck.checks.draws import check_draws
+from conjucheck.checks.draws import check_draws, names_in_model
 from conjucheck.claims import as_chain
-from conjucheck.files.draws import LOG_WEIGHT
 from conjucheck.files.matching import read_draws
+from conjucheck.files.weights import LOG_WEIGHT
 from conjucheck.judge.weights import Weights, normalised
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_arguments import Array, whole_number
@@ -30,9 +30,8 @@ def check_files(
         return conclude(Verdict.INCONCLUSIVE, doubt, name=problem.name, details={"notes": ()})
     exact = problem.exact()
     shapes = {name: factor.shape for name, factor in as_chain(exact).factors.items()}
-    saved = read_draws(
-        paths, shapes, getattr(exact, "labels", {}), renames, whole_number("--warmup", warm_up)
-    )
+    labels, others = names_in_model(problem, exact)
+    saved = read_draws(paths, shapes, labels, renames, whole_number("--warmup", warm_up), others)
     result = check_draws(saved, exact, alpha, tolerance, approximate=approximate)
     weights = normalised(saved.variables[LOG_WEIGHT]) if LOG_WEIGHT in saved.variables else None
     details = {

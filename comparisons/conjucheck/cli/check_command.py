@@ -16,10 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         nargs="+",
         type=Path,
-        help="ArviZ netCDF, CmdStan CSV, CODA, plain CSV or .npz; weights are read from .log_weight",
+        help="ArviZ netCDF, CmdStan CSV, CODA, Cobaya, a plain table or .npz",
     )
     parser.add_argument(
-        "--var", metavar="THEIRS=OURS", nargs="+", action="extend", help="the file's name for a variable"
+        "--var",
+        metavar="THEIRS=OURS",
+        nargs="+",
+        action="extend",
+        help="the file's name for a variable; OURS may also be .weight, .log_weight or .unused",
     )
     parser.add_argument(
         "--warmup", metavar="N", type=int, default=0, help="leave out N more draws at the start of each chain"

@@ -5,15 +5,19 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+# A name may be any text, such as C(x, Sum) or =a. A value ends before the next plain name.
+_PAIR = re.compile(r"(?P<name>.+?)=\s*(?P<value>\S.*?)(?:[,;\s]+(?=[A-Za-z_]\w*\s*=)|$)", re.DOTALL)
+
 
 def pairs(items: Iterable[str] | None, form: str = "NAME=VALUE") -> dict[str, str]:
     """The two sides of each "NAME=VALUE", as text. "a=1,b=2" is two of them."""
     found: dict[str, str] = {}
     for item in items or ():
-        for pair in re.split(r"[,;\s]+(?=[A-Za-z_]\w*\s*=)", item.strip()):
-            name, _, value = (part.strip() for part in pair.partition("="))
-            if not name or not value:
-                raise ValueError(f"{pair!r} must have the form {form}")
+        rest = item.strip()
+        while rest:
+            if not (pair := _PAIR.match(rest)):
+                raise ValueError(f"{rest!r} must have the form {form}")
+            name, value, rest = pair["name"].strip(), pair["value"], rest[pair.end() :]
             if name in found:
                 raise ValueError(f"{name} is given twice")
             found[name] = value

@@ -5,9 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+# C's printf writes a NaN with its sign, and Windows adds its kind.
+_NOT_A_NUMBER = ("NaN", "nan", "NAN", "nan(ind)", "1.#QNAN", "1.#IND")
 MISSING = frozenset(
-    {"", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "<NA>", "NULL", "null", "Null"}
+    {"", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "Null"}
+    | {sign + word for sign in ("", "-", "+") for word in _NOT_A_NUMBER}
 )
+# A spreadsheet runs a cell that starts so, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*\s*[-=+@]")
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
@@ -61,6 +66,15 @@ def is_number(cell: str) -> bool:
 def name_key(name: str) -> str:
     """Names match whatever their letter case and spacing."""
     return " ".join(name.split()).casefold()
+
+
+def escaped(text: str) -> str:
+    """Text for a cell, which no spreadsheet will take for a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescaped(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def quoted(cell: object) -> str:

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from conjucheck.files.columns import collected
 from conjucheck.files.cut_off import ROWS_COMPARED, cut_off_note, is_cut_off
-from conjucheck.files.entries import Saved, assemble, split_name
+from conjucheck.files.draws import Saved
+from conjucheck.files.entries import by_variable, variable_key
 from conjucheck.files.layout import find_layout
 from conjucheck.files.opening import lines_of, open_text, require_readable
 from conjucheck.files.parsing import Source
@@ -83,7 +85,9 @@ def read_coda(path: Path, index: Path, wanted: Collection[str]) -> Saved:
     for name, block in blocks.items():
         if not np.all(np.diff(iterations[block]) > 0):
             raise ValueError(f"{path}: the iterations of {name} do not rise, so {index} is not its index")
-    needed = [name for name in blocks if split_name(name)[0].casefold() in wanted] or list(blocks)
+    keys, variables = set(map(variable_key, wanted)), by_variable(blocks, wanted)
+    needed = [entry.column for name in variables if variable_key(name) in keys for entry in variables[name]]
+    needed = needed or list(blocks)
     shared = reduce(np.intersect1d, (iterations[blocks[name]] for name in needed))
     if not len(shared):
         raise ValueError(
@@ -98,7 +102,7 @@ def read_coda(path: Path, index: Path, wanted: Collection[str]) -> Saved:
             raise ValueError(f"{path}: {name} was saved at other iterations than {needed[0]}")
         return values[blocks[name]][kept][None]
 
-    return replace(assemble(path, blocks, values_of), notes=tuple(notes))
+    return replace(collected(blocks, values_of), by_position=True, notes=tuple(notes))
 
 
 def _blocks(index: Path) -> dict[str, slice]:

@@ -1,22 +1,44 @@
 """Draws in memory as plain arrays, from dicts and from ArviZ data of either generation."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from conjucheck.files.entries import Saved
+from conjucheck.files.weights import LOG_WEIGHT, UnclearWeights, looks_like_weights, weighting_of
+from conjucheck_analytic.distributions.base import Labels, axes_of
 from conjucheck_arguments import Array
+from conjucheck_arguments.entries import in_order, label_text
 
-LOG_WEIGHT = ".log_weight"
-"""The variable that holds the draws' weights, as R's posterior names it."""
+DIVERGENT = ("divergent__", "diverging", "divergent")
 
+# Filling runs up to the longest may make the arrays this many times as large.
+_MOST_FILLED = 10
 _UNNAMED = re.compile(r".*_dim_(\d+)")
 """What ArviZ and PyMC call a dimension that was given no name."""
 
 
-def as_arrays(draws: Any, labels: Mapping[str, list[str]] | None = None) -> dict[str, Array]:
+@dataclass(frozen=True)
+class Saved:
+    """What one file of draws holds, or several files together."""
+
+    variables: dict[str, Any]
+    """Each as an array (chain, draw, ...), or as xarray's. Of a table, each column on its own."""
+    divergences: int | None = None
+    notes: tuple[str, ...] = ()
+    lengths: Sequence[int] = ()
+    """The draws in each chain, where a table has them end to end as one."""
+    from_sampler: bool = True
+    """False for a table that could as well hold data."""
+    by_position: bool = False
+    """Whether the program that wrote it knows no labels, so that z[1] is the first entry."""
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """Why each of the other columns holds no draws. That matters only if it is asked for."""
+
+
+def as_arrays(draws: Any, labels: Mapping[str, Labels] | None = None) -> dict[str, Array]:
     """Each variable as an array (chain, draw, ...). Dimensions are found by name, and entries by `labels`.
 
     A vector is one chain. Values that are not finite are kept, as they are the judge's to report.
@@ -38,20 +60,67 @@ def as_arrays(draws: Any, labels: Mapping[str, list[str]] | None = None) -> dict
     if not variables:
         raise ValueError("draws holds no variables")
     return {
-        str(name): _array(str(name), values, (labels or {}).get(name, []))
-        for name, values in variables.items()
+        str(name): _array(str(name), values, (labels or {}).get(name))
+        for name, values in {**weights_in_statistics(draws), **variables}.items()
     }
 
 
-def as_log_weights(log_weights: Any, shape: tuple[int, ...]) -> Array:
-    """One for each of the draws, whose `shape` is (chain, draw)."""
-    wanted = f"log_weights must be real numbers with the draws' shape (chain, draw), which is {shape}"
+def weights_in_statistics(draws: Any) -> dict[str, Any]:
+    """Whatever looks like weights in the `sample_stats` of ArviZ data."""
+    statistics = getattr(_group(draws, "sample_stats"), "data_vars", {})
+    return {str(name): values for name, values in statistics.items() if looks_like_weights(str(name))}
+
+
+def with_weights(arrays: dict[str, Array], ours: Sequence[str], others: Collection[str]) -> dict[str, Array]:
+    """Our variables, with counts of repeats written out, or with their log weights as one more variable.
+
+    `others` are the model's other variables, which are no weights whatever they are called.
+    """
+    shape = arrays[ours[0]].shape[:2]
+    candidates = {
+        name: list(one_for_each_draw(name, values, shape))
+        for name, values in arrays.items()
+        if name not in (*ours, *others) and looks_like_weights(name) and values.size <= np.prod(shape)
+    }
     try:
-        found = _array("log_weights", log_weights, [])
+        weighting = weighting_of(candidates, {*arrays, *others} - {*candidates}, {})
+    except UnclearWeights as error:
+        raise ValueError(
+            f"{error}. Give the weights' logs as log_weights, or leave {error.name} out"
+        ) from None
+    if weighting is None:
+        return arrays
+    if weighting.are_counts:
+        return {name: equally_long(weighting.repeated(arrays[name]))[0] for name in ours}
+    return arrays | {LOG_WEIGHT: np.array(weighting.chains)}
+
+
+def equally_long(chains: list[np.ndarray], fill: float | None = None) -> tuple[np.ndarray, list[str]]:
+    """Cut to the shortest, or filled up to the longest. A weighted run may hold most weight at its end."""
+    shortest, longest = min(map(len, chains)), max(map(len, chains))
+    if fill is not None:
+        if len(chains) * longest > _MOST_FILLED * sum(map(len, chains)):
+            raise ValueError(
+                f"the {len(chains):,} weighted runs have from {shortest:,} to {longest:,} draws, which is "
+                "too unequal. Check the longest on its own"
+            )
+        filled = np.full((len(chains), longest, *chains[0].shape[1:]), fill)
+        for row, chain in zip(filled, chains, strict=True):
+            row[: len(chain)] = chain
+        return filled, []
+    note = f"cut chains of up to {longest:,} draws to the {shortest:,} of the shortest"
+    return np.array([chain[:shortest] for chain in chains]), [note] * (shortest < longest)
+
+
+def one_for_each_draw(name: str, weights: Any, shape: tuple[int, ...]) -> Array:
+    """Weights, or their logs, for draws whose `shape` is (chain, draw)."""
+    wanted = f"{name} must be real numbers with the draws' shape (chain, draw), which is {shape}"
+    try:
+        found = _array(name, weights, None)
     except ValueError:
         raise ValueError(f"{wanted}. Pad runs of unequal length with -inf") from None
     if found.shape != shape:
-        raise ValueError(f"{wanted}, but it has shape {np.shape(log_weights)}")
+        raise ValueError(f"{wanted}, but it has shape {np.shape(weights)}")
     return found
 
 
@@ -70,10 +139,15 @@ def _group(draws: Any, name: str) -> Any:
     return getattr(draws, name, None) if hasattr(draws, "groups") else None
 
 
-def _array(name: str, values: Any, labels: list[str]) -> Array:
+def _array(name: str, values: Any, labels: Labels) -> Array:
     if hasattr(values, "dims"):
         values = _chain_and_draw_first(name, values)
-        return in_order(name, _array(name, np.asarray(values), []), _labels_by_axis(values), labels)
+        array = _array(name, np.asarray(values), None)
+        if not labels or (isinstance(labels, tuple) and len(labels) != array.ndim - 2):
+            return array
+        return in_order(
+            f"the draws of {name}", array, _labels_by_axis(values), axes_of(labels, array.ndim - 2)
+        )
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
@@ -119,27 +193,14 @@ def _unstacked(values: Any) -> Any:
     return type(values)(chains, coords, ("chain", "draw", *values.dims[1:]))
 
 
-def _labels_by_axis(values: Any) -> list[list[str] | None]:
-    """An unnamed dimension is counted from 0, and those numbers are no labels."""
+def _labels_by_axis(values: Any) -> list[list[str]]:
+    """An unnamed dimension is counted from 0 or 1, and those numbers are no labels."""
 
-    def labels(dimension: Any) -> list[str] | None:
-        counted = np.array_equal(values[dimension], np.arange(values.sizes[dimension]))
-        unlabelled = dimension not in values.coords or (counted and _UNNAMED.fullmatch(str(dimension)))
-        return None if unlabelled else [str(label) for label in values[dimension].data]
+    def labels(dimension: Any) -> list[str]:
+        if dimension not in values.coords:
+            return []
+        index, count = values.get_index(dimension), values.sizes[dimension]
+        is_counted = list(index) in (list(range(count)), list(range(1, count + 1)))
+        return [] if is_counted and _UNNAMED.fullmatch(str(dimension)) else list(map(label_text, index))
 
     return [labels(dimension) for dimension in values.dims[2:]]
-
-
-def in_order(name: str, values: Array, theirs: Sequence[list[str] | None], ours: list[str]) -> Array:
-    """Draws with each axis of entries in the order of `ours`. An axis that shares no label stays as it is."""
-    # Whole numbers from 0 may be places, and share a label by chance.
-    places = [str(place) for place in range(len(ours))]
-    for axis, labels in enumerate(theirs, start=2):
-        if labels and sorted(labels) == sorted(ours):
-            values = values.take([labels.index(label) for label in ours], axis=axis)
-        elif labels and len(labels) == len(ours) and set(labels) & set(ours) and labels != places:
-            raise ValueError(
-                f"the draws of {name} have the labels {', '.join(sorted(set(labels) - set(ours)))} "
-                f"where the exact answer has {', '.join(sorted(set(ours) - set(labels)))}"
-            )
-    return values

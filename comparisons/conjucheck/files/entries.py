@@ -3,90 +3,102 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from conjucheck.files.tables import Table
-from conjucheck_arguments import Array
+from conjucheck_arguments.entries import Axes, are_labels, in_order, split_index
 
-DIVERGENT = ("divergent__", "diverging", "divergent")
+# Stan writes z.1.2, and R's data frames turn z[1,2] into z.1.2. with a last dot.
+_INDEX = re.compile(r"\s*\[(?P<brackets>.+)\]|(?P<dots>(?:\.\.?[0-9]+)+)(?P<by_r>\.)?")
 
 
 @dataclass(frozen=True)
-class Saved:
-    """What one file of draws holds."""
-
-    variables: dict[str, Any]
-    """Each as an array (chain, draw, ...), or as xarray's, whose dimensions have names."""
-    labels: dict[str, list[str]] = field(default_factory=dict)
-    """The names of a variable's entries, where its columns have any."""
-    divergences: int | None = None
-    notes: tuple[str, ...] = ()
-    from_sampler: bool = True
-    """False for a table that could as well hold data."""
-    unreadable: dict[str, str] = field(default_factory=dict)
-    """Why each of the other variables makes no array. That matters only if it is asked for."""
+class Entry:
+    column: str
+    index: str = ""
+    """As it would stand in brackets."""
+    is_position: bool = False
 
 
-def from_columns(table: Table, names: list[str], rows: np.ndarray) -> Saved:
-    """`rows` holds the positions of the table's rows as (chain, draw)."""
-    # Values that are not finite are the sampler's fault, so they go on to the judge.
-    saved = assemble(table.path, names, lambda name: table.numbers(name, finite=False).to_numpy()[rows])
-    flags = [
-        table.frame[name].iloc[rows.ravel()].astype(str).str.lower() for name in table.called(*DIVERGENT)
-    ]
-    return replace(saved, divergences=int(flags[0].isin(["1.0", "true"]).sum()) if flags else None)
+def variable_key(name: str) -> str:
+    """Names match whatever their letter case and spaces."""
+    return "".join(name.split()).casefold()
 
 
-def assemble(path: Path, columns: Iterable[str], values_of: Callable[[str], Array]) -> Saved:
-    """Variables from columns, whose values are (chain, draw). An entry is placed by its index alone."""
-    entries: dict[str, list[tuple[tuple[str, ...], str]]] = defaultdict(list)
+def by_variable(columns: Iterable[str], known: Collection[str]) -> dict[str, list[Entry]]:
+    """The columns of each variable. A `known` name is kept whole, though it may end as an index does."""
+    keys = set(map(variable_key, known))
+    variables = defaultdict(list)
     for column in columns:
-        name, index = split_name(column)
-        entries[name].append((index, column))
-    saved = Saved({})
-    for name, found in entries.items():
-        try:
-            places, labels = _places(f"{path}: {name}", [index for index, _ in found])
-            values = np.stack([values_of(found[place][1]) for place in places.flat], axis=-1)
-        except ValueError as error:
-            saved.unreadable[name] = str(error)
+        starts = (mark.start() for mark in re.finditer(r"(?<=\S)(?:\s*\[|\.)", column))
+        splits = [(column[:start], index) for start in starts if (index := _INDEX.fullmatch(column, start))]
+        if not splits or variable_key(column) in keys:
+            variables[column].append(Entry(column))
             continue
-        saved.variables[name] = values.reshape(values.shape[:2] + places.shape)
-        if labels:
-            saved.labels[name] = labels
-    return saved
+        name, index = next((split for split in splits[::-1] if variable_key(split[0]) in keys), splits[0])
+        text = index["brackets"] or ",".join(re.findall("[0-9]+", index["dots"]))
+        variables[name].append(Entry(column, text, bool(index["dots"] and not index["by_r"])))
+    return dict(variables)
 
 
-def split_name(column: str) -> tuple[str, tuple[str, ...]]:
-    """A column's variable, and its index in it."""
-    if found := re.fullmatch(r"(.+?)\s*\[(.+)\]", column):
-        return found[1], tuple(part.strip() for part in re.split(r",|\]\[", found[2]))
-    # Stan writes z.1.2, and R's data frames turn z[1,2] into z.1.2. with a last dot.
-    if found := re.fullmatch(r"(.+?)((?:\.\.?[0-9]+)+)\.?", column):
-        return found[1], tuple(re.findall("[0-9]+", found[2]))
-    return column, ()
+def arranged(
+    name: str, entries: Sequence[Entry], ours: Axes, *, by_position: bool
+) -> tuple[np.ndarray, list[str]]:
+    """An array of the variable's shape with the column of each entry, and notes on how they were placed.
 
-
-def _places(variable: str, indices: list[tuple[str, ...]]) -> tuple[np.ndarray, list[str]]:
-    """Which of the indices each entry of the array has, and the labels among them."""
+    On each axis, brackets that hold exactly `ours` are those labels, unless the file counts `by_position`.
+    """
+    # Without labels to go by, every comma ends an index.
+    indices = [
+        split_index(each.index, ours if any(ours) else [[]] * len(each.index)) if each.index else []
+        for each in entries
+    ]
     if len(set(map(len, indices))) > 1:
-        raise ValueError(f"{variable} has columns that differ in their number of indices")
-    parts = list(dict.fromkeys(part for index in indices for part in index))
-    labels = [] if all(map(str.isdecimal, parts)) else parts
-    # Stan, R and Julia count from 1, and Python from 0.
-    first = 0 if labels else min([1, *map(int, parts)])
-    position = {part: place if labels else int(part) - first for place, part in enumerate(parts)}
-    places = [tuple(position[part] for part in index) for index in indices]
-    shape = tuple(max(axis) + 1 for axis in zip(*places, strict=True))
-    if len(set(places)) < len(places):
-        raise ValueError(f"{variable} has two columns for one entry")
-    if math.prod(shape) != len(places):
-        raise ValueError(
-            f"{variable} has {len(places):,} columns, too few for its indices, which reach {shape}"
-        )
-    return np.reshape(sorted(range(len(places)), key=places.__getitem__), shape), labels
+        raise ValueError(f"{name} has columns that differ in their number of indices")
+    if len(set(map(tuple, indices))) < len(indices):
+        raise ValueError(f"{name} has two columns for one entry")
+    by_position = by_position or all(each.is_position for each in entries)
+    axes = [list(dict.fromkeys(parts)) for parts in zip(*indices, strict=True)]
+    wanted = ours if len(ours) == len(axes) else [[]] * len(axes)
+    theirs: list[list[str]] = []
+    notes = []
+    for axis, labels in zip(axes, wanted, strict=True):
+        counted = _counted(axis)
+        # The columns of a matrix may have its axes in the other order, unless they could be positions.
+        is_labelled = any(are_labels(axis, each) for each in ([labels] if counted else wanted))
+        if counted and (by_position or not is_labelled):
+            axis[:] = counted
+            theirs.append([])
+            continue
+        if counted and counted != labels:
+            notes.append(
+                f"took the numbers in columns such as {entries[0].column} for the model's labels; "
+                f"if they are positions, write them as {name}.1"
+            )
+        elif not is_labelled and all(map(str.isdecimal, axis)):
+            raise ValueError(
+                f"{name} has {len(entries):,} columns, too few for its indices, which reach "
+                f"{max(map(int, axis))}" + ", and those are not the model's labels" * bool(labels)
+            )
+        elif labels and not is_labelled:
+            notes.append(f"took the columns of {name} in their order, as their labels are not the model's")
+        theirs.append(axis)
+    shape = tuple(map(len, axes))
+    if math.prod(shape) != len(entries):
+        raise ValueError(f"{name} has {len(entries):,} columns, too few for its indices, which reach {shape}")
+    places = [{part: place for place, part in enumerate(axis)} for axis in axes]
+    columns = np.empty(shape, dtype=object)
+    for entry, index in zip(entries, indices, strict=True):
+        columns[tuple(at[part] for at, part in zip(places, index, strict=True))] = entry.column
+    return in_order(f"the draws of {name}", columns, theirs, wanted), notes
+
+
+def _counted(axis: Sequence[str]) -> list[str]:
+    """The indices in rising order if they count from 1, as in Stan, R and Julia, or from 0; else none."""
+    if not all(map(str.isdecimal, axis)):
+        return []
+    rising = sorted(axis, key=int)
+    first = min(int(rising[0]), 1)
+    return rising if list(map(int, rising)) == list(range(first, first + len(axis))) else []

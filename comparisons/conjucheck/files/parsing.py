@@ -16,7 +16,7 @@ import pandas as pd
 
 from conjucheck.files import workbooks
 from conjucheck.files.cells import MISSING, quoted
-from conjucheck.files.layout import SEPARATORS, Layout, find_layout
+from conjucheck.files.layout import SEPARATORS, SPACES, Layout, find_layout
 from conjucheck.files.opening import lines_of, open_text, require_readable
 
 MAX_FILE_COLUMNS = 20_000
@@ -65,7 +65,7 @@ class Source:
                     self.path.absolute() if by_name else stream,
                     skiprows=int(by_name),
                     compression=None,
-                    sep=self.layout.separator,
+                    sep=r"\s+" if self.layout.separator == SPACES else self.layout.separator,
                     decimal=decimal,
                     header=None,
                     names=range(max(map(len, self.layout.rows[header:]))),
@@ -114,7 +114,7 @@ def open_source(path: Path, wanted: Sequence[str]) -> Source:
         raise ValueError(f"{path}: {suffix} files are not read; save it as xlsx or as 'CSV UTF-8'")
     text, notes = workbooks.sheet_as_csv(path, wanted) if suffix in workbooks.SUFFIXES else (None, [])
     with _open(path, text) as stream:
-        layout = find_layout(_first_lines(stream, path), wanted, SEPARATORS if text is None else ",")
+        layout = find_layout(_first_lines(stream, path), wanted, None if text is None else ",")
     return Source(path, layout, notes, text)
 
 

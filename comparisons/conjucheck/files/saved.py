@@ -5,15 +5,16 @@ import warnings
 import zipfile
 import zlib
 from collections import deque
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from conjucheck.files.cells import name_key
+from conjucheck.files.columns import from_columns
 from conjucheck.files.cut_off import ROWS_COMPARED, cut_off_note, is_cut_off
-from conjucheck.files.draws import LOG_WEIGHT, as_arrays, divergences
-from conjucheck.files.entries import DIVERGENT, Saved, from_columns
+from conjucheck.files.draws import DIVERGENT, Saved, as_arrays, divergences, weights_in_statistics
 from conjucheck.files.opening import MAX_BYTES, open_text, require_readable, require_unpacked_within
 from conjucheck.files.parsing import open_source
 from conjucheck.files.stan import is_stan, read_stan, require_draws
@@ -24,16 +25,16 @@ _OTHER_SUFFIXES = (".json", ".npy", ".pkl", ".pickle", ".rds", ".html", ".py", "
 # The names that ArviZ, R's posterior, CmdStanPy and Turing give to these columns.
 _CHAIN = ("chain", ".chain", "chain__")
 _DRAW = ("draw", ".iteration", "iteration", "iter__", "iter", ".draw", "draw__")
-_MOST_FILLED = 10
 
 
-def read_saved(path: Path, weights: str = LOG_WEIGHT) -> Saved:
+def read_saved(path: Path, variables: Collection[str] = ()) -> Saved:
+    """`variables` are the names that are wanted, which are never taken for a chain's or a draw's number."""
     require_readable(path)
     suffix = path.suffix.lower()
     if suffix in _OTHER_SUFFIXES:
         raise ValueError(f"{path} is not a file of draws; give {_FORMATS}")
     if suffix not in (".npz", ".nc", ".nc4", ".netcdf", ".h5", ".hdf5"):
-        return read_stan(path) if suffix != ".xlsx" and is_stan(path) else _read_plain(path, weights)
+        return read_stan(path) if suffix != ".xlsx" and is_stan(path) else _read_plain(path, variables)
     require_unpacked_within(path, MAX_BYTES)
     try:
         return _read_npz(path) if suffix == ".npz" else _read_netcdf(path)
@@ -59,9 +60,8 @@ def _read_netcdf(path: Path) -> Saved:
         posterior = tree.children.get("posterior", tree).to_dataset()
         if posterior.nbytes > MAX_BYTES:
             raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES / 1e9:g} GB")
-        numbers = {
-            str(name): values.load() for name, values in posterior.items() if values.dtype.kind in "biuf"
-        }
+        found = {**weights_in_statistics(tree), **posterior}
+        numbers = {str(name): values.load() for name, values in found.items() if values.dtype.kind in "biuf"}
         return Saved(numbers, divergences=divergences(tree))
 
 
@@ -79,20 +79,21 @@ def _read_npz(path: Path) -> Saved:
     return Saved(as_arrays(numbers), divergences=None if flags is None else int(np.count_nonzero(flags)))
 
 
-def _read_plain(path: Path, weights_name: str) -> Saved:
+def _read_plain(path: Path, variables: Collection[str]) -> Saved:
     table = _whole_rows(path)
     require_draws(table)
-    chain, draw = (next(iter(table.called(*names)), None) for names in (_CHAIN, _DRAW))
-    chains, weights = _rows_by_chain(table, chain, draw), table.called(weights_name)
-    rows, notes = equally_long(chains, fill=-1 if weights else None)
-    names = [name for name in table.numeric if name_key(name) not in (*_CHAIN, *_DRAW, *DIVERGENT)]
-    if not names:
+    ours = set(map(name_key, variables))
+    chain, draw = (
+        next(iter(table.called(*(each for each in names if each not in ours))), None)
+        for names in (_CHAIN, _DRAW)
+    )
+    counters = {*_CHAIN, *_DRAW, *DIVERGENT} - ours
+    names = [name for name in table.frame if name_key(name) not in counters]
+    if set(names).isdisjoint(table.numeric):
         raise ValueError(f"{path} has no column of numbers that could be draws")
-    # Weights that are no numbers must be refused, and not passed over as a column of labels is.
-    saved = from_columns(table, list(dict.fromkeys(names + weights)), rows)
-    for name in saved.variables.keys() & weights:
-        saved.variables[name][rows < 0] = -np.inf
-    return replace(saved, notes=(*table.notes, *notes), from_sampler=bool(chain or draw))
+    rows, lengths = _rows_by_chain(table, chain, draw)
+    saved = from_columns(table, names, rows)
+    return replace(saved, notes=table.notes, lengths=lengths, from_sampler=bool(chain or draw))
 
 
 def _whole_rows(path: Path) -> Table:
@@ -109,8 +110,8 @@ def _whole_rows(path: Path) -> Table:
     return table
 
 
-def _rows_by_chain(table: Table, chain: str | None, draw: str | None) -> list[np.ndarray]:
-    """The positions of each chain's rows, in whatever order the file has them."""
+def _rows_by_chain(table: Table, chain: str | None, draw: str | None) -> tuple[np.ndarray, list[int]]:
+    """The positions of the rows, chain after chain, in whatever order the file has them; and the lengths."""
     frame = table.frame
     for name in filter(None, (chain, draw)):
         table.require(frame[name], frame[name].notna(), f"a {'chain' if name == chain else 'draw'} number")
@@ -123,21 +124,4 @@ def _rows_by_chain(table: Table, chain: str | None, draw: str | None) -> list[np
             f"{table.cell(frame.index[order[1:][repeated][0]], draw)} repeats an earlier number. "
             "Give each draw one row, and say which chain it is from in a column named chain"
         )
-    return np.split(order, np.cumsum(np.bincount(owners))[:-1])
-
-
-def equally_long(chains: list[np.ndarray], fill: float | None = None) -> tuple[np.ndarray, list[str]]:
-    """Cut to the shortest, or filled up to the longest. A weighted run may hold most weight at its end."""
-    shortest, longest = min(map(len, chains)), max(map(len, chains))
-    if fill is not None:
-        if len(chains) * longest > _MOST_FILLED * sum(map(len, chains)):
-            raise ValueError(
-                f"the {len(chains):,} weighted runs have from {shortest:,} to {longest:,} draws, which is "
-                "too unequal. Check the longest on its own"
-            )
-        filled = np.full((len(chains), longest, *chains[0].shape[1:]), fill)
-        for row, chain in zip(filled, chains, strict=True):
-            row[: len(chain)] = chain
-        return filled, []
-    note = f"cut chains of up to {longest:,} draws to the {shortest:,} of the shortest"
-    return np.array([chain[:shortest] for chain in chains]), [note] * (shortest < longest)
+    return order, np.bincount(owners).tolist()

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from conjucheck.files.columns import from_columns
 from conjucheck.files.cut_off import cut_off_note
-from conjucheck.files.entries import Saved, from_columns
+from conjucheck.files.draws import Saved
 from conjucheck.files.layout import find_layout
 from conjucheck.files.opening import lines_of, open_text
 from conjucheck.files.parsing import Source
@@ -46,8 +47,8 @@ def read_stan(path: Path) -> Saved:
         note = f"left out {first:,} saved warm-up draws"
     if first >= len(table.frame):
         raise ValueError(f"{path} has no draws after its warm-up; the run may have been cut short")
-    saved = from_columns(table, list(table.frame), np.arange(first, len(table.frame))[None])
-    return replace(saved, notes=(note,) * bool(first) + (cut_off_note(path),) * is_cut)
+    saved = from_columns(table, list(table.frame), np.arange(first, len(table.frame)))
+    return replace(saved, by_position=True, notes=(note,) * bool(first) + (cut_off_note(path),) * is_cut)
 
 
 def require_draws(table: Table) -> None:

@@ -1,6 +1,5 @@
 """A user's table of data: CSV, TSV or xlsx, as people save them."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ import pandas as pd
 from conjucheck.files import cells
 from conjucheck.files.cells import Notation, name_key, quoted
 from conjucheck.files.parsing import Source, open_source
+from conjucheck.files.summaries import summary_rows
 
 _NAMES_LISTED = 20
 _MANY_COLUMNS = 100
@@ -118,7 +118,7 @@ def table_of(source: Source, wanted: Sequence[str] = (), decimal: str | None = N
     ]
     # pandas keeps each column apart and pays for that in every step, unless a copy joins them.
     numbers = (numbers.copy() if numbers.shape[1] > _MANY_COLUMNS else numbers).astype(np.float64)
-    frame, notes = _data_rows(source, pd.concat([numbers, *texts], axis=1)[frame.columns])
+    frame, notes = _data_rows(source, pd.concat([numbers, *texts], axis=1)[frame.columns], notation)
     if frame.empty:
         raise ValueError(f"{path} has no rows of data below its header, {quoted(', '.join(layout.names))}")
     named = {place: " ".join(name.split()) for place, name in enumerate(layout.names) if name}
@@ -149,11 +149,13 @@ def _mostly_numbers(column: pd.Series) -> bool:
     return 2 * sum(map(cells.is_number, first)) >= len(first)
 
 
-def _data_rows(source: Source, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Without empty rows and a closing row of totals."""
+def _data_rows(source: Source, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
+    """Without empty rows and those that sum up the others."""
     notes = []
     if any(map(any, source.layout.rows[: source.layout.header])):
         notes.append(f"took row {source.layout.header + 1} as the header, and skipped the text above it")
+    if source.layout.has_row_names:
+        notes.append("took the first cell of each row for its name, as the header is one cell short")
     blank = np.flatnonzero(frame[0].isna())
     blank = blank[frame.iloc[blank].isna().all(axis=1)]
     if len(blank):
@@ -162,18 +164,21 @@ def _data_rows(source: Source, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[
         frame = frame.drop(frame.index[empty])
         if len(empty) and frame.shape[1] == 1:
             notes.append(f"skipped {len(empty):,} empty row{'s' * (len(empty) > 1)}")
-    if len(frame) > 1 and _ends_with_totals(frame):
-        notes.append(f"left out row {frame.index[-1]}, which holds totals")
-        frame = frame.iloc[:-1]
+    if len(summaries := summary_rows(frame)):
+        notes.append(_summaries_note(summaries))
+        frame = frame.drop(summaries.index)
+        # The word Mean may have been all that kept a column from being numbers.
+        for place, column in frame.select_dtypes("category").items():
+            frame[place] = _from_text(column, notation)
     return frame, notes
 
 
-def _ends_with_totals(frame: pd.DataFrame) -> bool:
-    last = frame.iloc[-1]
-    if not any(re.fullmatch(r"(?i)(grand )?(totals?|sum|all):?", str(cell)) for cell in last):
-        return False
-    numbers = frame.select_dtypes(np.float64)
-    return bool(np.isclose(numbers.iloc[:-1].sum(), numbers.iloc[-1], rtol=1e-6, atol=0).any())
+def _summaries_note(labels: pd.Series) -> str:
+    rows = [f"{row} ({quoted(label)})" for row, label in labels.iloc[:_NAMES_LISTED].items()]
+    if len(labels) == 1:
+        return f"left out row {rows[0]}, which sums up the others; rename it if it is data"
+    more = f" and {len(labels) - len(rows):,} more" * (len(labels) > len(rows))
+    return f"left out rows {', '.join(rows)}{more}, which sum up the others; rename any that is data"
 
 
 def _distinct_names(path: Path, names: list[str], wanted: Sequence[str]) -> list[str]:

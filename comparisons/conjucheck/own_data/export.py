@@ -9,6 +9,7 @@ import pandas as pd
 from conjucheck.catalogue.problems import FamilyProblem, Problem
 from conjucheck.catalogue.signatures import data_arguments, is_numeric
 from conjucheck.claims import as_chain
+from conjucheck.files.cells import escaped, name_key
 from conjucheck.results.documents import to_json
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.solution.solution import Solution
@@ -116,10 +117,13 @@ def _variable(exact: Any, name: str, shape: tuple[int, ...]) -> dict[str, Any]:
 def _write_draws(path: Path, sample: dict[str, Array], draws: int) -> None:
     """Entries are named as Stan names them, from 1."""
     names = [
-        ".".join([name, *(str(place + 1) for place in index)])
+        escaped(".".join([name, *(str(place + 1) for place in index)]))
         for name, values in sample.items()
         for index in np.ndindex(values.shape[1:])
     ]
     rows = np.hstack([values.reshape(len(values), -1) for values in sample.values()])
-    index = pd.MultiIndex.from_product([range(1, CHAINS + 1), range(1, draws + 1)], names=["chain", "draw"])
+    # A variable may be called chain or draw. R's posterior has these other names for the counters.
+    is_taken = not {"chain", "draw"}.isdisjoint(map(name_key, sample))
+    counters = [".chain", ".iteration"] if is_taken else ["chain", "draw"]
+    index = pd.MultiIndex.from_product([range(1, CHAINS + 1), range(1, draws + 1)], names=counters)
     pd.DataFrame(rows, index, names).to_csv(path, lineterminator="\n")

@@ -1,0 +1,133 @@
+"""Rows that sum up a table, such as Total, Mean and SD, and so are no data.
+
+A label alone seldom settles it, as Max may be a person and SD a state. The row's numbers do, if they are
+that statistic of the other rows; and so does its place among others of its kind at the end of the table.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+
+from conjucheck_arguments import Array
+
+_TOTAL = "(?:grand |sub ?)?totals?"
+_SD = "st(?:an)?d(?:ard)? ?dev(?:iation)?|stdev"
+_SE = "st(?:an)?d(?:ard)? ?err(?:or)?"
+_STATISTICS: dict[str, Callable[[Array], list[float]]] = {
+    f"{_TOTAL}|sum|all|overall": lambda x: [x.sum()],
+    "means?|average|avg|all|overall": lambda x: [x.mean()],
+    "median|50%": lambda x: [np.median(x)],
+    f"sd|std|{_SD}": lambda x: [_variance(x) ** 0.5, x.std()],
+    f"sem?|{_SE}": lambda x: [(_variance(x) / len(x)) ** 0.5],
+    "var|variance": lambda x: [_variance(x), x.var()],
+    "min|minimum": lambda x: [x.min()],
+    "max|maximum": lambda x: [x.max()],
+    "n|count": lambda x: [len(x)],
+    "range|q1|q3|25%|75%|iqr|cv|ci|mode|skew(?:ness)?|kurtosis": lambda x: [],
+}
+_ANY = "|".join(_STATISTICS)
+# The words that are hardly ever the name of a row of data.
+_PLAIN = f"{_TOTAL}|means?|median|variance|{_SD}|{_SE}"
+# These match by chance: a tie for the largest value, or a count that equals the number of rows.
+_OFTEN_MATCHED = "min|max|n|count"
+_SUMS_AND_MEANS = "sum|all|overall|average|avg"
+_DIGITS_PAST_CHANCE = 3
+
+
+def summary_rows(frame: pd.DataFrame) -> pd.Series:
+    """The label of each such row, by its row number. Columns of text are categories."""
+    found: dict[int, str] = {}
+    for _, column in frame.select_dtypes("category").items():
+        words = column.cat.categories.astype("string").str.lower().str.replace(".", "", regex=False)
+        names_a_statistic = words.str.contains(_among_words(_ANY)).to_numpy(bool)
+        if names_a_statistic.any() and (numbers := frame.select_dtypes(np.float64)).size:
+            # A missing label has the code -1.
+            texts = np.append(np.where(names_a_statistic, words, ""), "")[column.cat.codes]
+            found |= column.iloc[_summaries(texts, numbers.to_numpy())].to_dict()
+    return pd.Series(found, dtype=str).sort_index()
+
+
+def _summaries(labels: np.ndarray, numbers: Array) -> list[int]:
+    """The places of the summaries. `labels` are in lower case, and empty where they name no statistic."""
+    named = np.flatnonzero(labels != "")
+    # Footnotes, which have no numbers, may stand among the summaries.
+    data = np.flatnonzero((labels == "") & ~np.isnan(numbers).all(axis=1))
+    if not len(data):
+        return []
+    uses = Counter(labels[named])
+    plain = {label for label in uses if re.search(_among_words(_PLAIN), label)}
+    found: list[int] = []
+    start = 0
+    for block in np.split(named, np.flatnonzero(np.diff(np.searchsorted(data, named))) + 1):
+        is_at_an_end = not data[0] < block[0] < data[-1]
+        if not is_at_an_end and not any(labels[place] in plain for place in block):
+            continue
+        # A block sums up the rows since the one before, or at either end of the table all of them.
+        groups = [numbers[start : block[0]], *([numbers[data]] if is_at_an_end else [])]
+        digits = [
+            max(_digits_matched(labels[place], numbers[place], rows) for rows in groups) for place in block
+        ]
+        is_closing = block[0] > data[-1]
+        signs = [
+            _is_evident(labels[place], matched, is_closing=is_closing and uses[labels[place]] == 1)
+            for place, matched in zip(block, digits, strict=True)
+        ]
+        if any(signs) or (is_at_an_end and np.count_nonzero(digits) > 1):
+            # A row of data may stand just above, under a name such as Max.
+            shown = np.logical_or(signs, digits)
+            # Total is an adjective too, as in "Total care".
+            is_adjective = [bool(re.match("total [a-z]", labels[place])) for place in block]
+            found += block[np.logical_or.accumulate(shown) & (shown | ~np.array(is_adjective))].tolist()
+            start = block[-1] + 1
+        else:
+            plain -= set(labels[block])
+    # A label that is data in some rows is a category, which matched by chance in the others.
+    times_found = Counter(labels[found])
+    return [place for place in found if times_found[labels[place]] == uses[labels[place]]]
+
+
+def _is_evident(label: str, digits_matched: int, *, is_closing: bool) -> bool:
+    """Whether this row alone shows that its block is a summary."""
+    bare = _bare(label)
+    if re.fullmatch(_PLAIN, bare):
+        return is_closing or digits_matched > 0
+    if re.search(_among_words(_PLAIN), label) or (
+        is_closing and re.search(_among_words(_SUMS_AND_MEANS), label)
+    ):
+        return digits_matched > 0
+    return digits_matched >= _DIGITS_PAST_CHANCE and is_closing and not re.fullmatch(_OFTEN_MATCHED, bare)
+
+
+def _digits_matched(label: str, row: Array, others: Array) -> int:
+    """The most digits of a number in `row` that is, as rounded, the named statistic of its column; or 0.
+
+    A longer label, such as "Group A mean" or "Total care", must match in every column that it fills.
+    """
+    statistics = [each for words, each in _STATISTICS.items() if re.search(_among_words(words), label)]
+    matched = []
+    for value, column in zip(row.tolist(), others.T, strict=True):
+        filled = column[np.isfinite(column)]
+        if np.isfinite(value) and len(filled):
+            _, digits, exponent = Decimal(f"{value:.12g}").as_tuple()
+            # Half a unit of the last digit, and a little more for a tie.
+            rounding = 0.51 * 10.0 ** min(int(exponent), 0) + 1e-12 * abs(value)
+            exact = [each for statistic in statistics for each in statistic(filled)]
+            matched.append(len(digits) * any(abs(value - each) <= rounding for each in exact))
+    return max(matched, default=0) if re.fullmatch(_ANY, _bare(label)) or all(matched) else 0
+
+
+def _bare(label: str) -> str:
+    """Without a unit in parentheses, or a colon."""
+    return re.sub(r"\(.*\)|:", "", label).strip()
+
+
+def _variance(x: Array) -> float:
+    return float(x.var(ddof=1)) if len(x) > 1 else np.nan
+
+
+def _among_words(pattern: str) -> str:
+    return f"(?:^|[^a-z0-9])(?:{pattern})(?:$|[^a-z0-9])"
