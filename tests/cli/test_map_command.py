@@ -100,7 +100,7 @@ def test_what_finished_is_kept(error, status, monkeypatch, capsys):
     [
         ([], "--y COLUMN"),
         (["--y", "mass"], "no column 'mass'"),
-        (["--y", "species"], "which is not a number"),
+        (["--y", "species"], "numbers or two categories"),
         (["--y", "male", "--x", "male"], "given twice"),
         (["ridg", "--y", "male"], "did you mean 'ridge'"),
         (["beta33", "--y", "body_mass_g"], "trials=COLUMN"),

@@ -1,3 +1,4 @@
+import io
 import math
 
 import numpy as np
@@ -256,6 +257,22 @@ def test_published_regressions(command, outside):
 def test_a_column_of_text_is_not_left_out_of_a_regression_in_silence(fit):
     text = "length,depth,y\n181 mm,18,yes\n186 mm,17,no\n195 mm,19,yes\n"
     assert fit("regression_normal_gamma", text)["notes"] == [
-        "left out 'length', as only columns of numbers are taken"
+        "left out 'length', as only columns of numbers are taken unless --x names them"
     ]
     assert fit("regression_normal_gamma", text, "--x depth")["notes"] == []
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_output_whose_encoding_lacks_a_character(tmp_path, monkeypatch, encoding):
+    (tmp_path / "data.csv").write_text("k\n東京\nb\n", encoding="utf-8")
+    output = io.TextIOWrapper(io.BytesIO(), encoding)
+    monkeypatch.setattr("sys.stdout", output)
+    assert main(["fit", "dirichlet_categorical", str(tmp_path / "data.csv"), "--out", str(tmp_path)]) == 0
+    output.seek(0)
+    assert r"pi[\u6771\u4eac]" in output.read()
+
+
+def test_a_mean_and_an_sd_below_the_data_are_not_data(fit):
+    document = fit("normal_gamma", "id,wing\n1,1.6\n2,1.7\n3,1.9\nMean,1.733\nSD,0.153\n", "--x wing")
+    assert (document["n"], document["summary"]["mu"]["mean"]) == (3, pytest.approx(5.2 / 3))
+    assert "5 ('Mean'), 6 ('SD')" in document["notes"][0]

@@ -18,7 +18,7 @@ LEVEL = "--prior sigma=1 step=1 m=0 precision=1"
 def data(tmp_path):
     def run(family, text, **request):
         (tmp_path / "data.csv").write_text(text)
-        found = read(FAMILIES[family], tmp_path / "data.csv", Request(**request))[2]
+        found = read(FAMILIES[family], tmp_path / "data.csv", Request(**request))[-1]
         return {name: column.to_dict() for name, column in found.items()}
 
     return run

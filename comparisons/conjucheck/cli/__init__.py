@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import signal
 import sys
 import threading
@@ -58,6 +59,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The process is ours. Looking for garbage takes a fifth of the imports' time, and most of the exit's.
         gc.set_threshold(20_000)
         atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):
+        # A character that the stream's encoding lacks is written as an escape, such as \u03c3.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         arguments = _parse(argv)
         with _interruptible():

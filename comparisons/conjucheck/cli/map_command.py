@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "names", metavar="NAME", nargs="*", help=f"of {', '.join(EQUIVALENCES)} (default all)"
     )
     parser.add_argument("--data", metavar="FILE", type=Path, help="CSV, TSV or xlsx, with a header row")
-    parser.add_argument("--y", metavar="COLUMN", help="the response: numbers, or yes and no")
+    parser.add_argument("--y", metavar="COLUMN", help="the response: numbers, or two categories")
     parser.add_argument("--x", metavar="COLUMN", help="the inputs (default all other numbers)", **several)
     parser.add_argument("--prior", metavar="NAME=VALUE", help="such as sigma=2 scale=0.5", **several)
     parser.add_argument("--no-intercept", action="store_true", help="fit no intercept")

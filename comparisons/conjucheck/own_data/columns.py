@@ -8,6 +8,7 @@ from typing import Any
 from conjucheck.catalogue.records import Family
 from conjucheck.catalogue.signatures import PER_ROW, REQUIRED, data_arguments, defaults
 from conjucheck.files.tables import Table, listed
+from conjucheck.own_data.coding import categories_of
 from conjucheck.own_data.names import holds_variances, usual
 from conjucheck.own_data.rows import LABELLED, best_label, identifiers
 from conjucheck.own_data.values import is_binary
@@ -87,7 +88,8 @@ def passed_over(family: Family, table: Table, request: Request) -> list[str]:
         return []
     used = {*table.numeric, *map(table.name, request.columns(family)), *table.called("y")}
     texts = [column for column in table.frame if column not in used]
-    return [f"left out {listed(texts)}, as only columns of numbers are taken"] * bool(texts)
+    how = " unless --x names them" * (family.columns in REGRESSIONS)
+    return [f"left out {listed(texts)}, as only columns of numbers are taken{how}"] * bool(texts)
 
 
 def _one_each(family: Family, table: Table, arguments: list[str], given: list[str], free: list[str]) -> Roles:
@@ -125,7 +127,8 @@ def _one_each(family: Family, table: Table, arguments: list[str], given: list[st
 
 def _suiting(kind: str, table: Table, columns: list[str]) -> list[str]:
     if kind == "binary":
-        return [column for column in columns if is_binary(table.frame[column])]
+        yes_and_no = [column for column in columns if is_binary(table.frame[column])]
+        return yes_and_no or [column for column in columns if len(categories_of(table, column)) == 2]
     numeric = set(table.numeric)
     return [column for column in columns if (column in numeric) != (kind == "categories")]
 

@@ -113,7 +113,7 @@ class OwnData:
 
 def read(path: Path, request: Request) -> OwnData:
     """`request` may state `trials`, as a number or the name of a column."""
-    table, roles, data = fit.read(catalogue.family("linear_regression"), path, request)
+    table, roles, _, data = fit.read(catalogue.family("linear_regression"), path, request)
     X, y = data["X"], data["y"]
     inputs = f"X is {listed(roles['X'])}" if roles["X"] else "there is no X"
     notes = [*table.notes, f"{len(X):,} rows; y is {y.name!r}, and {inputs}"]

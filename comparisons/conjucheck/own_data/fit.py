@@ -1,6 +1,6 @@
 """From a file and a request to a Solution."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +12,8 @@ from conjucheck.catalogue.problems import with_inputs
 from conjucheck.catalogue.records import Family
 from conjucheck.catalogue.signatures import data_arguments
 from conjucheck.files.tables import Table, read_table
-from conjucheck.own_data import prior, values
+from conjucheck.own_data import coding, prior, values
+from conjucheck.own_data.coding import Coding
 from conjucheck.own_data.columns import (
     REGRESSIONS,
     Request,
@@ -40,6 +41,7 @@ class Fit:
     request: Request
     table: Table
     roles: Roles
+    codings: dict[str, Coding]
     intercept: bool
     data: dict[str, Any]
     prior: Prior
@@ -68,11 +70,11 @@ class Fit:
 
 def fit(family: Family, path: Path, request: Request) -> Fit:
     request = replace(request, stated=prior.checked(family, request.stated))
-    table, roles, data = read(family, path, request)
+    table, roles, codings, data = read(family, path, request)
     first = data_arguments(family)[0]
     if not roles[first]:
         raise ask(table, f"the columns of {first} with --x COLUMN...")
-    notes = [*table.notes, *values.near_twins(table)]
+    notes = [*table.notes, *values.near_twins(table.frame.drop(columns=list(codings)))]
     notes += [
         f"took {columns[0]!r} for variances, so {name} is its square root"
         for name, columns in roles.items()
@@ -98,11 +100,15 @@ def fit(family: Family, path: Path, request: Request) -> Fit:
                 f"{path} gives {factor.shape[0]:,} columns, and the limit is {_MOST_COLUMNS_OF_A_MATRIX} "
                 f"where {name} has an entry for each pair of them"
             )
-    return Fit(family, request, table, roles, intercept, data, chosen, solution, (*notes, *chosen.notes))
+    return Fit(
+        family, request, table, roles, codings, intercept, data, chosen, solution, (*notes, *chosen.notes)
+    )
 
 
-def read(family: Family, path: Path, request: Request) -> tuple[Table, Roles, dict[str, Any]]:
-    """The rows that are used, the columns behind each argument, and the arguments."""
+def read(
+    family: Family, path: Path, request: Request
+) -> tuple[Table, Roles, dict[str, Coding], dict[str, Any]]:
+    """The rows that are used, the columns behind each argument, their codings, and the arguments."""
     whole = read_table(path, request.columns(family), request.decimal)
     roles = assign(family, whole, request)
     table = whole.complete([column for columns in roles.values() for column in columns])
@@ -111,19 +117,37 @@ def read(family: Family, path: Path, request: Request) -> tuple[Table, Roles, di
         table = in_time_order(whole, table, label)
     elif label:
         table = without_pooled(whole, table, label)
-    table = replace(table, notes=(*table.notes, *passed_over(family, whole, request)))
-    data = arguments(family, table, roles, request)
+    codings = {each.column: each for each in _codings(family, table, roles, request)}
+    notes = (*table.notes, *passed_over(family, whole, request), *(each.note for each in codings.values()))
+    table = replace(table, notes=notes)
+    data = arguments(family, table, roles, codings, request)
     if family.columns in LABELLED:
         index = labels_of(whole.frame[label].loc[table.frame.index]) if label else range(len(table.frame))
         data = {name: column.set_axis(index) for name, column in data.items()}
-    return table, roles, data
+    return table, roles, codings, data
 
 
-def arguments(family: Family, table: Table, roles: Roles, request: Request) -> dict[str, Any]:
+def _codings(family: Family, table: Table, roles: Roles, request: Request) -> list[Coding]:
+    first, *others = (roles.get(name, []) for name in data_arguments(family))
+    predictors, responses = [], first if family.columns == "binary" else []
+    if family.columns in REGRESSIONS:
+        responses = others[0]
+        has_intercept = request.intercept or bool(columns_of_ones(table.frame[first]))
+        predictors = coding.of_predictors(table, first, intercept=has_intercept)
+    return [*predictors, *filter(None, (coding.of_response(table, name) for name in responses))]
+
+
+def arguments(
+    family: Family, table: Table, roles: Roles, codings: Mapping[str, Coding], request: Request
+) -> dict[str, Any]:
+    """`codings` are those of the table's columns that hold categories."""
     first = data_arguments(family)[0]
     found = {}
     for name, columns in roles.items():
+        indicators = {each: codings[each].indicators(table, each) for each in columns if each in codings}
         match family.columns if name == first else "numbers":
+            case "binary" | "numbers" if indicators:
+                (found[name],) = indicators[columns[0]].values()
             case "binary":
                 found[name] = values.binary(table, columns[0])
             case "categories":
@@ -131,7 +155,7 @@ def arguments(family: Family, table: Table, roles: Roles, request: Request) -> d
             case "counts":
                 found[name] = values.counts(table, columns, has_labels(table, columns, request))
             case kind if kind in ("table", *REGRESSIONS):
-                found[name] = values.matrix(table, columns)
+                found[name] = values.matrix(table, columns, indicators)
             case _ if _is_squared(name, columns):
                 variances = table.numbers(columns[0])
                 table.require(variances, variances > 0, "a positive variance")

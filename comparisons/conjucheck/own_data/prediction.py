@@ -65,10 +65,11 @@ def for_file(fit: Fit, path: Path, level: float) -> PredictiveTable:
     if len(set(used)) < len(used):
         raise ValueError(f"{path} must have a column for each of {listed(needed)}, under just that name")
     table = table.complete(used)
-    given = arguments(fit.family, table, roles, fit.request)
+    codings = {table.name(name): coding for name, coding in fit.codings.items() if name in needed}
+    given = arguments(fit.family, table, roles, codings, fit.request)
     for name, value in given.items():
         if value.ndim == 2:
-            rows = value.set_axis(fit.roles[name], axis=1)
+            rows = value.set_axis(fit.data[name].columns[fit.intercept :], axis=1)
             given[name] = with_intercept(rows) if fit.intercept else rows
     constant = {name: value for name, value in new.items() if np.ndim(value) == 0}
     with pointing_at_cells(table, roles):

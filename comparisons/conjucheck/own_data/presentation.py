@@ -41,6 +41,10 @@ class Answer:
         return {
             "family": fit.family.name,
             "columns": fit.roles,
+            "coding": {
+                name: {"baseline": each.baseline, "indicators": each.indicated}
+                for name, each in fit.codings.items()
+            },
             "n": solution.n,
             "dropped": fit.table.dropped,
             "notes": self.notes,

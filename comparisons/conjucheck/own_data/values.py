@@ -40,10 +40,24 @@ def quantity(table: Table, name: str) -> pd.Series:
     return binary(table, name) if words else table.numbers(name)
 
 
-def matrix(table: Table, names: list[str]) -> pd.DataFrame:
-    if len(names) > MAX_COLUMNS:
-        raise ValueError(f"{table.path} gives {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
-    return pd.DataFrame({name: quantity(table, name) for name in names}, table.frame.index, copy=False)
+def is_yes_and_no(column: pd.Series) -> bool:
+    """Whether every label of a column of text is a word for one of the two."""
+    return bool(_as_binary(column).count() == column.count())
+
+
+def matrix(
+    table: Table, names: list[str], indicators: Mapping[str, Mapping[str, pd.Series]] | None = None
+) -> pd.DataFrame:
+    """A column that has `indicators` is replaced by them."""
+    each = [(indicators or {}).get(name) or {name: quantity(table, name)} for name in names]
+    columns = {name: values for found in each for name, values in found.items()}
+    if len(columns) > MAX_COLUMNS:
+        raise ValueError(f"{table.path} gives {len(columns):,} columns, and the limit is {MAX_COLUMNS:,}")
+    if len(columns) < sum(map(len, each)):
+        raise ValueError(
+            f"{table.path} has a column with the name that a category gets, such as a=b; rename it"
+        )
+    return pd.DataFrame(columns, table.frame.index, copy=False)
 
 
 def categories(table: Table, name: str, stated: Mapping[str, Any]) -> pd.Series:
@@ -55,10 +69,10 @@ def categories(table: Table, name: str, stated: Mapping[str, Any]) -> pd.Series:
     return _labels(table, name)
 
 
-def near_twins(table: Table) -> list[str]:
+def near_twins(frame: pd.DataFrame) -> list[str]:
     """Notes on labels that are probably one category spelt in two ways."""
     notes = []
-    for _, column in table.frame.select_dtypes("category").items():
+    for _, column in frame.select_dtypes("category").items():
         if not is_binary(column):
             first: dict[str, str] = {}
             for label in column.cat.categories:
