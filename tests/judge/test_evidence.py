@@ -41,9 +41,39 @@ def test_a_problem_brings_its_posterior(model):
 
 def test_the_limits_are_normal_for_an_error_and_students_for_a_list():
     assert [judged(off, 0.1).verdict for off in (0.328, 0.330, -0.333, -0.335)] == ["pass", "fail"] * 2
-    runs = 0.01 * np.array([-2, -1, 0, 1, 2])
-    limit = 8.610 * stats.sem(runs)
-    assert [judged(runs + share * limit).verdict for share in (0.99, 1.01)] == ["pass", "fail"]
+    runs = 0.001 * np.array([-2, -1, 0, 1, 2])
+    found = [judged(runs + errors * stats.sem(runs)).verdict for errors in (3.25, 3.35, 8.5, 8.7)]
+    assert found == ["pass", "inconclusive", "inconclusive", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("estimates", "error"),
+    [([1.6, 1.85, 2.0, 2.27], None), ([4.6, 4.85, 5.0, 5.27], None), ([3.0, 3.02, 3.05], None), (0.8, 0.9)],
+)
+def test_an_estimate_far_off_does_not_pass(estimates, error):
+    assert not cc.verify_evidence("midge", estimates, error=error)
+
+
+def test_runs_are_averaged_in_the_evidence_and_not_in_its_log():
+    assert judged(np.log([0.5, 1, 1.5, 2])).details["estimate"] == pytest.approx(np.log(1.25))
+
+
+def test_single_importance_weights_are_right_though_their_logs_are_skewed(rng):
+    exact, narrow = (
+        stats.multivariate_normal(np.zeros(11)),
+        stats.multivariate_normal(cov=0.75**2 * np.eye(11)),
+    )
+    x = narrow.rvs((20, 1000), random_state=rng)
+    logs = exact.logpdf(x) - narrow.logpdf(x)
+    found = [judged(each).verdict for each in logs]
+    assert "fail" not in found and found.count("pass") >= 17
+    assert {judged(each + shift).verdict for each in logs for shift in (-4, 4)} == {"fail"}
+    assert not any(judged(each + 0.76) for each in logs)
+
+
+def test_estimates_whose_logs_are_unbiased_do_not_fail(rng):
+    assert judged(rng.normal(0, 0.3, 10))
+    assert "nested sampling" in judged(rng.normal(0, 1, 400)).message
 
 
 def test_a_log_estimate_is_rightly_too_low(rng):

@@ -39,9 +39,10 @@ def verify_evidence(
     Without one, the Problem gives it or `derive` finds it.
 
     One number must be right to rounding. A Monte Carlo estimate comes with its standard `error`, or as a
-    list from independent runs, whose errors are optional. A right estimate fails with chance at most
-    `alpha`. One so uncertain that it could be `tolerance` off and not fail is inconclusive. The details
-    hold the exact `log_evidence`, and as `resolution` the distance from it that would fail.
+    list from independent runs, whose errors are optional. A list is averaged in the evidence, not in its log.
+    A right estimate fails with chance at most `alpha`. A pass shows it to be within its usual error of the
+    exact value, and within `tolerance`. The details hold the exact `log_evidence`, and as `resolution` the
+    distance from it that would fail.
     """
     check_settings(alpha, tolerance)
     estimate = as_estimate(log_evidence, error)
