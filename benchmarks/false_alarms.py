@@ -11,13 +11,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 import conjucheck as cc
 from benchmarks import zoo
-from benchmarks.right_draws import HIDDEN, KINDS, WEIGHTED, normal_gamma
+from benchmarks.right_draws import KINDS, WEIGHTED, normal_gamma
 from benchmarks.weighted_draws import (
     Method,
     Run,
@@ -34,7 +35,7 @@ from conjucheck.judge.evidence import TOLERANCE, as_estimate, judge_evidence
 from conjucheck_arguments import Array
 
 ALPHA = 1e-3
-ROWS = KINDS | WEIGHTED | HIDDEN
+ROWS = KINDS | WEIGHTED
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,9 @@ EVIDENCE = {
     "evidence-smc-runs": Evidence("5 runs of 100 particles", smc(100, 2), 5, runs=1_000),
     "evidence-biased": Evidence(
         "50 runs of 30 draws, biased by 3 errors", importance(30, 2, entries=8), 50, runs=500
+    ),
+    "evidence-skewed": Evidence(
+        "1,000 single weights from N(0, 0.75²), 11 entries", importance(1, 0.75, entries=11), 1_000, runs=300
     ),
 }
 
@@ -92,15 +96,15 @@ def alarms(names: list[str], runs: int | None, alpha: float, seed: int) -> None:
         )
 
 
-def tally(
-    make: Callable[[], dict[str, Array]], exact: cc.Solution, runs: int, tolerance: float = 0.2
-) -> Counter[str]:
-    return Counter(cc.check_draws(make(), exact, ALPHA, tolerance).verdict for _ in range(runs))
+class Fault(NamedTuple):
+    name: str
+    make: Callable[[], dict[str, Array]]
+    tolerance: float = 0.2
+    exact: Callable[[], cc.Solution] = zoo.standard_normal
+    independent: bool = False
 
 
-def power(runs: int, seed: int) -> None:
-    rng, normal, midge = np.random.default_rng(seed), zoo.standard_normal(), zoo.midge()
-
+def faults(rng: np.random.Generator) -> list[Fault]:
     def scores(*shape: int) -> Array:
         return zoo.autoregressive(rng, 0.4, shape)
 
@@ -108,25 +112,48 @@ def power(runs: int, seed: int) -> None:
         draws = normal_gamma(*scores(2, 4, 10_000))
         return {"lam": draws["lam"], "mu": np.roll(draws["mu"], 1, axis=0)}
 
-    cases = [
-        ("none", normal, 1_000, 0.2, lambda: {"mu": scores(4, 1_000)}),
-        ("shift of 0.15 sd", normal, 1_000, 0.2, lambda: {"mu": scores(4, 1_000) + 0.15}),
-        ("sd 10% too wide", normal, 1_000, 0.2, lambda: {"mu": scores(4, 1_000) * 1.1}),
-        ("none", normal, 10_000, 0.05, lambda: {"mu": scores(4, 10_000)}),
-        ("none (NormalGamma)", midge, 10_000, 0.05, lambda: normal_gamma(*scores(2, 4, 10_000))),
-        ("shift of 0.05 sd", normal, 10_000, 0.05, lambda: {"mu": scores(4, 10_000) + 0.05}),
-        ("sd 5% too wide", normal, 10_000, 0.05, lambda: {"mu": scores(4, 10_000) * 1.05}),
-        ("sd 5% too narrow", normal, 10_000, 0.05, lambda: {"mu": scores(4, 10_000) * 0.95}),
-        ("dependence destroyed (NormalGamma)", midge, 10_000, 0.05, unpaired),
-        ("variance 1% too large", normal, 250_000, 0.05, lambda: {"mu": scores(4, 250_000) * 1.01**0.5}),
+    def fresh(chains: int, shift: float = 0, sd: float = 1) -> Callable[[], dict[str, Array]]:
+        return lambda: {"mu": rng.normal(shift, sd, (chains, 4_000 // chains))}
+
+    return [
+        Fault("none", lambda: {"mu": scores(4, 1_000)}),
+        Fault("shift of 0.15 sd", lambda: {"mu": scores(4, 1_000) + 0.15}),
+        Fault("sd 10% too wide", lambda: {"mu": scores(4, 1_000) * 1.1}),
+        Fault("none", lambda: {"mu": scores(4, 10_000)}, 0.05),
+        Fault("none (NormalGamma)", lambda: normal_gamma(*scores(2, 4, 10_000)), 0.05, zoo.midge),
+        Fault("shift of 0.05 sd", lambda: {"mu": scores(4, 10_000) + 0.05}, 0.05),
+        Fault("sd 5% too wide", lambda: {"mu": scores(4, 10_000) * 1.05}, 0.05),
+        Fault("sd 5% too narrow", lambda: {"mu": scores(4, 10_000) * 0.95}, 0.05),
+        Fault("dependence destroyed (NormalGamma)", unpaired, 0.05, zoo.midge),
+        Fault("variance 1% too large", lambda: {"mu": scores(4, 250_000) * 1.01**0.5}, 0.05),
+        Fault("shift of 0.15 sd", lambda: {"mu": scores(1, 4_000) + 0.15}),
+        *(Fault("no autocorrelation, shift of 0.15 sd", fresh(chains, 0.15)) for chains in (4, 2)),
+        *(
+            Fault(f"no autocorrelation, {name}", make, independent=independent)
+            for name, make in [
+                ("none", fresh(1)),
+                ("shift of 0.15 sd", fresh(1, 0.15)),
+                ("sd 10% too wide", fresh(1, sd=1.1)),
+                ("shift of 0.5 sd", fresh(1, 0.5)),
+            ]
+            for independent in (False, True)
+        ),
     ]
-    print(f"Autocorrelation 0.4, alpha {ALPHA:g}\n")
+
+
+def power(runs: int, seed: int) -> None:
+    print(f"Autocorrelation 0.4 unless stated, alpha {ALPHA:g}\n")
     print("| fault | draws | tolerance | runs | fail | pass | inconclusive |\n|---|---|---|---|---|---|---|")
-    for fault, exact, draws, tolerance, make in cases:
+    for fault in faults(np.random.default_rng(seed)):
+        exact, (chains, draws) = fault.exact(), fault.make()["mu"].shape
         count = runs if draws <= 10_000 else max(runs // 10, 1)
-        found = tally(make, exact, count, tolerance)
+        found = Counter(
+            cc.check_draws(fault.make(), exact, ALPHA, fault.tolerance, independent=fault.independent).verdict
+            for _ in range(count)
+        )
+        size = f"{chains} × {draws:,}" + ", independent=True" * fault.independent
         shares = " | ".join(f"{found[verdict] / count:.1%}" for verdict in ("fail", "pass", "inconclusive"))
-        print(f"| {fault} | 4 × {draws:,} | {tolerance} | {count:,} | {shares} |", flush=True)
+        print(f"| {fault.name} | {size} | {fault.tolerance} | {count:,} | {shares} |", flush=True)
 
 
 def wrong_weights(runs: int, seed: int) -> None:

@@ -126,8 +126,8 @@ def stored(exact: Any, draws: int, rounding: Callable[[Array], Array]) -> dict[s
     }
 
 
-def walked(exact: Any, step: float, count: int, draws: int) -> dict[str, Any]:
-    return {"make": metropolis(exact, step, count, draws), "exact": lambda: {"mu": exact}, "batch": 500}
+def walked(exact: Any, step: float, count: int, draws: int, batch: int = 500) -> dict[str, Any]:
+    return {"make": metropolis(exact, step, count, draws), "exact": lambda: {"mu": exact}, "batch": batch}
 
 
 def significant(digits: int, x: Array) -> Array:
@@ -157,17 +157,22 @@ def two_modes() -> dict[str, Any]:
     return {"mu": stats.rv_histogram((masses, edges), density=False)()}
 
 
-def jumping(stay: float, draws: int) -> Make:
+def jumping(stay: float, draws: int, count: int = 4) -> Make:
     def make(rng: Rng, runs: int) -> Array:
-        jumps = np.cumsum(rng.random((runs, 4, draws)) < 1 / stay, axis=2) + rng.integers(
-            2, size=(runs, 4, 1)
+        jumps = np.cumsum(rng.random((runs, count, draws)) < 1 / stay, axis=2) + rng.integers(
+            2, size=(runs, count, 1)
         )
         return 4 * (-1.0) ** jumps + rng.standard_normal(jumps.shape)
 
     return make
 
 
-NORMAL = stats.norm()
+def drifting(*shape: int) -> Make:
+    quick, slow = chains(0.5, *shape), chains(0.999, *shape)
+    return lambda rng, runs: 0.95**0.5 * quick(rng, runs) + 0.05**0.5 * slow(rng, runs)
+
+
+NORMAL, CAUCHY = stats.norm(), stats.cauchy()
 KINDS = {
     "independent": Kind("4 × 1,000", chains(0, 4, 1_000)),
     "plain": Kind("NormalGamma, 4 × 1,000, autocorrelation 0.5", pair(0.5), zoo.midge),
@@ -178,6 +183,17 @@ KINDS = {
     "one-chain": Kind("1 × 4,000, 0.5", chains(0.5, 1, 4_000)),
     "one-slow-chain": Kind("Metropolis with step 0.01, 1 × 1,000", **walked(NORMAL, 0.01, 1, 1_000)),
     "two-modes": Kind("4 × 1,000, a jump in 250 draws", jumping(250, 1_000), two_modes),
+    "rare-jumps": Kind("the same, a jump in 5,000", jumping(5_000, 1_000), two_modes, runs=500),
+    "first-mode": Kind("one such chain, a jump in 50,000", jumping(50_000, 1_000, 1), two_modes, runs=300),
+    "heavy-tails": Kind(
+        "Metropolis on a Cauchy, step 3, 4 × 25,000", **walked(CAUCHY, 3, 4, 25_000, batch=100), runs=300
+    ),
+    "heavy-tails-short": Kind("the same, 4 × 2,000", **walked(CAUCHY, 3, 4, 2_000), runs=500),
+    "heavy-tail-one-chain": Kind(
+        "the same on a half-Cauchy, 1 × 20,000", **walked(stats.halfcauchy(), 3, 1, 20_000), runs=300
+    ),
+    "slow-drift": Kind("4 × 4,000, 0.5, with 5% of the variance at 0.999", drifting(4, 4_000), runs=500),
+    "one-drifting-chain": Kind("the same, 1 × 10,000", drifting(1, 10_000), runs=300),
     "skewed": Kind("Metropolis on Exponential(1), 4 × 5,000", **walked(stats.expon(), 2, 4, 5_000), runs=500),
     "short-chains": Kind("4,096 × 100, 0.9", chains(0.9, 4_096, 100), runs=100, batch=10),
     "shorter-chains": Kind("Metropolis, 1,000 × 10", **walked(NORMAL, 2.4, 1_000, 10), runs=1_000),
@@ -190,6 +206,9 @@ KINDS = {
     ),
     "shuffled-walkers": Kind("16 × 2,000, 0.9, at each step", then(chains(0.9, 16, 2_000), shuffled(1))),
     "shuffled-chains": Kind("8 × 500, 0.9, along each chain", then(chains(0.9, 8, 500), shuffled(2))),
+    "four-shuffled": Kind("the same, 4 × 1,000", then(chains(0.9, 4, 1_000), shuffled(2)), runs=1_000),
+    "two-shuffled": Kind("the same, 2 × 2,000", then(chains(0.9, 2, 2_000), shuffled(2)), runs=500),
+    "one-shuffled": Kind("the same, 1 × 4,000", then(chains(0.9, 1, 4_000), shuffled(2)), runs=500),
     "bootstrap": Kind("4 × 2,000, each from 200 points", bootstrapped),
     "multinomial": Kind("4 × 1,000 from one weighted pool of 1,000", resampled(1_000, 1_000, pools=1)),
     "systematic": Kind("4 × 1,000, each from a weighted 500", resampled(500, 1_000, systematic=True)),
@@ -222,21 +241,10 @@ WEIGHTED = {
     "smc-runs": Kind("4 × 1,000 of the same", **weighted(smc(1_000, 5), 4)),
     "smc-copies": Kind("1 × 2,000, multinomial, 1 move", **weighted(smc(2_000, 1, systematic=False), 1)),
     "smc-copies-runs": Kind("4 × 1,000 of the same", **weighted(smc(1_000, 1, systematic=False), 4)),
-    "smc-clustered-runs": Kind("8 × 1,000, multinomial, tiny moves", **weighted(CLUSTERED, 8)),
+    "smc-clustered": Kind("1 × 1,000, multinomial, tiny moves", **weighted(CLUSTERED, 1)),
+    "smc-clustered-pair": Kind("2 × 1,000 of the same", **weighted(CLUSTERED, 2)),
+    "smc-clustered-runs": Kind("8 × 1,000 of the same", **weighted(CLUSTERED, 8)),
     "nested": Kind("one run, 500 live points", **weighted(nested(500), 1)),
     "nested-runs": Kind("4 runs, 200 live points", **weighted(nested(200), 4)),
     "nested-10": Kind("one run, 200 live points, 10 entries", **weighted(nested(200, 10), 1, 10)),
 }
-HIDDEN = {
-    "four-shuffled": Kind(
-        "4 × 1,000, 0.9, along each chain", then(chains(0.9, 4, 1_000), shuffled(2)), runs=1_000
-    ),
-    "one-shuffled": Kind(
-        "1 × 4,000, 0.9, along the chain", then(chains(0.9, 1, 4_000), shuffled(2)), runs=200
-    ),
-    "rare-jumps": Kind(
-        "two modes, 4 × 1,000, a jump in 5,000 draws", jumping(5_000, 1_000), two_modes, runs=200
-    ),
-    "smc-clustered": Kind("1 × 1,000, multinomial, tiny moves", **weighted(CLUSTERED, 1)),
-}
-"""Right draws that hold little or no trace of their dependence. They fail more often than alpha."""

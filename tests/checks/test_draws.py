@@ -109,7 +109,9 @@ def test_a_discrete_predictive_is_judged_and_shown():
 def test_a_constant_predictive_passes_only_where_it_is_right():
     ones = np.ones((4, 1000))
     assert check_predictive(ones, cc.analytic.beta_bernoulli([], a=1e7, b=1).predictive())
-    assert check_predictive(ones, cc.analytic.beta_bernoulli([], a=9, b=1).predictive()).verdict == "fail"
+    seldom_zero = cc.analytic.beta_bernoulli([], a=9, b=1).predictive()
+    assert "never moves" in check_predictive(ones, seldom_zero).message
+    assert check_predictive(ones, seldom_zero, independent=True).verdict == "fail"
 
 
 def test_a_plug_in_predictive_is_too_narrow():

@@ -8,8 +8,10 @@ from contextlib import nullcontext
 import cloudpickle
 import numpy as np
 import pytest
+from scipy import special, stats
 
 import conjucheck as cc
+from benchmarks.zoo import autoregressive
 from conjucheck.catalogue.problems import FamilyProblem
 from conjucheck.derivation import solution
 from conjucheck.nuts.target import Target
@@ -140,3 +142,50 @@ def test_a_target_and_its_answer_are_built_once(monkeypatch, pool):
     with pool() as executor:
         assert cc.check_sampler(exact, ["bernoulli", own], executor=executor)
     assert sorted(built) == ["__init__", "__init__", "derive", "exact", "model"]
+
+
+def autoregressive_positions(seed, rho, shape, shift=0.0):
+    """A chain on `bernoulli`, whose posterior is Beta(3, 9) and whose position is the logit."""
+    scores = autoregressive(np.random.default_rng(seed), rho, shape) + shift
+    return special.logit(stats.beta(3, 9).ppf(special.ndtr(scores)))[..., None]
+
+
+def test_a_sampler_of_one_run_is_called_for_more_runs_when_it_looks_wrong():
+    def shuffled(target, draws, seed):
+        return np.random.default_rng(seed).permuted(autoregressive_positions(seed, 0.9, (1, draws)), axis=1)
+
+    def shifted(target, draws, seed):
+        return autoregressive_positions(seed, 0, (1, draws), shift=0.12)
+
+    assert "fail" not in {
+        cc.check_sampler(shuffled, "bernoulli", seed, max_draws=2000).verdict for seed in range(8)
+    }
+    (part,) = cc.check_sampler(shifted, "bernoulli").parts
+    assert (part.verdict, part.details["chains"]) == ("fail", 8)
+
+
+def test_one_weighted_run_with_wrong_weights_fails():
+    def one_run(*given):
+        return tuple(part[0] for part in importance(*given, power=0.8))
+
+    assert cc.check_sampler(one_run, "bernoulli").verdict == "fail"
+
+
+@pytest.mark.parametrize("chains", [1024, 2000])
+def test_many_short_chains_are_judged_as_chains(chains):
+    def short(target, draws, seed, shift=0.0):
+        return autoregressive_positions(seed, 0.7, (chains, 50), shift)
+
+    assert cc.check_sampler(short, "bernoulli")
+    assert "too high" in cc.check_sampler(lambda *given: short(*given, 0.2), "bernoulli").message
+    (part,) = cc.check_sampler(short, "bernoulli", tolerance=0.01).parts
+    assert (part.verdict, part.details["looks"]) == ("inconclusive", 2)
+
+
+@pytest.mark.parametrize("thinning", [1, 10])
+def test_steps_that_are_given_as_chains_are_pointed_out(thinning):
+    def swapped(target, draws, seed):
+        return autoregressive_positions(seed, 0.7, (16, draws // thinning)).swapaxes(0, 1)
+
+    result = cc.check_sampler(swapped, "bernoulli")
+    assert not result and "axes" in result.message

@@ -236,3 +236,10 @@ def test_a_deterministic_called_weight_is_no_weight():
     mu = POSTERIOR.rvs((4, 1000), random_state=1)
     for exact in (model, cc.derive(model), cc.Problem(model, {"mu": POSTERIOR})):
         assert cc.check_draws({"mu": mu, "weight": 70 + mu}, exact).verdict == "pass"
+
+
+def test_the_command_is_told_that_one_run_is_independent(tmp_path, capsys):
+    np.savez(tmp_path / "fit.npz", mu=np.random.default_rng(1).beta(3.2, 9, (1, 20_000)))
+    _, result = check(capsys, tmp_path / "fit.npz")
+    assert result["verdict"] == "inconclusive" and "or --independent if" in result["message"]
+    assert check(capsys, tmp_path / "fit.npz", "--independent")[0] == 1

@@ -132,7 +132,9 @@ def test_every_marginal_is_probed_whatever_the_order_of_conditioning(entry):
     exact = cc.analytic.linear_regression(np.empty((0, 3)), [], sigma=1, m=0, precision=np.eye(3) + 5)
     w = exact.sample(4000, seed=1)["w"][None]
     w[..., entry] *= 0.8
-    assert re.match(rf"fail: w\[{entry}\] is (19|2\d)% too narrow \(sd", failure({"w": w}, exact))
+    assert re.match(
+        rf"fail: w\[{entry}\] is (19|2\d)% too narrow \(sd", failure({"w": w}, exact, independent=True)
+    )
 
 
 def test_an_impossible_discrete_draw_fails(rng):

@@ -49,3 +49,14 @@ def test_a_stuck_chain_gets_one_more_round(stuck_rounds, verdict):
 
     result = settle(attempt, alpha=0.01, draws=100, max_draws=5000)
     assert (result.verdict, result.details["looks"]) == (verdict, 2)
+
+
+@pytest.mark.parametrize(("failing_rounds", "verdict"), [(1, "pass"), (9, "fail")])
+def test_a_marginal_fail_must_recur(failing_rounds, verdict):
+    def attempt(draws, alpha, number):
+        if number < failing_rounds:
+            return conclude(Verdict.FAIL, "so.", details={"marginal": True})
+        return conclude(Verdict.PASS, "so.")
+
+    result = settle(attempt, alpha=0.01, draws=100, max_draws=5000)
+    assert (result.message, result.details["looks"]) == (f"{verdict}: so.", 2)

@@ -36,6 +36,7 @@ def check_draws(
     seed: int = 0,
     log_weights: Any = None,
     approximate: bool = False,
+    independent: bool = False,
 ) -> Result:
     """Are these draws from the exact posterior?
 
@@ -45,15 +46,19 @@ def check_draws(
     posterior sds and every sd within that fraction of itself, and bounds quantiles and dependence too.
     `seed` breaks the ties of discrete values.
 
+    One run that shows no dependence may be a shuffled chain, or particles with few ancestors, so it fails
+    only by a large error, and a smaller one is inconclusive. `independent=True` says that such draws are
+    independent, and judges them at full power. Several chains must be separate runs.
+
     `log_weights` is an array (chain, draw). Each chain is then an independent run, whose log weights may
     be off by a constant. A draw with -inf is ignored, so that pads runs of unequal length. Degenerate
     weights are inconclusive. Without it, a variable such as `weight` or `log_weight` that is not the
     model's is taken for weights or counts of repeats, or else refused.
 
     With `approximate=True` an error fails only if it is shown to be beyond `tolerance`, and the details
-    give `worst_shift`, `worst_spread_ratio` and `worst_lost_correlation`.
+    give `worst_shift`, `worst_spread_ratio` and `worst_lost_correlation`. It implies `independent`.
     """
-    check_settings(alpha, tolerance, approximate)
+    check_settings(alpha, tolerance, approximate=approximate, independent=independent)
     # Asking whether it is a pm.Model would import PyMC.
     exact = given = Problem(exact) if hasattr(exact, "free_RVs") else catalogue.resolved(exact)
     if isinstance(exact, Problem):
@@ -77,17 +82,26 @@ def check_draws(
         for name, factor in chain.factors.items()
     ]
     score = partial(score_draws, chain, variables, _generator(seed), weights=weights)
-    result = _check(score, variables, alpha, tolerance, divergences(draws), weights, approximate)
+    result = _check(score, variables, alpha, tolerance, divergences(draws), weights, approximate, independent)
     if weights and not result and _are_shares(log_weights):
         return replace(result, message=f"{result.message} log_weights sums to 1: give the weights' logs.")
     return result
 
 
 def check_predictive(
-    values: Any, predictive: Any, alpha: float = 1e-3, tolerance: float = 0.2, *, seed: int = 0
+    values: Any,
+    predictive: Any,
+    alpha: float = 1e-3,
+    tolerance: float = 0.2,
+    *,
+    seed: int = 0,
+    independent: bool = False,
 ) -> Result:
-    """Are these draws (chain, draw, ...) from `predictive`, as `Solution.predictive` gives it?"""
-    check_settings(alpha, tolerance)
+    """Are these draws (chain, draw, ...) from `predictive`, as `Solution.predictive` gives it?
+
+    The other arguments are as for `check_draws`.
+    """
+    check_settings(alpha, tolerance, independent=independent)
     name, factor, rng = "prediction", ScalarFactor(predictive), _generator(seed)
     values = as_arrays({name: values})[name]
     _require_shape(name, values, factor.shape)
@@ -99,15 +113,16 @@ def check_predictive(
     def score(unround: bool) -> ScoredDraws:
         found = score_draws(Chain({name: factor}), [variable], rng, unround)
         # Rows of a regression, and counts that share a total, have scores that are rightly dependent.
-        independent = found.independent if jointly and not factor.discrete else 1
-        return replace(found, title="the exact predictive", independent=independent)
+        entries = found.independent if jointly and not factor.discrete else 1
+        return replace(found, title="the exact predictive", independent=entries)
 
-    return _check(score, [variable], alpha, tolerance)
+    return _check(score, [variable], alpha, tolerance, independent=independent)
 
 
-def check_settings(alpha: float, tolerance: float, approximate: bool = False) -> None:
-    if not isinstance(approximate, bool | np.bool_):
-        raise ValueError(f"approximate must be True or False, but it is {approximate!r}")
+def check_settings(alpha: float, tolerance: float, **switches: bool) -> None:
+    for name, value in switches.items():
+        if not isinstance(value, bool | np.bool_):
+            raise ValueError(f"{name} must be True or False, but it is {value!r}")
     level = number("alpha", alpha)
     require("alpha", np.asarray(level), 0 < level < 0.5, "above 0 and below 0.5")
     positive("tolerance", tolerance)
@@ -141,6 +156,7 @@ def _check(
     diverged: int | None = None,
     weights: Weights | None = None,
     approximate: bool = False,
+    independent: bool = False,
 ) -> Result:
     chains, draws = variables[0].values.shape[:2]
     facts: dict[str, Any] = {
@@ -160,7 +176,9 @@ def _check(
 
     def judged(unround: bool) -> Result:
         try:
-            return judge(score(unround), alpha, tolerance, facts, estimator_for, bool(approximate))
+            return judge(
+                score(unround), alpha, tolerance, facts, estimator_for, bool(approximate), bool(independent)
+            )
         except ImpossibleDraws as error:
             return conclude(Verdict.FAIL, str(error), details=facts)
         except TooCoarse:
@@ -168,7 +186,7 @@ def _check(
             return conclude(Verdict.INCONCLUSIVE, reason, details={**facts, "draws_needed": None})
 
     result = judged(unround=False)
-    if rounding and result.verdict == Verdict.FAIL:
+    if rounding and (result.verdict == Verdict.FAIL or "doubt" in result.details):
         result = judged(unround=True)
     if not rounding or result.verdict == Verdict.FAIL:
         return result

@@ -12,7 +12,14 @@ import numpy as np
 from conjucheck.catalogue.selection import Selection, select
 from conjucheck.checks.draws import check_draws, check_settings
 from conjucheck.checks.runner import broken, completed, seed_for
-from conjucheck.checks.users_sampler import PYTENSOR_LOCK, Sampler, checked_draws, ready, require_sampler
+from conjucheck.checks.users_sampler import (
+    PYTENSOR_LOCK,
+    Sampler,
+    checked_draws,
+    ready,
+    require_sampler,
+    side_by_side,
+)
 from conjucheck.judge.autocorrelation import MIN_DRAWS
 from conjucheck.judge.sequential import settle
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
@@ -21,6 +28,8 @@ from conjucheck_arguments import whole_number
 
 _FIRST_DRAWS = 2_000
 _LEAST_GROWTH = 1.1
+_RUNS = 8
+"""Enough to differ by whatever dependence each of them hides."""
 
 
 def check_sampler(
@@ -40,7 +49,8 @@ def check_sampler(
     `sampler(target, draws, seed)` returns an array (chain, draws, target.dim), without warm-up.
     `target.logp(x)`, `target.grad(x)` and `target.initial_point` are in unconstrained space, and
     `target.model` is the PyMC model. The sampler is called again for more draws until the verdict is
-    settled, up to `max_draws` a chain. A right sampler fails with chance at most `alpha` in all.
+    settled, up to `max_draws` a chain. It is also called again to confirm a marginal fail, or one that a few
+    runs cannot prove. A right sampler fails with chance at most `alpha` in all.
 
     It may instead return `(draws, log_weights)`, with shapes (run, n, dim) and (run, n) for any n, or as
     two lists of independent runs of unequal length. With `approximate=True` an error fails only if it is
@@ -55,7 +65,7 @@ def check_sampler(
     With an `executor` the problems run side by side, with the same results.
     """
     require_sampler(sampler)
-    check_settings(alpha, tolerance, approximate)
+    check_settings(alpha, tolerance, approximate=approximate)
     seed, max_draws = whole_number("seed", seed), whole_number("max_draws", max_draws, MIN_DRAWS)
     chosen = select(problems, tags)
     targets = {problem: problem.target() for problem in chosen}
@@ -107,16 +117,30 @@ def _check(plan: _Plan, target: Any) -> Result:
 
 
 def _attempt(plan: _Plan, target: Any, sizes: list[int], draws: int, alpha: float, number: int) -> Result:
-    """`sizes` holds how many weighted draws the earlier calls gave."""
-    seed, before = seed_for(plan.seed, target.name, number), target.evaluations
-    try:
-        returned = call("the sampler", plan.sampler, target, draws, seed)
-    except Raised as error:
-        return conclude(Verdict.FAIL, f"{error} on {draws:,} draws, seed {seed}.", details=error.details)
-    try:
-        positions, log_weights = checked_draws(returned, draws, target.dim)
-    except ValueError as error:
-        return conclude(Verdict.FAIL, f"{error}.")
+    """One round. `sizes` holds how many draws the earlier rounds gave."""
+    seed = seed_for(plan.seed, target.name, number)
+    result, size = _judged(plan, target, draws, alpha, [seed])
+    if result.details.get("doubt") == "hidden_dependence":
+        # Fresh calls are independent runs, whatever each of them hides.
+        calls = max(math.ceil(_RUNS / result.details["chains"]), 2)
+        result, _ = _judged(plan, target, draws, alpha, [seed_for(seed, call) for call in range(calls)])
+    sizes.append(size)
+    return _in_draws_asked(result, draws, sizes)
+
+
+def _judged(plan: _Plan, target: Any, draws: int, alpha: float, seeds: list[int]) -> tuple[Result, int]:
+    """The verdict on the chains of one call for each seed, and the length of the longest."""
+    before, outputs = target.evaluations, []
+    for seed in seeds:
+        try:
+            returned = call("the sampler", plan.sampler, target, draws, seed)
+            outputs.append(checked_draws(returned, draws, target.dim))
+        except Raised as error:
+            reason = f"{error} on {draws:,} draws, seed {seed}."
+            return conclude(Verdict.FAIL, reason, details=error.details), 0
+        except ValueError as error:
+            return conclude(Verdict.FAIL, f"{error}."), 0
+    positions, log_weights = side_by_side(outputs)
     with PYTENSOR_LOCK, np.errstate(all="ignore"):
         values = target.constrain(positions)
     result = check_draws(
@@ -124,7 +148,7 @@ def _attempt(plan: _Plan, target: Any, sizes: list[int], draws: int, alpha: floa
         target.exact(),
         alpha,
         plan.tolerance,
-        seed=seed,
+        seed=seeds[0],
         log_weights=log_weights,
         approximate=plan.approximate,
     )
@@ -133,21 +157,18 @@ def _attempt(plan: _Plan, target: Any, sizes: list[int], draws: int, alpha: floa
     if "min_ess" in result.details and spent >= max(np.diff(positions, axis=1).any(axis=2).sum(), 1):
         efficiency = result.details["min_ess"] / spent
         result = replace(result, details={**result.details, "ess_per_evaluation": efficiency})
-    if log_weights is None:
-        return result
-    sizes.append(int(np.isfinite(log_weights).sum()))
-    return _in_draws_asked(result, draws / log_weights.shape[1], sizes)
+    return result, positions.shape[1]
 
 
-def _in_draws_asked(result: Result, asked_per_draw: float, sizes: list[int]) -> Result:
-    """A weighted sampler chooses how many draws it gives, and may take no notice of the number asked for."""
+def _in_draws_asked(result: Result, asked: int, sizes: list[int]) -> Result:
+    """A sampler may give more or fewer draws than were `asked` for, or take no notice of that number."""
     needed = result.details.get("draws_needed")
     if result.verdict != Verdict.INCONCLUSIVE or needed is None:
         return result
     if len(sizes) > 1 and sizes[-1] < _LEAST_GROWTH * sizes[-2]:
         message = f"{result.message} Asked for more draws, the sampler gave about as many as before."
         return replace(result, message=message, details={**result.details, "draws_needed": None})
-    return replace(result, details={**result.details, "draws_needed": math.ceil(needed * asked_per_draw)})
+    return replace(result, details={**result.details, "draws_needed": math.ceil(needed * asked / sizes[-1])})
 
 
 def _summary(parts: list[Result], tolerance: float) -> str:

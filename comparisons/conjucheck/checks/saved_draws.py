@@ -11,6 +11,7 @@ from conjucheck.checks.draws import check_draws, names_in_model
 from conjucheck.claims import as_chain
 from conjucheck.files.matching import read_draws
 from conjucheck.files.weights import LOG_WEIGHT
+from conjucheck.judge.doubts import SAY_INDEPENDENT
 from conjucheck.judge.weights import Weights, normalised
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_arguments import Array, whole_number
@@ -25,6 +26,7 @@ def check_files(
     alpha: float,
     tolerance: float,
     approximate: bool = False,
+    independent: bool = False,
 ) -> Result:
     if doubt := problem._doubt():
         return conclude(Verdict.INCONCLUSIVE, doubt, name=problem.name, details={"notes": ()})
@@ -32,7 +34,7 @@ def check_files(
     shapes = {name: factor.shape for name, factor in as_chain(exact).factors.items()}
     labels, others = names_in_model(problem, exact)
     saved = read_draws(paths, shapes, labels, renames, whole_number("--warmup", warm_up), others)
-    result = check_draws(saved, exact, alpha, tolerance, approximate=approximate)
+    result = check_draws(saved, exact, alpha, tolerance, approximate=approximate, independent=independent)
     weights = normalised(saved.variables[LOG_WEIGHT]) if LOG_WEIGHT in saved.variables else None
     details = {
         **result.details,
@@ -40,7 +42,8 @@ def check_files(
         "means": {name: _mean(saved.variables[name], weights) for name in shapes},
         "notes": saved.notes,
     }
-    return replace(result, name=problem.name, details=details)
+    message = result.message.replace(SAY_INDEPENDENT, "--independent")
+    return replace(result, name=problem.name, message=message, details=details)
 
 
 def _mean(values: Array, weights: Weights | None) -> Array:

@@ -13,6 +13,9 @@ from conjucheck_arguments import Array
 
 Sampler = Callable[[Any, int, int], ArrayLike | tuple[Any, Any]]
 
+_SMALLER_STEPS = 0.9
+"""Steps along a chain are under this share of the distance between chains, unless it forgets at once."""
+
 
 def prepared(problem: Problem) -> Any:
     """The problem's Target, ready for use; or else its model."""
@@ -48,14 +51,29 @@ def checked_draws(returned: Any, draws: int, dim: int) -> tuple[Array, Array | N
         raise ValueError(f"{wanted}, but the sampler returned no arrays of real numbers") from None
     if len(runs[0]) != len(runs[1]) or not runs[0]:
         raise ValueError(f"{wanted}, but there are {len(runs[0]):,} runs and {len(runs[1]):,} of weights")
-    longest = max(own.size for own in runs[1])
-    positions, log_weights = np.zeros((len(runs[0]), longest, dim)), np.full((len(runs[0]), longest), -np.inf)
     for i, (run, own) in enumerate(zip(*runs, strict=True)):
         if own.ndim != 1 or run.shape != (len(own), dim):
             raise ValueError(f"{wanted}, but run {i} has shapes {run.shape} and {own.shape}")
-        positions[i, : len(own)], log_weights[i, : len(own)] = run, own
+    positions, log_weights = _padded(runs[0], 0), _padded(runs[1], -np.inf)
     positions[normalised(log_weights).shares == 0] = 0
     return _finite(positions), log_weights
+
+
+def side_by_side(outputs: list[tuple[Array, Array | None]]) -> tuple[Array, Array | None]:
+    """What `checked_draws` gave for several calls, as the chains of one."""
+    if len(outputs) == 1:
+        return outputs[0]
+    # Weights that are all equal are judged as none.
+    weights = [np.zeros(positions.shape[:2]) if logs is None else logs for positions, logs in outputs]
+    runs = [run for positions, _ in outputs for run in positions]
+    return _padded(runs, 0), _padded([run for logs in weights for run in logs], -np.inf)
+
+
+def _padded(runs: list[Array], filler: float) -> Array:
+    padded = np.full((len(runs), max(map(len, runs)), *runs[0].shape[1:]), filler, dtype=np.float64)
+    for row, run in zip(padded, runs, strict=True):
+        row[: len(run)] = run
+    return padded
 
 
 def _is_weighted(returned: Any) -> bool:
@@ -84,10 +102,19 @@ def checked_positions(returned: Any, draws: int, dim: int) -> Array:
         raise ValueError(f"{wanted}, but it returned {type(returned).__name__}{held}")
     if positions.ndim != 3 or positions.shape[2] != dim or not positions.size:
         raise ValueError(f"{wanted}, but it returned shape {positions.shape}")
-    # A sampler may thin its draws, but steps read as chains would raise a false alarm.
-    if positions.shape[1] != draws and positions.shape[0] > positions.shape[1]:
+    if _looks_swapped(_finite(positions), draws):
         raise ValueError(f"{wanted}, but it returned shape {positions.shape}: swap the first two axes")
-    return _finite(positions)
+    return positions.astype(np.float64, copy=False)
+
+
+def _looks_swapped(positions: Array, draws: int) -> bool:
+    """A sampler may thin its draws, or run many short chains, and those may even be `draws` in number."""
+    if not len(positions) == draws > positions.shape[1]:
+        return False
+    if positions.shape[1] == 1:
+        return True
+    across, along = (np.abs(np.diff(positions, axis=axis)).mean() for axis in (0, 1))
+    return not along < _SMALLER_STEPS * across
 
 
 def _finite(positions: Array) -> Array:

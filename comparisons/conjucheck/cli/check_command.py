@@ -34,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--approximate", action="store_true", help="fail only an error beyond the tolerance, as for ADVI"
     )
+    parser.add_argument(
+        "--independent", action="store_true", help="the draws of one run are independent: judge at full power"
+    )
     parser.add_argument("--alpha", type=float, default=1e-3, help="the false-alarm rate (default 0.001)")
     parser.add_argument("--out", metavar="DIR", type=Path, help="write report.html and results.json here")
 
@@ -44,7 +47,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     problem, renames = problem_named(arguments.problem), pairs(arguments.var, "THEIRS=OURS")
     settings = {"tolerance": arguments.tolerance, "alpha": arguments.alpha}
-    settings |= {"approximate": True} if arguments.approximate else {}
+    settings |= {name: True for name in ("approximate", "independent") if getattr(arguments, name)}
     result = check_files(problem, arguments.files, renames, warm_up=arguments.warmup, **settings)
     for note in result.details["notes"]:
         say(f"note: {note}", stderr=True)

@@ -10,6 +10,7 @@ from scipy import special
 from conjucheck.judge.autocorrelation import MIN_DRAWS, autocovariance
 from conjucheck.judge.draws import Index, ScoredDraws, VariableDraws
 from conjucheck.judge.errors import MANY_CHAINS, ChainEstimator, Estimator
+from conjucheck.judge.probes import Scores
 from conjucheck.judge.weighted_errors import weighted_estimator
 from conjucheck_arguments import Array
 
@@ -25,6 +26,8 @@ _MOST_CHANCE_TIES = 0.005
 _MOMENTS = 8
 _CLIPPED_AT = 2.8
 _CHAINS_DIFFER = 5e-4
+_SEEMS_ORDERED = 1e-4
+"""The chance that shuffled draws seem to be in order. It is small beside the usual alpha."""
 
 
 def without_interleaving(scored: ScoredDraws) -> ScoredDraws:
@@ -47,6 +50,27 @@ def without_interleaving(scored: ScoredDraws) -> ScoredDraws:
     return scored.rearranged(apart, f"The draws were read as {chains * period:,} interleaved chains.")
 
 
+def shows_order(scored: ScoredDraws) -> bool:
+    """Whether neighbours depend on each other, as in a chain that was kept in its order of sampling."""
+    kept = scored.weights.shares > 0 if scored.weights else None
+    critical = -special.ndtri(_SEEMS_ORDERED / (4 * len(scored.scores)))
+    return scored.is_nested or any(_neighbours(z, kept) > critical for z in scored.scores)
+
+
+def _neighbours(scores: Scores, kept: NDArray[np.bool_] | None) -> float:
+    """The first autocorrelation of the scores or of their sizes, whichever is larger, in standard errors."""
+    if kept is None:
+        kept = np.full(scores.shape, True)
+    pairs, found = kept[:, 1:] & kept[:, :-1], 0.0
+    for series in scores, np.abs(scores):
+        centred = series - series.mean(axis=1, keepdims=True, where=kept)
+        # Centring alone makes neighbours seem opposed, by 1 / draws.
+        products = (centred[:, 1:] * centred[:, :-1] + centred[:, 1:] ** 2 / kept.sum(axis=1)[:, None])[pairs]
+        if products.any():
+            found = max(found, abs(products.sum()) / np.linalg.norm(products))
+    return found
+
+
 def estimator_for(scored: ScoredDraws, copies: float) -> tuple[Estimator, list[str]]:
     """How to find the errors of these draws, and a note on whatever makes them larger."""
     estimator, notes = ChainEstimator(copies=copies), []
@@ -54,7 +78,7 @@ def estimator_for(scored: ScoredDraws, copies: float) -> tuple[Estimator, list[s
         estimator = replace(estimator, points=points, least_time=1 if scored.weights else _copies(points))
         notes.append(f"The draws are copies of {points.max() + 1:,} points, which the errors allow for.")
     if scored.weights:
-        if scored.weights.shrinkage is not None:
+        if scored.is_nested:
             notes.append("The weights run as nested sampling's do, so the errors allow for its volumes.")
         return weighted_estimator(scored.scores, scored.weights, estimator), notes
     _, chains, draws = scored.scores.shape
@@ -110,17 +134,23 @@ def _time_between_chains(scored: ScoredDraws, copies: float) -> float | None:
     _, chains, draws = scored.scores.shape
     rows = scored.scores[:_EXAMINED_ROWS, :, : _EXAMINED_DRAWS // chains]
     freedom, length = _MOMENTS * (chains - 1), rows.shape[2]
-    worst = 0.0
-    for z in rows:
-        centred = z - z.mean(axis=1, keepdims=True)
-        if abs(np.sum(centred[:, 1:] * centred[:, :-1])) >= 4 * np.sum(centred**2) / z.size**0.5:
-            continue
-        bounded = np.clip((z - z.mean(dtype=np.float64)) / (_CLIPPED_AT * z.std()), -1, 1)
-        moments = np.polynomial.polynomial.polyvander(bounded, _MOMENTS)[..., 1:]
-        moments -= moments.mean(axis=(0, 1))
-        flat, means = moments.reshape(-1, _MOMENTS), moments.mean(axis=1)
-        precision = np.linalg.pinv(flat.T @ flat / len(flat), hermitian=True)
-        worst = max(worst, length * np.sum(means @ precision * means))
+    unordered = (z for z in rows if _neighbours(z, None) < -special.ndtri(_SEEMS_ORDERED / 4))
+    worst = max((between_chains(z, _MOMENTS) for z in unordered), default=0.0)
     if special.chdtrc(freedom, worst / copies) > _CHAINS_DIFFER / len(rows):
         return None
     return copies + (worst - freedom * copies) / (chains - 1) * draws / length
+
+
+def between_chains(scores: Scores, moments: int) -> float:
+    """How much chains (chain, draw) differ in their first `moments`.
+
+    For independent draws it is a chi-square with moments × (chains − 1) degrees of freedom.
+    """
+    if not (sd := scores.std()):
+        return 0.0
+    bounded = np.clip((scores - scores.mean(dtype=np.float64)) / (_CLIPPED_AT * sd), -1, 1)
+    powers = np.polynomial.polynomial.polyvander(bounded, moments)[..., 1:]
+    powers -= powers.mean(axis=(0, 1))
+    flat, means = powers.reshape(-1, moments), powers.mean(axis=1)
+    precision = np.linalg.pinv(flat.T @ flat / len(flat), hermitian=True)
+    return float(scores.shape[1] * np.sum(means @ precision * means))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, special
 
 from conjucheck_arguments import Array
 
@@ -19,6 +19,12 @@ _DIRECT_LAGS = 48
 """So many lags cost about as much, one at a time, as all of them by Fourier transform."""
 _SLOW = 0.85
 """A first autocorrelation that takes more lags than that to die away."""
+_STRETCHES = 8
+"""Of a chain, in which to look for a drift. Each must be long, and there must be enough to compare."""
+_QUICK_LAGS = 3
+"""Times the lag at which the autocorrelation is down to a quarter. A steady decay has then left 1/64."""
+_DRIFT_CHANCE = 0.01
+"""That chains with no drift seem to have one. It costs at most so much power."""
 
 
 class Mixing(NamedTuple):
@@ -84,6 +90,22 @@ def mixing(series: NDArray[Any], min_blocks: int = MIN_BLOCKS) -> Mixing:
         time = np.where(slower, coarse_time, time)
         freedom = np.where(slower, coarse.freedom, freedom)
     return Mixing(time, freedom, rhat, variance)
+
+
+def drift_variance(series: NDArray[Any]) -> tuple[float, int]:
+    """The variance of a slow drift under quick noise in `series` (chain, draw), and its degrees of freedom.
+
+    It is what the means of long stretches vary by, beyond what the quick part explains; or 0 if chance
+    explains that.
+    """
+    stretches = np.array_split(series, min(_STRETCHES, series.shape[1]), axis=1)
+    means = np.array([stretch.mean(axis=1, dtype=np.float64) for stretch in stretches])
+    covariance = autocovariance((series - series.mean(dtype=np.float64))[None])[0]
+    window = _QUICK_LAGS * np.argmax(covariance < covariance[0] / 4)
+    quick = max(2 * covariance[: window + 1 if window else None].sum() - covariance[0], covariance[0])
+    found, quick, freedom = means.var(ddof=1), quick * means.size / series.size, means.size - 1
+    drifts = freedom * found > quick * special.chdtri(freedom, _DRIFT_CHANCE)
+    return float(found - quick) * drifts, freedom
 
 
 def _initial_autocovariance(centred: NDArray[Any], between: NDArray[Any]) -> NDArray[Any]:

@@ -103,6 +103,11 @@ class ScoredDraws:
     numbered: bool = True
     """Whether the user could look a draw up by its place in its chain."""
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether the draws are in the order of nested sampling, which is no chain's."""
+        return self.weights is not None and self.weights.shrinkage is not None
+
     def rearranged(self, change: Callable[[Any], Any], note: str) -> "ScoredDraws":
         """`change` moves the draws of an array (chain, draw, ...) to other chains."""
         changed = {variable: replace(variable, values=change(variable.values)) for variable in self.variables}

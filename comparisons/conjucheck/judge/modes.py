@@ -1,6 +1,6 @@
 """Regions that chains never reach, and modes that they seldom cross between."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,8 @@ from scipy import special
 
 from conjucheck.judge.draws import Coordinate, ScoredDraws
 from conjucheck.judge.errors import MIN_ESS, along_chains
-from conjucheck.judge.probes import Scores
+from conjucheck.judge.excursions import time_in_tails
+from conjucheck.judge.probes import Probe, Scores
 from conjucheck_arguments import Array
 
 LONG_CHAIN = 20_000
@@ -68,7 +69,7 @@ def find_unexplored(scored: ScoredDraws, chance: float) -> list[Gap]:
     missed = {row: _masses_between(scored.scores[row]).max(axis=1).min() for row in rows}
     for row in sorted(rows, key=lambda row: -missed[row])[:_CANDIDATES]:
         column = scored.coordinates[row].column
-        ess = np.array([draws / along_chains(z[None, None], 1)[0][0] for z in scored.scores[row]])
+        ess = draws / np.array([_time_to_cover(z[None]) for z in scored.scores[row]])
         witnessed = ess[(ess >= MIN_ESS) & (np.ptp(scored.scores[row], axis=1) > 0)].sum()
         if not scored.coordinates[row].variable.discrete:
             witnessed = min(witnessed, len(np.unique(column)) / chains)
@@ -84,6 +85,10 @@ def find_unexplored(scored: ScoredDraws, chance: float) -> list[Gap]:
     return []
 
 
+def _time_to_cover(scores: Scores) -> float:
+    return float(along_chains(scores[None], 1)[0][0]) + time_in_tails(scores, Probe("spread", "spread"))
+
+
 def find_unproposed(scored: ScoredDraws) -> Gap | None:
     """A region with no weighted draw. Right weights cannot make up for it, and nothing in them shows it."""
     if scored.weights is None or scored.control is not None:
@@ -97,37 +102,40 @@ def find_unproposed(scored: ScoredDraws) -> Gap | None:
 def fewest_crossings(scored: ScoredDraws, rows: Iterable[int]) -> Crossings | None:
     """Within a mode, or a discrete value, scores vary freely. That hides how seldom the chains leave it."""
     entries = list(dict.fromkeys(scored.coordinates[row][:2] for row in rows))[:_CANDIDATES]
-    found = filter(None, (_crossings(scored, Coordinate(*entry)) for entry in entries))
-    return max(found, key=lambda crossings: (crossings.number > 0, crossings.time), default=None)
+    found = (each for entry in entries for each in _crossings(scored, Coordinate(*entry)))
+    return max(found, key=lambda crossings: (crossings.time, -crossings.number), default=None)
 
 
-def _crossings(scored: ScoredDraws, coordinate: Coordinate) -> Crossings | None:
+def _crossings(scored: ScoredDraws, coordinate: Coordinate) -> Iterator[Crossings]:
+    """At each cut that is seldom crossed, and whose sides have the wrong shares."""
     variable, index, _ = coordinate
-    exact = scored.exact_column(variable, index)
-    cut = _middle_step(exact) if variable.discrete else _valley(exact)
-    if cut is None:
-        return None
-    above, mass = coordinate.column > cut, np.mean(exact > cut)
-    count = int(np.count_nonzero(np.diff(above)))
-    rarer_side = min(np.count_nonzero(above), np.count_nonzero(~above))
-    if count >= MIN_ESS or rarer_side < _LEAST_STAY * count / 2 or abs(above.mean() - mass) < _LEAST_MASS:
-        return None
-    time = 4 * mass * (1 - mass) * above.size / count if count else np.inf
-    return Crossings(coordinate, cut, count, min(time, above.shape[1]))
+    exact, column = scored.exact_column(variable, index), coordinate.column
+    cuts = _valleys(exact, variable.discrete)
+    if variable.discrete and len(values := np.unique(exact)) > 1:
+        step = min(np.searchsorted(values, np.median(exact)), len(values) - 2)
+        middle = values[step : step + 2].mean()
+        # Counts that move freely, but only on one side of their median, are not stuck.
+        if column.min() < middle < column.max() or not np.diff(column).any():
+            cuts = np.append(cuts, middle)
+    for cut in cuts:
+        above, mass = column > cut, np.mean(exact > cut)
+        count = int(np.count_nonzero(np.diff(above)))
+        rarer_side = min(np.count_nonzero(above), np.count_nonzero(~above))
+        if (
+            count < MIN_ESS
+            and rarer_side >= _LEAST_STAY * count / 2
+            and abs(above.mean() - mass) >= _LEAST_MASS
+        ):
+            time = 4 * mass * (1 - mass) * above.size / count if count else np.inf
+            yield Crossings(coordinate, float(cut), count, min(time, above.shape[1]))
 
 
-def _middle_step(exact: Array) -> float | None:
-    values, counts = np.unique(exact, return_counts=True)
-    below = np.cumsum(counts[:-1]) / len(exact)
-    return float(values[np.abs(below - 0.5).argmin()]) if len(below) else None
-
-
-def _valley(exact: Array) -> float | None:
-    """Where the density is lowest against the peaks on both sides. Bins of equal mass are wide there."""
-    edges = np.sort(exact)[::_DRAWS_A_BIN]
+def _valleys(exact: Array, discrete: bool) -> Array:
+    """Where the density is low against the peaks on both sides. Bins of equal mass are wide there."""
+    spread = exact + discrete * np.linspace(-0.5, 0.5, len(exact))
+    edges = np.sort(spread)[::_DRAWS_A_BIN]
     with np.errstate(all="ignore"):
         widths = np.diff(edges)
         peaks = np.maximum(np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1])
-        depths = np.nan_to_num(widths / peaks)
-    place = depths.argmax()
-    return float(edges[place] + widths[place] / 2) if depths[place] > _VALLEY_DEPTH else None
+        cuts = (edges[:-1] + widths / 2)[widths / peaks > _VALLEY_DEPTH]
+    return np.unique(np.floor(cuts) + 0.5) if discrete else cuts

@@ -5,7 +5,7 @@ Every probe is scaled so that right draws give it mean 0 and standard deviation 
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -53,6 +53,17 @@ class ProbeEstimates:
     def of_group(self, *groups: str) -> NDArray[np.bool_]:
         return np.array([probe.group in groups for probe in self.probes])
 
+    def worth_at_most(self, ess: Array | float, freedom: float) -> "ProbeEstimates":
+        """With the errors that right draws would have, were they worth only `ess` independent ones."""
+        fewer = ess < self.ess
+        freedom = np.minimum(self.freedom, np.clip(np.divide(ess, 4), 1, max(freedom, 1)))
+        return replace(
+            self,
+            error=np.where(fewer, np.maximum(self.error, np.power(ess, -0.5)), self.error),
+            ess=np.minimum(self.ess, ess),
+            freedom=np.where(fewer, freedom, self.freedom),
+        )
+
 
 _Planned = Iterator[tuple[Probe, float]]
 """Probes, each with the least autocorrelation time that it may claim."""
@@ -95,7 +106,7 @@ def share_sd(level: float) -> float:
 
 
 def estimate_probes(
-    scores: Scores, independent: int, estimator: Estimator, least_time: float, weights: Weights | None = None
+    scores: Scores, independent: int, estimator: Estimator, weights: Weights | None = None
 ) -> ProbeEstimates:
     """Probe `scores` (coordinate, chain, draw), of which the first `independent` should be independent."""
     count, total = len(scores), scores[0].size
@@ -107,7 +118,7 @@ def estimate_probes(
         while batch := list(islice(planned, max(1, _BATCH_VALUES // total))):
             probes.extend(probe for probe, _ in batch)
             series = np.stack([series_of(probe, scores, independent, weights) for probe, _ in batch])
-            batches.append(estimator(series, np.maximum([time for _, time in batch], least_time)))
+            batches.append(estimator(series, np.maximum([time for _, time in batch], 1.0)))
 
     def latest_times() -> Array:
         return total / np.concatenate([batch.ess for batch in batches])[-count:]

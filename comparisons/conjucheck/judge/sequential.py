@@ -17,12 +17,12 @@ def settle(
     Rounds count from 0, and each should make fresh draws. Each spends half of the alpha that is left,
     and a round at `max_draws` spends it all. An inconclusive result ends the search if its
     `details["draws_needed"]` is None. A mode that was never visited may be bad luck in short chains, so
-    that fail stands only at `max_draws`. A stuck chain may be bad luck too, and ends the search only in
-    two rounds running.
+    that fail stands only at `max_draws`. A stuck chain or a marginal fail may be bad luck too, and ends the
+    search only if the next round has one as well.
     """
     max_draws = whole_number("max_draws", max_draws, MIN_DRAWS)
     draws = min(whole_number("draws", draws, MIN_DRAWS), max_draws)
-    unspent, was_stuck = alpha, False
+    unspent, was_unlucky = alpha, False
     for round_ in count():
         last = draws == max_draws
         spent = unspent if last else unspent / 2
@@ -31,10 +31,10 @@ def settle(
         needed = result.details.get("draws_needed") if result.verdict == Verdict.INCONCLUSIVE else None
         if result.details.get("missed_mode") and not last:
             needed = max_draws
-        is_stuck = bool(result.details.get("stuck_chain"))
-        if is_stuck and not was_stuck and not last:
+        is_unlucky = bool(result.details.get("stuck_chain") or result.details.get("marginal"))
+        if is_unlucky and not was_unlucky and not last:
             needed = needed or draws
-        was_stuck = is_stuck
+        was_unlucky = is_unlucky
         if needed is None or last:
             break
         draws = min(max(needed, 2 * draws), max_draws)

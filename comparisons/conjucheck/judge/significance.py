@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,17 +35,21 @@ class Significance:
     scored: ScoredDraws
     alpha: float
     tolerance: float
-    estimator: Estimator
-    least_time: float = 1.0
+    estimates: ProbeEstimates
     approximate: bool = False
     """Whether only an error beyond the tolerance is significant."""
 
-    @cached_property
-    def estimates(self) -> ProbeEstimates:
-        scored = self.scored
-        return estimate_probes(
-            scored.scores, scored.independent, self.estimator, self.least_time, scored.weights
-        )
+    @classmethod
+    def of(
+        cls,
+        scored: ScoredDraws,
+        alpha: float,
+        tolerance: float,
+        estimator: Estimator,
+        approximate: bool = False,
+    ) -> Self:
+        estimates = estimate_probes(scored.scores, scored.independent, estimator, scored.weights)
+        return cls(scored, alpha, tolerance, estimates, approximate)
 
     @cached_property
     def rounding_error(self) -> Array:

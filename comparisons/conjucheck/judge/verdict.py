@@ -13,11 +13,12 @@ from conjucheck.judge.arrangement import without_interleaving
 from conjucheck.judge.autocorrelation import MIN_DRAWS
 from conjucheck.judge.cancellation import find_cancellation
 from conjucheck.judge.clauses import describe_gap
+from conjucheck.judge.doubts import Doubt, doubts_about
 from conjucheck.judge.draws import ScoredDraws
 from conjucheck.judge.errors import MIN_ESS, Estimator
 from conjucheck.judge.figures import rounded_up
 from conjucheck.judge.findings import describe_faults, probe_name
-from conjucheck.judge.modes import Crossings, fewest_crossings, find_unexplored, find_unproposed
+from conjucheck.judge.modes import fewest_crossings, find_unexplored, find_unproposed
 from conjucheck.judge.plots import histograms
 from conjucheck.judge.repeats import StuckChain, find_copying, find_stuck_chain
 from conjucheck.judge.significance import MAX_RHAT, OUTRIGHT_SHARE, Significance
@@ -30,6 +31,8 @@ EstimatorFor = Callable[[ScoredDraws, float], tuple[Estimator, list[str]]]
 MORE_DIGITS = "Keep more digits (in CmdStan, sig_figs=18)."
 
 _LONG_ENOUGH_TO_MOVE = 200
+_MARGINAL = 1.5
+"""In margins. An error that was estimated at two thirds of its size would make such a fail."""
 
 
 def judge(
@@ -39,8 +42,9 @@ def judge(
     facts: Mapping[str, Any],
     estimator_for: EstimatorFor,
     approximate: bool = False,
+    independent: bool = False,
 ) -> Result:
-    """`facts` go into the details as they are. An `approximate` fails only beyond the tolerance."""
+    """`facts` go into the details as they are. The last two arguments are as for `check_draws`."""
     _, chains, draws = scored.scores.shape
     if draws < MIN_DRAWS:
         reason = (
@@ -55,26 +59,24 @@ def judge(
         scored = without_interleaving(scored)
     stuck = find_stuck_chain(scored)
     estimator, notes = estimator_for(scored, copying.copies if copying else 1)
-    tests = Significance(scored, alpha, tolerance, estimator, approximate=approximate)
-    crossings = fewest_crossings(scored, tests.suspects) if tests.significant.any() else None
-    if crossings and crossings.number:
-        tests = replace(tests, least_time=crossings.time)
-        notes.append(_seldom_crosses(crossings))
+    tests = Significance.of(scored, alpha, tolerance, estimator, approximate)
+    # An approximation is a distribution that is drawn from directly.
+    cautious, doubt = _allowing_for_doubts(tests, independent or approximate)
 
-    details = {**facts, **_figures(scored, tests)}
+    details = {**facts, **_figures(scored, tests), "detectable": cautious.detectable}
     verdict = Verdict.FAIL
     if stuck and stuck.total:
         reason = f"{stuck.reason}."
     elif tests.shows_a_fault and (reason := find_cancellation(scored)):
         verdict, details["draws_needed"] = Verdict.INCONCLUSIVE, None
-    elif tests.shows_a_fault:
-        reason = describe_faults(scored, tests)
+    elif cautious.shows_a_fault:
+        reason = describe_faults(scored, cautious)
         reason += "".join(f" Also, {fault.reason}." for fault in (stuck, copying) if fault)
         reason += f" That is beyond the tolerance of {tolerance:g}." * approximate
-        if scored.weights and chains == 1 and scored.weights.shrinkage is None:
-            notes.append("If these particles share ancestors, one run hides that error: give several.")
-        if crossings and not crossings.number:
+        if (crossings := fewest_crossings(scored, tests.suspects)) and not crossings.number:
             details["missed_mode"] = True
+        if cautious.strength.max() < _MARGINAL and not len(tests.outliers):
+            details["marginal"] = True
     elif copying:
         verdict, reason, details["draws_needed"] = Verdict.INCONCLUSIVE, f"{copying.reason}.", None
     elif not approximate and (gaps := find_unexplored(scored, alpha * OUTRIGHT_SHARE)):
@@ -83,6 +85,10 @@ def judge(
     elif not approximate and (gap := find_unproposed(scored)):
         verdict, details["draws_needed"] = Verdict.INCONCLUSIVE, 4 * draws
         reason = f"{describe_gap(gap)}. No weight can make up for that: widen the proposal, or draw more."
+    elif doubt and not stuck:
+        verdict, reason = Verdict.INCONCLUSIVE, f"{describe_faults(scored, tests)} But {doubt.reason}."
+        reason += f" Try {doubt.draws_needed:,} draws a chain." if doubt.draws_needed else ""
+        details |= {"doubt": doubt.kind, "draws_needed": doubt.draws_needed}
     elif stuck or not tests.mixed or tests.excused.any() or tests.bound.max() > tolerance:
         verdict = Verdict.INCONCLUSIVE
         reason, details["draws_needed"] = _unsettled(scored, tests, stuck, draws)
@@ -100,6 +106,16 @@ def judge(
     shown = list(range(len(scored.coordinates))) if verdict == Verdict.PASS else tests.suspects
     reason = " ".join([reason, *scored.notes, *notes])
     return conclude(verdict, reason, details=details, panels=partial(histograms, scored, shown))
+
+
+def _allowing_for_doubts(tests: Significance, independent: bool) -> tuple[Significance, Doubt | None]:
+    """The tests with the errors that all doubts allow, and the doubt that left no fault, if one did."""
+    cautious = tests
+    for doubt in doubts_about(tests, independent):
+        cautious = replace(cautious, estimates=cautious.estimates.worth_at_most(doubt.ess, doubt.freedom))
+        if tests.shows_a_fault and not cautious.shows_a_fault:
+            return cautious, doubt
+    return cautious, None
 
 
 def bound_text(bound: float) -> str:
@@ -125,12 +141,6 @@ def _passed(tests: Significance, bound: float, size: str) -> str:
     if scored.independent < 2 <= len(scored.coordinates):
         return f"{reason} Each entry was checked on its own."
     return reason
-
-
-def _seldom_crosses(crossings: Crossings) -> str:
-    cut = crossings.cut + 0.5 * crossings.coordinate.variable.discrete
-    times = "once" if crossings.number == 1 else f"{crossings.number} times"
-    return f"{crossings.coordinate.name} crosses {cut:.4g} only {times}."
 
 
 def _unsettled(
@@ -191,7 +201,6 @@ def _figures(scored: ScoredDraws, tests: Significance) -> dict[str, Any]:
         "min_ess": tests.min_ess,
         "max_rhat": tests.max_rhat,
         "bound": min(rounded_up(bound, 2), max(bound, tests.tolerance)),
-        "detectable": tests.detectable,
         "probes": [
             {"probe": probe_name(scored, probe), **dict(zip(columns, row, strict=True))}
             for probe, *row in rows

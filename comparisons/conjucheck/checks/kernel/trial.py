@@ -39,7 +39,7 @@ class Trial:
             later = {step: state for step, state in self.states.items() if step}
             scores = [self.scores[step] if step in shares else starts.scores(later[step]) for step in later]
             scored = starts.as_draws(list(later.values()), scores)
-            self.draws = Significance(scored, alpha, tolerance, partial(_between_groups, experiment.group))
+            self.draws = Significance.of(scored, alpha, tolerance, partial(_between_groups, experiment.group))
         self.paired = [self._paired(step, alpha * share) for step, share in shares.items()]
 
     def _paired(self, step: int, alpha: float) -> DriftTests:
