@@ -59,6 +59,7 @@ ALIKE = {
     "power": lambda np, x: x ** x[::-1],
     "truths": lambda np, x: np.where((x > 0) & ~(x >= 7) | (x <= -40), x, 2.0),
     "whole part": lambda np, x: x[:14].astype("int64") // 2,
+    "overflow": lambda np, x: x[5:8].astype("int8") * 100,
     "any": lambda np, x: np.any(x.reshape((3, 6)) > 7, axis=0),
     "all": lambda np, x: np.all(x.reshape((6, 3)), axis=1),
     "largest": lambda np, x: np.max(x.reshape((6, 3)), axis=1),

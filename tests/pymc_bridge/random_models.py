@@ -130,6 +130,7 @@ OPERATIONS = {
     "integer power": lambda x, a, k, rng: x**k / 2**k + (-1) ** k,
     "cast": lambda x, a, k, rng: x + (3 * pt.tanh(x)).astype("int32") + k.astype("bool"),
     "bits": lambda x, a, k, rng: x + (k & 2) - (k ^ 1),
+    "overflow": lambda x, a, k, rng: x + ((x > 0) * 100 + (x > a) * 100) / 100,
     "truths": lambda x, a, k, rng: x * ((x > 0) + (x > a)) + (x > a).sum() + ~(x > 1),
     "count": lambda x, a, k, rng: x + pt.cumsum(x > a) + pt.bincount(k, minlength=4),
     # Indexing

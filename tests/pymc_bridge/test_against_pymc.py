@@ -113,9 +113,21 @@ def minus_mean_above(a):
 
 
 @pytest.mark.parametrize(
-    ("potential", "a", "right"), [(lambda a: pt.clip(0, a, 0.5), 2.0, 2.0), (minus_mean_above, 1.0, -3.0)]
+    ("potential", "a", "right"),
+    [
+        (lambda a: pt.clip(0, a, 0.5), 2.0, 2.0),
+        (minus_mean_above, 1.0, -3.0),
+        (lambda a: a + 2 ** -a.astype("int64"), 1.5, 1.5),
+        (lambda a: pt.floor(a) // np.float64(0.1), 1.5, 9),
+    ],
+    ids=[
+        "bounds that cross",
+        "a length that varies",
+        "a negative power",
+        "floor division",
+    ],
 )
-def test_bounds_that_cross_and_a_length_that_varies(potential, a, right, monkeypatch):
+def test_a_density_that_is_worked_out_by_hand(potential, a, right, monkeypatch):
     monkeypatch.setattr(by_numba, "attempts", lambda *graph: ())
     model, right = with_potential(potential), right + stats.norm.logpdf(a)
     assert Target(model).logp([a]) == pytest.approx(right)

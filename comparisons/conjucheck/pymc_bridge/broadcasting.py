@@ -299,7 +299,9 @@ def _shuffled(node: Any, x: Array) -> Array:
     return x.transpose(0, 1, *order, *dropped).reshape(*x.shape[:2], *shape)
 
 
-def _product(node: Any, left: Array, right: Array) -> Array:
+def _product(node: Any, left: Array, right: Array) -> Array | None:
+    if issparse(left) or issparse(right):
+        return None
     ndims = [len(axes) for axes in node.op.inputs_sig] if hasattr(node.op, "core_op") else None
     left_is_vector, right_is_vector = (n == 1 for n in ndims or [used.ndim for used in node.inputs])
     left = left[..., None, :] if left_is_vector else left

@@ -11,7 +11,7 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
-from pytensor.scalar.basic import Add, Cast, Exp, Log
+from pytensor.scalar.basic import Add, Cast, Exp, Log, Pow
 from pytensor.scalar.math import Sigmoid
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.special import Softmax
@@ -121,9 +121,8 @@ def _widened_node(node: Any, inputs: list[Any]) -> list[Any]:
     if isinstance(op, Elemwise) and _is_narrow(node.outputs[0]):
         inputs = [pt.cast(used, "float64") for used in inputs]
         return inputs if isinstance(op.scalar_op, Cast) else op(*inputs, return_list=True)
-    if isinstance(op, CAReduce) and not node.inputs[0].ndim:
-        # `pm.CAR` sums a scalar over its last axis. PyTensor's compiler drops that, and NumPy refuses it.
-        return [inputs[0].astype("float64" if _is_narrow(node.outputs[0]) else node.outputs[0].dtype)]
+    if (result := _as_compiled(node, inputs)) is not None:
+        return [result.astype("float64" if _is_narrow(node.outputs[0]) else node.outputs[0].dtype)]
     if isinstance(op, HasInnerGraph):
         pairs = zip(inputs, node.inputs, strict=True)
         inputs = [pt.cast(new, old.dtype) if _is_narrow(old) else new for new, old in pairs]
@@ -136,6 +135,16 @@ def _widened_node(node: Any, inputs: list[Any]) -> list[Any]:
     if all(new.type == old.type for new, old in zip(inputs, node.inputs, strict=True)):
         return Apply(op, inputs, [output.type() for output in node.outputs]).outputs
     return op.make_node(*inputs).outputs
+
+
+def _as_compiled(node: Any, inputs: list[Any]) -> Any:
+    """What PyTensor's compiled code computes, up to its dtype, where NumPy would differ. None elsewhere."""
+    op, dtype = node.op, getattr(node.outputs[0].type, "dtype", "")
+    if isinstance(op, CAReduce) and not node.inputs[0].ndim:
+        return inputs[0]  # `pm.CAR` sums a scalar over its last axis, which NumPy refuses
+    if isinstance(op, Elemwise) and isinstance(op.scalar_op, Pow) and "int" in dtype:
+        return inputs[0].astype("float64") ** inputs[1]  # NumPy refuses 2 ** -1 in integers
+    return None
 
 
 def _is_narrow(variable: Any) -> bool:

@@ -40,7 +40,7 @@ COMPOSED: dict[str, Callable[..., Any]] = {
     "Sqr": lambda x: x * x,
     "Reciprocal": lambda x: 1 / x,
     "Sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
-    "IntDiv": lambda x, y: call("Floor", x / y),
+    "IntDiv": lambda x, y: call("Floor", (x - _modulo(x, y)) / y + 0.5),  # as in NumPy, 1 // 0.1 is 9
     "Mod": _modulo,
     "IsNan": lambda x: call("NEQ", x, x),
     "IsInf": lambda x: call("EQ", call("Abs", x), np.inf),
@@ -58,6 +58,8 @@ COMPOSED: dict[str, Callable[..., Any]] = {
     ),
 }
 _ON_TRUTHS = ("AND", "OR", "XOR", "Invert")
+_SHORT = ("int8", "int16", "uint8", "uint16")
+"""Integers that wrap round at sizes that a model can reach: `(x > 0) * 100` is an int8."""
 
 
 def symbol_of(function: str) -> str:
@@ -82,6 +84,14 @@ def function_of(op: Any, dtype: str) -> str:
 
 
 def applied(op: Any, dtype: str, *arguments: Any) -> Any:
+    result = _unbounded(op, dtype, *arguments)
+    if dtype not in _SHORT or type(op).__name__ == "Switch":
+        return result
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return _modulo(result - least, most - least + 1) + least
+
+
+def _unbounded(op: Any, dtype: str, *arguments: Any) -> Any:
     if type(op).__name__ in ("Identity", "Cast"):
         (x,) = arguments
         return call("NEQ", x, 0) if dtype == "bool" else call("Trunc", x) if "int" in dtype else x
