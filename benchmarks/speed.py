@@ -1,17 +1,14 @@
-"""`conjucheck run` beside a yardstick, as whole processes, with empty caches and then with full ones.
+"""`conjucheck run` beside a plain PyMC script, as whole processes, with empty caches and then with full ones.
 
-python benchmarks/speed.py                 eight problems, against the plain PyMC script
-python benchmarks/speed.py --release DIR   all the checks that the checkout in DIR has, against that checkout
-python benchmarks/speed.py --tests         also `pytest`, from empty caches
+python benchmarks/speed.py           eight problems
+python benchmarks/speed.py --tests   also `pytest`, from empty caches
 
 The two take turns, and each figure is the median of the runs. Processor time and memory (the peak of the
 proportional set size) are summed over the process and its children, which works on Linux only.
 """
 
 import argparse
-import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -29,6 +26,7 @@ CONJUCHECK = [sys.executable, "-m", "conjucheck"]
 PLAIN = [sys.executable, str(HERE / "benchmarks" / "plain_pymc.py")]
 PYTEST = [sys.executable, "-m", "pytest"]
 EIGHT = ["coin", "bernoulli", "placenta_previa", "poll", "horse_kicks", "midge", "newcomb", "diabetes"]
+PACKAGES = ("analytic", "arguments", "comparisons", "models")
 STATES = ("cold", "warm")
 
 
@@ -41,18 +39,9 @@ class Cost(NamedTuple):
         return f"{self.seconds:.1f} s ({self.processor_seconds:.1f} s of processor), {self.megabytes:,.0f} MB"
 
 
-def importing(checkout: Path) -> dict[str, str]:
-    folders = [str(checkout / name) for name in ("analytic", "arguments", "comparisons", "models")]
-    return os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
-
-
-def checks_of(checkout: Path) -> list[str]:
-    listed = json.loads(subprocess.check_output([*CONJUCHECK, "list", "--json"], env=importing(checkout)))
-    return [*listed["problems"], *listed["equivalences"]]
-
-
-def measure(command: list[str], checkout: Path, folder: str) -> Cost:
-    environment = importing(checkout) | {
+def measure(command: list[str], folder: str) -> Cost:
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(str(HERE / name) for name in PACKAGES),
         "CONJUCHECK_CACHE": f"{folder}/conjucheck",
         "NUMBA_CACHE_DIR": f"{folder}/numba",
         "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor",
@@ -60,7 +49,7 @@ def measure(command: list[str], checkout: Path, folder: str) -> Cost:
     log = Path(folder) / "output.txt"
     start, peak, busy = time.perf_counter(), 0, {}
     with log.open("w") as output:
-        place = checkout if command is PYTEST else folder
+        place = HERE if command is PYTEST else folder
         process = psutil.Popen(command, cwd=place, env=environment, stdout=output, stderr=output)
     for look in count():
         with suppress(psutil.Error):
@@ -79,31 +68,28 @@ def measure(command: list[str], checkout: Path, folder: str) -> Cost:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--release", type=Path, metavar="DIR")
     parser.add_argument("--tests", action="store_true")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", nargs="+", metavar="NAME", help="these checks alone")
     options = parser.parse_args()
-    if options.release and not (options.release / "comparisons" / "conjucheck").is_dir():
-        parser.error(f"{options.release} is not a checkout of conjucheck")
-    other = options.release.resolve() if options.release else HERE
-    names = options.only or (checks_of(other) if options.release else EIGHT)
-    run = [*CONJUCHECK, "run", *names]
-    yardstick = ("the release", run) if options.release else ("plain script", [*PLAIN, *names])
-    programs = [(*yardstick, other, STATES), ("conjucheck run", run, HERE, STATES)]
-    tests = [("pytest", PYTEST, HERE, STATES[:1])] * options.tests
+    names = options.only or EIGHT
+    programs = [
+        ("plain script", [*PLAIN, *names], STATES),
+        ("conjucheck run", [*CONJUCHECK, "run", *names], STATES),
+    ]
+    tests = [("pytest", PYTEST, STATES[:1])] * options.tests
 
     costs: dict[tuple[str, str], list[Cost]] = {}
     for _ in range(options.runs):
-        for name, command, checkout, states in (*programs, *tests):
+        for name, command, states in (*programs, *tests):
             with tempfile.TemporaryDirectory() as folder:
                 for state in states:
-                    costs.setdefault((name, state), []).append(cost := measure(command, checkout, folder))
+                    costs.setdefault((name, state), []).append(cost := measure(command, folder))
                     print(f"{name}, {state}: {cost}", file=sys.stderr)
 
     medians = {key: Cost(*map(median, zip(*runs, strict=True))) for key, runs in costs.items()}
     print(f"{len(names)} checks on {os.cpu_count()} cores, the median of {options.runs}\n")
-    print(f"| PyMC | caches | {yardstick[0]} | `conjucheck run` | times faster |\n|---|---|---|---|---|")
+    print("| PyMC | caches | plain script | `conjucheck run` | times faster |\n|---|---|---|---|---|")
     for state in STATES:
         theirs, ours = (medians[name, state] for name, *_ in programs)
         print(f"| {version('pymc')} | {state} | {theirs} | {ours} | {theirs.seconds / ours.seconds:.1f} |")
