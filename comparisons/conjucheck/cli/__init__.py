@@ -3,7 +3,6 @@
 import argparse
 import atexit
 import gc
-import io
 import signal
 import sys
 import threading
@@ -13,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import NoReturn
 
-from conjucheck.cli.output import BAD_INPUT, EXIT_STATUS, INTERRUPTED, print_json, say
+from conjucheck.cli.output import BAD_INPUT, EXIT_STATUS, INTERRUPTED, print_json, say, write_in_any_encoding
 from conjucheck.results.result import Verdict
 
 _COMMANDS = {
@@ -59,10 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The process is ours. Looking for garbage takes a fifth of the imports' time, and most of the exit's.
         gc.set_threshold(20_000)
         atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        # A character that the stream's encoding lacks is written as an escape, such as \u03c3.
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    write_in_any_encoding()
     try:
         arguments = _parse(argv)
         with _interruptible():

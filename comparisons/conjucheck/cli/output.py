@@ -1,5 +1,7 @@
 """What every command prints, and the status it exits with."""
 
+import codecs
+import io
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -12,6 +14,21 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 EXIT_STATUS = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
 _COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "bold red", Verdict.INCONCLUSIVE: "yellow"}
+_IN_ASCII = {"−": "-", "×": "x", "·": "*", "²": "^2", "³": "^3", "ᵀ": "'", "⁻": "^-", "¹": "1", "½": "1/2"}
+_IN_ASCII |= {"±": "+/-", "√": "sqrt ", "‖": "||", "…": "...", "Σ": "sum", "π": "pi", "≤": "<=", "≥": ">="}
+
+
+def write_in_any_encoding() -> None:
+    """Where the output's encoding lacks a character, a symbol is spelt in ASCII and any other is escaped."""
+
+    def spelt(error: Any) -> tuple[str, int]:
+        text = error.object[error.start : error.end].translate(str.maketrans(_IN_ASCII))
+        return text.encode("ascii", "backslashreplace").decode(), error.end
+
+    codecs.register_error("conjucheck", spelt)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="conjucheck")
 
 
 def printable(text: str) -> str:
