@@ -84,7 +84,7 @@ def test_a_last_row_that_is_cut_off(tmp_path):
         (0, lambda text: text.replace("211  240", "201  230"), "iterations of mu do not rise"),
         (0, lambda text: text + "mu 1 30\n", "row 9 must hold a new name"),
         (0, lambda text: text.replace("z[2,3]", "w"), "z has 5 columns, too few"),
-        (1, lambda text: text.replace("1009  ", "1009  x", 1), "row 5, column 'value' holds 'x"),
+        (1, lambda text: text.replace("1009  ", "1009  x", 1), "row 5 must hold .* it is '1009  x"),
         (1, lambda text: text.replace("1009  ", "1009 1 ", 1), "row 5 must hold an iteration and a value"),
     ],
 )
@@ -101,3 +101,10 @@ def test_half_of_a_pair(tmp_path):
         read(chains)
     with pytest.raises(ValueError, match="give its chain files too"):
         read([index])
+
+
+def test_an_index_is_not_guessed_among_several(tmp_path):
+    index, *chains = write(tmp_path, index="first.txt")
+    (tmp_path / "second.txt").write_text(index.read_text().replace("mu", "x").replace("deviance", "mu"))
+    with pytest.raises(ValueError, match="give only one"):
+        read([index, tmp_path / "second.txt", *chains])

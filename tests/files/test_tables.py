@@ -30,6 +30,7 @@ SAVED_OTHERWISE = {
     "title of two lines": '"Doses\nas given",,\n' + CLEAN,
     "merged cells above the header": "Subject,Values,\n" + CLEAN,
     "minus sign": CLEAN.replace("-", "−"),
+    "aligned by spaces": "#  name dose mass\n  Ada  1.5  3750 \n\n Bo -2.25  980\n Cy 0.125 41000\n",
     "totals": CLEAN + "Total,,45730\n",
 }
 
@@ -123,6 +124,7 @@ def test_a_bad_cell_far_down_is_named(saved):
         ("a,b\n" + "1,2\n" * 400 + "5,6,7\n", "row 402 has more cells"),
         ('a,b\n1,2\n3,"4\n', "row 3 opens a quote"),
         ("a,b\n" + "1,x\n" * 400 + '2,"y\n3,z\n', "row 402 opens a quote"),
+        ("a b c\n1.5 2 3\n1.5 2 3\n2.5  3\n1.5 2 3\n", "row 4 has too few cells"),
         ("1,2\n3,4\n", "row 1 holds numbers where the names"),
         ("1.5\n2.5\n", "row 1 holds numbers where the names"),
         ("a,a\n1,2\n", "two columns named 'a'"),
@@ -245,3 +247,13 @@ def test_rows_that_sum_up_the_others_are_left_out_and_named(saved, text):
 )
 def test_rows_that_are_only_named_like_a_statistic_are_data(saved, text):
     assert len(read_table(saved(text)).frame) == text.count("\n") - 1
+
+
+def test_a_workbook_s_numbers_are_not_read_by_the_decimal_mark_of_its_text(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["dose", "mass"], ["1,5", 1.234], [1.125, 2.345], ["2,25", "NA"]]:
+        book.active.append(row)
+    book.save(tmp_path / "data.xlsx")
+    table = read_table(tmp_path / "data.xlsx")
+    assert table.numbers("dose").tolist() == [1.5, 1.125, 2.25]
+    assert table.numbers("mass").tolist()[:2] == [1.234, 2.345]

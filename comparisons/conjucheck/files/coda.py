@@ -3,21 +3,19 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from difflib import SequenceMatcher
 from functools import reduce
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from conjucheck.files.cells import MISSING, Notation, quoted
 from conjucheck.files.columns import collected
 from conjucheck.files.cut_off import ROWS_COMPARED, cut_off_note, is_cut_off
 from conjucheck.files.draws import Saved
 from conjucheck.files.entries import by_variable, variable_key
-from conjucheck.files.layout import find_layout
+from conjucheck.files.layout import SPACES
 from conjucheck.files.opening import lines_of, open_text, require_readable
-from conjucheck.files.parsing import Source
-from conjucheck.files.tables import Table, table_of
 from conjucheck_arguments import Array
 
 # R writes 100000 as 1e+05.
@@ -34,13 +32,17 @@ def paired(paths: Sequence[Path]) -> list[tuple[Path, Path | None]]:
     if indices and not chains:
         beside = (chain for index in indices for chain in _beside(index, _CHAIN_ROW, "index", "chain files"))
         chains = others = others or list(beside)
-    found: dict[Path, Path] = {}
-    for chain in chains:
-        candidates = indices or _beside(chain, _INDEX_ROW, "chain, or a table with no header", "index file")
-        found[chain] = max(
-            candidates, key=lambda index: SequenceMatcher(None, str(index), str(chain)).ratio()
-        )
-    return [(path, found.get(path)) for path in others]
+    return [(path, _index_of(path, indices) if path in chains else None) for path in others]
+
+
+def _index_of(chain: Path, indices: list[Path]) -> Path:
+    """Of several index files, that in the chain's folder, with the name of its run, and with its number."""
+    candidates = indices or _beside(chain, _INDEX_ROW, "chain, or a table with no header", "index file")
+    for trait in (lambda file: file.resolve().parent, _run, lambda file: re.findall("[0-9]+", file.stem)):
+        candidates = [index for index in candidates if trait(index) == trait(chain)] or candidates
+    if len({index.read_bytes() for index in candidates}) > 1:
+        raise ValueError(f"the index of {chain} may be {' or '.join(map(str, candidates))}; give only one")
+    return candidates[0]
 
 
 def _opens_with(path: Path, row: re.Pattern[str]) -> bool:
@@ -55,13 +57,13 @@ def _bare(line: str) -> str:
     return line.replace('"', "").strip()
 
 
-def _beside(path: Path, row: re.Pattern[str], kind: str, lacking: str) -> list[Path]:
+def _run(file: Path) -> str:
     """CODAindex.txt goes with CODAchain1.txt, codaIndex.txt with coda1.txt, and jags.ind with jags.out."""
+    return re.sub(r"[-_. ]?(?:index|chain)?[-_. ]?[0-9]*$", "", file.stem.lower())
 
-    def run(file: Path) -> str:
-        return re.sub(r"[-_. ]?(?:index|chain)?[-_. ]?[0-9]*$", "", file.stem.lower())
 
-    named_alike = [file for file in path.parent.iterdir() if run(file) == run(path) and file.is_file()]
+def _beside(path: Path, row: re.Pattern[str], kind: str, lacking: str) -> list[Path]:
+    named_alike = [file for file in path.parent.iterdir() if _run(file) == _run(path) and file.is_file()]
     found = sorted(file for file in named_alike if file.stat().st_size and _opens_with(file, row))
     if not found:
         raise ValueError(f"{path} is a CODA {kind}; give its {lacking} too")
@@ -71,11 +73,7 @@ def _beside(path: Path, row: re.Pattern[str], kind: str, lacking: str) -> list[P
 def read_coda(path: Path, index: Path, wanted: Collection[str]) -> Saved:
     """One chain, at the iterations that all `wanted` variables have: a monitor may have been set late."""
     blocks = _blocks(index)
-    table, notes = _table(path)
-    iterations, values = (
-        table.numbers("iteration").to_numpy(),
-        table.numbers("value", finite=False).to_numpy(),
-    )
+    iterations, values, notes = _rows(path)
     end = max(block.stop for block in blocks.values())
     if end > len(values) and not notes:
         raise ValueError(
@@ -120,17 +118,19 @@ def _blocks(index: Path) -> dict[str, slice]:
     return blocks
 
 
-def _table(path: Path) -> tuple[Table, list[str]]:
+def _rows(path: Path) -> tuple[Array, Array, list[str]]:
+    """The iteration and the value in each row of a chain, and a note if the last row is cut off."""
     with open_text(path) as stream:
-        lines = [
-            "\t".join(_bare(line).split()) + "\n" * line.endswith("\n") for line in lines_of(stream, path)
-        ]
-    for number, line in enumerate(lines, start=1):
-        if line.count("\t") != 1 and line.strip() and (line.endswith("\n") or "\t" in line):
-            raise ValueError(f"{path}: row {number} must hold an iteration and a value")
-    lines.insert(0, "iteration\tvalue\n")
-    table = table_of(Source(path, find_layout(lines[:ROWS_COMPARED], (), "\t"), [], "".join(lines)))
-    frame = table.frame.set_axis(table.frame.index - 1)
-    if is_cut_off(lines[1:][-ROWS_COMPARED:], "\t", table.notation):
-        return replace(table, frame=frame.iloc[:-1]), [cut_off_note(path)]
-    return replace(table, frame=frame), []
+        lines = list(lines_of(stream, path))
+    is_cut = is_cut_off(lines[-ROWS_COMPARED:], SPACES, Notation(".", "stated"))
+    numbers: list[float] = []
+    for number, line in enumerate(lines[: len(lines) - is_cut], start=1):
+        if cells := _bare(line).split():
+            try:
+                iteration, value = cells
+                numbers += float(iteration), np.nan if value in MISSING else float(value)
+            except ValueError:
+                wanted = f"{path}: row {number} must hold an iteration and a value"
+                raise ValueError(f"{wanted}, but it is {quoted(line.strip())}") from None
+    iterations, values = np.reshape(numbers, (-1, 2)).T
+    return iterations, values, [cut_off_note(path)] * is_cut

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from conjucheck.files.cells import Notation
+from conjucheck.files.layout import SPACES
 
 ROWS_COMPARED = 200
 
@@ -11,6 +12,8 @@ def is_cut_off(lines: Sequence[str], separator: str, notation: Notation) -> bool
     """`lines` are the last rows. A whole row may lack its line ending too, but is then like the others."""
     if len(lines) < 2 or lines[-1].endswith("\n"):
         return False
+    if separator == SPACES:
+        lines = [SPACES.join(line.split()) for line in lines]
     *above, last = (line.rpartition(separator)[2].strip().lstrip("-") for line in lines if line.strip())
     if lines[-1].count(separator) < lines[-2].count(separator) or len(last) < min(map(len, above), default=0):
         return True

@@ -79,8 +79,8 @@ def arranged(
             )
         elif not is_labelled and all(map(str.isdecimal, axis)):
             raise ValueError(
-                f"{name} has {len(entries):,} columns, too few for its indices, which reach "
-                f"{max(map(int, axis))}" + ", and those are not the model's labels" * bool(labels)
+                f"the columns of {name} are too few for its indices, which reach {max(map(int, axis))}"
+                + ", and those are not the model's labels" * bool(labels)
             )
         elif labels and not is_labelled:
             notes.append(f"took the columns of {name} in their order, as their labels are not the model's")

@@ -10,6 +10,9 @@ from conjucheck.files.cells import MISSING, is_number, name_key, unescaped
 
 Row = list[str]
 
+SAMPLE_ROWS = 300
+"""The rows from which the layout and the decimal mark are judged."""
+
 # On a tie the comma comes last, as it may also be a decimal mark.
 SEPARATORS = ("\t", ";", "|", ",")
 SPACES = " "
@@ -58,10 +61,8 @@ class Layout:
         return all(is_number(cell) or cell in MISSING for cell in cells)
 
 
-def find_layout(lines: Sequence[str], wanted: Sequence[str], separator: str | None = None) -> Layout:
+def find_layout(lines: Sequence[str], wanted: Sequence[str]) -> Layout:
     """The reading of `lines` under which most rows are as wide as their header."""
-    if separator:
-        return _layout(lines, separator, wanted)
     single = _layout(lines, _ONE_COLUMN, wanted)
     layouts = [_layout(lines, separator, wanted) for separator in SEPARATORS]
     split = [layout for layout in layouts if len(layout.names) > 1 and not _splits_numbers(layout)]
@@ -101,7 +102,7 @@ def _layout(lines: Sequence[str], separator: str, wanted: Sequence[str]) -> Layo
         elif row and row[0].startswith("#"):
             row[0] = f"# {row[0][1:]}"
     above = _above_row_names(rows, any(line.startswith('"') for line in lines[-1:]))
-    return Layout(separator, rows, _header(rows, wanted) if above is None else above, above is not None)
+    return Layout(separator, rows, find_header(rows, wanted) if above is None else above, above is not None)
 
 
 def _above_row_names(rows: list[Row], are_quoted: bool) -> int | None:
@@ -111,7 +112,7 @@ def _above_row_names(rows: list[Row], are_quoted: bool) -> int | None:
         return None
     header, *body = (rows[place] for place in filled)
     names = [row[0] for row in body]
-    is_short = all(len(row) == len(header) + 1 and row[-1] for row in body) and all(header)
+    is_short = all(header) and {*map(len, body)} == {len(header) + 1} and any(row[-1] for row in body)
     # Below a title comes a header, which holds no numbers.
     is_header = not all(map(is_number, header)) and any(map(is_number, body[0]))
     are_counted = names == [str(row) for row in range(1, len(names) + 1)]
@@ -137,7 +138,7 @@ def _extent(row: Row) -> int:
     return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
 
 
-def _header(rows: list[Row], wanted: Sequence[str]) -> int:
+def find_header(rows: list[Row], wanted: Sequence[str]) -> int:
     filled = [place for place, row in enumerate(rows) if any(row)]
     if not filled:
         return 0

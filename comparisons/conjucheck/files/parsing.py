@@ -1,14 +1,13 @@
-"""From a CSV, TSV or xlsx file to its columns, before any cell is judged."""
+"""From a text file to its columns, before any cell is judged."""
 
 import csv
 import io
-import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,11 +15,10 @@ import pandas as pd
 
 from conjucheck.files import workbooks
 from conjucheck.files.cells import MISSING, quoted
-from conjucheck.files.layout import SEPARATORS, SPACES, Layout, find_layout
+from conjucheck.files.layout import SAMPLE_ROWS, SEPARATORS, SPACES, Layout, find_layout
 from conjucheck.files.opening import lines_of, open_text, require_readable
 
 MAX_FILE_COLUMNS = 20_000
-_SAMPLE_LINES = 300
 _SAMPLE_CHARACTERS = 200_000
 _BLOCK_BYTES = 2**18
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
@@ -35,13 +33,21 @@ class Source:
 
     path: Path
     layout: Layout
-    notes: list[str]
-    text: str | None
-    """What is read in place of the file, where that is not a plain table."""
+    text: str | None = None
+    """What is read in place of the file, where that has comments among its rows."""
+    notes: Sequence[str] = ()
+
+    def texts(self) -> list[str]:
+        """The cells of the first rows."""
+        return [cell for row in self.layout.body for cell in row]
 
     def parse(self, decimal: str) -> pd.DataFrame:
         """Every row below the header. Columns are numbered from 0, and rows as a spreadsheet would."""
         frame = self._read(decimal)
+        # Between spaces an empty cell leaves no trace, and the cells after it would move to other columns.
+        has_gaps = self.layout.separator == SPACES and frame.iloc[:-1, -1].isna().any()
+        if has_gaps and (fault := self._broken_row()):
+            raise ValueError(fault)
         # pandas reads true and false as booleans, and a column with one odd cell as a mixture.
         mixed = [
             place
@@ -78,7 +84,7 @@ class Source:
                     **options,
                 )
             except pd.errors.ParserError as error:
-                raise ValueError(self._explain(str(error), header + 2 - by_name)) from None
+                raise ValueError(self._broken_row() or f"{self.path} is not a table ({error})") from None
 
     def empty_rows(self) -> int:
         with _open(self.path, self.text) as stream:
@@ -87,35 +93,50 @@ class Source:
             blank = self.layout.separator + " \t\n\u00a0" + '"' * (len(self.layout.names) > 1)
             return sum(not line.strip(blank) for line in stream)
 
-    def too_wide(self, row: int, content: str = "") -> str:
-        return (
-            f"{self.path}: row {row} has more cells than the header's {len(self.layout.names)}"
-            f"{f' (one is {quoted(content)})' if content else ''}. "
-            "Name every column, and put quotes around a cell that holds the separator"
-        )
-
     def _skip_header(self, stream: TextIO) -> None:
-        rows = csv.reader(lines_of(stream, self.path), delimiter=self.layout.separator, skipinitialspace=True)
-        list(islice(rows, self.layout.header + 1))
+        list(islice(self._rows(lines_of(stream, self.path)), self.layout.header + 1))
 
-    def _explain(self, error: str, start: int) -> str:
-        """`start` is the row at which pandas began to count."""
-        if found := re.search(r"fields in line (\d+)", error):
-            return self.too_wide(start + int(found[1]) - 1)
-        if found := re.search(r"EOF inside string starting at row (\d+)", error):
-            return f"{self.path}: row {start + int(found[1])} opens a quote that is never closed"
-        return f"{self.path} is not a table ({error.strip()})"
+    def _broken_row(self) -> str | None:
+        """What is wrong with the first row that does not fit the table, if there is one."""
+        layout, is_spaced = self.layout, self.layout.separator == SPACES
+        width = max(map(len, layout.rows[layout.header :]))
+        number, row = layout.header + 1, [""]
+        with _open(self.path, self.text) as stream:
+            self._skip_header(stream)
+            try:
+                # The empty line that is added is the last row, unless an open quote swallows it.
+                for row in self._rows(chain(map(str.strip, stream) if is_spaced else stream, ["\n"])):
+                    number += 1
+                    if len(row) > width:
+                        return too_wide(self.path, layout, number)
+                    if is_spaced and 0 < len(row) < len(layout.names):
+                        return f"{self.path}: row {number} has too few cells; write NA for a missing value"
+            except csv.Error:
+                # The quote has swallowed more than a cell may hold.
+                number, row = number + 1, [""]
+        return f"{self.path}: row {number} opens a quote that is never closed" if row else None
+
+    def _rows(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self.layout.separator, skipinitialspace=True)
 
 
-def open_source(path: Path, wanted: Sequence[str]) -> Source:
+def too_wide(path: Path, layout: Layout, row: int, content: str = "") -> str:
+    return (
+        f"{path}: row {row} has more cells than the header's {len(layout.names)}"
+        f"{f' (one is {quoted(content)})' if content else ''}. "
+        "Name every column, and put quotes around a cell that holds the separator"
+    )
+
+
+def open_source(path: Path, wanted: Sequence[str]) -> Source | workbooks.Sheet:
     require_readable(path)
     suffix = path.suffix.lower()
     if suffix in _OTHER_SPREADSHEETS:
         raise ValueError(f"{path}: {suffix} files are not read; save it as xlsx or as 'CSV UTF-8'")
-    text, notes = workbooks.sheet_as_csv(path, wanted) if suffix in workbooks.SUFFIXES else (None, [])
-    with _open(path, text) as stream:
-        layout = find_layout(_first_lines(stream, path), wanted, None if text is None else ",")
-    return Source(path, layout, notes, text)
+    if suffix in workbooks.SUFFIXES:
+        return workbooks.open_sheet(path, wanted)
+    with open_text(path) as stream:
+        return Source(path, find_layout(_first_lines(stream, path), wanted))
 
 
 def _open(path: Path, text: str | None) -> AbstractContextManager[TextIO]:
@@ -131,7 +152,7 @@ def _has_a_space_below_the_header(path: Path) -> bool:
 def _first_lines(stream: TextIO, path: Path) -> list[str]:
     lines: list[str] = []
     characters = 0
-    for line in islice(lines_of(stream, path), _SAMPLE_LINES):
+    for line in islice(lines_of(stream, path), SAMPLE_ROWS):
         columns = max(map(line.count, SEPARATORS)) + 1
         if columns > MAX_FILE_COLUMNS:
             raise ValueError(f"{path} has {columns:,} columns, and the limit is {MAX_FILE_COLUMNS:,}")

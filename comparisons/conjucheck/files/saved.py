@@ -16,9 +16,9 @@ from conjucheck.files.columns import from_columns
 from conjucheck.files.cut_off import ROWS_COMPARED, cut_off_note, is_cut_off
 from conjucheck.files.draws import DIVERGENT, Saved, as_arrays, divergences, weights_in_statistics
 from conjucheck.files.opening import MAX_BYTES, open_text, require_readable, require_unpacked_within
-from conjucheck.files.parsing import open_source
+from conjucheck.files.parsing import Source, open_source
 from conjucheck.files.stan import is_stan, read_stan, require_draws
-from conjucheck.files.tables import Table, table_of
+from conjucheck.files.tables import Table, listed, table_of
 
 _FORMATS = "ArviZ netCDF (.nc), CmdStan CSV, CODA, plain CSV or .npz"
 _OTHER_SUFFIXES = (".json", ".npy", ".pkl", ".pickle", ".rds", ".html", ".py", ".stan")
@@ -90,7 +90,10 @@ def _read_plain(path: Path, variables: Collection[str]) -> Saved:
     counters = {*_CHAIN, *_DRAW, *DIVERGENT} - ours
     names = [name for name in table.frame if name_key(name) not in counters]
     if set(names).isdisjoint(table.numeric):
-        raise ValueError(f"{path} has no column of numbers that could be draws")
+        raise ValueError(
+            f"{path} has no column of numbers that could be draws. Its header must have one name for each "
+            f"cell of a row, and was read as {listed(list(table.frame))}"
+        )
     rows, lengths = _rows_by_chain(table, chain, draw)
     saved = from_columns(table, names, rows)
     return replace(saved, notes=table.notes, lengths=lengths, from_sampler=bool(chain or draw))
@@ -102,7 +105,7 @@ def _whole_rows(path: Path) -> Table:
     with open(path, "rb") as raw:
         raw.seek(-1, os.SEEK_END)
         is_ended = raw.read() in b"\r\n"
-    if source.text is None and not is_ended:
+    if isinstance(source, Source) and not is_ended:
         with open_text(path) as stream:
             lines = deque(stream, min(ROWS_COMPARED, len(table.frame)))
         if is_cut_off(lines, source.layout.separator, table.notation):

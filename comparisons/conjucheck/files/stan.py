@@ -100,7 +100,7 @@ def _table(path: Path, lines: list[str]) -> Table:
                 f"{path}: row {number} has {cells} cell{'s' * (cells > 1)} and the header "
                 f"{len(layout.names)}; the run may have been cut short"
             )
-    table = table_of(Source(path, layout, [], "".join(lines)))
+    table = table_of(Source(path, layout, "".join(lines)))
     # Stan writes numbers alone, so another cell among them is damage. A whole column of text was added.
     for name in table.frame[table.numeric].select_dtypes("category"):
         table.numbers(name, finite=False)

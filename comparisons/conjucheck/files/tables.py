@@ -12,8 +12,9 @@ import pandas as pd
 
 from conjucheck.files import cells
 from conjucheck.files.cells import Notation, name_key, quoted
-from conjucheck.files.parsing import Source, open_source
+from conjucheck.files.parsing import Source, open_source, too_wide
 from conjucheck.files.summaries import summary_rows
+from conjucheck.files.workbooks import Sheet
 
 _NAMES_LISTED = 20
 _MANY_COLUMNS = 100
@@ -98,19 +99,18 @@ def read_table(path: Path, wanted: Sequence[str] = (), decimal: str | None = Non
     return table_of(open_source(path, wanted), wanted, decimal)
 
 
-def table_of(source: Source, wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
+def table_of(source: Source | Sheet, wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
     path, layout = source.path, source.layout
     if layout.headless and not (wanted and set(wanted) <= set(layout.names)):
         raise ValueError(
             f"{path}: row {layout.header + 1} holds numbers where the names of the columns should be. "
             "Add a header row"
         )
-    sample = [cell for row in layout.body for cell in row]
-    notation = cells.find_notation(sample, layout.separator, decimal)
+    notation = cells.find_notation(source.texts(), layout.separator, decimal)
     frame = source.parse(notation.decimal)
     for place in range(len(layout.names), frame.shape[1]):
         if (row := frame[place].first_valid_index()) is not None:
-            raise ValueError(source.too_wide(row, frame[place][row]))
+            raise ValueError(too_wide(path, layout, row, frame[place][row]))
     numbers = frame.select_dtypes("number")
     texts = [
         _from_text(frame[place], notation).rename(place)
@@ -149,7 +149,9 @@ def _mostly_numbers(column: pd.Series) -> bool:
     return 2 * sum(map(cells.is_number, first)) >= len(first)
 
 
-def _data_rows(source: Source, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
+def _data_rows(
+    source: Source | Sheet, frame: pd.DataFrame, notation: Notation
+) -> tuple[pd.DataFrame, list[str]]:
     """Without empty rows and those that sum up the others."""
     notes = []
     if any(map(any, source.layout.rows[: source.layout.header])):
