@@ -109,3 +109,34 @@ def mixture_model(n: int = 10) -> tuple[Any, Any]:
         return {"w": gammas / gammas.sum(axis=1, keepdims=True), "z": z, "mu": mu}
 
     return model, step
+
+
+def birth_and_death(inputs: dict[str, Any]) -> Any:
+    """Adds or drops one column of a `spike_and_slab` regression, and then updates one weight by Gibbs."""
+    X, y = (np.asarray(inputs[name]) / inputs["sigma"] for name in ("X", "y"))
+    gram, projection, size, scale = X.T @ X, X.T @ y, X.shape[1], inputs["scale"]
+    log_odds = special.logit(inputs["inclusion"])
+
+    def log_likelihood(effects: Array) -> Array:
+        return effects @ projection - np.sum(effects @ gram * effects, axis=1) / 2
+
+    def step(state: State, rng: np.random.Generator, slip: str = "") -> State:
+        old, rows = state["included"], np.arange(len(state["w"]))
+        w = np.where(old, state["w"], rng.normal(0, scale, old.shape))
+        is_birth, k = rng.random(len(old)) < 0.5, old.sum(axis=1)
+        new = old.copy()
+        new[rows, np.argmax((old != is_birth[:, None]) * rng.random(old.shape), axis=1)] = is_birth
+        with np.errstate(divide="ignore"):
+            births = np.log((size - k) / (k + (slip != "count"))) + log_odds
+            deaths = np.log(k / (size - k + 1)) - log_odds
+        log_ratio = log_likelihood(new * w) - log_likelihood(old * w) + np.where(is_birth, births, deaths)
+        included = np.where(accepts(rng, log_ratio)[:, None], new, old)
+
+        j = rng.integers(size, size=len(old))
+        w[rows, j], used = 0, included[rows, j]
+        precision = scale**-2 + used * gram[j, j]
+        pull = used * (projection[j] - np.sum(gram[j] * included * w, axis=1))
+        w[rows, j] = rng.normal(pull / precision, precision**-0.5)
+        return {"included": included, "w": w}
+
+    return step

@@ -14,7 +14,15 @@ import numpy as np
 from scipy import stats
 
 import conjucheck as cc
-from benchmarks.kernel_steps import metropolis, normal_model, rotation, schools_model, stretch, walk_on
+from benchmarks.kernel_steps import (
+    birth_and_death,
+    metropolis,
+    normal_model,
+    rotation,
+    schools_model,
+    stretch,
+    walk_on,
+)
 from benchmarks.zoo import ZOO
 
 NORMAL = {"x": stats.norm()}
@@ -33,14 +41,20 @@ def slight_faults() -> Iterator[Case]:
     model, step = normal_model()
     yield "Model: Gibbs shape short by a half", partial(step, slip="shape"), model, {}
     yield "Model: a conditional 10% too wide", partial(step, slip="wide"), model, {}
+    problem = cc.problem("diabetes_selection")
+    step = partial(birth_and_death(problem.inputs), slip="count")
+    yield "Birth and death, with k for k + 1", step, problem.exact(), {}
 
 
 def right_kernels() -> Iterator[Case]:
     yield "Claim: Metropolis", metropolis, NORMAL, {}
     yield "Claim: 0.4% accepted", partial(metropolis, scale=300), NORMAL, {}
+    yield "Claim: steps of 0.02 sd", partial(metropolis, scale=0.02), NORMAL, {}
     yield "Claim: creeps up, seldom jumps down", rotation, NORMAL, {}
     yield "Claim: one uniform for all chains", partial(metropolis, shared=True), NORMAL, {}
     yield "Solution: Gibbs on midge", partial(ZOO[-1].step, faulty=False), ZOO[-1].exact(), {}
+    problem = cc.problem("diabetes_selection")
+    yield "Solution: birth and death", birth_and_death(problem.inputs), problem.exact(), {}
     yield "Ensemble: stretch move", stretch, {"x": stats.norm(np.zeros(3))}, {"group": 16}
     target = cc.problem("midge").target()
     yield "Target: random walk on midge", walk_on(target, np.array([0.7, 0.07])), target, {}
@@ -50,21 +64,15 @@ def right_kernels() -> Iterator[Case]:
     yield "Model: Gibbs on eight schools, vague prior", step, model, {}
 
 
-def outcome(result: Any) -> str:
-    if result.verdict != "inconclusive":
-        return str(result.verdict)
-    return "unsettled" if "no fault shows" in result.message else "alarm withdrawn"
-
-
 def count(cases: Iterator[Case], options: argparse.Namespace) -> None:
-    columns = ("fail", "alarm withdrawn", "unsettled", "pass")
+    columns = ("fail", "inconclusive", "pass")
     print(f"{options.runs} runs of {options.chains:,} chains, at alpha {options.alpha:g}\n")
     print(f"| kernel | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
     for label, step, on, own in cases:
         if options.only in label:
             settings = {"chains": options.chains, "alpha": options.alpha, **own}
             results = (cc.check_kernel(step, on, seed=seed, **settings) for seed in range(options.runs))
-            found = Counter(map(outcome, results))
+            found = Counter(str(result.verdict) for result in results)
             print(f"| {label} | {' | '.join(str(found[column]) for column in columns)} |", flush=True)
 
 

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import conjucheck as cc
-from benchmarks.kernel_steps import metropolis, rotation, stretch, walk_on
+from benchmarks.kernel_steps import birth_and_death, metropolis, rotation, stretch, walk_on
 from benchmarks.zoo import ZOO, midge
 from conjucheck.checks.kernel.drift import measure
 from conjucheck.judge.probes import Probe
@@ -176,16 +176,58 @@ def test_no_movement_is_no_pass_and_what_stays_is_named():
     ],
     ids=["small", "seldom accepted", "skewed", "rounding", "wrong and small", "wrong, small and mirrored"],
 )
-def test_a_kernel_that_barely_moves_is_inconclusive(step):
-    assert str(cc.check_kernel(step, NORMAL)).startswith("inconclusive: no fault shows, but x barely moves")
+def test_a_kernel_that_barely_moves_in_the_steps_given_is_inconclusive(step):
+    calls = []
+    result = cc.check_kernel(lambda state, rng: calls.append(1) or step(state, rng), NORMAL, steps=5)
+    assert result.message.startswith("inconclusive: no fault shows, but x barely moves")
+    assert len(calls) == result.details["steps"] == 5
+
+
+def autoregression(x, rng, kept, mean=0.0):
+    """Its stationary distribution is N(mean, 1)."""
+    return mean + kept * (x - mean) + np.sqrt(1 - np.square(kept)) * rng.standard_normal(x.shape)
+
+
+@pytest.mark.parametrize(
+    ("kept", "mean", "verdict", "steps"),
+    [
+        (0.5, 0, "pass", 5),
+        (0.999, 0, "pass", 200),
+        (0.999, 0.2, "fail", 200),
+        (1 - 1e-6, 0, "inconclusive", 200),
+        (1 - 1e-6, 0.6, "inconclusive", 200),
+    ],
+)
+def test_one_slow_entry_gets_more_steps(kept, mean, verdict, steps):
+    step = moving(partial(autoregression, kept=np.array([0, kept]), mean=np.array([0, mean])))
+    result = cc.check_kernel(step, {"x": stats.norm([0, 0])})
+    assert result.verdict == verdict
+    assert result.details["steps"] == steps
+    assert result or "x[1]" in result.message
+
+
+@pytest.mark.parametrize("size", [0.005, 0.008, 0.011, 0.014])
+def test_a_blind_random_walk_never_passes(size):
+    assert not cc.check_kernel(moving(lambda x, rng: rng.normal(x, size)), NORMAL)
+
+
+def test_a_label_that_is_all_but_certain_is_not_taken_for_a_slow_one():
+    chances = np.array([0.5, 1e-3, 1e-4, 1e-5])
+    result = cc.check_kernel(
+        moving(lambda x, rng: rng.random(x.shape) < chances), {"x": stats.bernoulli(chances)}
+    )
+    assert result.verdict == "pass" and result.details["steps"] == 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("slip", "verdict"), [("", "pass"), ("count", "fail")])
+def test_birth_and_death(slip, verdict):
+    problem = cc.problem("diabetes_selection")
+    assert cc.check_kernel(partial(birth_and_death(problem.inputs), slip=slip), problem).verdict == verdict
 
 
 def test_the_long_run_bound_covers_a_known_error():
-    # Its stationary distribution is N(0.05, 1).
-    step = moving(
-        lambda x, rng: 0.05 + 0.98 * (x - 0.05) + (1 - 0.98**2) ** 0.5 * rng.standard_normal(x.shape)
-    )
-    result = cc.check_kernel(step, NORMAL)
+    result = cc.check_kernel(moving(partial(autoregression, kept=0.98, mean=0.05)), NORMAL, steps=5)
     assert result.details["bound"] < 0.05 < result.details["long_run_bound"] < 0.5
 
 

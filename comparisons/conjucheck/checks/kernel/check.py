@@ -26,7 +26,7 @@ def check_kernel(
     on: Any,
     *,
     chains: int = _CHAINS,
-    steps: int = 5,
+    steps: int | None = None,
     group: int = 1,
     alpha: float = 1e-3,
     tolerance: float = 0.1,
@@ -45,19 +45,22 @@ def check_kernel(
     `group=16` says that each 16 rows in turn interact, as an ensemble's walkers do. `chains` must be a
     multiple of it; the default is rounded down to one. A state holds at most 50 million values.
 
-    A right kernel fails with chance at most `alpha`. A pass shows that in these `steps` no mean drifts by
-    more than `tolerance` sds, nor any sd by more than that fraction. It does not show that the kernel
-    mixes. A drift is confirmed in 3 to 24 fresh runs, so `step` may be called more than `steps` times.
+    A right kernel fails with chance at most `alpha`. A pass shows that no mean drifts by more than
+    `tolerance` sds, nor any sd by more than that fraction; and that at the pace at which each entry moves,
+    a long run is off by no more than about half an sd. It does not show that the kernel mixes.
 
-    `details` holds `bound`, the largest drift left open; `long_run_bound`, about how far off that leaves a
-    long run, in posterior sds; `unmoved`, the entries that never move; and `probes`, each paired change.
-    If the step raises, it holds the `traceback`.
+    The chains take 5 steps. While a long run could be off by more than `tolerance`, fresh ones take 30, and
+    then 200. With `steps`, only that number is tried. A drift is confirmed in 3 to 24 fresh runs.
+
+    `details` holds `steps`; `bound`, the largest drift left open; `long_run_bound`, about how far off that
+    leaves a long run, in posterior sds; `unmoved`, the entries that never move; and `probes`, each paired
+    change. If the step raises, it holds the `traceback`.
     """
     if not callable(step):
         raise ValueError(f"step must be a function of (state, rng), not {type(step).__name__}")
     check_settings(alpha, tolerance)
-    chains, steps = whole_number("chains", chains, 2), whole_number("steps", steps, 1)
-    group = whole_number("group", group, 1)
+    chains, group = whole_number("chains", chains, 2), whole_number("group", group, 1)
+    steps = None if steps is None else whole_number("steps", steps, 1)
     if chains == _CHAINS:
         chains -= chains % group
     if chains % group or chains < 2 * group:
@@ -78,7 +81,7 @@ def check_kernel(
             "smaller model"
         )
     try:
-        return judge_kernel(Experiment(step, starts, chains, steps, group, for_runs), alpha, tolerance, facts)
+        return judge_kernel(Experiment(step, starts, chains, group, for_runs), steps, alpha, tolerance, facts)
     except KernelFault as fault:
         raised = fault.__cause__.details if isinstance(fault.__cause__, Raised) else {}
         return conclude(Verdict.FAIL, f"{fault}.", details=facts | raised)

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conjucheck.checks.kernel.drift import DriftTests
 from conjucheck.checks.kernel.starts import Starts
 from conjucheck.judge.figures import against, percent
 from conjucheck.judge.probes import Probe, relative_spread, share_sd
-from conjucheck_analytic.factors.chain import Points, entry_name
+from conjucheck_analytic.factors.chain import Points
 
 _SPELLED_OUT = 2
 _LISTED = 4
@@ -88,18 +89,13 @@ def _clause(tests: DriftTests, i: int) -> str:
     return f"{subject} drifts {way.format(f'{size} {row.unit}')} ({noise})"
 
 
-def unmoved(starts: Starts, states: Mapping[int, Points]) -> tuple[list[str], bool]:
-    """The variables or entries that differ between chains and yet stay in each, and whether all stay."""
-    start, *later = (starts.variables(state) for state in states.values())
-    names, any_moved = [], False
-    for name, values in start.items():
-        moved = np.any([(state[name] != values).any(axis=0) for state in later], axis=0)
-        stuck = ~moved & (values != values[0]).any(axis=0)
-        any_moved |= bool(moved.any())
-        if stuck.any() and not moved.any():
+def unmoved(starts: Starts, start: Points, moved: Mapping[str, NDArray[np.bool_]]) -> list[str]:
+    """The variables or entries that differ between chains and yet stay in each."""
+    names = []
+    for name, values in starts.variables(start).items():
+        stuck = ~moved[name] & (values != values[0]).any(axis=0)
+        if stuck.any() and not moved[name].any():
             names.append(name)
-        elif stuck.any():
-            names += [
-                entry_name(name, tuple(at), starts.labels.get(name)) for at in np.argwhere(stuck).tolist()
-            ]
-    return names, not any_moved
+        else:
+            names += [starts.entry(name, tuple(at)) for at in np.argwhere(stuck).tolist()]
+    return names

@@ -12,6 +12,7 @@ from conjucheck.claims import as_chain
 from conjucheck.judge.draws import ScoredDraws, VariableDraws
 from conjucheck.judge.scoring import ImpossibleDraws, score_draws
 from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.numerics.special import TINY
 from conjucheck_arguments import Array
 
 
@@ -29,7 +30,7 @@ class PosteriorStarts(Starts):
         self.discrete = [name for name, factor in chain.factors.items() if factor.discrete]
         self.values_per_chain = sum(int(np.prod(shape)) for shape in self.shapes.values())
         self._example = example = self._score(chain.sample(1, np.random.default_rng(0)))
-        self.rows = [Row(each.name, each.variable.name) for each in example.coordinates]
+        self.rows = [Row(each.name, each.variable.name, each.place) for each in example.coordinates]
         self.rows.append(Row("the log density"))
         self.independent = example.independent
 
@@ -43,6 +44,17 @@ class PosteriorStarts(Starts):
 
     def scores(self, state: Points, wanted: Collection[int] | None = None) -> Array:
         return np.vstack([self._score(self.variables(state)).scores[..., 0], self._log_density(state)])
+
+    def forgotten(self, start: Points, end: Points) -> Array:
+        """Most of a discrete entry's score is the random place in its step, which stays. Its value tells."""
+        shares, before, after = {}, self.variables(start), self.variables(end)
+        for name in self.discrete:
+            square = np.square(after[name] - before[name], dtype=float).mean(axis=0)
+            fresh = before[name].var(axis=0) + after[name].var(axis=0)
+            shares[name] = square / np.maximum(fresh, square + TINY)
+        return np.array(
+            [shares[row.variable][row.index] if row.variable in shares else 0 for row in self.rows]
+        )
 
     def as_draws(self, states: Sequence[Points], scores: Sequence[Array]) -> ScoredDraws:
         """States and their scores, as the judge takes them: as the successive draws of each chain."""

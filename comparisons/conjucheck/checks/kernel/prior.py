@@ -16,7 +16,7 @@ from conjucheck.pymc_bridge.coords import labels_of
 from conjucheck.pymc_bridge.density import count_of, join, take
 from conjucheck.pymc_bridge.model import is_discrete
 from conjucheck.pymc_bridge.simulation import NoPriorDraws, Simulation
-from conjucheck_analytic.factors.chain import Points, entry_name
+from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
 _REFERENCE = 2_000
@@ -59,10 +59,11 @@ class PriorStarts(Starts):
             if name not in self.discrete
         }
         self.independent = len(self._entries)
-        self.rows = [Row(self._entry(name, at), name, "prior sd") for name, at in self._entries]
+        self.rows = [Row(self.entry(name, at), name, at, "prior sd") for name, at in self._entries]
         for name, scores in self._conditionals.items():
             places = list(np.ndindex(self.shapes[name]))
-            self.rows += [Row(f"{self._entry(name, places[i])} given the rest", name) for i in scores.entries]
+            scored = [places[i] for i in scores.entries]
+            self.rows += [Row(f"{self.entry(name, at)} given the rest", name, at) for at in scored]
         self.rows += [Row(f"the log likelihood of {name}") for name in self.observed]
         self.rows += [Row("the log density")]
 
@@ -134,9 +135,6 @@ class PriorStarts(Starts):
                 "so a wrong spread of one may not show."
             )
         return notes
-
-    def _entry(self, name: str, index: tuple[int, ...]) -> str:
-        return entry_name(name, index, self.labels.get(name))
 
     @np.errstate(all="ignore")
     def _usable(self, drawn: Points) -> np.ndarray:

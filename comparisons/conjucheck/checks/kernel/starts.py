@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conjucheck_analytic.distributions.base import Labels
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.factors.chain import Points, entry_name
 from conjucheck_arguments import Array
 
 
@@ -21,6 +21,8 @@ class Row(NamedTuple):
     name: str
     variable: str = ""
     """Empty for a log density. Any other row is on the scale of a standard normal."""
+    index: tuple[int, ...] = ()
+    """Of its entry in the variable."""
     unit: str = "sd"
 
 
@@ -56,9 +58,12 @@ class Starts(ABC):
         """The free variables, in their own units."""
         return {name: state[name] for name in self.shapes}
 
+    @abstractmethod
     def forgotten(self, start: Points, end: Points) -> Array:
         """For each row, how much of its start a chain has lost, where the scores cannot show that."""
-        return np.zeros(len(self.rows))
+
+    def entry(self, variable: str, index: tuple[int, ...]) -> str:
+        return entry_name(variable, index, self.labels.get(variable))
 
     def notes(self) -> list[str]:
         return []

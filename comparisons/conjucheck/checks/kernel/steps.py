@@ -21,23 +21,22 @@ class Experiment:
     step: Step
     starts: Starts
     chains: int
-    steps: int
     group: int
     seed: np.random.SeedSequence
 
-    def run(self, kept: Collection[int] = ()) -> dict[int, Points]:
-        """The state at the start, at the end and after the `kept` steps. Each run is independent."""
+    def run(self, kept: Collection[int]) -> dict[int, Points]:
+        """The state at the start and after each of the `kept` steps. Each run is independent."""
         ours, theirs = map(np.random.default_rng, self.seed.spawn(2))
         state = self.starts.draw(self.chains, ours)
         states = {0: state}
-        for number in range(1, self.steps + 1):
+        for number in range(1, max(kept) + 1):
             try:
                 state = self._moved(state, theirs)
-                self.starts.require_support(state)
+                if number in kept:  # The density may cost far more than the step.
+                    self.starts.require_support(state)
+                    states[number] = state
             except KernelFault as fault:
                 raise KernelFault(f"in step {number}, {fault}") from fault.__cause__
-            if number in kept or number == self.steps:
-                states[number] = state
         return states
 
     def _moved(self, state: Points, rng: np.random.Generator) -> Points:

@@ -16,6 +16,8 @@ from conjucheck_arguments import Array
 
 _FIRST_STEP_SHARE = 0.1
 """Of the paired tests' alpha. A wrong kernel may be back at its start after the last step."""
+_MOSTLY = 0.5
+"""Chains that have forgotten this share of their start show that share of a long run's error."""
 _KEPT_STEPS = 10
 _KEPT_VALUES = 30_000_000
 _SUSPECTS = 6
@@ -24,13 +26,12 @@ _SUSPECTS = 6
 class Trial:
     """Paired changes are the sharper for a kernel that moves little, and the draws for one that moves far."""
 
-    def __init__(self, experiment: Experiment, alpha: float, tolerance: float) -> None:
-        self.experiment, self.alpha, self.tolerance = experiment, alpha, tolerance
+    def __init__(self, experiment: Experiment, steps: int, alpha: float, tolerance: float) -> None:
+        self.experiment, self.steps, self.alpha, self.tolerance = experiment, steps, alpha, tolerance
         self.starts = starts = experiment.starts
-        last = experiment.steps
         room = np.clip(_KEPT_VALUES // (experiment.chains * starts.values_per_chain), 2, _KEPT_STEPS)
-        self.states = experiment.run(np.linspace(1, last, room).round().astype(int).tolist())
-        shares = {1: _FIRST_STEP_SHARE, last: 1 - _FIRST_STEP_SHARE * (last > 1)}
+        self.states = experiment.run(np.linspace(1, steps, room).round().astype(int).tolist())
+        shares = {1: _FIRST_STEP_SHARE, steps: 1 - _FIRST_STEP_SHARE * (steps > 1)}
         self.scores = {step: starts.scores(self.states[step]) for step in {0, *shares}}
         self.draws: Significance | None = None
         """The judge's tests of all the states after the start, where there is an exact answer."""
@@ -89,10 +90,35 @@ class Trial:
         return min(bound, float(self.draws.bound.max())) if self.draws else bound
 
     @cached_property
+    def moved(self) -> dict[str, NDArray[np.bool_]]:
+        """For each entry of each variable, whether it has changed in any chain."""
+        each = [self._changed(step) for step in self.states]
+        return {
+            name: np.array([changed[name] for changed in each]).any(axis=0) for name in self.starts.shapes
+        }
+
+    @cached_property
     def long_run(self) -> Array:
-        """The same in a long run, for each mean and each spread: (2, row). It is 0 for what never changes."""
-        each = np.array([self._by_row(tests.long_run(self.alpha)) for tests in self.paired])
-        return np.nan_to_num(np.where(each > 0, each, np.inf).min(axis=0), posinf=0)
+        """About how far off a long run could be, in each mean and each spread: (2, row).
+
+        It is 0 for an entry that stays still, whose score may yet change with the others.
+        """
+        least = np.full_like(self._by_row(self.paired[0].margin), np.inf)
+        for tests in self.paired:
+            errors, changed = self._by_row(tests.long_run(self.alpha)), self._changed(tests.step)
+            moves = [changed[row.variable][row.index] for row in self.starts.rows if row.variable]
+            least = np.where((errors > 0) & moves, np.minimum(least, errors), least)
+        return np.nan_to_num(least, posinf=0)
+
+    @cached_property
+    def is_too_short(self) -> bool:
+        """Whether a long run could be off by more than the tolerance, in a way that more steps would show."""
+        remembers = self._by_row(self.paired[-1].drift.forgotten) < _MOSTLY
+        return bool(np.any((self.long_run > self.tolerance) & remembers))
+
+    def _changed(self, step: int) -> dict[str, NDArray[np.bool_]]:
+        start, end = (self.starts.variables(self.states[each]) for each in (0, step))
+        return {name: (end[name] != values).any(axis=0) for name, values in start.items()}
 
     def _by_row(self, figures: Array) -> Array:
         """The probes of means come first, and those of spreads next."""

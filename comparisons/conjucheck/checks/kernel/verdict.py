@@ -18,24 +18,28 @@ from conjucheck.results.result import Result, Verdict, conclude
 
 _NEAR = 0.75
 _PANELS = 3
-_LONG_RUN = 7
-"""In tolerances, the error of a long run that a pass may leave open."""
-_MOST_STEPS = 1_000
+_LONG_RUN = 0.5
+"""In posterior sds, the error of a long run that a pass may leave open.
+
+It is what the spread of a blind random walk, which has no limit at all, is estimated to be off by.
+"""
+_MOST_STEPS_ADVISED = 10_000
+_LOOKS = {5: 0.8, 30: 0.1, 200: 0.1}
+"""The steps of each run that a slow kernel gets, with that run's share of alpha."""
 
 
-def judge_kernel(experiment: Experiment, alpha: float, tolerance: float, facts: dict[str, Any]) -> Result:
-    trial = Trial(experiment, alpha, tolerance)
-    if trial.strength <= 1 and (trial.strength > _NEAR or _NEAR < tolerance / max(trial.bound, 1e-300) < 1):
-        # A near miss, either way, gets a second run. Confirming each alarm more than pays for that.
-        trial = Trial(experiment, alpha, tolerance)
+def judge_kernel(
+    experiment: Experiment, steps: int | None, alpha: float, tolerance: float, facts: dict[str, Any]
+) -> Result:
+    trial = _deciding_trial(experiment, {steps: 1.0} if steps else _LOOKS, alpha, tolerance)
     starts = trial.starts
-    stuck, nothing_moves = unmoved(starts, trial.states)
-    details = {**facts, "unmoved": stuck, **_figures(trial)}
-    if nothing_moves:
+    stuck = unmoved(starts, trial.states[0], trial.moved)
+    details = {**facts, "steps": trial.steps, "unmoved": stuck, **_figures(trial)}
+    if not any(moved.any() for moved in trial.moved.values()):
         verdict, stuck = Verdict.INCONCLUSIVE, []
         reason = (
             f"nothing moves: all {experiment.chains:,} chains are where they started after "
-            f"{steps_text(experiment.steps)}. That leaves any distribution unchanged, and samples none."
+            f"{steps_text(trial.steps)}. That leaves any distribution unchanged, and samples none."
         )
     elif trial.strength > 1:
         verdict, reason = _alarmed(trial)
@@ -48,6 +52,27 @@ def judge_kernel(experiment: Experiment, alpha: float, tolerance: float, facts: 
     shown = trial.suspects[:_PANELS] if trial.strength > 1 else _least_settled(trial)
     panels = partial(drift_by_step, starts, trial.states, shown, experiment.group, alpha)
     return conclude(verdict, " ".join([reason, *starts.notes()]), details=details, panels=panels)
+
+
+def _deciding_trial(experiment: Experiment, looks: dict[int, float], alpha: float, tolerance: float) -> Trial:
+    """Longer and longer runs, until one shows a fault or more steps would show no more."""
+    passing = None
+    for steps, share in looks.items():
+        trial = _trial(experiment, steps, alpha * share, tolerance)
+        if trial.strength <= 1 and trial.bound > tolerance:
+            # Chains that move further scatter more, so there may be enough of them only for a shorter run.
+            return passing or trial
+        if trial.strength > 1 or not trial.is_too_short:
+            break
+        passing = None if _too_slow(trial) else trial
+    return trial
+
+
+def _trial(experiment: Experiment, steps: int, alpha: float, tolerance: float) -> Trial:
+    """A near miss, either way, gets a second run. Confirming each alarm more than pays for that."""
+    trial = Trial(experiment, steps, alpha, tolerance)
+    is_near = trial.strength > _NEAR or _NEAR * trial.bound < tolerance < trial.bound
+    return Trial(experiment, steps, alpha, tolerance) if trial.strength <= 1 and is_near else trial
 
 
 def _alarmed(trial: Trial) -> tuple[Verdict, str]:
@@ -65,7 +90,7 @@ def _alarmed(trial: Trial) -> tuple[Verdict, str]:
             f"after {steps_text(tests.step)} from {trial.starts.origin}, {describe_drift(tests)}",
         )
     found = describe_faults(trial.draws.scored, trial.draws)
-    return Verdict.FAIL, f"the chains drift. Over {steps_text(experiment.steps)} from exact draws, {found}"
+    return Verdict.FAIL, f"the chains drift. Over {steps_text(trial.steps)} from exact draws, {found}"
 
 
 def _too_few_chains(trial: Trial) -> str:
@@ -82,35 +107,30 @@ def _too_few_chains(trial: Trial) -> str:
 
 
 def _too_slow(trial: Trial) -> str:
-    """Each variable is judged by the entry that moves best."""
-    starts, steps, limit = trial.starts, trial.experiment.steps, _LONG_RUN * trial.tolerance
-    best: dict[str, float] = {}
-    for row, error in zip(starts.rows[: starts.independent], trial.long_run.max(axis=0), strict=False):
-        if error > 0:
-            best[row.variable] = min(best.get(row.variable, np.inf), error)
-    slow = [name for name, error in best.items() if error > limit]
-    if len(slow) < len(best):
-        # A discrete variable that is all but certain seldom moves under any kernel.
-        slow = [name for name in slow if name not in starts.discrete]
-    if best and not slow:
+    starts, errors = trial.starts, trial.long_run.max(axis=0)
+    if 0 < (error := errors.max()) <= _LONG_RUN:
         return ""
-    needed = 2 * steps * (max((best[name] for name in slow), default=np.inf) / limit) ** 2
-    more = f", or take about {rounded_up(needed, 1):,.0f} steps" if needed < _MOST_STEPS * steps else ""
-    names = slow or list(starts.shapes)
+    slow = [starts.rows[i] for i in np.argsort(-errors) if errors[i] > _LONG_RUN]
+    names = list(dict.fromkeys(starts.entry(row.variable, row.index) for row in slow) or starts.shapes)
+    # The bound falls with the root of the steps. Twice as many leave room for its scatter.
+    needed = 2 * trial.steps * (error / _LONG_RUN) ** 2
+    more = f", or give steps={rounded_up(needed, 1):.0f}" if 0 < needed < _MOST_STEPS_ADVISED else ""
+    left_open = f": a long run could be off by {rounded_up(error, 2):g} posterior sd" if error else ""
     return (
-        f"no fault shows, but {listed(names)} barely move{'s' * (len(names) == 1)} in {steps_text(steps)}, "
-        f"so a wrong kernel would look the same. Tune the kernel to move more{more}."
+        f"no fault shows, but {listed(names)} barely move{'s' * (len(names) == 1)} in "
+        f"{steps_text(trial.steps)}, so a wrong kernel would look the same{left_open}. "
+        f"Tune the kernel to move more{more}."
     )
 
 
 def _passed(trial: Trial, details: dict[str, Any]) -> str:
     experiment, starts, (means, spreads) = trial.experiment, trial.starts, trial.long_run
-    slowest = starts.rows[int(trial.long_run.max(axis=0).argmax())].variable
+    slowest = starts.rows[int(trial.long_run.max(axis=0).argmax())]
     reason = (
-        f"{experiment.chains:,} chains do not drift in {steps_text(experiment.steps)} from {starts.origin}: "
+        f"{experiment.chains:,} chains do not drift in {steps_text(trial.steps)} from {starts.origin}: "
         f"means stay within {details['bound']:g} {starts.rows[0].unit} and spreads within "
-        f"{100 * details['bound']:g}%. At the pace at which {slowest} moves, a long run could still be "
-        f"off by about {details['long_run_bound']:g} posterior sd."
+        f"{100 * details['bound']:g}%. At the pace at which {starts.entry(slowest.variable, slowest.index)} "
+        f"moves, a long run could still be off by about {details['long_run_bound']:g} posterior sd."
     )
     rows = [starts.rows[i] for i in np.flatnonzero((means > 0) & (spreads == 0))]
     if mirrored := [row.name for row in rows if row.variable not in starts.discrete]:
