@@ -38,6 +38,8 @@ SPELLED = [
     (pm.MvNormal, dict(mu=P.T, cov=S)),
     (pm.MvNormal, dict(mu=V, chol=np.linalg.cholesky(S))),
     (pm.MvStudentT, dict(nu=5, mu=P.T, scale=S)),
+    (pm.DirichletMultinomial, dict(n=6, a=5 * P[0])),
+    (pm.MatrixNormal, dict(mu=S, rowchol=np.linalg.cholesky(S), colchol=np.diag(V))),
     (pm.Wishart, dict(nu=5, V=S)),
     (pm.Weibull, dict(alpha=2, beta=V)),
     (pm.Laplace, dict(mu=V, b=3)),
@@ -93,6 +95,13 @@ def test_a_random_walk_is_a_claim_but_draws_cannot_be_held_against_it():
         cc.check_draws({"x": np.random.default_rng(0).normal(size=(4, 100, 4))}, {"x": walk})
 
 
+def test_stick_breaking_weights_keep_to_the_simplex():
+    with pm.Model() as model:
+        pm.Dirichlet("x", [1, 2])
+    assert cc.verify(model, {"x": pm.StickBreakingWeights.dist(2, 1)}).verdict == "pass"
+    assert cc.verify(model, {"x": pm.StickBreakingWeights.dist(3, 1)}).verdict == "fail"
+
+
 def test_draws_of_labels_and_of_rows_are_checked():
     rng = np.random.default_rng(0)
     draws = {
@@ -113,8 +122,55 @@ def test_draws_of_labels_and_of_rows_are_checked():
         (lambda: pm.Gamma.dist(-1, 1), r"pm.Gamma\(alpha=-1, beta=1\), whose parameters are out of range"),
         (lambda: pm.Laplace.dist(0, -1), "out of range"),
         (lambda: pm.Normal.dist(pm.Normal.dist()), "random parameter"),
+        (pm.Flat.dist, "pm.Flat, for which PyMC gives no density or no draws"),
+        (lambda: pm.CustomDist.dist(logp=lambda x: -x * x), "no density or no draws"),
     ],
 )
 def test_what_is_no_distribution_is_refused(entry, words):
     with pytest.raises(ValueError, match=words):
         as_chain({"x": entry()})
+
+
+GRID = np.linspace(0, 2, 9)
+# PyMC has no distribution function for these, or one that fails on arrays or between the whole numbers.
+IN_SCIPY = {
+    "hypergeometric": (lambda: pm.HyperGeometric.dist(20, 7, 12), stats.hypergeom(20, 7, 12)),
+    "beta-binomial": (lambda: pm.BetaBinomial.dist(n=9, alpha=V, beta=3), stats.betabinom(9, V, 3)),
+    "sums past a byte": (
+        lambda: pm.BetaBinomial.dist(n=120, alpha=99, beta=99),
+        stats.betabinom(120, 99, 99),
+    ),
+    "skew normal": (lambda: pm.SkewNormal.dist(alpha=3, mu=V, sigma=2), stats.skewnorm(3, V, 2)),
+    "kinked": (lambda: pm.AsymmetricLaplace.dist(kappa=2, mu=0, b=1), stats.laplace_asymmetric(2)),
+    "heavy tailed": (lambda: pm.HalfStudentT.dist(1, 2), stats.halfcauchy(0, 2)),
+    "folded": (lambda: abs(pm.Normal.dist(1, 1)), stats.foldnorm(1)),
+    "interpolated": (lambda: pm.Interpolated.dist(GRID, GRID), stats.triang(1, 0, 2)),
+    "counts as floats": (
+        lambda: pm.Truncated.dist(pm.Geometric.dist(0.3), 2, 6),
+        stats.boltzmann(-np.log(0.7), 5, loc=2),
+    ),
+    "zero-inflated": (
+        lambda: pm.ZeroInflatedPoisson.dist(0.6, 3),
+        stats.rv_discrete(values=(range(40), 0.6 * stats.poisson.pmf(range(40), 3) + 0.4 * np.eye(40)[0]))(),
+    ),
+    "hurdle": (
+        lambda: pm.HurdlePoisson.dist(0.6, 3),
+        stats.rv_discrete(
+            values=(range(40), [0.4, *0.6 * stats.poisson.pmf(range(1, 40), 3) / stats.poisson.sf(0, 3)])
+        )(),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", IN_SCIPY)
+def test_draws_score_as_they_do_against_the_same_distribution_of_scipy_s(name):
+    claim, reference = {"x": IN_SCIPY[name][0]()}, IN_SCIPY[name][1]
+    draws = reference.rvs((4000, *np.shape(reference.median())), random_state=0).astype(float)
+    ours, theirs = (
+        as_chain(each).scores({"x": draws}, np.random.default_rng(0))["x"]
+        for each in (claim, {"x": reference})
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    draws = draws.reshape(4, 1000, *draws.shape[1:])
+    assert cc.check_draws({"x": draws}, claim).verdict == "pass"
+    assert cc.check_draws({"x": np.maximum(draws, draws[::-1])}, claim).verdict == "fail"

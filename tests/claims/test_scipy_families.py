@@ -1,8 +1,10 @@
 """Every distribution of SciPy's is taken as a claim, with SciPy's own density and draws."""
 
+import pickle
+
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 from scipy.stats._distr_params import distcont, distdiscrete
 
 import conjucheck as cc
@@ -117,6 +119,8 @@ def test_a_function_may_return_a_newer_object():
         (stats.Normal(mu=0, sigma=-1), "out of range"),
         (GAMMA(a=-1), "out of range"),
         (stats.vonmises_fisher([0, 1], 2), "of type vonmises_fisher_frozen; use"),
+        (stats.poisson(3, loc=0.5), "loc that is no whole number"),
+        (stats.levy_stable(1, 0.5, scale=2), 'use parameterization="S0"'),
         (stats.multinomial([3, 4], [0.5, 0.5]), "a stack of multinomial"),
     ],
 )
@@ -129,3 +133,63 @@ def test_a_function_of_a_whole_vector_of_labels_is_not_given_the_batch():
     claim = {"z": stats.bernoulli([0.5] * 3), "x": lambda z: stats.norm(5.0 * (np.sum(z) == 3), 1)}
     points = as_chain(claim).sample(400, np.random.default_rng(0))
     assert points["x"][points["z"].all(axis=1)].mean() == pytest.approx(5, abs=0.6)
+
+
+def stable(loc=0.0):
+    frozen = stats.levy_stable(1.5, 0.9, loc)
+    frozen.parameterization = "S0"
+    return frozen
+
+
+def stable_logpdf(x):
+    """By inverting the characteristic function of Nolan's S0 form, with alpha = 1.5 and beta = 0.9."""
+
+    def wave(t):
+        return np.exp(-(t**1.5)) * np.cos(t * x + 0.9 * np.tan(0.75 * np.pi) * (t - t**1.5))
+
+    return np.log(integrate.quad(wave, 0, 30)[0] / np.pi)
+
+
+@pytest.mark.parametrize("passed_on", [lambda chain: chain, lambda chain: pickle.loads(pickle.dumps(chain))])
+def test_a_setting_of_a_frozen_distribution_is_kept(passed_on):
+    alone = passed_on(as_chain({"x": stable()}))
+    assert alone.logpdf({"x": np.array([0.5])}) == pytest.approx(stable_logpdf(0.5))
+    m = np.linspace(0, 1, 9)
+    given = passed_on(as_chain({"m": stats.uniform(), "x": lambda m: stable(m)}))
+    assert given.logpdf({"m": m, "x": m + 0.5}) == pytest.approx(stable_logpdf(0.5))
+
+
+class Shifted(stats.rv_continuous):
+    shift = 0.0
+
+    def _pdf(self, x):
+        return stats.norm.pdf(x - self.shift)
+
+    def _ppf(self, q):
+        return stats.norm.ppf(q) + self.shift
+
+
+def test_an_attribute_of_a_user_s_own_family_is_kept():
+    family, frozen = Shifted(), Shifted()(scale=1)
+    family.shift = frozen.dist.shift = 2.0
+    for entry in (family, frozen):
+        assert as_chain({"x": entry}).logpdf({"x": np.array([2.0])}) == pytest.approx(stats.norm.logpdf(0))
+
+
+def test_a_wrapped_cauchy_may_be_turned():
+    claim = {"x": stats.wrapcauchy(0.3, loc=2)}
+    angles = (2 - np.log(0.3) * np.random.default_rng(0).standard_cauchy((4, 1000))) % (2 * np.pi)
+    assert cc.check_draws({"x": angles}, claim).verdict == "pass"
+    assert cc.check_draws({"x": angles + 1}, claim).verdict == "fail"
+    chain = as_chain(claim)
+    assert np.isfinite(chain.logpdf(chain.sample(100, np.random.default_rng(0)))).all()
+
+
+def test_a_table_of_fractions_reaches_the_user_s_functions_unrounded():
+    claim = {"s": stats.rv_discrete(values=([0.5, 1.7], [0.3, 0.7])), "x": lambda s: stats.norm(0, s)}
+
+    def redraw(state, rng):
+        s = rng.choice([0.5, 1.7], len(state["s"]), p=[0.3, 0.7])
+        return {"s": s, "x": rng.normal(0, s)}
+
+    assert cc.check_kernel(redraw, claim).verdict == "pass"

@@ -9,7 +9,12 @@ import numpy as np
 
 from conjucheck_analytic.distributions.circular import wrap
 from conjucheck_analytic.distributions.scalar import Scalar, Size
-from conjucheck_analytic.distributions.scores import is_discrete, normal_scores
+from conjucheck_analytic.distributions.scores import is_discrete, jump_at, normal_scores
+
+_TURNS = {"vonmises": 0.0, "wrapcauchy": np.pi}
+"""For each family of angles, the middle of the turn over which its distribution function runs from 0 to 1."""
+_LEAST_ATOM = 1e-9
+"""A smaller jump may be the error of a distribution function that is found by quadrature."""
 
 
 def as_scalar(distribution: Any) -> Scalar:
@@ -87,21 +92,28 @@ class Frozen(Scalar):
         return self._method("mean")(), self._method("var")()
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
-        return self._method("rvs")(size=size, random_state=rng)
+        family, parameters = self._taken_apart()
+        if getattr(family, "name", "") not in _TURNS:
+            return self._method("rvs")(size=size, random_state=rng)
+        # SciPy wraps an angle after it has applied `loc` and `scale`, which takes it off its own density.
+        standard = family.rvs(**{**parameters, "loc": 0.0, "scale": 1.0}, size=size, random_state=rng)
+        return parameters.get("loc", 0.0) + parameters.get("scale", 1.0) * standard
 
     draws = _draw
 
     def scores(self, values: Any, rng: np.random.Generator) -> Any:
         family, parameters = self._taken_apart()
-        if getattr(family, "name", "") == "vonmises":
-            # Its distribution function runs from 0 to 1 over the turn around `loc`.
+        if (middle := _TURNS.get(getattr(family, "name", ""))) is not None:
             loc, scale = parameters.get("loc", 0.0), parameters.get("scale", 1.0)
-            values = loc + scale * wrap((values - loc) / scale)
-        scores = normal_scores(self, np.asarray(values), rng, scalar=not self.shape)
+            values = loc + scale * (middle + wrap((values - loc) / scale - middle))
+        values, atoms = np.asarray(values), not type(family).__module__.startswith("scipy.")
+        scores = normal_scores(self, values, rng, scalar=not self.shape, atoms=atoms)
         if not self.discrete:
             # The support may have gaps, as a mixture's may. In the far tails a density merely underflows.
             low, high = self.support()
             with np.errstate(all="ignore"):
                 in_gap = (self.logpdf(values) == -np.inf) & (low < values) & (values < high)
+                if atoms and in_gap.any():
+                    in_gap &= jump_at(self, values, not self.shape)[1] < _LEAST_ATOM
             scores[in_gap & (np.abs(scores) < 6)] = np.nan
         return scores.reshape(len(values), -1)

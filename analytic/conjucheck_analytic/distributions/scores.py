@@ -32,23 +32,49 @@ def within_tail(mass: Any, size: Any, rng: np.random.Generator) -> Array:
     return ndtri(np.clip(mass * rng.random(size), TINY, None))
 
 
-def normal_scores(distribution: Any, values: Array, rng: np.random.Generator, *, scalar: bool) -> Array:
+def normal_scores(
+    distribution: Any, values: Array, rng: np.random.Generator, *, scalar: bool, atoms: bool = False
+) -> Array:
     """Scores shaped like `values`, NaN outside the support.
 
-    `scalar` says that one set of parameters holds for all the values, so that work can be shared.
+    `scalar` says that one set of parameters holds for all the values, so that work can be shared. `atoms`
+    says that a distribution which is not discrete may yet have mass at single points, as a censored one has.
     """
     with np.errstate(all="ignore"):
         low, high = distribution.support()
         inside = np.isfinite(values) & (values >= low) & (values <= high)
         if is_discrete(distribution):
-            scores = _discrete(distribution, values, inside, rng, scalar)
+            return np.where(inside, _discrete(distribution, values, inside, rng, scalar), np.nan)
+        scores = np.full(values.shape, np.nan)
+        rest: Any = ...
+        if scalar and inside.sum() > _FEW_VALUES:
+            scores = _interpolated(distribution, values, inside)
+            rest = inside & np.isnan(scores)
+        if atoms:
+            share = rng.random(values.shape)
+            scores[rest] = _spread(*jump_at(distribution, values[rest], scalar), share[rest])
         else:
-            if scalar and inside.sum() > _FEW_VALUES:
-                scores = _interpolated(distribution, values, inside)
-            else:
-                scores = from_tails(*_tails(distribution, values, scalar))
-            scores = _unpin(distribution, values, scores, rng)
-    return np.where(inside, scores, np.nan)
+            scores[rest] = from_tails(*_tails(distribution, values[rest], scalar))
+        return np.where(inside, _unpin(distribution, values, scores, rng), np.nan)
+
+
+def jump_at(distribution: Any, values: Array, scalar: bool) -> tuple[Array, Array, Array]:
+    """The mass below each value, at it and above it. An atom that rounding has moved a little counts."""
+    margin = _unresolved(values)
+    # Below the first atom a formula may be undefined, as a square root is.
+    below = np.nan_to_num(distribution.cdf(values - margin))
+    through, above = _tails(distribution, values + margin, scalar)
+    return below, np.maximum(through - below, 0), above
+
+
+def _unresolved(x: Array) -> Array:
+    """The distance within which a computed value cannot be told from x."""
+    return np.maximum(np.abs(x) * _PINNED_TO_BOUND, PINNED_TO_ZERO)
+
+
+def _spread(below: Array, mass: Array, above: Array, share: Array) -> Array:
+    """The randomised probability integral transform: a uniform `share` of a value's mass counts as below."""
+    return from_tails(below + share * mass, above + (1 - share) * mass)
 
 
 def _tails(distribution: Any, values: Array, scalar: bool) -> tuple[Array, Array]:
@@ -63,6 +89,7 @@ def _tails(distribution: Any, values: Array, scalar: bool) -> tuple[Array, Array
 
 
 def _interpolated(distribution: Any, values: Array, inside: Any) -> Array:
+    """NaN where the scores are too rough to interpolate."""
     usable = values[inside]
     cells = min(max(len(usable) // 16, 64), 2048)
     start, stop = np.quantile(usable[:: 1 + len(usable) // 4096], [0.001, 0.999])
@@ -71,10 +98,7 @@ def _interpolated(distribution: Any, values: Array, inside: Any) -> Array:
         # So narrow a grid is uneven after rounding, unless its step is a power of two.
         step = 2 ** np.ceil(np.log2(step))
     knots = from_tails(*_tails(distribution, start + step * np.arange(-3, cells + 5), scalar=True))
-    scores = interpolate(knots, 3 + (values - start) / step)
-    rest = inside & np.isnan(scores)
-    scores[rest] = from_tails(*_tails(distribution, values[rest], scalar=True))
-    return scores
+    return interpolate(knots, 3 + (values - start) / step)
 
 
 def _unpin(distribution: Any, values: Array, scores: Array, rng: np.random.Generator) -> Array:
@@ -85,8 +109,7 @@ def _unpin(distribution: Any, values: Array, scores: Array, rng: np.random.Gener
     for bound, inward, tail in zip(
         distribution.support(), (1, -1), (distribution.cdf, distribution.sf), strict=True
     ):
-        margin = np.maximum(np.abs(bound) * _PINNED_TO_BOUND, PINNED_TO_ZERO)
-        edge = np.where(np.isfinite(bound), bound + inward * margin, -inward / PINNED_TO_ZERO)
+        edge = np.where(np.isfinite(bound), bound + inward * _unresolved(bound), -inward / PINNED_TO_ZERO)
         pinned = inward * values < inward * edge
         if pinned.any():
             scores = np.where(pinned, inward * within_tail(tail(edge), values.shape, rng), scores)
@@ -105,7 +128,6 @@ def _discrete(distribution: Any, values: Array, inside: Any, rng: np.random.Gene
     below = np.maximum(through - mass, 0)
     overflowed = points == 1 / PINNED_TO_ZERO
     mass, above = np.where(overflowed, above, mass), np.where(overflowed, 0, above)
-    share = rng.random(values.shape)
-    scores = from_tails(below[back] + share * mass[back], above[back] + (1 - share) * mass[back])
+    scores = _spread(below[back], mass[back], above[back], rng.random(values.shape))
     possible = (log_mass > -np.inf) | (mass > 0)
     return np.where(possible[back], scores, np.nan)

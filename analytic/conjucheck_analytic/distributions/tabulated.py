@@ -16,7 +16,15 @@ from conjucheck_analytic.distributions.scalar import Discrete, Scalar, Size
 from conjucheck_arguments import Array
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
+_BOOLE = np.array([7, 32, 12, 32, 7]) / 90
 _EXACT_TERMS = 4096
+_MISSING_MASS = 1e-5
+"""It would take 1e10 draws to see so small an error in a distribution function."""
+_COUNTS_BEYOND = 50
+"""In ranges of a sample, how far past it counts are summed. A geometric tail is long spent by then."""
+_MOST_COUNTS = 1_000_000
+_MOST_ROUGH = 10_000
+_MOST_HALVINGS = 200
 
 
 def integrate(function: Callable[[Array], Array], start: Array, stop: Array) -> Array:
@@ -96,6 +104,54 @@ class TabulatedCounts(Tabulated, Discrete):
     def _between(self, x: Array) -> Array:
         """The probability's formula, which is smooth between the whole numbers too."""
         return np.exp(self._logpdf(x))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FromDensity(Tabulated):
+    """Any density, or any masses on the whole numbers. A `sample` of it shows where to cut the cells."""
+
+    log_density: Callable[[Array], Array]
+    sample: Array
+    discrete: bool = False  # type: ignore[misc]
+
+    @property
+    def shape(self) -> Size:
+        return ()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the cells hold all of the mass. They miss an atom, or a very long tail of counts."""
+        return bool(abs(self._table[1][-1] - 1) < _MISSING_MASS)
+
+    def support(self) -> tuple[float, float]:
+        return -np.inf, np.inf
+
+    def _logpdf(self, x: Array) -> Array:
+        logs = self.log_density(x)
+        return np.where(logs < np.inf, logs, -np.inf)
+
+    def _moments(self) -> tuple[float, float]:
+        return np.nan, np.nan
+
+    def _mass(self, start: Array, stop: Array) -> Array:
+        return self.pdf(stop) * (stop > start) if self.discrete else super()._mass(start, stop)
+
+    def _cut(self) -> Array:
+        low, high = self.sample.min(), self.sample.max()
+        if self.discrete:
+            reach = min(_COUNTS_BEYOND * (high - low + 1), _MOST_COUNTS)
+            return np.arange(low - reach, min(high, low + _MOST_COUNTS) + reach)
+        outwards = (high - low) * 2.0 ** np.arange(-8, 100)
+        edges = [np.unique(np.concatenate([low - outwards, self.sample, high + outwards]))]
+        start, stop = edges[0][:-1], edges[0][1:]
+        # A cell with a kink, a jump or a pole is halved until Boole's rule, which sees its ends, agrees.
+        while 0 < len(start) < _MOST_ROUGH and len(edges) < _MOST_HALVINGS:
+            closed = self.pdf(np.linspace(start, stop, len(_BOOLE), axis=1)) @ _BOOLE * (stop - start)
+            rough = np.abs(closed - self._mass(start, stop)) > _MISSING_MASS / _MOST_ROUGH
+            start, stop = start[rough], stop[rough]
+            edges.append(middle := (start + stop) / 2)
+            start, stop = np.append(start, middle), np.append(middle, stop)
+        return np.unique(np.concatenate(edges))
 
 
 class ByEntry(Scalar):

@@ -9,7 +9,7 @@ from warnings import catch_warnings
 import numpy as np
 from scipy import special
 
-from conjucheck.claims.named import NamedDistribution, call_text, stacked
+from conjucheck.claims.named import NamedDistribution, OutOfRange, call_text, stacked
 from conjucheck.claims.reading import as_named, is_distribution
 from conjucheck.user_code import Raised, as_arguments, call
 from conjucheck_analytic.factors.chain import Factor, Held, Points
@@ -189,7 +189,7 @@ class ClaimFactor(Factor):
             returned = call(subject, self._function, **as_arguments(arguments, self._discrete_parents))
         try:
             found = as_named(returned)
-        except TypeError as error:
+        except (TypeError, OutOfRange) as error:
             raise ValueError(f"{subject} {'is' if verb == 'is' else 'returns what is'} {error}") from None
         if not found.valid:
             raise ValueError(f"{subject} {verb} {call_text(found)}, whose parameters are out of range")

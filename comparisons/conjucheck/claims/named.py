@@ -31,6 +31,10 @@ from conjucheck_arguments import Array
 _COUNTS = ("M", "N", "n", "r", "low", "high")
 
 
+class OutOfRange(ValueError):
+    """A family is taken, but not with these parameters. The message completes the sentence "it is ..."."""
+
+
 @dataclass(frozen=True)
 class Joint:
     """A family whose parameters are not one number for each entry."""

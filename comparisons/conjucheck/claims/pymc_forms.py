@@ -1,58 +1,73 @@
 """A distribution that SciPy lacks, evaluated through PyMC's own graphs."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import NDArray
 from pymc.distributions.transforms import _default_transform
+from pymc.logprob.transforms import SimplexTransform
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
 
+from conjucheck.claims.named import OutOfRange
 from conjucheck.pymc_bridge.batching import Batched, RandomDraws
 from conjucheck.pymc_bridge.bounds import bounds_of
 from conjucheck.pymc_bridge.graphs import is_generator, numpy_function
 from conjucheck.pymc_bridge.model import is_discrete
 from conjucheck.pymc_bridge.random_parts import random_parts
 from conjucheck.pymc_bridge.rewrites import stabilised
+from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.scalar import Scalar, Size
-from conjucheck_analytic.distributions.scores import normal_scores
+from conjucheck_analytic.distributions.tabulated import Entrywise, FromDensity
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_arguments import Array
 
 Parameters = Mapping[str, Array]
 
+_LARGEST_COUNT = 2.0**53
+_TRIAL_DRAWS = 4
+_TABLE_DRAWS = 256
+"""Enough to meet every mode that holds a few percent of the mass."""
+
 
 class GraphForm:
-    """The graph of `rv`, with its `slots` as named arguments. `values` holds an example of each."""
+    """The graph of `rv`, with its `slots` as named arguments. `values` holds an example of each.
+
+    Building one raises whatever PyMC does if it has no draws or no density to give.
+    """
 
     def __init__(self, rv: Any, title: str, slots: Mapping[Any, str], values: Mapping[Any, Any]) -> None:
         self.title, self.discrete = title, is_discrete(rv)
         self._shapes = {name: np.shape(values[graph]) for graph, name in slots.items()}
-        # A parameter that was typed as a whole number must be free to move, when a slip is looked for.
-        is_plain = isinstance(rv.owner.op, RandomVariable) and not self.discrete
-        inputs = {x: pt.tensor(dtype="float64", shape=x.type.shape) if is_plain else x.type() for x in slots}
+        is_plain = isinstance(rv.owner.op, RandomVariable)
+        inputs = {x: _widest(x, self.discrete) if is_plain else x.type() for x in slots}
         self._inputs = list(inputs.values())
         self._rv = clone_replace(rv, inputs, rebuild_strict=not is_plain)
-        example = {name: values[graph] for graph, name in slots.items()}
+        self._example = example = {name: values[graph] for graph, name in slots.items()}
+        self._draws = RandomDraws(self._inputs, [self._rv])
+        self.has_loop = self._draws.has_loop
         try:
-            self._draws = RandomDraws(self._inputs, [self._rv])
-            self.shape = rv.type.shape
-            if None in self.shape:
-                self.shape = self.draws(1, np.random.default_rng(0), example).shape[1:]
-            self._value = pt.tensor(dtype="int64" if self.discrete else "float64", shape=self.shape)
-            logp = _without_draws(pm.logp(self._rv, self._value, warn_rvs=False))
-        except (NotImplementedError, RuntimeError) as error:
-            raise TypeError(f"{title}, for which PyMC has no density or no draws: {error}") from None
+            self._drawn = drawn = self.draws(_TRIAL_DRAWS, np.random.default_rng(0), example)
+        except (ValueError, ArithmeticError) as error:
+            raise OutOfRange(f"{title}, whose parameters are out of range ({error})") from None
+        self.shape = drawn.shape[1:]
+        self.may_count = not self.discrete and bool(np.all(drawn % 1 == 0))
+        """Whether its values may be whole numbers in spite of their type, as those of a rounded one are."""
+        self._value = pt.tensor(dtype="int64" if self.discrete else "float64", shape=self.shape)
+        logp = _without_draws(pm.logp(self._rv, self._value, warn_rvs=False))
         if part := next(random_parts([logp]), None):
-            raise TypeError(f"{title} with a random parameter, {part}; its parameters must be numbers")
+            raise NotImplementedError(f"it has a random parameter, {part}, where only numbers will do")
         self._logp = Batched([self._value, *self._inputs], stabilised([logp]))
-        self.entrywise = logp.ndim == rv.ndim
+        self.entrywise = self.logp(drawn, example).shape == drawn.shape
         ops = [node.op for node in toposort([self._rv]) if any(map(is_generator, node.inputs))]
         self.has_own_parameters = (
             self.entrywise and bool(slots) and is_generator(rv.owner.inputs[0]) and all(map(_is_scalar, ops))
@@ -62,6 +77,7 @@ class GraphForm:
     def _arguments(self, parameters: Parameters) -> list[Array]:
         return [_in_shape(parameters[name], shape)[None] for name, shape in self._shapes.items()]
 
+    @np.errstate(all="ignore")
     def draws(self, n: int, rng: np.random.Generator, parameters: Parameters) -> Array:
         return np.array(self._draws(n, rng, *self._arguments(parameters))[0], dtype=float)
 
@@ -74,19 +90,27 @@ class GraphForm:
     def _at(self, function: Batched, values: Array, parameters: Parameters) -> Array:
         if not len(values):
             return values
-        return function(np.nan_to_num(values), *self._arguments(parameters))[0]
+        largest = _LARGEST_COUNT if self.discrete else np.inf
+        return function(np.nan_to_num(values).clip(-largest, largest), *self._arguments(parameters))[0]
 
     @cached_property
     def _logcdf(self) -> Batched:
-        try:
-            logcdf = _without_draws(pm.logcdf(self._rv, self._value, warn_rvs=False))
-            return Batched([self._value, *self._inputs], [logcdf])
-        except NotImplementedError:
-            raise self.no_scores() from None
+        logcdf = _without_draws(pm.logcdf(self._rv, self._value, warn_rvs=False))
+        return Batched([self._value, *self._inputs], [logcdf])
 
-    def no_scores(self) -> ValueError:
+    @cached_property
+    def has_cdf(self) -> bool:
+        """PyMC has none for some families, and for others one that takes a single value at a time."""
+        try:
+            self.cdf(np.add.outer(np.arange(_TRIAL_DRAWS), self._drawn[0]), self._example)
+        except (NotImplementedError, TypeError, ValueError):
+            return False
+        return True
+
+    def no_scores(self, cause: str) -> ValueError:
         return ValueError(
-            f"draws cannot be held against {self.title}: PyMC has no distribution function for it"
+            f"draws cannot be held against {self.title}: PyMC has no distribution function for it, "
+            f"and {cause}"
         )
 
     def support(self, parameters: Parameters) -> tuple[Any, Any]:
@@ -100,16 +124,32 @@ class GraphForm:
     def _ends(self) -> Callable[..., Any]:
         """The range of the transform that PyMC would sample it behind."""
         node, ends = self._rv.owner, [pt.constant(np.full(self.shape, far)) for far in (-1e300, 1e300)]
-        if transform := _default_transform(node.op, self._rv):
-            ends = [transform.backward(end, *node.inputs) for end in ends]
+        if self._transform:
+            ends = [self._transform.backward(end, *node.inputs) for end in ends]
         return numpy_function(self._inputs, ends)
+
+    @cached_property
+    def _transform(self) -> Any:
+        with catch_warnings(action="ignore"):  # that a mixture's parts have different transforms
+            return _default_transform(self._rv.owner.op, self._rv)
+
+    def allows(self, values: Array) -> NDArray[np.bool_]:
+        """A density on a simplex may leave it to its transform to keep the entries positive."""
+        is_simplex = isinstance(self._transform, SimplexTransform)
+        return np.all(values >= 0, axis=tuple(range(1, values.ndim))) | (not is_simplex)
 
     def is_valid(self, parameters: Parameters) -> bool:
         try:
-            logs = self.logp(self.draws(4, np.random.default_rng(0), parameters), parameters)
+            logs = self.logp(self.draws(_TRIAL_DRAWS, np.random.default_rng(0), parameters), parameters)
         except (ValueError, ArithmeticError):
             return False
         return bool((logs > -np.inf).any(axis=0).all())
+
+
+def _widest(parameter: Any, may_be_count: bool) -> Any:
+    """PyMC 5 keeps 100 in a byte, where 100 + 100 overflows; and to find a slip, 100 may have to be 100.5."""
+    is_count = may_be_count and is_discrete(parameter)
+    return pt.tensor(dtype="int64" if is_count else "float64", shape=parameter.type.shape)
 
 
 def _without_draws(graph: Any) -> Any:
@@ -186,11 +226,39 @@ class Entries(Scalar):
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         n = int(np.prod(size[: len(size) - len(self.shape)]))
+        if n > _TABLE_DRAWS and self.form.has_loop:
+            # PyMC's rejection sampling takes milliseconds a draw.
+            with suppress(ValueError):
+                return self._with_cdf.ppf(rng.random(size))
         return self._own(self.form.draws(n, rng, self.parameters)).reshape(size)
 
     def scores(self, values: Any, rng: np.random.Generator) -> Array:
-        values = np.asarray(values, dtype=np.float64)
-        return normal_scores(self, values, rng, scalar=not self.shape).reshape(len(values), -1)
+        return Frozen(self._with_cdf).scores(np.asarray(values, dtype=np.float64), rng)
+
+    @cached_property
+    def _with_cdf(self) -> Scalar:
+        """The same distribution. Where PyMC's distribution function will not do, the density is added up."""
+        if self.form.may_count and (counts := self._tabulated(discrete=True)):
+            return counts
+        if found := self if self.form.has_cdf else self._tabulated(self.discrete):
+            return found
+        raise self.form.no_scores("its density could not be added up to 1")
+
+    def _tabulated(self, discrete: bool) -> Scalar | None:
+        sample = self._draw((_TABLE_DRAWS, *self.shape), np.random.default_rng(0))
+        if discrete and np.any(sample % 1):
+            return None
+        tables = np.empty(self.shape, dtype=object)
+        for index in np.ndindex(self.shape):
+            tables[index] = FromDensity(self._logpdf_of(index), sample[:, *index], discrete)
+            if not tables[index].is_whole:
+                return None
+        return Entrywise(tables) if self.shape else tables[()]
+
+    def _logpdf_of(self, index: Size) -> Callable[[Array], Array]:
+        if index and self.form.has_own_parameters:
+            return Entries.of(self.form, **{name: x[index] for name, x in self.parameters.items()})._logpdf
+        return lambda x: self._logpdf(x.reshape(x.shape + (1,) * len(index)))[..., *index]
 
 
 class CoupledFactor(Factor):
@@ -211,10 +279,13 @@ class CoupledFactor(Factor):
             rows = [self.logpdf(row[None], {}) for row in values] if len(values) > 1 else [[-np.inf]]
             return np.concatenate(rows)
         total = terms.sum(axis=tuple(range(1, terms.ndim)))
-        return np.where(np.isnan(total), -np.inf, total)
+        return np.where(self._form.allows(values) & ~np.isnan(total), total, -np.inf)
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return self._form.draws(n, rng, self._parameters) if n else np.zeros((0, *self.shape))
 
     def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        raise self._form.no_scores()
+        raise self._form.no_scores(
+            "its entries depend on each other. Write it as a multivariate normal, or as a variable for each "
+            "part, given the earlier ones"
+        )

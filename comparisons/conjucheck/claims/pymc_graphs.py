@@ -17,7 +17,7 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.op import RandomVariable
 
-from conjucheck.claims.named import JOINT, NamedDistribution, as_arrays, named
+from conjucheck.claims.named import JOINT, NamedDistribution, OutOfRange, as_arrays, named
 from conjucheck.claims.pymc_forms import CoupledFactor, Entries, GraphForm
 from conjucheck.claims.spellings import PYMC, Spelling
 from conjucheck.pymc_bridge.graphs import is_generator, numpy_function
@@ -36,7 +36,7 @@ def from_pymc(rv: Any) -> NamedDistribution:
     random = {used for used in ancestors([rv]) if is_generator(used)}
     nodes = []
     for node in toposort([rv]):
-        if random.intersection(node.inputs):
+        if random.intersection(node.inputs) or _is_distribution(node):
             random.update(node.outputs)
             nodes.append(node)
     if not nodes:
@@ -51,6 +51,11 @@ def from_pymc(rv: Any) -> NamedDistribution:
     if spelling and len(nodes) == 1 and f"pm.{_title(type(rv.owner.op))}" == spelling.title:
         return _as_scipy(rv, spelling, values)
     return _by_its_graph(rv, nodes, values)
+
+
+def _is_distribution(node: Any) -> bool:
+    """Not all take a generator: a point mass draws nothing, and a censored one has its part draw."""
+    return isinstance(node.op, pm.SymbolicRandomVariable) or any(map(is_generator, node.inputs))
 
 
 def _as_scipy(rv: Any, spelling: Spelling, values: Mapping[Any, Any]) -> NamedDistribution:
@@ -81,11 +86,28 @@ def _operations(graph: Any) -> set[str]:
 
 def _by_its_graph(rv: Any, nodes: Sequence[Any], values: Mapping[Any, Any]) -> NamedDistribution:
     slots: dict[Any, str] = {}
-    for node in (node for node in nodes if any(map(is_generator, node.inputs))):
-        for name, graph in _parameters(node):
-            # PyMC tells an open bound by its being a constant.
-            if graph in values and graph not in slots and np.isfinite(values[graph]).any():
-                slots[graph] = f"{name}_{len(slots)}" if name in slots.values() else name
+    drawing = [node for node in nodes if _is_distribution(node)]
+    for name, graph in (pair for node in drawing for pair in _parameters(node)):
+        # PyMC tells an open bound by its being a constant.
+        if graph in values and graph not in slots and np.isfinite(values[graph]).any():
+            slots[graph] = f"{name}_{len(slots)}" if name in slots.values() else name
+    title = f"pm.{_title(type(drawing[-1].op))}"
+    title = title if drawing[-1] is nodes[-1] else f"a function of {title}"
+    try:
+        form = _form(rv, title, slots, values)
+    except TypeError:
+        # Some families need constants for parameters, as pm.LKJCorr does for its size.
+        form = _form(rv, title, slots := {}, values)
+    parameters = as_arrays({name: values[graph] for graph, name in slots.items()})
+    if form.has_own_parameters:
+        full = {name: np.broadcast_to(x, form.shape) for name, x in parameters.items()}
+        return NamedDistribution(form.title, full, form.shape, form.discrete, partial(Entries.of, form))
+    kind: Any = Entries if form.entrywise else CoupledFactor
+    freeze = partial(kind, form, parameters)
+    return NamedDistribution(form.title, {}, form.shape, form.discrete, freeze, coupled=not form.entrywise)
+
+
+def _form(rv: Any, title: str, slots: Mapping[Any, str], values: Mapping[Any, Any]) -> GraphForm:
     inputs = {
         used: (used.type, np.shape(value)) if used in slots else _contents(value)
         for used, value in values.items()
@@ -94,14 +116,13 @@ def _by_its_graph(rv: Any, nodes: Sequence[Any], values: Mapping[Any, Any]) -> N
     if key not in _forms:
         if len(_forms) >= _MOST_FORMS:
             _forms.clear()
-        _forms[key] = GraphForm(rv, f"pm.{_title(type(nodes[-1].op))}", slots, values)
-    form, parameters = _forms[key], as_arrays({name: values[graph] for graph, name in slots.items()})
-    if form.has_own_parameters:
-        full = {name: np.broadcast_to(x, form.shape) for name, x in parameters.items()}
-        return NamedDistribution(form.title, full, form.shape, form.discrete, partial(Entries.of, form))
-    kind: Any = Entries if form.entrywise else CoupledFactor
-    freeze = partial(kind, form, parameters)
-    return NamedDistribution(form.title, {}, form.shape, form.discrete, freeze, coupled=not form.entrywise)
+        try:
+            _forms[key] = GraphForm(rv, title, slots, values)
+        except OutOfRange:
+            raise
+        except Exception as error:  # Each family refuses in its own way.
+            raise TypeError(f"{title}, for which PyMC gives no density or no draws: {error}") from None
+    return _forms[key]
 
 
 def _parameters(node: Any) -> list[tuple[str, Any]]:

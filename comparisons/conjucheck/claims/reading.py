@@ -1,6 +1,8 @@
 """Reads whatever a user gives as a distribution: one of SciPy's, old or new, or one of PyMC's."""
 
 import sys
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,9 @@ from scipy import stats
 from scipy.stats._multivariate import multi_rv_generic
 
 from conjucheck.claims.factors import ListedValues, RandomVariable
-from conjucheck.claims.named import JOINT, NamedDistribution, as_arrays, named
-from conjucheck_analytic.distributions.frozen import as_scalar
+from conjucheck.claims.named import JOINT, NamedDistribution, OutOfRange, as_arrays, named
+from conjucheck_analytic.distributions.frozen import Frozen, as_scalar
+from conjucheck_arguments import Array
 
 
 def as_named(distribution: Any) -> NamedDistribution:
@@ -27,7 +30,8 @@ def as_named(distribution: Any) -> NamedDistribution:
             f"the unfrozen distribution stats.{name}; call it with its parameters: stats.{name}(...)"
         )
     if isinstance(distribution, stats.rv_continuous | stats.rv_discrete):
-        distribution = distribution()
+        is_table = hasattr(distribution, "xk")
+        return _from_frozen(distribution()) if is_table else _from_family(distribution, {})
     if isinstance(distribution, stats.distributions.rv_frozen):
         return _from_frozen(distribution)
     if isinstance(distribution, stats.Normal):
@@ -81,13 +85,44 @@ def _whole(family: str, distribution: Any) -> NamedDistribution:
 def _from_frozen(frozen: Any) -> NamedDistribution:
     source = frozen.dist
     if hasattr(source, "xk"):
-        return _whole("rv_discrete", ListedValues(frozen))
+        # A discrete variable is handed to the user's functions as an integer. Other values are atoms.
+        is_whole = not np.any(np.append(source.xk, frozen.support()[0]) % 1)
+        return replace(_whole("rv_discrete", ListedValues(frozen)), discrete=is_whole)
     if source.name == "poisson_binom":
         return _whole(source.name, frozen)
-    discrete = isinstance(source, stats.rv_discrete)
-    names = [*(source.shapes or "").replace(",", " ").split(), "loc", "scale"]
-    written = dict(zip(names, frozen.args, strict=False)) | frozen.kwds
-    found = named(source.name, (), discrete, **written)
-    parameters = {name: found.parameters[name] for name in names if name in found.parameters}
+    return _from_family(source, dict(zip(_names(source), frozen.args, strict=False)) | frozen.kwds)
+
+
+def _names(family: Any) -> list[str]:
+    return [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+
+
+def _from_family(family: Any, written: Mapping[str, Any]) -> NamedDistribution:
+    discrete = isinstance(family, stats.rv_discrete)
+    found = named(family.name, (), discrete, **written)
+    parameters = {name: found.parameters[name] for name in _names(family) if name in found.parameters}
     shape = np.broadcast_shapes(*(value.shape for value in parameters.values()))
-    return NamedDistribution(source.name, parameters, shape, discrete, None if _is_stock(source) else source)
+    _require_consistent(family, parameters)
+    # SciPy's own freezing would build the family afresh, and lose its settings.
+    freeze = None if _is_stock(family) and _has_no_settings(family) else lambda **own: Frozen(family, own)
+    return NamedDistribution(family.name, parameters, shape, discrete, freeze)
+
+
+def _require_consistent(family: Any, parameters: Mapping[str, Array]) -> None:
+    """With some parameters, SciPy's density, distribution function and draws are not of one distribution."""
+    if isinstance(family, stats.rv_discrete) and np.any(parameters["loc"] % 1 > 0):
+        raise OutOfRange(f"{family.name} with a loc that is no whole number, as SciPy's draws are")
+    if getattr(family, "parameterization", "") == "S1":
+        alpha, beta, _, scale = parameters.values()
+        if np.any((alpha == 1) & (beta != 0) & (scale != 1)):
+            raise TypeError(
+                "levy_stable with alpha=1 and a scale, whose logpdf and cdf disagree in SciPy's form S1; use "
+                'parameterization="S0", and add 2·beta·scale·log(scale)/π to loc'
+            )
+
+
+def _has_no_settings(family: Any) -> bool:
+    """Whether `scipy.stats.<name>` can stand in for it: the same range, and no attribute of its own."""
+    stock = getattr(stats, family.name)
+    is_plain = vars(family).keys() <= vars(stock).keys() and not hasattr(family, "parameterization")
+    return is_plain and (family.a, family.b) == (stock.a, stock.b)

@@ -135,6 +135,16 @@ PYMC = {
     ),
     "dirichlet": Spelling("pm.Dirichlet", "dirichlet", {"a": "alpha"}),
     "multinomial": Spelling("pm.Multinomial", "multinomial", {"n": "n", "p": "p"}),
+    "dirichlet_multinomial": Spelling(
+        "pm.DirichletMultinomial", "dirichlet_multinomial", {"n": "n", "a": "alpha"}
+    ),
+    "matrixnormal": Spelling(
+        "pm.MatrixNormal",
+        "matrix_normal",
+        {"mu": "mean", "rowchol": "rowcov", "colchol": "colcov"},
+        to_scipy=lambda rowcov, colcov, **_: {"rowcov": rowcov @ rowcov.mT, "colcov": colcov @ colcov.mT},
+        from_scipy=lambda rowcov, colcov, **_: {"rowcov": cholesky(rowcov), "colcov": cholesky(colcov)},
+    ),
     "multivariate_normal": Spelling(
         "pm.MvNormal", "multivariate_normal", {"mu": "mean", "cov": "cov"}, {"cov": _MATRIX}
     ),
