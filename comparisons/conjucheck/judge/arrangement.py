@@ -52,23 +52,22 @@ def without_interleaving(scored: ScoredDraws) -> ScoredDraws:
 
 def shows_order(scored: ScoredDraws) -> bool:
     """Whether neighbours depend on each other, as in a chain that was kept in its order of sampling."""
+    # A draw with no weight was filled in with its neighbour.
     kept = scored.weights.shares > 0 if scored.weights else None
-    critical = -special.ndtri(_SEEMS_ORDERED / (4 * len(scored.scores)))
-    return scored.is_nested or any(_neighbours(z, kept) > critical for z in scored.scores)
+    rows = (z if kept is None else z[kept][None] for z in scored.scores)
+    return scored.is_nested or any(_neighbours_depend(z, _SEEMS_ORDERED / len(scored.scores)) for z in rows)
 
 
-def _neighbours(scores: Scores, kept: NDArray[np.bool_] | None) -> float:
-    """The first autocorrelation of the scores or of their sizes, whichever is larger, in standard errors."""
-    if kept is None:
-        kept = np.full(scores.shape, True)
-    pairs, found = kept[:, 1:] & kept[:, :-1], 0.0
+def _neighbours_depend(scores: Scores, chance: float) -> bool:
+    """Whether the first autocorrelation of `scores` (chain, draw), or of their sizes, is significant."""
     for series in scores, np.abs(scores):
-        centred = series - series.mean(axis=1, keepdims=True, where=kept)
+        centred = series - series.mean(axis=1, keepdims=True)
+        squares = np.vecdot(centred, centred).sum()
         # Centring alone makes neighbours seem opposed, by 1 / draws.
-        products = (centred[:, 1:] * centred[:, :-1] + centred[:, 1:] ** 2 / kept.sum(axis=1)[:, None])[pairs]
-        if products.any():
-            found = max(found, abs(products.sum()) / np.linalg.norm(products))
-    return found
+        products = np.vecdot(centred[:, 1:], centred[:, :-1]).sum() + squares / scores.shape[1]
+        if abs(products) > -special.ndtri(chance / 4) * squares / scores.size**0.5:
+            return True
+    return False
 
 
 def estimator_for(scored: ScoredDraws, copies: float) -> tuple[Estimator, list[str]]:
@@ -134,7 +133,7 @@ def _time_between_chains(scored: ScoredDraws, copies: float) -> float | None:
     _, chains, draws = scored.scores.shape
     rows = scored.scores[:_EXAMINED_ROWS, :, : _EXAMINED_DRAWS // chains]
     freedom, length = _MOMENTS * (chains - 1), rows.shape[2]
-    unordered = (z for z in rows if _neighbours(z, None) < -special.ndtri(_SEEMS_ORDERED / 4))
+    unordered = (z for z in rows if not _neighbours_depend(z, _SEEMS_ORDERED))
     worst = max((between_chains(z, _MOMENTS) for z in unordered), default=0.0)
     if special.chdtrc(freedom, worst / copies) > _CHAINS_DIFFER / len(rows):
         return None

@@ -23,8 +23,6 @@ _STRETCHES = 8
 """Of a chain, in which to look for a drift. Each must be long, and there must be enough to compare."""
 _QUICK_LAGS = 3
 """Times the lag at which the autocorrelation is down to a quarter. A steady decay has then left 1/64."""
-_DRIFT_CHANCE = 0.01
-"""That chains with no drift seem to have one. It costs at most so much power."""
 
 
 class Mixing(NamedTuple):
@@ -92,11 +90,11 @@ def mixing(series: NDArray[Any], min_blocks: int = MIN_BLOCKS) -> Mixing:
     return Mixing(time, freedom, rhat, variance)
 
 
-def drift_variance(series: NDArray[Any]) -> tuple[float, int]:
+def drift_variance(series: NDArray[Any], chance: float) -> tuple[float, int]:
     """The variance of a slow drift under quick noise in `series` (chain, draw), and its degrees of freedom.
 
-    It is what the means of long stretches vary by, beyond what the quick part explains; or 0 if chance
-    explains that.
+    It is what the means of long stretches vary by, beyond what the quick part explains; or 0, unless chains
+    with no drift would vary so much with less than this `chance`.
     """
     stretches = np.array_split(series, min(_STRETCHES, series.shape[1]), axis=1)
     means = np.array([stretch.mean(axis=1, dtype=np.float64) for stretch in stretches])
@@ -104,7 +102,7 @@ def drift_variance(series: NDArray[Any]) -> tuple[float, int]:
     window = _QUICK_LAGS * np.argmax(covariance < covariance[0] / 4)
     quick = max(2 * covariance[: window + 1 if window else None].sum() - covariance[0], covariance[0])
     found, quick, freedom = means.var(ddof=1), quick * means.size / series.size, means.size - 1
-    drifts = freedom * found > quick * special.chdtri(freedom, _DRIFT_CHANCE)
+    drifts = freedom * found > quick * special.chdtri(freedom, chance)
     return float(found - quick) * drifts, freedom
 
 

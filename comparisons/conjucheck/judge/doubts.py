@@ -31,6 +31,8 @@ _COMPARED_MOMENTS = 4
 """Higher moments forget faster, so they add more noise than evidence."""
 _EXAMINED_PROBES = 16
 """The strongest. The others are taken to be as slow as the slowest of these."""
+_DRIFT_CHANCE = 0.01
+"""That chains with no drift seem to have one. It costs about so much power."""
 _GROWTH = 4
 """So many times the draws halve the error that a doubt allows."""
 
@@ -139,7 +141,9 @@ def _slow_drift(tests: Significance) -> Doubt | None:
     # A drift that moves a quantile shows best in the scores themselves.
     if strongest.kind != "quantile" and strongest.group != "mean":
         series.append(series_of(strongest, scored.scores, scored.independent))
-    variance, freedom = max(drift_variance(each / max(each.std(), 1)) for each in series)
+    variance, freedom = max(
+        drift_variance(each / max(each.std(), 1), _DRIFT_CHANCE / len(series)) for each in series
+    )
     if not variance:
         return None
     reason = "the chains drift more slowly than their autocorrelation shows, which could explain that"
