@@ -42,6 +42,14 @@ def test_a_small_error_in_few_runs_fails_only_if_they_are_said_to_be_independent
     assert judged(draws, independent=True).verdict == judged(draws.reshape(8, -1)).verdict == "fail"
 
 
+def test_particles_with_a_dozen_ancestors_are_told_by_their_clusters(rng):
+    for _ in range(10):
+        particles = rng.normal(rng.choice(rng.normal(size=(12, 3)), 2000), 0.05) / np.hypot(1, 0.05)
+        assert judged(particles[None], stats.norm(np.zeros(3))).verdict == "inconclusive"
+    correlated = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], (1, 4000))
+    assert judged(correlated, stats.norm([0, 0])).verdict == "fail"
+
+
 def test_one_run_passes_when_right_and_fails_by_a_large_error(rng):
     z = rng.normal(size=(1, 4000))
     assert judged(z)

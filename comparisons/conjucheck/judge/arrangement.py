@@ -26,6 +26,10 @@ _MOST_CHANCE_TIES = 0.005
 _MOMENTS = 8
 _CLIPPED_AT = 2.8
 _CHAINS_DIFFER = 5e-4
+_CELLS = 256
+"""So many that a wrong correlation, which crowds some of them, does not pass for fewer than 100 clusters."""
+_IN_ONE_CELL = 0.4
+"""About the chance that two draws of one cluster share a cell."""
 _SEEMS_ORDERED = 1e-4
 """The chance that shuffled draws seem to be in order. It is small beside the usual alpha."""
 
@@ -91,6 +95,21 @@ def estimator_for(scored: ScoredDraws, copies: float) -> tuple[Estimator, list[s
 def _copies(points: NDArray[np.intp]) -> float:
     """How many draws share the point of a typical draw: Kish's design effect."""
     return float(np.square(np.bincount(points), dtype=np.float64).sum() / len(points))
+
+
+def clusters(scored: ScoredDraws) -> float:
+    """About how many clusters the draws form, as particles do that moved little from a few ancestors.
+
+    The ranks of independent entries fill a grid evenly. Two draws share a cell more often than that by the
+    chance that they share a cluster, which is one over the number of clusters.
+    """
+    rows = scored.scores[: min(scored.independent, _EXAMINED_ROWS)]
+    side, size = round(_CELLS ** (1 / len(rows))), rows[0].size
+    places = rows.reshape(len(rows), -1).argsort(axis=1).argsort(axis=1) * side // size
+    shares = scored.weights.shares.ravel() if scored.weights else np.full(size, 1 / size)
+    cells = np.bincount(side ** np.arange(len(rows)) @ places, shares)
+    excess = cells @ cells - shares @ shares - 1 / side ** len(rows)
+    return _IN_ONE_CELL / excess if excess > 0 else np.inf
 
 
 def _resamplings(scored: ScoredDraws) -> Iterator[NDArray[np.intp]]:

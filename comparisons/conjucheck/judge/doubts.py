@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjucheck.judge.arrangement import between_chains, shows_order
+from conjucheck.judge.arrangement import between_chains, clusters, shows_order
 from conjucheck.judge.autocorrelation import drift_variance
 from conjucheck.judge.errors import MANY_CHAINS, MIN_ESS
 from conjucheck.judge.excursions import time_in_tails
@@ -74,7 +74,10 @@ def _hidden_in_few_runs(tests: Significance) -> Doubt | None:
         f"{runs} no dependence, and shuffling or shared ancestors could hide enough to explain that. "
         f"Give several runs as chains, four or more, or {SAY_INDEPENDENT} if the draws are independent"
     )
-    return Doubt("hidden_dependence", max(size / _HIDDEN_TIME[chains], MIN_ESS), reason, None)
+    ess = max(size / _HIDDEN_TIME[chains], MIN_ESS)
+    if tests.significant.any() and scored.independent > 1:
+        ess = min(ess, max(clusters(scored), 1))
+    return Doubt("hidden_dependence", ess, reason, None)
 
 
 def _hidden_between_chains(tests: Significance) -> Doubt | None:
@@ -114,7 +117,9 @@ def _long_excursions(tests: Significance) -> Doubt:
     def added_time(probe: Probe) -> float:
         # Products of scores are slow where the squares of their factors are.
         alone = probe if len(probe.coordinates) == 1 else Probe("spread", "spread")
-        rows = probe.coordinates or tests.suspects[:1]
+        rows = {*(probe.coordinates or tests.suspects[:1])}
+        # A conditional score is slow while what it is given lies far out, for which the first entry stands.
+        rows |= {0 for row in rows if scored.coordinates[row].given}
         return max((time_in_tails(scored.scores[row], alone, scored.weights) for row in rows), default=0)
 
     examined = [row for row in tests.by_strength[:_EXAMINED_PROBES] if tests.significant[row]]
