@@ -190,6 +190,7 @@ def test_importance_weights_under_any_usual_name(tmp_path, columns):
         {"weight": [3750, 3800, 3250, 3450]},
         {"weight": [-1, 2, 1, 1]},
         {"count": [1, 2, 1, 3]},
+        {"w": [0.3, 2, 1, 3]},
         {".log_weight": [0, 1, 0, 1], "weight": [1, 2, 1, 3]},
     ],
 )
@@ -202,6 +203,7 @@ def test_what_may_or_may_not_be_weights_is_refused_until_its_role_is_given(tmp_p
 
 def test_weights_by_request_and_variables_that_are_no_weights(tmp_path):
     assert read(table(tmp_path, count=[1, 2, 1, 3]), renames={"count": ".weight"}).variables["mu"].size == 7
+    assert read(table(tmp_path, w=[1, -2, 1, 3])).variables["mu"].size == 4
     mixture = table(tmp_path, **{"weights[1]": [1, 0, 1, 0], "weights[2]": [0, 1, 0, 1]})
     assert read(mixture).variables["mu"].size == 4
     derived = read_draws([table(tmp_path, weight=[1, 2, 1, 3])], {"mu": ()}, {}, {}, others=["weight"])

@@ -14,12 +14,13 @@ import pandas as pd
 
 from conjucheck_arguments import Array
 
-_TOTAL = "(?:grand |sub ?)?totals?"
+_TOTAL = "(?:grand |sub ?)?total[se]?|summe|gesamt|somme"
+_MEAN = "means?|mittelwert|moyenne|promedio"
 _SD = "st(?:an)?d(?:ard)? ?dev(?:iation)?|stdev"
 _SE = "st(?:an)?d(?:ard)? ?err(?:or)?"
 _STATISTICS: dict[str, Callable[[Array], list[float]]] = {
     f"{_TOTAL}|sum|all|overall": lambda x: [x.sum()],
-    "means?|average|avg|all|overall": lambda x: [x.mean()],
+    f"{_MEAN}|average|avg|all|overall": lambda x: [x.mean()],
     "median|50%": lambda x: [np.median(x)],
     f"sd|std|{_SD}": lambda x: [_variance(x) ** 0.5, x.std()],
     f"sem?|{_SE}": lambda x: [(_variance(x) / len(x)) ** 0.5],
@@ -31,31 +32,42 @@ _STATISTICS: dict[str, Callable[[Array], list[float]]] = {
 }
 _ANY = "|".join(_STATISTICS)
 # The words that are hardly ever the name of a row of data.
-_PLAIN = f"{_TOTAL}|means?|median|variance|{_SD}|{_SE}"
+_PLAIN = f"{_TOTAL}|{_MEAN}|median|variance|{_SD}|{_SE}"
 # These match by chance: a tie for the largest value, or a count that equals the number of rows.
 _OFTEN_MATCHED = "min|max|n|count"
 _SUMS_AND_MEANS = "sum|all|overall|average|avg"
 _DIGITS_PAST_CHANCE = 3
+# What a last row may be that has no label, where all the others have one.
+_UNLABELLED = "sum of the rows above"
 
 
 def summary_rows(frame: pd.DataFrame) -> pd.Series:
     """The label of each such row, by its row number. Columns of text are categories."""
     found: dict[int, str] = {}
-    for _, column in frame.select_dtypes("category").items():
+    for _, column in frame.select_dtypes("category").items() if frame.shape[1] > 1 else ():
         words = column.cat.categories.astype("string").str.lower().str.replace(".", "", regex=False)
-        names_a_statistic = words.str.contains(_among_words(_ANY)).to_numpy(bool)
-        if names_a_statistic.any() and (numbers := frame.select_dtypes(np.float64)).size:
+        names_a_statistic = words.str.contains(_among_words(_ANY)).to_numpy(bool, copy=True)
+        # A label that stands twice in a row is a category, such as N beside Y.
+        codes = column.cat.codes.to_numpy()
+        names_a_statistic[codes[1:][(np.diff(codes) == 0) & (codes[1:] >= 0)]] = False
+        closes_blank = np.flatnonzero(column.isna()).tolist() == [len(column) - 1]
+        if names_a_statistic.any() or closes_blank:
             # A missing label has the code -1.
-            texts = np.append(np.where(names_a_statistic, words, ""), "")[column.cat.codes]
-            found |= column.iloc[_summaries(texts, numbers.to_numpy())].to_dict()
+            labels = np.append(np.where(names_a_statistic, words, ""), _UNLABELLED if closes_blank else "")
+            places = _summaries(labels[codes], frame.select_dtypes(np.float64).to_numpy())
+            found |= column.iloc[places].astype(object).fillna("").to_dict()
     return pd.Series(found, dtype=str).sort_index()
+
+
+def is_total(label: str) -> bool:
+    return bool(re.search(_among_words(f"{_TOTAL}|sum|all|overall"), label.lower()))
 
 
 def _summaries(labels: np.ndarray, numbers: Array) -> list[int]:
     """The places of the summaries. `labels` are in lower case, and empty where they name no statistic."""
     named = np.flatnonzero(labels != "")
     # Footnotes, which have no numbers, may stand among the summaries.
-    data = np.flatnonzero((labels == "") & ~np.isnan(numbers).all(axis=1))
+    data = np.flatnonzero((labels == "") & (~np.isnan(numbers).all(axis=1) | (not numbers.size)))
     if not len(data):
         return []
     uses = Counter(labels[named])
@@ -72,9 +84,12 @@ def _summaries(labels: np.ndarray, numbers: Array) -> list[int]:
             max(_digits_matched(labels[place], numbers[place], rows) for rows in groups) for place in block
         ]
         is_closing = block[0] > data[-1]
+        # The numbers of a summary may be stale, so at the end of the table some words are enough.
+        enough = _PLAIN if len(block) == 1 else f"{_PLAIN}|{_SUMS_AND_MEANS}"
         signs = [
-            _is_evident(labels[place], matched, is_closing=is_closing and uses[labels[place]] == 1)
-            for place, matched in zip(block, digits, strict=True)
+            (is_closing and uses[label] == 1 and bool(re.fullmatch(enough, _bare(label))))
+            or _is_past_chance(label, matched, is_closing=is_closing)
+            for label, matched in zip(labels[block], digits, strict=True)
         ]
         if any(signs) or (is_at_an_end and np.count_nonzero(digits) > 1):
             # A row of data may stand just above, under a name such as Max.
@@ -90,22 +105,21 @@ def _summaries(labels: np.ndarray, numbers: Array) -> list[int]:
     return [place for place in found if times_found[labels[place]] == uses[labels[place]]]
 
 
-def _is_evident(label: str, digits_matched: int, *, is_closing: bool) -> bool:
-    """Whether this row alone shows that its block is a summary."""
-    bare = _bare(label)
-    if re.fullmatch(_PLAIN, bare):
-        return is_closing or digits_matched > 0
-    if re.search(_among_words(_PLAIN), label) or (
-        is_closing and re.search(_among_words(_SUMS_AND_MEANS), label)
-    ):
+def _is_past_chance(label: str, digits_matched: int, *, is_closing: bool) -> bool:
+    """Whether this row's numbers alone show that it is a summary."""
+    if re.search(_among_words(f"{_PLAIN}|{_SUMS_AND_MEANS}" if is_closing else _PLAIN), label):
         return digits_matched > 0
-    return digits_matched >= _DIGITS_PAST_CHANCE and is_closing and not re.fullmatch(_OFTEN_MATCHED, bare)
+    return (
+        is_closing
+        and digits_matched >= _DIGITS_PAST_CHANCE
+        and not re.fullmatch(_OFTEN_MATCHED, _bare(label))
+    )
 
 
 def _digits_matched(label: str, row: Array, others: Array) -> int:
     """The most digits of a number in `row` that is, as rounded, the named statistic of its column; or 0.
 
-    A longer label, such as "Group A mean" or "Total care", must match in every column that it fills.
+    Half of its numbers must match; under a longer label, such as "Group A mean" or "Total care", all.
     """
     statistics = [each for words, each in _STATISTICS.items() if re.search(_among_words(words), label)]
     matched = []
@@ -113,11 +127,12 @@ def _digits_matched(label: str, row: Array, others: Array) -> int:
         filled = column[np.isfinite(column)]
         if np.isfinite(value) and len(filled):
             _, digits, exponent = Decimal(f"{value:.12g}").as_tuple()
-            # Half a unit of the last digit, and a little more for a tie.
-            rounding = 0.51 * 10.0 ** min(int(exponent), 0) + 1e-12 * abs(value)
+            # Half a unit of the last digit, and a little for a tie. One rounded digit shows nothing.
+            rounding = 0.51 * 10.0 ** min(int(exponent), 0) * (len(digits) > 1) + 1e-12 * abs(value)
             exact = [each for statistic in statistics for each in statistic(filled)]
             matched.append(len(digits) * any(abs(value - each) <= rounding for each in exact))
-    return max(matched, default=0) if re.fullmatch(_ANY, _bare(label)) or all(matched) else 0
+    needed = len(matched) / 2 if re.fullmatch(_ANY, _bare(label)) else len(matched)
+    return max(matched, default=0) if np.count_nonzero(matched) >= needed else 0
 
 
 def _bare(label: str) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 from conjucheck.files import cells
 from conjucheck.files.cells import Notation, name_key, quoted
 from conjucheck.files.parsing import Source, open_source, too_wide
-from conjucheck.files.summaries import summary_rows
+from conjucheck.files.summaries import is_total, summary_rows
 from conjucheck.files.workbooks import Sheet
 
 _NAMES_LISTED = 20
@@ -169,14 +169,29 @@ def _data_rows(
     if len(summaries := summary_rows(frame)):
         notes.append(_summaries_note(summaries))
         frame = frame.drop(summaries.index)
+        _require_nothing_below(source.path, frame, summaries)
         # The word Mean may have been all that kept a column from being numbers.
         for place, column in frame.select_dtypes("category").items():
             frame[place] = _from_text(column, notation)
     return frame, notes
 
 
+def _require_nothing_below(path: Path, data: pd.DataFrame, summaries: pd.Series) -> None:
+    """What follows the last mean may be more data, or statistics under names that are not known here."""
+    last = summaries.index[-1]
+    below = data.select_dtypes(np.float64).loc[last:].dropna(how="all")
+    if len(below) and data.index[0] < last and not is_total(summaries[last]):
+        raise ValueError(
+            f"{path}: row {last} ({quoted(summaries[last])}) sums up the rows above it, so row "
+            f"{below.index[0]} may be a statistic too. Delete the rows that are no data"
+        )
+
+
 def _summaries_note(labels: pd.Series) -> str:
-    rows = [f"{row} ({quoted(label)})" for row, label in labels.iloc[:_NAMES_LISTED].items()]
+    rows = [
+        f"{row} ({quoted(label)})" if label else str(row)
+        for row, label in labels.iloc[:_NAMES_LISTED].items()
+    ]
     if len(labels) == 1:
         return f"left out row {rows[0]}, which sums up the others; rename it if it is data"
     more = f" and {len(labels) - len(rows):,} more" * (len(labels) > len(rows))

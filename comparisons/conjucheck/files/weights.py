@@ -23,8 +23,8 @@ ROLES = (LOG_WEIGHT, WEIGHT, UNUSED)
 _KIND = "(?:importance|imp|sample|posterior|particle|(?:un)?normali[sz]ed|norm)?"
 _LOGS = re.compile(rf"{_KIND}(?:log|ln|l){_KIND}(?P<of>w|wts?|wgts?|weights?)|weights?log")
 _PLAIN = re.compile(rf"{_KIND}(?:wts?|wgts?|weights?)|multiplicity|n?repeats")
-# As often a quantity that the model predicts, so its values never settle it.
-_VAGUE = re.compile("counts?")
+# These are as often something else, so their values can only show that they are no weights.
+_VAGUE = re.compile("w|counts?|freq")
 # Cobaya and GetDist always write `weight`, and then this.
 _AFTER_COBAYAS_WEIGHT = "minuslogpost"
 # Weights that were saved to four digits still add up to 1, or agree with their logs, this closely.
@@ -78,7 +78,11 @@ def weighting_of(
 
     `names` are all the other variables, and `stated` gives the role of some candidates.
     """
-    found = [_weighting(name, list(chains), names, stated.get(name)) for name, chains in candidates.items()]
+    found = [
+        _weighting(name, list(chains), names, stated.get(name))
+        for name, chains in candidates.items()
+        if name in stated or not _VAGUE.fullmatch(_letters(name)) or np.all(np.concatenate(chains) >= 0)
+    ]
     found.sort(key=lambda each: (each.name not in stated, not each.are_counts))
     for other in found[1:]:
         if not all(

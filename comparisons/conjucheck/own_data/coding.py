@@ -40,7 +40,8 @@ class Coding:
         if self.column in self.indicated:
             return f"coded {column} as 1 for {others} and 0 for {baseline}"
         against = f", against the baseline {baseline}" * (self.baseline is not None)
-        return f"coded {column} as a column of 0 and 1 for each of {others}{against}"
+        each = "each of " * (len(self.indicated) > 1)
+        return f"coded {column} as a column of 0 and 1 for {each}{others}{against}"
 
     def indicators(self, table: Table, name: str) -> dict[str, pd.Series]:
         """`name` is the column of `table`, which may be another file than the one that was fitted."""

@@ -18,7 +18,6 @@ from conjucheck.own_data.columns import (
     REGRESSIONS,
     Request,
     Roles,
-    ask,
     assign,
     has_labels,
     label_column,
@@ -73,7 +72,7 @@ def fit(family: Family, path: Path, request: Request) -> Fit:
     table, roles, codings, data = read(family, path, request)
     first = data_arguments(family)[0]
     if not roles[first]:
-        raise ask(table, f"the columns of {first} with --x COLUMN...")
+        raise ValueError(f"{path} has no column of numbers for {first}; name its columns with --x COLUMN...")
     notes = [*table.notes, *values.near_twins(table.frame.drop(columns=list(codings)))]
     notes += [
         f"took {columns[0]!r} for variances, so {name} is its square root"
