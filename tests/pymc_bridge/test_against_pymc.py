@@ -8,7 +8,8 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
-from scipy import stats
+from pytensor.compile.mode import get_mode
+from scipy import special, stats
 
 from conjucheck.nuts import by_numba
 from conjucheck.nuts.target import Target
@@ -22,7 +23,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 POINTS = 6
 # PyMC 5 works out the logs of some constants in float32.
 CLOSE = {"rtol": 1e-6, "atol": 1e-5}
-MODE = "FAST_COMPILE"
+# PyTensor's Python backend starts at once. PyMC relies on these rewrites to keep its digits.
+MODE = get_mode("FAST_COMPILE").including("canonicalize", "stabilize")
 
 
 def points_of(model, rng):
@@ -112,22 +114,20 @@ def minus_mean_above(a):
     return -y[y > a].mean()
 
 
-@pytest.mark.parametrize(
-    ("potential", "a", "right"),
-    [
-        (lambda a: pt.clip(0, a, 0.5), 2.0, 2.0),
-        (minus_mean_above, 1.0, -3.0),
-        (lambda a: a + 2 ** -a.astype("int64"), 1.5, 1.5),
-        (lambda a: pt.floor(a) // np.float64(0.1), 1.5, 9),
-    ],
-    ids=[
-        "bounds that cross",
-        "a length that varies",
-        "a negative power",
-        "floor division",
-    ],
-)
-def test_a_density_that_is_worked_out_by_hand(potential, a, right, monkeypatch):
+BY_HAND = {
+    "bounds that cross": (lambda a: pt.clip(0, a, 0.5), 2.0, 2.0),
+    "a length that varies": (minus_mean_above, 1.0, -3.0),
+    "a negative power": (lambda a: a + 2 ** -a.astype("int64"), 1.5, 1.5),
+    "floor division": (lambda a: pt.floor(a) // np.float64(0.1), 1.5, 9),
+    "an exponential that overflows": (lambda a: pt.log1p(pt.exp(400 * a)), 2.0, 800),
+    "a chance near 1": (lambda a: pt.log(1 - pt.exp(-(pt.exp(a) ** 30))), -2.0, -60),
+    "a far tail": (lambda a: pt.log(pt.erfc(20 * a)), 2.0, np.log(special.erfcx(40)) - 1600),
+}
+
+
+@pytest.mark.parametrize("name", BY_HAND)
+def test_a_density_that_is_worked_out_by_hand(name, monkeypatch):
+    potential, a, right = BY_HAND[name]
     monkeypatch.setattr(by_numba, "attempts", lambda *graph: ())
     model, right = with_potential(potential), right + stats.norm.logpdf(a)
     assert Target(model).logp([a]) == pytest.approx(right)

@@ -10,13 +10,14 @@ from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import toposort
-from pytensor.scalar.basic import Add, Cast, Exp, Log, Pow
-from pytensor.scalar.math import Sigmoid
-from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.graph.traversal import toposort, walk
+from pytensor.scalar.basic import Add, Cast, Exp, Log, Log1p, Mul, Neg, Pow, Sub, TrueDiv
+from pytensor.scalar.math import Erf, Erfc, Sigmoid
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.special import Softmax
 
 _NARROW = ("float16", "float32")
+_ARITHMETIC = Add | Sub | Neg | Mul | TrueDiv | DimShuffle
 
 
 def stabilised(outputs: list[Any]) -> list[Any]:
@@ -27,14 +28,22 @@ def stabilised(outputs: list[Any]) -> list[Any]:
 
 
 def _is_unstable(node: Any) -> bool:
-    """A sigmoid, a softmax, or log(exp(a) + exp(b)), which is how PyTensor 2 writes logaddexp."""
+    """A sigmoid, a softmax, or the log of an error function or of a sum with an exponential in it."""
+    if _is_a(node, Sigmoid | Softmax):
+        return True
+    if not _is_a(node, Log | Log1p):
+        return False
+    parts = walk(node.inputs, lambda part: part.owner.inputs if _is_a(part.owner, _ARITHMETIC) else None)
+    nodes = [node, *(part.owner for part in parts)]
 
-    def is_a(one: Any, kind: Any) -> bool:
-        return one is not None and isinstance(getattr(one.op, "scalar_op", one.op), kind)
+    def holds(kind: Any) -> bool:
+        return any(_is_a(each, kind) for each in nodes)
 
-    if is_a(node, Log) and is_a(total := node.inputs[0].owner, Add):
-        return any(is_a(term.owner, Exp) for term in total.inputs)
-    return is_a(node, Sigmoid | Softmax)
+    return holds(Erf | Erfc) or (holds(Exp) and holds(Add | Sub | Log1p))
+
+
+def _is_a(node: Any, kind: Any) -> bool:
+    return node is not None and isinstance(getattr(node.op, "scalar_op", node.op), kind)
 
 
 def placeholder(like: Any) -> Any:
@@ -142,7 +151,7 @@ def _as_compiled(node: Any, inputs: list[Any]) -> Any:
     op, dtype = node.op, getattr(node.outputs[0].type, "dtype", "")
     if isinstance(op, CAReduce) and not node.inputs[0].ndim:
         return inputs[0]  # `pm.CAR` sums a scalar over its last axis, which NumPy refuses
-    if isinstance(op, Elemwise) and isinstance(op.scalar_op, Pow) and "int" in dtype:
+    if _is_a(node, Pow) and "int" in dtype:
         return inputs[0].astype("float64") ** inputs[1]  # NumPy refuses 2 ** -1 in integers
     return None
 
