@@ -242,18 +242,16 @@ class Entries(Scalar):
             return counts
         if found := self if self.form.has_cdf else self._tabulated(self.discrete):
             return found
-        raise self.form.no_scores("its density could not be added up to 1")
+        raise self.form.no_scores("its density could not be added up to 1, as when it has an atom")
 
     def _tabulated(self, discrete: bool) -> Scalar | None:
         sample = self._draw((_TABLE_DRAWS, *self.shape), np.random.default_rng(0))
         if discrete and np.any(sample % 1):
             return None
-        tables = np.empty(self.shape, dtype=object)
-        for index in np.ndindex(self.shape):
-            tables[index] = FromDensity(self._logpdf_of(index), sample[:, *index], discrete)
-            if not tables[index].is_whole:
-                return None
-        return Entrywise(tables) if self.shape else tables[()]
+        tables = [FromDensity(self._logpdf_of(at), sample[:, *at], discrete) for at in np.ndindex(self.shape)]
+        if not all(table.is_whole for table in tables):
+            return None
+        return Entrywise(Entrywise.of(tables).parts.reshape(self.shape)) if self.shape else tables[0]
 
     def _logpdf_of(self, index: Size) -> Callable[[Array], Array]:
         if index and self.form.has_own_parameters:

@@ -53,7 +53,7 @@ class PosteriorStarts(Starts):
             fresh = before[name].var(axis=0) + after[name].var(axis=0)
             shares[name] = square / np.maximum(fresh, square + TINY)
         return np.array(
-            [shares[row.variable][row.index] if row.variable in shares else 0 for row in self.rows]
+            [shares[row.variable][row.place] if row.variable in shares else 0 for row in self.rows]
         )
 
     def as_draws(self, states: Sequence[Points], scores: Sequence[Array]) -> ScoredDraws:

@@ -21,8 +21,8 @@ class Row(NamedTuple):
     name: str
     variable: str = ""
     """Empty for a log density. Any other row is on the scale of a standard normal."""
-    index: tuple[int, ...] = ()
-    """Of its entry in the variable."""
+    place: tuple[int, ...] = ()
+    """The index of its entry in the variable."""
     unit: str = "sd"
 
 

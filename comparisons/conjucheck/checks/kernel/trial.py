@@ -106,7 +106,7 @@ class Trial:
         least = np.full_like(self._by_row(self.paired[0].margin), np.inf)
         for tests in self.paired:
             errors, changed = self._by_row(tests.long_run(self.alpha)), self._changed(tests.step)
-            moves = [changed[row.variable][row.index] for row in self.starts.rows if row.variable]
+            moves = [changed[row.variable][row.place] for row in self.starts.rows if row.variable]
             least = np.where((errors > 0) & moves, np.minimum(least, errors), least)
         return np.nan_to_num(least, posinf=0)
 

@@ -111,7 +111,7 @@ def _too_slow(trial: Trial) -> str:
     if 0 < (error := errors.max()) <= _LONG_RUN:
         return ""
     slow = [starts.rows[i] for i in np.argsort(-errors) if errors[i] > _LONG_RUN]
-    names = list(dict.fromkeys(starts.entry(row.variable, row.index) for row in slow) or starts.shapes)
+    names = list(dict.fromkeys(starts.entry(row.variable, row.place) for row in slow) or starts.shapes)
     # The bound falls with the root of the steps. Twice as many leave room for its scatter.
     needed = 2 * trial.steps * (error / _LONG_RUN) ** 2
     more = f", or give steps={rounded_up(needed, 1):.0f}" if 0 < needed < _MOST_STEPS_ADVISED else ""
@@ -129,7 +129,7 @@ def _passed(trial: Trial, details: dict[str, Any]) -> str:
     reason = (
         f"{experiment.chains:,} chains do not drift in {steps_text(trial.steps)} from {starts.origin}: "
         f"means stay within {details['bound']:g} {starts.rows[0].unit} and spreads within "
-        f"{100 * details['bound']:g}%. At the pace at which {starts.entry(slowest.variable, slowest.index)} "
+        f"{100 * details['bound']:g}%. At the pace at which {starts.entry(slowest.variable, slowest.place)} "
         f"moves, a long run could still be off by about {details['long_run_bound']:g} posterior sd."
     )
     rows = [starts.rows[i] for i in np.flatnonzero((means > 0) & (spreads == 0))]
