@@ -153,3 +153,53 @@ def test_latent_variables_with_no_closed_form_are_inconclusive():
 def test_bad_input_is_refused(step, latent, words):
     with pytest.raises(ValueError, match=words):
         cc.verify_em(student(Y)[0], step, latent)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(("start", "seed"), [(None, 0), (np.eye(2), 1), (np.eye(2), 2)])
+def test_a_flat_matrix_that_serves_as_a_covariance_starts_symmetric(start, seed):
+    y = Y.reshape(12, 2)
+    with pm.Model() as model:
+        Q = pm.Flat("Q", shape=(2, 2), initval=start)
+        pm.Normal("y", pm.MvNormal("z", np.zeros(2), cov=Q, shape=(12, 2)), observed=y)
+
+    def step(old, share=1):
+        V = np.linalg.inv(np.linalg.inv(old["Q"]) + np.eye(2))
+        return {"Q": share * V + (y @ V).T @ (y @ V) / 12}
+
+    assert cc.verify_em(model, step, ["z"], seed=seed)
+    (finding,) = cc.verify_em(model, lambda old: step(old, 0), ["z"], seed=seed).details["findings"]
+    np.testing.assert_allclose(finding["right"], step(finding["given"])["Q"], atol=1e-4)
+
+
+def full_mixture(n, clusters, divisor):
+    """Bishop's section 9.2.2. With few points a cluster, some collapse onto a line."""
+    rng = np.random.default_rng(n)
+    X = rng.normal(size=(n, 2)) + 3 * rng.integers(2, size=(n, 1))
+    with pm.Model() as model:
+        mu, S = pm.Flat("mu", shape=(clusters, 2)), pm.Flat("S", shape=(clusters, 2, 2))
+        z = pm.Categorical("z", pm.Dirichlet("w", np.ones(clusters)), shape=n)
+        pm.MvNormal("X", mu[z], cov=S[z], observed=X)
+
+    def step(old):
+        logs = [stats.multivariate_normal(*each).logpdf(X) for each in zip(old["mu"], old["S"], strict=True)]
+        r = special.softmax(np.log(old["w"])[:, None] + logs, axis=0)
+        counts = r.sum(axis=1)
+        d = X - (r @ X / counts[:, None])[:, None]
+        S = np.einsum("kn,kni,knj->kij", r, d, d) / divisor(counts)[:, None, None]
+        return {"w": counts / n, "mu": r @ X / counts[:, None], "S": S}
+
+    return model, step, ["z"]
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(4))
+def test_a_component_that_collapses_is_no_slip(seed):
+    assert cc.verify_em(*full_mixture(8, 3, lambda counts: counts), seed=seed)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(2))
+def test_n_for_n_k_in_a_covariance_is_named(seed):
+    result = cc.verify_em(*full_mixture(30, 2, lambda counts: np.full(2, 30)), seed=seed)
+    assert "N = 30 was used for N_k" in result.message and "likeliest" not in result.message

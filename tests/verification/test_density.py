@@ -119,3 +119,16 @@ def test_a_naive_formula_that_overflows_far_away_passes():
 def test_bad_input_is_refused(model, written, gradient, words):
     with pytest.raises(ValueError, match=words):
         cc.verify_density(model, written, gradient)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(4))
+def test_the_stairs_of_one_less_a_chance_are_no_slip(seed):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 3))
+    y = rng.random(100) < special.expit(X.sum(axis=1))
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=X @ pm.Normal("w", 0, 5, shape=3), observed=y)
+    assert cc.verify_density(
+        model, lambda w: stats.bernoulli.logpmf(y, special.expit(X @ w)).sum() - w @ w / 50, seed=seed
+    )

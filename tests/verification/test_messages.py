@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import conjucheck as cc
 
@@ -72,3 +72,55 @@ def test_a_newer_scipy_object_is_verified_and_diagnosed():
     parts = [stats.Normal(), stats.Normal(mu=3, sigma=2)]
     assert cc.verify(model, {"mu": stats.Mixture(parts, weights=[0.3, 0.7])}).verdict == "pass"
     assert "is off by" in cc.verify(model, {"mu": stats.Mixture(parts, weights=[0.4, 0.6])}).message
+
+
+def undercounted():
+    counts = np.array([3, 0, 5, 2])
+    with pm.Model() as model:
+        pm.Binomial("c", pm.Poisson("N", pm.HalfFlat("l"), shape=4), 0.4, observed=counts)
+    return model, lambda share: {"N": lambda **state: stats.poisson(share * state["l"], loc=counts)}
+
+
+def test_the_unseen_part_of_a_thinned_count():
+    model, claim = undercounted()
+    assert cc.verify_conditional(model, claim(0.6))
+    (finding,) = cc.verify_conditional(model, claim(0.4)).details["findings"]
+    np.testing.assert_allclose(finding["right"], 0.6 * finding["given"]["l"], rtol=1e-5)
+
+
+def test_a_diagnosis_that_breaks_leaves_the_fail_standing(monkeypatch):
+    monkeypatch.setattr("conjucheck.verification.verdicts.diagnose", lambda *arguments: 1 / 0)
+    model, claim = undercounted()
+    result = cc.verify_conditional(model, claim(0.4))
+    assert result.verdict == "fail" and [each["kind"] for each in result.details["findings"]] == ["unknown"]
+
+
+@pytest.mark.filterwarnings("ignore:The Wishart distribution")
+def test_the_cast_of_a_wishart_s_nu_is_named():
+    X = np.random.default_rng(0).normal(size=(6, 2))
+    with pm.Model() as model:
+        pm.MvNormal("X", np.zeros(2), tau=pm.Wishart("L", nu=3.5, V=np.eye(2)), observed=X)
+    message = cc.verify(model, {"L": stats.wishart(9.5, np.linalg.inv(np.eye(2) + X.T @ X))}).message
+    assert "pm.Wishart casts nu to an integer" in message and "half a count" not in message
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wrong_step_is_shown_at_a_state_where_it_shows(seed):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 3) * pm.Bernoulli("z", 0.5), observed=4.5)
+    claim = {"z": lambda mu: stats.bernoulli(special.expit(4.5 * mu - mu**2 / 2 + 0.06))}
+    (finding,) = cc.verify_conditional(model, claim, seed=seed).details["findings"]
+    mu = finding["given"]["mu"]
+    assert finding["right"] == pytest.approx(special.expit(4.5 * mu - mu**2 / 2))
+    assert abs(finding["claimed"] - finding["right"]) > 1e-3
+
+
+def test_a_message_says_each_thing_once():
+    with pm.Model() as model:
+        pm.Binomial("x", 10, pm.Beta("p", 1, 1), observed=7)
+    assert cc.verify(model, {"p": stats.beta(4, 8)}).message.count("are swapped") == 1
+    with pm.Model() as model:
+        pm.Normal("b", pm.Normal("a"))
+    assert (
+        cc.verify_density(model, lambda a, b: -(a**2) / 2 - (b + a) ** 2 / 2).message.count("is wrong") == 1
+    )

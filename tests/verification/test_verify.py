@@ -320,3 +320,17 @@ def test_the_model_must_be_one_with_a_posterior():
         cc.verify(normal_gamma_model, {"mu": stats.norm()})
     with pytest.raises(ValueError, match="no unobserved variable"):
         cc.verify(pm.Model(), {"mu": stats.norm()})
+
+
+@pytest.mark.parametrize(("extra", "verdict"), [(0, "pass"), (1, "fail")])
+def test_a_flat_matrix_that_serves_as_a_covariance_is_positive_definite(extra, verdict):
+    X = np.random.default_rng(0).normal(size=(12, 2))
+    with pm.Model() as model:
+        pm.MvNormal("X", np.zeros(2), cov=pm.Flat("S", shape=(2, 2)), observed=X)
+    # |S|^(−N/2) is the inverse Wishart's |S|^(−(df + D + 1)/2) at df = N − 3.
+    assert cc.verify(model, {"S": stats.invwishart(9 + extra, X.T @ X)}).verdict == verdict
+
+    def logp(S):
+        return -(12 + extra) / 2 * np.log(np.linalg.det(S)) - np.trace(np.linalg.solve(S, X.T @ X)) / 2
+
+    assert cc.verify_density(model, logp).verdict == verdict

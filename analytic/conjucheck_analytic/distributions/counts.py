@@ -62,17 +62,17 @@ class Categorical(Discrete):
         before = np.concatenate([none, np.cumsum(p[..., :-1], axis=-1)], axis=-1)
         return before, p, np.concatenate([np.cumsum(p[..., :0:-1], axis=-1)[..., ::-1], none], axis=-1)
 
-    def _sums_at(self, x: Array) -> list[Array]:
+    def _looked_up(self, table: Array, x: Array) -> Array:
         place = np.clip(np.nan_to_num(x) - self.start, 0, self.weights.shape[-1] - 1).astype(np.intp)
-        return [table[*np.indices(self.shape, sparse=True), place] for table in self._sums]
+        return table[*np.indices(self.shape, sparse=True), place]
 
     def _logpdf(self, x: Array) -> Any:
-        before, p, after = self._sums_at(x)
-        return np.where(p > 0.5, np.log1p(-before - after), np.log(p))
+        before, p, after = self._sums
+        return self._looked_up(np.where(p > 0.5, np.log1p(-before - after), np.log(p)), x)
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        before, p, after = self._sums_at(x)
-        return np.minimum(after if upper else before + p, 1)
+        before, p, after = self._sums
+        return np.minimum(self._looked_up(after if upper else before + p, x), 1)
 
     def _quantile(self, q: Array, upper: bool) -> Any:
         low, high = self.support()

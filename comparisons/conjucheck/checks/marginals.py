@@ -68,18 +68,16 @@ def verify_evidence(
     (found,) = checked.agreements
     flat = " A flat prior counts as a density of 1 here" * bool(checked.density.flat_prior)
     if estimate:
-        judged = judge_evidence(
-            estimate, float(found.constant), float(found.constant_error), alpha, tolerance
-        )
+        judged = judge_evidence(estimate, float(found.constant), checked.evidence_error, alpha, tolerance)
         return replace(judged, message=judged.message + (flat and f"{flat}."))
     details = {
         **result.details,
         "log_evidence": float(found.constant),
-        "resolution": float(found.constant_error),
+        "resolution": checked.evidence_error,
     }
     if not result:
         return replace(result, details=details)
-    reason = f"the log evidence is {found.constant:.10g}, as claimed, to within {found.constant_error:.0e}"
+    reason = f"the log evidence is {found.constant:.10g}, as claimed, to within {checked.evidence_error:.0e}"
     reason += flat and f".{flat}"
     return conclude(Verdict.PASS, reason, name="verify", details=details, panels=result._panels)
 

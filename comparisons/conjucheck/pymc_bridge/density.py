@@ -34,6 +34,10 @@ class Vectorised:
         return self.one(point, moved)
 
 
+def no_switches(points: Points) -> list[Array]:
+    return []
+
+
 @dataclass(frozen=True)
 class Density:
     variables: Mapping[str, Variable]
@@ -60,6 +64,8 @@ class Density:
     """The graphs, as a `Joint`, while this is the density of the whole model."""
     cost: float = 1.0
     """The evaluations of the model that one value takes."""
+    switches: Callable[[Points], list[Array]] = no_switches
+    """Arrays (point, entry) that change sign where the density changes its formula."""
 
     def __call__(self, points: Points) -> tuple[Array, Array]:
         if isinstance(self.at, Vectorised) and max(map(len, points.values())) > 1:
@@ -77,10 +83,15 @@ class Density:
         def at(point: Point, moved: int | None) -> tuple[float, float]:
             return whole({**fixed, **point}, moved)
 
+        def completed(points: Points) -> Points:
+            return {**repeat(fixed, 1), **points}
+
         names = [name for name in self.variables if name not in fixed]
         if isinstance(whole, Vectorised):
-            return self.over(names, Vectorised(at, lambda points: whole.many({**repeat(fixed, 1), **points})))
-        return self.over(names, at)
+            along = self.over(names, Vectorised(at, lambda points: whole.many(completed(points))))
+        else:
+            along = self.over(names, at)
+        return replace(along, switches=lambda points: self.switches(completed(points)))
 
     def over(self, names: Sequence[str], at: Callable[[Point, int | None], tuple[float, float]]) -> "Density":
         """Another density, of some of the same variables."""
@@ -92,6 +103,7 @@ class Density:
             scatter=lambda n, rng: only(self.scatter(n, rng), names),
             initial=lambda rng: only(self.initial(rng), names),
             joint=None,
+            switches=no_switches,
         )
 
     def inner_points(self, n: int, rng: np.random.Generator) -> Points:

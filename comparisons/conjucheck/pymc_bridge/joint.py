@@ -12,6 +12,7 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.replace import clone_replace
 
 from conjucheck.pymc_bridge.bounds import UNBOUNDED, bounds_of
+from conjucheck.pymc_bridge.covariances import PositiveDefinite, covariances_among
 from conjucheck.pymc_bridge.density import Density, Variable, Vectorised
 from conjucheck.pymc_bridge.dependence import dependents
 from conjucheck.pymc_bridge.evaluation import Evaluation, PointSource
@@ -28,6 +29,7 @@ from conjucheck.pymc_bridge.rewrites import (
     standing_for,
     widened,
 )
+from conjucheck.pymc_bridge.switches import Switches
 
 
 def density_of(model: Any, one_more: str | None = None) -> Density:
@@ -47,6 +49,7 @@ def density_of(model: Any, one_more: str | None = None) -> Density:
         flat_prior=any(is_flat(rv) for rv in joint.model.free_RVs),
         errors=evaluation.errors,
         joint=joint,
+        switches=Switches(joint.values, joint.written_terms),
     )
 
 
@@ -55,15 +58,13 @@ class Joint:
 
     def __init__(self, model: Any, one_more: str | None = None) -> None:
         self.model = model = checked_model(model)
-        self.transforms = {rv.name: found for rv, found in support_transforms(model).items() if found}
-        self.space = Parametrisation(model, {model[name]: found for name, found in self.transforms.items()})
+        self._lay_out({rv.name: found for rv, found in support_transforms(model).items() if found})
         self.values = {rv.name: placeholder(rv) for rv in model.free_RVs}
         """The inputs of the graphs."""
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         self._written = {rv: standing_for(rv, self.values[rv.name]) for rv in model.free_RVs} | observed
         self.data = numpy_function([], list(observed.values()))()
         """The value of each observed variable."""
-        self._start = self.space.constrain(flat(self.space.start()))
         self._bounds: dict[Any, tuple[float, float]] = {}
         self.variables = {
             rv.name: self._variable(rv, np.shape(self._start[rv.name])) for rv in model.free_RVs
@@ -81,6 +82,22 @@ class Joint:
         resized = dependents(graphs, self.values.values()).resized if model.potentials else ()
         self.written_terms = stabilised([graph.sum() if graph in resized else graph for graph in graphs])
         """`terms`, with their constants as narrow as the model has them."""
+        free = [
+            name for name in self._start if name not in self.transforms and not self.variables[name].discrete
+        ]
+        start = {name: np.ones(each.shape) for name, each in self.variables.items()} | self._start
+        if covariances := covariances_among(free, self.values, self.written_terms, start):
+            self._lay_out(
+                self.transforms | {k: PositiveDefinite(self.variables[k].shape[-1]) for k in covariances}
+            )
+
+    def _lay_out(self, transforms: dict[str, Any]) -> None:
+        """Each transform's range is the support of its variable."""
+        self.transforms = transforms
+        self.space = Parametrisation(
+            self.model, {self.model[name]: each for name, each in transforms.items()}
+        )
+        self._start = self.space.constrain(flat(self.space.start()))
 
     @cached_property
     def terms(self) -> dict[str, Any]:

@@ -6,10 +6,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
+from pymc.logprob.transforms import IntervalTransform
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.utils import MethodNotDefined
 
 from conjucheck.pymc_bridge.random_parts import refuse_random_parts
+from conjucheck.pymc_bridge.rewrites import has_dims
 from conjucheck_arguments import Array
 
 
@@ -58,7 +60,11 @@ def support_transforms(model: Any) -> dict[Any, Any]:
 
 def round_trip(rv: Any, transform: Any) -> Any:
     """The variable, sent through its transform and back. Only a value in the transform's range returns."""
-    return transform.backward(transform.forward(rv, *rv.owner.inputs), *rv.owner.inputs)
+    position = transform.forward(rv, *rv.owner.inputs)
+    if isinstance(transform, IntervalTransform) and not has_dims(rv):
+        # The way back from a far bound would lose the digits of a small value.
+        return pt.where(pt.isnan(position), np.nan, rv)
+    return transform.backward(position, *rv.owner.inputs)
 
 
 def comes_back(values: Array, trips: Array) -> np.ndarray:

@@ -26,12 +26,12 @@ def term_slips(terms: Mapping[str, Any]) -> Iterator[Slip]:
 
 @np.errstate(all="ignore")
 def explaining(
-    difference: Any, slips: Iterable[Slip], *, up_to_a_constant: bool = False, within: float = np.inf
+    difference: Any, slips: Iterable[Slip], within: Any, *, up_to_a_constant: bool = False
 ) -> str | None:
-    """The first slip that accounts for all of a difference. One number must be met `within` its error."""
+    """The first slip whose undoing makes the claim right: no entry is left off by more than `within`."""
 
-    def size(values: Array) -> float:
-        return float(np.ptp(values) if up_to_a_constant else np.max(np.abs(values)))
+    def size(values: Array) -> Array:
+        return np.abs(values - values[0] if up_to_a_constant else values)
 
-    most = min(_LEFT_OVER * size(difference), within)
-    return next((words for words, shift in slips if size(difference - shift) < most), None)
+    most = np.minimum(_LEFT_OVER * np.max(size(difference)), within)
+    return next((words for words, shift in slips if np.all(size(difference - shift) < most)), None)

@@ -11,6 +11,7 @@ from conjucheck.pymc_bridge.density import Density, Point, count_of, only, point
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck.verification.diagnosis.findings import (
     Finding,
+    diagnosed,
     discrepancy_text,
     evidence_finding,
     point_text,
@@ -19,7 +20,13 @@ from conjucheck.verification.diagnosis.findings import (
 from conjucheck.verification.diagnosis.search import diagnose
 from conjucheck.verification.identity.points import affordable
 from conjucheck.verification.identity.residuals import DRAWS, FLOOR, THOROUGH, Agreement, agreement
-from conjucheck.verification.identity.rounding import inversion_error
+from conjucheck.verification.identity.rounding import (
+    EPS,
+    distributions_at,
+    float32_roundoff,
+    inversion_error,
+    parameter_error,
+)
 from conjucheck.verification.identity.undefined import loses_precision, undefined_at, undefined_points
 from conjucheck.verification.plots import difference_panels
 from conjucheck_analytic.factors.chain import Chain, Points
@@ -28,6 +35,8 @@ _DIAGNOSED_POINTS = 3
 _THOROUGH_STATES = 16
 _REMOTE = 100
 _POOLED = 512
+_CLEARER = 10
+"""A later state is reported only if the slip shows so many times better there, as the first is typical."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,7 @@ class Verification:
     chain: Chain
     states: Sequence[Point]
     agreements: Sequence[Agreement]
-    """They stop at the first discrepancy. There are none if the claim confuses discrete with continuous."""
+    """They stop at the discrepancy to report. There are none if the claim takes discrete for continuous."""
     rng: np.random.Generator
     log_evidence: float | None = None
     """As claimed."""
@@ -59,7 +68,15 @@ class Verification:
     def wrong_evidence(self) -> Finding | None:
         if self.log_evidence is None or self._density_verdict != Verdict.PASS:
             return None
-        return evidence_finding(self.log_evidence, self.agreements[0], self.density.responses.size)
+        right, size = float(self.agreements[0].constant), self.density.responses.size
+        return evidence_finding(self.log_evidence, right, self.evidence_error, size)
+
+    @property
+    def evidence_error(self) -> float:
+        """How far a right log evidence may be from the constant."""
+        found = self.agreements[0]
+        size = self.density.at(point_of(found.points, int(found.compared.argmax())), None)[1]
+        return float(found.constant_error + float32_roundoff(self.density, [self.log_evidence or 0]) * size)
 
     def result(self, what: str) -> Result:
         """`what` is what the claim is meant to be, such as "the posterior"."""
@@ -82,7 +99,8 @@ class Verification:
             )
         if found.discrepancy:
             unplaced = f"the claim is not {what}: {discrepancy_text(found.discrepancy)}"
-            findings = diagnose(self.density, self.chain, self._points_to_diagnose(), self.rng)
+            points = self._points_to_diagnose()
+            findings = diagnosed(partial(diagnose, self.density, self.chain, points, self.rng))
             return failed(findings or [Finding("", "unknown", unplaced)], details, panels)
         is_discrete = all(factor.discrete for factor in self.chain.factors.values())
         smallest = "an error of {:.0e} in a log odds" if is_discrete else "a shift of {:.0e} sd"
@@ -95,6 +113,8 @@ class Verification:
             reason = _why_inconclusive(found, self.density)
         elif any(each.cut_short for each in alike):
             reason += ". The model's support ends, but too far out in the tail to matter"
+        if any(each.is_float32 for each in alike):
+            reason += ". That allows for float32 in the data or the claim; in float64 the check is sharper"
         return conclude(verdict, reason, name="verify", details=details, panels=panels)
 
     def _points_to_diagnose(self) -> list[Point]:
@@ -119,12 +139,30 @@ def verification_of(
     points = [point_of(possible, i) for i in range(count_of(possible))] if possible else [{}]
     states = [{name: value for name, value in point.items() if name not in chain.factors} for point in points]
     agreements, density = [], _with_pooled_prior(density, rng) if len(points) > 1 else density
+    first_wrong, clearest = None, 0
     for i, point in enumerate([] if _wrong_kinds(density, chain) else points):
         share = 1 / (min(len(points), _THOROUGH_STATES) if i < _THOROUGH_STATES else len(points))
         agreements.append(_agreement_at(density, chain, point, points[0], error, share, rng))
-        if agreements[-1].discrepancy:
-            break
-    return Verification(density, chain, states, agreements, rng)
+        if agreements[-1].discrepancy and first_wrong is None:
+            first_wrong = clearest = i
+        if first_wrong is not None:
+            # At a state where a chance is next to 1, a large slip may show only in the fifth digit.
+            if _visibility(agreements[-1]) > _CLEARER * _visibility(agreements[clearest]):
+                clearest = i
+            if _CLEARER * _visibility(agreements[clearest]) > 0.1 or i == first_wrong + _THOROUGH_STATES:
+                break
+    return Verification(
+        density, chain, states, agreements[: None if first_wrong is None else clearest + 1], rng
+    )
+
+
+@np.errstate(all="ignore")
+def _visibility(found: Agreement) -> float:
+    """The largest gap between the right density and the claimed one, as a share of the claim's peak."""
+    if not found.discrepancy or found.discrepancy.kind != "differs":
+        return float(bool(found.discrepancy))
+    right, claimed = (found.model - found.constant)[found.compared], found.claim[found.compared]
+    return float(np.max(np.abs(np.exp(right - claimed.max()) - np.exp(claimed - claimed.max()))))
 
 
 def _with_pooled_prior(density: Density, rng: np.random.Generator) -> Density:
@@ -156,8 +194,13 @@ def _agreement_at(
 
     found = compared(error)
     here = {**point, **point_of(found.points, 0)} if found.draws else point
-    if found.discrepancy and (lost := inversion_error(chain, here)) > FLOOR / 100:
-        found = compared(error + lost)
+    if found.discrepancy:
+        parameters = [value for each in distributions_at(chain, here) for value in each.parameters.values()]
+        coarse = float32_roundoff(density, parameters)
+        lost = inversion_error(chain, here, coarse or 10 * EPS)
+        lost += parameter_error(chain, here, coarse, rng) if coarse else 0
+        if lost > FLOOR / 100:
+            found = replace(compared(error + lost), is_float32=bool(coarse))
     if found.discrepancy and state and loses_precision(chain, here):
         # So far from the posterior, the claim's terms underflow before it can divide them.
         is_remote = found.model.max() < density.at(typical, None)[0] - _REMOTE
@@ -187,7 +230,7 @@ def _wrong_kinds(density: Density, chain: Chain) -> list[Finding]:
 def failed(
     findings: list[Finding], details: Mapping[str, Any] | None = None, panels: Callable[[], Any] = tuple
 ) -> Result:
-    reason = ". ".join(finding.text for finding in findings)
+    reason = ". ".join(dict.fromkeys(finding.text for finding in findings))
     details = {**(details or {}), "findings": [finding.record() for finding in findings]}
     return conclude(Verdict.FAIL, reason, name="verify", details=details, panels=panels)
 

@@ -18,9 +18,10 @@ from conjucheck.derivation.terms import Batch
 from conjucheck.pymc_bridge.density import Density, point_of
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck.verification.diagnosis.findings import Finding, point_text
+from conjucheck.verification.diagnosis.findings import Finding, diagnosed, point_text
 from conjucheck.verification.diagnosis.slips import is_but_should_be
 from conjucheck.verification.identity.points import own_draws
+from conjucheck.verification.identity.rounding import float32_roundoff
 from conjucheck.verification.posterior import generator
 from conjucheck.verification.term_slips import explaining, term_slips, term_titles
 from conjucheck.verification.verdicts import failed
@@ -48,7 +49,7 @@ def verify_elbo(model: Any, q: Any, value: float, *, seed: int = 0) -> Result:
     whole, rng, claimed = density_of(model), generator(seed), float(number("value", value))
     field = mean_field_of("q", q, whole, rng)
     require_factors(field, list(whole.variables), whole)
-    bound = _Bound(whole, field, rng)
+    bound = _Bound(whole, field, float32_roundoff(whole, [claimed, *field.parameters]), rng)
     details: dict[str, Any] = {"elbo": bound.value, "terms": bound.terms, "resolution": bound.error}
     reason = f"the ELBO is {bound.value:.10g}, as claimed, to within {bound.error:.0e}"
     gap = ". A flat prior counts as a density of 1 here" if whole.flat_prior else ""
@@ -76,7 +77,8 @@ def verify_elbo(model: Any, q: Any, value: float, *, seed: int = 0) -> Result:
 
 
 class _Bound:
-    def __init__(self, whole: Density, q: MeanField, rng: np.random.Generator) -> None:
+    def __init__(self, whole: Density, q: MeanField, roundoff: float, rng: np.random.Generator) -> None:
+        """`roundoff` is the relative error that float32 may have put in each term of the claimed value."""
         self._titles = {key: term_titles(whole.joint.model)[key] for key in whole.joint.terms}
         terms, self._parts = model_terms(whole, whole.initial(rng)), q.parts(rng)
         known = {_entropy(name): part.entropy for name, part in self._parts.items()}
@@ -99,7 +101,7 @@ class _Bound:
         size = 1 + sum(sizes[0] for _, sizes in found.values()) + sum(abs(x or 0) for x in known.values())
         self.value = sum(self.terms.values())
         self.error = float(
-            np.nan_to_num(error_of(replicates)) + (_SLACK + rounding_of_constants(whole)) * size
+            np.nan_to_num(error_of(replicates)) + (_SLACK + roundoff + rounding_of_constants(whole)) * size
         )
 
         draws = own_draws(Chain(q.factors), whole.variables, 64, rng)
@@ -108,8 +110,11 @@ class _Bound:
             self.value, self.ruled_out = -np.inf, point_text(point_of(draws, i))
 
     def finding(self, claimed: float, remark: str) -> Finding:
-        difference, slips = claimed - self.value, list(self._slips(claimed - self.value))
-        slip = explaining(difference, ((words, shift) for words, shift, _ in slips), within=self.error)
+        difference, slips = (
+            claimed - self.value,
+            diagnosed(lambda: [*self._slips(claimed - self.value)]) or [],
+        )
+        slip = explaining(difference, ((words, shift) for words, shift, _ in slips), self.error)
         variable = next((variable for words, _, variable in slips if words == slip), "")
         text = f"the ELBO {is_but_should_be(claimed, self.value)} (off by {difference:+.6g}"
         text += ")" if self.is_exact else f"; numerical integration explains {self.error:.1g})"

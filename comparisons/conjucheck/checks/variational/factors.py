@@ -20,6 +20,7 @@ from conjucheck.verification.identity.conditionals import density_of_factor
 from conjucheck.verification.identity.matching import matched_chain, require_known
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import Array
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class MeanField:
     factors: Mapping[str, Factor]
     written: Mapping[str, NamedDistribution | None]
     """None for a factor of a Solution whose family is not known."""
+
+    @property
+    def parameters(self) -> list[Array]:
+        return [value for each in self.written.values() if each for value in each.parameters.values()]
 
     def parts(self, rng: np.random.Generator) -> dict[str, Part]:
         return {

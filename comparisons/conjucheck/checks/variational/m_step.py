@@ -1,6 +1,6 @@
 """One M step: the expected log joint at the old parameters, as a function of the new ones."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,12 +9,13 @@ from conjucheck.checks.variational.best_factor import rounding_of_constants
 from conjucheck.checks.variational.expectation import Averager, Expectation, Term
 from conjucheck.checks.variational.maximum import Slopes, gradient, maximised, slopes_at
 from conjucheck.checks.variational.parts import Part
-from conjucheck.checks.variational.slips import count_slip, expectation_slips
+from conjucheck.checks.variational.slips import count_slip, expectation_slips, fitted_to
 from conjucheck.checks.variational.starts import Coordinates
 from conjucheck.pymc_bridge.density import Density, Point, join, repeat
-from conjucheck.verification.diagnosis.findings import Finding
+from conjucheck.verification.diagnosis.findings import Finding, diagnosed
 from conjucheck.verification.diagnosis.slips import is_but_should_be
 from conjucheck.verification.identity.residuals import FLOOR
+from conjucheck.verification.identity.rounding import float32_roundoff
 from conjucheck.verification.term_slips import Slip, explaining, term_titles
 from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, Panel, Series
@@ -25,6 +26,8 @@ _POINTS = 512
 _FEW = 6
 _SAME = 1e-5
 """In standard deviations."""
+_ASIDE = 0.1
+"""A step in standard deviations. Over it a slope changes by about as much, unless the objective is flat."""
 
 
 class MStep:
@@ -45,22 +48,27 @@ class MStep:
         self._objective = partial(self._at, self._expectation)
         self._start, self._end = coordinates.positions(old, new)
         back = coordinates.point(self._end)
-        self._outside = [k for k in new if not np.abs(back[k] - new[k]).max() <= FLOOR * np.abs(new[k]).max()]
+        self._roundoff = float32_roundoff(whole, new.values())
+        slack = FLOOR + 4 * self._roundoff
+        self._outside = [k for k in new if not np.abs(back[k] - new[k]).max() <= slack * np.abs(new[k]).max()]
         self._before, self._after = self._expectation(join([repeat(old, 1), repeat(new, 1)]))[0].mean(axis=1)
 
     def _at(self, expectation: Expectation, positions: Array) -> tuple[Array, Array]:
         return expectation(self._coordinates.parameters(positions))
 
-    def _slopes_at(self, position: Array) -> Slopes:
-        return slopes_at(
-            self._objective, position, self._coordinates.longest, rounding_of_constants(self._whole)
-        )
+    def _slopes_at(self, position: Array, roundoff: float = 0.0) -> Slopes:
+        rounding = roundoff + rounding_of_constants(self._whole)
+        return slopes_at(self._objective, position, self._coordinates.longest, rounding)
 
     @cached_property
     def slopes(self) -> Slopes | None:
         """None if the new parameters are not inside the model's support."""
-        is_inside = not self._outside and np.isfinite([self._after, *self._end]).all()
-        return self._slopes_at(self._end) if is_inside else None
+        if self._outside or not np.isfinite([self._after, *self._end]).all():
+            return None
+        slopes = self._slopes_at(self._end)
+        return (
+            self._slopes_at(self._end, self._roundoff) if self._roundoff and slopes.is_off.any() else slopes
+        )
 
     @cached_property
     def _best(self) -> Array | None:
@@ -96,33 +104,42 @@ class MStep:
         worst = np.unravel_index(np.abs(claimed - right).argmax(), right.shape)
         index = () if right.ndim < 2 and right.size <= _FEW else tuple(map(int, worst))
         text = f"{entry_name(name, index)} {is_but_should_be(claimed[index], right[index])}"
-        powers = {2: "the square", 0.5: "the square root", -1: "the reciprocal"}
-        plain = (
-            (f"it is {words} of the right value", right**power - right) for power, words in powers.items()
-        )
-        slip = count_slip(claimed, right, (), self._averager.parts) or explaining(claimed - right, plain)
-        if not slip and self.slopes:
-            own = self._coordinates.owners == name
-            slope = gradient(self._objective, self._end, self.slopes.units)[own]
-            slip = explaining(-slope, ((words, shift[own]) for words, shift in self._slips(name)))
+        slip = diagnosed(partial(self._slip, name, right))
         text += f": {slip}" if slip else ", and the model rules it out" * (name in self._outside)
         return Finding(name, "parameter", text, name, claimed, right, self.old)
 
-    def _slips(self, name: str) -> Iterator[Slip]:
+    def _slip(self, name: str, right: Array) -> str | None:
+        claimed, powers = self._new[name], {2: "the square", 0.5: "the square root", -1: "the reciprocal"}
+        plain = (
+            (f"it is {words} of the right value", right**power - right) for power, words in powers.items()
+        )
+        slip = count_slip(claimed, right, (), self._averager.parts)
+        slip = slip or explaining(claimed - right, plain, fitted_to(right))
+        if slip or not self.slopes:
+            return slip
+        own, units = self._coordinates.owners == name, self.slopes.units
+        ends = np.array([self._end, self._end + _ASIDE * units * own])
+
+        def slopes(expectation: Expectation, ends: Array = ends) -> Array:
+            return np.array([gradient(partial(self._at, expectation), end, units)[own] for end in ends])
+
+        # A slip may leave a cluster empty, and then any value at all is a maximum.
+        right_slopes, is_off = slopes(self._expectation), self.slopes.is_off[own]
+        strict = (
+            (words, shift[0])
+            for words, shift in self._slips(name, slopes, ends)
+            if np.all(np.ptp(right_slopes + shift, axis=0)[is_off] > _SAME)
+        )
+        return explaining(-right_slopes[0], strict, 100 * self.slopes.allowed[own])
+
+    def _slips(self, name: str, slopes: Callable[..., Array], ends: Array) -> Iterator[Slip]:
         """Each changes the slopes. The step is a maximum of the objective that its author had in mind."""
-        assert self.slopes
-        units, owners = self.slopes.units, self._coordinates.owners
-
-        def slope(expectation: Expectation, position: Array = self._end) -> Array:
-            return gradient(partial(self._at, expectation), position, units)
-
         for other in (other for other in self.old if other != name):
-            mixed = np.where(owners == other, self._start, self._end)
+            mixed = np.where(self._coordinates.owners == other, self._start, ends)
             words = f"it is the best for the old {other}, where the new one is needed"
-            yield words, slope(self._expectation, mixed) - slope(self._expectation)
+            yield words, slopes(self._expectation, mixed) - slopes(self._expectation)
         titles = {key: term_titles(self._whole.joint.model)[key] for key in self._averager.terms}
-        # Without the likelihood, any point may be a maximum.
-        slips = expectation_slips(self._averager, titles, slope, kept=self.old, losable=self.old)
+        slips = expectation_slips(self._averager, titles, slopes, kept=self.old)
         yield from ((words, shift) for words, shift, _ in slips)
 
     @property

@@ -63,7 +63,8 @@ def slopes_at(objective: Objective, position: Array, longest: Array, rounding: f
     is_inside = np.isfinite(fine).all(axis=2)
     errors = np.max(error_of(fine) + np.abs(fine - rough).mean(axis=2), axis=0, where=is_inside, initial=0)
     (size,) = objective(position[None])[1]
-    errors += size * (rounding + 16 * EPS / _STEP) + 16 * EPS * np.abs(position / units) / _STEP
+    # The last digit of any one coordinate moves the objective, and so the differences along all the others.
+    errors += size * rounding + 16 * EPS * (size + np.abs(position / units).sum()) / _STEP
     rises = np.where(is_inside, fine.mean(axis=2), -np.inf)
     return Slopes(units, rises, _SLACK + errors, bends, np.all(changes == 0, axis=(0, 2)))
 

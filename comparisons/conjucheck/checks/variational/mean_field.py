@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from conjucheck.checks.variational.slips import count_slip, expectation_slips
 from conjucheck.pymc_bridge.density import Density
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
+from conjucheck.verification.diagnosis.findings import diagnosed
 from conjucheck.verification.identity.points import own_draws
 from conjucheck.verification.posterior import generator
 from conjucheck.verification.term_slips import Slip, explaining, term_titles
@@ -25,6 +27,8 @@ from conjucheck_arguments import Array
 
 _DRAWS = 16
 _NEARLY = 0.05
+_MARGIN = 100
+"""A slip is undone if what is left is within so many times the resolution, which is that of a usual draw."""
 
 
 @np.errstate(all="ignore")
@@ -94,7 +98,8 @@ class _Updates:
                 )
             reason = f"{name}: {reason}"
         if result.verdict == Verdict.FAIL and checked.agreements:
-            if slip := self._slip(best, rows, details["findings"]):
+            within = _MARGIN * details["resolution"]
+            if slip := diagnosed(partial(self._slip, best, rows, details["findings"], within)):
                 reason, details["slip"] = f"{reason}; {slip}", slip
             reason += " (the right values come from numerical integration)" * (not is_exact)
         return replace(result, message=f"{result.verdict}: {reason}", details=details)
@@ -111,10 +116,12 @@ class _Updates:
         old, new = self.old.written.get(name), self.new.written[name]
         return new.rows if old and new and old.rows == new.rows and math.prod(new.rows) > 1 else ()
 
-    def _slip(self, best: BestFactor, rows: tuple[int, ...], findings: list[dict[str, Any]]) -> str | None:
+    def _slip(
+        self, best: BestFactor, rows: tuple[int, ...], findings: list[dict[str, Any]], within: float
+    ) -> str | None:
         right = best.at_draws(best.expectation)
         difference = self.new.factors[best.name].logpdf(best.draws, {}) - right
-        if slip := explaining(difference, self._slips(best, rows, right), up_to_a_constant=True):
+        if slip := explaining(difference, self._slips(best, rows, right), within, up_to_a_constant=True):
             return slip
         for each in (each for each in findings if each["kind"] == "parameter"):
             if slip := count_slip(each["claimed"], each["right"], each.get("entry", ()), best.averager.parts):

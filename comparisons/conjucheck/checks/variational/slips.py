@@ -20,12 +20,8 @@ def expectation_slips(
     titles: Mapping[str, str],
     measure: Callable[[Expectation], Any],
     kept: Collection[str] = (),
-    losable: Collection[str] | None = None,
 ) -> Iterator[tuple[str, Any, str]]:
-    """Words, what the slip adds to a linear `measure` of the terms with these `titles`, and its variable.
-
-    Only the `losable` terms, if they are named, may be lost or multiplied as a whole.
-    """
+    """Words, what the slip adds to a linear `measure` of the terms with these `titles`, and its variable."""
     right = {key: measure(averager.expectation([key], kept)) for key in titles}
     for part in averager.parts:
         if part.mean is None or set(part.names) & set(kept):
@@ -37,8 +33,13 @@ def expectation_slips(
         }
         yield part.plugged_in, sum(shifts.values()), part.name
         yield from ((f"in {titles[key]}, {part.plugged_in}", shifts[key], part.name) for key in keys)
-    for key in (key for key in titles if losable is None or key in losable):
+    for key in titles:
         yield from ((words, shift, key) for words, shift in term_slips({titles[key]: right[key]}))
+
+
+def fitted_to(right: Array) -> Array:
+    """How far each entry of a parameter that was found by fitting may be from the true one."""
+    return 1e-4 * np.abs(right) + 1e-6 * np.max(np.abs(right))
 
 
 @np.errstate(all="ignore")
@@ -60,6 +61,6 @@ def count_slip(claimed: Array, right: Array, entry: Sequence[int], parts: Sequen
             each = np.mean((claimed**-2.0 - right**-2.0) / (n - counts))
             shifts.append((right**-2.0 + each * (n - counts)) ** -0.5 - right)
         words = f"N = {n} was used for N_k, the expected count of {part.name} = k"
-        if explaining(claimed - right, ((words, shift) for shift in shifts)):
+        if explaining(claimed - right, ((words, shift) for shift in shifts), fitted_to(right)):
             return words
     return None

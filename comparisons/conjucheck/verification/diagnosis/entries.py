@@ -8,6 +8,7 @@ from scipy.special import softmax
 from conjucheck.pymc_bridge.density import Density, Point, Variable, Vectorised, at_entry
 from conjucheck.verification.diagnosis.findings import Finding
 from conjucheck.verification.diagnosis.slips import is_but_should_be
+from conjucheck.verification.identity.bisection import Index
 from conjucheck.verification.identity.conditionals import varies
 from conjucheck.verification.identity.enumeration import WHOLE_RANGE, discrete_points
 from conjucheck.verification.identity.points import affordable
@@ -15,27 +16,8 @@ from conjucheck.verification.identity.residuals import FLOOR
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
 
-Index = tuple[int, ...]
 _MOST_NAMED = 3
 _NEGLIGIBLE = 1e-12
-
-
-def wrong_entry(
-    density: Density, factor: Factor, usual: Array, wrong: Array, rows: Index, *, claim_alone: bool = False
-) -> Index:
-    """By bisection: the entry, or row, whose move from `usual` to `wrong` most changes model less claim.
-
-    With `claim_alone` the model is not asked, as it may rule out every value that the claim allows.
-    """
-    (name,), count = density.variables, int(np.prod(rows))
-    suspects = np.flatnonzero((usual != wrong).reshape(count, -1).any(axis=1))
-    places = np.arange(count).reshape(rows + (1,) * (usual.ndim - len(rows)))
-    while len(suspects) > 1:
-        halves = np.array_split(suspects, 2)
-        values = np.array([usual, *(np.where(np.isin(places, half), wrong, usual) for half in halves)])
-        differences = (0 if claim_alone else density({name: values})[0]) - factor.logpdf(values, {})
-        suspects = halves[np.nan_to_num(np.abs(differences[1:] - differences[0])).argmax()]
-    return tuple(map(int, np.unravel_index(suspects.sum(), rows)))
 
 
 def density_of_entry(density: Density, usual: Array, index: Index, label: str) -> Density:
@@ -59,6 +41,7 @@ def density_of_entry(density: Density, usual: Array, index: Index, label: str) -
         scatter=lambda n, rng: part(density.scatter(n, rng)),
         initial=lambda rng: part(density.initial(rng)),
         joint=None,
+        switches=lambda points: density.switches(whole(points[label])),
     )
 
 

@@ -1,8 +1,9 @@
 """What is wrong with one variable of a claim, in words and as a record."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from conjucheck.claims.named import NamedDistribution, number_text
 from conjucheck.pymc_bridge.density import Point
 from conjucheck.verification.diagnosis.slips import digits_to_tell, is_but_should_be, known_slip, other_form
 from conjucheck.verification.diagnosis.state_slips import state_slip
-from conjucheck.verification.identity.residuals import Agreement, Discrepancy
+from conjucheck.verification.identity.residuals import Discrepancy
 from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
 
+Found = TypeVar("Found")
 _MOST_LABELS = 25
 _POWERS = {-0.5: "({k}*{x})**-0.5", 0.5: "({x}/{k})**0.5", -1.0: "1/({k}*{x})", 1.0: "{x}/{k}"}
 
@@ -49,6 +51,15 @@ class Refit:
         return cls(given, replace(claimed, spelling=right.spelling), right)
 
 
+def diagnosed(diagnosis: Callable[[], Found]) -> Found | None:
+    """What a diagnosis finds, or None if it breaks. The fail has been shown already, and must stand."""
+    try:
+        return diagnosis()
+    except Exception:
+        logging.getLogger("conjucheck").debug("The diagnosis of a fail broke.", exc_info=True)
+        return None
+
+
 def point_text(point: Point) -> str:
     return ", ".join(f"{name}={_value_text(value)}" for name, value in point.items())
 
@@ -80,8 +91,7 @@ def undefined_finding(given: Point, variable: str, error: Exception) -> Finding:
     return Finding(variable, "undefined", text, given=given)
 
 
-def evidence_finding(claimed: float, found: Agreement, observations: int) -> Finding | None:
-    right, allowed = float(found.constant), found.constant_error
+def evidence_finding(claimed: float, right: float, allowed: float, observations: int) -> Finding | None:
     if abs(claimed - right) <= allowed:
         return None
     text = f"the log evidence {is_but_should_be(claimed, right)} (off by {claimed - right:+.6g})"
@@ -109,10 +119,18 @@ def parameter_findings(
     strongest = max(effects.values())
     least = min(strongest, max(1e-6, 1e-6 * min(strongest, 1e2)))
     wrong = [name for name, effect in effects.items() if effect >= least]
-    findings = [_parameter_finding(variable, name, fits, responses) for name in wrong]
+    findings, named = [], set()
+    for name in wrong:
+        finding = _parameter_finding(variable, name, fits)
+        slip = state_slip(first.claimed, first.right, name, first.given)
+        slip = slip or known_slip(variable, first.claimed, first.right, name, responses)
+        findings.append(
+            replace(finding, text=f"{finding.text}: {slip}") if slip not in named and slip else finding
+        )
+        named.add(slip)
     # A state of many variables is long, so it is given once.
     where = f" at {point_text(first.given)}"
-    if len(first.given) > 1 and findings and where in findings[0].text:
+    if first.given and findings and where in findings[0].text:
         findings[1:] = [replace(each, text=each.text.replace(where, " there")) for each in findings[1:]]
     return findings
 
@@ -127,7 +145,7 @@ def _effect(fit: Refit, name: str, values: Array) -> float:
     return float(np.nan_to_num(change, nan=np.inf, posinf=np.inf).max())
 
 
-def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], responses: Array) -> Finding:
+def _parameter_finding(variable: str, name: str, fits: Sequence[Refit]) -> Finding:
     first = fits[0]
     claimed, right = np.broadcast_arrays(first.claimed.written[name], first.right.written[name])
     gaps = np.nan_to_num(np.abs(claimed - right), posinf=1e300)
@@ -152,9 +170,6 @@ def _parameter_finding(variable: str, name: str, fits: Sequence[Refit], response
     ]
     if remarks := "; ".join(note for note in notes if note):
         text += f" ({remarks})"
-    slip = state_slip(first.claimed, first.right, name, first.given)
-    if slip := slip or known_slip(variable, first.claimed, first.right, name, responses):
-        text += f": {slip}"
     return Finding(variable, "parameter", text, name, claimed, right, first.given or None)
 
 

@@ -92,12 +92,20 @@ def _slips(
         yield 1 - value, "p and 1 − p are swapped"
     for other, theirs in right.written.items():
         if other != name and theirs.shape == value.shape and np.allclose(claimed.written[other], value):
-            yield theirs, f"{name} and {other} are swapped"
+            yield theirs, f"{' and '.join(sorted([name, other]))} are swapped"
     if right.family == "truncnorm" and name in ("a", "b"):
         bound = right.parameters["loc"] + value * right.parameters["scale"]
         yield bound, "SciPy takes a bound in standard deviations from loc, as (bound − loc)/scale"
     if right.family == "invgauss" and name == "mu" and not right.spelling:
         yield value * right.parameters["scale"], "SciPy's invgauss takes the mean divided by scale"
+    if right.family in ("wishart", "invwishart") and is_count(right, name):
+        lost = claimed.written[name] - value
+        if np.allclose(value, np.round(value)) and np.all((lost > 0) & (lost < 1 - 1e-6)):
+            yield (
+                value + lost,
+                f"if the prior's nu was meant to end in {np.max(lost):.6g}, the model has lost that, as "
+                "pm.Wishart casts nu to an integer; the claim is then right for the model that you meant",
+            )
     if is_count(right, name):
         yield from _count_slips(variable, value, right.family, responses)
     yield 2 * value, "a factor of ½ is missing"
@@ -183,5 +191,7 @@ def _rounding(claimed: Array, right: Array) -> str | None:
         if np.array_equal(claimed, np.vectorize(lambda value, d=digits: float(f"{value:.{d}g}"))(right)):
             return f"it is right to {digits} digits; give it in full"
     if np.allclose(claimed, right, rtol=3e-7, atol=0):
-        return "a difference this small may be rounding, as from float32 data"
+        return (
+            "a difference this small may be rounding; compute the claim from the model's own data, in float64"
+        )
     return None

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import softmax
@@ -16,7 +16,6 @@ from conjucheck.verification.diagnosis.entries import (
     density_of_entry,
     depends_on_the_rest,
     is_wrong_elsewhere,
-    wrong_entry,
 )
 from conjucheck.verification.diagnosis.findings import (
     Finding,
@@ -34,9 +33,11 @@ from conjucheck.verification.diagnosis.fitting import (
 )
 from conjucheck.verification.diagnosis.state_slips import factor_slip
 from conjucheck.verification.identity.ascent import is_constrained
+from conjucheck.verification.identity.bisection import wrong_entry
 from conjucheck.verification.identity.conditionals import density_of_factor, depends
+from conjucheck.verification.identity.points import difference_of, log_density
 from conjucheck.verification.identity.residuals import Discrepancy
-from conjucheck_analytic.factors.chain import Factor, Held, entry_name
+from conjucheck_analytic.factors.chain import Chain, Factor, Held, entry_name
 from conjucheck_arguments import Array
 
 _STATES = 3
@@ -189,12 +190,15 @@ class VariableDiagnosis:
         rows = written.rows if written and written.rows else held.shape
         if not possible or (rows == held.shape and is_constrained(draws) and not held.discrete):
             return []
-        wrong = discrepancy.point[name]
+        wrong, chain = discrepancy.point[name], Chain({name: held})
+        if discrepancy.reference:
+            possible.insert(0, discrepancy.reference[name])
         usual = next((each for each in possible if np.any(each != wrong)), wrong)
         if np.isneginf(held.logpdf(usual[None], {})[0]):
-            index = wrong_entry(along, held, draws[0], usual, rows, claim_alone=True)
+            # The model may rule out every value that the claim allows, so the claim alone is asked.
+            index = wrong_entry(partial(log_density, chain), {name: draws[0]}, name, usual, rows)
         else:
-            index = wrong_entry(along, held, usual, wrong, rows)
+            index = wrong_entry(difference_of(along, chain), {name: usual}, name, wrong, rows)
         label = entry_name(name, index)
         text = f"{label} is off{self._where}: {discrepancy_text(discrepancy)}"
         if not (written and written.rows and written.parameters):

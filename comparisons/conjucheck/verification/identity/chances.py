@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from conjucheck.claims.conditional import distribution_of
 from conjucheck.pymc_bridge.density import Point, count_of, only, point_of, repeat, table_of
+from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
 
@@ -35,6 +37,7 @@ def _range(factor: Factor, values: Array, given: Point, error: float, rng: np.ra
         parents = repeat(only(given, factor.parents), len(rows))
         return factor.logpdf(rows.reshape(len(rows), *factor.shape), parents)
 
+    claimed = distribution_of(factor, given)
     draws = factor.sample(8, rng, repeat(given, 8)).reshape(8, -1)
     usual, values = draws[log_chance(draws).argmax()], values.reshape(len(values), -1)
     own, base = log_chance(values), log_chance(usual[None])[0]
@@ -43,6 +46,11 @@ def _range(factor: Factor, values: Array, given: Point, error: float, rng: np.ra
         return np.array([own, own])
 
     def relative(steps: Array) -> Array:
+        if claimed and isinstance(independent := claimed.factor(), ScalarFactor):
+            moved = np.tile(usual, (1 + len(values), 1))
+            moved[1 + rows, entries] += steps
+            logs = independent.at({}).logpdf(moved.reshape(-1, *factor.shape)).reshape(moved.shape)
+            return np.exp(logs[1 + rows, entries] - logs[0, entries])
         changes, back = np.unique(np.column_stack([entries, steps]), axis=0, return_inverse=True)
         singles = usual + changes[:, 1:] * (np.arange(usual.size) == changes[:, :1])
         return np.exp(log_chance(singles) - base)[back.ravel()]

@@ -29,6 +29,8 @@ _MOST_PARENT_VALUES = 4096
 """Each costs a call of the claim's function."""
 _CHILD_DRAWS, _FEW_VALUES = 4, 64
 _FEW_CLUSTERS = 32
+_SMALL_SIZES, _SIZED_STATES = 6, 24
+"""Every cluster is given so many sizes from 0, or more if that takes no more than so many states in all."""
 
 
 def discrete_points(
@@ -75,7 +77,7 @@ def enumerated(
     """Copies of `centre` with other values of these discrete variables, about `most` for each.
 
     Every combination is there if they are few. Otherwise each entry takes each of its values, in about
-    `changes` copies if that is given, and each value is taken by all entries, by one and by none. Where the
+    `changes` copies if that is given, and each value is taken by all entries, by none and by a few. Where the
     bounds are too wide, the `draws` show where the bulk is.
     """
     values = {name: _values(variable, draws[name], most) for name, variable in variables.items()}
@@ -90,7 +92,7 @@ def enumerated(
     moved = {
         name: np.vstack(
             [
-                _full_and_empty(centre[name].ravel(), table),
+                _cluster_sizes(centre[name].ravel(), table),
                 _each(centre[name].ravel(), table, changes or most, rng),
             ]
         )
@@ -136,10 +138,14 @@ def _each(centre: Array, values: Array, most: int, rng: np.random.Generator) -> 
     return rows[(rows != centre).any(axis=1)]
 
 
-def _full_and_empty(centre: Array, values: Array) -> Array:
-    """For labels: all in one cluster; and one cluster's members moved to the next, all or all but one."""
+def _cluster_sizes(centre: Array, values: Array) -> Array:
+    """For labels: all in one cluster; and each cluster with no member, one, two and so on.
+
+    A cluster keeps its first members, takes others if it has too few, and passes the rest to the next one.
+    """
     if centre.size == 1 or len(values) > _FEW_CLUSTERS:
         return values[:0]
     emptied = np.where(centre == values, np.roll(values, 1, axis=0), centre)
-    is_kept = np.arange(centre.size) == (centre == values).argmax(axis=1)[:, None]
-    return np.vstack([values, emptied, np.where(is_kept, values, emptied)])
+    ranks = np.argsort(np.argsort(centre != values, axis=1, kind="stable"), axis=1)
+    sizes = range(min(max(_SIZED_STATES // len(values), _SMALL_SIZES), centre.size))
+    return np.vstack([values, *(np.where(ranks < size, values, emptied) for size in sizes)])

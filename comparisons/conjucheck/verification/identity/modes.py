@@ -4,9 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import Density, count_of, join, pinned, point_of, take, vary
+from conjucheck.claims.conditional import distribution_of
+from conjucheck.claims.named import NamedDistribution
+from conjucheck.pymc_bridge.density import Density, count_of, join, pinned, point_of, repeat, take, vary
 from conjucheck.verification.identity.ascent import ascended, is_constrained
-from conjucheck.verification.identity.points import log_density
+from conjucheck.verification.identity.bisection import narrowed
+from conjucheck.verification.identity.points import difference_of, log_density
+from conjucheck.verification.identity.strata import REACH, moved_within, stratified_scores
 from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_arguments import Array
 
@@ -14,6 +18,8 @@ _KEPT = 4
 _MOST_LINES = 8
 _FARTHEST = 1e4
 """In standard deviations of the claim."""
+_FAR_ROUNDING = 1e-9
+"""A smaller share of a log density is not worth tracing to an entry, as it may well be rounding."""
 
 
 def missed_mass(
@@ -25,25 +31,40 @@ def missed_mass(
     """
     centre = point_of(draws, 0)
     names = [name for name, variable in density.variables.items() if not variable.discrete]
-    batches = [draws, density.prior(n // 3, rng)] + [
-        vary(centre, name, values)
-        for name in names
-        for values in _lines_and_constants(draws[name], density.constants, n // len(names), rng)
-    ]
+    batches = [draws, density.prior(n // 3, rng)]
+    for name in names:
+        share = n // len(names)
+        scans = [*_lines_and_constants(draws[name], density.constants, share, rng)]
+        scans.append(_every_entry(draws[name], distribution_of(chain.factors[name], centre), share // 4, rng))
+        batches.append(vary(centre, name, np.concatenate(scans)))
     points = join(batches)
     points = take(points, ~pinned(points, density.variables))
     model, claim = density(points)[0], log_density(chain, points)
     own = slice(count_of(draws))
     constant, lowest = np.median((model - claim)[own]), claim[own].min()
+    slack = 1e-4 + 100 * error
+
+    # Where the claim is too high or too low only at unlikely points, one entry alone may be the cause.
+    gaps, heights = model - constant - claim, np.fmax(model - constant, claim)
+    is_off = np.abs(gaps) > slack + _FAR_ROUNDING * np.abs(heights)
+    if is_off.any() and not is_off[own].any():
+        sides = (np.flatnonzero(is_off & side) for side in (gaps < 0, gaps > 0))
+        likeliest = [point_of(points, rows[heights[rows].argmax()]) for rows in sides if len(rows)]
+        usual, difference = point_of(draws, claim[own].argmin()), difference_of(density, chain)
+        singles = join([repeat(narrowed(difference, usual, point), 1) for point in likeliest])
+        points = join([points, singles])
+        model, claim = np.append(model, density(singles)[0]), np.append(claim, log_density(chain, singles))
+
     model = model - constant
-    is_likely = np.fmax(model, claim) > lowest - 10
+    # Quadrature promises nothing where there is no mass.
+    is_likely = np.fmax(model, claim) > lowest - (10 if error else REACH**2 / 2)
     is_doubtful = np.isfinite(model) & ~(model - claim <= 1 + np.abs(model - lowest) / 100)
     if error:
-        # Quadrature promises nothing where there is no mass.
         is_doubtful &= is_likely | np.isneginf(claim)
-    is_doubtful |= is_likely & (np.abs(model - claim) > 1e-4 + 100 * error)
+    is_doubtful |= is_likely & (np.abs(model - claim) > slack)
     order = np.argsort(-np.fmax(model, claim))
-    found = take(points, order[is_doubtful[order]][:_KEPT])
+    ruled_out = order[(np.isneginf(model) & np.isfinite(claim))[order]][:1]
+    found = take(points, np.union1d(order[is_doubtful[order]][:_KEPT], ruled_out))
 
     def where_the_claim_is_zero(tried: Points) -> Array:
         return np.where(np.isneginf(log_density(chain, tried)), density(tried)[0], -np.inf)
@@ -54,6 +75,18 @@ def missed_mass(
         peak = ascended(where_the_claim_is_zero, take(points, starts), points, density.variables, 8, rng)
         found = join([found, peak])
     return found
+
+
+def _every_entry(draws: Array, claimed: NamedDistribution | None, n: int, rng: np.random.Generator) -> Array:
+    """Values that take each entry of an array through both of its tails, and keep inside its support."""
+    if draws[0].size == 1 or is_constrained(draws):
+        return draws[:0]
+    if claimed and claimed.entrywise:
+        low, high = claimed.support()
+    else:
+        low, high = (0, 1 if np.all(draws < 1) else np.inf) if np.all(draws > 0) else (-np.inf, np.inf)
+    steps = draws.std(axis=0) * stratified_scores(n, draws.shape[1:], REACH**2 / 2, rng)
+    return moved_within(np.median(draws, axis=0), steps, low, high)
 
 
 def _lines_and_constants(

@@ -22,15 +22,15 @@ from conjucheck.pymc_bridge.density import (
     take,
     vary,
 )
+from conjucheck.verification.identity.bisection import Difference, narrowed
+from conjucheck.verification.identity.strata import BESIDE
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
 
 _PRIOR_DRAWS = 8
 _STRETCHES = (-1.0, 3.0, -3.0, 10.0, -10.0, 100.0, -100.0)
 _AVERAGED = 16
-_MOST_ENTRIES = 256
 _MOST_BISECTED = 64
-_GAP = 1e-7
 _NUMBERS = 2e6
 """Points times the numbers that go into each: about a second's work."""
 _SECTIONS, _ROUNDS = 40, 7
@@ -105,7 +105,7 @@ def far_points(
         if with_edges and is_bisected:
             lines = steps[: min(2 * start.size - 1, 6)]
             inside = partial(_is_inside, factor, name, centre)
-            values += [*np.concatenate(edges(inside, start, np.concatenate([lines, -lines]), _GAP))]
+            values += [*np.concatenate(edges(inside, start, np.concatenate([lines, -lines]), BESIDE))]
         batches.append(vary(centre, name, np.array(values)))
     return join(batches)
 
@@ -120,30 +120,29 @@ def _beside_each_bound(
     """A line meets only the nearest of many entries' bounds, so here each entry goes to its own."""
     for bounds in np.broadcast_arrays(*support, start)[:2]:
         for i in rng.permutation(np.flatnonzero(np.isfinite(bounds)))[:most]:
-            for side in (-_GAP, _GAP):
+            for side in (-BESIDE, BESIDE):
                 value = start.copy()
                 value.flat[i] = bounds.flat[i] + side * spread.flat[i]
                 yield value
 
 
-def past_the_model(density: Density, chain: Chain, centre: Point, outside: Point) -> Points:
+def difference_of(density: Density, chain: Chain) -> Difference:
+    return lambda points: density(points)[0] - log_density(chain, points)
+
+
+def past_the_model(density: Density, chain: Chain, usual: Point, outside: Point) -> Points:
     """A point just past where the model's support ends, on the way to one that only the claim allows.
 
     That point may be too far out to matter when the edge itself is not. One entry moves alone if it can.
     """
-    singles = (
-        {**centre, name: np.where(np.arange(value.size).reshape(value.shape) == i, value, centre[name])}
-        for name, value in outside.items()
-        for i in np.flatnonzero(value != centre[name])[:_MOST_ENTRIES]
-    )
-    for single in singles:
-        if density.at(single, None)[0] == -np.inf and np.isfinite(log_density(chain, repeat(single, 1))[0]):
-            outside = single
-            break
+    difference = difference_of(density, chain)
+    single = narrowed(difference, usual, outside)
+    if difference(repeat(single, 1))[0] == -np.inf:
+        outside = single
     for _ in range(12):
-        middle = {name: (centre[name] + outside[name]) / 2 for name in centre}
-        middle |= {name: np.round(middle[name]) for name in centre if density.variables[name].discrete}
-        centre, outside = (centre, middle) if density.at(middle, None)[0] == -np.inf else (middle, outside)
+        middle = {name: (usual[name] + outside[name]) / 2 for name in usual}
+        middle |= {name: np.round(middle[name]) for name in usual if density.variables[name].discrete}
+        usual, outside = (usual, middle) if density.at(middle, None)[0] == -np.inf else (middle, outside)
     return repeat(outside, 1)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -17,7 +18,8 @@ from conjucheck.verification.identity.points import (
     own_draws,
     past_the_model,
 )
-from conjucheck.verification.identity.rounding import EPS, constant_errors, measured_error
+from conjucheck.verification.identity.rounding import EPS, LogDensity, constant_errors, measured_error
+from conjucheck.verification.identity.strata import beside_switches
 from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_arguments import Array
 
@@ -45,6 +47,8 @@ class Discrepancy:
     allowed: float = 0.0
     cause: tuple[str, Exception] | None = None
     """The variable whose claim is undefined, and why."""
+    reference: Point | None = None
+    """The point that gave the constant. The fault lies in an entry in which the two differ."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ class Agreement:
     enough: bool = False
     unknown: Point | None = None
     """A point that matters, at which the model's density could not be computed."""
+    is_float32: bool = False
+    """Whether the claim was allowed the rounding of float32."""
 
     @property
     def holds(self) -> bool:
@@ -123,14 +129,15 @@ def agreement(
         points = join([points, _other_points(density, chain, points, error, share, rng)])
     (model, sizes), claim = density(points), log_density(chain, points)
     beyond = np.flatnonzero(np.isneginf(model) & np.isfinite(claim))
-    if explore and len(beyond) and beyond[0] >= own and np.isfinite(model[0]):
+    if explore and len(beyond) and beyond[0] >= own and np.isfinite(model[:own]).all():
         nearest = point_of(points, beyond[claim[beyond].argmax()])
-        edge = past_the_model(density, chain, point_of(points, 0), nearest)
+        edge = past_the_model(density, chain, point_of(points, claim[:own].argmin()), nearest)
         points, claim = join([points, edge]), np.append(claim, log_density(chain, edge))
         model, sizes = np.hstack([(model, sizes), density(edge)])
     found = Agreement(points, own, model, claim, unknown=_unknown(density, points, model, own))
     if found.compared[:own].any():
-        return _with_constant(found, sizes, density, chain, rng, error=error, needed=draws // 2)
+        log_q = partial(log_density, chain)
+        return with_constant(found, sizes, density, log_q, rng, error=error, needed=draws // 2, chain=chain)
     # A model that is zero everywhere is no fault of the claim's.
     if found.excess.any() and (np.isfinite(model).any() or count_of(density.inner_points(24, rng))):
         return replace(
@@ -162,24 +169,40 @@ def _other_points(
         far_points(density, chain, draws, rng, with_edges=share >= THOROUGH),
     ]
     if share >= THOROUGH:
-        batches.append(
-            missed_mass(density, chain, draws, max(affordable(density, share * _SEARCHED), 16), error, rng)
-        )
+        searched = max(affordable(density, share * _SEARCHED), 16)
+        batches.append(missed_mass(density, chain, draws, searched, error, rng))
+        batches.append(_clear_of_the_end(chain, draws, beside_switches(density, draws)))
     points = join(batches)
     return take(points, ~pinned(points, density.variables))
 
 
-def _with_constant(
+def _clear_of_the_end(chain: Chain, draws: Points, points: Points) -> Points:
+    """Without those at which the claim's support is about to end, for which `far_points` answers.
+
+    Among many entries they would look likely, though a bound so near the end may cut off next to nothing.
+    """
+    farther = {
+        name: values if chain.factors[name].discrete else values + (values - draws[name].mean(axis=0)) / 100
+        for name, values in points.items()
+    }
+    return take(points, np.isfinite(log_density(chain, farther)) | np.isneginf(log_density(chain, points)))
+
+
+def with_constant(
     found: Agreement,
     sizes: Array,
     density: Density,
-    chain: Chain,
+    log_q: LogDensity,
     rng: np.random.Generator,
     *,
     error: float,
     needed: int,
+    chain: Chain | None = None,
 ) -> Agreement:
-    """Finds the constant, and the first point whose difference from it rounding cannot explain."""
+    """Finds the constant, and the first point whose difference from it rounding cannot explain.
+
+    `log_q` is the claim's log density. If a `chain` gave that, the last digit of its chances is allowed for.
+    """
     points, model, claim, both = found.points, found.model, found.claim, found.compared
     typical = np.flatnonzero(both[: found.draws])
     middle = typical[np.argsort((model - claim)[typical])[len(typical) // 2]]
@@ -192,6 +215,9 @@ def _with_constant(
     def doubtful() -> Iterator[int]:
         """The worst first, but for those that the last digit of a chance explains."""
         order = sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= found.draws, -gaps[i]))
+        if chain is None:
+            yield from order
+            return
         for rows in np.split(np.array(order, dtype=int), [4]):
             low, high = rounded_range(chain, take(points, rows), 4 * EPS * (1 + sizes[middle]), rng)
             implied = model[rows] - constant
@@ -203,19 +229,19 @@ def _with_constant(
         if gaps[i] > allowed[i]:
             roughest = np.inf if i < found.draws else _ROUGHEST * (10 + abs(claim[i] - claim[middle]))
             allowed[i] += measured_error(
-                density, chain, point_of(points, int(i)), centre, rng, gaps[i], roughest
+                density, log_q, point_of(points, int(i)), centre, rng, gaps[i], roughest
             )
         if not has_shared and gaps[i] <= _BEYOND_DOUBT * allowed[i]:
             # One point's measure may be lucky, and the constant has an error of its own.
             others = [centre, *(point_of(points, j) for j in typical[:2])]
             errors = np.array(
-                [measured_error(density, chain, a, others[j - 1], rng) for j, a in enumerate(others)]
+                [measured_error(density, log_q, a, others[j - 1], rng) for j, a in enumerate(others)]
             )
             allowed += np.max(errors, where=np.isfinite(errors), initial=0)
             has_shared = True
         if gaps[i] > allowed[i]:
             kind: Kind = "differs" if both[i] else "claim is zero" if misses[i] else "model is zero"
-            discrepancy = Discrepancy(kind, point_of(points, int(i)), gaps[i], allowed[i])
+            discrepancy = Discrepancy(kind, point_of(points, int(i)), gaps[i], allowed[i], reference=centre)
             break
     return replace(
         found,

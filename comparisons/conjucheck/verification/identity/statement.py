@@ -117,6 +117,7 @@ class Statement:
             scatter=lambda n, rng: self.stated(whole.scatter(n, rng)),
             initial=lambda rng: self.stated(whole.initial(rng)),
             joint=None,
+            switches=lambda points: density.switches(self.in_model(points)[0]),
         )
 
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import Density, count_of, join, point_of, take, vary
+from conjucheck.pymc_bridge.density import Density, count_of, join, point_of, repeat, take, vary
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck.verification.diagnosis.findings import point_text
+from conjucheck.verification.identity.bisection import narrowed
+from conjucheck.verification.identity.strata import REACH
 from conjucheck.verification.plots import difference_panels
 from conjucheck.verification.posterior import generator
 from conjucheck.verification.verdicts import failed
@@ -48,12 +50,13 @@ def verify_density(
         if written.error:
             raise written.error
         return failed([written.not_finite(point_of(nearby, 0))])
-    near = found = written.agreement(nearby, rng)
-    # Far away, an overflow is no slip. A zero where the density is high is one.
-    counts = np.isfinite(written(elsewhere)) | (space.density(elsewhere)[0] > near.model.min())
-    points = join([nearby, take(elsewhere, counts)])
-    if not near.discrepancy:
-        found = written.agreement(points, rng)
+    near = found = written.agreement(nearby, count_of(nearby), rng)
+    likely, remote = _split(written, space, nearby, elsewhere)
+    if not found.discrepancy:
+        found = written.agreement(join([nearby, likely]), count_of(nearby), rng)
+    points = join([nearby, likely, remote])
+    if not found.discrepancy:
+        found = written.agreement(points, count_of(points), rng)
     details: dict[str, Any] = {"points": int(found.compared.sum()), "resolution": float(near.resolution)}
     panels = partial(
         difference_panels, near if near.discrepancy or not found.discrepancy else found, list(points)
@@ -95,6 +98,22 @@ def _space_taken(
         else:
             return space, nearby, elsewhere
     raise errors[0]
+
+
+def _split(written: WrittenValue, space: Space, nearby: Points, others: Points) -> tuple[Points, Points]:
+    """Those of the other points that are likely, and those that are remote.
+
+    At a remote one, a right formula may overflow or be rough. So if it is not finite there, that counts only
+    where one entry alone has the same effect at a likely point.
+    """
+    heights, near = space.density(others)[0], space.density(nearby)[0]
+    usual, lowest = point_of(nearby, near.argmax()), near.max() - REACH**2 / 2
+    likely, is_finite = take(others, heights > lowest), np.isfinite(written(others))
+    for i in np.argsort(np.where(is_finite, np.inf, -heights))[: min(1, np.sum(~is_finite))]:
+        single = repeat(narrowed(written.difference, usual, point_of(others, i)), 1)
+        likely = join([likely, take(single, space.density(single)[0] > lowest)])
+    remote = take(others, is_finite & (heights <= lowest))
+    return likely, take(remote, ~written.is_rough(remote, usual))
 
 
 def _unguarded(written: WrittenValue, space: Space, nearby: Points) -> str:

@@ -1,16 +1,18 @@
 """A written gradient against the model's, which PyTensor derives."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from conjucheck.pymc_bridge.density import count_of, join, only, point_of, repeat, take
 from conjucheck.user_code import Undefined
-from conjucheck.verification.diagnosis.findings import Finding, point_text
+from conjucheck.verification.diagnosis.findings import Finding, diagnosed, point_text
 from conjucheck.verification.diagnosis.slips import is_but_should_be
 from conjucheck.verification.identity.ascent import is_constrained
 from conjucheck.verification.identity.residuals import FLOOR
+from conjucheck.verification.identity.rounding import float32_roundoff
 from conjucheck.verification.term_slips import explaining
 from conjucheck.verification.users_functions import as_point, called
 from conjucheck.verification.written_density.space import Space
@@ -36,8 +38,15 @@ class WrittenGradient:
 
     def findings(self) -> list[Finding]:
         claimed, right = self._claimed(self._points), self._right(self._points)
-        found = (self._finding(name, claimed[name], right[name]) for name in self._variables)
-        return [finding for finding in found if finding]
+
+        def found_at(floor: float) -> list[Finding]:
+            found = (self._finding(name, claimed[name], right[name], floor) for name in self._variables)
+            return [finding for finding in found if finding]
+
+        density, findings = self._space.density, found_at(FLOOR)
+        if findings and (roundoff := float32_roundoff(density, claimed.values())):
+            return found_at(FLOOR + roundoff * density(take(self._points, slice(1)))[1][0])
+        return findings
 
     def _claimed(self, points: Points) -> Points:
         rows = []
@@ -67,16 +76,20 @@ class WrittenGradient:
                 gradients = gradients - gradients.mean(axis=axis, keepdims=True)
         return gradients
 
-    def _finding(self, name: str, claimed: Array, right: Array) -> Finding | None:
+    def _finding(self, name: str, claimed: Array, right: Array, floor: float) -> Finding | None:
+        """`floor` is the least error that is allowed, as a share of the gradient's size."""
         gaps = self._along_support(name, claimed - right)
         usual = np.nanmean(np.abs(right[: self._nearby]), axis=0) + np.finfo(float).tiny
-        allowed = FLOOR * (usual + np.abs(right))
+        sizes = np.abs(right)
+        if is_constrained(self._points[name]):  # the projection spreads each entry's rounding over the rest
+            sizes = sizes + sizes.mean(axis=tuple(range(1, sizes.ndim)), keepdims=True)
+        allowed = floor * (usual + sizes)
         is_near = np.arange(len(gaps)) < self._nearby
         # Far away, an overflow is no slip.
         counts = _by_point(np.isfinite(right)).all(axis=1) & (
             is_near | _by_point(np.isfinite(gaps)).all(axis=1)
         )
-        self.resolution = max(self.resolution, 2 * FLOOR if counts[is_near].any() else np.inf)
+        self.resolution = max(self.resolution, 2 * floor if counts[is_near].any() else np.inf)
         for i in np.flatnonzero(counts & _by_point(~(np.abs(gaps) <= allowed)).any(axis=1)).tolist():
             allowed[i] += self._roughness(name, i)
             excess = np.nan_to_num(np.abs(gaps[i]) / allowed[i], nan=np.inf)
@@ -84,7 +97,8 @@ class WrittenGradient:
                 index = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
                 rows = counts & (is_near if is_near[i] else True)
                 mended = np.where(np.isfinite(gaps[i]), claimed[i] - gaps[i], right[i])
-                return self._worded(name, i, index, claimed[i], mended, self._slip(name, gaps, rows))
+                slip = diagnosed(partial(self._slip, name, gaps, rows, 100 * allowed[rows]))
+                return self._worded(name, i, index, claimed[i], mended, slip)
             if is_near[i]:
                 self.resolution = max(self.resolution, float(np.max(allowed[i] / usual)))
         return None
@@ -100,14 +114,14 @@ class WrittenGradient:
         bends = np.abs(np.diff(gaps.reshape(*_NUDGES.shape, *gaps.shape[1:]), 2, axis=1))
         return _SAFETY * np.max(bends, axis=(0, 1), where=np.isfinite(bends), initial=0)
 
-    def _slip(self, name: str, gaps: Array, rows: np.ndarray) -> str | None:
+    def _slip(self, name: str, gaps: Array, rows: np.ndarray, within: Array) -> str | None:
         space, points = self._space, take(self._points, rows)
 
         def each(graphs: dict[str, Any]) -> dict[str, Array]:
             found = {key: space.gradient([graph], [name])(points)[name] for key, graph in graphs.items()}
             return {key: self._along_support(name, values) for key, values in found.items()}
 
-        return explaining(gaps[rows], sum_slips(each(space.terms), each(space.unwanted)))
+        return explaining(gaps[rows], sum_slips(each(space.terms), each(space.unwanted)), within)
 
     def _worded(
         self, name: str, i: int, index: tuple[int, ...], claimed: Array, right: Array, slip: str | None

@@ -1,7 +1,7 @@
 """The model's log density in the variables that a function takes: each its own, or its unconstrained one."""
 
 import inspect
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,17 +10,34 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
 from conjucheck.pymc_bridge.batching import Batched
-from conjucheck.pymc_bridge.density import Density, Vectorised, count_of, join, pinned, table_of, take
+from conjucheck.pymc_bridge.density import (
+    Density,
+    Vectorised,
+    count_of,
+    join,
+    no_switches,
+    pinned,
+    point_of,
+    table_of,
+    take,
+)
 from conjucheck.pymc_bridge.evaluation import Evaluation
 from conjucheck.pymc_bridge.model import gradient_of
 from conjucheck.pymc_bridge.parametrisation import Parametrisation, summed
 from conjucheck.pymc_bridge.rewrites import widened
+from conjucheck.verification.identity.enumeration import enumerated
+from conjucheck.verification.identity.points import affordable
 from conjucheck.verification.identity.states import likely_points
+from conjucheck.verification.identity.strata import beside_switches, stratified_scores
 from conjucheck.verification.term_slips import term_titles
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
 _NEARBY, _ELSEWHERE = 48, 48
+_STRATIFIED, _FARTHEST = 512, 1000
+"""So many points reach so many sds given the other entries, in steps of 3% of the distance beyond 1 sd."""
+_UNITS = np.logspace(-10, 8, 55)
+"""The standard deviations that are tried for a variable, in its unconstrained space."""
 
 
 def argument_names(logp: Callable[..., Any], joint: Any) -> list[dict[str, str]]:
@@ -79,7 +96,8 @@ class Space:
         variables = {
             argument: replace(whole.variables[name], shape=shape) for (name, argument), shape in shapes
         }
-        self.density = replace(whole, variables=variables, at=Vectorised(evaluation.at, evaluation.at_each))
+        at = Vectorised(evaluation.at, evaluation.at_each)
+        self.density = replace(whole, variables=variables, at=at, switches=no_switches)
 
     def sums(self, graphs: list[Any], points: Points) -> list[Array]:
         function = Batched(list(self._inputs.values()), [pt.sum(graph) for graph in graphs])
@@ -111,7 +129,37 @@ class Space:
                 tried[name] = tried[name] + shares * (others[name] - tried[name])
         changes = np.abs(whole(tried)[0] - whole(take(likely, slice(1)))[0])
         nearby = take(tried, np.argsort(np.abs(np.log(changes / 3)))[:_NEARBY])
-        return self._usable(nearby), self._usable(join([likely, take(spread, slice(_ELSEWHERE))]))
+        elsewhere = [likely, take(spread, slice(_ELSEWHERE)), *self._without_gaps(likely, spread, rng)]
+        return self._usable(nearby), self._usable(join(elsewhere))
+
+    def _without_gaps(self, likely: Points, spread: Points, rng: np.random.Generator) -> Iterator[Points]:
+        """Every entry at every depth of both tails, or at each value; and both sides of each switch."""
+        whole, space = self.whole, self.whole.joint.space
+        start = space.unconstrain(take(likely, slice(1)))
+        units, n = self._conditional_sds(start, rng), max(affordable(whole, _STRATIFIED), _NEARBY)
+        yield space.constrain(start + units * stratified_scores(n, units.shape, _FARTHEST, rng))
+        # Twice as wide, as an entry's own sd exceeds that given the others.
+        around = start + 2 * units * rng.standard_normal((_NEARBY, space.dim))
+        yield beside_switches(whole, space.constrain(around))
+        if discrete := {name: variable for name, variable in whole.variables.items() if variable.discrete}:
+            yield enumerated(point_of(likely, 0), spread, discrete, n // 2, rng)
+
+    def _conditional_sds(self, start: Array, rng: np.random.Generator) -> Array:
+        """One for each continuous variable, in the model's unconstrained space, and 0 for a discrete one.
+
+        Moving each of D Gaussian entries by one sd lowers the log density by D/2, on average over both ways.
+        """
+        whole, space = self.whole, self.whole.joint.space
+        (height,), units = whole(space.constrain(start))[0], np.zeros(space.dim)
+        for name, block in space.blocks.items():
+            if not whole.variables[name].discrete:
+                signs = np.zeros(space.dim)
+                signs[block] = rng.choice([-1, 1], len(signs[block]))
+                sides = [whole(space.constrain(start + np.outer(way * _UNITS, signs)))[0] for way in (1, -1)]
+                # At an edge, one side has to do.
+                falls = height - np.where(np.isfinite(sides).all(axis=0), np.mean(sides, 0), np.fmax(*sides))
+                units[block] = next(iter(_UNITS[falls > np.abs(signs).sum() / 2]), 1.0)
+        return units
 
     def _usable(self, own: Points) -> Points:
         own = take(own, ~pinned(own, self.whole.variables) & np.isfinite(self.whole(own)[0]))

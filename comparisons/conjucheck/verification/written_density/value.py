@@ -1,22 +1,25 @@
 """The identity for a written log density: less the model's, it is the same at every point."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from conjucheck.pymc_bridge.density import Point, count_of, point_of, take, vary
+from conjucheck.pymc_bridge.density import Point, at_entry, count_of, point_of, repeat, take, vary
 from conjucheck.user_code import Undefined
-from conjucheck.verification.diagnosis.findings import Finding, point_text
+from conjucheck.verification.diagnosis.findings import Finding, diagnosed, point_text
+from conjucheck.verification.identity.bisection import Index, wrong_entry
 from conjucheck.verification.identity.conditionals import varies
-from conjucheck.verification.identity.residuals import Agreement, Discrepancy, agreement
+from conjucheck.verification.identity.residuals import FLOOR, Agreement, Discrepancy, with_constant
+from conjucheck.verification.identity.rounding import float32_roundoff
 from conjucheck.verification.term_slips import Slip, explaining, term_slips
 from conjucheck.verification.users_functions import as_shaped, called
 from conjucheck.verification.written_density.space import Space
-from conjucheck_analytic.factors.chain import Chain, Factor, Points
+from conjucheck_analytic.factors.chain import Points, entry_name
 from conjucheck_arguments import Array
 
+_FEW = 48
 _STATISTICS: dict[str, Callable[[Array], Array]] = {
     "{}": np.positive,
     "log({})": np.log,
@@ -25,24 +28,6 @@ _STATISTICS: dict[str, Callable[[Array], Array]] = {
     "log(1 − {})": lambda x: np.log1p(-x),
     "{}⁻¹": np.reciprocal,
 }
-
-
-@dataclass
-class _Listed(Factor):
-    """A written density has no draws, so chosen points stand in for them."""
-
-    values: Array
-    function: Callable[[Points], Array]
-    discrete: bool
-
-    def logpdf(self, values: Array, given: Points) -> Array:
-        return self.function(given)
-
-    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self.values[:n]
-
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        raise ValueError("a density alone has no scores")
 
 
 class WrittenValue:
@@ -61,35 +46,79 @@ class WrittenValue:
                 self.error = error
         return np.where(np.isfinite(values), values, -np.inf)
 
-    def agreement(self, points: Points, rng: np.random.Generator) -> Agreement:
-        factors = {
-            name: _Listed(points[name], lambda given: np.zeros(count_of(given)), variable.discrete)
-            for name, variable in self._variables.items()
-        }
-        next(iter(factors.values())).function = self
-        return agreement(self._space.density, Chain(factors), rng, draws=count_of(points), explore=False)
+    def difference(self, points: Points) -> Array:
+        return self._space.density(points)[0] - self(points)
+
+    def is_rough(self, points: Points, usual: Point) -> np.ndarray:
+        """Where the difference is off, but jagged on the way to a usual point. A slip would be smooth.
+
+        log(1 − p) moves in stairs as p nears 1, and the widest stair is 3% of the way in log odds.
+        """
+        constant = self.difference(repeat(usual, 1))
+        gaps = self.difference(points) - constant if count_of(points) else np.zeros(0)
+        is_rough = np.abs(gaps) > FLOOR
+        if is_rough.any():
+            off, path = take(points, is_rough), [gaps[is_rough]]
+            for share in (0.02, 0.04, 0.06):
+                moved = {
+                    name: values
+                    if self._variables[name].discrete
+                    else values + share * (usual[name] - values)
+                    for name, values in off.items()
+                }
+                path.append(self.difference(moved) - constant)
+            is_rough[is_rough] = ~(10 * np.abs(np.diff(path, 2, axis=0)).max(axis=0) < np.abs(path[0]))
+        return is_rough
+
+    def agreement(self, points: Points, usual: int, rng: np.random.Generator) -> Agreement:
+        """The first `usual` points stand for draws: they give the constant, and may be of any roughness."""
+        density = self._space.density
+        (model, sizes), claim = density(points), self(points)
+        compared = partial(with_constant, Agreement(points, usual, model, claim), sizes, density, self, rng)
+        found = compared(error=0.0, needed=usual // 2)
+        if found.discrepancy and (roundoff := float32_roundoff(density, [claim[:usual]])):
+            return compared(error=roundoff * sizes[0] / 10, needed=usual // 2)
+        return found
 
     def findings(self, found: Agreement, discrepancy: Discrepancy) -> list[Finding]:
         """Names the variables along which the difference changes, and the slip if it is a known one."""
-        where, space = point_text(discrepancy.point), self._space
         if discrepancy.kind != "differs":
             return [self.not_finite(discrepancy.point)]
-        points = take(found.points, found.compared)
-        lines = {name: vary(discrepancy.point, name, values) for name, values in points.items()}
-        wrong = [name for name, line in lines.items() if self._varies_along(line)]
-        difference = -found.differences[found.compared]
+        wrong, entry, slip = diagnosed(partial(self._diagnosis, found, discrepancy)) or ([], None, None)
+        names = [entry_name(name, entry or ()) for name in wrong]
+        text = f"logp is wrong in {', '.join(names)}" if wrong else "logp is wrong"
+        text += f": {slip}" if slip else ""
+        where, size, allowed = point_text(discrepancy.point), discrepancy.size, discrepancy.allowed
+        text += f"; at {where} it is off by {size:.3g} (rounding explains {allowed:.3g})"
+        own = [name for name, argument in self._space.names.items() if argument in wrong]
+        return [
+            Finding(name, "term", text, "logp", given=discrepancy.point, entry=entry) for name in own or [""]
+        ]
+
+    def _diagnosis(
+        self, found: Agreement, discrepancy: Discrepancy
+    ) -> tuple[list[str], Index | None, str | None]:
+        """The wrong variables, the entry if one alone is wrong, and the slip."""
+        space, point, usual = self._space, discrepancy.point, discrepancy.reference or {}
+        points, difference = take(found.points, found.compared), -found.differences[found.compared]
+        lines = {name: np.concatenate([[point[name], usual[name]], points[name][:_FEW]]) for name in points}
+        wrong = [name for name, values in lines.items() if self._varies_along(vary(point, name, values))]
         terms = dict(zip(space.terms, space.sums(list(space.terms.values()), points), strict=True))
         unwanted = space.sums(list(space.unwanted.values()), points) if space.unwanted else []
         slips = [*sum_slips(terms, dict(zip(space.unwanted, unwanted, strict=True)))]
         slips += _extra_terms(difference, {name: points[name] for name in wrong})
-        slip = explaining(difference, slips, up_to_a_constant=True)
-        text = f"logp is wrong in {', '.join(wrong)}" if wrong else "logp is wrong"
-        text += f": {slip}" if slip else ""
-        text += (
-            f"; at {where} it is off by {discrepancy.size:.3g} (rounding explains {discrepancy.allowed:.3g})"
+        model = found.model[found.compared]
+        within = 100 * found.resolution * (1 + np.abs(model - model[0]))
+        slip = explaining(difference, slips, within, up_to_a_constant=True)
+        if slip or len(wrong) != 1 or not point[wrong[0]].ndim:
+            return wrong, None, slip
+        (name,), others = wrong, lines[wrong[0]].copy()
+        entry = wrong_entry(
+            self.difference, {**point, name: usual[name]}, name, point[name], point[name].shape
         )
-        own = [name for name, argument in space.names.items() if argument in wrong]
-        return [Finding(name, "term", text, "logp", given=discrepancy.point) for name in own or [""]]
+        others[at_entry(entry)] = usual[name][entry]
+        is_alone = np.isfinite(self.difference(vary(point, name, others))).all()
+        return wrong, entry if is_alone and not self._varies_along(vary(point, name, others)) else None, None
 
     def not_finite(self, point: Point) -> Finding:
         raised = f" ({self.error})" if self.error else ""
