@@ -200,9 +200,9 @@ def test_the_polya_gamma_step_of_a_logistic_regression():
         psi, omega = x * pm.Normal("w"), pm.PolyaGamma("omega", 1, 0, shape=3)
         pm.Potential("y", np.array([0.5, -0.5, 0.5]) * psi - omega * psi**2 / 2)
     assert cc.verify_conditional(model, {"omega": lambda w: pm.PolyaGamma.dist(1, x * w)}).verdict == "pass"
-    assert "h is 2, should be 1" in str(
-        cc.verify_conditional(model, {"omega": lambda w: pm.PolyaGamma.dist(2, x * w)})
-    )
+    for seed in range(2):
+        result = cc.verify_conditional(model, {"omega": lambda w: pm.PolyaGamma.dist(2, x * w)}, seed=seed)
+        assert "h is 2, should be 1" in result.message
 
 
 def test_the_count_of_all_points_for_that_of_a_cluster_is_named():

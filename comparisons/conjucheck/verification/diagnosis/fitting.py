@@ -1,6 +1,7 @@
 """Finds the distribution of one variable from its unnormalised density."""
 
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -131,8 +132,8 @@ def adjusted(
     if claimed.family == "matrix_normal" or (claimed.discrete and not claimed.entrywise):
         return None
     inside = np.isfinite(claimed.factor().logpdf(values, {}))
-    # Far points would outweigh all the rest.
-    inside &= log_density >= np.median(log_density) - 50 if len(values) else False
+    # Far points would outweigh all the rest, and a density that is a series keeps no digits there.
+    inside &= log_density >= np.median(log_density) - 10 if len(values) else False
     values, log_density = values[inside], log_density[inside]
     if len(values) < 4 or not claimed.parameters:
         return None
@@ -217,13 +218,12 @@ def _minimise(
         )
     found = moved(best.x)
     # A density that is a series, as Pólya-Gamma's is, repeats its rounding only at the very same parameter.
-    whole = {name: np.round(found.parameters[name]) for name in starts}
-    found = found.changed(
-        **{name: x for name, x in whole.items() if np.allclose(found.parameters[name], x, rtol=1e-9, atol=0)}
-    )
+    whole = found.changed(**{name: np.round(found.parameters[name]) for name in starts})
+    with np.errstate(all="ignore"):
+        found, worst = min(((each, np.abs(misfit(each)).max()) for each in (whole, found)), key=itemgetter(1))
     # A parameter that ran away is imitating another family, as a t does a normal.
     ran_away = "df" in starts and np.any(found.parameters["df"] > 1e3 * (starts["df"] + 10))
-    return found if np.abs(best.fun).max() < 1e-3 and found.valid and not ran_away else None
+    return found if worst < 1e-3 and found.valid and not ran_away else None
 
 
 def integrated(density: Density, name: str, conditional: Factor | NamedDistribution) -> Density:

@@ -216,7 +216,7 @@ def with_constant(
         """The worst first, but for those that the last digit of a chance explains."""
         order = sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= found.draws, -gaps[i]))
         if chain is None:
-            yield from order
+            yield from map(int, order)
             return
         for rows in np.split(np.array(order, dtype=int), [4]):
             low, high = rounded_range(chain, take(points, rows), 4 * EPS * (1 + sizes[middle]), rng)

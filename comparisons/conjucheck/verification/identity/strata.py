@@ -61,11 +61,11 @@ def beside_switches(density: Density, draws: Points) -> Points:
     weights = (table[:, chosen] - mean[chosen]) / sd[chosen] / len(table)
     lines = {name: np.tensordot(weights.T, draws[name], 1) for name in names}
 
-    def along(scores: Array, line: Array) -> Points:
+    def along(scores: Array, line: np.ndarray) -> Points:
         moved = {name: draws[name].mean(axis=0) + (scores * lines[name][line].T).T for name in names}
         return repeat(point_of(draws, 0), len(line)) | moved
 
-    def switch_at(scores: Array, line: Array) -> Array:
+    def switch_at(scores: Array, line: np.ndarray) -> Array:
         found = density.switches(along(scores, line))
         return np.hstack(found)[np.arange(len(line)), chosen[line]] if found else np.nan * scores
 

@@ -91,7 +91,10 @@ class Space:
         self.unwanted = {name: graph for name, graph in jacobians_of.items() if name not in moved}
         """The Jacobians of the variables that are taken as they are."""
 
-        evaluation = Evaluation(self._inputs, written, {})
+        trips = {name: trip for name, trip in joint.round_trips().items() if name not in moved}
+        evaluation = Evaluation(
+            self._inputs, written, dict(zip(trips, in_arguments([*trips.values()]), strict=True))
+        )
         shapes = zip(names.items(), layout.shapes, strict=True)
         variables = {
             argument: replace(whole.variables[name], shape=shape) for (name, argument), shape in shapes
