@@ -143,7 +143,10 @@ def in_order(name: str, values: np.ndarray, theirs: Axes, ours: Axes) -> np.ndar
     for axis, (own, wanted) in enumerate(zip(theirs, ours, strict=True), start=first):
         if own == wanted or (are_positions(own) and not are_labels(own, wanted)):
             continue
-        if not set(map(label_key, own)).isdisjoint(map(label_key, wanted)):
+        keys = set(map(label_key, wanted))
+        # Dates such as 01/02/2020 may well be ours, in an order that cannot be read off them.
+        may_be_dates = any(isinstance(key, datetime) for key in keys) and not all(map(str.isdecimal, own))
+        if may_be_dates or not keys.isdisjoint(map(label_key, own)):
             values = values.take(order_of(name, own, wanted, "the exact answer"), axis)
     return values
 

@@ -97,6 +97,7 @@ def test_columns_under_the_wrong_labels_fail_against_a_derived_answer(check):
     [
         ("years", ["z[2001]", "z[2002]", "z[2004]"], "not the model's labels"),
         ("dates", ["z[2020-01-01]", "z[2020-02-01]", "z[2020-04-01]"], "has none for '2020-03-01"),
+        ("dates", ["z[1/1/2020]", "z[2/1/2020]", "z[3/1/2020]"], "has none for '2020-03-01"),
         ("repeated", ["z[a]", "z[b]", "z[a]"], "two columns"),
     ],
 )
