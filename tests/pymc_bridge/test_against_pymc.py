@@ -1,12 +1,10 @@
 """However we evaluate a model, at one point, at many or as machine code, we get what PyMC gets."""
 
-from unittest.mock import patch
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, seed, settings
 from numpy.testing import assert_allclose
 from pytensor.compile.mode import get_mode
 from scipy import special, stats
@@ -83,12 +81,22 @@ def assert_agrees(recipe):
         assert_target_agrees(model, points)
 
 
-@settings(max_examples=20)
-@given(RECIPES)
-def test_a_random_model(recipe):
-    # Numba takes seconds for each graph. Without it, NumPy evaluates those that are not written as loops.
-    with patch.object(by_numba, "attempts", lambda *graph: ()):
+@pytest.fixture
+def without_numba(monkeypatch):
+    """Numba takes seconds for each graph. NumPy then evaluates those that are not written as loops."""
+    monkeypatch.setattr(by_numba, "attempts", lambda *graph: ())
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("batch", range(2))
+def test_random_models(batch, without_numba):
+    @seed(batch)
+    @settings(max_examples=10)
+    @given(RECIPES)
+    def agrees(recipe):
         assert_agrees(recipe)
+
+    agrees()
 
 
 @pytest.mark.slow
@@ -126,9 +134,8 @@ BY_HAND = {
 
 
 @pytest.mark.parametrize("name", BY_HAND)
-def test_a_density_that_is_worked_out_by_hand(name, monkeypatch):
+def test_a_density_that_is_worked_out_by_hand(name, without_numba):
     potential, a, right = BY_HAND[name]
-    monkeypatch.setattr(by_numba, "attempts", lambda *graph: ())
     model, right = with_potential(potential), right + stats.norm.logpdf(a)
     assert Target(model).logp([a]) == pytest.approx(right)
     assert density_of(model)({"a": np.tile([a, 0], 50)})[0][0] == pytest.approx(right)

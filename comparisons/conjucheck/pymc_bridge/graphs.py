@@ -22,14 +22,19 @@ from conjucheck.pymc_bridge.rewrites import is_sparse, plain, plain_input
 
 Step = Callable[..., Sequence[Any]]
 
+
+def _clip(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """As PyTensor clips, by the lower bound first. Where the bounds cross, `np.clip` gives the upper one."""
+    return np.where(x < low, low, np.where(x > high, high, x))
+
+
 # PyTensor's own Python code loops over entries or matrices for these; NumPy does them whole.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Add": lambda *terms: reduce(np.add, terms),
     "Mul": lambda *terms: reduce(np.multiply, terms),
     "Cast": lambda x: x,
     "Identity": lambda x: x,
-    # Where the bounds cross, NumPy's `clip` gives the upper one, and PyTensor's tests the lower one first.
-    "Clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
+    "Clip": _clip,
     "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
     "Softplus": lambda x: np.logaddexp(0.0, x),
     "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
