@@ -235,7 +235,7 @@ def _looped(inputs: Sequence[Any], plain: Step, values: Sequence[Any]) -> list[A
     ]
     stacks = list(zip(*results, strict=True))
     if any(len(set(map(np.shape, stack))) > 1 or issparse(stack[0]) for stack in stacks):
-        raise _NoStack
+        raise _NoStack("a result changes its shape from point to point, or is sparse")
     return [np.reshape(stack, front + np.shape(stack[0])) for stack in stacks]
 
 

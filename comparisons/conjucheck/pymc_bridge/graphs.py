@@ -32,8 +32,8 @@ def _clip(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Add": lambda *terms: reduce(np.add, terms),
     "Mul": lambda *terms: reduce(np.multiply, terms),
-    "Cast": lambda x: x,
-    "Identity": lambda x: x,
+    "Cast": np.asarray,
+    "Identity": np.asarray,
     "Clip": _clip,
     "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
     "Softplus": lambda x: np.logaddexp(0.0, x),
