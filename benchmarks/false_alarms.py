@@ -47,10 +47,13 @@ class Evidence:
     count: int = 1
     error: Callable[[Run], float] | None = None
     runs: int = 2_000
+    single_weights: bool = False
+    """Whether each weight is an estimate, and not their mean."""
 
     def verdict(self, rng: np.random.Generator, alpha: float) -> str:
         runs = [self.method(rng) for _ in range(self.count)]
-        estimate = as_estimate([run.log_evidence for run in runs], self.error and list(map(self.error, runs)))
+        logs = runs[0].log_weights if self.single_weights else [run.log_evidence for run in runs]
+        estimate = as_estimate(logs, self.error and list(map(self.error, runs)))
         assert estimate
         return judge_evidence(estimate, 0, 0, alpha, TOLERANCE).verdict
 
@@ -65,7 +68,9 @@ EVIDENCE = {
         "50 runs of 30 draws, biased by 3 errors", importance(30, 2, entries=8), 50, runs=500
     ),
     "evidence-skewed": Evidence(
-        "1,000 single weights from N(0, 0.75²), 11 entries", importance(1, 0.75, entries=11), 1_000, runs=300
+        "1,000 single weights from N(0, 0.75²), 10 entries",
+        importance(1_000, 0.75, entries=10),
+        single_weights=True,
     ),
 }
 
