@@ -1,22 +1,19 @@
 """The distributions of the entries of a Wishart matrix."""
 
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
-from scipy.special import kve
+from numpy.polynomial import Chebyshev
 
 from conjucheck_analytic.distributions.continuous import Gamma, Normal
 from conjucheck_analytic.distributions.interpolation import interpolate
 from conjucheck_analytic.distributions.scalar import Scalar, Size
 from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.distributions.tabulated import ByEntry, Tabulated
+from conjucheck_analytic.numerics.bessel import log_peak_width
 from conjucheck_arguments import Array
 
-_DEBYE_TERMS = 13
-_DEBYE_FROM = 30
 _STEP, _STEPS = 0.0625, 60
 _BULK = 4 * np.sinh(_STEP * np.arange(-_STEPS, _STEPS + 1))
 """The edges of the table, in standard deviations from the mean."""
@@ -44,7 +41,7 @@ class VarianceGamma(Tabulated):
         outer, pull = z * np.sqrt(steepness) + tilt * curvature, tilt * order
         gap = np.where(x * self.slope > 0, (z - pull) * ((z + pull) / outer) - pull, outer + pull) / steepness
         joint = Gamma(self.df / 2, 0.5).logpdf(peak) + np.log(peak / self.spread)
-        return joint + Normal(0.0, np.sqrt(peak)).logpdf(gap) + _log_width(order, z, curvature)
+        return joint + Normal(0.0, np.sqrt(peak)).logpdf(gap) + log_peak_width(order, z)
 
     def _moments(self) -> tuple[Any, Any]:
         return self.df * self.slope, self.df * (2 * self.slope**2 + self.spread**2)
@@ -69,27 +66,6 @@ class VarianceGamma(Tabulated):
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         square = rng.chisquare(self.df, size)
         return self.slope * square + self.spread * np.sqrt(square) * rng.standard_normal(size)
-
-
-def _log_width(order: float, z: Array, curvature: Array) -> Array:
-    """A Bessel function, which overflows just where Debye's series for it is accurate."""
-    series = _debye_series(float(order))(max(order, 1) / curvature)
-    width = np.array(np.log(series * np.sqrt(2 * np.pi / curvature)))
-    broad = curvature < _DEBYE_FROM
-    z, curvature = z[broad], curvature[broad]
-    width[broad] = np.log(2 * kve(order, z)) + order * np.log(z / (order + curvature)) + curvature - z
-    return width
-
-
-@lru_cache
-def _debye_series(order: float) -> Polynomial:
-    """Σ u_k(order / curvature) / (−order)^k, as a polynomial in max(order, 1) / curvature."""
-    unit, p, u, series = max(order, 1), Polynomial([0, 1]), Polynomial([1]), Polynomial([0])
-    for k in range(_DEBYE_TERMS):
-        powers = np.maximum(np.arange(len(u.coef)) - k, 0)
-        series += Polynomial(np.multiply(u.coef, (order / unit) ** powers) * (-1 / unit) ** k)
-        u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
-    return series
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,7 +7,7 @@ from conjucheck_analytic.distributions.continuous import Gamma
 from conjucheck_analytic.distributions.scores import within_tail
 from conjucheck_analytic.distributions.variance_gamma import WishartEntries
 from conjucheck_analytic.factors.chain import Factor, Points
-from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle
+from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle, log_determinant
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array
 
@@ -93,3 +93,39 @@ class WishartFactor(Factor):
 def _symmetric(values: Array, slack: float) -> NDArray[np.bool_]:
     scale = np.sqrt(np.diagonal(values, axis1=1, axis2=2))
     return (np.abs(values - values.mT) <= slack * scale[:, :, None] * scale[:, None, :]).all(axis=(1, 2))
+
+
+class InverseWishartFactor(Factor):
+    """A covariance matrix whose inverse is Wishart."""
+
+    symmetric = True
+
+    def __init__(self, df: float, scale: Array) -> None:
+        self._precision = WishartFactor.from_scale(_inverses(scale[None])[0], df)
+        self.shape = self._precision.shape
+
+    def logpdf(self, values: Array, given: Points) -> Array:
+        with np.errstate(all="ignore"):
+            jacobian = -2 * (self.shape[0] + 1) * log_determinant(cholesky(values))
+            density = self._precision.logpdf(_inverses(values), given) + jacobian
+        return np.where(np.isnan(density), -np.inf, density)
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+        return _inverses(self._precision.sample(n, rng, given))
+
+    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        # A large variance is a small precision, so the sign turns to keep "too high" meaning the same.
+        return -self._precision.scores(_inverses(values), rng, given)
+
+
+def _inverses(matrices: Array) -> Array:
+    """NaN for a matrix that is not symmetric and positive definite."""
+    with np.errstate(all="ignore"):
+        lower = cholesky(matrices)
+        lengths = np.linalg.norm(lower, axis=2)
+        symmetric = np.abs(matrices - matrices.mT) <= 1e-4 * lengths[:, :, None] * lengths[:, None, :]
+        usable = symmetric.all(axis=(1, 2)) & np.isfinite(log_determinant(lower))
+    inverses = np.full(matrices.shape, np.nan)
+    roots = np.linalg.inv(lower[usable])
+    inverses[usable] = roots.mT @ roots
+    return inverses

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dgeqrf
+from scipy.linalg.lapack import dgeqrf, dtrtrs
 
 from conjucheck_arguments import Array
 
 _LAPACK_BLOCK = 64
+_FEW_ROWS = 20
+"""Up to so many, substituting in all the systems at once beats a call of LAPACK for each."""
 
 
 def cholesky(matrices: Array) -> Array:
@@ -28,6 +30,37 @@ def cholesky(matrices: Array) -> Array:
 def inverse_triangle(triangle: Array) -> Array:
     lower = not np.triu(triangle, 1).any()
     return solve_triangular(triangle, np.eye(len(triangle)), lower=lower, check_finite=False)
+
+
+def substituted(triangles: Array, columns: Array, *, lower: bool) -> Array:
+    """Solves a stack of triangular systems. A singular one spoils only its own solution."""
+    size, count = triangles.shape[-1], int(np.prod(triangles.shape[:-2]))
+    shape = np.broadcast_shapes(triangles.shape[:-2], columns.shape[:-2]) + columns.shape[-2:]
+    solved = np.array(np.broadcast_to(columns, shape), dtype=float)
+    if count == 1 and np.diagonal(triangles, axis1=-2, axis2=-1).all():
+        rows = np.moveaxis(solved, -2, 0)
+        flat = solve_triangular(
+            triangles.reshape(size, size), rows.reshape(size, -1), lower=lower, check_finite=False
+        )
+        return np.moveaxis(flat.reshape(rows.shape), 0, -2)
+    if size > _FEW_ROWS and triangles.shape[:-2] == shape[:-2]:
+        for index in np.ndindex(shape[:-2]):
+            found, failed = dtrtrs(triangles[index].T, solved[index], lower=not lower, trans=1)
+            solved[index] = np.nan if failed else found
+        return solved
+    for i in range(size) if lower else reversed(range(size)):
+        row, known = slice(i, i + 1), slice(i) if lower else slice(i + 1, size)
+        solved[..., row, :] -= triangles[..., row, known] @ solved[..., known, :]
+        solved[..., row, :] /= triangles[..., row, row]
+    return solved
+
+
+def inverses(matrices: Array) -> Array:
+    """NaN for a singular matrix."""
+    is_regular = np.isfinite(np.linalg.slogdet(matrices)[1])[..., None, None]
+    return np.where(
+        is_regular, np.linalg.inv(np.where(is_regular, matrices, np.eye(matrices.shape[-1]))), np.nan
+    )
 
 
 def log_determinant(triangles: Array) -> Array:

@@ -10,7 +10,6 @@ from scipy import stats
 
 from conjucheck.claims.factors import (
     CountsFactor,
-    InverseWishartFactor,
     MultinomialFactor,
     beta_binomial_share,
     gaussian_factor,
@@ -25,6 +24,7 @@ from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import DirichletFactor, ScalarFactor, WishartFactor
 from conjucheck_analytic.factors.angle import AngleFactor
 from conjucheck_analytic.factors.chain import Factor
+from conjucheck_analytic.factors.wishart import InverseWishartFactor
 from conjucheck_analytic.numerics.linear_algebra import cholesky
 from conjucheck_arguments import Array
 

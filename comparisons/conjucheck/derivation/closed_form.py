@@ -10,9 +10,9 @@ from scipy.sparse.csgraph import connected_components
 
 from conjucheck.derivation.affine import Stacking
 from conjucheck.derivation.conjugate import ConjugateVariable
-from conjucheck.derivation.families.base import Parameters
 from conjucheck.derivation.layers import Layers
 from conjucheck.derivation.scales import Scale
+from conjucheck_analytic.conjugate_families.base import Parameters
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import GaussianFactor

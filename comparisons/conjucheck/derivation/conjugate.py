@@ -7,11 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from conjucheck.derivation.degrees import exponent_degree, keeps_entries_apart
-from conjucheck.derivation.families import families_for
-from conjucheck.derivation.families.base import ConjugateFamily, Parameters
-from conjucheck.derivation.families.scalar import ParetoFamily
 from conjucheck.derivation.model_graphs import ModelGraphs
 from conjucheck.derivation.terms import CHUNK, EPS, Batch, Terms, length_of, owners_of, rows_of
+from conjucheck_analytic.conjugate_families import families_for
+from conjucheck_analytic.conjugate_families.base import ConjugateFamily, Parameters
 from conjucheck_arguments import Array
 
 _ROUNDS = 10
@@ -80,7 +79,7 @@ class ConjugateVariable:
     @property
     def cost(self) -> float:
         probes = 3 + len(self._steps) * (self.units if self.owners is None else 1)
-        probes *= 100 if isinstance(self.family, ParetoFamily) else 1
+        probes *= 100 if self.family.starts_at_anchor else 1
         return 3 * probes * self.terms.function.work + 400 * probes * self.units
 
     def probe(self, anchor: Array, count: int, reach: float = 1.0) -> Array:
@@ -125,7 +124,7 @@ class ConjugateVariable:
 
     def _fit(self, batch: Batch, rounds: int, owners: np.ndarray | None) -> UnitFit:
         anchor = np.broadcast_to(self.start, (length_of(batch), *self.start.shape[1:]))
-        anchor = self._minimum(batch, anchor, owners) if isinstance(self.family, ParetoFamily) else anchor
+        anchor = self._minimum(batch, anchor, owners) if self.family.starts_at_anchor else anchor
         fit, centre = self._step(batch, anchor, owners)
         rows = np.arange(len(anchor))
         for _ in range(rounds - 1):
@@ -149,9 +148,7 @@ class ConjugateVariable:
         )
         magnitudes = np.abs(natural) * (0 if family.discrete else _CANCELLED)
         size = sizes.max(axis=1).sum(axis=1) + np.nansum(magnitudes, axis=(1, 2, 3))
-        holds = (
-            np.all(anchor > _LEAST_MINIMUM, axis=(1, 2)) if isinstance(family, ParetoFamily) else size >= 0
-        )
+        holds = np.all(anchor > _LEAST_MINIMUM, axis=(1, 2)) if family.starts_at_anchor else size >= 0
         return UnitFit(natural, anchor, settled.all(axis=(1, 2)), holds, size), centre
 
     def _differences(

@@ -10,9 +10,9 @@ from conjucheck.derivation.affine import Affine
 from conjucheck.derivation.degrees import degree_of
 from conjucheck.derivation.layers import Layers
 from conjucheck.derivation.terms import Batch, Terms
-from conjucheck.pymc_bridge.broadcasting import substituted
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.numerics.linear_algebra import substituted
 
 _MOST_SLOPES = 4e6
 

@@ -17,8 +17,7 @@ from scipy import sparse
 from conjucheck.derivation.affine import Affine, Shapes, Stacking
 from conjucheck.derivation.degrees import degree_of, squares_in
 from conjucheck.derivation.terms import EPS, Batch, Terms, length_of, rows_of
-from conjucheck.pymc_bridge.broadcasting import substituted
-from conjucheck_analytic.numerics.linear_algebra import cholesky, log_determinant
+from conjucheck_analytic.numerics.linear_algebra import cholesky, log_determinant, substituted
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array
 

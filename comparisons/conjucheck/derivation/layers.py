@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from conjucheck.derivation.conjugate import ConjugateVariable, UnitFit, agree
-from conjucheck.derivation.families.base import Parameters
 from conjucheck.derivation.gaussian import Gaussian
 from conjucheck.derivation.model_graphs import ModelGraphs
 from conjucheck.derivation.scales import Scale
 from conjucheck.derivation.terms import CHUNK, EPS, Batch, as_batch, length_of
 from conjucheck.pymc_bridge.density import join, take
+from conjucheck_analytic.conjugate_families.base import Parameters
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 

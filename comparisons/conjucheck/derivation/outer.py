@@ -9,13 +9,13 @@ import numpy as np
 
 from conjucheck.derivation.conjugate import ConjugateVariable
 from conjucheck.derivation.layers import Layers
-from conjucheck.derivation.supports import Support
-from conjucheck.pymc_bridge.broadcasting import substituted
 from conjucheck.pymc_bridge.density import count_of, join, only, table_of, take
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.support import Support
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.layered import Continuous, DirichletRows, Finite, Independent, JointGaussian, Layered
 from conjucheck_analytic.layered.variables import MAX_STATES
+from conjucheck_analytic.numerics.linear_algebra import substituted
 from conjucheck_arguments import Array, PastLimit
 
 _DRAWS = 256

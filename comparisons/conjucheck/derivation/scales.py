@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from conjucheck.derivation.conjugate import ConjugateVariable
-from conjucheck.derivation.families.base import Parameters
 from conjucheck.derivation.gaussian import Gaussian, Solved
 from conjucheck.derivation.terms import Batch, owners_of
+from conjucheck_analytic.conjugate_families.base import Parameters
 from conjucheck_arguments import Array
 
 _TOLERANCE = 1e-8

@@ -15,14 +15,12 @@ from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from scipy import special
-from scipy.linalg import lapack, solve_triangular
 from scipy.sparse import issparse
 
 from conjucheck.pymc_bridge.graphs import Step, as_value_of, name_of, numpy_function
-from conjucheck_analytic.numerics.linear_algebra import cholesky
+from conjucheck_analytic.numerics.linear_algebra import cholesky, inverses, substituted
 from conjucheck_arguments import Array
 
-_FEW_ROWS = 20
 """Up to this size, a loop over the rows of many triangles is quicker than one over the triangles."""
 GATHERS = (
     *("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1", "ExtractDiag", "Repeat"),
@@ -146,43 +144,12 @@ def operation(node: Any) -> str:
     return name_of(getattr(node.op, "core_op", node.op))
 
 
-def substituted(triangles: Array, columns: Array, *, lower: bool) -> Array:
-    """Solves a stack of triangular systems. A singular one spoils only its own solution."""
-    size, count = triangles.shape[-1], int(np.prod(triangles.shape[:-2]))
-    shape = np.broadcast_shapes(triangles.shape[:-2], columns.shape[:-2]) + columns.shape[-2:]
-    solved = np.array(np.broadcast_to(columns, shape), dtype=float)
-    if count == 1 and np.diagonal(triangles, axis1=-2, axis2=-1).all():
-        rows = np.moveaxis(solved, -2, 0)
-        flat = solve_triangular(
-            triangles.reshape(size, size), rows.reshape(size, -1), lower=lower, check_finite=False
-        )
-        return np.moveaxis(flat.reshape(rows.shape), 0, -2)
-    if size > _FEW_ROWS and triangles.shape[:-2] == shape[:-2]:
-        for index in np.ndindex(shape[:-2]):
-            found, failed = lapack.dtrtrs(triangles[index].T, solved[index], lower=not lower, trans=1)
-            solved[index] = np.nan if failed else found
-        return solved
-    for i in range(size) if lower else reversed(range(size)):
-        row, known = slice(i, i + 1), slice(i) if lower else slice(i + 1, size)
-        solved[..., row, :] -= triangles[..., row, known] @ solved[..., known, :]
-        solved[..., row, :] /= triangles[..., row, row]
-    return solved
-
-
 def joined(parts: Sequence[Array]) -> Array:
     """Arrays (points, probes, entries), side by side."""
     if len(parts) == 1:
         return parts[0]
     front = np.broadcast_shapes(*(part.shape[:2] for part in parts))
     return np.concatenate([np.broadcast_to(part, front + part.shape[2:]) for part in parts], axis=2)
-
-
-def inverses(matrices: Array) -> Array:
-    """NaN for a singular matrix."""
-    is_regular = np.isfinite(np.linalg.slogdet(matrices)[1])[..., None, None]
-    return np.where(
-        is_regular, np.linalg.inv(np.where(is_regular, matrices, np.eye(matrices.shape[-1]))), np.nan
-    )
 
 
 def _is_batched(value: Any, variable: Any) -> bool:

@@ -10,11 +10,11 @@ from pytensor.graph.traversal import ancestors, toposort
 from scipy.special import expit
 
 from conjucheck.pymc_bridge.batching import Batched
-from conjucheck.pymc_bridge.broadcasting import inverses
 from conjucheck.pymc_bridge.density import Density
 from conjucheck.pymc_bridge.model import NoTarget, gradient_of
 from conjucheck.pymc_bridge.random_parts import random_parts
 from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.numerics.linear_algebra import inverses
 from conjucheck_arguments import Array
 
 _GRID = np.sinh(np.linspace(-6.13, 6.13, 2001))

@@ -9,9 +9,8 @@ import pytensor.tensor as pt
 from scipy import special
 
 from conjucheck.nuts.prior.conditional import ConditionalPrior, CubeMap
-from conjucheck.pymc_bridge.broadcasting import substituted
 from conjucheck.pymc_bridge.model import gradient_of
-from conjucheck_analytic.numerics.linear_algebra import cholesky
+from conjucheck_analytic.numerics.linear_algebra import cholesky, substituted
 from conjucheck_arguments import Array
 
 _TINY = 1e-300

@@ -75,6 +75,9 @@ def refit(density: Density, near: NamedDistribution, rng: np.random.Generator) -
         found = better
         if np.std(log_density - factor.logpdf(values, {})) < 3:
             break
+    if candidate.has_minimum:
+        minimum = bounds_of(density, values).get(0)
+        return None if minimum is None else found.changed(scale=minimum)
     return found
 
 

@@ -79,7 +79,7 @@ class VariableDiagnosis:
 
     def refitted_at(self, given: Point, family: str | None = None) -> NamedDistribution | None:
         """In the claim's own family if possible. With `family`, only that one is tried."""
-        # Only a thorough refit finds bounds, and no candidate has any among its parameters.
+        # Only a thorough refit finds bounds, and a candidate finds its own.
         thorough = self.thorough and family not in CANDIDATES
         along, claimed = self.density.given(given), self.claimed_at(given)
         family_tried_first = family or (claimed.family if claimed else "")

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
-from conjucheck.derivation.families.base import HAIR, STEP, ConjugateFamily, Parameters, one_by_one
-from conjucheck.derivation.families.distributions import GammaExponent, GammaRoot, LogNormal
+from conjucheck_analytic.conjugate_families.base import HAIR, STEP, ConjugateFamily, Parameters, one_by_one
 from conjucheck_analytic.distributions.circular import VonMises, log_peak, wrap
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.heavy_tailed import Pareto
+from conjucheck_analytic.distributions.inverse_gaussian import GeneralisedInverseGaussian
+from conjucheck_analytic.distributions.monotone import GammaExponent, GammaRoot, LogNormal
 from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.support import Support
 from conjucheck_analytic.factors.angle import AngleFactor
 from conjucheck_analytic.factors.chain import Factor
 from conjucheck_analytic.numerics.special import pair
@@ -54,6 +56,16 @@ class GammaFamily(ConjugateFamily):
 
     def _x(self, t: Array) -> Array:
         return np.log(t) / self.power if self.in_logs else t ** (1 / self.power)
+
+    @property
+    def scipy_name(self) -> str | None:  # type: ignore[override]
+        return None if self.in_logs else {1: "gamma", -1: "invgamma"}.get(self.power)
+
+    def suits(self, support: Support) -> bool:
+        return support.may_be(-np.inf if self.in_logs else 0, np.inf)
+
+    def in_scipy(self, a: Array, b: Array) -> Parameters:
+        return {"a": a, "scale": b if self._is_inverse else 1 / b}
 
     def start(self, like: Array) -> Array:
         return self._x(np.ones_like(like))
@@ -105,6 +117,13 @@ class BetaFamily(ConjugateFamily):
     def _logs(self, x: Array) -> Array:
         return pair(log_expit(x), log_expit(-x)) if self.in_log_odds else pair(np.log(x), np.log1p(-x))
 
+    @property
+    def scipy_name(self) -> str | None:  # type: ignore[override]
+        return None if self.in_log_odds else "beta"
+
+    def suits(self, support: Support) -> bool:
+        return support.may_be(-np.inf, np.inf) if self.in_log_odds else support.may_be(0, 1)
+
     def start(self, like: Array) -> Array:
         return self._x(np.zeros_like(like))
 
@@ -152,6 +171,20 @@ class NormalFamily(ConjugateFamily):
     def _x(self, y: Array) -> Array:
         return np.exp(y) if self.in_logs else y
 
+    @property
+    def scipy_name(self) -> str | None:  # type: ignore[override]
+        return "lognorm" if self.in_logs else "norm"
+
+    def suits(self, support: Support) -> bool:
+        return support.may_be(0 if self.in_logs else -np.inf, np.inf)
+
+    def in_scipy(self, m: Array, precision: Array) -> Parameters:
+        return (
+            {"s": precision**-0.5, "scale": np.exp(m)}
+            if self.in_logs
+            else {"loc": m, "scale": precision**-0.5}
+        )
+
     def start(self, like: Array) -> Array:
         return self._x(np.ones_like(like))
 
@@ -185,8 +218,82 @@ class NormalFamily(ConjugateFamily):
         return np.exp(m - 1 / precision) if self.in_logs else m
 
 
+@dataclass(frozen=True)
+class InverseGaussianFamily(ConjugateFamily):
+    """The density is ∝ x^(p − 1)·exp(−(a·x + b/x)/2), where p is −½ unless it is `generalised`."""
+
+    generalised: bool = False
+    mixes = False
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return "GeneralisedInverseGaussian" if self.generalised else "InverseGaussian"
+
+    @property
+    def scipy_name(self) -> str:  # type: ignore[override]
+        return "geninvgauss" if self.generalised else "invgauss"
+
+    def suits(self, support: Support) -> bool:
+        return support.may_be(0, np.inf)
+
+    def in_scipy(self, p: Array, a: Array, b: Array) -> Parameters:
+        if self.generalised:
+            return {"p": p, "b": np.sqrt(a * b), "scale": np.sqrt(b / a)}
+        return {"mu": (a * b) ** -0.5, "scale": b}
+
+    def start(self, like: Array) -> Array:
+        return np.ones_like(like)
+
+    def steps(self, unit: tuple[int, ...]) -> Array:
+        return STEP * np.array([1, -1, 2][: 2 + self.generalised])
+
+    def random_steps(self, unit: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator) -> Array:
+        return STEP * rng.standard_normal(size)
+
+    def moved(self, anchor: Array, steps: Array) -> Array:
+        return anchor * np.exp(steps)
+
+    def statistics(self, x: Array, anchor: Array) -> Array:
+        return np.stack([1 - x / anchor, 1 - anchor / x, np.log(x / anchor)][: 2 + self.generalised], axis=-1)
+
+    def log_base(self, x: Array, anchor: Array) -> Any:
+        return (1 if self.generalised else 1.5) * np.log(anchor / x)
+
+    def log_ratio(self, x: Array, anchor: Array) -> Any:
+        return np.log(x / anchor)
+
+    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+        a, b = 2 * natural[..., 0] / anchor, 2 * natural[..., 1] * anchor
+        return {"p": natural[..., 2] if self.generalised else np.full_like(a, -0.5), "a": a, "b": b}
+
+    def is_proper(self, p: Array, a: Array, b: Array) -> np.ndarray:
+        return (a > 0) & (b > 0)
+
+    def centre(self, anchor: Array, p: Array, a: Array, b: Array) -> Array:
+        peak = GeneralisedInverseGaussian(p, np.maximum(a, 0), np.maximum(b, 0)).peak
+        return np.clip(np.nan_to_num(peak), anchor / _FAR, anchor * _FAR)
+
+    def marginal(self, p: Array, a: Array, b: Array) -> Scalar:
+        return one_by_one(GeneralisedInverseGaussian, p, a, b)
+
+    def logpdf(self, x: Array, p: Array, a: Array, b: Array) -> Array:
+        return GeneralisedInverseGaussian(p, a, b).logpdf(x)
+
+    def mode(self, p: Array, a: Array, b: Array) -> Array:
+        return GeneralisedInverseGaussian(p - 1, a, b).peak
+
+    def written(self, p: Array, a: Array, b: Array) -> Parameters:
+        return {"p": p, "a": a, "b": b} if self.generalised else {"mu": np.sqrt(b / a), "lam": b}
+
+
 class VonMisesFamily(ConjugateFamily):
-    title, mixes = "VonMises", False
+    title, scipy_name, mixes = "VonMises", "vonmises", False
+
+    def suits(self, support: Support) -> bool:
+        return support.may_be(-np.pi, np.pi)
+
+    def in_scipy(self, m: Array, kappa: Array) -> Parameters:
+        return {"kappa": kappa, "loc": m}
 
     def start(self, like: Array) -> Array:
         return np.zeros_like(like)
@@ -226,7 +333,13 @@ class VonMisesFamily(ConjugateFamily):
 class ParetoFamily(ConjugateFamily):
     """Its anchor is the minimum itself, which the fit finds by bisection."""
 
-    title, mixes = "Pareto", False
+    title, scipy_name, mixes, starts_at_anchor = "Pareto", "pareto", False, True
+
+    def suits(self, support: Support) -> bool:
+        return support.is_box and bool(np.all(support.high == np.inf))
+
+    def in_scipy(self, minimum: Array, a: Array) -> Parameters:
+        return {"b": a, "scale": minimum}
 
     def start(self, like: Array) -> Array:
         return np.full_like(like, 1e100)

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax, multigammaln, softmax
 
-from conjucheck.claims.factors import InverseWishartFactor
-from conjucheck.derivation.families.base import HAIR, STEP, ConjugateFamily, Parameters
-from conjucheck.derivation.families.distributions import inverse_wishart_entries
-from conjucheck.pymc_bridge.broadcasting import inverses, substituted
+from conjucheck_analytic.conjugate_families.base import HAIR, STEP, ConjugateFamily, Parameters
+from conjucheck_analytic.conjugate_families.discrete import MOST_CATEGORIES
 from conjucheck_analytic.distributions.continuous import Beta
+from conjucheck_analytic.distributions.inverse_wishart import inverse_wishart_entries
 from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.support import Support
 from conjucheck_analytic.factors import DirichletFactor, WishartFactor
 from conjucheck_analytic.factors.chain import Factor
 from conjucheck_analytic.factors.dirichlet import LogOddsFactor
-from conjucheck_analytic.numerics.linear_algebra import cholesky, log_determinant
+from conjucheck_analytic.factors.wishart import InverseWishartFactor
+from conjucheck_analytic.numerics.linear_algebra import cholesky, inverses, log_determinant, substituted
 from conjucheck_analytic.numerics.special import log_dirichlet, sum_of_others
 from conjucheck_arguments import Array
 
@@ -44,6 +45,15 @@ class DirichletFamily(ConjugateFamily):
 
     def _x(self, logs: Array) -> Array:
         return logs[..., :-1] - logs[..., -1:] if self.in_log_odds else softmax(logs, axis=-1)
+
+    @property
+    def scipy_name(self) -> str | None:  # type: ignore[override]
+        return None if self.in_log_odds else "dirichlet"
+
+    def suits(self, support: Support) -> bool:
+        if self.in_log_odds:
+            return support.is_whole_space and len(support.shape) == 1 and support.size < MOST_CATEGORIES
+        return bool(support.shape) and not support.is_box
 
     def start(self, like: Array) -> Array:
         return self._x(np.zeros_like(self._logs(like)))
@@ -114,6 +124,17 @@ class WishartFamily(ConjugateFamily):
         """The Wishart matrix. The map is its own inverse."""
         matrices = inverses(x) if self.inverse else x
         return (matrices + matrices.mT) / 2
+
+    @property
+    def scipy_name(self) -> str | None:  # type: ignore[override]
+        return "invwishart" if self.inverse else "wishart"
+
+    def suits(self, support: Support) -> bool:
+        is_square = len(support.shape) == 2 and support.shape[0] == support.shape[1]
+        return is_square and not (support.is_box and support.is_stated)
+
+    def in_scipy(self, Psi: Array, nu: Array) -> Parameters:
+        return {"df": nu, "scale": Psi if self.inverse else self.t(inverses(Psi))}
 
     def start(self, like: Array) -> Array:
         return np.broadcast_to(np.eye(like.shape[-1]), like.shape)

@@ -7,11 +7,15 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammaln, softmax
 
-from conjucheck.derivation.families.base import HAIR, ConjugateFamily, Parameters
+from conjucheck_analytic.conjugate_families.base import HAIR, ConjugateFamily, Parameters
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.support import Support
 from conjucheck_arguments import Array
+
+MOST_CATEGORIES = 64
+"""Each costs a probe of the density."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,16 @@ class CategoricalFamily(ConjugateFamily):
 
     def subject(self, name: str) -> str:
         return f"{name} − {self.low}" if self.low else name
+
+    @property
+    def scipy_name(self) -> str | None:  # type: ignore[override]
+        return "bernoulli" if self._is_binary else None
+
+    def suits(self, support: Support) -> bool:
+        return bool(np.all((support.low >= self.low) & (support.high < self.low + self.count)))
+
+    def in_scipy(self, p: Array) -> Parameters:
+        return self.written(p)
 
     def start(self, like: Array) -> Array:
         return like
@@ -77,7 +91,13 @@ class CategoricalFamily(ConjugateFamily):
 
 
 class PoissonFamily(ConjugateFamily):
-    title, discrete, mixes = "Poisson", True, False
+    title, scipy_name, discrete, mixes = "Poisson", "poisson", True, False
+
+    def suits(self, support: Support) -> bool:
+        return bool(np.min(support.low) <= 0 and np.max(support.high) == np.inf)
+
+    def in_scipy(self, rate: Array) -> Parameters:
+        return {"mu": rate}
 
     def start(self, like: Array) -> Array:
         return np.ones_like(like)

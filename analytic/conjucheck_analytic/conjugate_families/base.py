@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.pymc_bridge.broadcasting import inverses
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.support import Support
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.factors.chain import Factor
+from conjucheck_analytic.numerics.linear_algebra import inverses
 from conjucheck_analytic.numerics.special import pair
 from conjucheck_arguments import Array
 
@@ -35,6 +36,18 @@ class ConjugateFamily(ABC):
     """The most that its density needs. Any more may be a mixture, whose far component no probe would see."""
     power = 0
     """For a family that may scale a Gaussian, the power of the variable that the precision goes with."""
+    starts_at_anchor = False
+    """Whether its support starts at a parameter. The anchor must then be the least possible value."""
+    scipy_name: str | None = None
+    """Its name in `scipy.stats`, if it has one. A claim can then be refitted in this family."""
+
+    @abstractmethod
+    def suits(self, support: Support) -> bool:
+        """Whether a variable with this support may have the family."""
+
+    def in_scipy(self, *values: Any, **parameters: Any) -> Parameters:
+        """The parameters as `scipy_name` takes them."""
+        return parameters
 
     @abstractmethod
     def start(self, like: Array) -> Array:
