@@ -16,7 +16,7 @@ from conjucheck.claims.factors import (
     matrix_gaussian_factor,
     student_factor,
 )
-from conjucheck.claims.rows import DirichletRows, GaussianRows, MultinomialRows, RowsFactor
+from conjucheck.claims.rows import DirichletRowsFactor, GaussianRows, MultinomialRows, RowsFactor
 from conjucheck.claims.spellings import Spelling
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.frozen import Frozen, as_scalar
@@ -36,7 +36,7 @@ class OutOfRange(ValueError):
 
 
 @dataclass(frozen=True)
-class Joint:
+class JointFamily:
     """A family whose parameters are not one number for each entry."""
 
     axes: Mapping[str, int]
@@ -54,20 +54,24 @@ class Joint:
 
 
 JOINT = {
-    "dirichlet": Joint({"alpha": 1}, "alpha", DirichletFactor, rows=DirichletRows),
-    "multivariate_normal": Joint({"mean": 1, "cov": 2}, "mean", gaussian_factor, True, rows=GaussianRows),
-    "multivariate_t": Joint({"loc": 1, "shape": 2, "df": 0}, "loc", student_factor, stacks=True),
-    "wishart": Joint({"df": 0, "scale": 2}, "scale", lambda df, scale: WishartFactor.from_scale(scale, df)),
-    "invwishart": Joint({"df": 0, "scale": 2}, "scale", InverseWishartFactor),
-    "matrix_normal": Joint({"mean": 2, "rowcov": 2, "colcov": 2}, "mean", matrix_gaussian_factor),
-    "multinomial": Joint({"n": 0, "p": 1}, "p", MultinomialFactor, discrete=True, rows=MultinomialRows),
-    "dirichlet_multinomial": Joint(
+    "dirichlet": JointFamily({"alpha": 1}, "alpha", DirichletFactor, rows=DirichletRowsFactor),
+    "multivariate_normal": JointFamily(
+        {"mean": 1, "cov": 2}, "mean", gaussian_factor, True, rows=GaussianRows
+    ),
+    "multivariate_t": JointFamily({"loc": 1, "shape": 2, "df": 0}, "loc", student_factor, stacks=True),
+    "wishart": JointFamily(
+        {"df": 0, "scale": 2}, "scale", lambda df, scale: WishartFactor.from_scale(scale, df)
+    ),
+    "invwishart": JointFamily({"df": 0, "scale": 2}, "scale", InverseWishartFactor),
+    "matrix_normal": JointFamily({"mean": 2, "rowcov": 2, "colcov": 2}, "mean", matrix_gaussian_factor),
+    "multinomial": JointFamily({"n": 0, "p": 1}, "p", MultinomialFactor, discrete=True, rows=MultinomialRows),
+    "dirichlet_multinomial": JointFamily(
         {"alpha": 1, "n": 0},
         "alpha",
         lambda alpha, n: CountsFactor(n, alpha, beta_binomial_share),
         discrete=True,
     ),
-    "categorical": Joint({"p": 1}, None, lambda p: ScalarFactor(Categorical(p)), discrete=True),
+    "categorical": JointFamily({"p": 1}, None, lambda p: ScalarFactor(Categorical(p)), discrete=True),
 }
 
 

@@ -61,7 +61,7 @@ class RowsFactor(Factor):
         return np.where(np.isnan(total), -np.inf, total)
 
 
-class DirichletRows(RowsFactor):
+class DirichletRowsFactor(RowsFactor):
     """There may be a row for each document, so density and draws take all rows at once."""
 
     @np.errstate(invalid="ignore")

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from conjucheck.checks.variational.expectation import Averager, Expectation, Term, error_of
+from conjucheck.checks.variational.expectation import Averager, ExpectedTerms, Term, error_of
 from conjucheck.checks.variational.parts import Part
 from conjucheck.derivation.terms import Batch
 from conjucheck.pymc_bridge.density import Density, Point, Vectorised, point_of, repeat
@@ -55,7 +55,7 @@ class BestFactor:
             point_of(states, possible[0]) if len(possible) and name in whole.joint.transforms else None
         )
 
-    def at_draws(self, expectation: Expectation) -> Array:
+    def at_draws(self, expectation: ExpectedTerms) -> Array:
         return expectation({self.kept: self.draws})[0].mean(axis=1)
 
     @property

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from conjucheck.checks.variational.best_factor import rounding_of_constants
-from conjucheck.checks.variational.expectation import Averager, Expectation, Term, error_of
+from conjucheck.checks.variational.expectation import Averager, ExpectedTerms, Term, error_of
 from conjucheck.checks.variational.factors import MeanField, mean_field_of, model_terms, require_factors
-from conjucheck.checks.variational.parts import Gaussian
+from conjucheck.checks.variational.parts import GaussianPart
 from conjucheck.checks.variational.slips import expectation_slips
 from conjucheck.derivation.model_graphs import ModelGraphs
 from conjucheck.derivation.posterior import solve
@@ -126,7 +126,7 @@ class _Bound:
         for name, part in self._parts.items():
             entropy = {_entropy(name): self.terms[_entropy(name)]}
             yield from ((words, shift, name) for words, shift in term_slips(entropy))
-            if isinstance(part, Gaussian):
+            if isinstance(part, GaussianPart):
                 yield f"{_entropy(name)} lacks its ½ for each entry", -part.dimension / 2, name
         yield from expectation_slips(self._averager, self._titles, _number)
         total = {"the entropy of q": sum(self.terms[_entropy(name)] for name in self._parts)}
@@ -140,7 +140,7 @@ def _entropy(name: str) -> str:
     return f"the entropy of {name}"
 
 
-def _number(expectation: Expectation) -> float:
+def _number(expectation: ExpectedTerms) -> float:
     return float(expectation({})[0].mean())
 
 

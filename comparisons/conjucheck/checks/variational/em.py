@@ -9,7 +9,7 @@ import numpy as np
 from conjucheck.checks.variational.factors import model_terms
 from conjucheck.checks.variational.latents import Latents, NoConditional
 from conjucheck.checks.variational.m_step import COARSEST, MStep
-from conjucheck.checks.variational.starts import Coordinates, jittered, tied_points
+from conjucheck.checks.variational.starts import ParameterVector, jittered, tied_points
 from conjucheck.pymc_bridge.density import Density, Point, count_of, only, point_of, repeat, table_of
 from conjucheck.pymc_bridge.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
@@ -39,7 +39,7 @@ def verify_em(model: Any, step: Step, latent: Iterable[str], *, seed: int = 0) -
     likely = tied_points(whole, names, rng)
     if not count_of(likely):
         return _inconclusive("no point was found at which the model has a density; give an `initval`")
-    coordinates = Coordinates(whole, parameters, point_of(likely, 0))
+    coordinates = ParameterVector(whole, parameters, point_of(likely, 0))
     starts = [jittered(whole, coordinates, point_of(likely, i), rng) for i in range(count_of(likely))]
     pairs = list(_steps(step, starts, whole))
     terms = model_terms(whole, likely)

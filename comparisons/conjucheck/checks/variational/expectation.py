@@ -48,7 +48,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Expectation:
+class ExpectedTerms:
     """A function of the variables that are not averaged over."""
 
     rules: Sequence[tuple[Term, Sequence[Rule]]]
@@ -106,7 +106,7 @@ class Averager:
 
     def expectation(
         self, keys: Iterable[str], kept: Collection[str] = (), instead: Mapping[tuple[str, Part], Rule] = {}
-    ) -> Expectation:
+    ) -> ExpectedTerms:
         """Of these terms, as a function of the `kept` variables. `instead` overrides some rules."""
         rules = []
         for key in keys:
@@ -114,7 +114,7 @@ class Averager:
             parts = [part for part in self.parts if used.intersection(part.names)]
             exact = {part: instead.get((key, part)) or self._exact_rule(key, part) for part in parts}
             rules.append((self.terms[key], self._rules(self.terms[key], exact)))
-        return Expectation(rules)
+        return ExpectedTerms(rules)
 
     def _exact_rule(self, key: str, part: Part) -> Rule | None:
         if (key, part) not in self._exact:

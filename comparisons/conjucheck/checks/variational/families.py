@@ -10,11 +10,11 @@ from scipy.special import digamma, expit, log_expit, ndtr
 from conjucheck.checks.variational.labels import Labels
 from conjucheck.checks.variational.parts import (
     Evaluate,
-    Gaussian,
+    GaussianPart,
     Part,
-    Positive,
-    Shares,
-    Trial,
+    PositivePart,
+    RuleTrial,
+    SharesPart,
     quadratic_trials,
     wide_scores,
 )
@@ -42,11 +42,11 @@ def part_of(name: str, written: NamedDistribution, rng: np.random.Generator) -> 
     family, shape, factor = written.family, written.shape, written.factor()
     p = {key: np.broadcast_to(x, shape) if written.entrywise else x for key, x in written.parameters.items()}
     if family == "norm":
-        return Gaussian({name: shape}, p["loc"], p["scale"].reshape(-1, 1, 1) ** 2)
+        return GaussianPart({name: shape}, p["loc"], p["scale"].reshape(-1, 1, 1) ** 2)
     if family == "multivariate_normal":
-        return Gaussian({name: shape}, p["mean"], p["cov"].reshape(-1, shape[-1], shape[-1]))
+        return GaussianPart({name: shape}, p["mean"], p["cov"].reshape(-1, shape[-1], shape[-1]))
     if family == "matrix_normal":
-        return Gaussian({name: shape}, p["mean"], np.kron(p["rowcov"], p["colcov"])[None])
+        return GaussianPart({name: shape}, p["mean"], np.kron(p["rowcov"], p["colcov"])[None])
     if family == "dirichlet":
         return dirichlet_part(name, factor, p["alpha"])
     if family in ("wishart", "invwishart"):
@@ -63,7 +63,7 @@ def part_of(name: str, written: NamedDistribution, rng: np.random.Generator) -> 
             itself: p["a"] / counts.sum(axis=-1),
             log_with_complement: _mean_logs(counts),
         }
-        part = Shares(name, factor, _known(means), counts**-0.5, single=True)
+        part = SharesPart(name, factor, _known(means), counts**-0.5, single=True)
     else:
         part = entrywise_part(name, entries, shape, rng)
     # Without a formula of its own, SciPy finds each quantile by a search.
@@ -85,7 +85,7 @@ def dirichlet_part(name: str, factor: Factor, alpha: Array) -> Part:
         itself: alpha / alpha.sum(axis=-1, keepdims=True),
         np.log: _mean_logs(alpha),
     }
-    return Shares(name, factor, _known(means), alpha**-0.5, single=False)
+    return SharesPart(name, factor, _known(means), alpha**-0.5, single=False)
 
 
 def _gamma_part(name: str, factor: Factor, a: Array, scale: Array, *, inverse: bool) -> Part:
@@ -93,7 +93,7 @@ def _gamma_part(name: str, factor: Factor, a: Array, scale: Array, *, inverse: b
     if inverse:
         mean = np.where(a > 1, scale / (a - 1), np.nan)
         means = {itself: mean, np.reciprocal: a / scale, np.log: np.log(scale) - digamma(a)}
-    return Positive(name, factor, _known(means), a**-0.5, matrices=False, inverse=inverse)
+    return PositivePart(name, factor, _known(means), a**-0.5, matrices=False, inverse=inverse)
 
 
 def _wishart_part(name: str, factor: Factor, df: Array, scale: Array, *, inverse: bool) -> Part:
@@ -106,14 +106,14 @@ def _wishart_part(name: str, factor: Factor, df: Array, scale: Array, *, inverse
             np.linalg.inv: df * np.linalg.inv(scale),
             log_determinant: log_determinant(scale) - logs,
         }
-    return Positive(name, factor, _known(means), (df / 2) ** -0.5, matrices=True, inverse=inverse)
+    return PositivePart(name, factor, _known(means), (df / 2) ** -0.5, matrices=True, inverse=inverse)
 
 
 def entrywise_part(name: str, entries: Scalar, shape: tuple[int, ...], rng: np.random.Generator) -> Part:
     factor = ScalarFactor(entries, shape)
     draws, (low, high) = factor.sample(_DRAWS, rng, {}), entries.support()
     if not entries.discrete:
-        return Tabulated(name, factor, entries, draws)
+        return TabulatedPart(name, factor, entries, draws)
     reach = np.inf if np.max(np.subtract(high, low)) < _MOST_VALUES else 3 * np.ptp(draws, axis=0) + 20
     first, last = np.maximum(draws.min(axis=0) - reach, low), np.minimum(draws.max(axis=0) + reach, high)
     if np.max(last - first) < _MOST_VALUES:
@@ -124,7 +124,7 @@ def entrywise_part(name: str, entries: Scalar, shape: tuple[int, ...], rng: np.r
     return Part(name, factor)
 
 
-class Tabulated(Part):
+class TabulatedPart(Part):
     """Independent entries of any continuous family. The trapezoid rule gives their mean statistics."""
 
     def __init__(self, name: str, factor: Factor, entries: Scalar, draws: Array) -> None:
@@ -166,7 +166,7 @@ class Tabulated(Part):
         found = -float(self._expect(self._entries.logpdf).sum())
         return None if np.isnan(found) else found
 
-    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[RuleTrial]:
         name, factor, mean = self.name, self.factor, self._expect(itself)
         variances = self._expect(lambda x: (x - mean) ** 2).ravel()
         if np.isfinite(variances).all():
@@ -181,7 +181,7 @@ class Tabulated(Part):
         if np.all(self._low >= 0):
             spread = np.log(self._draws).std(axis=0)
             for inverse in (False, True):
-                part = Positive(name, factor, self._expect, spread, matrices=False, inverse=inverse)
+                part = PositivePart(name, factor, self._expect, spread, matrices=False, inverse=inverse)
                 yield from part.trials(term, rng)
             if np.all(self._high <= 1):
-                yield from Shares(name, factor, self._expect, np.ones(1), single=True).trials(term, rng)
+                yield from SharesPart(name, factor, self._expect, np.ones(1), single=True).trials(term, rng)

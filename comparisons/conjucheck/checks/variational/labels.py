@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import entr, ndtr
 
-from conjucheck.checks.variational.parts import Evaluate, Part, Trial
+from conjucheck.checks.variational.parts import Evaluate, Part, RuleTrial
 from conjucheck.checks.variational.rules import Rule, evenly
 from conjucheck.derivation.terms import owners_of
 from conjucheck_analytic.factors.chain import Points
@@ -46,7 +46,7 @@ class Labels(Part):
         ends = np.cumsum(self.chances, axis=0)
         return self._points(np.sum([ndtr(z) * ends[-1] > end for end in ends], axis=0))
 
-    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[RuleTrial]:
         probes = self._choices(max(_PROBES, len(self._values)), rng)
         holders = self._holders(term)
         is_tabled = holders is not None and self._fits(float(len(self._values)) ** len(holders))
@@ -61,12 +61,14 @@ class Labels(Part):
     def _fits(self, count: float) -> bool:
         return count <= _MOST_POINTS and count * self.dimension <= _MOST_NUMBERS
 
-    def _trial(self, choices: np.ndarray, weights: Callable[[Array], Array], probes: Array) -> Trial:
+    def _trial(self, choices: np.ndarray, weights: Callable[[Array], Array], probes: Array) -> RuleTrial:
         """`weights` takes chances. Given certainty of a probe, the rule must give the term at that probe."""
         certain = (np.arange(len(self._values))[:, None] == probe for probe in probes)
         theirs = np.mean([weights(chances.astype(float)) for chances in certain], axis=0)
         points = self._points(choices)
-        return Trial(Rule(points, weights(self.chances)), evenly(self._points(probes)) - Rule(points, theirs))
+        return RuleTrial(
+            Rule(points, weights(self.chances)), evenly(self._points(probes)) - Rule(points, theirs)
+        )
 
     def _holders(self, term: Evaluate) -> np.ndarray | None:
         """Colours the entries so that no entry of the term holds two of one colour.
@@ -143,7 +145,7 @@ class LabelChain(Labels):
             choices[:, i] = np.sum(ndtr(z[:, i, None]) * ends[:, -1:] > ends, axis=1)
         return self._points(choices)
 
-    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[RuleTrial]:
         choices, weights = self._changes(1)
         null = self._trial(choices, weights, self._choices(_PROBES, rng)).null
-        yield Trial(Rule(self._points(choices), weights(self.chances, self._neighbours)), null)
+        yield RuleTrial(Rule(self._points(choices), weights(self.chances, self._neighbours)), null)

@@ -3,23 +3,20 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from conjucheck.checks.variational.expectation import Term
 from conjucheck.checks.variational.families import dirichlet_part, entrywise_part
 from conjucheck.checks.variational.labels import LabelChain
 from conjucheck.checks.variational.nodes import tabulated_entries
-from conjucheck.checks.variational.parts import Gaussian, Part
+from conjucheck.checks.variational.parts import GaussianPart, Part
 from conjucheck.claims.named import named
 from conjucheck.derivation.conjugate import ConjugateVariable
+from conjucheck.derivation.label_chain import NeighbourTables, can_probe, neighbour_probes
 from conjucheck.derivation.model_graphs import ModelGraphs
 from conjucheck.derivation.splits import Splitter
 from conjucheck.pymc_bridge.density import Density, Point, repeat
-from conjucheck.verification.identity.conditionals import varies
 from conjucheck_analytic.numerics.linear_algebra import inverse_triangle
 from conjucheck_arguments import Array
-
-_MOST_NUMBERS = 1e7
 
 
 class NoConditional(Exception):
@@ -49,7 +46,9 @@ class Latents:
         ]
         if layers.gaussian:
             spread = inverse_triangle(found["root"][0])
-            parts.append(Gaussian(layers.gaussian.layout.shapes, found["mean"][0], (spread @ spread.T)[None]))
+            parts.append(
+                GaussianPart(layers.gaussian.layout.shapes, found["mean"][0], (spread @ spread.T)[None])
+            )
         return parts
 
     def _part(self, variable: ConjugateVariable, parameters: dict[str, Array]) -> Part:
@@ -81,27 +80,11 @@ class Latents:
         """A vector of labels in which each meets only its neighbours, as in a hidden Markov model."""
         variable = self._whole.variables[name]
         (low, high), n = variable.bounds, variable.shape[0] if len(variable.shape) == 1 else 0
-        if n < 2 or not (n * (high - low + 1)) ** 2 <= _MOST_NUMBERS:
+        if n < 2 or not np.isfinite(high - low) or not can_probe(counts := np.full(n, int(high - low + 1))):
             return None
-        count, density = int(high - low + 1), self._whole.given(parameters)
-        places, firsts, seconds = np.indices((n - 1, count, count)).reshape(3, -1)
-        labels = np.zeros((len(places), n))
-        labels[np.arange(len(places)), places], labels[np.arange(len(places)), places + 1] = firsts, seconds
-        logs = density({name: (low + labels).astype(float)})[0].reshape(n - 1, count, count)
-        # Each pair's share of the log density. All but the first leave their first label to the pair before.
-        logs[1:] -= logs[1:, :, :1]
-        tried = self._rng.integers(count, size=(64, n))
-        values, sizes = density({name: (low + tried).astype(float)})
-        sums = logs[np.arange(n - 1), tried[:, :-1], tried[:, 1:]].sum(axis=1)
-        if not np.isfinite([*logs.flat, *values]).all() or varies(values - sums, sizes):
+        probes = neighbour_probes(counts, self._rng)
+        values, sizes = self._whole.given(parameters)({name: (low + probes).astype(float)})
+        chain = NeighbourTables.read(probes, values, counts, sizes.max())
+        if chain is None or not np.isfinite(values).all():
             return None
-        return LabelChain(name, low + np.indices((count, n))[0], _pair_chances(logs))
-
-
-def _pair_chances(logs: Array) -> Array:
-    """Forward and backward."""
-    before, after = np.zeros((2, *logs.shape[:2]))
-    for i in range(1, len(logs)):
-        before[i] = logsumexp(before[i - 1][:, None] + logs[i - 1], axis=0)
-        after[-1 - i] = logsumexp(logs[-i] + after[-i], axis=1)
-    return softmax(before[:, :, None] + logs + after[:, None], axis=(1, 2))
+        return LabelChain(name, low + np.indices((counts[0], n))[0], np.array(chain.pair_chances))

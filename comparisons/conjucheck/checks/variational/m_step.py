@@ -6,11 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from conjucheck.checks.variational.best_factor import rounding_of_constants
-from conjucheck.checks.variational.expectation import Averager, Expectation, Term
+from conjucheck.checks.variational.expectation import Averager, ExpectedTerms, Term
 from conjucheck.checks.variational.maximum import Slopes, gradient, maximised, slopes_at
 from conjucheck.checks.variational.parts import Part
 from conjucheck.checks.variational.slips import count_slip, expectation_slips, fitted_to
-from conjucheck.checks.variational.starts import Coordinates
+from conjucheck.checks.variational.starts import ParameterVector
 from conjucheck.pymc_bridge.density import Density, Point, join, repeat
 from conjucheck.verification.diagnosis.findings import Finding, diagnosed
 from conjucheck.verification.diagnosis.slips import is_but_should_be
@@ -35,7 +35,7 @@ class MStep:
         self,
         whole: Density,
         terms: Mapping[str, Term],
-        coordinates: Coordinates,
+        coordinates: ParameterVector,
         latents: Sequence[Part],
         old: Point,
         new: Point,
@@ -53,7 +53,7 @@ class MStep:
         self._outside = [k for k in new if not np.abs(back[k] - new[k]).max() <= slack * np.abs(new[k]).max()]
         self._before, self._after = self._expectation(join([repeat(old, 1), repeat(new, 1)]))[0].mean(axis=1)
 
-    def _at(self, expectation: Expectation, positions: Array) -> tuple[Array, Array]:
+    def _at(self, expectation: ExpectedTerms, positions: Array) -> tuple[Array, Array]:
         return expectation(self._coordinates.parameters(positions))
 
     def _slopes_at(self, position: Array, roundoff: float = 0.0) -> Slopes:
@@ -120,7 +120,7 @@ class MStep:
         own, units = self._coordinates.owners == name, self.slopes.units
         ends = np.array([self._end, self._end + _ASIDE * units * own])
 
-        def slopes(expectation: Expectation, ends: Array = ends) -> Array:
+        def slopes(expectation: ExpectedTerms, ends: Array = ends) -> Array:
             return np.array([gradient(partial(self._at, expectation), end, units)[own] for end in ends])
 
         # A slip may leave a cluster empty, and then any value at all is a maximum.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.checks.variational.expectation import Averager, Expectation
+from conjucheck.checks.variational.expectation import Averager, ExpectedTerms
 from conjucheck.checks.variational.labels import Labels
 from conjucheck.checks.variational.parts import Part
 from conjucheck.checks.variational.rules import evenly
@@ -18,7 +18,7 @@ _MOST_CLUSTERS = 200
 def expectation_slips(
     averager: Averager,
     titles: Mapping[str, str],
-    measure: Callable[[Expectation], Any],
+    measure: Callable[[ExpectedTerms], Any],
     kept: Collection[str] = (),
 ) -> Iterator[tuple[str, Any, str]]:
     """Words, what the slip adds to a linear `measure` of the terms with these `titles`, and its variable."""

@@ -15,7 +15,7 @@ _JITTER = 2.0
 _MOST_LABELS = 1000
 
 
-class Coordinates:
+class ParameterVector:
     """The parameters as one vector with no constraint. `example` is a possible point of the whole model."""
 
     def __init__(self, whole: Density, names: Sequence[str], example: Point) -> None:
@@ -54,7 +54,7 @@ def tied_points(whole: Density, latent: Sequence[str], rng: np.random.Generator)
 
 
 def jittered(
-    whole: Density, coordinates: Coordinates, point: Point, rng: np.random.Generator
+    whole: Density, coordinates: ParameterVector, point: Point, rng: np.random.Generator
 ) -> dict[str, Array]:
     """Parameters a few standard deviations from a likely point's. At a fixed point, many slips vanish."""
 
