@@ -124,3 +124,10 @@ def test_a_message_says_each_thing_once():
     assert (
         cc.verify_density(model, lambda a, b: -(a**2) / 2 - (b + a) ** 2 / 2).message.count("is wrong") == 1
     )
+
+
+def test_a_wrong_entry_is_named_by_its_label():
+    with pm.Model(coords={"year": range(1, 101)}) as model:
+        pm.Normal("mu", dims="year")
+    result = cc.verify(model, {"mu": stats.norm(np.arange(1, 101) == 40, 1)})
+    assert result.message.startswith("fail: mu[40]:") and result.details["findings"][0]["entry"] == (39,)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conjucheck_analytic.distributions.base import Labels
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
@@ -20,6 +21,12 @@ class Variable:
     discrete: bool
     bounds: tuple[float, float] = (-np.inf, np.inf)
     """No entry of a discrete variable lies outside these. They are infinite where unknown."""
+    labels: Labels = None
+    """The model's names for the entries. A message uses them, as `z[1]` may be a label and no position."""
+
+    def reshaped(self, shape: tuple[int, ...]) -> "Variable":
+        """A part of it, or its unconstrained form. If that has another shape, the labels do not apply."""
+        return self if shape == self.shape else replace(self, shape=shape, labels=None)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.replace import clone_replace
 
 from conjucheck.pymc_bridge.bounds import UNBOUNDED, bounds_of
+from conjucheck.pymc_bridge.coords import labels_of
 from conjucheck.pymc_bridge.covariances import PositiveDefinite, covariances_among
 from conjucheck.pymc_bridge.density import Density, Variable, Vectorised
 from conjucheck.pymc_bridge.dependence import dependents
@@ -127,8 +128,9 @@ class Joint:
         bounds = (
             bounds_of(self._distribution(rv), self._bounds, self._at_start) if is_discrete(rv) else UNBOUNDED
         )
+        is_free = rv in self.model.free_RVs
         self._bounds[rv] = self._bounds[self.values[rv.name]] = bounds
-        return Variable(shape, is_discrete(rv), bounds)
+        return Variable(shape, is_discrete(rv), bounds, labels_of(self.model, rv.name) if is_free else None)
 
     def _one_more(self, rv: Any, data_shape: tuple[int, ...]) -> Any:
         single = self._distribution(rv)

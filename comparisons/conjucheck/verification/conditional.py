@@ -10,6 +10,7 @@ import numpy as np
 from conjucheck.pymc_bridge.density import (
     Density,
     Point,
+    Variable,
     at_entry,
     count_of,
     join,
@@ -160,18 +161,18 @@ def _with_states(result: Result, checked: Verification, states: Points, given: i
     for i in np.flatnonzero(~holds[1 : 1 + given])[:1]:
         verdict, reason = Verdict.INCONCLUSIVE, f"given[{i}] is beyond {limit}; elsewhere {reason}"
     for name in discrete:
-        if unchecked := _only_among(name, states[name][~holds], held[name]):
+        if unchecked := _only_among(name, checked.density.variables[name], states[name][~holds], held[name]):
             verdict = Verdict.INCONCLUSIVE
             reason = f"every state with {unchecked} is beyond {limit}; elsewhere {reason}"
     return _reworded(result, verdict, reason, states=int(holds.sum()), never_varied=constant)
 
 
-def _only_among(name: str, left_out: np.ndarray, held: np.ndarray) -> str | None:
+def _only_among(name: str, variable: Variable, left_out: np.ndarray, held: np.ndarray) -> str | None:
     """An entry's value that only the states left out have."""
     for value in left_out:
         for index in np.argwhere(np.atleast_1d(~np.any(held == value, axis=0))):
             entry = tuple(map(int, index[: value.ndim]))
-            return f"{entry_name(name, entry)}={value[entry]:g}"
+            return f"{entry_name(name, entry, variable.labels)}={value[entry]:g}"
     return None
 
 

@@ -103,7 +103,8 @@ class MStep:
         claimed = self._new[name]
         worst = np.unravel_index(np.abs(claimed - right).argmax(), right.shape)
         index = () if right.ndim < 2 and right.size <= _FEW else tuple(map(int, worst))
-        text = f"{entry_name(name, index)} {is_but_should_be(claimed[index], right[index])}"
+        entry = entry_name(name, index, self._whole.variables[name].labels)
+        text = f"{entry} {is_but_should_be(claimed[index], right[index])}"
         slip = diagnosed(partial(self._slip, name, right))
         text += f": {slip}" if slip else ", and the model rules it out" * (name in self._outside)
         return Finding(name, "parameter", text, name, claimed, right, self.old)

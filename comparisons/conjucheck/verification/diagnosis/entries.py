@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from conjucheck.pymc_bridge.density import Density, Point, Variable, Vectorised, at_entry
+from conjucheck.pymc_bridge.density import Density, Point, Vectorised, at_entry
 from conjucheck.verification.diagnosis.findings import Finding
 from conjucheck.verification.diagnosis.slips import is_but_should_be
 from conjucheck.verification.identity.bisection import Index
@@ -35,7 +35,7 @@ def density_of_entry(density: Density, usual: Array, index: Index, label: str) -
 
     return replace(
         density,
-        variables={label: Variable(variable.shape[len(index) :], variable.discrete, variable.bounds)},
+        variables={label: variable.reshaped(variable.shape[len(index) :])},
         at=Vectorised(at, lambda points: density(whole(points[label]))),
         prior=lambda n, rng: part(density.prior(n, rng)),
         scatter=lambda n, rng: part(density.scatter(n, rng)),

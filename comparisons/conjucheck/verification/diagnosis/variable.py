@@ -199,7 +199,7 @@ class VariableDiagnosis:
             index = wrong_entry(partial(log_density, chain), {name: draws[0]}, name, usual, rows)
         else:
             index = wrong_entry(difference_of(along, chain), {name: usual}, name, wrong, rows)
-        label = entry_name(name, index)
+        label = entry_name(name, index, along.variables[name].labels)
         text = f"{label} is off{self._where}: {discrepancy_text(discrepancy)}"
         if not (written and written.rows and written.parameters):
             return [Finding(name, "unknown", text, entry=index)]

@@ -109,7 +109,7 @@ class Statement:
         return replace(
             density,
             variables={
-                text: replace(whole.variables[self.sources[key.name]], shape=self._shape(key))
+                text: whole.variables[self.sources[key.name]].reshaped(self._shape(key))
                 for text, key in self.keys.items()
             },
             at=Vectorised(at, at_each),

@@ -127,7 +127,8 @@ class WrittenGradient:
         self, name: str, i: int, index: tuple[int, ...], claimed: Array, right: Array, slip: str | None
     ) -> Finding:
         space, point = self._space, point_of(self._points, i)
-        text = f"grad: {entry_name(name, index)} {is_but_should_be(claimed[index], right[index])}"
+        entry = entry_name(name, index, self._variables[name].labels)
+        text = f"grad: {entry} {is_but_should_be(claimed[index], right[index])}"
         text += f" at {point_text(point)}" + (f": {slip}" if slip else "")
         variable = next(own for own, argument in space.names.items() if argument == name)
         return Finding(variable, "gradient", text, "grad", claimed, right, point, index or None)

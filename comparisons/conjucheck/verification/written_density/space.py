@@ -96,9 +96,7 @@ class Space:
             self._inputs, written, dict(zip(trips, in_arguments([*trips.values()]), strict=True))
         )
         shapes = zip(names.items(), layout.shapes, strict=True)
-        variables = {
-            argument: replace(whole.variables[name], shape=shape) for (name, argument), shape in shapes
-        }
+        variables = {argument: whole.variables[name].reshaped(shape) for (name, argument), shape in shapes}
         at = Vectorised(evaluation.at, evaluation.at_each)
         self.density = replace(whole, variables=variables, at=at, switches=no_switches)
 

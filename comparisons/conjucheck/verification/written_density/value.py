@@ -85,7 +85,7 @@ class WrittenValue:
         if discrepancy.kind != "differs":
             return [self.not_finite(discrepancy.point)]
         wrong, entry, slip = diagnosed(partial(self._diagnosis, found, discrepancy)) or ([], None, None)
-        names = [entry_name(name, entry or ()) for name in wrong]
+        names = [entry_name(name, entry or (), self._variables[name].labels) for name in wrong]
         text = f"logp is wrong in {', '.join(names)}" if wrong else "logp is wrong"
         text += f": {slip}" if slip else ""
         where, size, allowed = point_text(discrepancy.point), discrepancy.size, discrepancy.allowed
