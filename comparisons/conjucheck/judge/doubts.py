@@ -146,9 +146,10 @@ def _slow_drift(tests: Significance) -> Doubt | None:
     # A drift that moves a quantile shows best in the scores themselves.
     if strongest.kind != "quantile" and strongest.group != "mean":
         series.append(series_of(strongest, scored.scores, scored.independent))
-    variance, freedom = max(
-        drift_variance(each / max(each.std(), 1), _DRIFT_CHANCE / len(series)) for each in series
-    )
+    drifts = [drift_variance(each / max(each.std(), 1), _DRIFT_CHANCE / len(series)) for each in series]
+    # Draws that lack a drift of their scores are too narrow by its variance, but never too wide.
+    too_wide = strongest.group == "spread" and estimates.mean[tests.by_strength[0]] > 0
+    variance, freedom = drifts[-1] if too_wide else max(drifts)
     if not variance:
         return None
     reason = "the chains drift more slowly than their autocorrelation shows, which could explain that"
