@@ -39,9 +39,8 @@ def time_in_tails(scores: Scores, probe: Probe, weights: Weights | None = None) 
     def slowness(moves: Array) -> Array:
         """Draws for each unit of movement, along the grid, beyond those in the middle half of the draws."""
         # A move counts half at each of its ends, so even a single visit has its way in and its way out.
-        moved = sum(
-            np.bincount(ends.ravel(), moves.ravel() / 2, _BINS) for ends in (bins[:, 1:], bins[:, :-1])
-        )
+        halves = moves.ravel() / 2
+        moved = np.add(*(np.bincount(ends.ravel(), halves, _BINS) for ends in (bins[:, 1:], bins[:, :-1])))
         seen, centre = (moved > 0) & (visits > 0), slice(middle[0], middle[1] + 1)
         if not seen[centre].any():
             return np.zeros(len(_GRID))
@@ -50,7 +49,7 @@ def time_in_tails(scores: Scores, probe: Probe, weights: Weights | None = None) 
             np.interp(_GRID, places, visits[seen] / moved[seen]) - visits[centre].sum() / moved[centre].sum()
         )
 
-    f = series_of(probe._replace(coordinates=(0,)), _GRID[None, None], 1)[0]
+    f = series_of(probe._replace(coordinates=(0,)), _GRID.astype(np.float32)[None, None], 1)[0]
     f = f - f @ _MASSES
     flux = np.cumsum(f * _MASSES) * _SPACING
     # Steps are taken in the draws' own sd, so that draws which are merely too narrow do not seem slow.

@@ -112,7 +112,7 @@ def _crossings(scored: ScoredDraws, coordinate: Coordinate) -> Iterator[Crossing
     exact, column = scored.exact_column(variable, index), coordinate.column
     cuts = _valleys(exact, variable.discrete)
     if variable.discrete and len(values := np.unique(exact)) > 1:
-        step = min(np.searchsorted(values, np.median(exact)), len(values) - 2)
+        step = min(int(np.searchsorted(values, np.median(exact))), len(values) - 2)
         middle = values[step : step + 2].mean()
         # Counts that move freely, but only on one side of their median, are not stuck.
         if column.min() < middle < column.max() or not np.diff(column).any():

@@ -56,12 +56,12 @@ class ProbeEstimates:
     def worth_at_most(self, ess: Array | float, freedom: float) -> "ProbeEstimates":
         """With the errors that right draws would have, were they worth only `ess` independent ones."""
         fewer = ess < self.ess
-        freedom = np.minimum(self.freedom, np.clip(np.divide(ess, 4), 1, max(freedom, 1)))
+        degrees = np.minimum(self.freedom, np.clip(np.divide(ess, 4), 1, max(freedom, 1)))
         return replace(
             self,
             error=np.where(fewer, np.maximum(self.error, np.power(ess, -0.5)), self.error),
             ess=np.minimum(self.ess, ess),
-            freedom=np.where(fewer, freedom, self.freedom),
+            freedom=np.where(fewer, degrees, self.freedom),
         )
 
 
