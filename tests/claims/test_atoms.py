@@ -78,3 +78,8 @@ def test_an_atom_may_depend_on_an_earlier_variable():
     shares = stats.norm.cdf(as_chain(claim).scores({"c": c, "x": c}, np.random.default_rng(0))["x"][:, 0])
     # The atom at c takes the whole of the tail above c.
     assert stats.kstest((shares - stats.norm.cdf(c)) / stats.norm.sf(c), "uniform").pvalue > 1e-3
+
+
+def test_draws_that_rightly_hold_one_value_are_not_stuck():
+    result = cc.check_draws({"x": np.full((4, 1000), 1.5)}, {"x": pm.DiracDelta.dist(1.5)})
+    assert result.verdict == "pass"

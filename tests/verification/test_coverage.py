@@ -216,3 +216,35 @@ def test_a_far_bound_does_not_rule_out_small_values(prior):
     with pm.Model() as model:
         pm.Normal("y", prior(), observed=[0.3, -0.1])
     assert cc.verify(model, {"mu": stats.norm(0.1, SD)})
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_wide_uniform_priors_on_many_entries_are_no_fault(seed):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Uniform("t", -12, 12, shape=1000), observed=Y)
+    assert cc.verify(model, {"t": stats.norm(Y)}, seed=seed)
+
+
+def spike_and_slab(weight, place):
+    return dict(w=[weight, 1 - weight], comp_dists=[pm.DiracDelta.dist(place), pm.Normal.dist()])
+
+
+@pytest.mark.parametrize("place", [0.0, 0.2, 1.0])
+def test_the_mass_of_a_spike_is_checked(place):
+    with pm.Model() as model:
+        pm.Mixture("x", **spike_and_slab(0.3, place))
+    assert cc.verify(model, {"x": pm.Mixture.dist(**spike_and_slab(0.3, place))})
+    for claim in pm.Mixture.dist(**spike_and_slab(0.2, place)), stats.norm():
+        assert cc.verify(model, {"x": claim}).verdict == "fail"
+
+
+def test_the_mass_at_a_hurdle_or_a_censoring_is_checked():
+    with pm.Model() as model:
+        pm.HurdleGamma("x", 0.4, 2, 1, shape=3)
+    assert cc.verify(model, {"x": pm.HurdleGamma.dist(0.4, 2, 1, shape=3)})
+    assert entries_blamed(cc.verify(model, {"x": pm.HurdleGamma.dist([0.4, 0.64, 0.4], 2, 1)})) == {(1,)}
+    assert cc.verify(model, {"x": stats.gamma(np.full(3, 2))}).verdict == "fail"
+    with pm.Model() as model:
+        pm.Censored("x", pm.Normal.dist(), 0.5, None)
+    assert cc.verify(model, {"x": pm.Censored.dist(pm.Normal.dist(), 0.5, None)})
+    assert cc.verify(model, {"x": stats.truncnorm(0.5, np.inf)}).verdict == "fail"

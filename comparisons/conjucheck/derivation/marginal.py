@@ -57,7 +57,7 @@ class _Parted(ModelGraphs):
             raise ValueError(f"{label} cannot be integrated out, as its entries constrain each other")
         index, array = np.nonzero(picked), self.values[name].type()
         low, high = (np.broadcast_to(end, mask.shape)[index] for end in (support.low, support.high))
-        part = pt.tensor(label, dtype=array.dtype, shape=low.shape)
+        part = pt.TensorType(array.dtype, low.shape)(label)
         replacement = {self.values[name]: pt.set_subtensor(array[index], part)}
         self.terms = dict(zip(self.terms, graph_replace(list(self.terms.values()), replacement), strict=True))
         self.values |= {name: array, label: part}

@@ -38,7 +38,8 @@ def find_stuck_chain(scored: ScoredDraws) -> StuckChain | None:
             exact = variable.as_stored(scored.exact_column(variable, index))
             # A count, or a value that underflows to a boundary, may rightly be the same every time.
             chance, chain = min(
-                (np.mean(exact == column[chain, 0]), chain) for chain in idle[:_COMPARED_CHAINS]
+                (np.mean(exact == variable.as_stored(column[chain, :1])), chain)
+                for chain in idle[:_COMPARED_CHAINS]
             )
             if chance > 0.98 or chance**draws > 1e-6 or _rejections_explain(column, len(idle)):
                 continue

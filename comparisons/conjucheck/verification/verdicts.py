@@ -11,6 +11,7 @@ from conjucheck.pymc_bridge.density import Density, Point, count_of, only, point
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck.verification.diagnosis.findings import (
     Finding,
+    atom_finding,
     diagnosed,
     discrepancy_text,
     evidence_finding,
@@ -97,6 +98,8 @@ class Verification:
             return failed(
                 [undefined_finding(found.discrepancy.point, *found.discrepancy.cause)], details, panels
             )
+        if found.discrepancy and found.discrepancy.is_atom:
+            return failed([atom_finding(found.discrepancy.point, point_of(found.points, 0))], details, panels)
         if found.discrepancy:
             unplaced = f"the claim is not {what}: {discrepancy_text(found.discrepancy)}"
             points = self._points_to_diagnose()

@@ -84,6 +84,14 @@ def discrepancy_text(discrepancy: Discrepancy) -> str:
     return f"its support is too wide: it allows {where}, which the model rules out"
 
 
+def atom_finding(point: Point, usual: Point) -> Finding:
+    """The two points differ in the one entry that lies on the atom, unless both lie on it."""
+    name = next((name for name in point if np.any(point[name] != usual[name])), next(iter(point)))
+    index = tuple(map(int, np.unravel_index(np.argmax(point[name] != usual[name]), np.shape(point[name]))))
+    text = f"{entry_name(name, index)}: the claim has the wrong chance of exactly {point[name][index]:.6g}"
+    return Finding(name, "support", text, entry=index or None)
+
+
 def undefined_finding(given: Point, variable: str, error: Exception) -> Finding:
     text = (
         f"{variable}: the claim has no distribution at {point_text(given)}, which the model allows ({error})"

@@ -39,7 +39,9 @@ def narrowed(difference: Difference, usual: Point, wrong: Point) -> Point:
     (name,), value = names, np.array(usual[names[0]])
     index = wrong_entry(difference, usual, name, np.asarray(wrong[name]), value.shape)
     value[index] = wrong[name][index]
-    return {**usual, name: value}
+    # One entry cannot move alone on a simplex, where neither side then has a density.
+    is_possible = not np.isnan(difference(repeat({**usual, name: value}, 1))[0])
+    return {**usual, name: value if is_possible else wrong[name]}
 
 
 def _most_changed(differences: Array) -> int:

@@ -50,8 +50,8 @@ def missed_mass(
     if is_off.any() and not is_off[own].any():
         sides = (np.flatnonzero(is_off & side) for side in (gaps < 0, gaps > 0))
         likeliest = [point_of(points, rows[heights[rows].argmax()]) for rows in sides if len(rows)]
-        usual, difference = point_of(draws, claim[own].argmin()), difference_of(density, chain)
-        singles = join([repeat(narrowed(difference, usual, point), 1) for point in likeliest])
+        difference = difference_of(density, chain)
+        singles = join([repeat(narrowed(difference, centre, point), 1) for point in likeliest])
         points = join([points, singles])
         model, claim = np.append(model, density(singles)[0]), np.append(claim, log_density(chain, singles))
 

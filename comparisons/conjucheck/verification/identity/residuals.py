@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from conjucheck.pymc_bridge.density import Density, Point, count_of, join, pinned, point_of, take
+from conjucheck.verification.identity.atoms import at_atoms
 from conjucheck.verification.identity.chances import rounded_range
 from conjucheck.verification.identity.enumeration import WHOLE_RANGE, discrete_points
 from conjucheck.verification.identity.modes import missed_mass
@@ -29,6 +30,10 @@ FLOOR = 1e-7
 THOROUGH = 1 / 64
 """The least `share` at which the edges of the support and other modes are looked for."""
 _VALUES, _SEARCHED = 65_536, 2048
+_REGRESSED = 256
+"""So many draws give the distance to each of thousands of switches to within a sixth."""
+_NEAR_THE_LOWEST = 3
+"""In nats. Most draws of a single Normal variable are."""
 _COARSEST = 0.01
 _BEYOND_DOUBT = 30
 _ROUGHEST = 1e-3
@@ -47,6 +52,7 @@ class Discrepancy:
     allowed: float = 0.0
     cause: tuple[str, Exception] | None = None
     """The variable whose claim is undefined, and why."""
+    is_atom: bool = False
     reference: Point | None = None
     """The point that gave the constant. The fault lies in an entry in which the two differ."""
 
@@ -67,6 +73,8 @@ class Agreement:
     enough: bool = False
     unknown: Point | None = None
     """A point that matters, at which the model's density could not be computed."""
+    atoms: range = range(0)
+    """The points that lie on an atom."""
     is_float32: bool = False
     """Whether the claim was allowed the rounding of float32."""
 
@@ -126,15 +134,20 @@ def agreement(
     points = own_draws(chain, density.variables, draws, rng)
     own = count_of(points)
     if explore and own:
+        points = _centre_first(chain, points)
         points = join([points, _other_points(density, chain, points, error, share, rng)])
+    atoms = range(0)
+    if explore and own and share >= THOROUGH:
+        tied = at_atoms(density, chain, points, max(affordable(density, share * _SEARCHED) // 8, DRAWS), rng)
+        atoms, points = range(count_of(points), count_of(points) + count_of(tied)), join([points, tied])
     (model, sizes), claim = density(points), log_density(chain, points)
     beyond = np.flatnonzero(np.isneginf(model) & np.isfinite(claim))
     if explore and len(beyond) and beyond[0] >= own and np.isfinite(model[:own]).all():
         nearest = point_of(points, beyond[claim[beyond].argmax()])
-        edge = past_the_model(density, chain, point_of(points, claim[:own].argmin()), nearest)
+        edge = past_the_model(density, chain, point_of(points, 0), nearest)
         points, claim = join([points, edge]), np.append(claim, log_density(chain, edge))
         model, sizes = np.hstack([(model, sizes), density(edge)])
-    found = Agreement(points, own, model, claim, unknown=_unknown(density, points, model, own))
+    found = Agreement(points, own, model, claim, unknown=_unknown(density, points, model, own), atoms=atoms)
     if found.compared[:own].any():
         log_q = partial(log_density, chain)
         return with_constant(found, sizes, density, log_q, rng, error=error, needed=draws // 2, chain=chain)
@@ -144,6 +157,17 @@ def agreement(
             found, discrepancy=Discrepancy("model is zero", point_of(points, int(found.excess.argmax())))
         )
     return found
+
+
+def _centre_first(chain: Chain, draws: Points) -> Points:
+    """Other points are made from the first draw, and count if they are about as likely as the least likely.
+
+    Among many entries the draws differ by dozens of nats, so the first must be near that level. Otherwise
+    a bound would count though it lay far past the reach.
+    """
+    logs = np.nan_to_num(log_density(chain, draws), nan=np.inf)
+    first = np.argmax(logs <= logs.min() + _NEAR_THE_LOWEST)
+    return take(draws, np.roll(np.arange(len(logs)), -first))
 
 
 def _unknown(density: Density, points: Points, model: Array, own: int) -> Point | None:
@@ -171,7 +195,10 @@ def _other_points(
     if share >= THOROUGH:
         searched = max(affordable(density, share * _SEARCHED), 16)
         batches.append(missed_mass(density, chain, draws, searched, error, rng))
-        batches.append(_clear_of_the_end(chain, draws, beside_switches(density, draws)))
+        more = join(
+            [draws, own_draws(chain, density.variables, max(affordable(density, _REGRESSED), 1), rng)]
+        )
+        batches.append(_clear_of_the_end(chain, more, beside_switches(density, more)))
     points = join(batches)
     return take(points, ~pinned(points, density.variables))
 
@@ -226,7 +253,7 @@ def with_constant(
     # That allowance is a cheap guess. Before a point counts against the claim, its rounding is measured.
     discrepancy, has_shared = None, False
     for i in doubtful():
-        if gaps[i] > allowed[i]:
+        if gaps[i] > allowed[i] and i not in found.atoms:
             roughest = np.inf if i < found.draws else _ROUGHEST * (10 + abs(claim[i] - claim[middle]))
             allowed[i] += measured_error(
                 density, log_q, point_of(points, int(i)), centre, rng, gaps[i], roughest
@@ -241,7 +268,8 @@ def with_constant(
             has_shared = True
         if gaps[i] > allowed[i]:
             kind: Kind = "differs" if both[i] else "claim is zero" if misses[i] else "model is zero"
-            discrepancy = Discrepancy(kind, point_of(points, int(i)), gaps[i], allowed[i], reference=centre)
+            point, is_atom = point_of(points, i), i in found.atoms
+            discrepancy = Discrepancy(kind, point, gaps[i], allowed[i], is_atom=is_atom, reference=centre)
             break
     return replace(
         found,

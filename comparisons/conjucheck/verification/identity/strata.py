@@ -38,7 +38,7 @@ def moved_within(start: Array, steps: Array, low: Array | float, high: Array | f
 
 
 def beside_switches(density: Density, draws: Points) -> Points:
-    """A point on each side of those switches of the model that are nearest to the draws, within REACH.
+    """A point on each side of those switches of the model that are nearest to the draws.
 
     Each is sought along the regression of the continuous variables on the switch's own value. Among
     correlated entries that is the likeliest way to reach it, and it stays on a simplex.
@@ -55,7 +55,8 @@ def beside_switches(density: Density, draws: Points) -> Points:
     entries = np.split(np.arange(len(mean)), np.cumsum([each.shape[1] for each in switches])[:-1])
     ranks = np.concatenate([np.argsort(np.argsort(distances[own])) for own in entries])
     order = np.lexsort([distances, ranks])
-    chosen = order[distances[order] < REACH][:_MOST_SWITCHES]
+    # The distances are estimates, and none that is truly past the reach should be taken.
+    chosen = order[distances[order] < REACH - 1][:_MOST_SWITCHES]
     if not len(chosen):
         return take(draws, slice(0))
     weights = (table[:, chosen] - mean[chosen]) / sd[chosen] / len(table)

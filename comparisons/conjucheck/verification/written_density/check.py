@@ -22,6 +22,8 @@ from conjucheck_analytic.factors.chain import Points
 
 _FEWEST_POINTS = 8
 _COARSEST_GRADIENT = 0.01
+_TRACED, _MOST_TRACED = 1e-4, 4
+"""Of the remote points that are off by more than this, so many are traced to an entry, likeliest first."""
 
 
 @np.errstate(all="ignore")
@@ -103,17 +105,23 @@ def _space_taken(
 def _split(written: WrittenValue, space: Space, nearby: Points, others: Points) -> tuple[Points, Points]:
     """Those of the other points that are likely, and those that are remote.
 
-    At a remote one, a right formula may overflow or be rough. So if it is not finite there, that counts only
-    where one entry alone has the same effect at a likely point.
+    At a remote one, a right formula may overflow or be rough. That counts only where one entry alone has the
+    same effect at a likely point.
     """
     heights, near = space.density(others)[0], space.density(nearby)[0]
     usual, lowest = point_of(nearby, near.argmax()), near.max() - REACH**2 / 2
-    likely, is_finite = take(others, heights > lowest), np.isfinite(written(others))
-    for i in np.argsort(np.where(is_finite, np.inf, -heights))[: min(1, np.sum(~is_finite))]:
-        single = repeat(narrowed(written.difference, usual, point_of(others, i)), 1)
+    likely, remote = (
+        take(others, heights > lowest),
+        take(others, np.argsort(-heights)[np.sum(heights > lowest) :]),
+    )
+    gaps = (
+        written.difference(remote) - written.difference(repeat(usual, 1)) if count_of(remote) else np.zeros(0)
+    )
+    is_excused = np.isinf(gaps) | written.is_rough(remote, gaps, usual)
+    for i in np.flatnonzero(is_excused & (np.abs(gaps) > _TRACED))[:_MOST_TRACED]:
+        single = repeat(narrowed(written.difference, usual, point_of(remote, i)), 1)
         likely = join([likely, take(single, space.density(single)[0] > lowest)])
-    remote = take(others, is_finite & (heights <= lowest))
-    return likely, take(remote, ~written.is_rough(remote, usual))
+    return likely, take(remote, ~is_excused)
 
 
 def _unguarded(written: WrittenValue, space: Space, nearby: Points) -> str:

@@ -28,7 +28,7 @@ from conjucheck.pymc_bridge.rewrites import widened
 from conjucheck.verification.identity.enumeration import enumerated
 from conjucheck.verification.identity.points import affordable
 from conjucheck.verification.identity.states import likely_points
-from conjucheck.verification.identity.strata import beside_switches, stratified_scores
+from conjucheck.verification.identity.strata import REACH, beside_switches, stratified_scores
 from conjucheck.verification.term_slips import term_titles
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
@@ -139,6 +139,9 @@ class Space:
         start = space.unconstrain(take(likely, slice(1)))
         units, n = self._conditional_sds(start, rng), max(affordable(whole, _STRATIFIED), _NEARBY)
         yield space.constrain(start + units * stratified_scores(n, units.shape, _FARTHEST, rng))
+        # With equal sizes no entry would lead the rest, and a share of a simplex would never near 1.
+        unequal = rng.permuted(stratified_scores(n // 4, units.shape, REACH**2 / 2, rng), axis=0)
+        yield space.constrain(start + units * unequal)
         # Twice as wide, as an entry's own sd exceeds that given the others.
         around = start + 2 * units * rng.standard_normal((_NEARBY, space.dim))
         yield beside_switches(whole, space.constrain(around))
@@ -160,6 +163,8 @@ class Space:
                 # At an edge, one side has to do.
                 falls = height - np.where(np.isfinite(sides).all(axis=0), np.mean(sides, 0), np.fmax(*sides))
                 units[block] = next(iter(_UNITS[falls > np.abs(signs).sum() / 2]), 1.0)
+                if name in whole.joint.transforms:  # a density that rises to an edge gives a log no scale
+                    units[block] = np.minimum(units[block], 1)
         return units
 
     def _usable(self, own: Points) -> Points:

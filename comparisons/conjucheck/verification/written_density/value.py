@@ -49,14 +49,13 @@ class WrittenValue:
     def difference(self, points: Points) -> Array:
         return self._space.density(points)[0] - self(points)
 
-    def is_rough(self, points: Points, usual: Point) -> np.ndarray:
-        """Where the difference is off, but jagged on the way to a usual point. A slip would be smooth.
+    def is_rough(self, points: Points, gaps: Array, usual: Point) -> np.ndarray:
+        """Where the difference is off by `gaps`, but jagged on the way to a usual point. A slip is smooth.
 
         log(1 − p) moves in stairs as p nears 1, and the widest stair is 3% of the way in log odds.
         """
         constant = self.difference(repeat(usual, 1))
-        gaps = self.difference(points) - constant if count_of(points) else np.zeros(0)
-        is_rough = np.abs(gaps) > FLOOR
+        is_rough = np.isfinite(gaps) & (np.abs(gaps) > FLOOR)
         if is_rough.any():
             off, path = take(points, is_rough), [gaps[is_rough]]
             for share in (0.02, 0.04, 0.06):
