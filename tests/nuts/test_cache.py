@@ -1,11 +1,11 @@
 """Compiled code that is kept between processes must never change an answer."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pymc as pm
@@ -13,6 +13,7 @@ import pytensor
 import pytensor.sparse
 import pytensor.tensor as pt
 import pytest
+from numba.core.bytecode import FunctionIdentity
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.op import Op
 from scipy import sparse, stats
@@ -146,7 +147,11 @@ def test_code_that_was_linked_to_another_model_is_thrown_away(monkeypatch, empty
     monkeypatch.setattr(
         by_numba, "_callback", lambda *own: right(*other, 4) if pytensor.config.numba__cache else right(*own)
     )
-    assert target("Logistic").logp([0.25]) == pytest.approx(RIGHT["Logistic"], rel=1e-7)
+    first = target("Logistic").logp([0.25])
+    assert first == pytest.approx(RIGHT["Logistic"], rel=1e-7)
+    monkeypatch.setattr(native, "_loaded", {})
+    monkeypatch.setattr(compiled, "_tested", unsupported)
+    assert target("Logistic").logp([0.25]) == first
 
 
 def key(model, condense=None):
@@ -227,28 +232,27 @@ def test_code_that_is_wrong_twice_is_neither_used_nor_kept(monkeypatch, empty_ca
     assert not list(empty_cache.iterdir())
 
 
-def test_settings_that_change_the_code_are_in_its_name(empty_cache):
+def test_settings_that_change_the_code_are_in_its_name(monkeypatch, empty_cache):
     compile_it = partial(compiled.compile_density, target("Normal")._density)
     compile_it()
     with pytensor.config.change_flags(numba__fastmath=not pytensor.config.numba__fastmath):
         compile_it()
+    with monkeypatch.context() as changed:
+        changed.setenv("NUMBA_OPT", "1")
+        compile_it()
     compile_it()
-    assert len(list(empty_cache.iterdir())) == 2
+    assert len(list(empty_cache.iterdir())) == 3
 
 
-def test_numba_never_reads_a_cache_in_which_two_functions_may_share_a_symbol(monkeypatch):
-    def from_cache(version):
-        monkeypatch.setattr(pytensor, "__version__", version)
-        with pytensor.config.change_flags(numba__cache=True):
-            return [function.address for function in by_numba.attempts([], [], 4)]
-
-    monkeypatch.setattr(by_numba, "_callback", lambda *graph: None)
-    monkeypatch.setattr(
-        by_numba.numba,
-        "cfunc",
-        lambda signature: lambda _: SimpleNamespace(address=pytensor.config.numba__cache),
-    )
-    assert (from_cache("2.38.2"), from_cache("3.4.1")) == ([False], [True, False])
+def test_symbols_are_numbered_apart_but_another_numbering_is_left_alone(monkeypatch):
+    theirs = iter([7])
+    monkeypatch.setattr(FunctionIdentity, "_unique_ids", theirs)
+    by_numba._number_symbols_apart()
+    assert FunctionIdentity._unique_ids is theirs
+    monkeypatch.setattr(FunctionIdentity, "_unique_ids", itertools.count(1))
+    by_numba._number_symbols_apart()
+    first, second = itertools.islice(FunctionIdentity._unique_ids, 2)
+    assert abs(first - second) > 1  # a counter would be shared by forked processes
 
 
 DIGITS = """
@@ -264,4 +268,4 @@ def test_a_first_run_has_the_digits_of_a_later_one(tmp_path):
         folders = {"CONJUCHECK_CACHE": str(tmp_path / cache), "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
         return subprocess.check_output([sys.executable, "-c", DIGITS], env=os.environ | folders)
 
-    assert digits("first") == digits("first")
+    assert digits("first") == digits("first") == digits("made from PyTensor's")

@@ -1,5 +1,8 @@
 """Machine code from PyTensor's Numba backend, which takes seconds and compiles nearly any graph."""
 
+import itertools
+import pickle
+import secrets
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,30 +10,57 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor
+from numba.core import serialize
+from numba.core.bytecode import FunctionIdentity
+from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCPUCodegen
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.types import CPointer, float64, int64, uint64
 from pytensor.compile.mode import get_mode
 
 from conjucheck.nuts.machine import Native
 
-_SIGNATURE = int64(uint64, *[CPointer(float64)] * 4)
 
+def attempts(
+    inputs: Sequence[Any], outputs: Sequence[Any], not_finite: int
+) -> Iterator[tuple[Native, bytes | None]]:
+    """The function, and its code if another process can use that: from PyTensor's cache, and then afresh.
 
-def attempts(inputs: Sequence[Any], outputs: Sequence[Any], not_finite: int) -> Iterator[Native]:
-    """The function, built from the parts in PyTensor's cache if that is safe, and then afresh."""
+    That cache can hold two functions under one symbol, and Numba then links the wrong one.
+    """
     if numba.config.DISABLE_JIT:
         raise NotImplementedError("Numba is switched off")
-    # Numba numbers its symbols from 1 in every process, so two cached functions can share one, and the
-    # wrong one is linked. PyTensor draws the numbers at random from version 3 on.
-    has_safe_cache = pytensor.config.numba__cache and not pytensor.__version__.startswith("2.")
-    for from_cache in (True, False) if has_safe_cache else (False,):
+    _number_symbols_apart()
+    for from_cache in (pytensor.config.numba__cache, False):
         with pytensor.config.change_flags(numba__cache=from_cache), warnings.catch_warnings():
             warnings.simplefilter("ignore", numba.NumbaWarning)
             warnings.filterwarnings("ignore", "Numba will use object mode")
             try:
-                function = numba.cfunc(_SIGNATURE)(_callback(inputs, outputs, not_finite))
+                compiled = _compile(callback := _callback(inputs, outputs, not_finite))
             except numba.NumbaError as error:
                 raise NotImplementedError(str(error)) from None
-        yield Native(function.address, function)
+        with global_compiler_lock:
+            code = serialize.dumps(compiled._reduce())
+        # The code may point into what it was made from.
+        yield linked(code, compiled, callback), None if compiled.library.has_dynamic_globals else code
+
+
+@global_compiler_lock
+def linked(code: bytes, *kept: Any) -> Native:
+    """With a linker of its own, also where the code was compiled a moment ago.
+
+    Numba's shared one would bind it to other copies of its parts, which were optimised apart and round in
+    other ways. A first run would then differ from every later one.
+    """
+    rtsys.initialize(cpu_target.target_context)
+    context = cpu_target.target_context.subtarget(_internal_codegen=JITCPUCodegen("conjucheck"))
+    compiled = CompileResult._rebuild(context, *pickle.loads(code))
+    return Native(
+        compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), (compiled, kept)
+    )
 
 
 def _callback(inputs: Sequence[Any], outputs: Sequence[Any], not_finite: int) -> Callable[..., int]:
@@ -52,3 +82,15 @@ def _callback(inputs: Sequence[Any], outputs: Sequence[Any], not_finite: int) ->
         return 0 if np.isfinite(total) else not_finite
 
     return callback
+
+
+@global_compiler_lock
+def _compile(function: Callable[..., Any]) -> Any:
+    callback: Any = CFunc(function, ((uint64, *[CPointer(float64)] * 4), int64), locals={}, options={})
+    return callback._compile_uncached()
+
+
+def _number_symbols_apart() -> None:
+    """Numba counts from 1 in every process, so cached functions can share a symbol. PyTensor 3 mends that."""
+    if isinstance(FunctionIdentity._unique_ids, itertools.count):
+        FunctionIdentity._unique_ids = iter(lambda: secrets.randbits(63), None)

@@ -32,6 +32,8 @@ _OVERFLOWS = 30.0
 """So far from the start, a density of −inf may be nothing but overflow."""
 _TEST_DISTANCES = (0.5, 0.5, 2.0, 3.0, 3.0, 3.0, 1e-3, 1e-6, *[3.0] * 16, *[_OVERFLOWS] * 16)
 _TEST_POINTS = 6
+# The first byte of stored code says who can link it.
+_LOOPS, _NUMBA = b"L", b"N"
 _COPY = f"""
 define i64 @{machine.ENTRY}(i64 %dim, i64 %size, ptr %position, ptr %out, ptr %data) {{
   %bytes = mul i64 %dim, 8
@@ -50,7 +52,7 @@ def compile_density(density: SeparatedDensity) -> Native:
     """status = f(dim, position, gradient out, logp out, data)"""
     key, is_portable = fingerprint([density.position, density.data], [density.logp])
     try:
-        return native(key, partial(_tested, density), partial(_serves, density), stored=is_portable)
+        return native(key, partial(_tested, density), _linked, partial(_serves, density), stored=is_portable)
     except (NotImplementedError, WrongCode) as error:
         cause = str(error).strip().partition("\n")[0]
         warnings.warn(f"the density is evaluated by NumPy, which is slow: {cause}", stacklevel=2)
@@ -88,11 +90,11 @@ def _attempts(inputs: list[Any], outputs: list[Any]) -> Iterator[tuple[Native, b
     # Whatever the loops cannot express, and for whatever reason, is left to Numba.
     with suppress(Exception):
         text = translated(inputs, _simplified(outputs), _NOT_FINITE)
-        yield machine.linked(code := machine.assembled(text)), code
+        yield _linked(loops := _LOOPS + machine.assembled(text)), loops
     from conjucheck.nuts import by_numba
 
-    for function in by_numba.attempts(inputs, outputs, _NOT_FINITE):
-        yield function, None
+    for function, code in by_numba.attempts(inputs, outputs, _NOT_FINITE):
+        yield function, code and _NUMBA + code
 
 
 def _simplified(outputs: list[Any]) -> list[Any]:
@@ -101,6 +103,14 @@ def _simplified(outputs: list[Any]) -> list[Any]:
     Without its table of shapes, PyTensor 2 can rewrite 0 / x for ever.
     """
     return list(rewrite_graph(clone_replace(outputs), include=("ShapeOpt", "canonicalize", "stabilize")))
+
+
+def _linked(code: bytes) -> Native:
+    if code.startswith(_LOOPS):
+        return machine.linked(code[1:])
+    from conjucheck.nuts import by_numba
+
+    return by_numba.linked(code[1:])
 
 
 def _interpreted(density: SeparatedDensity) -> Native:

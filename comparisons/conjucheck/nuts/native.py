@@ -18,11 +18,17 @@ import pytensor
 from platformdirs import user_cache_path
 
 from conjucheck.nuts.lock import PYTENSOR_LOCK
-from conjucheck.nuts.machine import Native, linked, processor
+from conjucheck.nuts.machine import Native, processor
 
 _CHECKSUM_BYTES = 32
-# PyTensor's settings that change the code.
-_SETTINGS = "cast_policy floatX numba__fastmath optimizer_excluding optimizer_including optimizer_requiring"
+# The settings that change the code.
+_OF_PYTENSOR = (
+    "cast_policy floatX numba__fastmath optimizer_excluding optimizer_including optimizer_requiring"
+)
+_OF_NUMBA = (
+    "BOUNDSCHECK CPU_FEATURES CPU_NAME DEBUGINFO DISABLE_INTEL_SVML DISABLE_JIT ENABLE_AVX LOOP_VECTORIZE "
+    "OPT SLP_VECTORIZE"
+)
 
 _loaded: dict[str, Native] = {}
 
@@ -34,20 +40,21 @@ def cache_folder() -> Path:
 def native(
     key: str,
     build: Callable[[], tuple[Native, bytes | None]],
+    link: Callable[[bytes], Native],
     is_right: Callable[[Native], bool],
     *,
     stored: bool = True,
 ) -> Native:
     """The C function for `key`, kept only in this process unless `stored`.
 
-    `build` makes it, with the code to keep if another process can link that. Code that was made earlier,
+    `build` makes it, with the code to keep if another process can `link` that. Code that was made earlier,
     in this process or another, is used only if it `is_right`.
     """
     name = hashlib.sha256(f"{key} {_environment()} {_settings()}".encode()).hexdigest()
     with PYTENSOR_LOCK:
         path = cache_folder() / name
         if name not in _loaded and stored and (code := _read(path)):
-            _loaded[name] = linked(code)
+            _loaded[name] = link(code)
         if name not in _loaded or not is_right(_loaded[name]):
             _loaded[name], portable = build()
             if stored and portable:
@@ -57,15 +64,16 @@ def native(
 
 @cache
 def _environment() -> str:
-    versions = [version(name) for name in ("llvmlite", "numpy", "pymc", "pytensor", "scipy")]
+    versions = [version(name) for name in ("llvmlite", "numba", "numpy", "pymc", "pytensor", "scipy")]
     here = Path(__file__).parent
-    compilers = [here / "compiled.py", here / "machine.py", *here.glob("loops/*.py")]
+    compilers = [here / "compiled.py", here / "by_numba.py", here / "machine.py", *here.glob("loops/*.py")]
     source = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(compilers))).hexdigest()
     return f"{sys.version} {versions} {processor()} {source}"
 
 
 def _settings() -> list[object]:
-    return [getattr(pytensor.config, name) for name in _SETTINGS.split()]
+    of_numba = [os.environ.get(f"NUMBA_{name}") for name in _OF_NUMBA.split()]
+    return [*(getattr(pytensor.config, name) for name in _OF_PYTENSOR.split()), *of_numba]
 
 
 def _checksum(path: Path, code: bytes) -> bytes:
