@@ -100,8 +100,11 @@ def _drawn(op: Any, found: list[Any], n: int, rng: np.random.Generator) -> np.nd
 def _draws_stacks(op: RandomVariable) -> bool:
     """Whether one call can draw for all points. Any other is called as PyMC calls it, for one at a time.
 
-    A user's `random` may sum over its parameters, and some of PyMC's take only one matrix.
+    A user's `random` may sum over its parameters, and some of PyMC's take only one matrix. Those of the twins
+    are written for stacks, and some cost as much for one point as for a thousand.
     """
+    if getattr(getattr(op, "_random_fn", None), "__module__", "").startswith("conjucheck_models."):
+        return True
     if is_foreign(op) or isinstance(op, CustomDistRV | SimulatorRV):
         return False
     return type(op).__module__.startswith("pytensor.") or not any([op.ndim_supp, *op.ndims_params])
