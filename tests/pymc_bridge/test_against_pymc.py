@@ -2,11 +2,12 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import Phase, given, seed, settings
 from numpy.testing import assert_allclose
-from pytensor.compile.mode import get_mode
+from pytensor.compile.mode import Mode
 from scipy import special, stats
 
 from conjucheck.nuts import by_numba
@@ -22,7 +23,7 @@ POINTS = 6
 # PyMC 5 works out the logs of some constants in float32.
 CLOSE = {"rtol": 1e-6, "atol": 1e-5}
 # PyTensor's Python backend starts at once. PyMC relies on these rewrites to keep its digits.
-MODE = get_mode("FAST_COMPILE").including("canonicalize", "stabilize")
+MODE = Mode("py", "fast_compile").including("canonicalize", "stabilize")
 
 
 def points_of(model, rng):
@@ -91,12 +92,14 @@ def without_numba(monkeypatch):
 @pytest.mark.parametrize("batch", range(2))
 def test_random_models(batch, without_numba):
     @seed(batch)
-    @settings(max_examples=10)
+    @settings(max_examples=10, phases=[Phase.generate])  # shrinking one fail would take minutes
     @given(RECIPES)
     def agrees(recipe):
         assert_agrees(recipe)
 
-    agrees()
+    # A scan compiles its own step, by default with the C compiler.
+    with pytensor.config.change_flags(cxx=""):
+        agrees()
 
 
 @pytest.mark.slow

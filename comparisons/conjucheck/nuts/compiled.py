@@ -115,7 +115,7 @@ def _linked(code: bytes) -> Native:
 
 def _interpreted(density: SeparatedDensity) -> Native:
     """The same C function, calling back into Python."""
-    evaluate, lock = _by_numpy(density, _with_gradient(density)), threading.Lock()
+    evaluate, lock = _by_numpy(density, _simplified(_with_gradient(density))), threading.Lock()
 
     def callback(dim: int, position: int, gradient_out: int, logp_out: int, data: int) -> int:
         with lock:
