@@ -12,7 +12,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
-from conjucheck.pymc_bridge.graphs import numpy_function
+from conjucheck.pymc_bridge.graphs import name_of, numpy_function
 from conjucheck_arguments import Array
 from conjucheck_models.support.transforms import LogCholesky
 
@@ -57,4 +57,4 @@ def covariances_among(
 
 
 def _factorises(node: Any) -> bool:
-    return isinstance(getattr(node.op, "core_op", node.op), pt.linalg.Cholesky)
+    return name_of(getattr(node.op, "core_op", node.op)) == "Cholesky"
