@@ -79,7 +79,9 @@ def distributions_at(chain: Chain, point: Point) -> list[NamedDistribution]:
 
 def float32_roundoff(density: Density, results: Iterable[ArrayLike] = ()) -> float:
     """That of float32 if the model's numbers or the user's `results` have been through it, and else 0."""
-    return FLOAT32_EPS * any(map(_was_float32, [*results, *density.constants]))
+    # PyMC 5 itself makes single float32 numbers, such as the 1/3 of a rate of 3. The user never saw those.
+    data = (each for each in density.constants if each.size > 1 or each.dtype != np.float32)
+    return FLOAT32_EPS * any(map(_was_float32, [*results, *data]))
 
 
 def _was_float32(values: ArrayLike) -> bool:
