@@ -53,10 +53,11 @@ def verify_density(
             raise written.error
         return failed([written.not_finite(point_of(nearby, 0))])
     near = found = written.agreement(nearby, count_of(nearby), rng)
-    likely, remote = _split(written, space, nearby, elsewhere)
+    points = nearby
     if not found.discrepancy:
+        likely, remote = _split(written, space, nearby, elsewhere)
         found = written.agreement(join([nearby, likely]), count_of(nearby), rng)
-    points = join([nearby, likely, remote])
+        points = join([nearby, likely, remote])
     if not found.discrepancy:
         found = written.agreement(points, count_of(points), rng)
     details: dict[str, Any] = {"points": int(found.compared.sum()), "resolution": float(near.resolution)}
