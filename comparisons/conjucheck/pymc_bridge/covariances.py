@@ -12,6 +12,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
+from conjucheck.pymc_bridge.density import OUT_OF_RANGE
 from conjucheck.pymc_bridge.graphs import name_of, numpy_function
 from conjucheck_arguments import Array
 from conjucheck_models.support.transforms import LogCholesky
@@ -49,7 +50,7 @@ def covariances_among(
     def needs_symmetry(name: str) -> bool:
         lower = np.tri(shapes[name][-1], k=-1) / (10 * shapes[name][-1])
         symmetric, skewed = ({name: identities[name] + step} for step in (lower + lower.T, lower))
-        with suppress(IndexError, ValueError, ArithmeticError):  # the model has no density at these values
+        with suppress(*OUT_OF_RANGE):  # the model has no density at these values
             return bool(np.any(are_symmetric(symmetric) & ~are_symmetric(skewed)))
         return False
 

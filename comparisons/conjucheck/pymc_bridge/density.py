@@ -13,6 +13,9 @@ from conjucheck_arguments import Array
 
 Point = Mapping[str, Array]
 """One value for each variable."""
+OUT_OF_RANGE = (IndexError, ValueError, ArithmeticError)
+"""What NumPy and SciPy raise for an index out of range, or a matrix that is not positive definite."""
+FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pytensor.scalar.math import GammaLn
 from scipy.sparse import issparse
 
 from conjucheck.pymc_bridge.batching import Batched, RandomDraws
-from conjucheck.pymc_bridge.density import Point, Variable, join, repeat
+from conjucheck.pymc_bridge.density import FLOAT32_EPS, OUT_OF_RANGE, Point, Variable, join, repeat
 from conjucheck.pymc_bridge.graphs import numpy_function
 from conjucheck.pymc_bridge.model import comes_back
 from conjucheck.pymc_bridge.parametrisation import Parametrisation, flat
@@ -26,9 +26,6 @@ _FEW = 32
 """So many points are evaluated one by one sooner than the function for many is built."""
 _LOOP_STEPS = 1000
 """A prior that is drawn in a loop, as a time series is, gives only about so many numbers at a call."""
-_FLOAT32_ROUNDING = float(np.finfo(np.float32).eps)
-# What NumPy and SciPy raise for an index out of range, or a matrix that is not positive definite.
-_OUT_OF_RANGE = (IndexError, ValueError, ArithmeticError)
 
 
 class Evaluation:
@@ -67,10 +64,10 @@ class Evaluation:
         self._one = numpy_function(self._inputs, self._outputs)
 
     def at(self, point: Point, moved: int | None) -> tuple[float, float]:
-        nudges = _FLOAT32_ROUNDING * (np.arange(self.rounded_constants) == moved)
+        nudges = FLOAT32_EPS * (np.arange(self.rounded_constants) == moved)
         try:
             outputs = self._one(*(point[name] for name in self._names), nudges)
-        except _OUT_OF_RANGE as error:
+        except OUT_OF_RANGE as error:
             self.errors[:] = [error]
             return -np.inf, 0.0
         (total,), (size,) = self._summed([np.asarray(output)[None] for output in outputs])
@@ -81,7 +78,7 @@ class Evaluation:
         n = max(map(len, arguments))
         self._asked += n
         if self._asked > _FEW:
-            with suppress(*_OUT_OF_RANGE):
+            with suppress(*OUT_OF_RANGE):
                 chunks = self._many.chunks(*arguments, np.zeros((1, self.rounded_constants)))
                 totals, sizes = np.hstack([self._summed(outputs) for outputs in chunks])
                 return totals, sizes
@@ -156,10 +153,10 @@ class PointSource:
 
 def _those_in_range(points_from: Any, rows: np.ndarray) -> list[Points]:
     """All at once if that works, and else each row that does."""
-    with suppress(*_OUT_OF_RANGE):
+    with suppress(*OUT_OF_RANGE):
         return [points_from(rows)] if len(rows) else []
     batches = []
     for row in rows:
-        with suppress(*_OUT_OF_RANGE):
+        with suppress(*OUT_OF_RANGE):
             batches.append(points_from(row[None]))
     return batches

@@ -10,6 +10,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.scalar.basic import GE, GT, LE, LT, Abs, Clip, Maximum, Minimum, Sign
 
 from conjucheck.pymc_bridge.batching import Batched
+from conjucheck.pymc_bridge.density import OUT_OF_RANGE
 from conjucheck.pymc_bridge.dependence import dependents
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
@@ -29,7 +30,7 @@ class Switches:
             return []
         try:
             found = self._function(*(points[name] for name in self._values))
-        except (IndexError, ValueError, ArithmeticError):  # a point at which the model has no density
+        except OUT_OF_RANGE:  # a point at which the model has no density
             return []
         return [np.reshape(each, (len(each), -1)) for each in found]
 

@@ -10,7 +10,7 @@ import numpy as np
 from conjucheck.checks.variational.expectation import Averager, ExpectedTerms, Term, error_of
 from conjucheck.checks.variational.parts import Part
 from conjucheck.derivation.terms import Batch
-from conjucheck.pymc_bridge.density import Density, Point, Vectorised, point_of, repeat
+from conjucheck.pymc_bridge.density import FLOAT32_EPS, Density, Point, Vectorised, point_of, repeat
 from conjucheck.verification.identity.conditionals import varies
 from conjucheck.verification.identity.rounding import EPS
 from conjucheck_analytic.factors.chain import Points
@@ -91,7 +91,7 @@ class BestFactor:
 
 def rounding_of_constants(whole: Density) -> float:
     """The relative error of a term that holds float32 numbers."""
-    return float(np.finfo(np.float32).eps) * 4 if whole.rounded_constants else 0.0
+    return FLOAT32_EPS * 4 if whole.rounded_constants else 0.0
 
 
 def _row_by_row(term: Term, name: str, kept: str, rows: tuple[int, ...]) -> Term:

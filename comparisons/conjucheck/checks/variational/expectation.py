@@ -18,7 +18,7 @@ from scipy.stats import qmc
 from conjucheck.checks.variational.parts import Part, wide_scores
 from conjucheck.checks.variational.rules import NO_VARIABLE, Rule, evenly
 from conjucheck.derivation.terms import Batch, Terms, as_batch, length_of, rows_of
-from conjucheck.pymc_bridge.density import count_of, only, take
+from conjucheck.pymc_bridge.density import OUT_OF_RANGE, count_of, only, take
 from conjucheck_analytic.factors.chain import Points
 from conjucheck_arguments import Array
 
@@ -33,7 +33,6 @@ _REACH = (7.0, 10.0)
 """Of a grid, in normal scores. It differs between replicates, so that a heavy tail shows as error."""
 _MOST_SPREAD = 64
 """In more dimensions than this, Sobol points are no better than random ones."""
-_OUT_OF_RANGE = (IndexError, ValueError, ArithmeticError)
 
 
 @dataclass(frozen=True)
@@ -211,7 +210,7 @@ def _evaluated(term: Term, batch: Batch, points: Points) -> Array:
     shape = rows, count_of(points) if points else 1
     try:
         found = term.function({**batch, **{name: values[None] for name, values in points.items()}})
-    except _OUT_OF_RANGE:
+    except OUT_OF_RANGE:
         if rows == 1:
             return np.full((*shape, 1), -np.inf)
         each = (_evaluated(term, rows_of(batch, [i]), points) for i in range(rows))

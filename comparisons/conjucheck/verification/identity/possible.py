@@ -5,7 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from conjucheck.pymc_bridge.batching import Batched
-from conjucheck.pymc_bridge.density import Density, Point, count_of, join, pinned, point_of, repeat, take
+from conjucheck.pymc_bridge.density import (
+    OUT_OF_RANGE,
+    Density,
+    Point,
+    count_of,
+    join,
+    pinned,
+    point_of,
+    repeat,
+    take,
+)
 from conjucheck.verification.identity.ascent import is_constrained
 from conjucheck.verification.identity.points import affordable
 from conjucheck_analytic.factors.chain import Points
@@ -41,7 +51,7 @@ def repaired(whole: Density, candidates: Points, rng: np.random.Generator) -> Po
     def broken(points: Points) -> np.ndarray:
         try:
             parts = terms(*(points[name] for name in values))
-        except (IndexError, ValueError, ArithmeticError):
+        except OUT_OF_RANGE:
             return np.ones(count_of(points))
         return np.hstack([~np.isfinite(part).reshape(len(part), -1) for part in parts]).sum(axis=1)
 

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from conjucheck.claims.conditional import distribution_of
 from conjucheck.claims.named import NamedDistribution
-from conjucheck.pymc_bridge.density import Density, Point, repeat
+from conjucheck.pymc_bridge.density import FLOAT32_EPS, Density, Point, repeat
 from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_arguments import Array
 
 LogDensity = Callable[[Points], Array]
-EPS, FLOAT32_EPS = float(np.finfo(float).eps), float(np.finfo(np.float32).eps)
+EPS = float(np.finfo(float).eps)
 _NUDGES = np.outer([1e-4, 1e-3, 1e-2], np.arange(4))
 _SAFETY = 10
 _INSPECTED = 256
