@@ -31,7 +31,7 @@ from benchmarks.weighted_draws import (
     smc,
     together,
 )
-from conjucheck.judge.evidence import TOLERANCE, as_estimate, judge_evidence
+from conjucheck.sampler_checks.judge.evidence import TOLERANCE, as_estimate, judge_evidence
 from conjucheck_arguments import Array
 
 ALPHA = 1e-3

@@ -12,7 +12,7 @@ from time import perf_counter
 from typing import Any
 
 import conjucheck as cc
-from conjucheck.nuts.sampler import sample
+from conjucheck.sampling.sampler import sample
 
 
 def seconds(job: Callable[..., Any], *arguments: Any, **options: Any) -> float:

@@ -26,7 +26,7 @@ CONJUCHECK = [sys.executable, "-m", "conjucheck"]
 PLAIN = [sys.executable, str(HERE / "benchmarks" / "plain_pymc.py")]
 PYTEST = [sys.executable, "-m", "pytest"]
 EIGHT = ["coin", "bernoulli", "placenta_previa", "poll", "horse_kicks", "midge", "newcomb", "diabetes"]
-PACKAGES = ("analytic", "arguments", "comparisons", "models")
+PACKAGES = ("analytic", "comparisons", "models")
 STATES = ("cold", "warm")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import conjucheck as cc
 from conjucheck.catalogue import FAMILIES
 from conjucheck.cli import _COMMANDS
-from conjucheck.nuts.target import Target
+from conjucheck.sampling.target import Target
 
 PAGE = Path(__file__).with_name("reference.md")
 CLASSES = (cc.Solution, cc.Result, cc.Problem, Target, cc.ExponentialFamily)

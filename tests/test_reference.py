@@ -75,7 +75,7 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_pages_named_in_source_exist():
-    folders = ("analytic", "arguments", "benchmarks", "comparisons", "models")
+    folders = ("analytic", "benchmarks", "comparisons", "models")
     files = [p for name in folders for p in (ROOT / name).rglob("*.py")]
     named = {page for p in files for page in re.findall(r"docs/[\w-]+\.md", p.read_text(encoding="utf-8"))}
     assert [page for page in named if not (ROOT / page).exists()] == []

@@ -7,30 +7,30 @@ if TYPE_CHECKING:
     import conjucheck_analytic as analytic  # noqa: F401
     import conjucheck_models as models  # noqa: F401
     from conjucheck import testing as testing
+    from conjucheck.bayes_identity.posterior import verify as verify
     from conjucheck.catalogue import problem as problem
     from conjucheck.catalogue.problems import Problem as Problem
-    from conjucheck.checks.calibration.study import calibrate as calibrate
-    from conjucheck.checks.comparison.compare import compare as compare
-    from conjucheck.checks.conditional import verify_conditional as verify_conditional
-    from conjucheck.checks.draws import check_draws as check_draws
-    from conjucheck.checks.kernel.check import check_kernel as check_kernel
-    from conjucheck.checks.marginals import verify_evidence as verify_evidence
-    from conjucheck.checks.marginals import verify_predictive as verify_predictive
-    from conjucheck.checks.sampler import check_sampler as check_sampler
-    from conjucheck.checks.variational.elbo import verify_elbo as verify_elbo
-    from conjucheck.checks.variational.em import verify_em as verify_em
-    from conjucheck.checks.variational.mean_field import verify_mean_field as verify_mean_field
-    from conjucheck.derivation.solution import derive as derive
-    from conjucheck.mode import find_map as find_map
-    from conjucheck.own_data.sensitivity import plot_prior_strength as plot_prior_strength
+    from conjucheck.derivation_checks.collapsed import verify_conditional as verify_conditional
+    from conjucheck.derivation_checks.formula import verify_formula as verify_formula
+    from conjucheck.derivation_checks.marginals import verify_evidence as verify_evidence
+    from conjucheck.derivation_checks.marginals import verify_predictive as verify_predictive
+    from conjucheck.derivation_checks.variational.elbo import verify_elbo as verify_elbo
+    from conjucheck.derivation_checks.variational.em import verify_em as verify_em
+    from conjucheck.derivation_checks.variational.mean_field import verify_mean_field as verify_mean_field
+    from conjucheck.derivation_checks.written_density.check import verify_density as verify_density
+    from conjucheck.elimination.solution import derive as derive
+    from conjucheck.fitting.sensitivity import plot_prior_strength as plot_prior_strength
+    from conjucheck.map_estimation import find_map as find_map
     from conjucheck.penalties.conversion import from_sklearn as from_sklearn
     from conjucheck.penalties.conversion import to_sklearn as to_sklearn
     from conjucheck.penalties.rows import equivalence as equivalence
     from conjucheck.results.result import Result as Result
     from conjucheck.results.stored import load_results as load_results
-    from conjucheck.verification import verify as verify
-    from conjucheck.verification import verify_formula as verify_formula
-    from conjucheck.verification.written_density.check import verify_density as verify_density
+    from conjucheck.sampler_checks.calibration.study import calibrate as calibrate
+    from conjucheck.sampler_checks.comparison.compare import compare as compare
+    from conjucheck.sampler_checks.draws import check_draws as check_draws
+    from conjucheck.sampler_checks.kernel.check import check_kernel as check_kernel
+    from conjucheck.sampler_checks.sampler import check_sampler as check_sampler
     from conjucheck_analytic.solution.bayes_factor import bayes_factor as bayes_factor
     from conjucheck_analytic.solution.solution import Solution as Solution
     from conjucheck_arguments.exponential_family import ExponentialFamily as ExponentialFamily
@@ -43,28 +43,28 @@ _HOMES = {
     "Result": "conjucheck.results.result",
     "Solution": "conjucheck_analytic.solution.solution",
     "bayes_factor": "conjucheck_analytic.solution.bayes_factor",
-    "calibrate": "conjucheck.checks.calibration.study",
-    "check_draws": "conjucheck.checks.draws",
-    "check_kernel": "conjucheck.checks.kernel.check",
-    "check_sampler": "conjucheck.checks.sampler",
-    "compare": "conjucheck.checks.comparison.compare",
-    "derive": "conjucheck.derivation.solution",
+    "calibrate": "conjucheck.sampler_checks.calibration.study",
+    "check_draws": "conjucheck.sampler_checks.draws",
+    "check_kernel": "conjucheck.sampler_checks.kernel.check",
+    "check_sampler": "conjucheck.sampler_checks.sampler",
+    "compare": "conjucheck.sampler_checks.comparison.compare",
+    "derive": "conjucheck.elimination.solution",
     "equivalence": "conjucheck.penalties.rows",
-    "find_map": "conjucheck.mode",
+    "find_map": "conjucheck.map_estimation",
     "from_sklearn": "conjucheck.penalties.conversion",
     "load_results": "conjucheck.results.stored",
-    "plot_prior_strength": "conjucheck.own_data.sensitivity",
+    "plot_prior_strength": "conjucheck.fitting.sensitivity",
     "problem": "conjucheck.catalogue",
     "to_sklearn": "conjucheck.penalties.conversion",
-    "verify": "conjucheck.verification",
-    "verify_conditional": "conjucheck.checks.conditional",
-    "verify_density": "conjucheck.verification.written_density.check",
-    "verify_elbo": "conjucheck.checks.variational.elbo",
-    "verify_em": "conjucheck.checks.variational.em",
-    "verify_evidence": "conjucheck.checks.marginals",
-    "verify_formula": "conjucheck.verification",
-    "verify_mean_field": "conjucheck.checks.variational.mean_field",
-    "verify_predictive": "conjucheck.checks.marginals",
+    "verify": "conjucheck.bayes_identity.posterior",
+    "verify_conditional": "conjucheck.derivation_checks.collapsed",
+    "verify_density": "conjucheck.derivation_checks.written_density.check",
+    "verify_elbo": "conjucheck.derivation_checks.variational.elbo",
+    "verify_em": "conjucheck.derivation_checks.variational.em",
+    "verify_evidence": "conjucheck.derivation_checks.marginals",
+    "verify_formula": "conjucheck.derivation_checks.formula",
+    "verify_mean_field": "conjucheck.derivation_checks.variational.mean_field",
+    "verify_predictive": "conjucheck.derivation_checks.marginals",
 }
 __all__ = [*_MODULES, *_HOMES]
 

@@ -62,9 +62,9 @@ def test_results_do_not_depend_on_the_number_of_processes(capsys, tmp_path):
 
 def test_a_worker_starts_without_numba_and_zarr_and_can_still_compile_with_numba():
     script = (
-        "import sys, conjucheck.checks.preload\n"
+        "import sys, conjucheck.sampler_checks.preload\n"
         "assert not {'numba', 'zarr'} & set(sys.modules)\n"
-        "import conjucheck.nuts.by_numba"
+        "import conjucheck.sampling.by_numba"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

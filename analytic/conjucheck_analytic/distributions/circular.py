@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import i0e
 
-from conjucheck_analytic.distributions.scalar import Size
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.tabulated import Tabulated, integrate
 from conjucheck_arguments import Array
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special as sc
 
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.incomplete_beta import beta_tail, from_log_tail
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.special import (
     HUGE,
     LOG_2PI,

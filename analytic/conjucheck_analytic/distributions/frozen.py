@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.circular import wrap
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import is_discrete, jump_at, normal_scores
 
 _TURNS = {"vonmises": 0.0, "wrapcauchy": np.pi}

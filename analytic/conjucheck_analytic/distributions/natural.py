@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special as sc
 
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.continuous import Gamma
 from conjucheck_analytic.distributions.incomplete_beta import beta_tail
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, pair
 from conjucheck_arguments import Array
 

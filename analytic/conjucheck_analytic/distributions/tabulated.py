@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.distributions.scalar import Discrete, Scalar, Size
+from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.scalar import Discrete, Scalar
 from conjucheck_arguments import Array
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import erfcx, log_expit, log_ndtr, ndtri_exp
 
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array
 

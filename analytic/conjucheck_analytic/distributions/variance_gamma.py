@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev
 
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.continuous import Gamma, Normal
 from conjucheck_analytic.distributions.interpolation import interpolate
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.distributions.tabulated import ByEntry, Tabulated
 from conjucheck_analytic.numerics.bessel import log_peak_width

@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 from scipy.linalg import lapack
 
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.distributions.scalar import Size
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.layered.inner import ScalarGiven
 from conjucheck_analytic.numerics.special import LOG_2PI

@@ -7,9 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import softmax
 
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.frozen import as_scalar
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.factors.scalar import ScalarFactor
 from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, off_zero

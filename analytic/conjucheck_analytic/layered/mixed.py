@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.frozen import as_scalar
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_analytic.layered.inner import ScalarGiven
 from conjucheck_analytic.layered.outer import Outer

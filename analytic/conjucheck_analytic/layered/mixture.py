@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.counts import Categorical
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import normal_scores
 from conjucheck_analytic.layered.mixed import Mixed, Pilot
 from conjucheck_analytic.layered.score_spline import ScoreSpline

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_analytic.layered.inner import InnerPart, ScalarGiven
 from conjucheck_analytic.layered.mixed import Mixed

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjucheck_analytic.distributions.scalar import Size
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_arguments import Array, PastLimit
 
 MAX_CONTINUOUS = 3

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.counts import Categorical
-from conjucheck_analytic.distributions.scalar import Discrete, Size
+from conjucheck_analytic.distributions.scalar import Discrete
 from conjucheck_arguments import Array
 from conjucheck_arguments.normalisers import whole_numbers
 

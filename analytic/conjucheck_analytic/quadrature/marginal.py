@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.table import Cells
 from conjucheck_arguments import Array

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.factors.chain import Factor, Points

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import logsumexp
 
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.quadrature.polynomials import gauss
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import from_line, to_line

@@ -16,7 +16,7 @@ from conjucheck_arguments import Array
 if TYPE_CHECKING:
     import pymc as pm
 
-    from conjucheck.nuts.target import Target
+    from conjucheck.sampling.target import Target
 
 
 class Prediction(NamedTuple):
@@ -45,7 +45,7 @@ class Problem:
 
     def __init__(self, model: "pm.Model", exact: Any = None, name: str | None = None) -> None:
         from conjucheck.claims import as_chain
-        from conjucheck.pymc_bridge.model import checked_model
+        from conjucheck.factor_graph.model import checked_model
 
         checked_model(model)
         if exact is not None:
@@ -67,7 +67,7 @@ class Problem:
 
     def exact(self) -> Any:
         """The exact posterior: a Solution, or the claim that was given."""
-        from conjucheck.derivation.solution import derive
+        from conjucheck.elimination.solution import derive
 
         if self._claim is not None:
             return self._claim
@@ -80,7 +80,7 @@ class Problem:
 
     def target(self) -> "Target":
         """What a sampler is handed. A model with a discrete variable has none."""
-        from conjucheck.nuts.target import Target
+        from conjucheck.sampling.target import Target
 
         return Target(self.model(), self.name, self._condense, self)
 
@@ -88,8 +88,8 @@ class Problem:
         """Why the exact answer cannot judge anything else, if it is a user's claim and is wrong."""
         if self._claim is None:
             return ""
-        from conjucheck.verification import verify
-        from conjucheck.verification.identity.matching import names_in, require_known
+        from conjucheck.bayes_identity.matching import names_in, require_known
+        from conjucheck.bayes_identity.posterior import verify
 
         # Draws are of whole variables, so an entry or a Deterministic will not do as a key.
         require_known(names_in(self._claim), self._model)
@@ -104,7 +104,7 @@ class Problem:
         self, model: Any, exact: Any, points: Mapping[str, Array], rng: np.random.Generator
     ) -> Prediction | None:
         """A new observation for each of the `points`, where a derived answer has a scalar predictive."""
-        from conjucheck.pymc_bridge.predictive import predictive_draws
+        from conjucheck.factor_graph.predictive import predictive_draws
 
         if self._claim is not None:
             return None
@@ -156,7 +156,7 @@ class FamilyProblem(Problem):
     def _prediction(
         self, model: Any, exact: Any, points: Mapping[str, Array], rng: np.random.Generator
     ) -> Prediction:
-        from conjucheck.pymc_bridge.predictive import predictive_draws
+        from conjucheck.factor_graph.predictive import predictive_draws
 
         family, inputs = self._family, self._family.bind(**self.inputs)
         new = family.new_inputs(inputs)

@@ -19,14 +19,15 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
 
 from conjucheck.claims.named import OutOfRange
-from conjucheck.pymc_bridge.batching import Batched, RandomDraws
-from conjucheck.pymc_bridge.bounds import bounds_of
-from conjucheck.pymc_bridge.graphs import is_generator, numpy_function
-from conjucheck.pymc_bridge.model import is_discrete
-from conjucheck.pymc_bridge.random_parts import random_parts
-from conjucheck.pymc_bridge.rewrites import stabilised
+from conjucheck.factor_graph.batching import Batched, RandomDraws
+from conjucheck.factor_graph.bounds import bounds_of
+from conjucheck.factor_graph.graphs import is_generator, numpy_function
+from conjucheck.factor_graph.model import is_discrete
+from conjucheck.factor_graph.random_parts import random_parts
+from conjucheck.factor_graph.rewrites import stabilised
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.frozen import Frozen
-from conjucheck_analytic.distributions.scalar import Scalar, Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise, FromDensity
 from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_arguments import Array

@@ -20,9 +20,9 @@ from pytensor.tensor.random.op import RandomVariable
 from conjucheck.claims.named import JOINT, NamedDistribution, OutOfRange, as_arrays, named
 from conjucheck.claims.pymc_forms import CoupledFactor, Entries, GraphForm
 from conjucheck.claims.spellings import PYMC, Spelling
-from conjucheck.pymc_bridge.graphs import is_generator, numpy_function
-from conjucheck.pymc_bridge.model import is_discrete
-from conjucheck.pymc_bridge.rewrites import has_dims, lowered
+from conjucheck.factor_graph.graphs import is_generator, numpy_function
+from conjucheck.factor_graph.model import is_discrete
+from conjucheck.factor_graph.rewrites import has_dims, lowered
 
 _MOST_FORMS = 64
 _forms: dict[Hashable, GraphForm] = {}

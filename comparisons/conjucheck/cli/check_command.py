@@ -42,8 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from conjucheck.checks.saved_draws import check_files
     from conjucheck.cli.model_file import problem_named
+    from conjucheck.sampler_checks.saved_draws import check_files
 
     problem, renames = problem_named(arguments.problem), pairs(arguments.var, "THEIRS=OURS")
     settings = {"tolerance": arguments.tolerance, "alpha": arguments.alpha}

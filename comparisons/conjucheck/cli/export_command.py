@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from conjucheck.cli.model_file import problem_named
-    from conjucheck.own_data.export import export
+    from conjucheck.fitting.export import export
     from conjucheck_arguments import whole_number
 
     draws, seed = whole_number("--draws", arguments.draws, 1), whole_number("--seed", arguments.seed)

@@ -9,7 +9,7 @@ from conjucheck.cli.output import EXIT_STATUS, finish, print_json, say
 from conjucheck.results.result import results_document
 
 if TYPE_CHECKING:
-    from conjucheck.own_data.presentation import Answer
+    from conjucheck.fitting.presentation import Answer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,10 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from conjucheck import catalogue
-    from conjucheck.own_data import prediction
-    from conjucheck.own_data.columns import Request
-    from conjucheck.own_data.fit import fit
-    from conjucheck.own_data.presentation import Answer
+    from conjucheck.fitting import prediction
+    from conjucheck.fitting.columns import Request
+    from conjucheck.fitting.fit import fit
+    from conjucheck.fitting.presentation import Answer
 
     family, level = catalogue.family(arguments.family), arguments.level
     stated = assignments(arguments.prior)

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from conjucheck.checks.runner import Checks, broken, finished
 from conjucheck.cli.options import assignments
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, finish, say
 from conjucheck.penalties.rows import EQUIVALENCES, equivalence
 from conjucheck.results.result import Result, combine
+from conjucheck.sampler_checks.runner import Checks, broken, finished
 from conjucheck_arguments import choice
 
 
@@ -66,8 +66,8 @@ def _built_in(names: list[str], stated: Mapping[str, Any], arguments: argparse.N
 
 
 def _on_file(names: list[str], stated: dict[str, Any], arguments: argparse.Namespace) -> Checks:
-    from conjucheck.own_data.columns import Request
-    from conjucheck.own_data.equivalences import read
+    from conjucheck.fitting.columns import Request
+    from conjucheck.fitting.equivalences import read
 
     if not arguments.y:
         raise ValueError("--data needs the response: name it with --y COLUMN")

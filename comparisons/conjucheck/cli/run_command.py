@@ -13,13 +13,13 @@ from pathlib import Path
 from conjucheck.catalogue import FAMILIES, PROBLEMS
 from conjucheck.catalogue.problems import Problem
 from conjucheck.catalogue.records import COMPOUND_TOLERANCE, TOLERANCE
-from conjucheck.checks.runner import Checks, broken, finished, seed_for, start_importing
-from conjucheck.checks.suite import check_problem
 from conjucheck.cli.model_file import is_model_file, problem_named
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say
 from conjucheck.cli.run_rows import heading, row
 from conjucheck.penalties.rows import EQUIVALENCES, equivalence
 from conjucheck.results.result import Result, Verdict, combine
+from conjucheck.sampler_checks.runner import Checks, broken, finished, seed_for, start_importing
+from conjucheck.sampler_checks.suite import check_problem
 from conjucheck_arguments import choice, positive, whole_number
 
 _ALPHA = 1e-3

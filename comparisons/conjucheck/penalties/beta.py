@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 import conjucheck_analytic as analytic
 import conjucheck_arguments as check
 import conjucheck_models as models
-from conjucheck.mode.objective import Objective
-from conjucheck.mode.path import modes_along
+from conjucheck.map_estimation.objective import Objective
+from conjucheck.map_estimation.path import modes_along
 from conjucheck.penalties import solvers
 from conjucheck.penalties.agreement import (
     CLOSED_FORM,

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import conjucheck_analytic as analytic
-from conjucheck.checks.draws import check_draws
+from conjucheck.sampler_checks.draws import check_draws
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma

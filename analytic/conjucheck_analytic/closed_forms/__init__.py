@@ -1,0 +1,1 @@
+"""The hand-written closed forms: one file for each prior, named as its twin."""

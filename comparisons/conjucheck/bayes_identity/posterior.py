@@ -1,0 +1,48 @@
+"""Is a claim the posterior of a model?"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from conjucheck.bayes_identity.arguments import restated
+from conjucheck.bayes_identity.matching import matched_chain, names_in, require_complete
+from conjucheck.bayes_identity.statement import statement_of
+from conjucheck.bayes_identity.verdicts import Verification, verification_of
+from conjucheck.factor_graph.joint import density_of
+from conjucheck.results.result import Result
+from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import whole_number
+
+
+def verify(model: Any, claim: Any, *, seed: int = 0) -> Result:
+    """Check a posterior against a PyMC model by Bayes' rule, with no sampling.
+
+    `claim` is a Solution, or a dict from each unobserved variable, or a one-to-one Deterministic of it, to
+    a distribution of SciPy or PyMC, or to a function of earlier variables that returns one. A pass gives
+    `log_evidence`. A fail names the slip.
+    """
+    checked = posterior_verification(model, claim, seed)
+    result = checked.result("the posterior")
+    # With an improper prior the constant depends on how the prior was scaled, so it is no evidence.
+    is_improper = checked.log_evidence is None and (isinstance(claim, Solution) or checked.density.flat_prior)
+    if not result or is_improper:
+        return result
+    constant = float(checked.agreements[0].constant)
+    message = f"{result.message}. The log evidence is {constant:.10g}"
+    return replace(result, message=message, details={**result.details, "log_evidence": constant})
+
+
+def generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(whole_number("seed", seed))
+
+
+def posterior_verification(model: Any, claim: Any, seed: int) -> Verification:
+    whole = density_of(model)
+    statement = statement_of(whole, names_in(claim))
+    density = statement.over(whole)
+    require_complete(statement.claimed, density.variables)
+    error, evidence = (claim.error, claim.log_evidence) if isinstance(claim, Solution) else (0.0, None)
+    chain = matched_chain(restated(claim, statement), density.variables)
+    checked = verification_of(density, chain, generator(seed), error=error)
+    return replace(checked, log_evidence=evidence)

@@ -1,0 +1,281 @@
+"""Bayes' rule as a test: log p(data, θ) − log q(θ) is the same at every θ exactly when q is the posterior."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from conjucheck.bayes_identity.atoms import at_atoms
+from conjucheck.bayes_identity.chances import rounded_range
+from conjucheck.bayes_identity.enumeration import WHOLE_RANGE, discrete_points
+from conjucheck.bayes_identity.modes import missed_mass
+from conjucheck.bayes_identity.points import (
+    affordable,
+    far_points,
+    log_density,
+    own_draws,
+    past_the_model,
+)
+from conjucheck.bayes_identity.rounding import EPS, LogDensity, constant_errors, measured_error
+from conjucheck.bayes_identity.strata import beside_switches
+from conjucheck.factor_graph.density import Density, Point, count_of, join, pinned, point_of, take
+from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_arguments import Array
+
+DRAWS = 32
+FLOOR = 1e-7
+"""Relative slack for the claim's own arithmetic, such as an explicit inverse, which cannot be seen."""
+THOROUGH = 1 / 64
+"""The least `share` at which the edges of the support and other modes are looked for."""
+_VALUES, _SEARCHED = 65_536, 2048
+_REGRESSED = 256
+"""So many draws give the distance to each of thousands of switches to within a sixth."""
+_NEAR_THE_LOWEST = 3
+"""In nats. Most draws of a single Normal variable are."""
+_COARSEST = 0.01
+_BEYOND_DOUBT = 30
+_ROUGHEST = 1e-3
+# How far below the claim's least likely draw a zero density may be underflow. A model loses 1 − p once it
+# is under 1e-16; a claim's density lasts down to 1e-308.
+_MODEL_UNDERFLOW, _CLAIM_UNDERFLOW = 25, 600
+
+Kind = Literal["differs", "model is zero", "claim is zero", "undefined"]
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    kind: Kind
+    point: Point
+    size: float = np.inf
+    allowed: float = 0.0
+    cause: tuple[str, Exception] | None = None
+    """The variable whose claim is undefined, and why."""
+    is_atom: bool = False
+    reference: Point | None = None
+    """The point that gave the constant. The fault lies in an entry in which the two differ."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How a claim and a model compare. The claim's own draws come first among the points."""
+
+    points: Points
+    draws: int
+    model: Array
+    claim: Array
+    constant: float = np.nan
+    constant_error: float = np.nan
+    resolution: float = np.inf
+    """The smallest change of log density across the claim's draws that would have been seen."""
+    discrepancy: Discrepancy | None = None
+    enough: bool = False
+    unknown: Point | None = None
+    """A point that matters, at which the model's density could not be computed."""
+    atoms: range = range(0)
+    """The points that lie on an atom."""
+    is_float32: bool = False
+    """Whether the claim was allowed the rounding of float32."""
+
+    @property
+    def holds(self) -> bool:
+        return not (self.discrepancy or self.unknown) and self.enough and self.resolution <= _COARSEST
+
+    @property
+    def compared(self) -> np.ndarray:
+        return np.isfinite(self.model) & np.isfinite(self.claim)
+
+    @property
+    def differences(self) -> Array:
+        with np.errstate(invalid="ignore"):
+            return self.model - self.claim - self.constant
+
+    @property
+    def largest_difference(self) -> float:
+        """Among the claim's own draws."""
+        own = slice(self.draws)
+        return float(np.max(np.abs(self.differences[own]), where=self.compared[own], initial=0))
+
+    @property
+    def lowest(self) -> float:
+        """The claim's log density at its least likely draw."""
+        own = self.claim[: self.draws]
+        return float(np.min(own, where=np.isfinite(own), initial=np.inf))
+
+    @property
+    def excess(self) -> np.ndarray:
+        """Where the claim has weight and the model has none."""
+        return (
+            np.isneginf(self.model) & np.isfinite(self.claim) & (self.claim > self.lowest - _MODEL_UNDERFLOW)
+        )
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the model's density ends somewhere in the claim's far tail."""
+        return bool(np.any(np.isneginf(self.model) & np.isfinite(self.claim)))
+
+
+@np.errstate(all="ignore")
+def agreement(
+    density: Density,
+    chain: Chain,
+    rng: np.random.Generator,
+    *,
+    error: float = 0.0,
+    draws: int = DRAWS,
+    explore: bool = True,
+    share: float = 1.0,
+) -> Agreement:
+    """`error` is the relative error that the claim owns up to. Without `explore`, only its draws are used.
+
+    `share` scales the search, for a caller that makes many comparisons.
+    """
+    points = own_draws(chain, density.variables, draws, rng)
+    own = count_of(points)
+    if explore and own:
+        points = _centre_first(chain, points)
+        points = join([points, _other_points(density, chain, points, error, share, rng)])
+    atoms = range(0)
+    if explore and own and share >= THOROUGH:
+        tied = at_atoms(density, chain, points, max(affordable(density, share * _SEARCHED) // 8, DRAWS), rng)
+        atoms, points = range(count_of(points), count_of(points) + count_of(tied)), join([points, tied])
+    (model, sizes), claim = density(points), log_density(chain, points)
+    beyond = np.flatnonzero(np.isneginf(model) & np.isfinite(claim))
+    if explore and len(beyond) and beyond[0] >= own and np.isfinite(model[:own]).all():
+        nearest = point_of(points, beyond[claim[beyond].argmax()])
+        edge = past_the_model(density, chain, point_of(points, 0), nearest)
+        points, claim = join([points, edge]), np.append(claim, log_density(chain, edge))
+        model, sizes = np.hstack([(model, sizes), density(edge)])
+    found = Agreement(points, own, model, claim, unknown=_unknown(density, points, model, own), atoms=atoms)
+    if found.compared[:own].any():
+        log_q = partial(log_density, chain)
+        return with_constant(found, sizes, density, log_q, rng, error=error, needed=draws // 2, chain=chain)
+    # A model that is zero everywhere is no fault of the claim's.
+    if found.excess.any() and (np.isfinite(model).any() or count_of(density.inner_points(24, rng))):
+        return replace(
+            found, discrepancy=Discrepancy("model is zero", point_of(points, int(found.excess.argmax())))
+        )
+    return found
+
+
+def _centre_first(chain: Chain, draws: Points) -> Points:
+    """Other points are made from the first draw, and count if they are about as likely as the least likely.
+
+    Among many entries the draws differ by dozens of nats, so the first must be near that level. Otherwise
+    a bound would count though it lay far past the reach.
+    """
+    logs = np.nan_to_num(log_density(chain, draws), nan=np.inf)
+    first = np.argmax(logs <= logs.min() + _NEAR_THE_LOWEST)
+    return take(draws, np.roll(np.arange(len(logs)), -first))
+
+
+def _unknown(density: Density, points: Points, model: Array, own: int) -> Point | None:
+    """An integral may fail at many of the claim's draws, or wherever a label has some value."""
+    is_unknown = np.isnan(model)
+    if is_unknown[:own].sum() > own / 8:
+        return point_of(points, int(is_unknown.argmax()))
+    for name, variable in density.variables.items():
+        if variable.discrete and np.isfinite(variable.bounds).all():
+            for i in np.flatnonzero(is_unknown):
+                if not np.all(np.any(points[name][~is_unknown] == points[name][i], axis=0)):
+                    return point_of(points, i)
+    return None
+
+
+def _other_points(
+    density: Density, chain: Chain, draws: Points, error: float, share: float, rng: np.random.Generator
+) -> Points:
+    values = max(affordable(density, share * _VALUES), int(min(share * _VALUES, WHOLE_RANGE)), 64)
+    batches = [
+        density.initial(rng),
+        discrete_points(density, chain, draws, values, rng),
+        far_points(density, chain, draws, rng, with_edges=share >= THOROUGH),
+    ]
+    if share >= THOROUGH:
+        searched = max(affordable(density, share * _SEARCHED), 16)
+        batches.append(missed_mass(density, chain, draws, searched, error, rng))
+        more = join(
+            [draws, own_draws(chain, density.variables, max(affordable(density, _REGRESSED), 1), rng)]
+        )
+        batches.append(_clear_of_the_end(chain, more, beside_switches(density, more)))
+    points = join(batches)
+    return take(points, ~pinned(points, density.variables))
+
+
+def _clear_of_the_end(chain: Chain, draws: Points, points: Points) -> Points:
+    """Without those at which the claim's support is about to end, for which `far_points` answers.
+
+    Among many entries they would look likely, though a bound so near the end may cut off next to nothing.
+    """
+    farther = {
+        name: values if chain.factors[name].discrete else values + (values - draws[name].mean(axis=0)) / 100
+        for name, values in points.items()
+    }
+    return take(points, np.isfinite(log_density(chain, farther)) | np.isneginf(log_density(chain, points)))
+
+
+def with_constant(
+    found: Agreement,
+    sizes: Array,
+    density: Density,
+    log_q: LogDensity,
+    rng: np.random.Generator,
+    *,
+    error: float,
+    needed: int,
+    chain: Chain | None = None,
+) -> Agreement:
+    """Finds the constant, and the first point whose difference from it rounding cannot explain.
+
+    `log_q` is the claim's log density. If a `chain` gave that, the last digit of its chances is allowed for.
+    """
+    points, model, claim, both = found.points, found.model, found.claim, found.compared
+    typical = np.flatnonzero(both[: found.draws])
+    middle = typical[np.argsort((model - claim)[typical])[len(typical) // 2]]
+    centre, constant = point_of(points, middle), model[middle] - claim[middle]
+    misses = np.isneginf(claim) & np.isfinite(model) & (model - constant > found.lowest - _CLAIM_UNDERFLOW)
+    gaps = np.where(both, np.abs(model - claim - constant), np.where(found.excess | misses, np.inf, 0))
+    slack = (FLOOR + 10 * error) * (1 + np.abs(claim - np.median(claim[typical])))
+    allowed = np.where(both, slack + 16 * EPS * (sizes + sizes[middle] + np.abs(claim)), FLOOR)
+
+    def doubtful() -> Iterator[int]:
+        """The worst first, but for those that the last digit of a chance explains."""
+        order = sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= found.draws, -gaps[i]))
+        if chain is None:
+            yield from map(int, order)
+            return
+        for rows in np.split(np.array(order, dtype=int), [4]):
+            low, high = rounded_range(chain, take(points, rows), 4 * EPS * (1 + sizes[middle]), rng)
+            implied = model[rows] - constant
+            yield from rows[~((low - allowed[rows] <= implied) & (implied <= high + allowed[rows]))]
+
+    # That allowance is a cheap guess. Before a point counts against the claim, its rounding is measured.
+    discrepancy, has_shared = None, False
+    for i in doubtful():
+        if gaps[i] > allowed[i] and i not in found.atoms:
+            roughest = np.inf if i < found.draws else _ROUGHEST * (10 + abs(claim[i] - claim[middle]))
+            allowed[i] += measured_error(
+                density, log_q, point_of(points, int(i)), centre, rng, gaps[i], roughest
+            )
+        if not has_shared and gaps[i] <= _BEYOND_DOUBT * allowed[i]:
+            # One point's measure may be lucky, and the constant has an error of its own.
+            others = [centre, *(point_of(points, j) for j in typical[:2])]
+            errors = np.array(
+                [measured_error(density, log_q, a, others[j - 1], rng) for j, a in enumerate(others)]
+            )
+            allowed += np.max(errors, where=np.isfinite(errors), initial=0)
+            has_shared = True
+        if gaps[i] > allowed[i]:
+            kind: Kind = "differs" if both[i] else "claim is zero" if misses[i] else "model is zero"
+            point, is_atom = point_of(points, i), i in found.atoms
+            discrepancy = Discrepancy(kind, point, gaps[i], allowed[i], is_atom=is_atom, reference=centre)
+            break
+    return replace(
+        found,
+        constant=constant,
+        constant_error=allowed[middle] + np.abs(constant_errors(density, centre)).sum(),
+        resolution=2 * np.median(allowed[typical]),
+        discrepancy=discrepancy,
+        enough=np.isfinite(allowed[typical]).sum() >= needed,
+    )

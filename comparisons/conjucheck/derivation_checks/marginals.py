@@ -1,0 +1,110 @@
+"""Claims about what is left once the parameters are integrated out: the evidence and the predictive."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from conjucheck import catalogue
+from conjucheck.bayes_identity.matching import matched_chain, names_in, require_known
+from conjucheck.bayes_identity.posterior import generator, posterior_verification
+from conjucheck.bayes_identity.verdicts import verification_of
+from conjucheck.catalogue.problems import Problem
+from conjucheck.elimination.marginal import integrated_out
+from conjucheck.elimination.model_graphs import ModelGraphs
+from conjucheck.elimination.posterior import solve
+from conjucheck.factor_graph.density import Density
+from conjucheck.factor_graph.joint import density_of
+from conjucheck.factor_graph.model import checked_model
+from conjucheck.results.result import Result, Verdict, conclude, reason_of
+from conjucheck.sampler_checks.draws import check_settings
+from conjucheck.sampler_checks.judge.evidence import TOLERANCE, as_estimate, judge_evidence
+from conjucheck_arguments import as_floats
+
+
+def verify_evidence(
+    model: Any,
+    log_evidence: Any,
+    posterior: Any = None,
+    *,
+    seed: int = 0,
+    error: Any = None,
+    alpha: float = 1e-3,
+    tolerance: float = TOLERANCE,
+) -> Result:
+    """Check a claimed log p(data), which is the log joint less the log posterior at any point.
+
+    `model` is a PyMC model, a Problem or its name. `posterior` is a claim or a Solution, and is verified too.
+    Without one, the Problem gives it or `derive` finds it.
+
+    One number must be right to rounding. A Monte Carlo estimate comes with its standard `error`, or as a
+    list from independent runs, whose errors are optional. A list is averaged in the evidence, not in its log.
+    A right estimate fails with chance at most `alpha`. A pass shows it to be within its usual error of the
+    exact value, and within `tolerance`. The details hold the exact `log_evidence`, and as `resolution` the
+    distance from it that would fail.
+    """
+    check_settings(alpha, tolerance)
+    estimate = as_estimate(log_evidence, error)
+    if isinstance(model := catalogue.resolved(model), Problem):
+        model, posterior = model.model(), model.exact() if posterior is None else posterior
+    if posterior is None:
+        density, rng = density_of(model), generator(seed)
+        try:
+            derived = solve(ModelGraphs(density, None, rng), rng)
+        except ValueError as cause:
+            raise ValueError(
+                f"the evidence needs the posterior, so give one as `posterior`: {cause}"
+            ) from None
+        checked = verification_of(density, derived.chain, rng, error=derived.error)
+    else:
+        checked = posterior_verification(model, posterior, seed)
+    checked = replace(
+        checked, log_evidence=None if estimate else as_floats("log_evidence", log_evidence).item()
+    )
+    result = checked.result("the posterior")
+    if not result and not checked.wrong_evidence:
+        return replace(result, message=f"{result.verdict}: the posterior comes first: {reason_of(result)}")
+    (found,) = checked.agreements
+    flat = " A flat prior counts as a density of 1 here" * bool(checked.density.flat_prior)
+    if estimate:
+        judged = judge_evidence(estimate, float(found.constant), checked.evidence_error, alpha, tolerance)
+        return replace(judged, message=judged.message + (flat and f"{flat}."))
+    details = {
+        **result.details,
+        "log_evidence": float(found.constant),
+        "resolution": checked.evidence_error,
+    }
+    if not result:
+        return replace(result, details=details)
+    reason = f"the log evidence is {found.constant:.10g}, as claimed, to within {checked.evidence_error:.0e}"
+    reason += flat and f".{flat}"
+    return conclude(Verdict.PASS, reason, name="verify", details=details, panels=result._panels)
+
+
+def verify_predictive(model: Any, claim: Any, *, seed: int = 0) -> Result:
+    """Check the distribution of new data, with the model's other variables integrated out.
+
+    The claim names either an observed variable, for one more observation like its others, or unobserved
+    variables that stand for the new data. Given the new data, the model must have a closed form.
+    """
+    names, rng = names_in(claim), generator(seed)
+    observed = [rv.name for rv in checked_model(model).observed_RVs if rv.name in names]
+    if len(observed) > 1:
+        raise ValueError(f"the claim may name one observed variable, but it names {', '.join(observed)}")
+    density = density_of(model, *observed)
+    require_known([name for name in names if name not in observed], model)
+    chain = matched_chain(claim, density.variables)
+    if len(names) < len(density.variables):
+        density = _integrated(density, names, rng)
+    return verification_of(density, chain, rng).result(f"the predictive of {', '.join(names)}")
+
+
+def _integrated(joint: Density, names: Sequence[str], rng: np.random.Generator) -> Density:
+    others = {name: np.full(each.shape, True) for name, each in joint.variables.items() if name not in names}
+    try:
+        return integrated_out(joint, others, rng)
+    except ValueError as error:
+        raise ValueError(
+            f"{error}. Pass the predictive and the posterior given the new data to verify, as one claim"
+        ) from None

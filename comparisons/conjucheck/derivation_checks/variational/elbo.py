@@ -1,0 +1,179 @@
+"""`verify_elbo`: the bound is E[log p(data, θ) − log q(θ)] under q."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from conjucheck.bayes_identity.diagnosis.findings import Finding, diagnosed, point_text
+from conjucheck.bayes_identity.diagnosis.slips import is_but_should_be
+from conjucheck.bayes_identity.points import own_draws
+from conjucheck.bayes_identity.posterior import generator
+from conjucheck.bayes_identity.rounding import float32_roundoff
+from conjucheck.bayes_identity.verdicts import failed
+from conjucheck.derivation_checks.term_slips import explaining, term_slips, term_titles
+from conjucheck.derivation_checks.variational.best_factor import rounding_of_constants
+from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Term, error_of
+from conjucheck.derivation_checks.variational.factors import (
+    MeanField,
+    mean_field_of,
+    model_terms,
+    require_factors,
+)
+from conjucheck.derivation_checks.variational.parts import GaussianPart
+from conjucheck.derivation_checks.variational.slips import expectation_slips
+from conjucheck.elimination.model_graphs import ModelGraphs
+from conjucheck.elimination.posterior import solve
+from conjucheck.elimination.splits import Splitter
+from conjucheck.elimination.terms import Batch
+from conjucheck.factor_graph.density import Density, point_of
+from conjucheck.factor_graph.joint import density_of
+from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck_analytic.factors.chain import Chain, Factor
+from conjucheck_analytic.numerics.special import LOG_2PI
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
+from conjucheck_arguments import Array, number
+
+_SLACK = 1e-8
+"""For the user's own arithmetic, as a share of the size of the terms."""
+_COARSEST = 0.01
+_POINTS = {1024: _COARSEST / 10, 8192: _COARSEST, 65_536: np.inf}
+"""Of an inexact rule, each eight times the last, and the error at which they are enough."""
+_MOST_NUMBERS = 1e6
+_MOST_INTEGRATED = 2
+
+
+@np.errstate(all="ignore")
+def verify_elbo(model: Any, q: Any, value: float, *, seed: int = 0) -> Result:
+    """Check that `value` is the evidence lower bound at `q`, with all of its constants.
+
+    `q` is a claim with no functions. `details` has the `elbo`, its `terms` and the `resolution`; and, where
+    `derive` has a quick answer, the `log_evidence` and the `gap`, which is KL(q ‖ posterior).
+    """
+    whole, rng, claimed = density_of(model), generator(seed), float(number("value", value))
+    field = mean_field_of("q", q, whole, rng)
+    require_factors(field, list(whole.variables), whole)
+    bound = _Bound(whole, field, float32_roundoff(whole, [claimed, *field.parameters]), rng)
+    details: dict[str, Any] = {"elbo": bound.value, "terms": bound.terms, "resolution": bound.error}
+    reason = f"the ELBO is {bound.value:.10g}, as claimed, to within {bound.error:.0e}"
+    gap = ". A flat prior counts as a density of 1 here" if whole.flat_prior else ""
+    if np.isfinite(bound.value) and (evidence := _log_evidence(whole, rng)) is not None:
+        details |= {"log_evidence": evidence, "gap": evidence - bound.value}
+        gap = f". The bound is {max(details['gap'], 0):.6g} below the log evidence, {evidence:.10g}"
+    panels = partial(_panels, bound.terms, claimed, details.get("log_evidence"))
+
+    verdict = Verdict.PASS
+    if bound.ruled_out:
+        reason = f"the ELBO is −inf, as q allows {bound.ruled_out}, which the model rules out"
+        return failed([Finding("", "support", reason, "elbo", claimed, bound.value)], details)
+    if np.isneginf(bound.value):
+        reason = "far in q's tail the model's density is 0, or underflows, so the bound could not be found"
+        return conclude(Verdict.INCONCLUSIVE, reason, name="verify")
+    if not abs(claimed - bound.value) <= bound.error:
+        return failed([bound.finding(claimed, gap)], details, panels)
+    if bound.error > _COARSEST and not bound.is_exact:
+        verdict = Verdict.INCONCLUSIVE
+        reason = (
+            "the expectation has no exact rule, and its numerical error hides any slip under "
+            f"{bound.error:.1g}; the value is that near to the ELBO, {bound.value:.6g}"
+        )
+    return conclude(verdict, reason + gap, name="verify", details=details, panels=panels)
+
+
+class _Bound:
+    def __init__(self, whole: Density, q: MeanField, roundoff: float, rng: np.random.Generator) -> None:
+        """`roundoff` is the relative error that float32 may have put in each term of the claimed value."""
+        self._titles = {key: term_titles(whole.joint.model)[key] for key in whole.joint.terms}
+        terms, self._parts = model_terms(whole, whole.initial(rng)), q.parts(rng)
+        known = {_entropy(name): part.entropy for name, part in self._parts.items()}
+        unknown = {
+            _entropy(name): _surprise(name, q.factors[name])
+            for name in q.factors
+            if known[_entropy(name)] is None
+        }
+        for count, enough in _POINTS.items():
+            self._averager = Averager(terms | unknown, list(self._parts.values()), {}, count, rng)
+            each = {self._titles.get(key, key): self._averager.expectation([key]) for key in terms | unknown}
+            found = {title: expectation({}) for title, expectation in each.items()}
+            replicates = sum((values[0] for values, _ in found.values()), np.zeros(1))
+            self.is_exact = all(expectation.is_exact for expectation in each.values())
+            numbers = sum(term.width * len(rules[0]) for one in each.values() for term, rules in one.rules)
+            if not error_of(replicates) > enough or numbers > _MOST_NUMBERS:
+                break
+        self.terms = {title: float(values.mean()) for title, (values, _) in found.items()}
+        self.terms |= {title: entropy for title, entropy in known.items() if entropy is not None}
+        size = 1 + sum(sizes[0] for _, sizes in found.values()) + sum(abs(x or 0) for x in known.values())
+        self.value = sum(self.terms.values())
+        self.error = float(
+            np.nan_to_num(error_of(replicates)) + (_SLACK + roundoff + rounding_of_constants(whole)) * size
+        )
+
+        draws = own_draws(Chain(q.factors), whole.variables, 64, rng)
+        self.ruled_out = ""
+        for i in np.flatnonzero(np.isneginf(whole(draws)[0]))[:1]:
+            self.value, self.ruled_out = -np.inf, point_text(point_of(draws, i))
+
+    def finding(self, claimed: float, remark: str) -> Finding:
+        difference, slips = (
+            claimed - self.value,
+            diagnosed(lambda: [*self._slips(claimed - self.value)]) or [],
+        )
+        slip = explaining(difference, ((words, shift) for words, shift, _ in slips), self.error)
+        variable = next((variable for words, _, variable in slips if words == slip), "")
+        text = f"the ELBO {is_but_should_be(claimed, self.value)} (off by {difference:+.6g}"
+        text += ")" if self.is_exact else f"; numerical integration explains {self.error:.1g})"
+        return Finding(
+            variable, "term", text + (f": {slip}" if slip else "") + remark, "elbo", claimed, self.value
+        )
+
+    def _slips(self, difference: float) -> Iterator[tuple[str, Any, str]]:
+        for name, part in self._parts.items():
+            entropy = {_entropy(name): self.terms[_entropy(name)]}
+            yield from ((words, shift, name) for words, shift in term_slips(entropy))
+            if isinstance(part, GaussianPart):
+                yield f"{_entropy(name)} lacks its ½ for each entry", -part.dimension / 2, name
+        yield from expectation_slips(self._averager, self._titles, _number)
+        total = {"the entropy of q": sum(self.terms[_entropy(name)] for name in self._parts)}
+        yield from ((words, shift, "") for words, shift in term_slips(total))
+        yield "its sign is wrong", -2 * self.value, ""
+        halves = np.round(2 * difference / LOG_2PI)
+        yield f"that is {halves:.0f} times ½·log 2π, so constants are left out", halves * LOG_2PI / 2, ""
+
+
+def _entropy(name: str) -> str:
+    return f"the entropy of {name}"
+
+
+def _number(expectation: ExpectedTerms) -> float:
+    return float(expectation({})[0].mean())
+
+
+def _surprise(name: str, factor: Factor) -> Term:
+    def minus_log_density(batch: Batch) -> Array:
+        values = batch[name]
+        return -factor.logpdf(values.reshape(-1, *factor.shape), {}).reshape(*values.shape[:2], 1)
+
+    return Term([name], minus_log_density, int(np.prod(factor.shape)))
+
+
+def _log_evidence(whole: Density, rng: np.random.Generator) -> float | None:
+    """If it has a closed form, or takes a short quadrature or enumeration."""
+    if whole.flat_prior:
+        return None
+    try:
+        graphs = ModelGraphs(whole, None, rng)
+        outer = next(iter(Splitter(graphs))).outer
+        is_quick = sum(graphs.supports[name].size for name in outer) <= _MOST_INTEGRATED
+        return float(solve(graphs, rng).log_mass) if is_quick else None
+    except ValueError:
+        return None
+
+
+def _panels(terms: Mapping[str, float], claimed: float, evidence: float | None) -> list[Panel]:
+    sums, ends = np.cumsum([0, *terms.values()]), [0, len(terms)]
+    series = [Series("line", np.arange(len(sums)), sums, "the terms so far", SAMPLED)]
+    series.append(Series("points", [len(terms)], [claimed], "claimed", CONTRAST))
+    if evidence is not None:
+        series.append(Series("dashed", ends, [evidence] * 2, "log evidence", EXACT))
+    return [Panel("The bound, term by term", "terms added", "log density", tuple(series))]

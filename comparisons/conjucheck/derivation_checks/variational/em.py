@@ -1,0 +1,131 @@
+"""`verify_em`: with q the latent variables' conditional, a step's result must maximise E[log p(data, θ)]."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from conjucheck.bayes_identity.diagnosis.findings import point_text
+from conjucheck.bayes_identity.posterior import generator
+from conjucheck.bayes_identity.verdicts import failed
+from conjucheck.derivation_checks.users_functions import as_point, called
+from conjucheck.derivation_checks.variational.factors import model_terms
+from conjucheck.derivation_checks.variational.latents import Latents, NoConditional
+from conjucheck.derivation_checks.variational.m_step import COARSEST, MStep
+from conjucheck.derivation_checks.variational.starts import ParameterVector, jittered, tied_points
+from conjucheck.factor_graph.density import Density, Point, count_of, only, point_of, repeat, table_of
+from conjucheck.factor_graph.joint import density_of
+from conjucheck.results.result import Result, Verdict, conclude, reason_of
+from conjucheck.user_code import Undefined
+
+Step = Callable[[dict[str, Any]], Any]
+_LATER = 5
+_FEWEST = 2
+
+
+@np.errstate(all="ignore")
+def verify_em(model: Any, step: Step, latent: Iterable[str], *, seed: int = 0) -> Result:
+    """Check an EM step: `step(parameters)` must return those that maximise the expected log joint.
+
+    The parameters are a dict of the model's unobserved variables other than the `latent` ones. Their priors
+    count, with no Jacobian, so for maximum likelihood give them flat ones. The step is tried from several
+    starts, and one from which it misses the maximum is a fail.
+    """
+    whole, rng = density_of(model), generator(seed)
+    names, parameters = _split(whole, latent)
+    if not callable(step):
+        raise ValueError(f"step must be a function, but it is of type {type(step).__name__}")
+    likely = tied_points(whole, names, rng)
+    if not count_of(likely):
+        return _inconclusive("no point was found at which the model has a density; give an `initval`")
+    coordinates = ParameterVector(whole, parameters, point_of(likely, 0))
+    starts = [jittered(whole, coordinates, point_of(likely, i), rng) for i in range(count_of(likely))]
+    pairs = list(_steps(step, starts, whole))
+    terms = model_terms(whole, likely)
+    latents = Latents(whole, terms, only(point_of(likely, 0), names), rng)
+
+    held, doubt = [], "the step returned numbers that are not finite"
+    for old, new in pairs:
+        try:
+            tried = MStep(whole, terms, coordinates, latents.given(old), old, new, rng)
+        except NoConditional as error:
+            doubt = str(error)
+            continue
+        if findings := tried.findings():
+            return _failure(tried, failed(findings, {"start": old}, tried.panels))
+        if tried.slopes:
+            held.append((tried, tried.slopes))
+        else:
+            doubt = "the maximum lies on the edge of the model's support, or there is none"
+    if len(held) < _FEWEST:
+        return _inconclusive(
+            f"the step could be checked from {len(held)} of {len(starts) + 1} starts: {doubt}"
+        )
+
+    is_flat = np.all([slopes.is_flat for _, slopes in held], axis=0)
+    resolutions = np.where(is_flat, 0, np.min([slopes.resolutions for _, slopes in held], axis=0))
+    resolution = float(resolutions.max())
+    details = {"starts": len(held), "resolution": resolution}
+    if resolution > COARSEST:
+        name = coordinates.owners[resolutions.argmax()]
+        hidden = (
+            f"any slip in {name} under {resolution:.1g} sd" if resolution < np.inf else f"any slip in {name}"
+        )
+        return _inconclusive(f"numerical error hides {hidden}; none was found elsewhere", details)
+    reason = (
+        f"the step maximises the expected log joint in {', '.join(parameters)}, from each of {len(held)} "
+        f"starts; a shift of {resolution:.0e} sd would have shown"
+    )
+    if unused := [name for name in parameters if is_flat[coordinates.owners == name].all()]:
+        reason += f". It does not depend on {', '.join(unused)}"
+    return conclude(Verdict.PASS, reason, name="verify", details=details, panels=held[0][0].panels)
+
+
+def _split(whole: Density, latent: Iterable[str]) -> tuple[list[str], list[str]]:
+    names = list(latent) if isinstance(latent, Iterable) and not isinstance(latent, str) else [latent]
+    known = ", ".join(whole.variables)
+    for name in names:
+        if not isinstance(name, str) or name not in whole.variables:
+            raise ValueError(f"latent names {name!r}, but the unobserved variables are {known}")
+    parameters = [name for name in whole.variables if name not in names]
+    if not names or not parameters:
+        raise ValueError(f"latent must name some of {known}, and leave the rest as the step's parameters")
+    if discrete := [name for name in parameters if whole.variables[name].discrete]:
+        raise ValueError(
+            f"the parameters must be continuous, but {', '.join(discrete)} is discrete; name it in latent, "
+            "or fix its value with pm.do"
+        )
+    return [name for name in whole.variables if name in names], parameters
+
+
+def _steps(step: Step, starts: list[dict[str, Any]], whole: Density) -> Iterator[tuple[Point, Point]]:
+    """Old and new parameters, from each start and then from where a few steps lead, if they are finite."""
+    variables = {name: whole.variables[name] for name in starts[0]}
+    errors = []
+
+    def after(old: Point | None) -> Point | None:
+        try:
+            new = old and as_point("step", called("step", lambda **at: step(at), old, variables), variables)
+        except Undefined as error:
+            errors.append(error)
+            return None
+        return new if new and np.isfinite(table_of(repeat(new, 1))).all() else None
+
+    pairs = [(old, after(old)) for old in starts]
+    if len(errors) == len(starts):
+        raise errors[0]
+    later = pairs[0][1]
+    for _ in range(_LATER):
+        later = after(later)
+    yield from ((old, new) for old, new in [*pairs, (later, after(later))] if old and new)
+
+
+def _failure(tried: MStep, result: Result) -> Result:
+    reason = f"{reason_of(result)} (from {point_text(tried.old)})"
+    reason += ". The step does raise the expected log joint, but not to its maximum" * tried.rises
+    return replace(result, message=f"{result.verdict}: {reason}")
+
+
+def _inconclusive(reason: str, details: dict[str, Any] | None = None) -> Result:
+    return conclude(Verdict.INCONCLUSIVE, reason, name="verify", details=details)

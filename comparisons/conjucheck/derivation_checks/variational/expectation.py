@@ -1,0 +1,237 @@
+"""The expectation of a log density's terms over the independent parts of a distribution.
+
+For each term and part, an exact rule is used only once its test has held. What is left is integrated by
+several randomised rules, whose spread is the error.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import mul
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri, softmax
+from scipy.stats import qmc
+
+from conjucheck.derivation_checks.variational.parts import Part, wide_scores
+from conjucheck.derivation_checks.variational.rules import NO_VARIABLE, Rule, evenly
+from conjucheck.elimination.terms import Batch, Terms, as_batch, length_of, rows_of
+from conjucheck.factor_graph.density import OUT_OF_RANGE, count_of, only, take
+from conjucheck_analytic.factors.chain import Points
+from conjucheck_arguments import Array
+
+REPLICATES = 8
+_ERRORS = 12
+"""So many standard errors from 8 replicates are passed by chance once in 150,000 times."""
+_MISFIT = 1e-10
+_STATES, _STATES_OF_FEW_LABELS, _FEW_LABELS = 4, 24, 16
+_MOST_POINTS = 50_000
+_NUMBERS_AT_ONCE = 400_000
+_REACH = (7.0, 10.0)
+"""Of a grid, in normal scores. It differs between replicates, so that a heavy tail shows as error."""
+_MOST_SPREAD = 64
+"""In more dimensions than this, Sobol points are no better than random ones."""
+
+
+@dataclass(frozen=True)
+class Term:
+    names: Sequence[str]
+    function: Callable[[Batch], Array]
+    """Gives shape (points, points of a rule, entries)."""
+    width: int
+    """The size of the largest array that one evaluation makes."""
+    cost: int = 1
+    """In evaluations of the model."""
+
+
+@dataclass(frozen=True)
+class ExpectedTerms:
+    """A function of the variables that are not averaged over."""
+
+    rules: Sequence[tuple[Term, Sequence[Rule]]]
+    """Each term has one exact rule, or a rule for each replicate."""
+
+    @property
+    def is_exact(self) -> bool:
+        return all(len(rules) == 1 for _, rules in self.rules)
+
+    @property
+    def cost(self) -> int:
+        """In evaluations of the model."""
+        return max((term.cost * sum(map(len, rules)) for term, rules in self.rules), default=1)
+
+    def __call__(self, points: Points) -> tuple[Array, Array]:
+        """Values (points, replicates or 1), and the summed sizes of their terms."""
+        batch = as_batch(points)
+        values, sizes = np.zeros((length_of(batch), 1)), np.zeros(length_of(batch))
+        for term, rules in self.rules:
+            each = np.array([_summed(term, rule, batch) for rule in rules])
+            values, sizes = values + each[:, 0].T, sizes + each[0, 1]
+        return np.where(np.isfinite(values), values, -np.inf), np.where(np.isfinite(sizes), sizes, 0)
+
+
+def term_of(graph: Any, values: Mapping[str, Any], example: Points) -> Term:
+    """`values` are the graph's inputs, and `example` holds a possible point."""
+    function = Terms([graph], values)
+    function(as_batch(take(example, slice(1))))
+    return Term(function.names, function, max(function.function.width, function.entries))
+
+
+def error_of(replicates: Array) -> Array:
+    """A bound on the error of the mean along the last axis."""
+    count = replicates.shape[-1]
+    return _ERRORS * replicates.std(axis=-1) / np.sqrt(max(count - 1, 1))
+
+
+class Averager:
+    def __init__(
+        self,
+        terms: Mapping[str, Term],
+        parts: Sequence[Part],
+        others: Points,
+        points: int,
+        rng: np.random.Generator,
+    ) -> None:
+        """`others` are ordinary values of the variables that have no part. An inexact rule has `points`."""
+        self.terms, self.parts, self._points, self._rng = terms, parts, points, rng
+        has_few = any(part.discrete and part.dimension < _FEW_LABELS for part in parts)
+        count = _STATES_OF_FEW_LABELS if has_few else _STATES
+        self.states = {name: values[np.arange(count) % len(values)] for name, values in others.items()}
+        for part in parts:
+            self.states |= part.probes(count, rng)
+        self._exact: dict[tuple[str, Part], Rule | None] = {}
+
+    def expectation(
+        self, keys: Iterable[str], kept: Collection[str] = (), instead: Mapping[tuple[str, Part], Rule] = {}
+    ) -> ExpectedTerms:
+        """Of these terms, as a function of the `kept` variables. `instead` overrides some rules."""
+        rules = []
+        for key in keys:
+            used = set(self.terms[key].names).difference(kept)
+            parts = [part for part in self.parts if used.intersection(part.names)]
+            exact = {part: instead.get((key, part)) or self._exact_rule(key, part) for part in parts}
+            rules.append((self.terms[key], self._rules(self.terms[key], exact)))
+        return ExpectedTerms(rules)
+
+    def _exact_rule(self, key: str, part: Part) -> Rule | None:
+        if (key, part) not in self._exact:
+            term = partial(self._at_states, self.terms[key])
+            trials = part.trials(term, self._rng)
+            held = (
+                trial.rule
+                for trial in trials
+                if self._vanishes(self.terms[key], trial.null)
+                and (part.discrete or np.isfinite(term(trial.rule.points)).all())
+            )
+            self._exact[key, part] = next(held, None)
+        return self._exact[key, part]
+
+    def _at_states(self, term: Term, points: Points) -> Array:
+        step = max(_NUMBERS_AT_ONCE // (term.width * count_of(self.states)), 1)
+        chunks = (take(points, slice(start, start + step)) for start in range(0, count_of(points), step))
+        found = [_evaluated(term, as_batch(self.states), chunk) for chunk in chunks]
+        return (
+            np.concatenate(found, axis=1)
+            if len({each.shape[2] for each in found}) == 1
+            else found[0] * np.nan
+        )
+
+    def _vanishes(self, term: Term, null: Rule) -> bool:
+        parts = _weighted(null.weights, self._at_states(term, null.points))
+        sizes = np.abs(parts).sum(axis=1)
+        return bool(np.isfinite(sizes).all() and np.all(np.abs(parts.sum(axis=1)) <= _MISFIT * (1 + sizes)))
+
+    def _rules(self, term: Term, found: Mapping[Part, Rule | None]) -> list[Rule]:
+        exact = self._merged(term, [rule for rule in found.values() if rule])
+        inexact = [part for part, rule in found.items() if not rule]
+        count = math.prod(map(len, exact))
+        if count > (max(_MOST_POINTS // self._points, 1) if inexact else _MOST_POINTS):
+            exact, inexact = [], list(found)
+        product = reduce(mul, exact, NO_VARIABLE)
+        if not inexact:
+            return [product]
+        on_grids = len(inexact) <= 2 and all(self._adds_up(term, part) for part in inexact)
+        return [(self._grid if on_grids else self._sobol)(inexact) * product for _ in range(REPLICATES)]
+
+    def _merged(self, term: Term, rules: Sequence[Rule]) -> list[Rule]:
+        """Variables whose effects add up, as those of a mixture's components do, can move together."""
+        groups: list[Rule] = []
+        for rule in rules:
+            for i, group in enumerate(groups if len(rules) > 2 else ()):
+                if group.weights.shape[1] == 1 and np.array_equal(group.weights, rule.weights):
+                    first, second = (
+                        Rule(only(take(self.states, slice(2)), list(each.points)), np.array([[1.0], [-1.0]]))
+                        for each in (group, rule)
+                    )
+                    if self._vanishes(term, first * second):
+                        groups[i] = Rule({**group.points, **rule.points}, rule.weights)
+                        break
+            else:
+                groups.append(rule)
+        return groups
+
+    def _adds_up(self, term: Term, part: Part) -> bool:
+        """Whether the entries have quantiles, and swapping some between two points leaves the sum alone."""
+        if not part.quantiles or part.dimension == 1:
+            return bool(part.quantiles)
+        masks = np.arange(part.dimension) & 2 ** np.arange(part.dimension.bit_length())[:, None] > 0
+        scores = [wide_scores((part.dimension,), self._rng)[[0, 3]] for _ in masks]
+        swapped = [np.where(mask, pair, pair[::-1]) for mask, pair in zip(masks, scores, strict=True)]
+        before, after = (evenly(part.at_scores(np.vstack(z), self._rng)) for z in (scores, swapped))
+        return self._vanishes(term, before - after)
+
+    def _grid(self, parts: Sequence[Part]) -> Rule:
+        """The trapezoid rule in normal scores, shifted at random. On a smooth term it is all but exact."""
+        count, rules = round(self._points**0.5) if len(parts) == 2 else self._points // 8, []
+        for part in parts:
+            z = (
+                self._rng.uniform(*_REACH)
+                * (2 * (np.arange(count) + self._rng.random()) / count - 1)[:, None]
+            )
+            rules.append(
+                Rule(part.at_scores(z.repeat(part.dimension, axis=1), self._rng), softmax(-(z**2) / 2))
+            )
+        return reduce(mul, rules)
+
+    def _sobol(self, parts: Sequence[Part]) -> Rule:
+        ends = np.cumsum([part.dimension for part in parts])
+        uniform = self._rng.random((self._points, ends[-1]))
+        spread = min(ends[-1], _MOST_SPREAD)
+        uniform[:, :spread] = qmc.Sobol(spread, rng=self._rng, bits=52).random(self._points)
+        pairs = zip(parts, np.hsplit(ndtri(uniform), ends[:-1]), strict=True)
+        return evenly({name: x for part, z in pairs for name, x in part.at_scores(z, self._rng).items()})
+
+
+def _evaluated(term: Term, batch: Batch, points: Points) -> Array:
+    """Shape (batch, points, entries). An index out of range, or the like, is a density of 0."""
+    rows = length_of({name: batch[name] for name in term.names if name not in points})
+    shape = rows, count_of(points) if points else 1
+    try:
+        found = term.function({**batch, **{name: values[None] for name, values in points.items()}})
+    except OUT_OF_RANGE:
+        if rows == 1:
+            return np.full((*shape, 1), -np.inf)
+        each = (_evaluated(term, rows_of(batch, [i]), points) for i in range(rows))
+        return np.concatenate(np.broadcast_arrays(*each))
+    return np.broadcast_to(found, (*shape, found.shape[2]))
+
+
+def _weighted(weights: Array, values: Array) -> Array:
+    """What has no chance does not count, though it be impossible."""
+    return np.where(weights == 0, 0, weights * values)
+
+
+def _summed(term: Term, rule: Rule, batch: Batch) -> Array:
+    """The weighted sum of a term's entries, and of their sizes, at each point of the batch."""
+    n, across = length_of(batch), max(_NUMBERS_AT_ONCE // term.width, 1)
+    down, totals = max(across // len(rule), 1), np.zeros((2, n))
+    for first in range(0, len(rule), across):
+        columns = slice(first, first + across)
+        points = take(rule.points, columns)
+        for start in range(0, n, down):
+            rows = slice(start, start + down)
+            parts = _weighted(rule.weights[columns], _evaluated(term, rows_of(batch, rows), points))
+            totals[:, rows] += parts.sum(axis=(1, 2)), np.abs(parts).sum(axis=(1, 2))
+    return totals

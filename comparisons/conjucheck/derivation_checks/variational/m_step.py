@@ -1,0 +1,163 @@
+"""One M step: the expected log joint at the old parameters, as a function of the new ones."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from conjucheck.bayes_identity.diagnosis.findings import Finding, diagnosed
+from conjucheck.bayes_identity.diagnosis.slips import is_but_should_be
+from conjucheck.bayes_identity.residuals import FLOOR
+from conjucheck.bayes_identity.rounding import float32_roundoff
+from conjucheck.derivation_checks.term_slips import Slip, explaining, term_titles
+from conjucheck.derivation_checks.variational.best_factor import rounding_of_constants
+from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Term
+from conjucheck.derivation_checks.variational.maximum import Slopes, gradient, maximised, slopes_at
+from conjucheck.derivation_checks.variational.parts import Part
+from conjucheck.derivation_checks.variational.slips import count_slip, expectation_slips, fitted_to
+from conjucheck.derivation_checks.variational.starts import ParameterVector
+from conjucheck.factor_graph.density import Density, Point, join, repeat
+from conjucheck_analytic.factors.chain import entry_name
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, Panel, Series
+from conjucheck_arguments import Array
+
+COARSEST = 0.01
+_POINTS = 512
+_FEW = 6
+_SAME = 1e-5
+"""In standard deviations."""
+_ASIDE = 0.1
+"""A step in standard deviations. Over it a slope changes by about as much, unless the objective is flat."""
+
+
+class MStep:
+    def __init__(
+        self,
+        whole: Density,
+        terms: Mapping[str, Term],
+        coordinates: ParameterVector,
+        latents: Sequence[Part],
+        old: Point,
+        new: Point,
+        rng: np.random.Generator,
+    ) -> None:
+        self._whole, self._coordinates, self.old, self._new = whole, coordinates, old, new
+        own = {key: term for key, term in terms.items() if set(term.names) & set(old)}
+        self._averager = Averager(own, latents, repeat(old, 1), _POINTS, rng)
+        self._expectation = self._averager.expectation(own, old)
+        self._objective = partial(self._at, self._expectation)
+        self._start, self._end = coordinates.positions(old, new)
+        back = coordinates.point(self._end)
+        self._roundoff = float32_roundoff(whole, new.values())
+        slack = FLOOR + 4 * self._roundoff
+        self._outside = [k for k in new if not np.abs(back[k] - new[k]).max() <= slack * np.abs(new[k]).max()]
+        self._before, self._after = self._expectation(join([repeat(old, 1), repeat(new, 1)]))[0].mean(axis=1)
+
+    def _at(self, expectation: ExpectedTerms, positions: Array) -> tuple[Array, Array]:
+        return expectation(self._coordinates.parameters(positions))
+
+    def _slopes_at(self, position: Array, roundoff: float = 0.0) -> Slopes:
+        rounding = roundoff + rounding_of_constants(self._whole)
+        return slopes_at(self._objective, position, self._coordinates.longest, rounding)
+
+    @cached_property
+    def slopes(self) -> Slopes | None:
+        """None if the new parameters are not inside the model's support."""
+        if self._outside or not np.isfinite([self._after, *self._end]).all():
+            return None
+        slopes = self._slopes_at(self._end)
+        return (
+            self._slopes_at(self._end, self._roundoff) if self._roundoff and slopes.is_off.any() else slopes
+        )
+
+    @cached_property
+    def _best(self) -> Array | None:
+        starts = [self._end] * bool(self.slopes and self._after >= self._before) + [self._start]
+        found = (maximised(self._objective, start, self._coordinates.longest) for start in starts)
+        return next((position for position in found if position is not None), None)
+
+    def findings(self) -> list[Finding]:
+        """None at a maximum; nor on the edge of the support, if the maximum may be there too."""
+        slopes, owners = self.slopes, self._coordinates.owners
+        off = list(dict.fromkeys(owners[slopes.is_off].tolist())) if slopes else []
+        if slopes and not off and self._after >= self._before - slopes.allowed.max():
+            return []
+        if self._best is None:
+            return [
+                Finding(name, "parameter", f"{name} is not at a maximum", name, self._new[name])
+                for name in off
+            ]
+        at_best = self._slopes_at(self._best)
+        is_open = at_best.resolutions > COARSEST
+        if not slopes and np.any(is_open & ~at_best.is_flat):
+            return []
+        is_open &= np.isfinite(self._end) & (~slopes.is_off if slopes else True)
+        best = self._coordinates.point(np.where(is_open, self._end, self._best))
+        is_same = (np.abs(self._end - self._best) < _SAME * at_best.units) | is_open
+        differing = [name for name in best if name in self._outside or not is_same[owners == name].all()]
+        # Another's slip may leave a right parameter with a slope, or move one whose formula is right.
+        wrong = [name for name in differing if name in off] or off or differing
+        return [self._finding(name, best[name]) for name in wrong]
+
+    def _finding(self, name: str, right: Array) -> Finding:
+        claimed = self._new[name]
+        worst = np.unravel_index(np.abs(claimed - right).argmax(), right.shape)
+        index = () if right.ndim < 2 and right.size <= _FEW else tuple(map(int, worst))
+        entry = entry_name(name, index, self._whole.variables[name].labels)
+        text = f"{entry} {is_but_should_be(claimed[index], right[index])}"
+        slip = diagnosed(partial(self._slip, name, right))
+        text += f": {slip}" if slip else ", and the model rules it out" * (name in self._outside)
+        return Finding(name, "parameter", text, name, claimed, right, self.old)
+
+    def _slip(self, name: str, right: Array) -> str | None:
+        claimed, powers = self._new[name], {2: "the square", 0.5: "the square root", -1: "the reciprocal"}
+        plain = (
+            (f"it is {words} of the right value", right**power - right) for power, words in powers.items()
+        )
+        slip = count_slip(claimed, right, (), self._averager.parts)
+        slip = slip or explaining(claimed - right, plain, fitted_to(right))
+        if slip or not self.slopes:
+            return slip
+        own, units = self._coordinates.owners == name, self.slopes.units
+        ends = np.array([self._end, self._end + _ASIDE * units * own])
+
+        def slopes(expectation: ExpectedTerms, ends: Array = ends) -> Array:
+            return np.array([gradient(partial(self._at, expectation), end, units)[own] for end in ends])
+
+        # A slip may leave a cluster empty, and then any value at all is a maximum.
+        right_slopes, is_off = slopes(self._expectation), self.slopes.is_off[own]
+        strict = (
+            (words, shift[0])
+            for words, shift in self._slips(name, slopes, ends)
+            if np.all(np.ptp(right_slopes + shift, axis=0)[is_off] > _SAME)
+        )
+        return explaining(-right_slopes[0], strict, 100 * self.slopes.allowed[own])
+
+    def _slips(self, name: str, slopes: Callable[..., Array], ends: Array) -> Iterator[Slip]:
+        """Each changes the slopes. The step is a maximum of the objective that its author had in mind."""
+        for other in (other for other in self.old if other != name):
+            mixed = np.where(self._coordinates.owners == other, self._start, ends)
+            words = f"it is the best for the old {other}, where the new one is needed"
+            yield words, slopes(self._expectation, mixed) - slopes(self._expectation)
+        titles = {key: term_titles(self._whole.joint.model)[key] for key in self._averager.terms}
+        slips = expectation_slips(self._averager, titles, slopes, kept=self.old)
+        yield from ((words, shift) for words, shift, _ in slips)
+
+    @property
+    def rises(self) -> bool:
+        return bool(self._after > self._before)
+
+    def panels(self) -> list[Panel]:
+        """Along a line to the maximum: from the step's result if that is wrong, and else from its start."""
+        is_wrong = bool(self.findings())
+        first, last = (self._end, self._best) if is_wrong else (self._start, self._end)
+        if last is None or not self.slopes:
+            return []
+        shares = np.linspace(-0.25, 1.75, 41)
+        values = self._objective(first + np.outer(shares, last - first))[0].mean(axis=1) - self._after
+        series = (
+            Series("line", shares, values, colour=EXACT),
+            Series("points", [0 if is_wrong else 1], [0], "the step's result", CONTRAST),
+        )
+        along = f"share of the way from the {'result' if is_wrong else 'start'} to the maximum"
+        return [Panel("What the M step maximises", along, "gain on the step's result", series)]

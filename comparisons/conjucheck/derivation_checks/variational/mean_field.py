@@ -1,0 +1,149 @@
+"""`verify_mean_field`: a factor is the best one when E[log p(data, θ)] − log q(θⱼ) is flat in θⱼ."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from conjucheck.bayes_identity.diagnosis.findings import diagnosed
+from conjucheck.bayes_identity.points import own_draws
+from conjucheck.bayes_identity.posterior import generator
+from conjucheck.bayes_identity.verdicts import verification_of
+from conjucheck.derivation_checks.term_slips import Slip, explaining, term_titles
+from conjucheck.derivation_checks.variational.best_factor import BestFactor
+from conjucheck.derivation_checks.variational.expectation import Term
+from conjucheck.derivation_checks.variational.factors import (
+    MeanField,
+    mean_field_of,
+    model_terms,
+    require_factors,
+)
+from conjucheck.derivation_checks.variational.labels import Labels
+from conjucheck.derivation_checks.variational.parts import Part
+from conjucheck.derivation_checks.variational.slips import count_slip, expectation_slips
+from conjucheck.factor_graph.density import Density
+from conjucheck.factor_graph.joint import density_of
+from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_arguments import Array
+
+_DRAWS = 16
+_NEARLY = 0.05
+_MARGIN = 100
+"""A slip is undone if what is left is within so many times the resolution, which is that of a usual draw."""
+
+
+@np.errstate(all="ignore")
+def verify_mean_field(model: Any, q: Any, update: Any = None, *, seed: int = 0) -> Result:
+    """Check mean-field updates: each entry of `update` must be the best factor given the others of `q`.
+
+    With no `update`, `q` must be a fixed point. Both are claims with no functions. Where an array has a
+    factor for each entry or row, each is the best given the rest. The result has a part for each factor.
+    """
+    whole, rng = density_of(model), generator(seed)
+    old = mean_field_of("q", q, whole, rng)
+    new = old if update is None else mean_field_of("update", update, whole, rng)
+    require_factors(
+        old, [name for name in whole.variables if name in old.factors or {*new.factors} != {name}], whole
+    )
+    updates = _Updates(whole, model_terms(whole, whole.initial(rng)), old, old.parts(rng), new, rng)
+    parts = [replace(updates.result(name), name=name) for name in new.factors]
+
+    verdict = combine(parts).verdict
+    deciding = [part for part in parts if part.verdict == verdict]
+    details: dict[str, Any] = {"resolution": max(part.details.get("resolution", np.inf) for part in deciding)}
+    reason = ". ".join(map(reason_of, deciding))
+    if verdict == Verdict.FAIL:
+        details["findings"] = [finding for part in deciding for finding in part.details["findings"]]
+        reason = "q is not a fixed point. " * (update is None) + reason
+    if verdict == Verdict.PASS:
+        names = ", ".join(part.name + " (entry by entry)" * part.details["entrywise"] for part in parts)
+        reason = "q is a fixed point: " * (update is None)
+        reason += f"each of {names} has" if len(parts) > 1 else f"{names} has"
+        reason += (
+            f" the best factor given the others; a shift of {details['resolution']:.0e} sd would have shown"
+        )
+        reason += ". Some expectations are numerical" * (not all(part.details["exact"] for part in parts))
+    return conclude(verdict, reason, name="verify", details=details, parts=parts)
+
+
+@dataclass
+class _Updates:
+    whole: Density
+    terms: Mapping[str, Term]
+    old: MeanField
+    parts: Mapping[str, Part]
+    new: MeanField
+    rng: np.random.Generator
+
+    def result(self, name: str) -> Result:
+        chain, draws = Chain({name: self.new.factors[name]}), self._draws(name)
+        if not len(draws):
+            reason = f"{name}: floating point pins the factor's draws to a boundary; try a less extreme prior"
+            return conclude(Verdict.INCONCLUSIVE, reason)
+        best, rows = BestFactor(self.whole, self.terms, self.parts, name, draws, self.rng), self._rows(name)
+        rows = rows if rows and not best.adds_up(rows) else ()
+        if rows:
+            best = BestFactor(self.whole, self.terms, self.parts, name, draws, self.rng, rows)
+        checked = verification_of(best.density, chain, self.rng)
+        result = checked.result(f"the best factor for {name}")
+        reason, is_exact = reason_of(result), best.expectation.is_exact
+        details = {**result.details, "exact": is_exact, "entrywise": bool(rows)}
+        if result.verdict == Verdict.INCONCLUSIVE:
+            found = checked.agreements[-1]
+            if not np.isfinite(found.model).any():
+                reason = "the expected log joint is −inf; check that q keeps to the model's support"
+            elif found.enough and not is_exact:
+                reason = (
+                    "the expectation has no exact rule, and its numerical error hides any slip under "
+                    f"{found.resolution:.1g} sd; no larger one was found"
+                )
+            reason = f"{name}: {reason}"
+        if result.verdict == Verdict.FAIL and checked.agreements:
+            within = _MARGIN * details["resolution"]
+            if slip := diagnosed(partial(self._slip, best, rows, details["findings"], within)):
+                reason, details["slip"] = f"{reason}; {slip}", slip
+            reason += " (the right values come from numerical integration)" * (not is_exact)
+        return replace(result, message=f"{result.verdict}: {reason}", details=details)
+
+    def _draws(self, name: str) -> Array:
+        """Labels go through all their values, as their draws may all be equal."""
+        part = self.parts.get(name) if self.new is self.old else self.new.parts(self.rng)[name]
+        if isinstance(part, Labels):
+            return part.probes(_DRAWS, self.rng)[name]
+        return own_draws(Chain({name: self.new.factors[name]}), self.whole.variables, _DRAWS, self.rng)[name]
+
+    def _rows(self, name: str) -> tuple[int, ...]:
+        """The axes along which both the old factor and the new one are products."""
+        old, new = self.old.written.get(name), self.new.written[name]
+        return new.rows if old and new and old.rows == new.rows and math.prod(new.rows) > 1 else ()
+
+    def _slip(
+        self, best: BestFactor, rows: tuple[int, ...], findings: list[dict[str, Any]], within: float
+    ) -> str | None:
+        right = best.at_draws(best.expectation)
+        difference = self.new.factors[best.name].logpdf(best.draws, {}) - right
+        if slip := explaining(difference, self._slips(best, rows, right), within, up_to_a_constant=True):
+            return slip
+        for each in (each for each in findings if each["kind"] == "parameter"):
+            if slip := count_slip(each["claimed"], each["right"], each.get("entry", ()), best.averager.parts):
+                return slip
+        is_near = self.new is self.old and np.std(difference) < _NEARLY
+        return "it is near enough that the iteration may not have converged" if is_near else None
+
+    def _slips(self, best: BestFactor, rows: tuple[int, ...], right: Array) -> Iterator[Slip]:
+        titles = {key: term_titles(self.whole.joint.model)[key] for key in best.averager.terms}
+        slips = expectation_slips(best.averager, titles, best.at_draws, [best.kept])
+        yield from ((words, shift) for words, shift, _ in slips)
+        earlier = list(self.new.factors)[: list(self.new.factors).index(best.name)]
+        if earlier and self.new is not self.old:
+            parts = {
+                **self.parts,
+                **{k: part for k, part in self.new.parts(self.rng).items() if k in earlier},
+            }
+            swept = BestFactor(self.whole, self.terms, parts, best.name, best.draws, self.rng, rows)
+            words = f"it is the best given the updated {', '.join(earlier)}; to check a sweep, put that in q"
+            yield words, swept.at_draws(swept.expectation) - right

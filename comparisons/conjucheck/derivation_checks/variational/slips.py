@@ -1,0 +1,66 @@
+"""The usual slips in taking an expectation."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from conjucheck.derivation_checks.term_slips import explaining, term_slips
+from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms
+from conjucheck.derivation_checks.variational.labels import Labels
+from conjucheck.derivation_checks.variational.parts import Part
+from conjucheck.derivation_checks.variational.rules import evenly
+from conjucheck_arguments import Array
+
+_MOST_CLUSTERS = 200
+
+
+def expectation_slips(
+    averager: Averager,
+    titles: Mapping[str, str],
+    measure: Callable[[ExpectedTerms], Any],
+    kept: Collection[str] = (),
+) -> Iterator[tuple[str, Any, str]]:
+    """Words, what the slip adds to a linear `measure` of the terms with these `titles`, and its variable."""
+    right = {key: measure(averager.expectation([key], kept)) for key in titles}
+    for part in averager.parts:
+        if part.mean is None or set(part.names) & set(kept):
+            continue
+        keys = [key for key in titles if set(part.names) & set(averager.terms[key].names)]
+        shifts = {
+            key: measure(averager.expectation([key], kept, {(key, part): evenly(part.mean)})) - right[key]
+            for key in keys
+        }
+        yield part.plugged_in, sum(shifts.values()), part.name
+        yield from ((f"in {titles[key]}, {part.plugged_in}", shifts[key], part.name) for key in keys)
+    for key in titles:
+        yield from ((words, shift, key) for words, shift in term_slips({titles[key]: right[key]}))
+
+
+def fitted_to(right: Array) -> Array:
+    """How far each entry of a parameter that was found by fitting may be from the true one."""
+    return 1e-4 * np.abs(right) + 1e-6 * np.max(np.abs(right))
+
+
+@np.errstate(all="ignore")
+def count_slip(claimed: Array, right: Array, entry: Sequence[int], parts: Sequence[Part]) -> str | None:
+    """N for N_k: in a sum of counts, or as a cluster's divisor. `entry` places a single number."""
+    for part in parts:
+        if not isinstance(part, Labels) or not 1 < len(part.chances) <= _MOST_CLUSTERS or part.dimension == 1:
+            continue
+        counts, n = part.chances.sum(axis=1), part.dimension
+        if entry and entry[0] < len(counts):
+            counts = counts[entry[0]]
+        elif np.shape(right)[:1] == counts.shape:
+            counts = counts.reshape(-1, *[1] * (np.ndim(right) - 1))
+        else:
+            continue
+        shifts = [right * ((counts / n) ** power - 1) for power in (1, -1, 0.5, -0.5)]
+        shifts += [n - counts, (n - counts) / 2]
+        if np.size(counts) > 1:  # in a precision, each count is multiplied by that of one observation
+            each = np.mean((claimed**-2.0 - right**-2.0) / (n - counts))
+            shifts.append((right**-2.0 + each * (n - counts)) ** -0.5 - right)
+        words = f"N = {n} was used for N_k, the expected count of {part.name} = k"
+        if explaining(claimed - right, ((words, shift) for shift in shifts), fitted_to(right)):
+            return words
+    return None

@@ -1,0 +1,132 @@
+"""Reads from a graph whether it is affine in some variables, or quadratic."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.traversal import toposort, walk
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import get_underlying_scalar_constant_value
+from pytensor.tensor.elemwise import Elemwise
+
+from conjucheck.factor_graph.broadcasting import GATHERS, operation
+
+_SELECTIONS = (*GATHERS, "DimShuffle", "ViewOp", "Split")
+_LINEAR_IN_FIRST = (*_SELECTIONS, "Sum", "TrueDiv", "Neg", "Identity")
+_LINEAR_IN_ALL = (
+    "Add",
+    "Sub",
+    "Join",
+    "MakeVector",
+    "IncSubtensor",
+    "AdvancedIncSubtensor",
+    "AdvancedIncSubtensor1",
+)
+_PRODUCTS = ("Mul", "Dot", "BatchedDot", "StructuredDot", "Convolve1d")
+_EXPONENTIALS = ("Exp", "Exp2", "Expm1", "LogAddExp", "LogSumExp", "Erf", "Erfc", "Erfcx", "Tanh")
+_SOLVES = ("Solve", "SolveTriangular", "CholeskySolve")
+
+
+def degrees(outputs: Sequence[Any], known: Mapping[Any, float]) -> dict[Any, float]:
+    """The degree of each part of the graph as a polynomial, given those `known`: inf if it may be none."""
+    found = dict(known)
+    for node in toposort(outputs, blockers=known):
+        used = [found.get(variable, 0) for variable in node.inputs]
+        if not any(used):
+            continue
+        if isinstance(node.op, OpFromGraph):
+            inner = degrees(node.op.inner_outputs, dict(zip(node.op.inner_inputs, used, strict=True)))
+            found.update(
+                zip(node.outputs, (inner.get(each, 0) for each in node.op.inner_outputs), strict=True)
+            )
+        else:
+            found.update(dict.fromkeys(node.outputs, _degree(node, used)))
+    return found
+
+
+def degree_of(outputs: Sequence[Any], variables: Iterable[Any]) -> float:
+    found = degrees(outputs, dict.fromkeys(variables, 1))
+    return max((found.get(output, 0) for output in outputs), default=0)
+
+
+def squares_in(outputs: Sequence[Any], variables: Iterable[Any]) -> list[Any]:
+    """The nodes that square an affine function of the variables."""
+    found = degrees(outputs, dict.fromkeys(variables, 1))
+    return [
+        node
+        for node in toposort(outputs)
+        if found.get(node.outputs[0]) == 2 and found.get(node.inputs[0]) == 1 and _is_square(node)
+    ]
+
+
+def keeps_entries_apart(outputs: Sequence[Any], variable: Any) -> bool:
+    """Whether no sum, product or the like runs over the variable's entries. Checks of parameters aside."""
+
+    def inputs(used: Any) -> list[Any]:
+        node = used.owner
+        return [] if node is None else node.inputs[:1] if isinstance(node.op, CheckAndRaise) else node.inputs
+
+    moving = degrees(outputs, {variable: 1})
+    nodes = (used.owner for used in walk(outputs, inputs) if used.owner and moving.get(used))
+    return all(isinstance(node.op, Elemwise | CheckAndRaise) or _name(node) in _SELECTIONS for node in nodes)
+
+
+def exponent_degree(outputs: Sequence[Any], variable: Any) -> float:
+    """The highest degree in the variable of anything that the graph exponentiates."""
+
+    def highest(graphs: Sequence[Any], found: Mapping[Any, float]) -> float:
+        result = 0.0
+        for node in toposort(graphs):
+            used = [found.get(each, 0) for each in node.inputs]
+            if _name(node) in _EXPONENTIALS and not (_name(node) == "Exp" and _is_log(node.inputs[0])):
+                result = max(result, *used)
+            elif isinstance(node.op, OpFromGraph) and any(used):
+                inner = node.op.inner_outputs
+                result = max(
+                    result, highest(inner, degrees(inner, dict(zip(node.op.inner_inputs, used, strict=True))))
+                )
+        return result
+
+    return highest(outputs, degrees(outputs, {variable: 1}))
+
+
+def _name(node: Any) -> str:
+    return type(node.op.scalar_op).__name__ if isinstance(node.op, Elemwise) else operation(node)
+
+
+def _is_log(graph: Any) -> bool:
+    """Whether it only adds and subtracts logs, so that its exponential is a plain ratio."""
+    name = graph.owner and _name(graph.owner)
+    if name in ("Add", "Sub", "Neg", "DimShuffle"):
+        return all(map(_is_log, graph.owner.inputs))
+    return name in ("Log", "Log1p")
+
+
+def _is_square(node: Any) -> bool:
+    name, (first, *others) = _name(node), node.inputs
+    if name == "Pow":
+        return bool(get_underlying_scalar_constant_value(others[0], raise_not_constant=False) == 2)
+    return name == "Sqr" or (name == "Mul" and others == [first])
+
+
+def _degree(node: Any, used: list[float]) -> float:
+    name, (first, *others) = _name(node), used
+    op = getattr(node.op, "core_op", node.op)
+    if name in ("Shape", "Shape_i"):
+        return 0
+    if name == "Second":
+        return others[0]
+    if name in _PRODUCTS:
+        return sum(used)
+    if name in _LINEAR_IN_ALL or (name in ("Switch", *_SOLVES) and not first):
+        return max(used)
+    is_linear = (
+        name in _LINEAR_IN_FIRST
+        or isinstance(op, CheckAndRaise)
+        or (name == "CumOp" and op.mode == "add")
+        or (name == "Cast" and node.outputs[0].dtype == "float64")
+    )
+    if any(others):
+        return np.inf
+    return first if is_linear else 2 * first if _is_square(node) else np.inf

@@ -1,0 +1,129 @@
+"""A problem and its exact answers as files that any language can read."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from conjucheck.catalogue.problems import FamilyProblem, Problem
+from conjucheck.catalogue.signatures import data_arguments, is_numeric
+from conjucheck.claims import as_chain
+from conjucheck.readers.cells import escaped, name_key
+from conjucheck.results.documents import to_json
+from conjucheck_analytic.distributions.frozen import as_scalar
+from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import Array, as_floats, categories, category_counts
+
+CHAINS = 4
+PROBABILITIES = (0.001, 0.01, 0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975, 0.99, 0.999)
+_LARGEST_STAN_INTEGER = 2**31 - 1
+_STATED_BY_A_SOLUTION: dict[str, Any] = {
+    "parameters": {},
+    "log_evidence": None,
+    "mode": None,
+    "error": 0.0,
+    "labels": {},
+}
+_NUMBERED: dict[str, Any] = {"categories": categories, "counts": category_counts}
+
+
+def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Path]:
+    """Write data.json, exact.json and draws.csv, with `draws` in each of four chains."""
+    if doubt := problem._doubt():
+        raise ValueError(f"{problem.name}: {doubt}")
+    exact = problem.exact()
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / name for name in ("data.json", "exact.json", "draws.csv")]
+    data, words = (
+        _family_data(problem, exact) if isinstance(problem, FamilyProblem) else (_model_data(problem), {})
+    )
+    paths[0].write_text(to_json(data) + "\n", encoding="utf-8")
+    paths[1].write_text(
+        to_json({**_answers(problem, exact), "settings": words, "seed": seed}) + "\n", "utf-8"
+    )
+    _write_draws(paths[2], as_chain(exact).sample(CHAINS * draws, np.random.default_rng(seed)), draws)
+    return paths
+
+
+def _model_data(problem: Problem) -> dict[str, Any]:
+    """The observed values and the `pm.Data` of a user's model, under its own names."""
+    from pymc.backends.arviz import find_constants, find_observations
+
+    found = find_constants(problem.model()) | find_observations(problem.model())
+    return {
+        name: _whole_as_integers(np.asarray(values, float))
+        for name, values in found.items()
+        if is_numeric(values)
+    }
+
+
+def _family_data(problem: FamilyProblem, exact: Solution) -> tuple[dict[str, Any], dict[str, str]]:
+    """Stan reads numbers alone, so words such as a kernel's name are returned apart."""
+    family = problem._family
+    inputs = family.bind(**problem.inputs)
+    first = data_arguments(family)[0]
+    sizes = {"N": exact.n}
+    if family.columns in _NUMBERED:
+        numbered, each, _ = _NUMBERED[family.columns](inputs[first], inputs.get("alpha", 1.0))
+        inputs[first], sizes["K"] = numbered.reshape(np.shape(inputs[first]) or -1), len(each)
+    elif np.ndim(inputs[first]) == 2:
+        sizes["D"] = np.shape(inputs[first])[1]
+    words = {name: value for name, value in inputs.items() if isinstance(value, str)}
+    arrays = {name: as_floats(name, value) for name, value in inputs.items() if is_numeric(value)}
+    # Stan does not repeat one number to fill a vector.
+    for name in arrays.keys() & exact.parameters.keys():
+        if np.ndim(exact.parameters[name]) == 1:
+            arrays[name] = np.broadcast_to(arrays[name], np.shape(exact.parameters[name]))
+    return {**sizes, **{name: _whole_as_integers(values) for name, values in arrays.items()}}, words
+
+
+def _whole_as_integers(values: Array) -> np.ndarray:
+    """Stan takes 2 for a real, but not 2.0 for an integer."""
+    whole = np.all((values % 1 == 0) & (np.abs(values) <= _LARGEST_STAN_INTEGER))
+    return values.astype(np.int64) if whole else values
+
+
+def _answers(problem: Problem, exact: Any) -> dict[str, Any]:
+    """A claim is less than a Solution: what it does not state is null."""
+    variables = {
+        name: _variable(exact, name, factor.shape) for name, factor in as_chain(exact).factors.items()
+    }
+    return {
+        "problem": problem.name,
+        "family": problem.family,
+        "about": problem.about,
+        "source": problem.source,
+        "posterior": getattr(exact, "formula", None),
+        **{key: getattr(exact, key, default) for key, default in _STATED_BY_A_SOLUTION.items()},
+        "probabilities": PROBABILITIES,
+        "variables": variables,
+    }
+
+
+def _variable(exact: Any, name: str, shape: tuple[int, ...]) -> dict[str, Any]:
+    found = exact.marginal(name) if isinstance(exact, Solution) else exact[name]
+    if not hasattr(found, "ppf"):
+        return {"shape": shape, "mean": None, "sd": None, "quantiles": None}
+    marginal = as_scalar(found)
+    return {
+        "shape": shape,
+        "mean": np.broadcast_to(marginal.mean(), shape),
+        "sd": np.broadcast_to(marginal.std(), shape),
+        "quantiles": [np.broadcast_to(marginal.ppf(level), shape) for level in PROBABILITIES],
+    }
+
+
+def _write_draws(path: Path, sample: dict[str, Array], draws: int) -> None:
+    """Entries are named as Stan names them, from 1."""
+    names = [
+        escaped(".".join([name, *(str(place + 1) for place in index)]))
+        for name, values in sample.items()
+        for index in np.ndindex(values.shape[1:])
+    ]
+    rows = np.hstack([values.reshape(len(values), -1) for values in sample.values()])
+    # A variable may be called chain or draw. R's posterior has these other names for the counters.
+    is_taken = not {"chain", "draw"}.isdisjoint(map(name_key, sample))
+    counters = [".chain", ".iteration"] if is_taken else ["chain", "draw"]
+    index = pd.MultiIndex.from_product([range(1, CHAINS + 1), range(1, draws + 1)], names=counters)
+    pd.DataFrame(rows, index, names).to_csv(path, lineterminator="\n")

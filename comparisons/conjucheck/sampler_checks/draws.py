@@ -1,0 +1,232 @@
+"""The two checks of draws: against a posterior, and against a predictive."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from conjucheck import catalogue
+from conjucheck.catalogue.problems import Problem
+from conjucheck.claims import as_chain
+from conjucheck.factor_graph.coords import labels_of
+from conjucheck.readers.draws import as_arrays, divergences, one_for_each_draw, with_weights
+from conjucheck.readers.weights import LOG_WEIGHT
+from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck.sampler_checks.judge.arrangement import estimator_for
+from conjucheck.sampler_checks.judge.draws import ScoredDraws, VariableDraws
+from conjucheck.sampler_checks.judge.scoring import ImpossibleDraws, TooCoarse, score_draws
+from conjucheck.sampler_checks.judge.verdict import MORE_DIGITS, judge
+from conjucheck.sampler_checks.judge.weights import Weights, normalised
+from conjucheck_analytic.distributions.base import Labels
+from conjucheck_analytic.distributions.frozen import as_scalar
+from conjucheck_analytic.factors import ScalarFactor
+from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import Array, number, positive, require, whole_number
+
+
+def check_draws(
+    draws: Any,
+    exact: Any,
+    alpha: float = 1e-3,
+    tolerance: float = 0.2,
+    *,
+    seed: int = 0,
+    log_weights: Any = None,
+    approximate: bool = False,
+    independent: bool = False,
+) -> Result:
+    """Are these draws from the exact posterior?
+
+    `draws` is `{variable: array (chain, draw, ...)}` or ArviZ data. `exact` is a Solution or a claim; or a
+    `pm.Model`, a Problem or its name, whose answer is then used.
+    Right draws fail with chance at most `alpha`. A pass shows every mean to be within `tolerance`
+    posterior sds and every sd within that fraction of itself, and bounds quantiles and dependence too.
+    `seed` breaks the ties of discrete values.
+
+    One run that shows no dependence may be a shuffled chain, or particles with few ancestors, so it fails
+    only by a large error, and a smaller one is inconclusive. `independent=True` says that such draws are
+    independent, and judges them at full power. Several chains must be separate runs.
+
+    `log_weights` is an array (chain, draw). Each chain is then an independent run, whose log weights may
+    be off by a constant. A draw with -inf is ignored, so that pads runs of unequal length. Degenerate
+    weights are inconclusive. Without it, a variable such as `weight` or `log_weight` that is not the
+    model's is taken for weights or counts of repeats, or else refused.
+
+    With `approximate=True` an error fails only if it is shown to be beyond `tolerance`, and the details
+    give `worst_shift`, `worst_spread_ratio` and `worst_lost_correlation`. It implies `independent`.
+    """
+    check_settings(alpha, tolerance, approximate=approximate, independent=independent)
+    # Asking whether it is a pm.Model would import PyMC.
+    exact = given = Problem(exact) if hasattr(exact, "free_RVs") else catalogue.resolved(exact)
+    if isinstance(exact, Problem):
+        if doubt := exact._doubt():
+            return conclude(Verdict.INCONCLUSIVE, doubt)
+        exact = exact.exact()
+    chain = as_chain(exact)
+    labels, others = names_in_model(given, exact)
+    arrays = _matching(as_arrays(draws, labels), chain)
+    if log_weights is None:
+        arrays = with_weights(arrays, list(chain.factors), others)
+        log_weights = arrays.get(LOG_WEIGHT)
+    weights = None
+    if log_weights is not None:
+        log_weights = one_for_each_draw(
+            "log_weights", log_weights, arrays[next(iter(chain.factors))].shape[:2]
+        )
+        arrays, weights = _weighted({name: arrays[name] for name in chain.factors}, log_weights)
+    variables = [
+        VariableDraws(name, arrays[name], factor.discrete, marginal_of(exact, name), labels.get(name))
+        for name, factor in chain.factors.items()
+    ]
+    score = partial(score_draws, chain, variables, _generator(seed), weights=weights)
+    result = _check(score, variables, alpha, tolerance, divergences(draws), weights, approximate, independent)
+    if weights and not result and _are_shares(log_weights):
+        return replace(result, message=f"{result.message} log_weights sums to 1: give the weights' logs.")
+    return result
+
+
+def check_predictive(
+    values: Any,
+    predictive: Any,
+    alpha: float = 1e-3,
+    tolerance: float = 0.2,
+    *,
+    seed: int = 0,
+    independent: bool = False,
+) -> Result:
+    """Are these draws (chain, draw, ...) from `predictive`, as `Solution.predictive` gives it?
+
+    The other arguments are as for `check_draws`.
+    """
+    check_settings(alpha, tolerance, independent=independent)
+    name, factor, rng = "prediction", ScalarFactor(predictive), _generator(seed)
+    values = as_arrays({name: values})[name]
+    _require_shape(name, values, factor.shape)
+    jointly = hasattr(predictive, "marginal")
+    variable = VariableDraws(
+        name, values, factor.discrete, predictive.marginal() if jointly else factor.at({})
+    )
+
+    def score(unround: bool) -> ScoredDraws:
+        found = score_draws(Chain({name: factor}), [variable], rng, unround)
+        # Rows of a regression, and counts that share a total, have scores that are rightly dependent.
+        entries = found.independent if jointly and not factor.discrete else 1
+        return replace(found, title="the exact predictive", independent=entries)
+
+    return _check(score, [variable], alpha, tolerance, independent=independent)
+
+
+def check_settings(alpha: float, tolerance: float, **switches: bool) -> None:
+    for name, value in switches.items():
+        if not isinstance(value, bool | np.bool_):
+            raise ValueError(f"{name} must be True or False, but it is {value!r}")
+    level = number("alpha", alpha)
+    require("alpha", np.asarray(level), 0 < level < 0.5, "above 0 and below 0.5")
+    positive("tolerance", tolerance)
+
+
+def _weighted(arrays: dict[str, Array], log_weights: Array) -> tuple[dict[str, Array], Weights | None]:
+    """Draws whose weights are all equal are plain chains."""
+    weights = normalised(log_weights)
+    kept = weights.shares > 0
+    if np.ptp(kept.sum(axis=1)) == 0 and Weights(weights.shares[kept]).equal and kept.mean() > 0.5:
+        return {
+            name: each[kept].reshape(len(kept), -1, *each.shape[2:]) for name, each in arrays.items()
+        }, None
+    return {name: weights.filled(values) for name, values in arrays.items()}, weights
+
+
+def _are_shares(values: Array) -> bool:
+    return bool(values.min() >= 0 and (np.isclose(values.sum(), 1) or np.allclose(values.sum(axis=1), 1)))
+
+
+def _generator(seed: int) -> np.random.Generator:
+    # A stream apart from default_rng(seed), which may well have made the draws that it spreads out.
+    return np.random.default_rng(np.random.SeedSequence(whole_number("seed", seed), spawn_key=(2**31,)))
+
+
+def _check(
+    score: Callable[[bool], ScoredDraws],
+    variables: list[VariableDraws],
+    alpha: float,
+    tolerance: float,
+    diverged: int | None = None,
+    weights: Weights | None = None,
+    approximate: bool = False,
+    independent: bool = False,
+) -> Result:
+    chains, draws = variables[0].values.shape[:2]
+    facts: dict[str, Any] = {
+        "alpha": alpha,
+        "tolerance": tolerance,
+        "chains": chains,
+        "draws": chains * draws,
+    }
+    if diverged is not None:
+        facts["divergences"] = diverged
+    if weights:
+        facts |= {"weights_ess": weights.ess, "pareto_k": weights.pareto_k}
+    if approximate:
+        facts["approximate"] = True
+    if rounding := " and ".join(dict.fromkeys(each.rounding.name for each in variables if each.rounding)):
+        facts["rounding"] = rounding
+
+    def judged(unround: bool) -> Result:
+        try:
+            return judge(
+                score(unround), alpha, tolerance, facts, estimator_for, bool(approximate), bool(independent)
+            )
+        except ImpossibleDraws as error:
+            return conclude(Verdict.FAIL, str(error), details=facts)
+        except TooCoarse:
+            reason = f"exact draws that are rounded like these become impossible too. {MORE_DIGITS}"
+            return conclude(Verdict.INCONCLUSIVE, reason, details={**facts, "draws_needed": None})
+
+    result = judged(unround=False)
+    if rounding and (result.verdict == Verdict.FAIL or "doubt" in result.details):
+        result = judged(unround=True)
+    if not rounding or result.verdict == Verdict.FAIL:
+        return result
+    return replace(result, message=f"{result.message} The draws were rounded to {rounding}.")
+
+
+def names_in_model(given: object, exact: object) -> tuple[Mapping[str, Labels], Collection[str]]:
+    """The labels of each variable, and the names of the model's others. A claim has those of its Problem."""
+    if isinstance(exact, Solution):
+        return exact.labels, exact._other_names
+    if not isinstance(given, Problem):
+        return {}, ()
+    model = given.model()
+    return {name: labels_of(model, name) for name in model.named_vars}, list(model.named_vars)
+
+
+def marginal_of(exact: Any, name: str) -> Any:
+    """A Solution knows its marginals. In a claim, a plain scalar distribution is its own."""
+    found = exact[name] if isinstance(exact, Mapping) else exact.marginal(name)
+    return as_scalar(found) if hasattr(found, "ppf") else None
+
+
+def _matching(arrays: dict[str, Array], chain: Chain) -> dict[str, Array]:
+    if missing := [name for name in chain.factors if name not in arrays]:
+        raise ValueError(f"draws has no variable {', '.join(missing)}; it has {', '.join(arrays)}")
+    for name, factor in chain.factors.items():
+        _require_shape(name, arrays[name], factor.shape)
+    lengths = {name: arrays[name].shape[:2] for name in chain.factors}
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name} has {chains} × {draws}" for name, (chains, draws) in lengths.items())
+        raise ValueError(f"draws must have the same chains and draws for every variable, but {listed}")
+    return arrays
+
+
+def _require_shape(name: str, values: Array, shape: tuple[int, ...]) -> None:
+    if values.shape[2:] != shape:
+        wanted = ", ".join(["chain", "draw", *map(str, shape)])
+        hint = "; for a single chain, add an axis with [None]" if values.shape[1:] == shape else ""
+        raise ValueError(
+            f"the draws of {name} must have shape ({wanted}), but they have {values.shape}{hint}"
+        )
+    if not values.size:
+        raise ValueError(f"there are no draws of {name}: their shape is {values.shape}")

@@ -1,0 +1,128 @@
+"""Calling a user's sampler, which may do anything."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conjucheck.catalogue.problems import Problem
+from conjucheck.sampler_checks.judge.weights import normalised
+from conjucheck.sampling.lock import PYTENSOR_LOCK as PYTENSOR_LOCK
+from conjucheck_arguments import Array
+
+Sampler = Callable[[Any, int, int], ArrayLike | tuple[Any, Any]]
+
+_SMALLER_STEPS = 0.9
+"""Steps along a chain are under this share of the distance between chains, unless it forgets at once."""
+
+
+def prepared(problem: Problem) -> Any:
+    """The problem's Target, ready for use; or else its model."""
+    from conjucheck.factor_graph.model import NoTarget
+
+    try:
+        return ready(problem.target())
+    except NoTarget:
+        return problem.model()
+
+
+def ready(target: Any) -> Any:
+    """With its graphs built before any thread needs them, and no evaluations counted."""
+    target.logp(target.initial_point)
+    target.constrain(target.initial_point[None])
+    target._start_counting()
+    return target
+
+
+def require_sampler(sampler: object) -> None:
+    if not callable(sampler):
+        raise ValueError(f"sampler must be a function of (target, draws, seed), not {type(sampler).__name__}")
+
+
+def checked_draws(returned: Any, draws: int, dim: int) -> tuple[Array, Array | None]:
+    """Positions (chain, draw, dim), and their log weights if the sampler gave any."""
+    if not _is_weighted(returned):
+        return checked_positions(returned, draws, dim), None
+    wanted = f"weighted draws must be (draws, log_weights), with shapes (run, n, {dim}) and (run, n)"
+    try:
+        runs = [[np.asarray(run, dtype=float) for run in part] for part in _by_run(*returned)]
+    except (TypeError, ValueError):
+        raise ValueError(f"{wanted}, but the sampler returned no arrays of real numbers") from None
+    if len(runs[0]) != len(runs[1]) or not runs[0]:
+        raise ValueError(f"{wanted}, but there are {len(runs[0]):,} runs and {len(runs[1]):,} of weights")
+    for i, (run, own) in enumerate(zip(*runs, strict=True)):
+        if own.ndim != 1 or run.shape != (len(own), dim):
+            raise ValueError(f"{wanted}, but run {i} has shapes {run.shape} and {own.shape}")
+    positions, log_weights = _padded(runs[0], 0), _padded(runs[1], -np.inf)
+    positions[normalised(log_weights).shares == 0] = 0
+    return _finite(positions), log_weights
+
+
+def side_by_side(outputs: list[tuple[Array, Array | None]]) -> tuple[Array, Array | None]:
+    """What `checked_draws` gave for several calls, as the chains of one."""
+    if len(outputs) == 1:
+        return outputs[0]
+    # Weights that are all equal are judged as none.
+    weights = [np.zeros(positions.shape[:2]) if logs is None else logs for positions, logs in outputs]
+    runs = [run for positions, _ in outputs for run in positions]
+    return _padded(runs, 0), _padded([run for logs in weights for run in logs], -np.inf)
+
+
+def _padded(runs: list[Array], filler: float) -> Array:
+    padded = np.full((len(runs), max(map(len, runs)), *runs[0].shape[1:]), filler, dtype=np.float64)
+    for row, run in zip(padded, runs, strict=True):
+        row[: len(run)] = run
+    return padded
+
+
+def _is_weighted(returned: Any) -> bool:
+    """A pair may also be two plain chains."""
+    if not (isinstance(returned, tuple) and len(returned) == 2):
+        return False
+    try:
+        return not np.ndim(returned[0]) == np.ndim(returned[1]) == 2
+    except ValueError:  # runs of unequal length
+        return True
+
+
+def _by_run(positions: Any, log_weights: Any) -> tuple[Any, Any]:
+    is_one_run = len(log_weights) and np.ndim(next(iter(log_weights))) == 0 and np.ndim(positions) == 2
+    return ([positions], [log_weights]) if is_one_run else (positions, log_weights)
+
+
+def checked_positions(returned: Any, draws: int, dim: int) -> Array:
+    wanted = f"the sampler must return an array of real numbers with shape (chain, {draws}, {dim})"
+    try:
+        positions = np.asarray(returned)
+    except (TypeError, ValueError):
+        raise ValueError(f"{wanted}, but it returned no regular array") from None
+    if positions.dtype.kind not in "iuf":
+        held = f" of {positions.dtype}" if positions.ndim else ""
+        raise ValueError(f"{wanted}, but it returned {type(returned).__name__}{held}")
+    if positions.ndim != 3 or positions.shape[2] != dim or not positions.size:
+        raise ValueError(f"{wanted}, but it returned shape {positions.shape}")
+    if _looks_swapped(_finite(positions), draws):
+        raise ValueError(f"{wanted}, but it returned shape {positions.shape}: swap the first two axes")
+    return positions.astype(np.float64, copy=False)
+
+
+def _looks_swapped(positions: Array, draws: int) -> bool:
+    """A sampler may thin its draws, or run many short chains, and those may even be `draws` in number."""
+    if not len(positions) == draws > positions.shape[1]:
+        return False
+    if positions.shape[1] == 1:
+        return True
+    across, along = (np.abs(np.diff(positions, axis=axis)).mean() for axis in (0, 1))
+    return not along < _SMALLER_STEPS * across
+
+
+def _finite(positions: Array) -> Array:
+    # A transform can turn an infinite position into a harmless value at the edge of the support.
+    if bad := np.count_nonzero(~np.isfinite(positions)):
+        chain, draw, _ = np.argwhere(~np.isfinite(positions))[0]
+        raise ValueError(
+            f"the sampler returned NaN or infinity in {bad:,} of {positions.size:,} values, "
+            f"first at draw {draw} of chain {chain}"
+        )
+    return positions.astype(np.float64, copy=False)
