@@ -78,7 +78,7 @@ def test_quadrature_matches_the_closed_forms(family, name, x, theta, nu):
     assert_allclose(ours.summary(), known.summary(), rtol=1e-8)
     assert_allclose(ours.mode["eta"], known.mode["eta"], rtol=1e-6)
     assert_allclose(ours.predictive().pdf(x[:2]), known.predictive().pdf(x[:2]), rtol=1e-8)
-    assert stats.kstest(ours.chain.scores(draws, rng)["eta"], "norm").pvalue.min() > 1e-4
+    assert stats.kstest(ours.net.to_normal(draws, rng)["eta"], "norm").pvalue.min() > 1e-4
 
 
 @pytest.mark.sweep
@@ -96,7 +96,9 @@ def test_the_predictive_and_the_twins_draws_need_only_h_g_and_u(family, name, th
     )
     eta = draw_eta(family, np.atleast_1d(theta), 2, 10_000, rng)
     assert cc.check_draws({"eta": np.squeeze(eta.reshape(4, 2_500, -1))}, known).verdict == "pass"
-    assert stats.kstest(theirs.scores(draw_observations(family, eta, rng), rng)[:, 0], "norm").pvalue > 1e-4
+    assert (
+        stats.kstest(theirs.to_normal(draw_observations(family, eta, rng), rng)[:, 0], "norm").pvalue > 1e-4
+    )
 
 
 def test_two_parameters_with_no_closed_form_verify():

@@ -37,7 +37,7 @@ def test_two_columns_agree_with_brute_force(X):
     assert_allclose(exact.logpdf({"w": point}), log_joint(point) - plane.log_mass, atol=1e-10, rtol=0)
     assert_allclose(exact.marginal("w").mean(), plane.mean(lambda w: w.T), atol=1e-10)
     assert_allclose(exact.marginal("w").cdf(point), plane.mean(lambda w: (w < point).T), atol=1e-10)
-    scores = exact.chain.scores({"w": point[None]}, np.random.default_rng(0))["w"][0]
+    scores = exact.net.to_normal({"w": point[None]}, np.random.default_rng(0))["w"][0]
     assert_allclose(scores, ndtri(plane.chained_cdf(point)), atol=1e-8)
     new = exact.predictive(X=[row, [0, 0]])
     for method in ("pdf", "cdf"):

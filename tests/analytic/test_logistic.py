@@ -42,7 +42,7 @@ def test_two_weights_agree_with_brute_force(deaths):
     assert_allclose(exact.log_evidence, plane.log_mass, atol=1e-10, rtol=0)
     assert_allclose(exact.marginal("w").mean(), plane.mean(lambda w: w.T), rtol=1e-10)
     assert_allclose(exact.marginal("w").cdf(point), plane.mean(lambda w: (w < point).T), atol=1e-10)
-    scores = exact.chain.scores({"w": point[None]}, np.random.default_rng(0))["w"][0]
+    scores = exact.net.to_normal({"w": point[None]}, np.random.default_rng(0))["w"][0]
     slope_first = Plane(lambda w: log_joint(w[:, ::-1]), *edges[::-1])
     assert_allclose(scores[::-1], ndtri(slope_first.chained_cdf(point[::-1])), atol=1e-5)
 

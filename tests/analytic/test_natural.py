@@ -80,7 +80,7 @@ def test_the_twins_own_draws_follow_its_prior_and_its_likelihood(name):
     )
     eta, observed = pm.draw([model["eta"], model["observed"]], 4_000, random_seed=0, mode="FAST_COMPILE")
     assert cc.check_draws({"eta": eta.reshape(4, -1, *eta.shape[1:])}, prior).verdict == "pass"
-    scores = prior.predictive().scores(observed[:, 0], np.random.default_rng(0))
+    scores = prior.predictive().to_normal(observed[:, 0], np.random.default_rng(0))
     assert stats.kstest(scores[:, 0], "norm").pvalue > 1e-4
 
 

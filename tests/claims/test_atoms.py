@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import conjucheck as cc
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 
 
 class HurdleExponential(stats.rv_continuous):
@@ -75,7 +75,7 @@ def test_draws_that_miss_the_atoms_fail():
 def test_an_atom_may_depend_on_an_earlier_variable():
     claim = {"c": stats.norm(), "x": lambda c: pm.Censored.dist(pm.Normal.dist(), None, c)}
     c = np.repeat([-1.0, 0.5], 500)
-    shares = stats.norm.cdf(as_chain(claim).scores({"c": c, "x": c}, np.random.default_rng(0))["x"][:, 0])
+    shares = stats.norm.cdf(as_net(claim).to_normal({"c": c, "x": c}, np.random.default_rng(0))["x"][:, 0])
     # The atom at c takes the whole of the tail above c.
     assert stats.kstest((shares - stats.norm.cdf(c)) / stats.norm.sf(c), "uniform").pvalue > 1e-3
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 
 COV = np.array([[2.0, 0.6, -0.3], [0.6, 1.0, 0.2], [-0.3, 0.2, 0.5]])
 MEAN = np.array([1.0, -2.0, 0.5])
@@ -74,33 +74,33 @@ def assert_standard_normal(scores):
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", CLAIMS)
 def test_density_draws_and_scores_agree_with_scipy(name):
-    chain, rng = as_chain(CLAIMS[name]), np.random.default_rng(1)
+    chain, rng = as_net(CLAIMS[name]), np.random.default_rng(1)
     points, densities = scipy_draws(CLAIMS[name], 250)
     np.testing.assert_allclose(chain.logpdf(points), densities, rtol=1e-9)
-    assert_standard_normal(chain.scores(points, rng))
-    assert_standard_normal(chain.scores(chain.sample(400, rng), rng))
+    assert_standard_normal(chain.to_normal(points, rng))
+    assert_standard_normal(chain.to_normal(chain.sample(400, rng), rng))
 
 
 def test_a_batch_as_long_as_a_vector_is_not_paired_with_it():
     centres = np.arange(8.0)
     claim = {"w": stats.norm(centres, 1), "x": lambda w: stats.norm(np.cumsum(w) + w.T, 1 + w.std())}
     points, densities = scipy_draws(claim, 8)
-    np.testing.assert_allclose(as_chain(claim).logpdf(points), densities)
+    np.testing.assert_allclose(as_net(claim).logpdf(points), densities)
 
 
 def test_a_function_that_takes_arrays_is_not_called_for_each_point():
     calls = []
-    chain = as_chain({"lam": LAM, "x": lambda lam: calls.append(lam) or stats.norm(MEAN, lam**-0.5)})
+    chain = as_net({"lam": LAM, "x": lambda lam: calls.append(lam) or stats.norm(MEAN, lam**-0.5)})
     chain.sample(10_000, np.random.default_rng(0))
     assert len(calls) < 12
 
 
 @pytest.mark.parametrize("name", ["on a scalar", "through math", "normal on a scalar"])
 def test_an_argument_outside_its_support_spoils_only_its_own_point(name):
-    chain, rng = as_chain(CLAIMS[name]), np.random.default_rng(0)
+    chain, rng = as_net(CLAIMS[name]), np.random.default_rng(0)
     points = chain.sample(20, rng)
     points["lam"][3] = -1
-    spoiled = np.isnan(chain.scores(points, rng)["x"]).any(axis=1)
+    spoiled = np.isnan(chain.to_normal(points, rng)["x"]).any(axis=1)
     assert np.flatnonzero(spoiled).tolist() == [3]
 
 
@@ -122,7 +122,7 @@ def test_an_argument_outside_its_support_spoils_only_its_own_point(name):
 )
 def test_a_malformed_claim_is_refused(claim, words):
     with pytest.raises(ValueError, match=words):
-        as_chain(claim)
+        as_net(claim)
 
 
 def test_claims_do_not_import_pymc():

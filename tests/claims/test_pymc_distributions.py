@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import conjucheck as cc
-from conjucheck.claims import as_chain, pymc_graphs
+from conjucheck.claims import as_net, pymc_graphs
 from conjucheck.claims.reading import as_named
 from conjucheck.factor_graph.graphs import numpy_function
 
@@ -54,11 +54,11 @@ COMPOSED = {
 
 
 def assert_is_as_in_pymc(rv):
-    factor, rng = as_chain({"x": rv}).factors["x"], np.random.default_rng(0)
+    factor, rng = as_net({"x": rv}).conditionals["x"], np.random.default_rng(0)
     draws = factor.sample(400, rng, {})
     expected = [numpy_function([], [pm.logp(rv, draw.astype(rv.dtype))])()[0].sum() for draw in draws[:2]]
     np.testing.assert_allclose(factor.logpdf(draws[:2], {}), expected, rtol=1e-6)
-    assert stats.kstest(factor.scores(draws, rng, {}).ravel(), "norm").pvalue > 1e-4
+    assert stats.kstest(factor.to_normal(draws, rng, {}).ravel(), "norm").pvalue > 1e-4
 
 
 @pytest.mark.sweep
@@ -128,7 +128,7 @@ def test_draws_of_labels_and_of_rows_are_checked():
 )
 def test_what_is_no_distribution_is_refused(entry, words):
     with pytest.raises(ValueError, match=words):
-        as_chain({"x": entry()})
+        as_net({"x": entry()})
 
 
 GRID = np.linspace(0, 2, 9)
@@ -167,7 +167,7 @@ def test_draws_score_as_they_do_against_the_same_distribution_of_scipy_s(name):
     claim, reference = {"x": IN_SCIPY[name][0]()}, IN_SCIPY[name][1]
     draws = reference.rvs((4000, *np.shape(reference.median())), random_state=0).astype(float)
     ours, theirs = (
-        as_chain(each).scores({"x": draws}, np.random.default_rng(0))["x"]
+        as_net(each).to_normal({"x": draws}, np.random.default_rng(0))["x"]
         for each in (claim, {"x": reference})
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-4)

@@ -8,7 +8,7 @@ from scipy import integrate, stats
 from scipy.stats._distr_params import distcont, distdiscrete
 
 import conjucheck as cc
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 
 # SciPy takes seconds or minutes to draw from these, or to integrate them.
 SLOW = {"gausshyper", "genhyperbolic", "ksone", "kstwo", "levy_stable", "norminvgauss", "studentized_range"}
@@ -53,13 +53,13 @@ def log_density(distribution, values):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_scalar_family(name):
     frozen, rng = getattr(stats, name)(*EXAMPLES[name]), np.random.default_rng(0)
-    chain = as_chain({"x": frozen})
+    chain = as_net({"x": frozen})
     points = chain.sample(12, rng)
     assert points["x"].shape == (12,)
     np.testing.assert_allclose(chain.logpdf(points), log_density(frozen, points["x"]), rtol=1e-12)
-    scores = chain.scores(points, rng)["x"][:, 0]
+    scores = chain.to_normal(points, rng)["x"][:, 0]
     assert np.all(np.abs(scores) < 5)
-    if not chain.factors["x"].discrete and name != "vonmises":
+    if not chain.conditionals["x"].discrete and name != "vonmises":
         np.testing.assert_allclose(stats.norm.cdf(scores), frozen.cdf(points["x"]), atol=1e-7)
 
 
@@ -74,7 +74,7 @@ def test_a_scalar_family(name):
     ids=[*NEWER, "hypergeom", "poisson_binom", "histogram"],
 )
 def test_draws_are_judged_against_it(claimed, older):
-    chain, rng = as_chain({"x": claimed}), np.random.default_rng(0)
+    chain, rng = as_net({"x": claimed}), np.random.default_rng(0)
     own = chain.sample(4000, rng)["x"]
     np.testing.assert_allclose(chain.logpdf({"x": own}), log_density(older, own), rtol=1e-9)
     draws = older.rvs(size=own.shape, random_state=rng).reshape(4, 1000, *own.shape[1:])
@@ -93,7 +93,7 @@ def test_draws_are_judged_against_it(claimed, older):
     ids=["multinomial", "dirichlet_multinomial", "matrix_normal"],
 )
 def test_counts_and_matrices(frozen):
-    chain, rng = as_chain({"x": frozen}), np.random.default_rng(0)
+    chain, rng = as_net({"x": frozen}), np.random.default_rng(0)
     points = chain.sample(4000, rng)
     np.testing.assert_allclose(chain.logpdf(points), log_density(frozen, points["x"]), rtol=1e-9)
     mean = frozen.mean() if callable(frozen.mean) else frozen.mean
@@ -104,7 +104,7 @@ def test_counts_and_matrices(frozen):
 
 def test_a_function_may_return_a_newer_object():
     claim = {"lam": GAMMA(a=3), "x": lambda lam: GAMMA(a=2) / lam, "y": lambda x: stats.Normal(mu=x, sigma=2)}
-    chain = as_chain(claim)
+    chain = as_net(claim)
     lam, x, y = (points := chain.sample(20, np.random.default_rng(0))).values()
     expected = (
         stats.gamma.logpdf(lam, 3) + stats.gamma.logpdf(x, 2, scale=1 / lam) + stats.norm.logpdf(y, x, 2)
@@ -126,12 +126,12 @@ def test_a_function_may_return_a_newer_object():
 )
 def test_what_is_not_taken_is_refused(entry, words):
     with pytest.raises(ValueError, match=words):
-        as_chain({"x": entry})
+        as_net({"x": entry})
 
 
 def test_a_function_of_a_whole_vector_of_labels_is_not_given_the_batch():
     claim = {"z": stats.bernoulli([0.5] * 3), "x": lambda z: stats.norm(5.0 * (np.sum(z) == 3), 1)}
-    points = as_chain(claim).sample(400, np.random.default_rng(0))
+    points = as_net(claim).sample(400, np.random.default_rng(0))
     assert points["x"][points["z"].all(axis=1)].mean() == pytest.approx(5, abs=0.6)
 
 
@@ -152,10 +152,10 @@ def stable_logpdf(x):
 
 @pytest.mark.parametrize("passed_on", [lambda chain: chain, lambda chain: pickle.loads(pickle.dumps(chain))])
 def test_a_setting_of_a_frozen_distribution_is_kept(passed_on):
-    alone = passed_on(as_chain({"x": stable()}))
+    alone = passed_on(as_net({"x": stable()}))
     assert alone.logpdf({"x": np.array([0.5])}) == pytest.approx(stable_logpdf(0.5))
     m = np.linspace(0, 1, 9)
-    given = passed_on(as_chain({"m": stats.uniform(), "x": lambda m: stable(m)}))
+    given = passed_on(as_net({"m": stats.uniform(), "x": lambda m: stable(m)}))
     assert given.logpdf({"m": m, "x": m + 0.5}) == pytest.approx(stable_logpdf(0.5))
 
 
@@ -173,7 +173,7 @@ def test_an_attribute_of_a_user_s_own_family_is_kept():
     family, frozen = Shifted(), Shifted()(scale=1)
     family.shift = frozen.dist.shift = 2.0
     for entry in (family, frozen):
-        assert as_chain({"x": entry}).logpdf({"x": np.array([2.0])}) == pytest.approx(stats.norm.logpdf(0))
+        assert as_net({"x": entry}).logpdf({"x": np.array([2.0])}) == pytest.approx(stats.norm.logpdf(0))
 
 
 def test_a_wrapped_cauchy_may_be_turned():
@@ -181,7 +181,7 @@ def test_a_wrapped_cauchy_may_be_turned():
     angles = (2 - np.log(0.3) * np.random.default_rng(0).standard_cauchy((4, 1000))) % (2 * np.pi)
     assert cc.check_draws({"x": angles}, claim).verdict == "pass"
     assert cc.check_draws({"x": angles + 1}, claim).verdict == "fail"
-    chain = as_chain(claim)
+    chain = as_net(claim)
     assert np.isfinite(chain.logpdf(chain.sample(100, np.random.default_rng(0)))).all()
 
 

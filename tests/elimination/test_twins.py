@@ -17,7 +17,7 @@ def test_a_twin_gives_the_answer_of_its_other_side(name):
     derived, exact = cc.derive(problem.model()), problem.exact()
     assert derived.log_evidence == pytest.approx(exact.log_evidence, abs=1e-6)
     assert derived.error == 0 or exact.error > 0 or problem.family in ("natural_gaussian", "laplace_mean")
-    for variable in exact.chain.factors:
+    for variable in exact.net.conditionals:
         ours, theirs = derived.marginal(variable), exact.marginal(variable)
         assert_allclose(ours.std(), theirs.std(), rtol=1e-6, atol=1e-9)
         slack = 1e-6 * np.nan_to_num(theirs.std(), posinf=0) + 1e-9

@@ -32,7 +32,7 @@ def test_each_fault_of_the_zoo_is_caught_and_its_mended_kernel_passes(specimen):
     exact = specimen.exact()
     failed = cc.check_kernel(partial(specimen.step, faulty=True), exact)
     assert failed.verdict == "fail"
-    assert any(name in failed.message for name in exact.chain.factors)
+    assert any(name in failed.message for name in exact.net.conditionals)
     assert cc.check_kernel(partial(specimen.step, faulty=False), exact)
 
 

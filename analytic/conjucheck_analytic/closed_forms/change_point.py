@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Gamma
 from conjucheck_analytic.distributions.counts import NegativeBinomial
-from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.layered import Finite, Independent, Layered
 from conjucheck_analytic.numerics.special import log_poisson, log_ratio
 from conjucheck_analytic.solution.observed import Observed

@@ -9,8 +9,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.factors.chain import Chain, Factor
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.enumerated import Enumerated
 from conjucheck_analytic.quadrature.smooth import SmoothFactor, peak_table
@@ -35,7 +35,7 @@ __all__ = ["exponential_family"]
 class Conjugate(NamedTuple):
     """The distribution f(theta, nu)·g(eta)^nu·exp(eta @ theta), for one theta and nu."""
 
-    factor: Factor
+    factor: Conditional
     marginal: Scalar
     mode: Any
     predictive: Callable[[], Scalar]
@@ -81,7 +81,7 @@ def update(
         log_evidence = log_joint - posterior.factor.logpdf(eta.reshape(1, *shape), {})[0]
     return Solution(
         parameters={"theta": carried(theta, labels) if labels else theta.reshape(shape), "nu": nu},
-        chain=Chain({"eta": posterior.factor}),
+        net=BayesNet({"eta": posterior.factor}),
         marginals={"eta": posterior.marginal},
         predictive=posterior.predictive,
         mode=None if posterior.mode is None else {"eta": np.reshape(posterior.mode, shape)},

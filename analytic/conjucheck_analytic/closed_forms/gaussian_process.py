@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.factors import GaussianFactor
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.linear_algebra import log_determinant, triangle_of
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.special import LOG_2PI
@@ -91,7 +91,7 @@ def gaussian_process(
     note = f"\nK is nearly singular, so the model adds {numbers(jitter)} to its diagonal" if jitter else ""
     return Solution(
         parameters={},
-        chain=Chain({"f": posterior}),
+        net=BayesNet({"f": posterior}),
         marginals={"f": posterior.marginal()},
         predictive=predictive,
         mode={"f": mean},

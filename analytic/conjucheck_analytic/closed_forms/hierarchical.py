@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.counts import Categorical, NegativeBinomial
-from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.layered import Continuous, Independent, Layered
 from conjucheck_analytic.numerics.special import LOG_2PI, log_multinomial, log_poisson, log_rising, pair
 from conjucheck_analytic.solution.observed import Observed

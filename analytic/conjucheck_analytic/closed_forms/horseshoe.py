@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from scipy.special import exp1
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.shrinkage import Sample, Shrunk
 from conjucheck_analytic.quadrature.table import DensityTable, Integrated
@@ -56,8 +56,8 @@ def horseshoe_mean(x: ArrayLike, *, sigma: float, tau: float) -> Solution:
     mixture = partial(local.log_expectation, lambda y, t: given_local(np.exp(t), sigma).logpdf(y))
     return Solution(
         parameters={},
-        chain=Chain({"mu": ScalarFactor(mu)}),
-        full_chain=Chain(
+        net=BayesNet({"mu": ScalarFactor(mu)}),
+        full_net=BayesNet(
             {"local": ScalarFactor(scales), "mu": ScalarFactor(lambda local: given_local(local))}
         ),
         marginals={"mu": mu, "local": scales},

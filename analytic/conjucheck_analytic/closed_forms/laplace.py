@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.two_piece import TwoPiece
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.linear_algebra import blocks, triangle_of
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.text import written
@@ -34,7 +34,7 @@ def laplace_mean(x: ArrayLike, *, sigma: float, scale: float) -> Solution:
     posterior = Orthogonal(TwoPiece(len(x) / sigma**2, x.sum() / sigma**2, 1 / scale))
     return Solution(
         parameters={},
-        chain=Chain({"mu": posterior}),
+        net=BayesNet({"mu": posterior}),
         marginals={"mu": posterior.marginal()},
         predictive=lambda: posterior.predictive(np.ones(1), sigma),
         mode={"mu": posterior.mode},
@@ -88,7 +88,7 @@ def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float
 
     return Solution(
         parameters={},
-        chain=Chain({"w": posterior}),
+        net=BayesNet({"w": posterior}),
         marginals={"w": posterior.marginal()},
         predictive=predictive,
         mode=None if posterior.mode is None else {"w": posterior.mode},

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.factors.markov import MarkovFactor, run_backwards
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
@@ -58,7 +58,7 @@ def local_level(y: ArrayLike, *, sigma: float, step: float, m: float = 0.0, prec
 
     return Solution(
         parameters={},
-        chain=Chain({"level": level}),
+        net=BayesNet({"level": level}),
         marginals={"level": level.marginal()},
         predictive=predictive,
         mode={"level": level.mean},

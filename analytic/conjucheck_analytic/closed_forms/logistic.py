@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, gammaln, log_expit
 
 import conjucheck_arguments as check
-from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.numerics.linear_algebra import blocks
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.quadrature.enumerated import Successes
@@ -86,7 +86,7 @@ def logistic_regression(
 
     return Solution(
         parameters={},
-        chain=Chain({"w": posterior}),
+        net=BayesNet({"w": posterior}),
         marginals={"w": posterior.marginal()},
         predictive=predictive,
         mode={"w": mode},

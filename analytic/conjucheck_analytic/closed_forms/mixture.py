@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.layered import Continuous, Layered
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution

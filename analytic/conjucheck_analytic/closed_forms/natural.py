@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln, log_expit
 
 from conjucheck_analytic.closed_forms.exponential_family import Conjugate, update
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
 from conjucheck_analytic.distributions.counts import Categorical, NegativeBinomial
 from conjucheck_analytic.distributions.natural import LogGamma, LogitBeta, NegatedGamma
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.factors.dirichlet import LogOddsFactor
 from conjucheck_analytic.factors.stacked import StackedFactor
 from conjucheck_analytic.numerics.special import LOG_2PI
@@ -138,7 +138,7 @@ def _normal_gamma(theta: Array, nu: float) -> Conjugate:
     second = NegatedGamma(a, 2 * b)
     first = ScalarFactor(lambda second: Normal(-2 * second * m, np.sqrt(-2 * second / nu)))
     return Conjugate(
-        StackedFactor(Chain({"second": ScalarFactor(second), "first": first}), ("first", "second")),
+        StackedFactor(BayesNet({"second": ScalarFactor(second), "first": first}), ("first", "second")),
         Entrywise.of([VarianceGamma(2 * a, m / (2 * b), (2 * b * nu) ** -0.5), second]),
         np.array([m, -0.5]) * nu / (2 * b),
         lambda: StudentT(m, np.sqrt(b * (nu + 1) / (a * nu)), 2 * a),

@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal
 from conjucheck_analytic.factors import GaussianFactor, ScalarFactor
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.exact import centred, exact, mean_and_deviations
 from conjucheck_analytic.numerics.least_squares import least_squares
 from conjucheck_analytic.numerics.linear_algebra import (
@@ -59,7 +59,7 @@ def normal_mean(x: ArrayLike, *, sigma: float, m: float = 0.0, precision: float)
     parameters = {"m": m_n.parameter(), "precision": float(precision_n)}
     return Solution(
         parameters=parameters,
-        chain=Chain({"mu": ScalarFactor(posterior)}),
+        net=BayesNet({"mu": ScalarFactor(posterior)}),
         marginals={"mu": posterior},
         predictive=lambda: centred(Normal, m_n, np.hypot(sigma, posterior.scale)),
         mode={"mu": float(m_n)},
@@ -114,7 +114,7 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
             "m": m_n.parameter(labels),
             "precision": check.carried(precision_n, labels, root=fit.root),
         },
-        chain=Chain({"mu": posterior}),
+        net=BayesNet({"mu": posterior}),
         marginals={"mu": posterior.marginal()},
         predictive=predictive,
         mode={"mu": m_n.rounded},

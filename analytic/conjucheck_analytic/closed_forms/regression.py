@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.factors import GaussianFactor, ScalarFactor
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.exact import centred
 from conjucheck_analytic.numerics.least_squares import least_squares
 from conjucheck_analytic.numerics.new_rows import new_rows
@@ -58,7 +58,7 @@ def linear_regression(
             "m": m_n.parameter(labels),
             "precision": check.carried(precision_n, labels, root=fit.root),
         },
-        chain=Chain({"w": centred(GaussianFactor, m_n, fit.root)}),
+        net=BayesNet({"w": centred(GaussianFactor, m_n, fit.root)}),
         marginals={"w": centred(Normal, m_n, fit.spread)},
         predictive=predictive,
         mode={"w": m_n.rounded},
@@ -118,7 +118,7 @@ def regression_normal_gamma(
             "a": a_n,
             "b": b_n,
         },
-        chain=Chain({"lam": ScalarFactor(lam), "w": w}),
+        net=BayesNet({"lam": ScalarFactor(lam), "w": w}),
         marginals={"lam": lam, "w": centred(StudentT, m_n, np.sqrt(b_n / a_n) * fit.spread, 2 * a_n)},
         predictive=predictive,
         mode={"lam": power / b_n, "w": m_n.rounded} if power > 0 else None,

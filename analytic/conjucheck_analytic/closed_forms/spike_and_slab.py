@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.layered import Finite, JointGaussian, Layered
 from conjucheck_analytic.numerics.linear_algebra import blocks, log_determinant, triangle_of
 from conjucheck_analytic.numerics.new_rows import new_rows

@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 from scipy.linalg import qr_insert, solve_triangular, svdvals
 
 import conjucheck_arguments as check
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal, MultivariateT
 from conjucheck_analytic.factors import GaussianFactor, WishartFactor
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.numerics.exact import Exact, centred, exact, mean_and_deviations
 from conjucheck_analytic.numerics.linear_algebra import (
     blocks,
@@ -56,7 +56,7 @@ def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu
     mu = centred(GaussianFactor, m_n, lambda Lambda: np.sqrt(kappa_n) * cholesky(Lambda).mT)
     return Solution(
         parameters={"m": m_n.parameter(labels), "kappa": kappa_n, "W": W_n, "nu": nu_n},
-        chain=Chain({"Lambda": precision, "mu": mu}),
+        net=BayesNet({"Lambda": precision, "mu": mu}),
         marginals={
             "Lambda": precision.marginal(),
             "mu": _student(precision, m_n, 1 / kappa_n).marginal(),
@@ -94,7 +94,7 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
 
     return Solution(
         parameters={"W": W_n, "nu": nu_n},
-        chain=Chain({"Lambda": precision}),
+        net=BayesNet({"Lambda": precision}),
         marginals={"Lambda": precision.marginal()},
         predictive=lambda: _student(precision, exact(known), 1.0),
         mode={"Lambda": (nu_n - size - 1) * np.asarray(W_n)} if nu_n > size + 1 else None,

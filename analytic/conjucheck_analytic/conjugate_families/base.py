@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_analytic.distributions.bayes_net import Conditional
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.support import Support
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.chain import Factor
 from conjucheck_analytic.numerics.linear_algebra import inverses
 from conjucheck_analytic.numerics.special import pair
 from conjucheck_arguments import Array
@@ -109,7 +109,7 @@ class ConjugateFamily(ABC):
     def logpdf(self, *values: Any, **parameters: Any) -> Array:
         return self.marginal(**parameters).logpdf(*values)
 
-    def factor(self, *values: Any, **parameters: Any) -> Factor:
+    def factor(self, *values: Any, **parameters: Any) -> Conditional:
         return ScalarFactor(self.marginal(**parameters))
 
     @abstractmethod

@@ -8,13 +8,13 @@ from scipy.special import log_softmax, multigammaln, softmax
 
 from conjucheck_analytic.conjugate_families.base import HAIR, STEP, ConjugateFamily, Parameters
 from conjucheck_analytic.conjugate_families.discrete import MOST_CATEGORIES
+from conjucheck_analytic.distributions.bayes_net import Conditional
 from conjucheck_analytic.distributions.continuous import Beta
 from conjucheck_analytic.distributions.inverse_wishart import inverse_wishart_entries
 from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.support import Support
 from conjucheck_analytic.factors import DirichletFactor, WishartFactor
-from conjucheck_analytic.factors.chain import Factor
 from conjucheck_analytic.factors.dirichlet import LogOddsFactor
 from conjucheck_analytic.factors.wishart import InverseWishartFactor
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverses, log_determinant, substituted
@@ -91,7 +91,7 @@ class DirichletFamily(ConjugateFamily):
         logs = self._logs(x)
         return log_dirichlet(np.exp(logs), alpha) + self.in_log_odds * logs.sum(axis=-1)
 
-    def factor(self, alpha: Array) -> Factor:
+    def factor(self, alpha: Array) -> Conditional:
         return (LogOddsFactor if self.in_log_odds else DirichletFactor)(alpha)
 
     def mode(self, alpha: Array) -> Array:
@@ -194,7 +194,7 @@ class WishartFamily(ConjugateFamily):
         powers = nu * log_determinant(cholesky(Psi)) + nu * log_determinant(cholesky(t))
         return powers - (size + 1) * log_determinant(cholesky(x)) - np.sum(Psi * t, (-2, -1)) / 2 - normaliser
 
-    def factor(self, Psi: Array, nu: Array) -> Factor:
+    def factor(self, Psi: Array, nu: Array) -> Conditional:
         return InverseWishartFactor(float(nu), Psi) if self.inverse else self._wishart(Psi, nu)
 
     def _wishart(self, Psi: Array, nu: Array) -> WishartFactor:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from conjucheck_analytic.conjugate_families.base import HAIR, STEP, ConjugateFamily, Parameters, one_by_one
+from conjucheck_analytic.distributions.bayes_net import Conditional
 from conjucheck_analytic.distributions.circular import VonMises, log_peak, wrap
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.heavy_tailed import Pareto
@@ -16,7 +17,6 @@ from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.support import Support
 from conjucheck_analytic.factors.angle import AngleFactor
-from conjucheck_analytic.factors.chain import Factor
 from conjucheck_analytic.numerics.special import pair
 from conjucheck_arguments import Array
 
@@ -323,7 +323,7 @@ class VonMisesFamily(ConjugateFamily):
     def logpdf(self, x: Array, m: Array, kappa: Array) -> Array:
         return log_peak(kappa) - 2 * kappa * np.sin((x - m) / 2) ** 2
 
-    def factor(self, m: Array, kappa: Array) -> Factor:
+    def factor(self, m: Array, kappa: Array) -> Conditional:
         return AngleFactor(self.marginal(m, kappa))
 
     def mode(self, m: Array, kappa: Array) -> Array:

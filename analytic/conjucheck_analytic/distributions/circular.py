@@ -71,8 +71,8 @@ class VonMises(Tabulated):
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         return self.m + rng.vonmises(0, self.kappa, size)
 
-    def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
-        return super().scores(self.m + wrap(np.asarray(values) - self.m), rng)
+    def to_normal(self, values: ArrayLike, rng: np.random.Generator) -> Array:
+        return super().to_normal(self.m + wrap(np.asarray(values) - self.m), rng)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

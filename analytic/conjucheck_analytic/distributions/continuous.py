@@ -116,12 +116,12 @@ class Normal(_Located):
     def logsf(self, x: ArrayLike) -> Any:
         return sc.log_ndtr(-self.standardise(self.in_order(x)))
 
-    def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
+    def to_normal(self, values: ArrayLike, rng: np.random.Generator) -> Array:
         with np.errstate(all="ignore"):
             z = self.standardise(np.asarray(values, dtype=np.float64)).reshape(np.shape(values)[0], -1)
         return np.where(np.isfinite(z), z, np.nan)
 
-    def from_scores(self, z: Array) -> Array:
+    def from_normal(self, z: Array) -> Array:
         return self._place(z)
 
 

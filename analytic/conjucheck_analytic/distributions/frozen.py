@@ -102,7 +102,7 @@ class Frozen(Scalar):
 
     draws = _draw
 
-    def scores(self, values: Any, rng: np.random.Generator) -> Any:
+    def to_normal(self, values: Any, rng: np.random.Generator) -> Any:
         family, parameters = self._taken_apart()
         if (middle := _TURNS.get(getattr(family, "name", ""))) is not None:
             loc, scale = parameters.get("loc", 0.0), parameters.get("scale", 1.0)

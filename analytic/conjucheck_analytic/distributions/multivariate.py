@@ -30,7 +30,7 @@ class Multivariate(Distribution):
     def cov(self) -> Array: ...
 
     @abstractmethod
-    def scores(self, values: Array, rng: np.random.Generator) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
         """Values (n, D) as normal scores (n, D)."""
 
     @abstractmethod
@@ -112,12 +112,12 @@ class MultivariateNormal(Multivariate):
         z *= self._stretch
         return z, log_determinant(self.root) + self.shape[0] * np.log(self._stretch[:, 0])
 
-    def from_scores(self, z: Array) -> Array:
+    def from_normal(self, z: Array) -> Array:
         root, z = self.root, z / self._stretch
         step = np.linalg.solve(root, z.T).T if root.ndim == 2 else np.linalg.solve(root, z[..., None])[..., 0]
         return self.loc + (self.rest + step)
 
-    def scores(self, values: Array, rng: np.random.Generator) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
         with np.errstate(all="ignore"):
             z, _ = self.whiten(values)
         z[np.isinf(z)] = np.nan
@@ -129,7 +129,7 @@ class MultivariateNormal(Multivariate):
         return np.where(np.isnan(density), -np.inf, density)
 
     def _draw(self, n: int, rng: np.random.Generator) -> Array:
-        return self.from_scores(rng.standard_normal((n, *self.shape)))
+        return self.from_normal(rng.standard_normal((n, *self.shape)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,12 +153,12 @@ class MultivariateT(Multivariate):
             shape * self.df / (self.df - 2) if self.df > 2 else np.where(np.eye(len(shape)), np.inf, np.nan)
         )
 
-    def scores(self, values: Array, rng: np.random.Generator) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
         """Given the earlier whitened entries, each is Student-t with one degree more."""
-        z = self.core.scores(values, rng)
+        z = self.core.to_normal(values, rng)
         df = np.add.outer(self.df, np.arange(z.shape[1]))
         earlier = np.hypot.accumulate(np.c_[np.sqrt(self.df) * np.ones(len(z)), z[:, :-1]], axis=1)
-        return StudentT(0.0, 1.0, df).scores(z / earlier * np.sqrt(df), rng)
+        return StudentT(0.0, 1.0, df).to_normal(z / earlier * np.sqrt(df), rng)
 
     def _logpdf(self, rows: Array) -> Array:
         z, jacobian = self.core.whiten(rows)
@@ -191,9 +191,9 @@ class DirichletMultinomial(Multivariate):
         np.fill_diagonal(covariance, self.var())
         return covariance
 
-    def scores(self, values: Array, rng: np.random.Generator) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
         """Each count under its own marginal, so the columns are not independent."""
-        return np.where(self._possible(values)[:, None], self.marginal().scores(values, rng), np.nan)
+        return np.where(self._possible(values)[:, None], self.marginal().to_normal(values, rng), np.nan)
 
     def _possible(self, rows: Array) -> Array:
         return ((rows >= 0) & (rows == np.floor(rows))).all(axis=1) & (rows.sum(axis=1) == self.trials)

@@ -171,16 +171,16 @@ class Scalar(Distribution):
             draws = np.clip(self._draw(size, rng), -HUGE, HUGE)
         return draws.astype(np.int64) if self.discrete and np.all(draws < 2.0**62) else draws
 
-    def scores(self, values: ArrayLike, rng: np.random.Generator) -> Array:
+    def to_normal(self, values: ArrayLike, rng: np.random.Generator) -> Array:
         """Values (n, …), against which the parameters broadcast, as normal scores (n, entries)."""
         values = np.asarray(values, dtype=np.float64)
         if self.shape and self.shape == values.shape[1:] and len(values) >= _MANY_VALUES:
             return np.hstack(
-                [self.entry(i).scores(values[:, *i].copy(), rng) for i in np.ndindex(self.shape)]
+                [self.entry(i).to_normal(values[:, *i].copy(), rng) for i in np.ndindex(self.shape)]
             )
         return normal_scores(self, values, rng, scalar=not self.shape).reshape(len(values), -1)
 
-    def from_scores(self, z: Array) -> Array:
+    def from_normal(self, z: Array) -> Array:
         """The values (n, …) with these normal scores, inside the support."""
         if self.discrete or len(z) < _MANY_VALUES or self.shape not in ((), z.shape[1:]):
             return self._at_scores(z)

@@ -54,14 +54,14 @@ class VarianceGamma(Tabulated):
         return np.unique(np.concatenate([mean + sd * _BULK, cusp, -cusp]))
 
     @np.errstate(all="ignore")
-    def scores(self, values: Any, rng: np.random.Generator) -> Array:
+    def to_normal(self, values: Any, rng: np.random.Generator) -> Array:
         """A matrix has many entries, so the scores are interpolated between the edges of the table itself."""
         (edges, below, above), mean, sd = self._table, self.mean(), self.std()
         knots = from_tails(below, above)[np.searchsorted(edges, mean + sd * _BULK)]
         values = np.reshape(values, (len(values), -1))
         scores = interpolate(knots, _STEPS + np.arcsinh((values - mean) / sd / 4) / _STEP)
         if (rough := np.isnan(scores)).any():
-            scores[rough] = super().scores(values[rough], rng)[:, 0]
+            scores[rough] = super().to_normal(values[rough], rng)[:, 0]
         return scores
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.circular import wrap
-from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.factors.scalar import ScalarFactor
 from conjucheck_arguments import Array
 
@@ -16,5 +16,5 @@ class AngleFactor(ScalarFactor):
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return wrap(super().sample(n, rng, given))
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
-        return wrap(super().from_scores(z, rng, given))
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        return wrap(super().from_normal(z, rng, given))

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_expit, softmax
 
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.continuous import Beta
 from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scores import PINNED_TO_ZERO, within_tail
-from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.factors.scalar import MOST_INVERTED, ScalarFactor
 from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, off_zero, sum_of_others
 from conjucheck_arguments import Array
@@ -17,7 +17,7 @@ _SAVED_SUM = 1e-4
 _COMPUTED_SUM = 1e-9
 
 
-class DirichletFactor(Factor):
+class DirichletFactor(Conditional):
     def __init__(self, alpha: Array) -> None:
         self.alpha = np.asarray(alpha, dtype=np.float64)
         self.shape = self.alpha.shape
@@ -35,21 +35,21 @@ class DirichletFactor(Factor):
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return off_zero(softmax(log_gamma_draws(self.alpha, (n, *self.shape), rng), axis=1), rng)
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         later = np.cumsum(values[:, :0:-1], axis=1, dtype=np.float64)[:, ::-1]
         scores = _share_scores(values[:, :-1], later, self.alpha[:-1], self._later, rng)
         scores[~_on_simplex(values, _SAVED_SUM)] = np.nan
         return scores
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         if z.shape[1] > MOST_INVERTED:
-            return super().from_scores(z, rng, given)
-        odds = self._odds.from_scores(z)
+            return super().from_normal(z, rng, given)
+        odds = self._odds.from_normal(z)
         left = np.cumsum(np.pad(log_expit(-odds), ((0, 0), (1, 0))), axis=1)
         return off_zero(np.exp(left + np.pad(log_expit(odds), ((0, 0), (0, 1)))), rng)
 
 
-class LogOddsFactor(Factor):
+class LogOddsFactor(Conditional):
     """The log odds of Dirichlet(alpha) shares against the last one.
 
     Each share's log odds against the last and all earlier shares together are independent.
@@ -70,11 +70,11 @@ class LogOddsFactor(Factor):
         logs = log_gamma_draws(self._alpha, (n, len(self._alpha)), rng)
         return logs[:, :-1] - logs[:, -1:]
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self._steps.scores(self._against_earlier(values), rng, given)
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self._steps.to_normal(self._against_earlier(values), rng, given)
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
-        steps = self._steps.from_scores(z, rng, given)
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        steps = self._steps.from_normal(z, rng, given)
         return steps - np.cumsum(np.pad(log_expit(-steps[:, :-1]), ((0, 0), (1, 0))), axis=1)
 
 
@@ -95,7 +95,7 @@ def _share_scores(piece: Array, later: Array, a: Array, b: Array, rng: np.random
     smaller = piece <= later
     for chosen, part, share, sign in ((smaller, piece, Beta(a, b), 1), (~smaller, later, Beta(b, a), -1)):
         lost = chosen & (part < PINNED_TO_ZERO)
-        found = share.scores(np.where(chosen & ~lost, part / stick, np.nan), rng)
+        found = share.to_normal(np.where(chosen & ~lost, part / stick, np.nan), rng)
         if lost.any():
             mass = share.cdf(np.where(lost, PINNED_TO_ZERO / stick, np.nan))[lost]
             found[lost] = within_tail(mass, lost.sum(), rng)

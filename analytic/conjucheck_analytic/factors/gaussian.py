@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_analytic.distributions.bayes_net import Conditional, FunctionOfParents, Points
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal
-from conjucheck_analytic.factors.chain import Conditional, Factor, Points
 from conjucheck_arguments import Array
 
 
-class GaussianFactor(Factor):
+class GaussianFactor(Conditional):
     """N(mean + rest, (weight · rootᵀ root)⁻¹), where `root` is triangular, upper or lower.
 
     `mean`, `root` and `weight` may be functions of the parents that return (n, D), (n, D, D) and (n,).
@@ -29,7 +29,7 @@ class GaussianFactor(Factor):
         parents: Iterable[str] = (),
     ) -> None:
         self._rest = rest
-        self._parts = [Conditional(part, parents) for part in (mean, root, weight or 1.0)]
+        self._parts = [FunctionOfParents(part, parents) for part in (mean, root, weight or 1.0)]
         self.parents = tuple(dict.fromkeys(name for part in self._parts for name in part.parents))
         self.shape = np.shape(mean)[-1:] if shape is None else shape  # type: ignore[arg-type]
 
@@ -49,8 +49,8 @@ class GaussianFactor(Factor):
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return self.at(given).rvs(n, rng).reshape(n, *self.shape)
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self.at(given).scores(values.reshape(-1, len(self.entries)), rng)
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self.at(given).to_normal(values.reshape(-1, len(self.entries)), rng)
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self.at(given).from_scores(z).reshape(len(z), *self.shape)
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self.at(given).from_normal(z).reshape(len(z), *self.shape)

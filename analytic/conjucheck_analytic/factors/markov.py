@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.linalg import solve_banded
 
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array
 
@@ -14,7 +14,7 @@ def run_backwards(slopes: Array, terms: Array) -> Array:
     return solve_banded((0, 1), np.array([np.r_[0, -slopes], np.ones(len(terms))]), terms, check_finite=False)
 
 
-class MarkovFactor(Factor):
+class MarkovFactor(Conditional):
     """Measured from the `mean`, entry t is `slopes[t]` times the next, plus Normal noise of `sd[t]`."""
 
     def __init__(self, mean: Array, slopes: Array, sd: Array) -> None:
@@ -34,10 +34,10 @@ class MarkovFactor(Factor):
         return np.where(np.isnan(density), -np.inf, density)
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self.from_scores(rng.standard_normal((n, *self.shape)), rng, given)
+        return self.from_normal(rng.standard_normal((n, *self.shape)), rng, given)
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         return self._whiten(values)
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         return self.mean + run_backwards(self.slopes, (z * self.sd).T).T

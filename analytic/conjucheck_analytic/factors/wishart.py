@@ -3,16 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.continuous import Gamma
 from conjucheck_analytic.distributions.scores import within_tail
 from conjucheck_analytic.distributions.variance_gamma import WishartEntries
-from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle, log_determinant
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array
 
 
-class WishartFactor(Factor):
+class WishartFactor(Conditional):
     """Wishart(W, nu), with mean nu·W. `root` is lower triangular, with W⁻¹ = rootᵀ root."""
 
     symmetric = True
@@ -50,10 +50,10 @@ class WishartFactor(Factor):
             rng.standard_normal((n, *self.shape)), self._squares.rvs((n, len(self.root)), rng)
         )
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         normals = np.zeros((len(z), *self.shape))
         normals[:, *np.tril_indices(len(self.root))] = z
-        return self._assemble(normals, self._squares.from_scores(np.diagonal(normals, axis1=1, axis2=2)))
+        return self._assemble(normals, self._squares.from_normal(np.diagonal(normals, axis1=1, axis2=2)))
 
     def _assemble(self, normals: Array, squares: Array) -> Array:
         bartlett = np.tril(normals, -1)
@@ -63,7 +63,7 @@ class WishartFactor(Factor):
         lower[:, -1, -1] = np.maximum(lower[:, -1, -1], np.sqrt(self._resolution(lower) / 10))
         return lower @ lower.mT
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         with np.errstate(all="ignore"):
             lower = cholesky(values)
             resolved = self._resolution(lower)
@@ -71,7 +71,7 @@ class WishartFactor(Factor):
             lower[lost, -1, -1] = 0
             bartlett = self.root @ lower
             squares = np.diagonal(bartlett, axis1=1, axis2=2) ** 2
-            bartlett[:, *np.diag_indices(len(self.root))] = self._squares.scores(squares, rng)
+            bartlett[:, *np.diag_indices(len(self.root))] = self._squares.to_normal(squares, rng)
             mass = self._squares.entry((-1,)).cdf(resolved[lost] * self.root[-1, -1] ** 2)
             bartlett[lost, -1, -1] = within_tail(mass, lost.sum(), rng)
             scores = bartlett[:, *np.tril_indices(len(self.root))]
@@ -95,7 +95,7 @@ def _symmetric(values: Array, slack: float) -> NDArray[np.bool_]:
     return (np.abs(values - values.mT) <= slack * scale[:, :, None] * scale[:, None, :]).all(axis=(1, 2))
 
 
-class InverseWishartFactor(Factor):
+class InverseWishartFactor(Conditional):
     """A covariance matrix whose inverse is Wishart."""
 
     symmetric = True
@@ -113,9 +113,9 @@ class InverseWishartFactor(Factor):
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return _inverses(self._precision.sample(n, rng, given))
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         # A large variance is a small precision, so the sign turns to keep "too high" meaning the same.
-        return -self._precision.scores(_inverses(values), rng, given)
+        return -self._precision.to_normal(_inverses(values), rng, given)
 
 
 def _inverses(matrices: Array) -> Array:

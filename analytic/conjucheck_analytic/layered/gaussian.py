@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.layered.inner import ScalarGiven
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array, PastLimit
@@ -49,7 +49,7 @@ class JointGaussian:
         in_basis = basis is not None and len(shapes) == 1
         self.width = self.size * (4 if in_basis else self.size + 4)
         # With an upper root, the last entries depend on no others.
-        self.factors = {
+        self.conditionals = {
             name: (_BasisFactor if in_basis else _BlockFactor)(self, name) for name in reversed(self.shapes)
         }
         self.marginals: dict[str, ScalarGiven] = {name: partial(self._marginal, name) for name in shapes}
@@ -87,7 +87,7 @@ class JointGaussian:
         return self._split(self.conditional(given)[0])
 
 
-class _BlockFactor(Factor):
+class _BlockFactor(Conditional):
     """One variable, given those that follow it in the joined vector."""
 
     def __init__(self, joint: JointGaussian, name: str) -> None:
@@ -115,11 +115,11 @@ class _BlockFactor(Factor):
         return np.where(np.isnan(logs), -np.inf, logs)
 
     @np.errstate(all="ignore")
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         z = self._whiten(values, given)[0]
         return np.where(np.isfinite(z), z, np.nan)
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         mean, root, pull = self._at(given)
         targets = z * np.sign(np.diagonal(root, axis1=1, axis2=2)) - pull
         steps = [
@@ -129,7 +129,7 @@ class _BlockFactor(Factor):
         return (mean + steps).reshape(len(z), *self.shape)
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self.from_scores(rng.standard_normal((n, len(self.entries))), rng, given)
+        return self.from_normal(rng.standard_normal((n, len(self.entries))), rng, given)
 
 
 class _BasisFactor(_BlockFactor):
@@ -144,6 +144,6 @@ class _BasisFactor(_BlockFactor):
         z = (values.reshape(mean.shape) - mean) @ self._joint.inverse_basis.T * root
         return z, np.log(np.abs(root)).sum(axis=1) + self._log_determinant
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         mean, root = self._joint.conditional(given)
         return (mean + (z / root) @ np.asarray(self._joint.basis).T).reshape(len(z), *self.shape)

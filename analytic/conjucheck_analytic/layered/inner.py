@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import softmax
 
 from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.factors.scalar import ScalarFactor
 from conjucheck_analytic.numerics.special import log_dirichlet, log_gamma_draws, off_zero
 from conjucheck_analytic.quadrature.polynomials import Mask
@@ -29,7 +29,7 @@ class InnerPart(Protocol):
     """The number of floats that one point takes."""
 
     @property
-    def factors(self) -> Mapping[str, Factor]:
+    def conditionals(self) -> Mapping[str, Conditional]:
         """Each is handed the outer variables and all earlier inner ones."""
 
     @property
@@ -57,7 +57,7 @@ class Independent:
     ) -> None:
         self._name, self._reads_inner = name, marginal is not None
         self._factor = _IndependentFactor(conditional, shape, discrete)
-        self.factors, self.marginals = {name: self._factor}, {name: marginal or conditional}
+        self.conditionals, self.marginals = {name: self._factor}, {name: marginal or conditional}
         self.width = 4 * prod(shape)
 
     @np.errstate(all="ignore")
@@ -91,7 +91,7 @@ class _IndependentFactor(ScalarFactor):
         return as_scalar(self._conditional(given))
 
 
-class DirichletRows(Factor):
+class DirichletRows(Conditional):
     """Probabilities along the last axis, with `alpha(given)` of shape (n, *shape)."""
 
     def __init__(self, name: str, alpha: Callable[[Points], Array], shape: Size) -> None:
@@ -99,7 +99,7 @@ class DirichletRows(Factor):
         self.entries = [index for index in np.ndindex(shape) if index[-1] < shape[-1] - 1]
 
     @property
-    def factors(self) -> Mapping[str, Factor]:
+    def conditionals(self) -> Mapping[str, Conditional]:
         return {self._name: self}
 
     @property
@@ -125,13 +125,13 @@ class DirichletRows(Factor):
         return off_zero(softmax(log_gamma_draws(self._alpha(given), (n, *self.shape), rng), axis=-1), rng)
 
     @np.errstate(all="ignore")
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         """Each entry's share of what is left is a Beta. One near 1 is scored through its complement."""
         alpha = self._alpha(given)
         piece, later, a, b = (part[..., :-1] for part in (values, _later(values), alpha, _later(alpha)))
         is_smaller = piece <= later
         share = np.nan_to_num(np.minimum(piece, later) / (piece + later))
-        z = Beta(np.where(is_smaller, a, b), np.where(is_smaller, b, a)).scores(share, rng)
+        z = Beta(np.where(is_smaller, a, b), np.where(is_smaller, b, a)).to_normal(share, rng)
         z = np.where(is_smaller.reshape(z.shape), z, -z)
         return np.where(_sum_to_one(values, _SAVED_SUM)[:, None], z, np.nan)
 

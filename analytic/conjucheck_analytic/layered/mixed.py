@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.factors.chain import Chain, Points
 from conjucheck_analytic.layered.inner import ScalarGiven
 from conjucheck_analytic.layered.outer import Outer
 from conjucheck_analytic.quadrature.expectation import Mean, mean_and_variance
@@ -54,7 +54,7 @@ class Mixed:
     """The work that all the entries of a mixture share. Each piece is done when it is first needed."""
 
     outer: Outer
-    chain: Chain
+    net: BayesNet
     conditional: ScalarGiven
     shape: Size
     discrete: bool

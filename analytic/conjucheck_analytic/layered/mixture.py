@@ -147,15 +147,15 @@ class Mixture(Scalar):
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         mixed, n = self.mixed, prod(size) // max(prod(self.shape), 1)
-        given, draws = mixed.chain.sample(n, rng), np.empty((n, *self.shape))
+        given, draws = mixed.net.sample(n, rng), np.empty((n, *self.shape))
         for run in chunks(n, mixed.cost):
             d = mixed.at({name: values[run] for name, values in given.items()})
             draws[run] = d.draws((len(draws[run]), *mixed.shape), rng)[:, *self.index]
         return draws.reshape(size)
 
-    def scores(self, values: Any, rng: np.random.Generator) -> Array:
+    def to_normal(self, values: Any, rng: np.random.Generator) -> Array:
         if self.shape or self.discrete:
-            return super().scores(values, rng)
+            return super().to_normal(values, rng)
         values = np.asarray(values, dtype=np.float64)
         spline = ScoreSpline(self, float(self._pilot.centre), float(self._pilot.scale), values)
         return normal_scores(spline, values, rng, scalar=False).reshape(len(values), -1)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 
+from conjucheck_analytic.distributions.bayes_net import Points, entry_name
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise
-from conjucheck_analytic.factors.chain import Points, entry_name
 from conjucheck_analytic.layered.variables import Continuous, Finite, require_within_limits
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.expectation import Mean
@@ -191,7 +191,7 @@ class Outer:
         """A few draws, to learn the size of things."""
         if not self.cubature:
             return self.points(np.zeros((n, 0)), rng.choice(self.states, n, p=self._state_chances))
-        x = self.cubature.from_scores(rng.standard_normal((n, self.cubature.size)))
+        x = self.cubature.from_normal(rng.standard_normal((n, self.cubature.size)))
         return self.points(x, np.array([rng.choice(self.states, p=row) for row in self.chances(x)]))
 
     @cached_property

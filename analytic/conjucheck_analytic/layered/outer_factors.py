@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 from scipy.special import logsumexp, ndtr
 
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.scores import from_tails
-from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.layered.outer import Outer
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.polynomials import Indices, Mask
@@ -17,17 +17,17 @@ from conjucheck_arguments import Array
 _VALUES_AT_ONCE = 2**20
 
 
-class _OuterFactor(Factor):
+class _OuterFactor(Conditional):
     def __init__(self, outer: Outer, name: str) -> None:
         self._outer, self._name = outer, name
         self.shape = (outer.continuous | outer.finite)[name].shape
         self.parents = outer.names[: outer.names.index(name)]
 
     @abstractmethod
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array: ...
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array: ...
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self.from_scores(rng.standard_normal((n, len(self.entries))), rng, given)
+        return self.from_normal(rng.standard_normal((n, len(self.entries))), rng, given)
 
     def _earlier_rows(self, n: int, given: Points) -> Array:
         earlier = {name: given[name] for name in self.parents if name in self._outer.continuous}
@@ -58,11 +58,11 @@ class ContinuousFactor(_OuterFactor):
             result[inside] = cubature.integrand.in_own_units(x) - cubature.log_mass - shares
         return np.where(np.isnan(result), -np.inf, result)
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         x = self._rows(values, given)
         return np.column_stack([self._cubature.score(x[:, : axis + 1], rng) for axis in self._axes])
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         x = self._earlier_rows(len(z), given)
         for column in z.T:
             x = np.c_[x, self._cubature.from_score(x, column)]
@@ -118,7 +118,7 @@ class FiniteFactor(_OuterFactor):
         return np.where(is_valid & ~np.isnan(result), result, -np.inf)
 
     @np.errstate(all="ignore")
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         digits, is_valid = self._digits(self._name, values)
         z, spread = np.empty(digits.shape), rng.random(digits.shape)
         for part, table, rows in self._tables(len(digits), given):
@@ -133,7 +133,7 @@ class FiniteFactor(_OuterFactor):
         return np.where(is_valid[:, None], z, np.nan)
 
     @np.errstate(all="ignore")
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         count, digits = len(self._levels), np.empty(z.shape, dtype=int)
         shares = np.clip(ndtr(z), 1e-9, 1 - 1e-9)
         for part, table, rows in self._tables(len(z), given):

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_analytic.layered.inner import InnerPart, ScalarGiven
 from conjucheck_analytic.layered.mixed import Mixed
 from conjucheck_analytic.layered.mixture import Mixture
@@ -46,27 +46,27 @@ class Layered:
         self._outer, self._inner = Outer(outer, log_joint, hints, cost), inner
         self.log_mass, self.error = self._outer.log_mass, self._outer.error
         cubature = self._outer.cubature
-        factors: dict[str, Factor] = {
+        factors: dict[str, Conditional] = {
             name: ContinuousFactor(self._outer, cubature, name)
             if cubature and name in self._outer.continuous
             else FiniteFactor(self._outer, name)
             for name in self._outer.names
         }
-        self._outer_chain = Chain(dict(factors))
+        self._outer_chain = BayesNet(dict(factors))
         self.marginals = {name: self._outer.marginal(name) for name in factors}
         for part in inner:
-            for name, factor in part.factors.items():
+            for name, factor in part.conditionals.items():
                 factors[name] = _InRuns(factor, name, tuple(factors), part.width)
                 self.marginals[name] = self._mixture(
                     part.marginals[name], factor.shape, factor.discrete, name, part.width
                 )
-        self.chain = Chain(factors)
+        self.net = BayesNet(factors)
 
     @property
     def method(self) -> str:
         """Which variables were integrated, and how."""
         outer = self._outer
-        inner = [name for name in self.chain.factors if name not in outer.names]
+        inner = [name for name in self.net.conditionals if name not in outer.names]
         ways = (
             (outer.continuous, "by adaptive quadrature"),
             (outer.finite, f"by enumerating {outer.states:,} states"),
@@ -114,7 +114,9 @@ class Layered:
         """The joint log density with the inner variables at their mode."""
         point, logs = self._inner_modes(given) or {}, self._outer.log_joint(given)
         heights = sum(
-            factor.logpdf(point[name], point) for part in self._inner for name, factor in part.factors.items()
+            factor.logpdf(point[name], point)
+            for part in self._inner
+            for name, factor in part.conditionals.items()
         )
         return np.where(logs > -np.inf, logs + heights, logs)
 
@@ -133,7 +135,7 @@ class Layered:
         if np.sum(heights >= heights.max() - _TIE) != 1 or heights.max() == np.inf:
             return None
         point = self._inner_modes(outer.points(x[None], heights.argmax(keepdims=True))) or {}
-        mode = {name: point[name][0] for name in self.chain.factors}
+        mode = {name: point[name][0] for name in self.net.conditionals}
         return mode if all(np.isfinite(value).all() for value in mode.values()) else None
 
     def solution(
@@ -150,7 +152,7 @@ class Layered:
         """`proper` is said of the prior. `marginals` adds to the variables' own; `more` goes to Solution."""
         return Solution(
             parameters=parameters or {},
-            chain=self.chain,
+            net=self.net,
             marginals=self.marginals | dict(marginals or {}),
             predictive=predictive,
             mode=self.mode() if mode is True else mode or None,
@@ -163,10 +165,10 @@ class Layered:
         )
 
 
-class _InRuns(Factor):
+class _InRuns(Conditional):
     """An inner factor, taken a run of points at a time so that its memory stays bounded."""
 
-    def __init__(self, factor: Factor, name: str, parents: tuple[str, ...], width: int) -> None:
+    def __init__(self, factor: Conditional, name: str, parents: tuple[str, ...], width: int) -> None:
         self._factor, self._name, self.parents, self._step = (
             factor,
             name,
@@ -199,14 +201,14 @@ class _InRuns(Factor):
             result[run] = self._factor.sample(run.stop - run.start, rng, part)
         return result
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         result = np.empty((len(z), *self.shape))
         for run, part in self._runs(len(z), given, "drawing"):
-            result[run] = self._factor.from_scores(z[run], rng, part)
+            result[run] = self._factor.from_normal(z[run], rng, part)
         return result
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         result = np.empty((len(values), len(self.entries)))
         for run, part in self._runs(len(values), given, "scoring"):
-            result[run] = self._factor.scores(values[run], rng, part)
+            result[run] = self._factor.to_normal(values[run], rng, part)
         return result

@@ -34,7 +34,7 @@ class ScoreMap:
         self._scores = scipy.interpolate.RectBivariateSpline(grid, even, scores, kx=5, ky=5)
         self._fractions = scipy.interpolate.RectBivariateSpline(grid, grid, fractions, kx=5, ky=5)
 
-    def scores(self, first_score: Array, second: Array) -> Array:
+    def to_normal(self, first_score: Array, second: Array) -> Array:
         first_score = np.clip(first_score, -_REACH, _REACH)
         centre, log_width, low, high = self._frame(first_score).T
         fraction = (np.arcsinh((second - centre) / np.exp(log_width)) - low) / (high - low)
@@ -63,7 +63,7 @@ def score_map(first: DensityTable, log_f: LogDensity, start: float, step: float)
             continue
         if coarse:
             i, j = np.nonzero(np.hypot(grid[:, None], grid) < 6)
-            misses = coarse.scores(grid[i], quantiles[i, j]) - grid[j]
+            misses = coarse.to_normal(grid[i], quantiles[i, j]) - grid[j]
             error = np.sqrt(np.average(misses**2, weights=np.exp(-(grid[i] ** 2 + grid[j] ** 2) / 2)))
         coarse = ScoreMap(quantiles)
         if error < 1e-5:

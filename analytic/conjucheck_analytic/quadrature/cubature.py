@@ -89,7 +89,7 @@ class Cubature:
         u = self._from_points(earlier)[0] if earlier.shape[1] else earlier
         return self.to_points(np.c_[u, self.rosenblatt.quantile(u, ndtr(z))])[:, -1]
 
-    def from_scores(self, z: Array) -> Array:
+    def from_normal(self, z: Array) -> Array:
         x = np.zeros((len(z), 0))
         for column in z.T:
             x = np.c_[x, self.from_score(x, column)]
@@ -110,7 +110,7 @@ class Cubature:
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """Each entry's mean and variance."""
-        draws = self.from_scores(np.random.default_rng(0).standard_normal((64, self.size)))
+        draws = self.from_normal(np.random.default_rng(0).standard_normal((64, self.size)))
         centre = np.median(draws, axis=0)
         scale = np.quantile(np.abs(draws - centre), 0.75, axis=0) + _EPS * np.abs(centre)
 

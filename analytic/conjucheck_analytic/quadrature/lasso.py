@@ -9,12 +9,12 @@ from itertools import product
 
 import numpy as np
 
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.two_piece import TwoPiece
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.factors.stacked import StackedFactor
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.quadrature.table import DensityTable, Integrated
@@ -94,7 +94,7 @@ class Pair(StackedFactor):
         self.error = self._tables[0].cells.error
         first = ScalarFactor(Integrated(self._tables[0]))
         second = ScalarFactor(lambda first: _second_weight(A, r, rate, first)[0])
-        super().__init__(Chain({"first": first, "second": second}), ("first", "second"))
+        super().__init__(BayesNet({"first": first, "second": second}), ("first", "second"))
 
     def _lasso(self) -> Array:
         """The best of the solutions for the nine patterns of signs."""

@@ -65,7 +65,7 @@ def _search(cubature: Cubature, integrand: Integrand) -> Array | None:
         return None
     best = max(tops, key=lambda top: top.height)
     points = integrand.from_line(np.array([top.place for top in tops if top.height > best.height - _TIE]))
-    draws = cubature.from_scores(np.random.default_rng(0).standard_normal((16, cubature.size)))
+    draws = cubature.from_normal(np.random.default_rng(0).standard_normal((16, cubature.size)))
     bulk = np.quantile(draws, [0.2, 0.8], axis=0)
     spread = np.ptp(bulk, axis=0)
     if np.any(np.ptp(points, axis=0) > 0.01 * spread):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.distributions.tabulated import Entrywise
-from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.quadrature.conditional import ScoreMap, score_map
 from conjucheck_analytic.quadrature.table import DensityTable, Integrated, require_accuracy
 from conjucheck_arguments import Array
@@ -27,7 +27,7 @@ def peak_table(log_f: Callable[[Array], Array], start: float = 0.0, step: float 
     return DensityTable(log_f, span.centre, span.width[0], _MAX_CELLS)
 
 
-class SmoothFactor(Factor):
+class SmoothFactor(Conditional):
     """`log_f(*t)` is the log density, up to a constant, of the entries mapped from `ends` onto the line.
 
     The search for its peak begins at `start`, with strides of `step`. `order` puts the outer entry first.
@@ -109,11 +109,11 @@ class SmoothFactor(Factor):
         columns = [from_line(row, *ends)[0] for row, ends in zip(t, self._ends, strict=True)]
         return np.transpose(columns[self._order]).reshape(n, *self.shape)
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         t, possible = self._on_line(values)
-        z = [Integrated(self._tables[0]).scores(t[0], rng)[:, 0]]
+        z = [Integrated(self._tables[0]).to_normal(t[0], rng)[:, 0]]
         if len(t) == 2:
-            z.append(self._conditional.scores(z[0], t[1]))
+            z.append(self._conditional.to_normal(z[0], t[1]))
         return np.where(possible, z[self._order], np.nan).T
 
     def expect(self, weighted_sum: Callable[[Array, Array], Array]) -> Array:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from conjucheck_analytic.distributions.bayes_net import Conditional, entry_name
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.factors.chain import Factor, entry_name
 from conjucheck_analytic.solution.panels import Panel, Series
 from conjucheck_arguments import Array
 
@@ -26,7 +26,7 @@ class Shown(NamedTuple):
     """One variable of a Solution."""
 
     name: str
-    factor: Factor
+    factor: Conditional
     marginal: Scalar
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 from scipy.special import ndtri, stdtrit
 
-from conjucheck_analytic.factors.chain import Chain, Conditional, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, FunctionOfParents, Points
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_arguments import Array
 
@@ -46,10 +46,10 @@ class Expectation:
         return Expectation(value, error) if np.ndim(value) else Expectation(float(value), float(error))
 
 
-def checked_values(function: Conditional, chain: Chain, points: Points) -> Array:
+def checked_values(function: FunctionOfParents, net: BayesNet, points: Points) -> Array:
     n = len(points[function.parents[0]])
     with np.errstate(all="ignore"):
-        values = np.asarray(function(chain.typed(points)))
+        values = np.asarray(function(net.typed(points)))
     if values.dtype.kind not in "biuf" or values.shape[:1] != (n,):
         raise ValueError(
             f"f must return real numbers whose first axis is the draw, but for {n:,} draws it returns "
@@ -62,29 +62,29 @@ def checked_values(function: Conditional, chain: Chain, points: Points) -> Array
     return values.astype(np.float64)
 
 
-def expectation(chain: Chain, function: Callable[[Points], Array], rng: np.random.Generator) -> Expectation:
-    size = sum(len(factor.entries) for factor in chain.factors.values())
-    shape = function(chain.sample(7, rng)).shape[1:]
+def expectation(net: BayesNet, function: Callable[[Points], Array], rng: np.random.Generator) -> Expectation:
+    size = sum(len(factor.entries) for factor in net.conditionals.values())
+    shape = function(net.sample(7, rng)).shape[1:]
     n = 2 ** int(np.clip(np.log2(_BUDGET / _REPLICATES / (size + np.prod(shape))), 8, 14))
     values, weights = np.empty((int(np.prod(shape)), _REPLICATES, n)), np.empty((_REPLICATES, n))
     for replicate in range(_REPLICATES):
-        points, weights[replicate] = _weighted_points(chain, n, size, rng)
+        points, weights[replicate] = _weighted_points(net, n, size, rng)
         values[:, replicate] = function(points).reshape(n, -1).T
     weights /= weights.mean()
     value, error = np.reshape([_mean(entry, weights) for entry in values], (-1, 2)).T.reshape(2, *shape)
     return Expectation(value, error) if shape else Expectation(float(value), float(error))
 
 
-def _weighted_points(chain: Chain, n: int, size: int, rng: np.random.Generator) -> tuple[Points, Any]:
+def _weighted_points(net: BayesNet, n: int, size: int, rng: np.random.Generator) -> tuple[Points, Any]:
     if size > _MOST_SOBOL:
-        return chain.sample(n, rng), 1.0
+        return net.sample(n, rng), 1.0
     z = ndtri(scipy.stats.qmc.Sobol(size, bits=52, rng=rng).random(n) + 2.0**-54)
     if size > _MOST_WIDENED:
-        return chain.from_scores(z, rng), 1.0
+        return net.from_normal(z, rng), 1.0
     # Wider scores reach rare events and far tails. The shift moves the cells of Sobol's net, so that
     # the replicates cannot all make the same error at a step.
     wide = z * min(2, 1 + 2 / size) + rng.normal(0, 0.05, size)
-    return chain.from_scores(wide, rng), np.exp(np.sum(z**2 - wide**2, axis=1) / 2)
+    return net.from_normal(wide, rng), np.exp(np.sum(z**2 - wide**2, axis=1) / 2)
 
 
 @np.errstate(all="ignore")

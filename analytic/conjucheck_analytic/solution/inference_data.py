@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck_analytic.distributions.base import Labels, along
-from conjucheck_analytic.factors.chain import Conditional, Points
+from conjucheck_analytic.distributions.bayes_net import FunctionOfParents, Points
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_arguments import Array
 
@@ -75,7 +75,7 @@ def _in_chains(values: Array) -> Array:
 
 
 def _pointwise(observed: Observed, points: Points) -> Array:
-    log_likelihood = Conditional(observed.log_likelihood, points)
+    log_likelihood = FunctionOfParents(observed.log_likelihood, points)
     step = 1 + _BLOCK_VALUES // (1 + observed.values.size)
     blocks = (
         {name: values[start : start + step] for name, values in points.items()}

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.base import Labels, as_level, axes_of
+from conjucheck_analytic.distributions.bayes_net import BayesNet, FunctionOfParents, Points
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.multivariate import Multivariate
 from conjucheck_analytic.distributions.pickling import Picklable
-from conjucheck_analytic.factors.chain import Chain, Conditional, Points
 from conjucheck_analytic.numerics.exact import finite
 from conjucheck_analytic.solution import display
 from conjucheck_analytic.solution.expectation import Expectation, checked_values, expectation
@@ -45,7 +45,7 @@ class Solution(Picklable):
         self,
         *,
         parameters: Mapping[str, Any],
-        chain: Chain,
+        net: BayesNet,
         marginals: Mapping[str, Any],
         predictive: Callable[..., Any] | None,
         mode: Mapping[str, Any] | None,
@@ -57,7 +57,7 @@ class Solution(Picklable):
         dims: Mapping[str, Dims] | None = None,
         other_names: Collection[str] = (),
         error: float = 0.0,
-        full_chain: Chain | None = None,
+        full_net: BayesNet | None = None,
         outer: tuple[str, ...] = (),
         outer_mean: Callable[[Callable[[Points], Array]], tuple[Any, Any]] | None = None,
     ) -> None:
@@ -73,7 +73,7 @@ class Solution(Picklable):
         for name, value in self.parameters.items():
             if np.asarray(value).dtype.kind == "f":
                 finite(name, value)
-        self.chain, self.full_chain = chain, full_chain or chain
+        self.net, self.full_net = net, full_net or net
         self.mode = None if mode is None else {name: _plain(value) for name, value in mode.items()}
         self.log_evidence = None if log_evidence is None else float(log_evidence)
         self.formula, self.error = formula, float(error)
@@ -138,7 +138,7 @@ class Solution(Picklable):
 
     def logpdf(self, point: Mapping[str, ArrayLike]) -> Any:
         """The joint log density at `{variable: value}`. Leading axes hold many points, as in `sample`."""
-        factors = self.chain.factors
+        factors = self.net.conditionals
         if set(point) != set(factors):
             given = ", ".join(map(str, point)) or "nothing"
             raise ValueError(f"point must give {', '.join(factors)}, but it gives {given}")
@@ -156,11 +156,11 @@ class Solution(Picklable):
             name: np.broadcast_to(values[name], batch + factor.shape).reshape(-1, *factor.shape)
             for name, factor in factors.items()
         }
-        return _plain(self.chain.logpdf(points).reshape(batch))
+        return _plain(self.net.logpdf(points).reshape(batch))
 
     def sample(self, n: int, seed: Any = None) -> dict[str, Array]:
         """`n` independent exact draws of each variable."""
-        return self.chain.sample(check.whole_number("n", n), np.random.default_rng(seed))
+        return self.net.sample(check.whole_number("n", n), np.random.default_rng(seed))
 
     def expect(self, f: Callable[..., ArrayLike], seed: Any = 0) -> Expectation:
         """The posterior mean of `f(**variables)`, as an object with `value` and `error`.
@@ -187,14 +187,14 @@ class Solution(Picklable):
         """
         if not callable(f):
             raise ValueError(f"f must be a function of the variables, but it is a {type(f).__name__}")
-        function = Conditional(f, self.chain.factors)
+        function = FunctionOfParents(f, self.net.conditionals)
         if not function.parents:
-            raise ValueError(f"f must name at least one of the variables {', '.join(self.chain.factors)}")
-        known = {**self.chain.factors, **self.full_chain.factors}
+            raise ValueError(f"f must name at least one of the variables {', '.join(self.net.conditionals)}")
+        known = {**self.net.conditionals, **self.full_net.conditionals}
         names = {check.choice("variable", name, known) for name in function.parents}
-        chain = (self.chain if names <= self.chain.factors.keys() else self.full_chain).marginal(names)
-        checked = partial(checked_values, function, chain)
-        sampled = expectation(chain, checked, np.random.default_rng(seed))
+        net = (self.net if names <= self.net.conditionals.keys() else self.full_net).marginal(names)
+        checked = partial(checked_values, function, net)
+        sampled = expectation(net, checked, np.random.default_rng(seed))
         if self._outer_mean and names <= set(self._outer):
             # Quadrature is the sharper for a smooth function, and gives up on a rough one.
             with suppress(ValueError):
@@ -211,7 +211,7 @@ class Solution(Picklable):
         """
         count = check.whole_number("draws", draws)
         check.require("draws", np.asarray(count), count > 0, "positive")
-        points = self.chain.typed(self.sample(CHAINS * count, seed))
+        points = self.net.typed(self.sample(CHAINS * count, seed))
         return inference_data(points, self._observed, self.labels, self._dims)
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
@@ -244,7 +244,7 @@ class Solution(Picklable):
 
     def _shown(self) -> list[display.Shown]:
         return [
-            display.Shown(name, factor, self.marginal(name)) for name, factor in self.chain.factors.items()
+            display.Shown(name, factor, self.marginal(name)) for name, factor in self.net.conditionals.items()
         ]
 
 

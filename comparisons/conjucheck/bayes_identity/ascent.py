@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from conjucheck.factor_graph.density import Variable, count_of, pinned, take
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _PROPOSALS = 16

@@ -7,7 +7,7 @@ and it must be compared exactly where it is: a nudge of one digit would fall off
 import numpy as np
 
 from conjucheck.factor_graph.density import Density, count_of, join, pinned, point_of, take, vary
-from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_arguments import Array
 
 _MOST_ATOMS = 8
@@ -15,10 +15,10 @@ _APART = 1e-9
 """Relative to a value. Ties that have a neighbour so near come from rounding."""
 
 
-def at_atoms(density: Density, chain: Chain, draws: Points, n: int, rng: np.random.Generator) -> Points:
+def at_atoms(density: Density, net: BayesNet, draws: Points, n: int, rng: np.random.Generator) -> Points:
     """The first draw, with one entry at a value that recurs in n draws of the claim or of the prior."""
     centre, found = point_of(draws, 0), [take(draws, slice(0))]
-    claimed, prior = chain.sample(n, rng), density.prior(n, rng)
+    claimed, prior = net.sample(n, rng), density.prior(n, rng)
     for name, variable in density.variables.items():
         if variable.discrete:
             continue

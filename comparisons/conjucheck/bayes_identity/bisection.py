@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from conjucheck.factor_graph.density import Point, join, repeat, vary
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 Index = tuple[int, ...]

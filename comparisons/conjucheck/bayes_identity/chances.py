@@ -4,8 +4,8 @@ import numpy as np
 
 from conjucheck.claims.conditional import distribution_of
 from conjucheck.factor_graph.density import Point, count_of, only, point_of, repeat, table_of
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
 
 _SMALLEST_DIFFERENCE = np.finfo(float).eps / 4
@@ -13,12 +13,12 @@ _SMALLEST_DIFFERENCE = np.finfo(float).eps / 4
 _UNDERFLOW = 1e-250
 
 
-def rounded_range(chain: Chain, points: Points, error: float, rng: np.random.Generator) -> Array:
+def rounded_range(net: BayesNet, points: Points, error: float, rng: np.random.Generator) -> Array:
     """The least and the greatest log density that the claim may stand for, if a chance is off by `error`."""
     total = np.zeros((2, count_of(points)))
-    if not count_of(points) or not any(factor.discrete for factor in chain.factors.values()):
+    if not count_of(points) or not any(factor.discrete for factor in net.conditionals.values()):
         return total + np.nan
-    for name, factor in chain.factors.items():
+    for name, factor in net.conditionals.items():
         if not factor.discrete:
             total += factor.logpdf(points[name], points)
             continue
@@ -30,7 +30,7 @@ def rounded_range(chain: Chain, points: Points, error: float, rng: np.random.Gen
     return total
 
 
-def _range(factor: Factor, values: Array, given: Point, error: float, rng: np.random.Generator) -> Array:
+def _range(factor: Conditional, values: Array, given: Point, error: float, rng: np.random.Generator) -> Array:
     """Each entry's chance is taken relative to that of a usual value, by changing that entry alone."""
 
     def log_chance(rows: Array) -> Array:

@@ -5,11 +5,11 @@ import numpy as np
 from conjucheck.bayes_identity.residuals import FLOOR
 from conjucheck.bayes_identity.rounding import EPS
 from conjucheck.factor_graph.density import Density, Point, vary
-from conjucheck_analytic.factors.chain import Factor
+from conjucheck_analytic.distributions.bayes_net import Conditional
 from conjucheck_arguments import Array
 
 
-def density_of_factor(factor: Factor, like: Density) -> Density:
+def density_of_factor(factor: Conditional, like: Density) -> Density:
     """A factor's own density, over the one variable of `like`."""
     (name,) = like.variables
 

@@ -20,7 +20,7 @@ from conjucheck.factor_graph.density import (
     take,
     vary,
 )
-from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_arguments import Array
 
 WHOLE_RANGE = 1026
@@ -34,11 +34,11 @@ _SMALL_SIZES, _SIZED_STATES = 6, 24
 
 
 def discrete_points(
-    density: Density, chain: Chain, draws: Points, most: int, rng: np.random.Generator
+    density: Density, net: BayesNet, draws: Points, most: int, rng: np.random.Generator
 ) -> Points:
     """The discrete variables' values, and those just past the bounds, with draws of their children."""
     centre, variables = point_of(draws, 0), {}
-    for name, factor in chain.factors.items():
+    for name, factor in net.conditionals.items():
         if factor.discrete:
             low, high = density.variables[name].bounds
             claimed = distribution_of(factor, centre)
@@ -50,18 +50,18 @@ def discrete_points(
         return take(draws, slice(0))
     children = [
         name
-        for name, factor in chain.factors.items()
+        for name, factor in net.conditionals.items()
         if any(parent in variables for parent in factor.parents)
     ]
     points = enumerated(centre, draws, variables, min(most, _MOST_PARENT_VALUES) if children else most, rng)
     beyond = join([_past_the_bounds(centre, name, variable) for name, variable in variables.items()])
-    listed = join([points, take(beyond, np.isfinite(log_density(chain.marginal(variables), beyond)))])
+    listed = join([points, take(beyond, np.isfinite(log_density(net.marginal(variables), beyond)))])
     if all(name in variables for name in children):
         return listed
-    possible = np.flatnonzero(np.isfinite(log_density(chain.marginal(variables), points)))
+    possible = np.flatnonzero(np.isfinite(log_density(net.marginal(variables), points)))
     drawn = take(points, np.tile(possible, _CHILD_DRAWS if len(possible) <= _FEW_VALUES else 1))
-    for name, factor in chain.factors.items():
-        if name not in variables and name not in chain.marginal(variables).factors:
+    for name, factor in net.conditionals.items():
+        if name not in variables and name not in net.marginal(variables).conditionals:
             drawn[name] = factor.sample(count_of(drawn), rng, drawn)
     return join([listed, drawn])
 

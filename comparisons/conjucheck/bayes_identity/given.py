@@ -10,7 +10,7 @@ from conjucheck.bayes_identity.keys import Names
 from conjucheck.bayes_identity.possible import made_possible
 from conjucheck.bayes_identity.statement import Statement
 from conjucheck.factor_graph.density import Point, count_of, repeat, take
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 
 
 class GivenState:

@@ -11,7 +11,7 @@ from conjucheck.factor_graph.coords import labels_of
 from conjucheck.factor_graph.density import Density
 from conjucheck.factor_graph.deterministics import Deterministic, inverse_of
 from conjucheck_analytic.distributions.base import axes_of
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments.entries import index_of
 
 

@@ -4,15 +4,15 @@ from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 from conjucheck.factor_graph.density import Variable
-from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_analytic.solution.solution import Solution
 
 
 def names_in(claim: Any) -> list[str]:
     is_named = isinstance(claim, Mapping) and claim and all(isinstance(name, str) for name in claim)
-    return list(claim if is_named else _chain(claim).factors)
+    return list(claim if is_named else _chain(claim).conditionals)
 
 
 def require_known(names: Collection[str], model: Any, subject: str = "the claim") -> None:
@@ -40,9 +40,9 @@ def require_complete(names: Collection[str], variables: Collection[str]) -> None
         )
 
 
-def matched_chain(claim: Any, variables: Mapping[str, Variable], given: Points | None = None) -> Chain:
-    chain = _chain(claim, given)
-    for name, factor in chain.factors.items():
+def matched_net(claim: Any, variables: Mapping[str, Variable], given: Points | None = None) -> BayesNet:
+    net = _chain(claim, given)
+    for name, factor in net.conditionals.items():
         shape = variables[name].shape
         if tuple(factor.shape) != shape:
             hint = "; give its parameters that shape" if not factor.shape else ""
@@ -50,8 +50,8 @@ def matched_chain(claim: Any, variables: Mapping[str, Variable], given: Points |
                 f"the claim for {name} has shape {tuple(factor.shape)}, "
                 f"but {name} has shape {shape} in the model{hint}"
             )
-    return chain
+    return net
 
 
-def _chain(claim: Any, given: Points | None = None) -> Chain:
-    return claim.full_chain if isinstance(claim, Solution) else as_chain(claim, given)
+def _chain(claim: Any, given: Points | None = None) -> BayesNet:
+    return claim.full_net if isinstance(claim, Solution) else as_net(claim, given)

@@ -11,7 +11,7 @@ from conjucheck.bayes_identity.strata import REACH, moved_within, stratified_sco
 from conjucheck.claims.conditional import distribution_of
 from conjucheck.claims.named import NamedDistribution
 from conjucheck.factor_graph.density import Density, count_of, join, pinned, point_of, repeat, take, vary
-from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_arguments import Array
 
 _KEPT = 4
@@ -23,7 +23,7 @@ _FAR_ROUNDING = 1e-9
 
 
 def missed_mass(
-    density: Density, chain: Chain, draws: Points, n: int, error: float, rng: np.random.Generator
+    density: Density, net: BayesNet, draws: Points, n: int, error: float, rng: np.random.Generator
 ) -> Points:
     """Of about n points, the few that most deserve a careful look. A right claim usually leaves none.
 
@@ -35,11 +35,13 @@ def missed_mass(
     for name in names:
         share = n // len(names)
         scans = [*_lines_and_constants(draws[name], density.constants, share, rng)]
-        scans.append(_every_entry(draws[name], distribution_of(chain.factors[name], centre), share // 4, rng))
+        scans.append(
+            _every_entry(draws[name], distribution_of(net.conditionals[name], centre), share // 4, rng)
+        )
         batches.append(vary(centre, name, np.concatenate(scans)))
     points = join(batches)
     points = take(points, ~pinned(points, density.variables))
-    model, claim = density(points)[0], log_density(chain, points)
+    model, claim = density(points)[0], log_density(net, points)
     own = slice(count_of(draws))
     constant, lowest = np.median((model - claim)[own]), claim[own].min()
     slack = 1e-4 + 100 * error
@@ -50,10 +52,10 @@ def missed_mass(
     if is_off.any() and not is_off[own].any():
         sides = (np.flatnonzero(is_off & side) for side in (gaps < 0, gaps > 0))
         likeliest = [point_of(points, rows[heights[rows].argmax()]) for rows in sides if len(rows)]
-        difference = difference_of(density, chain)
+        difference = difference_of(density, net)
         singles = join([repeat(narrowed(difference, centre, point), 1) for point in likeliest])
         points = join([points, singles])
-        model, claim = np.append(model, density(singles)[0]), np.append(claim, log_density(chain, singles))
+        model, claim = np.append(model, density(singles)[0]), np.append(claim, log_density(net, singles))
 
     model = model - constant
     # Quadrature promises nothing where there is no mass.
@@ -67,7 +69,7 @@ def missed_mass(
     found = take(points, np.union1d(order[is_doubtful[order]][:_KEPT], ruled_out))
 
     def where_the_claim_is_zero(tried: Points) -> Array:
-        return np.where(np.isneginf(log_density(chain, tried)), density(tried)[0], -np.inf)
+        return np.where(np.isneginf(log_density(net, tried)), density(tried)[0], -np.inf)
 
     # A zero may be underflow, so it counts only where the model's density is not negligible.
     starts = order[(np.isneginf(claim) & np.isfinite(model))[order]][:1]

@@ -4,7 +4,7 @@ import numpy as np
 
 from conjucheck.bayes_identity.residuals import Agreement
 from conjucheck.factor_graph.density import count_of, only
-from conjucheck_analytic.factors.chain import entry_name
+from conjucheck_analytic.distributions.bayes_net import entry_name
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 
 _MOST_PANELS = 3

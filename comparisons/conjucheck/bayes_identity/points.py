@@ -24,7 +24,7 @@ from conjucheck.factor_graph.density import (
     take,
     vary,
 )
-from conjucheck_analytic.factors.chain import Chain, Factor, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_arguments import Array
 
 _PRIOR_DRAWS = 8
@@ -36,10 +36,10 @@ _NUMBERS = 2e6
 _SECTIONS, _ROUNDS = 40, 7
 
 
-def log_density(chain: Chain, points: Points) -> Array:
+def log_density(net: BayesNet, points: Points) -> Array:
     """As `chain.logpdf`, but a later factor is never asked about a point that an earlier one rules out."""
     total = np.zeros(count_of(points))
-    for name, factor in chain.factors.items():
+    for name, factor in net.conditionals.items():
         alive = np.isfinite(total)
         if alive.any():
             living = take(points, alive)
@@ -47,19 +47,19 @@ def log_density(chain: Chain, points: Points) -> Array:
     return total
 
 
-def own_draws(chain: Chain, variables: Mapping[str, Variable], n: int, rng: np.random.Generator) -> Points:
+def own_draws(net: BayesNet, variables: Mapping[str, Variable], n: int, rng: np.random.Generator) -> Points:
     """Up to n draws that floating point can tell from a boundary."""
-    points = _unpinned_draws(chain, variables, n, rng)
+    points = _unpinned_draws(net, variables, n, rng)
     if count_of(points) < n:
-        points = _unpinned_draws(chain, variables, 8 * n, rng)
+        points = _unpinned_draws(net, variables, 8 * n, rng)
     return take(points, slice(n))
 
 
 def _unpinned_draws(
-    chain: Chain, variables: Mapping[str, Variable], n: int, rng: np.random.Generator
+    net: BayesNet, variables: Mapping[str, Variable], n: int, rng: np.random.Generator
 ) -> Points:
     points: dict[str, Array] = {}
-    for name, factor in chain.factors.items():
+    for name, factor in net.conditionals.items():
         values = np.array(factor.sample(n, rng, points), dtype=float)
         lost = pinned({name: values}, variables)
         if lost.any() and not factor.discrete:
@@ -70,7 +70,7 @@ def _unpinned_draws(
         points = take({**points, name: values}, ~pinned({name: values}, variables))
         n = count_of(points)
         if not n:
-            return {name: np.empty((0, *variables[name].shape)) for name in chain.factors}
+            return {name: np.empty((0, *variables[name].shape)) for name in net.conditionals}
     return points
 
 
@@ -82,12 +82,12 @@ def affordable(density: Density, n: float) -> int:
 
 
 def far_points(
-    density: Density, chain: Chain, draws: Points, rng: np.random.Generator, *, with_edges: bool
+    density: Density, net: BayesNet, draws: Points, rng: np.random.Generator, *, with_edges: bool
 ) -> Points:
     """Points that leave the claim's draws along one continuous variable at a time, and prior draws."""
     centre = point_of(draws, 0)
     batches = [density.prior(_PRIOR_DRAWS, rng)]
-    for name, factor in chain.factors.items():
+    for name, factor in net.conditionals.items():
         if factor.discrete or count_of(draws) < 2:
             continue
         start, claimed = centre[name], distribution_of(factor, centre)
@@ -110,7 +110,7 @@ def far_points(
     return join(batches)
 
 
-def _is_inside(factor: Factor, name: str, centre: Point, values: Array) -> np.ndarray:
+def _is_inside(factor: Conditional, name: str, centre: Point, values: Array) -> np.ndarray:
     return np.isfinite(factor.logpdf(values, vary(centre, name, values)))
 
 
@@ -126,16 +126,16 @@ def _beside_each_bound(
                 yield value
 
 
-def difference_of(density: Density, chain: Chain) -> Difference:
-    return lambda points: density(points)[0] - log_density(chain, points)
+def difference_of(density: Density, net: BayesNet) -> Difference:
+    return lambda points: density(points)[0] - log_density(net, points)
 
 
-def past_the_model(density: Density, chain: Chain, usual: Point, outside: Point) -> Points:
+def past_the_model(density: Density, net: BayesNet, usual: Point, outside: Point) -> Points:
     """A point just past where the model's support ends, on the way to one that only the claim allows.
 
     That point may be too far out to matter when the edge itself is not. One entry moves alone if it can.
     """
-    difference = difference_of(density, chain)
+    difference = difference_of(density, net)
     single = narrowed(difference, usual, outside)
     if difference(repeat(single, 1))[0] == -np.inf:
         outside = single

@@ -18,7 +18,7 @@ from conjucheck.factor_graph.density import (
     repeat,
     take,
 )
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 
 _FEW = 12
 _REPAIRED, _PROPOSALS, _ROUNDS, _PATIENCE = 4, 128, 400, 12

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.bayes_identity.arguments import restated
-from conjucheck.bayes_identity.matching import matched_chain, names_in, require_complete
+from conjucheck.bayes_identity.matching import matched_net, names_in, require_complete
 from conjucheck.bayes_identity.statement import statement_of
 from conjucheck.bayes_identity.verdicts import Verification, verification_of
 from conjucheck.factor_graph.joint import density_of
@@ -43,6 +43,6 @@ def posterior_verification(model: Any, claim: Any, seed: int) -> Verification:
     density = statement.over(whole)
     require_complete(statement.claimed, density.variables)
     error, evidence = (claim.error, claim.log_evidence) if isinstance(claim, Solution) else (0.0, None)
-    chain = matched_chain(restated(claim, statement), density.variables)
-    checked = verification_of(density, chain, generator(seed), error=error)
+    net = matched_net(restated(claim, statement), density.variables)
+    checked = verification_of(density, net, generator(seed), error=error)
     return replace(checked, log_evidence=evidence)

@@ -21,7 +21,7 @@ from conjucheck.bayes_identity.points import (
 from conjucheck.bayes_identity.rounding import EPS, LogDensity, constant_errors, measured_error
 from conjucheck.bayes_identity.strata import beside_switches
 from conjucheck.factor_graph.density import Density, Point, count_of, join, pinned, point_of, take
-from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_arguments import Array
 
 DRAWS = 32
@@ -119,7 +119,7 @@ class Agreement:
 @np.errstate(all="ignore")
 def agreement(
     density: Density,
-    chain: Chain,
+    net: BayesNet,
     rng: np.random.Generator,
     *,
     error: float = 0.0,
@@ -131,26 +131,26 @@ def agreement(
 
     `share` scales the search, for a caller that makes many comparisons.
     """
-    points = own_draws(chain, density.variables, draws, rng)
+    points = own_draws(net, density.variables, draws, rng)
     own = count_of(points)
     if explore and own:
-        points = _centre_first(chain, points)
-        points = join([points, _other_points(density, chain, points, error, share, rng)])
+        points = _centre_first(net, points)
+        points = join([points, _other_points(density, net, points, error, share, rng)])
     atoms = range(0)
     if explore and own and share >= THOROUGH:
-        tied = at_atoms(density, chain, points, max(affordable(density, share * _SEARCHED) // 8, DRAWS), rng)
+        tied = at_atoms(density, net, points, max(affordable(density, share * _SEARCHED) // 8, DRAWS), rng)
         atoms, points = range(count_of(points), count_of(points) + count_of(tied)), join([points, tied])
-    (model, sizes), claim = density(points), log_density(chain, points)
+    (model, sizes), claim = density(points), log_density(net, points)
     beyond = np.flatnonzero(np.isneginf(model) & np.isfinite(claim))
     if explore and len(beyond) and beyond[0] >= own and np.isfinite(model[:own]).all():
         nearest = point_of(points, beyond[claim[beyond].argmax()])
-        edge = past_the_model(density, chain, point_of(points, 0), nearest)
-        points, claim = join([points, edge]), np.append(claim, log_density(chain, edge))
+        edge = past_the_model(density, net, point_of(points, 0), nearest)
+        points, claim = join([points, edge]), np.append(claim, log_density(net, edge))
         model, sizes = np.hstack([(model, sizes), density(edge)])
     found = Agreement(points, own, model, claim, unknown=_unknown(density, points, model, own), atoms=atoms)
     if found.compared[:own].any():
-        log_q = partial(log_density, chain)
-        return with_constant(found, sizes, density, log_q, rng, error=error, needed=draws // 2, chain=chain)
+        log_q = partial(log_density, net)
+        return with_constant(found, sizes, density, log_q, rng, error=error, needed=draws // 2, net=net)
     # A model that is zero everywhere is no fault of the claim's.
     if found.excess.any() and (np.isfinite(model).any() or count_of(density.inner_points(24, rng))):
         return replace(
@@ -159,13 +159,13 @@ def agreement(
     return found
 
 
-def _centre_first(chain: Chain, draws: Points) -> Points:
+def _centre_first(net: BayesNet, draws: Points) -> Points:
     """Other points are made from the first draw, and count if they are about as likely as the least likely.
 
     Among many entries the draws differ by dozens of nats, so the first must be near that level. Otherwise
     a bound would count though it lay far past the reach.
     """
-    logs = np.nan_to_num(log_density(chain, draws), nan=np.inf)
+    logs = np.nan_to_num(log_density(net, draws), nan=np.inf)
     first = np.argmax(logs <= logs.min() + _NEAR_THE_LOWEST)
     return take(draws, np.roll(np.arange(len(logs)), -first))
 
@@ -184,35 +184,35 @@ def _unknown(density: Density, points: Points, model: Array, own: int) -> Point 
 
 
 def _other_points(
-    density: Density, chain: Chain, draws: Points, error: float, share: float, rng: np.random.Generator
+    density: Density, net: BayesNet, draws: Points, error: float, share: float, rng: np.random.Generator
 ) -> Points:
     values = max(affordable(density, share * _VALUES), int(min(share * _VALUES, WHOLE_RANGE)), 64)
     batches = [
         density.initial(rng),
-        discrete_points(density, chain, draws, values, rng),
-        far_points(density, chain, draws, rng, with_edges=share >= THOROUGH),
+        discrete_points(density, net, draws, values, rng),
+        far_points(density, net, draws, rng, with_edges=share >= THOROUGH),
     ]
     if share >= THOROUGH:
         searched = max(affordable(density, share * _SEARCHED), 16)
-        batches.append(missed_mass(density, chain, draws, searched, error, rng))
-        more = join(
-            [draws, own_draws(chain, density.variables, max(affordable(density, _REGRESSED), 1), rng)]
-        )
-        batches.append(_clear_of_the_end(chain, more, beside_switches(density, more)))
+        batches.append(missed_mass(density, net, draws, searched, error, rng))
+        more = join([draws, own_draws(net, density.variables, max(affordable(density, _REGRESSED), 1), rng)])
+        batches.append(_clear_of_the_end(net, more, beside_switches(density, more)))
     points = join(batches)
     return take(points, ~pinned(points, density.variables))
 
 
-def _clear_of_the_end(chain: Chain, draws: Points, points: Points) -> Points:
+def _clear_of_the_end(net: BayesNet, draws: Points, points: Points) -> Points:
     """Without those at which the claim's support is about to end, for which `far_points` answers.
 
     Among many entries they would look likely, though a bound so near the end may cut off next to nothing.
     """
     farther = {
-        name: values if chain.factors[name].discrete else values + (values - draws[name].mean(axis=0)) / 100
+        name: values
+        if net.conditionals[name].discrete
+        else values + (values - draws[name].mean(axis=0)) / 100
         for name, values in points.items()
     }
-    return take(points, np.isfinite(log_density(chain, farther)) | np.isneginf(log_density(chain, points)))
+    return take(points, np.isfinite(log_density(net, farther)) | np.isneginf(log_density(net, points)))
 
 
 def with_constant(
@@ -224,7 +224,7 @@ def with_constant(
     *,
     error: float,
     needed: int,
-    chain: Chain | None = None,
+    net: BayesNet | None = None,
 ) -> Agreement:
     """Finds the constant, and the first point whose difference from it rounding cannot explain.
 
@@ -242,11 +242,11 @@ def with_constant(
     def doubtful() -> Iterator[int]:
         """The worst first, but for those that the last digit of a chance explains."""
         order = sorted(np.flatnonzero(gaps > allowed), key=lambda i: (both[i], i >= found.draws, -gaps[i]))
-        if chain is None:
+        if net is None:
             yield from map(int, order)
             return
         for rows in np.split(np.array(order, dtype=int), [4]):
-            low, high = rounded_range(chain, take(points, rows), 4 * EPS * (1 + sizes[middle]), rng)
+            low, high = rounded_range(net, take(points, rows), 4 * EPS * (1 + sizes[middle]), rng)
             implied = model[rows] - constant
             yield from rows[~((low - allowed[rows] <= implied) & (implied <= high + allowed[rows]))]
 

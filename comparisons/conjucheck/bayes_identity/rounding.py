@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from conjucheck.claims.conditional import distribution_of
 from conjucheck.claims.named import NamedDistribution
 from conjucheck.factor_graph.density import FLOAT32_EPS, Density, Point, repeat
-from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_arguments import Array
 
 LogDensity = Callable[[Points], Array]
@@ -43,10 +43,10 @@ def measured_error(
     return error
 
 
-def parameter_error(chain: Chain, point: Point, roundoff: float, rng: np.random.Generator) -> float:
+def parameter_error(net: BayesNet, point: Point, roundoff: float, rng: np.random.Generator) -> float:
     """How far a claim's log density moves at its draws if each parameter is off by this relative error."""
     error = roundoff
-    for claimed in distributions_at(chain, point):
+    for claimed in distributions_at(net, point):
         draws = claimed.factor().sample(8, rng, {})
         before = claimed.factor().logpdf(draws, {})
         for name, value in claimed.parameters.items():
@@ -56,10 +56,10 @@ def parameter_error(chain: Chain, point: Point, roundoff: float, rng: np.random.
     return error
 
 
-def inversion_error(chain: Chain, point: Point, roundoff: float) -> float:
+def inversion_error(net: BayesNet, point: Point, roundoff: float) -> float:
     """What a claim loses if its matrices, and the means that go with them, came from an explicit inverse."""
     error = 0.0
-    for claimed in distributions_at(chain, point):
+    for claimed in distributions_at(net, point):
         for index in np.ndindex(claimed.rows) if not (claimed.entrywise or claimed.discrete) else ():
             row = claimed.unit(index).parameters
             vectors = [value for value in row.values() if value.ndim == 1]
@@ -71,9 +71,9 @@ def inversion_error(chain: Chain, point: Point, roundoff: float) -> float:
     return error
 
 
-def distributions_at(chain: Chain, point: Point) -> list[NamedDistribution]:
+def distributions_at(net: BayesNet, point: Point) -> list[NamedDistribution]:
     """Those that the user wrote, and that are valid here."""
-    found = (distribution_of(factor, point) for factor in chain.factors.values())
+    found = (distribution_of(factor, point) for factor in net.conditionals.values())
     return [each for each in found if each and each.valid]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from conjucheck.bayes_identity.keys import Key, Names
 from conjucheck.factor_graph.density import Density, Point, Vectorised, at_entry, count_of, point_of, repeat
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 

@@ -18,7 +18,7 @@ from conjucheck.factor_graph.density import (
     table_of,
     take,
 )
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 
 _CANDIDATES = 256
 _TYPICAL, _DRAWN, _MOST_EXTREMES = 3, 6, 8

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize.elementwise import find_root
 
 from conjucheck.factor_graph.density import Density, count_of, join, point_of, repeat, take
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 REACH = 7.0

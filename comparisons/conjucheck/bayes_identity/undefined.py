@@ -3,28 +3,29 @@
 import numpy as np
 
 from conjucheck.bayes_identity.residuals import Agreement, Discrepancy
-from conjucheck.claims.conditional import ClaimFactor
+from conjucheck.claims.conditional import ClaimedConditional
 from conjucheck.factor_graph.density import Point, point_of, table_of
-from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 
 _MOST_POINTS = 8
 _NEGLIGIBLE = 600
 
 
-def loses_precision(chain: Chain, point: Point) -> bool:
+def loses_precision(net: BayesNet, point: Point) -> bool:
     """As when densities are multiplied out, and both of a ratio's terms underflow."""
     return any(
-        isinstance(factor, ClaimFactor) and factor.loses_precision(point) for factor in chain.factors.values()
+        isinstance(factor, ClaimedConditional) and factor.loses_precision(point)
+        for factor in net.conditionals.values()
     )
 
 
-def undefined_at(chain: Chain, point: Point, usual: Point) -> Discrepancy | None:
+def undefined_at(net: BayesNet, point: Point, usual: Point) -> Discrepancy | None:
     """`usual` has typical values for the continuous variables.
 
     A matrix that is singular only without those is ill-conditioned, and no slip.
     """
-    for name, factor in chain.factors.items():
-        if isinstance(factor, ClaimFactor) and (error := factor.error_at(point)):
+    for name, factor in net.conditionals.items():
+        if isinstance(factor, ClaimedConditional) and (error := factor.error_at(point)):
             is_conditioning = isinstance(error.__cause__, np.linalg.LinAlgError) and not factor.error_at(
                 {**point, **usual}
             )

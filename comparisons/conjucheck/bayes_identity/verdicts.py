@@ -30,7 +30,7 @@ from conjucheck.bayes_identity.rounding import (
 from conjucheck.bayes_identity.undefined import loses_precision, undefined_at, undefined_points
 from conjucheck.factor_graph.density import Density, Point, count_of, only, point_of, repeat, take
 from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck_analytic.factors.chain import Chain, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 
 _DIAGNOSED_POINTS = 3
 _THOROUGH_STATES = 16
@@ -45,7 +45,7 @@ class Verification:
     """A claim, compared at each state of the other variables. The costly diagnosis waits for `result`."""
 
     density: Density
-    chain: Chain
+    net: BayesNet
     states: Sequence[Point]
     agreements: Sequence[Agreement]
     """They stop at the discrepancy to report. There are none if the claim takes discrete for continuous."""
@@ -82,7 +82,7 @@ class Verification:
     def result(self, what: str) -> Result:
         """`what` is what the claim is meant to be, such as "the posterior"."""
         if not self.agreements:
-            return failed(_wrong_kinds(self.density, self.chain))
+            return failed(_wrong_kinds(self.density, self.net))
         verdict = self._density_verdict
         alike = [found for found in self.agreements if found.holds == (verdict == Verdict.PASS)]
         found = alike[-1]
@@ -91,7 +91,7 @@ class Verification:
             "largest_difference": max(each.largest_difference for each in alike),
             "resolution": max(float(each.resolution) for each in alike),
         }
-        panels = partial(difference_panels, found, list(self.chain.factors))
+        panels = partial(difference_panels, found, list(self.net.conditionals))
         if finding := self.wrong_evidence:
             return failed([finding], details | {"log_evidence": float(found.constant)}, panels)
         if found.discrepancy and found.discrepancy.cause:
@@ -103,9 +103,9 @@ class Verification:
         if found.discrepancy:
             unplaced = f"the claim is not {what}: {discrepancy_text(found.discrepancy)}"
             points = self._points_to_diagnose()
-            findings = diagnosed(partial(diagnose, self.density, self.chain, points, self.rng))
+            findings = diagnosed(partial(diagnose, self.density, self.net, points, self.rng))
             return failed(findings or [Finding("", "unknown", unplaced)], details, panels)
-        is_discrete = all(factor.discrete for factor in self.chain.factors.values())
+        is_discrete = all(factor.discrete for factor in self.net.conditionals.values())
         smallest = "an error of {:.0e} in a log odds" if is_discrete else "a shift of {:.0e} sd"
         reason = (
             f"the claim is {what}: it agrees with the model at {details['points']} points, to "
@@ -133,19 +133,21 @@ class Verification:
 
 def verification_of(
     density: Density,
-    chain: Chain,
+    net: BayesNet,
     rng: np.random.Generator,
     possible: Points | None = None,
     error: float = 0.0,
 ) -> Verification:
     """`possible` holds a point of the whole density for each state. The first is typical."""
     points = [point_of(possible, i) for i in range(count_of(possible))] if possible else [{}]
-    states = [{name: value for name, value in point.items() if name not in chain.factors} for point in points]
+    states = [
+        {name: value for name, value in point.items() if name not in net.conditionals} for point in points
+    ]
     agreements, density = [], _with_pooled_prior(density, rng) if len(points) > 1 else density
     first_wrong, clearest = None, 0
-    for i, point in enumerate([] if _wrong_kinds(density, chain) else points):
+    for i, point in enumerate([] if _wrong_kinds(density, net) else points):
         share = 1 / (min(len(points), _THOROUGH_STATES) if i < _THOROUGH_STATES else len(points))
-        agreements.append(_agreement_at(density, chain, point, points[0], error, share, rng))
+        agreements.append(_agreement_at(density, net, point, points[0], error, share, rng))
         if agreements[-1].discrepancy and first_wrong is None:
             first_wrong = clearest = i
         if first_wrong is not None:
@@ -155,7 +157,7 @@ def verification_of(
             if _CLEARER * _visibility(agreements[clearest]) > 0.1 or i == first_wrong + _THOROUGH_STATES:
                 break
     return Verification(
-        density, chain, states, agreements[: None if first_wrong is None else clearest + 1], rng
+        density, net, states, agreements[: None if first_wrong is None else clearest + 1], rng
     )
 
 
@@ -177,7 +179,7 @@ def _with_pooled_prior(density: Density, rng: np.random.Generator) -> Density:
 @np.errstate(all="ignore")
 def _agreement_at(
     density: Density,
-    chain: Chain,
+    net: BayesNet,
     point: Point,
     typical: Point,
     error: float,
@@ -185,26 +187,26 @@ def _agreement_at(
     rng: np.random.Generator,
 ) -> Agreement:
     """At the state that `point` has, if it has one."""
-    state = {name: value for name, value in point.items() if name not in chain.factors}
+    state = {name: value for name, value in point.items() if name not in net.conditionals}
     along = density.given(state) if state else density
     if state:
-        along = replace(along, initial=lambda rng: repeat(only(point, list(chain.factors)), 1))
+        along = replace(along, initial=lambda rng: repeat(only(point, list(net.conditionals)), 1))
 
     def compared(error: float) -> Agreement:
         return agreement(
-            along, chain.given(state), rng, error=error, draws=DRAWS if share >= THOROUGH else 8, share=share
+            along, net.given(state), rng, error=error, draws=DRAWS if share >= THOROUGH else 8, share=share
         )
 
     found = compared(error)
     here = {**point, **point_of(found.points, 0)} if found.draws else point
     if found.discrepancy:
-        parameters = [value for each in distributions_at(chain, here) for value in each.parameters.values()]
+        parameters = [value for each in distributions_at(net, here) for value in each.parameters.values()]
         coarse = float32_roundoff(density, parameters)
-        lost = inversion_error(chain, here, coarse or 10 * EPS)
-        lost += parameter_error(chain, here, coarse, rng) if coarse else 0
+        lost = inversion_error(net, here, coarse or 10 * EPS)
+        lost += parameter_error(net, here, coarse, rng) if coarse else 0
         if lost > FLOOR / 100:
             found = replace(compared(error + lost), is_float32=bool(coarse))
-    if found.discrepancy and state and loses_precision(chain, here):
+    if found.discrepancy and state and loses_precision(net, here):
         # So far from the posterior, the claim's terms underflow before it can divide them.
         is_remote = found.model.max() < density.at(typical, None)[0] - _REMOTE
         return replace(found, discrepancy=None, enough=False) if is_remote else found
@@ -216,16 +218,16 @@ def _agreement_at(
     if not found.draws:
         doubtful += [point] if state else []
     usual = only(typical or here, continuous) if typical or here else {}
-    undefined = next(filter(None, (undefined_at(chain, each, usual) for each in doubtful)), None)
+    undefined = next(filter(None, (undefined_at(net, each, usual) for each in doubtful)), None)
     return replace(found, discrepancy=found.discrepancy or undefined)
 
 
-def _wrong_kinds(density: Density, chain: Chain) -> list[Finding]:
+def _wrong_kinds(density: Density, net: BayesNet) -> list[Finding]:
     kinds = ("continuous", "discrete")
     text = "{0}: the family is wrong: it is {1}, and {0} is {2}"
     return [
         Finding(name, "family", text.format(name, kinds[factor.discrete], kinds[not factor.discrete]))
-        for name, factor in chain.factors.items()
+        for name, factor in net.conditionals.items()
         if factor.discrete != density.variables[name].discrete
     ]
 

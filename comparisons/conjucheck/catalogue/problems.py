@@ -44,12 +44,12 @@ class Problem:
     _target_accept, _effort = 0.8, Effort()
 
     def __init__(self, model: "pm.Model", exact: Any = None, name: str | None = None) -> None:
-        from conjucheck.claims import as_chain
+        from conjucheck.claims import as_net
         from conjucheck.factor_graph.model import checked_model
 
         checked_model(model)
         if exact is not None:
-            as_chain(exact)
+            as_net(exact)
         if name is not None and not (isinstance(name, str) and name):
             raise ValueError(f"name must be a word, but it is {name!r}")
         self.name: str = name or model.name or "model"

@@ -5,32 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.claims.conditional import ClaimFactor
-from conjucheck_analytic.factors.chain import Chain, Factor, Points
+from conjucheck.claims.conditional import ClaimedConditional
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_analytic.solution.solution import Solution
 
 _DRAWS = 15
 
 
-def as_chain(claim: Any, given: Points | None = None) -> Chain:
+def as_net(claim: Any, given: Points | None = None) -> BayesNet:
     """The chain of a Solution or of a claim.
 
     `given` holds one point of any variables outside the claim that its functions may name; discrete
     ones are integers.
     """
     if isinstance(claim, Solution):
-        return claim.chain
+        return claim.net
     if not isinstance(claim, Mapping) or not claim or not all(isinstance(name, str) for name in claim):
         found = "empty" if isinstance(claim, Mapping) and not claim else f"of type {type(claim).__name__}"
         raise ValueError(
             'a claim must be a Solution or a dict from variable name to distribution, such as {"mu": '
             f"stats.norm(0, 1)}}, but it is {found}"
         )
-    factors: dict[str, Factor] = {}
+    factors: dict[str, Conditional] = {}
     example = dict(given or {})
     rng = np.random.default_rng(0)
     for name, entry in claim.items():
-        factors[name] = ClaimFactor(
+        factors[name] = ClaimedConditional(
             name, entry, example, later=[other for other in claim if other not in example]
         )
         # A function is first tried at a middling draw of its arguments, clear of any boundary.
@@ -38,4 +38,4 @@ def as_chain(claim: Any, given: Points | None = None) -> Chain:
         example[name] = draws[np.argsort(draws.reshape(_DRAWS, -1)[:, 0])[[_DRAWS // 2]]]
         if factors[name].discrete:
             example[name] = example[name].astype(np.int64)
-    return Chain(factors)
+    return BayesNet(factors)

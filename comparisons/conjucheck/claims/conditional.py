@@ -12,7 +12,7 @@ from scipy import special
 from conjucheck.claims.named import NamedDistribution, OutOfRange, call_text, stacked
 from conjucheck.claims.reading import as_named, is_distribution
 from conjucheck.user_code import Raised, as_arguments, call
-from conjucheck_analytic.factors.chain import Factor, Held, Points
+from conjucheck_analytic.distributions.bayes_net import Conditional, Held, Points
 from conjucheck_arguments import Array
 
 _FEW = 6
@@ -31,7 +31,7 @@ class FunctionOf:
         return self.function(**given)
 
 
-class ClaimFactor(Factor):
+class ClaimedConditional(Conditional):
     """All is NaN where the function has no valid distribution to return, as for an impossible argument."""
 
     def __init__(self, name: str, entry: Any, example: Points, later: Sequence[str]) -> None:
@@ -93,18 +93,20 @@ class ClaimFactor(Factor):
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return self._gather((n, *self.shape), given, lambda factor, rows: factor.sample(len(rows), rng, {}))
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         shape = (len(values), len(self.entries))
-        return self._gather(shape, given, lambda factor, rows: factor.scores(values[rows], rng, {}))
+        return self._gather(shape, given, lambda factor, rows: factor.to_normal(values[rows], rng, {}))
 
-    def _gather(self, shape: tuple[int, ...], given: Points, method: Callable[[Factor, Any], Array]) -> Array:
+    def _gather(
+        self, shape: tuple[int, ...], given: Points, method: Callable[[Conditional, Any], Array]
+    ) -> Array:
         result = np.full(shape, np.nan)
         for factor, rows in self._groups(shape[0], {name: given[name] for name in self.parents}):
             if len(rows):
                 result[rows] = method(factor, rows)
         return result
 
-    def _groups(self, n: int, parents: Points) -> Iterator[tuple[Factor, np.ndarray]]:
+    def _groups(self, n: int, parents: Points) -> Iterator[tuple[Conditional, np.ndarray]]:
         if not parents or not n:
             yield self._factor, np.arange(n)
             return
@@ -196,11 +198,11 @@ class ClaimFactor(Factor):
         return found
 
 
-def distribution_of(factor: Factor, point: Mapping[str, Array]) -> NamedDistribution | None:
+def distribution_of(factor: Conditional, point: Mapping[str, Array]) -> NamedDistribution | None:
     """As the user wrote it, if they did."""
     if isinstance(factor, Held):
         return distribution_of(factor.factor, {**factor.given, **point})
-    return factor.distribution_at(point) if isinstance(factor, ClaimFactor) else None
+    return factor.distribution_at(point) if isinstance(factor, ClaimedConditional) else None
 
 
 def arguments_of(name: str, function: Any, earlier: Collection[str], later: Sequence[str]) -> list[str]:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.multivariate import MultivariateNormal, MultivariateT
 from conjucheck_analytic.factors import GaussianFactor, ScalarFactor
-from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.numerics.linear_algebra import cholesky
 from conjucheck_analytic.numerics.special import TINY, log_multinomial
 from conjucheck_arguments import Array
@@ -33,7 +33,7 @@ def student_factor(loc: Array, shape: Array, df: Array) -> ScalarFactor:
     return ScalarFactor(MultivariateT(MultivariateNormal(loc, precision_root(shape)), df))
 
 
-class CountsFactor(Factor):
+class CountsFactor(Conditional):
     """Counts that sum to `total`. Each takes its share of what the earlier ones left.
 
     `share(left, weight, later)` is its distribution, where `later` is the weight of the counts after it.
@@ -64,9 +64,9 @@ class CountsFactor(Factor):
             counts[-1:] = [drawn, counts[-1] - drawn]
         return np.column_stack(counts).astype(np.float64)
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         shares, possible = self._shares(values)
-        return np.where(possible[:, None], shares.scores(values[:, :-1], rng), np.nan)
+        return np.where(possible[:, None], shares.to_normal(values[:, :-1], rng), np.nan)
 
 
 class MultinomialFactor(CountsFactor):

@@ -18,12 +18,12 @@ from conjucheck.claims.factors import (
 )
 from conjucheck.claims.rows import DirichletRowsFactor, GaussianRows, MultinomialRows, RowsFactor
 from conjucheck.claims.spellings import Spelling
+from conjucheck_analytic.distributions.bayes_net import Conditional
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.frozen import Frozen, as_scalar
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import DirichletFactor, ScalarFactor, WishartFactor
 from conjucheck_analytic.factors.angle import AngleFactor
-from conjucheck_analytic.factors.chain import Factor
 from conjucheck_analytic.factors.wishart import InverseWishartFactor
 from conjucheck_analytic.numerics.linear_algebra import cholesky
 from conjucheck_arguments import Array
@@ -43,10 +43,10 @@ class JointFamily:
     """The number that each parameter has."""
     like_value: str | None
     """The parameter that is shaped like a value. None if a value is a scalar."""
-    factor: Callable[..., Factor]
+    factor: Callable[..., Conditional]
     stacks: bool = False
     discrete: bool = False
-    rows: Callable[..., Factor] = RowsFactor
+    rows: Callable[..., Conditional] = RowsFactor
 
     @property
     def ndim(self) -> int:
@@ -172,11 +172,11 @@ class NamedDistribution:
             return 0, self.parameters["p"].shape[-1] - 1
         return self._entries().support() if self.entrywise else (-np.inf, np.inf)
 
-    def factor(self) -> Factor:
+    def factor(self) -> Conditional:
         return self._factor
 
     @cached_property
-    def _factor(self) -> Factor:
+    def _factor(self) -> Conditional:
         if self.coupled:
             return self.frozen()
         if joint := JOINT.get(self.family):

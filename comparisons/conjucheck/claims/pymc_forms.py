@@ -26,10 +26,10 @@ from conjucheck.factor_graph.model import is_discrete
 from conjucheck.factor_graph.random_parts import random_parts
 from conjucheck.factor_graph.rewrites import stabilised
 from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise, FromDensity
-from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_arguments import Array
 
 Parameters = Mapping[str, Array]
@@ -233,8 +233,8 @@ class Entries(Scalar):
                 return self._with_cdf.ppf(rng.random(size))
         return self._own(self.form.draws(n, rng, self.parameters)).reshape(size)
 
-    def scores(self, values: Any, rng: np.random.Generator) -> Array:
-        return Frozen(self._with_cdf).scores(np.asarray(values, dtype=np.float64), rng)
+    def to_normal(self, values: Any, rng: np.random.Generator) -> Array:
+        return Frozen(self._with_cdf).to_normal(np.asarray(values, dtype=np.float64), rng)
 
     @cached_property
     def _with_cdf(self) -> Scalar:
@@ -260,7 +260,7 @@ class Entries(Scalar):
         return lambda x: self._logpdf(x.reshape(x.shape + (1,) * len(index)))[..., *index]
 
 
-class CoupledFactor(Factor):
+class CoupledFactor(Conditional):
     """Entries that depend on each other, as those of a random walk or a Markov chain do."""
 
     def __init__(self, form: GraphForm, parameters: Parameters) -> None:
@@ -283,7 +283,7 @@ class CoupledFactor(Factor):
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return self._form.draws(n, rng, self._parameters) if n else np.zeros((0, *self.shape))
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         raise self._form.no_scores(
             "its entries depend on each other. Write it as a multivariate normal, or as a variable for each "
             "part, given the earlier ones"

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from conjucheck.claims.factors import multinomial_logpdf, precision_root
-from conjucheck_analytic.factors.chain import Factor, Points
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.numerics.linear_algebra import log_determinant
 from conjucheck_analytic.numerics.special import LOG_2PI, log_dirichlet, log_gamma_draws, off_zero
 from conjucheck_arguments import Array
@@ -15,21 +15,21 @@ from conjucheck_arguments import Array
 _COMPUTED_SUM = 1e-9
 
 
-class RowsFactor(Factor):
+class RowsFactor(Conditional):
     """The parameters have the axes of `rows` in front. `build` makes a row's factor from its own."""
 
     def __init__(
-        self, build: Callable[..., Factor], parameters: Mapping[str, Array], rows: tuple[int, ...]
+        self, build: Callable[..., Conditional], parameters: Mapping[str, Array], rows: tuple[int, ...]
     ) -> None:
         self._build, self._parameters, self._rows = build, parameters, rows
         first = self._first = self._row((0,) * len(rows))
         self.shape, self.discrete, self.symmetric = rows + first.shape, first.discrete, first.symmetric
 
-    def _row(self, index: tuple[int, ...]) -> Factor:
+    def _row(self, index: tuple[int, ...]) -> Conditional:
         return self._build(**{name: value[index] for name, value in self._parameters.items()})
 
     @cached_property
-    def _factors(self) -> dict[tuple[int, ...], Factor]:
+    def _factors(self) -> dict[tuple[int, ...], Conditional]:
         return {index: self._row(index) for index in np.ndindex(self._rows)}
 
     @cached_property
@@ -42,14 +42,14 @@ class RowsFactor(Factor):
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return self._joined([row.sample(n, rng, {}) for row in self._factors.values()])
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        return np.hstack([row.scores(own, rng, {}) for row, own in self._split(values)])
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return np.hstack([row.to_normal(own, rng, {}) for row, own in self._split(values)])
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         parts = zip(self._factors.values(), np.hsplit(z, len(self._factors)), strict=True)
-        return self._joined([row.from_scores(own, rng, {}) for row, own in parts])
+        return self._joined([row.from_normal(own, rng, {}) for row, own in parts])
 
-    def _split(self, values: Array) -> Iterator[tuple[Factor, Array]]:
+    def _split(self, values: Array) -> Iterator[tuple[Conditional, Array]]:
         rows = values.reshape(len(values), len(self._factors), *self._first.shape)
         return zip(self._factors.values(), rows.swapaxes(0, 1), strict=True)
 

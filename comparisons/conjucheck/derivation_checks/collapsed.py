@@ -7,7 +7,7 @@ import numpy as np
 
 from conjucheck.bayes_identity.given import given_states
 from conjucheck.bayes_identity.keys import Key, Names
-from conjucheck.bayes_identity.matching import matched_chain, names_in
+from conjucheck.bayes_identity.matching import matched_net, names_in
 from conjucheck.bayes_identity.posterior import generator, verify
 from conjucheck.bayes_identity.statement import Statement
 from conjucheck.bayes_identity.verdicts import verification_of
@@ -18,7 +18,7 @@ from conjucheck.elimination.posterior import solve
 from conjucheck.factor_graph.density import Density, Variable, batched
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.result import Result
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 
@@ -50,7 +50,7 @@ def verify_conditional(
     except ValueError:
         if states or not (marginal := _derived_marginal(names, claimed, removed, rng)):
             raise
-        checked = verification_of(marginal, matched_chain(claim, marginal.variables), rng)
+        checked = verification_of(marginal, matched_net(claim, marginal.variables), rng)
         return checked.result(f"the marginal of {', '.join(claimed)}")
     if states and not statement.others:
         raise ValueError("given holds states, but no variable is left to condition on")

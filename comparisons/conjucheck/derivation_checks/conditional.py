@@ -10,7 +10,7 @@ import numpy as np
 from conjucheck.bayes_identity.arguments import restated
 from conjucheck.bayes_identity.diagnosis.findings import Finding, point_text
 from conjucheck.bayes_identity.given import GivenState
-from conjucheck.bayes_identity.matching import matched_chain
+from conjucheck.bayes_identity.matching import matched_net
 from conjucheck.bayes_identity.possible import made_possible, off_zero, repaired
 from conjucheck.bayes_identity.statement import Statement
 from conjucheck.bayes_identity.states import candidate_points, states_for
@@ -29,7 +29,7 @@ from conjucheck.factor_graph.density import (
     take,
 )
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
-from conjucheck_analytic.factors.chain import Chain, Points, entry_name
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points, entry_name
 
 _EXAMPLES = 16
 _MOST_LISTED = 3
@@ -41,14 +41,14 @@ def conditional_result(
     """`density` is in the statement's terms. The states come from the whole model, which costs less."""
     whole, claim, title = statement.names.whole, restated(claim, statement), _title(statement)
     if not statement.others:
-        return verification_of(density, matched_chain(claim, density.variables), rng).result(title)
+        return verification_of(density, matched_net(claim, density.variables), rng).result(title)
     with np.errstate(all="ignore"):
         candidates = candidate_points(whole, rng)
         candidates = join([repaired(whole, candidates, rng), candidates])
         likeliest = take(candidates, np.argsort(-whole(candidates)[0])[:_EXAMPLES])
         examples = join([likeliest, *(take(state.filled(likeliest), slice(1)) for state in given)])
-        chain = _read(claim, density, only(statement.stated(examples), statement.conditions))
-        redrawn = partial(_redrawn, statement, chain, take(likeliest, slice(1)), rng)
+        net = _read(claim, density, only(statement.stated(examples), statement.conditions))
+        redrawn = partial(_redrawn, statement, net, take(likeliest, slice(1)), rng)
         asked = [state.possible(likeliest, redrawn) for state in given]
         possible = join([off_zero(whole, made_possible(whole, candidates, redrawn), candidates), *asked])
         if not count_of(possible):
@@ -59,9 +59,9 @@ def conditional_result(
             return conclude(Verdict.INCONCLUSIVE, reason, name="verify")
         found = states_for(whole, statement.others, possible, candidates, rng)
         states = statement.stated(join([take(found, slice(1)), *asked, take(found, slice(1, None))]))
-    checked = verification_of(density, chain, rng, states)
+    checked = verification_of(density, net, rng, states)
     result = _with_states(checked.result(title), checked, only(states, statement.conditions), len(given))
-    return _with_entries(result, statement, chain, states) if result.verdict == Verdict.FAIL else result
+    return _with_entries(result, statement, net, states) if result.verdict == Verdict.FAIL else result
 
 
 def _title(statement: Statement) -> str:
@@ -78,7 +78,7 @@ def _title(statement: Statement) -> str:
     return f"the conditional of {names} given {', '.join(conditions)}{collapsed}"
 
 
-def _read(claim: Any, density: Density, examples: Points) -> Chain:
+def _read(claim: Any, density: Density, examples: Points) -> BayesNet:
     """A function that works at no state is malformed. One that works at some is wrong at the others."""
     errors = []
     for i in range(count_of(examples)):
@@ -87,22 +87,22 @@ def _read(claim: Any, density: Density, examples: Points) -> Chain:
             for name, values in examples.items()
         }
         try:
-            return matched_chain(claim, density.variables, example)
+            return matched_net(claim, density.variables, example)
         except ValueError as error:
             errors.append(error)
     raise errors[0]
 
 
 def _redrawn(
-    statement: Statement, chain: Chain, usual: Points, rng: np.random.Generator, point: Point
+    statement: Statement, net: BayesNet, usual: Points, rng: np.random.Generator, point: Point
 ) -> Points:
     """Copies of a point, with the claim's variables as at a `usual` one, and as the claim draws them."""
     state = point_of(only(statement.stated(repeat(point, 1)), statement.conditions), 0)
-    own = join([only(statement.stated(usual), list(chain.factors)), chain.given(state).sample(2, rng)])
+    own = join([only(statement.stated(usual), list(net.conditionals)), net.given(state).sample(2, rng)])
     return repeat(point, 3) | statement.in_model(repeat(state, 3) | own)[0]
 
 
-def _with_entries(result: Result, statement: Statement, chain: Chain, states: Points) -> Result:
+def _with_entries(result: Result, statement: Statement, net: BayesNet, states: Points) -> Result:
     """Adds what only a claim about entries can get wrong."""
     entries = {text: key for text, key in statement.claimed.items() if key.index}
     reason, findings = reason_of(result), result.details["findings"]
@@ -110,7 +110,7 @@ def _with_entries(result: Result, statement: Statement, chain: Chain, states: Po
         if key.name in statement.conditions and "state" in result.details:
             moved = repeat(point_of(states, result.details["states"] - 1), count_of(states))
             moved[key.name][at_entry(key.index)] = states[text]
-            logs = chain.factors[text].logpdf(moved[text][:_EXAMPLES], take(moved, slice(_EXAMPLES)))
+            logs = net.conditionals[text].logpdf(moved[text][:_EXAMPLES], take(moved, slice(_EXAMPLES)))
             if not np.allclose(logs, logs[0], rtol=1e-9, atol=1e-9, equal_nan=True):
                 words = f"{text}: the claim changes with the current value of {text}, which it must leave out"
                 reason = f"{words}. {reason}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck import catalogue
-from conjucheck.bayes_identity.matching import matched_chain, names_in, require_known
+from conjucheck.bayes_identity.matching import matched_net, names_in, require_known
 from conjucheck.bayes_identity.posterior import generator, posterior_verification
 from conjucheck.bayes_identity.verdicts import verification_of
 from conjucheck.catalogue.problems import Problem
@@ -56,7 +56,7 @@ def verify_evidence(
             raise ValueError(
                 f"the evidence needs the posterior, so give one as `posterior`: {cause}"
             ) from None
-        checked = verification_of(density, derived.chain, rng, error=derived.error)
+        checked = verification_of(density, derived.net, rng, error=derived.error)
     else:
         checked = posterior_verification(model, posterior, seed)
     checked = replace(
@@ -94,10 +94,10 @@ def verify_predictive(model: Any, claim: Any, *, seed: int = 0) -> Result:
         raise ValueError(f"the claim may name one observed variable, but it names {', '.join(observed)}")
     density = density_of(model, *observed)
     require_known([name for name in names if name not in observed], model)
-    chain = matched_chain(claim, density.variables)
+    net = matched_net(claim, density.variables)
     if len(names) < len(density.variables):
         density = _integrated(density, names, rng)
-    return verification_of(density, chain, rng).result(f"the predictive of {', '.join(names)}")
+    return verification_of(density, net, rng).result(f"the predictive of {', '.join(names)}")
 
 
 def _integrated(joint: Density, names: Sequence[str], rng: np.random.Generator) -> Density:

@@ -13,10 +13,10 @@ from conjucheck.elimination.conjugate import ConjugateVariable
 from conjucheck.elimination.layers import Layers
 from conjucheck.elimination.scales import Scale
 from conjucheck_analytic.conjugate_families.base import Parameters
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import GaussianFactor
-from conjucheck_analytic.factors.chain import Factor, Points
 from conjucheck_analytic.layered import DirichletRows
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle
 from conjucheck_analytic.numerics.text import numbers, written
@@ -25,7 +25,7 @@ from conjucheck_arguments import Array
 
 @dataclass(frozen=True)
 class Group:
-    factors: dict[str, Factor]
+    conditionals: dict[str, Conditional]
     marginals: dict[str, Scalar]
     parameters: dict[str, Any]
     mode: dict[str, Any]
@@ -52,7 +52,7 @@ class ClosedForm:
                 self._take_out(scale, anchors[scale.conjugate.name][0])
             groups += [self._gaussian(names) for names in self._linked()]
         order = list(layers.graphs.values)
-        self.groups = sorted(groups, key=lambda group: min(map(order.index, group.factors)))
+        self.groups = sorted(groups, key=lambda group: min(map(order.index, group.conditionals)))
 
     def combination(self, offsets: Array, slopes: Array) -> Scalar | None:
         """The marginal of offsets + slopes @ the Gaussian's entries. None if it has no closed form."""
@@ -112,7 +112,9 @@ class ClosedForm:
         scales = [scale for scale in self._scales if np.any(scale.owners[entries] >= 0)]
         before = [self._single(scale.conjugate) for scale in scales]
         centres, widths, dfs = map(layout.split, (self.mean, np.linalg.norm(self._spread, axis=1), self._df))
-        factors: dict[str, Factor] = {name: each for group in before for name, each in group.factors.items()}
+        factors: dict[str, Conditional] = {
+            name: each for group in before for name, each in group.conditionals.items()
+        }
         for i, name in enumerate(names):
             factors[name] = self._factor(name, names[:i], scales)
 
@@ -147,7 +149,7 @@ class ClosedForm:
             "\n".join([*(group.formula for group in before), formula]),
         )
 
-    def _factor(self, name: str, earlier: list[str], scales: list[Scale]) -> Factor:
+    def _factor(self, name: str, earlier: list[str], scales: list[Scale]) -> Conditional:
         if scales and scales[0].conjugate.family.ndim:
             part, root = scales[0].conjugate, self._root[0, 0]
             return GaussianFactor(
@@ -168,7 +170,7 @@ def _student(loc: Array, scale: Array, df: Any) -> Scalar:
     return Normal(loc, scale) if np.isinf(df).all() else StudentT(loc, scale, np.minimum(df, 1e20))
 
 
-class _ScaledGaussianFactor(Factor):
+class _ScaledGaussianFactor(Conditional):
     """One variable of a Gaussian whose entries may each have a scale, given those `earlier` in its group."""
 
     def __init__(
@@ -211,14 +213,14 @@ class _ScaledGaussianFactor(Factor):
         return np.where(np.isnan(logs), -np.inf, logs)
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self.from_scores(rng.standard_normal((n, len(self._mean))), rng, given)
+        return self.from_normal(rng.standard_normal((n, len(self._mean))), rng, given)
 
     @np.errstate(all="ignore")
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         centre, stretch = self._placing(given)
         return (centre + solve_triangular(self._root, z.T).T / stretch).reshape(len(z), *self.shape)
 
     @np.errstate(all="ignore")
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         centre, stretch = self._placing(given)
-        return self._unit.scores((values.reshape(len(values), -1) - centre) * stretch, rng, {})
+        return self._unit.to_normal((values.reshape(len(values), -1) - centre) * stretch, rng, {})

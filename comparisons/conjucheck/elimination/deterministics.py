@@ -10,8 +10,8 @@ from conjucheck.elimination.affine import Affine
 from conjucheck.elimination.degrees import degree_of
 from conjucheck.elimination.layers import Layers
 from conjucheck.elimination.terms import Batch, Terms
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.numerics.linear_algebra import substituted
 
 _MOST_SLOPES = 4e6

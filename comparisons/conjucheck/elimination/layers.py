@@ -14,7 +14,7 @@ from conjucheck.elimination.scales import Scale
 from conjucheck.elimination.terms import CHUNK, EPS, Batch, as_batch, length_of
 from conjucheck.factor_graph.density import join, take
 from conjucheck_analytic.conjugate_families.base import Parameters
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _WORST_ERROR = 1e-3

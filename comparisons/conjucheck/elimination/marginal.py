@@ -13,7 +13,7 @@ from conjucheck.elimination.splits import Splitter
 from conjucheck.elimination.summation import summed_out
 from conjucheck.elimination.terms import names_in
 from conjucheck.factor_graph.density import Density, batched, only
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 Masks = Mapping[str, np.ndarray]

@@ -14,7 +14,7 @@ from conjucheck.elimination.terms import Terms, as_batch, names_in, rows_of
 from conjucheck.factor_graph.coords import labels_of
 from conjucheck.factor_graph.density import Density, count_of, join, pinned, repeat, table_of, take
 from conjucheck.factor_graph.model import is_flat
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 from conjucheck_arguments.entries import label_text, order_of
 

@@ -10,9 +10,9 @@ import numpy as np
 from conjucheck.elimination.conjugate import ConjugateVariable
 from conjucheck.elimination.layers import Layers
 from conjucheck.factor_graph.density import count_of, join, only, table_of, take
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.support import Support
-from conjucheck_analytic.factors.chain import Points
 from conjucheck_analytic.layered import Continuous, DirichletRows, Finite, Independent, JointGaussian, Layered
 from conjucheck_analytic.layered.variables import MAX_STATES
 from conjucheck_analytic.numerics.linear_algebra import substituted

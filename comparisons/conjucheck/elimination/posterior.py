@@ -15,13 +15,13 @@ from conjucheck.elimination.layers import Layers
 from conjucheck.elimination.model_graphs import ModelGraphs
 from conjucheck.elimination.outer import integrate, joint_mode
 from conjucheck.elimination.splits import Splitter
-from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.solution.solution import Solution
 
 
 @dataclass(frozen=True)
 class Derived:
-    chain: Chain
+    net: BayesNet
     marginals: Mapping[str, Any]
     log_mass: float
     error: float
@@ -33,7 +33,7 @@ def solve(graphs: ModelGraphs, rng: np.random.Generator) -> Derived:
     doubts = []
     for layers in Splitter(graphs):
         derived = _layered(layers, rng) if layers.outer else _closed(layers)
-        found = agreement(graphs.density, derived.chain, rng, error=derived.error)
+        found = agreement(graphs.density, derived.net, rng, error=derived.error)
         if found.holds and abs(found.constant - derived.log_mass) <= 10 * found.constant_error:
             return derived
         where = found.discrepancy and point_text(found.discrepancy.point)
@@ -46,7 +46,7 @@ def solve(graphs: ModelGraphs, rng: np.random.Generator) -> Derived:
 def _closed(layers: Layers) -> Derived:
     form, (log_mass,) = ClosedForm(layers), layers.log_density({})
     groups = form.groups
-    chain = Chain({name: factor for group in groups for name, factor in group.factors.items()})
+    net = BayesNet({name: factor for group in groups for name, factor in group.conditionals.items()})
     marginals = {name: marginal for group in groups for name, marginal in group.marginals.items()}
     for name, (shape, affine) in affine_deterministics(layers).items():
         offsets, slopes = affine.dense(layers.batch({}))
@@ -56,17 +56,17 @@ def _closed(layers: Layers) -> Derived:
     solution = partial(
         Solution,
         parameters={
-            f"{next(iter(group.factors))}.{name}" if len(groups) > 1 else name: value
+            f"{next(iter(group.conditionals))}.{name}" if len(groups) > 1 else name: value
             for group in groups
             for name, value in group.parameters.items()
         },
-        chain=chain,
+        net=net,
         marginals=marginals,
         mode=mode if all(np.isfinite(value).all() for value in mode.values()) else None,
         log_evidence=layers.graphs.log_evidence(log_mass),
         formula="\n".join(group.formula for group in groups),
     )
-    return Derived(chain, marginals, log_mass, 0.0, solution)
+    return Derived(net, marginals, log_mass, 0.0, solution)
 
 
 def _layered(layers: Layers, rng: np.random.Generator) -> Derived:
@@ -87,4 +87,4 @@ def _layered(layers: Layers, rng: np.random.Generator) -> Derived:
         found.log_evidence = layers.graphs.log_evidence(posterior.log_mass)
         return found
 
-    return Derived(posterior.chain, posterior.marginals, posterior.log_mass, posterior.error, solution)
+    return Derived(posterior.net, posterior.marginals, posterior.log_mass, posterior.error, solution)

@@ -18,7 +18,7 @@ from conjucheck.elimination.splits import Splitter
 from conjucheck.factor_graph.density import repeat
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.factor_graph.predictive import predictive_draws
-from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_arguments import Array
 
 
@@ -32,8 +32,8 @@ def others_integrated(graphs: ModelGraphs, names: Sequence[str]) -> Layers:
 
 
 class Predictive:
-    def __init__(self, model: Any, held: Mapping[str, Array], chain: Chain, seed: int) -> None:
-        self._model, self._held, self._chain, self._seed = model, held, chain, seed
+    def __init__(self, model: Any, held: Mapping[str, Array], net: BayesNet, seed: int) -> None:
+        self._model, self._held, self._chain, self._seed = model, held, net, seed
         self._data = {each: each.get_value() for each in model.data_vars if hasattr(each, "get_value")}
         self._found: dict[str, Any] = {}
 

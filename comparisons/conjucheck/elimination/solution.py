@@ -29,7 +29,7 @@ def derive(model: Any, *, given: Mapping[str, Any] | None = None, seed: int = 0)
     graphs = ModelGraphs(density_of(model), given, rng)
     posterior = solve(graphs, rng)
     return posterior.solution(
-        predictive=Predictive(model, graphs.held, posterior.chain, seed) if model.observed_RVs else None,
+        predictive=Predictive(model, graphs.held, posterior.net, seed) if model.observed_RVs else None,
         observed=_observed(graphs),
         responses=graphs.density.responses,
         dims={

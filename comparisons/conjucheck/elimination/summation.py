@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from conjucheck.elimination.label_chain import NeighbourTables, can_probe, neighbour_probes
 from conjucheck.factor_graph.density import Density, Point, batched, count_of, point_of, repeat
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array, PastLimit
 
 _MOST_COMBINATIONS = 4096

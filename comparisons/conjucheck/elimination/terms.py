@@ -7,7 +7,7 @@ import numpy as np
 from pytensor.graph.traversal import ancestors
 
 from conjucheck.factor_graph.broadcasting import Broadcast, joined
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 Batch = Mapping[str, Array]

@@ -18,7 +18,7 @@ from conjucheck.factor_graph.graphs import numpy_function
 from conjucheck.factor_graph.model import comes_back
 from conjucheck.factor_graph.parametrisation import Parametrisation, flat
 from conjucheck.factor_graph.rewrites import widened
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _MAGNITUDES = (1.0, 3.0, 1.0, 10.0, 1.0, 3.0, 1e3, 1e6)

@@ -16,7 +16,7 @@ from conjucheck.factor_graph.graphs import numpy_function, random_function
 from conjucheck.factor_graph.model import checked_model, comes_back, is_flat, round_trip, support_transforms
 from conjucheck.factor_graph.random_parts import terms_of
 from conjucheck.factor_graph.rewrites import lowered, placeholder, plain, stabilised, standing_for
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _MOST_TRIES = 100_000

@@ -12,7 +12,7 @@ from pytensor.scalar.basic import GE, GT, LE, LT, Abs, Clip, Maximum, Minimum, S
 from conjucheck.factor_graph.batching import Batched
 from conjucheck.factor_graph.density import OUT_OF_RANGE
 from conjucheck.factor_graph.dependence import dependents
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 

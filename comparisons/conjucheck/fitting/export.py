@@ -8,7 +8,7 @@ import pandas as pd
 
 from conjucheck.catalogue.problems import FamilyProblem, Problem
 from conjucheck.catalogue.signatures import data_arguments, is_numeric
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 from conjucheck.readers.cells import escaped, name_key
 from conjucheck.results.documents import to_json
 from conjucheck_analytic.distributions.frozen import as_scalar
@@ -42,7 +42,7 @@ def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Pat
     paths[1].write_text(
         to_json({**_answers(problem, exact), "settings": words, "seed": seed}) + "\n", "utf-8"
     )
-    _write_draws(paths[2], as_chain(exact).sample(CHAINS * draws, np.random.default_rng(seed)), draws)
+    _write_draws(paths[2], as_net(exact).sample(CHAINS * draws, np.random.default_rng(seed)), draws)
     return paths
 
 
@@ -87,7 +87,7 @@ def _whole_as_integers(values: Array) -> np.ndarray:
 def _answers(problem: Problem, exact: Any) -> dict[str, Any]:
     """A claim is less than a Solution: what it does not state is null."""
     variables = {
-        name: _variable(exact, name, factor.shape) for name, factor in as_chain(exact).factors.items()
+        name: _variable(exact, name, factor.shape) for name, factor in as_net(exact).conditionals.items()
     }
     return {
         "problem": problem.name,

@@ -93,7 +93,7 @@ def fit(family: Family, path: Path, request: Request) -> Fit:
     with pointing_at_cells(table, roles):
         chosen = prior.choose(family, data, request.stated, intercept=intercept)
         solution = family.closed_form(**data, **chosen.values)
-    for name, factor in solution.chain.factors.items():
+    for name, factor in solution.net.conditionals.items():
         if factor.symmetric and factor.shape[0] > _MOST_COLUMNS_OF_A_MATRIX:
             raise ValueError(
                 f"{path} gives {factor.shape[0]:,} columns, and the limit is {_MOST_COLUMNS_OF_A_MATRIX} "

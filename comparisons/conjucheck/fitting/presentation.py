@@ -92,7 +92,7 @@ class Answer:
 
     def _posterior_panels(self) -> list[Panel]:
         """Groups are set side by side, as in a forest plot, after the densities of what they share."""
-        panels, factors = self.fit.solution.panels(), self.fit.solution.chain.factors
+        panels, factors = self.fit.solution.panels(), self.fit.solution.net.conditionals
         shared = [name for name, factor in factors.items() if not factor.shape]
         groups = self.summary.drop(shared)
         if self.fit.family.columns != "groups" or len(groups) > _ROWS_PRINTED:

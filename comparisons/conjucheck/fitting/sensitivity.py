@@ -6,7 +6,7 @@ import numpy as np
 
 from conjucheck import catalogue
 from conjucheck.catalogue.records import Family, Inputs
-from conjucheck_analytic.factors.chain import entry_name
+from conjucheck_analytic.distributions.bayes_net import entry_name
 from conjucheck_analytic.solution.panels import CONTRAST, Panel, Series
 from conjucheck_analytic.solution.solution import Solution
 
@@ -67,7 +67,7 @@ def _entries(solution: Solution) -> list[tuple[str, tuple[int, ...]]]:
     """Small variables first, and of a matrix only the diagonal."""
     entries = [
         (variable, index)
-        for variable, factor in sorted(solution.chain.factors.items(), key=lambda item: len(item[1].shape))
+        for variable, factor in sorted(solution.net.conditionals.items(), key=lambda item: len(item[1].shape))
         for index in np.ndindex(factor.shape)
         if len(set(index)) <= 1
     ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from conjucheck import catalogue
 from conjucheck.catalogue.problems import Problem
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 from conjucheck.factor_graph.coords import labels_of
 from conjucheck.readers.draws import as_arrays, divergences, one_for_each_draw, with_weights
 from conjucheck.readers.weights import LOG_WEIGHT
@@ -20,9 +20,9 @@ from conjucheck.sampler_checks.judge.scoring import ImpossibleDraws, TooCoarse, 
 from conjucheck.sampler_checks.judge.verdict import MORE_DIGITS, judge
 from conjucheck.sampler_checks.judge.weights import Weights, normalised
 from conjucheck_analytic.distributions.base import Labels
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, number, positive, require, whole_number
 
@@ -65,21 +65,21 @@ def check_draws(
         if doubt := exact._doubt():
             return conclude(Verdict.INCONCLUSIVE, doubt)
         exact = exact.exact()
-    chain = as_chain(exact)
+    chain = as_net(exact)
     labels, others = names_in_model(given, exact)
     arrays = _matching(as_arrays(draws, labels), chain)
     if log_weights is None:
-        arrays = with_weights(arrays, list(chain.factors), others)
+        arrays = with_weights(arrays, list(chain.conditionals), others)
         log_weights = arrays.get(LOG_WEIGHT)
     weights = None
     if log_weights is not None:
         log_weights = one_for_each_draw(
-            "log_weights", log_weights, arrays[next(iter(chain.factors))].shape[:2]
+            "log_weights", log_weights, arrays[next(iter(chain.conditionals))].shape[:2]
         )
-        arrays, weights = _weighted({name: arrays[name] for name in chain.factors}, log_weights)
+        arrays, weights = _weighted({name: arrays[name] for name in chain.conditionals}, log_weights)
     variables = [
         VariableDraws(name, arrays[name], factor.discrete, marginal_of(exact, name), labels.get(name))
-        for name, factor in chain.factors.items()
+        for name, factor in chain.conditionals.items()
     ]
     score = partial(score_draws, chain, variables, _generator(seed), weights=weights)
     result = _check(score, variables, alpha, tolerance, divergences(draws), weights, approximate, independent)
@@ -111,7 +111,7 @@ def check_predictive(
     )
 
     def score(unround: bool) -> ScoredDraws:
-        found = score_draws(Chain({name: factor}), [variable], rng, unround)
+        found = score_draws(BayesNet({name: factor}), [variable], rng, unround)
         # Rows of a regression, and counts that share a total, have scores that are rightly dependent.
         entries = found.independent if jointly and not factor.discrete else 1
         return replace(found, title="the exact predictive", independent=entries)
@@ -209,12 +209,12 @@ def marginal_of(exact: Any, name: str) -> Any:
     return as_scalar(found) if hasattr(found, "ppf") else None
 
 
-def _matching(arrays: dict[str, Array], chain: Chain) -> dict[str, Array]:
-    if missing := [name for name in chain.factors if name not in arrays]:
+def _matching(arrays: dict[str, Array], chain: BayesNet) -> dict[str, Array]:
+    if missing := [name for name in chain.conditionals if name not in arrays]:
         raise ValueError(f"draws has no variable {', '.join(missing)}; it has {', '.join(arrays)}")
-    for name, factor in chain.factors.items():
+    for name, factor in chain.conditionals.items():
         _require_shape(name, arrays[name], factor.shape)
-    lengths = {name: arrays[name].shape[:2] for name in chain.factors}
+    lengths = {name: arrays[name].shape[:2] for name in chain.conditionals}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name} has {chains} × {draws}" for name, (chains, draws) in lengths.items())
         raise ValueError(f"draws must have the same chains and draws for every variable, but {listed}")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from conjucheck.catalogue.problems import Problem
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 from conjucheck.readers.matching import read_draws
 from conjucheck.readers.weights import LOG_WEIGHT
 from conjucheck.results.result import Result, Verdict, conclude
@@ -31,7 +31,7 @@ def check_files(
     if doubt := problem._doubt():
         return conclude(Verdict.INCONCLUSIVE, doubt, name=problem.name, details={"notes": ()})
     exact = problem.exact()
-    shapes = {name: factor.shape for name, factor in as_chain(exact).factors.items()}
+    shapes = {name: factor.shape for name, factor in as_net(exact).conditionals.items()}
     labels, others = names_in_model(problem, exact)
     saved = read_draws(paths, shapes, labels, renames, whole_number("--warmup", warm_up), others)
     result = check_draws(saved, exact, alpha, tolerance, approximate=approximate, independent=independent)

@@ -10,7 +10,7 @@ import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 from conjucheck.factor_graph.model import continuous_model
 from conjucheck.factor_graph.parametrisation import Parametrisation, flat, summed
 from conjucheck.sampling import tracing
@@ -109,7 +109,7 @@ class Target:
     def sample(self, n: int, seed: int | np.random.Generator | None = None) -> Array:
         """Independent draws from the exact posterior, as positions of shape (n, dim)."""
         n = whole_number("n", n, 1)
-        chain = getattr(self._exact, "full_chain", None) or as_chain(self._exact)
+        chain = getattr(self._exact, "full_chain", None) or as_net(self._exact)
         points = chain.sample(n, np.random.default_rng(seed))
         if missing := [name for name in self._space.blocks if name not in points]:
             raise ValueError(f"the exact answer has no variable {', '.join(missing)}")

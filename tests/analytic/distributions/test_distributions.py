@@ -98,7 +98,7 @@ def test_tails_and_moments_are_integrals_of_the_density(distribution):
 @pytest.mark.parametrize("distribution", EVERY, ids=repr)
 def test_draws_follow_the_distribution(distribution):
     rng = np.random.default_rng(0)
-    scores = distribution.scores(distribution.rvs(20_000, rng), rng)
+    scores = distribution.to_normal(distribution.rvs(20_000, rng), rng)
     assert stats.kstest(scores[:, 0], "norm").pvalue > 1e-4
 
 
@@ -107,7 +107,7 @@ def test_nan_and_infinity(distribution):
     assert np.isnan([distribution.logpdf(np.nan), distribution.cdf(np.nan), distribution.ppf(1.5)]).all()
     assert list(distribution.cdf([-np.inf, np.inf])) == [0, 1]
     assert list(distribution.logpdf([-np.inf, np.inf])) == [-np.inf, -np.inf]
-    assert np.isnan(distribution.scores([np.nan, np.inf], np.random.default_rng(0))).all()
+    assert np.isnan(distribution.to_normal([np.nan, np.inf], np.random.default_rng(0))).all()
 
 
 def by_quadrature(log_density, x, step):

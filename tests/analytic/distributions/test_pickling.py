@@ -33,8 +33,8 @@ def test_every_family_works_in_a_fresh_process():
     for family in FAMILIES.values():
         inputs = family.problems[0].inputs
         solution, new = family.closed_form(**inputs), family.new_inputs(family.bind(**inputs))
-        marginal = solution.marginal(list(solution.chain.factors)[-1])
-        cases.append((solution, new, marginal, solution.predictive(**new), solution.chain))
+        marginal = solution.marginal(list(solution.net.conditionals)[-1])
+        cases.append((solution, new, marginal, solution.predictive(**new), solution.net))
     exec(USE, scope)
     here = [scope["use"](*case) for case in cases]
     there = subprocess.check_output([sys.executable, "-c", USE + FRESH], input=pickle.dumps(cases))

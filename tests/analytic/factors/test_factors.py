@@ -5,11 +5,11 @@ from scipy import stats
 
 import conjucheck_analytic as analytic
 from conjucheck.sampler_checks.draws import check_draws
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
 from conjucheck_analytic.factors import DirichletFactor, GaussianFactor, ScalarFactor, WishartFactor
-from conjucheck_analytic.factors.chain import Chain
 from tests.analytic.examples import EXAMPLES, MATRIX
 
 N = 20_000
@@ -38,7 +38,7 @@ def assert_independent_normals(scores, independent=True):
 def posterior_scores(solution, rng):
     draws = solution.sample(N, rng)
     assert np.isfinite(solution.logpdf(draws)).all()
-    return np.hstack(list(solution.chain.scores(draws, rng).values()))
+    return np.hstack(list(solution.net.to_normal(draws, rng).values()))
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
@@ -46,7 +46,7 @@ def test_exact_draws_score_as_independent_normals(example):
     solution, rng = example.solve(), np.random.default_rng(1)
     assert_independent_normals(posterior_scores(solution, rng))
     predictive = solution.predictive(**example.new)
-    assert_independent_normals(predictive.scores(predictive.rvs(N, rng), rng), not predictive.discrete)
+    assert_independent_normals(predictive.to_normal(predictive.rvs(N, rng), rng), not predictive.discrete)
 
 
 @pytest.mark.parametrize("name", PINNED)
@@ -55,7 +55,7 @@ def test_draws_that_rounding_pins_to_a_bound(name):
     assert_independent_normals(posterior_scores(solution, rng))
     if name != "wishart":
         predictive = solution.predictive()
-        assert_independent_normals(predictive.scores(predictive.rvs(N, rng), rng), independent=False)
+        assert_independent_normals(predictive.to_normal(predictive.rvs(N, rng), rng), independent=False)
 
 
 # Given a lam that was kept from underflow, mu lacks the far tails of its marginal: a stated limit.
@@ -79,8 +79,8 @@ def test_pinned_draws_pass_the_judge(name):
 )
 def test_scores_accept_other_generators_and_still_see_a_wrong_shape(factor, draw):
     rng = np.random.default_rng(3)
-    assert_independent_normals(factor.scores(draw(rng, 1), rng, {}))
-    assert stats.kstest(factor.scores(draw(rng, 1.3), rng, {}), "norm").pvalue.min() < 1e-10
+    assert_independent_normals(factor.to_normal(draw(rng, 1), rng, {}))
+    assert stats.kstest(factor.to_normal(draw(rng, 1.3), rng, {}), "norm").pvalue.min() < 1e-10
 
 
 @pytest.mark.parametrize(
@@ -99,12 +99,15 @@ def test_interpolated_scores_match_direct_ones(distribution):
     rng, factor = np.random.default_rng(4), ScalarFactor(distribution)
     values = factor.sample(N, rng, {})
     assert_allclose(
-        factor.scores(values, rng, {})[:2000], stats.norm.ppf(distribution.cdf(values[:2000, None])), 0, 1e-6
+        factor.to_normal(values, rng, {})[:2000],
+        stats.norm.ppf(distribution.cdf(values[:2000, None])),
+        0,
+        1e-6,
     )
 
 
 def test_scores_reach_far_into_both_tails():
-    scores = ScalarFactor(stats.norm()).scores(np.array([-30.0, 30]), np.random.default_rng(0), {})
+    scores = ScalarFactor(stats.norm()).to_normal(np.array([-30.0, 30]), np.random.default_rng(0), {})
     assert_allclose(scores[:, 0], [-30, 30])
 
 
@@ -125,7 +128,7 @@ def test_scores_reach_far_into_both_tails():
 )
 def test_outside_the_support(factor, inside, outside):
     values = np.array([inside, *outside], dtype=float)
-    scores, density = factor.scores(values, np.random.default_rng(0), {}), factor.logpdf(values, {})
+    scores, density = factor.to_normal(values, np.random.default_rng(0), {}), factor.logpdf(values, {})
     assert scores.shape[1] == len(factor.entries)
     assert np.isfinite([*scores[0], density[0]]).all()
     assert np.isnan(scores[1:]).all()
@@ -136,7 +139,7 @@ def test_a_conditional_scipy_distribution():
     rng = np.random.default_rng(5)
     given = {"rate": rng.gamma(3, size=N)}
     factor = ScalarFactor(lambda rate: stats.poisson(rate[:, None] * [1, 2]), (2,), discrete=True)
-    assert_independent_normals(factor.scores(factor.sample(N, rng, given), rng, given))
+    assert_independent_normals(factor.to_normal(factor.sample(N, rng, given), rng, given))
 
 
 FACTORS = {
@@ -154,15 +157,15 @@ FACTORS = {
 
 
 def test_a_chain_follows_the_parents_of_its_factors():
-    chain = Chain(FACTORS)
+    net = BayesNet(FACTORS)
     assert [factor.parents for factor in FACTORS.values()] == [(), (), ("lam",), ("mu", "lam")]
-    assert list(chain.marginal(["mu"]).factors) == ["lam", "mu"]
-    held = chain.given({"lam": 4.0, "mu": 3.0}).marginal(["w"])
+    assert list(net.marginal(["mu"]).conditionals) == ["lam", "mu"]
+    held = net.given({"lam": 4.0, "mu": 3.0}).marginal(["w"])
     assert_allclose(held.logpdf({"w": np.array([[2.0, 5]])}), stats.norm([3, 6], 0.5).logpdf([2, 5]).sum())
     with pytest.raises(ValueError, match="mu depends on lam, so it can be held only if lam is"):
-        chain.given({"mu": 3.0})
+        net.given({"mu": 3.0})
     with pytest.raises(ValueError, match="mu depends on lam, so lam must come first"):
-        Chain({name: FACTORS[name] for name in ("mu", "lam")})
+        BayesNet({name: FACTORS[name] for name in ("mu", "lam")})
 
 
 def test_a_scipy_distribution_gives_its_entries():
@@ -175,12 +178,12 @@ def test_a_scipy_distribution_gives_its_entries():
 @pytest.mark.parametrize(
     "factor",
     [
-        analytic.von_mises_mean([], concentration=1, m=3, kappa=2).chain.factors["mu"],
+        analytic.von_mises_mean([], concentration=1, m=3, kappa=2).net.conditionals["mu"],
         ScalarFactor(stats.vonmises(2, loc=3)),
     ],
 )
 @pytest.mark.parametrize("turns", [0, 1, -3])
 def test_an_angle_scores_the_same_on_any_turn(factor, turns):
     angles = np.array([0.1, 2.9, 3.5, 6.1])
-    scores = factor.scores(angles + 2 * np.pi * turns, np.random.default_rng(0), {})
+    scores = factor.to_normal(angles + 2 * np.pi * turns, np.random.default_rng(0), {})
     assert_allclose(scores[:, 0], stats.norm.ppf(stats.vonmises(2).cdf(angles - 3)), 1e-9)

@@ -16,9 +16,9 @@ from tests.analytic.layered import published
 from tests.analytic.quadrature.densities import POSITIVE, gamma, inverse_gamma, normal, solved
 
 
-def assert_scores_are_standard(chain, n=4_000):
+def assert_scores_are_standard(net, n=4_000):
     rng = np.random.default_rng(1)
-    z = np.hstack(list(chain.scores(chain.sample(n, rng), rng).values()))
+    z = np.hstack(list(net.to_normal(net.sample(n, rng), rng).values()))
     assert stats.kstest(z, "norm").pvalue.min() > 1e-4
     assert np.abs(np.cov(z.T) - np.eye(z.shape[1])).max() < 6 / np.sqrt(n)
 
@@ -32,7 +32,7 @@ def test_eight_schools():
         rtol=1e-10,
     )
     assert posterior.method == "tau by adaptive quadrature; mu, z in closed form given tau"
-    assert_scores_are_standard(posterior.chain)
+    assert_scores_are_standard(posterior.net)
 
     exact = pickle.loads(pickle.dumps(posterior.solution(formula="", responses=published.EFFECTS)))
     point = exact.sample(5, seed=0)
@@ -67,7 +67,7 @@ def test_coal_mining(outside):
         rtol=1e-9,
     )
     assert posterior.mode()["change"] == 41
-    assert_scores_are_standard(posterior.chain)
+    assert_scores_are_standard(posterior.net)
 
 
 def test_two_modes():
@@ -96,7 +96,9 @@ def test_a_scale_mixture_is_a_student_t_with_its_divergences(a):
     assert ours.entry((1,)).cdf(0.5) == pytest.approx(known.cdf(0.5)[1], abs=1e-8)
     draws = ours.rvs(3_000, random_state=0)
     assert stats.kstest(known.cdf(draws), "uniform").pvalue.min() > 1e-4
-    assert_allclose(ours.scores(draws, np.random.default_rng(0)), stats.norm.ppf(known.cdf(draws)), atol=1e-4)
+    assert_allclose(
+        ours.to_normal(draws, np.random.default_rng(0)), stats.norm.ppf(known.cdf(draws)), atol=1e-4
+    )
 
 
 def test_a_mean_that_diverges_at_a_bound_of_the_outer_variable():
@@ -145,32 +147,32 @@ def test_a_joint_gaussian_in_either_form(shapes, form):
 
     part = JointGaussian(shapes, conditional, basis=basis if form == "basis" else None)
     posterior = solved(lambda x: gamma(x, 4), POSITIVE, inner=[part])
-    draws = posterior.chain.sample(3, rng)
+    draws = posterior.net.sample(3, rng)
     joined = np.hstack([draws[name].reshape(3, -1) for name in shapes])
     known = [
         gamma(x, 4) + stats.multivariate_normal(x * slope, basis * x ** (2 * powers) @ basis.T).logpdf(u)
         for x, u in zip(draws["x"], joined, strict=True)
     ]
-    assert_allclose(posterior.chain.logpdf(draws), known, atol=1e-9)
+    assert_allclose(posterior.net.logpdf(draws), known, atol=1e-9)
     variance = 4 * slope**2 + basis**2 @ np.exp(gammaln(4 + 2 * powers) - gammaln(4))
     assert_allclose(
         np.hstack([posterior.marginals[name].var().ravel() for name in shapes]), variance, rtol=1e-9
     )
     assert posterior.mode()["x"] == pytest.approx(3 - powers.sum())
-    assert_scores_are_standard(posterior.chain)
+    assert_scores_are_standard(posterior.net)
 
 
 def test_dirichlet_rows():
     counts = np.array([[3.0, 0, 1], [0, 5, 2]])
     rows = DirichletRows("p", lambda given: counts + given["x"][:, None, None], (2, 3))
     posterior = solved(lambda x: gamma(x, 2), POSITIVE, inner=[rows])
-    point = posterior.chain.sample(1, np.random.default_rng(0))
+    point = posterior.net.sample(1, np.random.default_rng(0))
     (x,), (p,) = point.values()
     known = gamma(x, 2) + sum(map(stats.dirichlet.logpdf, p, counts + x))
-    assert_allclose(posterior.chain.logpdf(point), known, atol=1e-9)
+    assert_allclose(posterior.net.logpdf(point), known, atol=1e-9)
     below = quad(lambda x: stats.gamma(2).pdf(x) * stats.beta(5 + x, 2 + 2 * x).cdf(0.5), 0, 50)[0]
     assert posterior.marginals["p"].cdf(0.5)[1, 1] == pytest.approx(below, abs=1e-8)
-    assert_scores_are_standard(posterior.chain)
+    assert_scores_are_standard(posterior.net)
 
 
 @pytest.mark.parametrize("with_continuous", [False, True])
@@ -194,14 +196,12 @@ def test_finite_variables_against_a_plain_sum(with_continuous):
     assert_allclose(posterior.marginals["bits"].mean(), chances @ states[:, :2])
     assert_allclose(posterior.marginals["k"].pmf([2, 3]), [0, chances @ (states[:, 2] == 3)], atol=1e-10)
     assert posterior.marginals["u"].cdf(2.5) == pytest.approx(chances @ stats.norm(states[:, 2]).cdf(2.5))
-    draws = posterior.chain.sample(50, np.random.default_rng(0))
-    assert_allclose(
-        posterior.chain.logpdf(draws), log_joint(draws) + normal(draws["u"], draws["k"]) - log_mass
-    )
-    assert np.all(posterior.chain.logpdf(draws | {"k": draws["k"] + 1}) == -np.inf)
+    draws = posterior.net.sample(50, np.random.default_rng(0))
+    assert_allclose(posterior.net.logpdf(draws), log_joint(draws) + normal(draws["u"], draws["k"]) - log_mass)
+    assert np.all(posterior.net.logpdf(draws | {"k": draws["k"] + 1}) == -np.inf)
     impossible = draws | {"bits": np.tile([1.0, 0.0], (50, 1)), "k": np.full(50, 3.0)}
-    assert np.isnan(posterior.chain.scores(impossible, np.random.default_rng(0))["k"]).all()
-    assert_scores_are_standard(posterior.chain)
+    assert np.isnan(posterior.net.to_normal(impossible, np.random.default_rng(0))["k"]).all()
+    assert_scores_are_standard(posterior.net)
 
 
 def test_the_most_states():

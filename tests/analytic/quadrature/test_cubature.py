@@ -134,14 +134,14 @@ def test_scores_and_draws_follow_each_conditional(links):
     posterior = solved(log_f, links[0]().support(), *[LINE] * (len(links) - 1), cost=1e5)
     assert_normalised(posterior)
     rng = np.random.default_rng(0)
-    draws = posterior.chain.sample(2_000, rng)
+    draws = posterior.net.sample(2_000, rng)
     values = list(draws.values())
     true = [ndtri(known.cdf(value)) for known, value in zip(conditionals(values), values, strict=True)]
-    assert_allclose(np.hstack(list(posterior.chain.scores(draws, rng).values())).T, true, atol=1e-4)
+    assert_allclose(np.hstack(list(posterior.net.to_normal(draws, rng).values())).T, true, atol=1e-4)
     assert stats.kstest(true, "norm", axis=1).pvalue.min() > 1e-4
-    assert_allclose(posterior.chain.logpdf(draws), log_f(*values) - posterior.log_mass, atol=1e-11)
+    assert_allclose(posterior.net.logpdf(draws), log_f(*values) - posterior.log_mass, atol=1e-11)
     assert_allclose(
-        posterior.chain.factors["x"].logpdf(values[0], {}), links[0]().logpdf(values[0]), atol=1e-4
+        posterior.net.conditionals["x"].logpdf(values[0], {}), links[0]().logpdf(values[0]), atol=1e-4
     )
 
 

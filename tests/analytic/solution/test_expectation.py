@@ -5,10 +5,10 @@ from scipy import stats
 from scipy.special import beta, gamma
 
 import conjucheck_analytic as analytic
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Beta
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.chain import Chain
 from conjucheck_analytic.solution.solution import Solution
 from tests.analytic.examples import EXAMPLES, ROWS, VALUES
 
@@ -18,7 +18,7 @@ STANDARD = analytic.normal_mean([], sigma=1, m=0, precision=1)
 def solution_of(name, distribution, **keywords):
     return Solution(
         parameters={},
-        chain=Chain({name: ScalarFactor(distribution)}),
+        net=BayesNet({name: ScalarFactor(distribution)}),
         marginals={name: distribution},
         predictive=None,
         mode=None,
@@ -97,9 +97,9 @@ def test_a_heavy_tail_that_starts_far_out_leaves_no_bound():
 @pytest.mark.sweep
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
 def test_scores_lead_back_to_their_values(example):
-    chain, rng = example.solve().chain, np.random.default_rng(0)
-    z = rng.normal(0, 1.2, (2500, sum(len(factor.entries) for factor in chain.factors.values())))
-    assert_allclose(np.hstack(list(chain.scores(chain.from_scores(z, rng), rng).values())), z, atol=1e-6)
+    net, rng = example.solve().net, np.random.default_rng(0)
+    z = rng.normal(0, 1.2, (2500, sum(len(factor.entries) for factor in net.conditionals.values())))
+    assert_allclose(np.hstack(list(net.to_normal(net.from_normal(z, rng), rng).values())), z, atol=1e-6)
 
 
 @pytest.mark.sweep

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.zoo import autoregressive
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 from conjucheck.sampler_checks.judge.draws import VariableDraws
 from conjucheck.sampler_checks.judge.errors import Averages, ChainEstimator
 from conjucheck.sampler_checks.judge.scoring import score_draws
@@ -25,7 +25,7 @@ def test_the_error_is_the_scatter_of_the_mean_over_many_runs(rng, shape, axis):
 
 def test_the_verdict_follows_the_estimator_that_is_given(rng):
     draws = VariableDraws("mu", rng.normal(0.15, 1, (4, 1000)), discrete=False)
-    scored = score_draws(as_chain({"mu": stats.norm()}), [draws], rng)
+    scored = score_draws(as_net({"mu": stats.norm()}), [draws], rng)
 
     def worth(ess):
         def estimator(series, least_time):

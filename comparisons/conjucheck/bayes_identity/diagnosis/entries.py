@@ -13,7 +13,7 @@ from conjucheck.bayes_identity.enumeration import WHOLE_RANGE, discrete_points
 from conjucheck.bayes_identity.points import affordable
 from conjucheck.bayes_identity.residuals import FLOOR
 from conjucheck.factor_graph.density import Density, Point, Vectorised, at_entry
-from conjucheck_analytic.factors.chain import Chain, Factor, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_arguments import Array
 
 _MOST_NAMED = 3
@@ -53,7 +53,7 @@ def depends_on_the_rest(density: Density, draws: Array, index: Index) -> bool:
     return varies(first - second, 2 * sizes)
 
 
-def is_wrong_elsewhere(density: Density, factor: Factor, draws: Array, index: Index) -> bool:
+def is_wrong_elsewhere(density: Density, factor: Conditional, draws: Array, index: Index) -> bool:
     (name,) = density.variables
     values = _with_entry(draws, index, _entry(draws[:1], index))
     model, sizes = density({name: values})
@@ -70,12 +70,14 @@ def _with_entry(arrays: Array, index: Index, values: Array) -> Array:
     return changed
 
 
-def chance_finding(density: Density, factor: Factor, where: str, rng: np.random.Generator) -> Finding | None:
+def chance_finding(
+    density: Density, factor: Conditional, where: str, rng: np.random.Generator
+) -> Finding | None:
     """The values of a discrete scalar whose chances are off, if all that have a chance can be listed."""
     ((name, variable),) = density.variables.items()
-    chain = Chain({name: factor})
+    net = BayesNet({name: factor})
     listed = discrete_points(
-        density, chain, chain.sample(32, rng), max(affordable(density, 65_536), WHOLE_RANGE), rng
+        density, net, net.sample(32, rng), max(affordable(density, 65_536), WHOLE_RANGE), rng
     )
     values = np.unique(listed[name][np.isfinite(listed[name])])
     right, claimed = softmax(density({name: values})[0]), np.exp(factor.logpdf(values, {}))

@@ -17,7 +17,7 @@ from conjucheck.bayes_identity.diagnosis.state_slips import state_slip
 from conjucheck.bayes_identity.residuals import Discrepancy
 from conjucheck.claims.named import NamedDistribution, number_text
 from conjucheck.factor_graph.density import Point
-from conjucheck_analytic.factors.chain import entry_name
+from conjucheck_analytic.distributions.bayes_net import entry_name
 from conjucheck_arguments import Array
 
 Found = TypeVar("Found")

@@ -11,7 +11,7 @@ from conjucheck.bayes_identity.diagnosis.candidates import CANDIDATES, Candidate
 from conjucheck.bayes_identity.diagnosis.large_gaussians import differenced_gaussian, rescaled_gaussian
 from conjucheck.bayes_identity.points import edges, own_draws
 from conjucheck.bayes_identity.residuals import THOROUGH, Agreement, agreement
-from conjucheck.claims.conditional import ClaimFactor
+from conjucheck.claims.conditional import ClaimedConditional
 from conjucheck.claims.named import NamedDistribution
 from conjucheck.factor_graph.density import (
     Density,
@@ -24,7 +24,7 @@ from conjucheck.factor_graph.density import (
     point_of,
     take,
 )
-from conjucheck_analytic.factors.chain import Chain, Factor, Held, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Held, Points
 from conjucheck_arguments import Array
 
 Sample = tuple[Array, Array, Array]
@@ -42,10 +42,10 @@ def sample_at(density: Density, values: Array) -> Sample:
     return values[finite], log_density[finite], sizes[finite]
 
 
-def draws_of(factor: Factor, n: int, rng: np.random.Generator) -> Array:
+def draws_of(factor: Conditional, n: int, rng: np.random.Generator) -> Array:
     """Discrete draws come with their neighbours, as the draws themselves may all be equal."""
     variables = {"": Variable(factor.shape, factor.discrete)}
-    values = own_draws(Chain({"": factor}), variables, n, rng)[""]
+    values = own_draws(BayesNet({"": factor}), variables, n, rng)[""]
     if not factor.discrete:
         return values
     return np.concatenate(
@@ -81,9 +81,11 @@ def refit(density: Density, near: NamedDistribution, rng: np.random.Generator) -
     return found
 
 
-def agreement_of(density: Density, factor: Factor, rng: np.random.Generator, thorough: bool) -> Agreement:
-    chain = Chain(dict.fromkeys(density.variables, factor))
-    return agreement(density, chain, rng, draws=16 if thorough else 8, explore=thorough, share=THOROUGH)
+def agreement_of(
+    density: Density, factor: Conditional, rng: np.random.Generator, thorough: bool
+) -> Agreement:
+    net = BayesNet(dict.fromkeys(density.variables, factor))
+    return agreement(density, net, rng, draws=16 if thorough else 8, explore=thorough, share=THOROUGH)
 
 
 def first_exact(
@@ -229,7 +231,7 @@ def _minimise(
     return found if worst < 1e-3 and found.valid and not ran_away else None
 
 
-def integrated(density: Density, name: str, conditional: Factor | NamedDistribution) -> Density:
+def integrated(density: Density, name: str, conditional: Conditional | NamedDistribution) -> Density:
     """The density of the other variables, by Bayes' rule: p(rest) = p(x, rest) / p(x | rest) at any one x.
 
     The `conditional` is a right factor, or else a distribution to refit at each point.
@@ -237,7 +239,7 @@ def integrated(density: Density, name: str, conditional: Factor | NamedDistribut
 
     def at(point: Point, moved: int | None) -> tuple[float, float]:
         if not isinstance(conditional, NamedDistribution):
-            factor: Factor = Held(conditional, point)
+            factor: Conditional = Held(conditional, point)
         elif found := refit(density.given(point), conditional, np.random.default_rng(0)):
             factor = found.factor()
         else:
@@ -250,7 +252,7 @@ def integrated(density: Density, name: str, conditional: Factor | NamedDistribut
         return -np.inf, 0.0
 
     def at_each(points: Points) -> tuple[Array, Array]:
-        assert isinstance(conditional, Factor)
+        assert isinstance(conditional, Conditional)
         drawn = {name: conditional.sample(count_of(points), np.random.default_rng(0), points)}
         values, sizes = np.full((2, count_of(points)), np.nan)
         if (usable := ~pinned(drawn, density.variables)).any():
@@ -262,5 +264,5 @@ def integrated(density: Density, name: str, conditional: Factor | NamedDistribut
         return values, sizes
 
     others = [other for other in density.variables if other != name]
-    is_batched = isinstance(conditional, ClaimFactor) and isinstance(density.at, Vectorised)
+    is_batched = isinstance(conditional, ClaimedConditional) and isinstance(density.at, Vectorised)
     return density.over(others, Vectorised(at, batched(at_each).many) if is_batched else at)

@@ -19,7 +19,7 @@ from conjucheck.bayes_identity.diagnosis.fitting import (
 )
 from conjucheck.bayes_identity.diagnosis.variable import VariableDiagnosis
 from conjucheck.factor_graph.density import Density, Point, join, only, repeat
-from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 
 _MOST_EVALUATIONS = 200
 """The most evaluations of the model that one value of a marginal density may take."""
@@ -27,7 +27,7 @@ _MOST_EVALUATIONS = 200
 
 @np.errstate(all="ignore")
 def diagnose(
-    density: Density, chain: Chain, points: Sequence[Point], rng: np.random.Generator
+    density: Density, net: BayesNet, points: Sequence[Point], rng: np.random.Generator
 ) -> list[Finding]:
     """What is wrong with each variable, in the claim's order; nothing if the fault cannot be placed.
 
@@ -35,13 +35,13 @@ def diagnose(
     """
     # A refit must hold at the point where the claim did not, which a new search may not find again.
     density = replace(density, initial=lambda rng: join([repeat(point, 1) for point in points]))
-    names, cost = list(chain.factors), 1
+    names, cost = list(net.conditionals), 1
     findings: list[Finding] = []
     while names:
         name = names.pop()
         others = [other for other in density.variables if other != name]
         states: list[Point] = [only(point, others) for point in points] if others else [{}]
-        last = VariableDiagnosis(density, name, chain.factors[name], states, rng, thorough=cost == 1)
+        last = VariableDiagnosis(density, name, net.conditionals[name], states, rng, thorough=cost == 1)
         discrepancy = last.first_discrepancy()
         right = last.right if discrepancy else None
         if discrepancy:

@@ -34,10 +34,10 @@ from conjucheck.bayes_identity.diagnosis.fitting import (
 from conjucheck.bayes_identity.diagnosis.state_slips import factor_slip
 from conjucheck.bayes_identity.points import difference_of, log_density
 from conjucheck.bayes_identity.residuals import Discrepancy
-from conjucheck.claims.conditional import ClaimFactor, distribution_of
+from conjucheck.claims.conditional import ClaimedConditional, distribution_of
 from conjucheck.claims.named import NamedDistribution, call_text
 from conjucheck.factor_graph.density import Density, Point, repeat
-from conjucheck_analytic.factors.chain import Chain, Factor, Held, entry_name
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Held, entry_name
 from conjucheck_arguments import Array
 
 _STATES = 3
@@ -51,7 +51,7 @@ class VariableDiagnosis:
 
     density: Density
     name: str
-    factor: Factor
+    factor: Conditional
     states: list[Point]
     rng: np.random.Generator
     thorough: bool
@@ -182,7 +182,7 @@ class VariableDiagnosis:
             return [Finding(name, "family", f"{opening} {cause}; {text}")]
         return [Finding(name, "unknown", f"{opening} the claim is wrong: {text}")]
 
-    def _entry_findings(self, along: Density, held: Factor, discrepancy: Discrepancy) -> list[Finding]:
+    def _entry_findings(self, along: Density, held: Conditional, discrepancy: Discrepancy) -> list[Finding]:
         """Finds one entry that is off, and diagnoses it as a variable of its own."""
         name, written = self.name, distribution_of(held, {})
         draws = draws_of(held, 8, self.rng)
@@ -190,15 +190,15 @@ class VariableDiagnosis:
         rows = written.rows if written and written.rows else held.shape
         if not possible or (rows == held.shape and is_constrained(draws) and not held.discrete):
             return []
-        wrong, chain = discrepancy.point[name], Chain({name: held})
+        wrong, net = discrepancy.point[name], BayesNet({name: held})
         if discrepancy.reference:
             possible.insert(0, discrepancy.reference[name])
         usual = next((each for each in possible if np.any(each != wrong)), wrong)
         if np.isneginf(held.logpdf(usual[None], {})[0]):
             # The model may rule out every value that the claim allows, so the claim alone is asked.
-            index = wrong_entry(partial(log_density, chain), {name: draws[0]}, name, usual, rows)
+            index = wrong_entry(partial(log_density, net), {name: draws[0]}, name, usual, rows)
         else:
-            index = wrong_entry(difference_of(along, chain), {name: usual}, name, wrong, rows)
+            index = wrong_entry(difference_of(along, net), {name: usual}, name, wrong, rows)
         label = entry_name(name, index, along.variables[name].labels)
         text = f"{label} is off{self._where}: {discrepancy_text(discrepancy)}"
         if not (written and written.rows and written.parameters):
@@ -212,7 +212,7 @@ class VariableDiagnosis:
                     entry=index,
                 )
             ]
-        factor = ClaimFactor(label, written.unit(index), {}, [])
+        factor = ClaimedConditional(label, written.unit(index), {}, [])
         alone = VariableDiagnosis(
             density_of_entry(along, usual, index, label), label, factor, [{}], self.rng, self.thorough
         )

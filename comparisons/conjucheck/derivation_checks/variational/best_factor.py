@@ -13,7 +13,7 @@ from conjucheck.derivation_checks.variational.expectation import Averager, Expec
 from conjucheck.derivation_checks.variational.parts import Part
 from conjucheck.elimination.terms import Batch
 from conjucheck.factor_graph.density import FLOAT32_EPS, Density, Point, Vectorised, point_of, repeat
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _POINTS = 256

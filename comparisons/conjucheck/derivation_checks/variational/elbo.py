@@ -30,7 +30,7 @@ from conjucheck.elimination.terms import Batch
 from conjucheck.factor_graph.density import Density, point_of
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck_analytic.factors.chain import Chain, Factor
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array, number
@@ -88,8 +88,8 @@ class _Bound:
         terms, self._parts = model_terms(whole, whole.initial(rng)), q.parts(rng)
         known = {_entropy(name): part.entropy for name, part in self._parts.items()}
         unknown = {
-            _entropy(name): _surprise(name, q.factors[name])
-            for name in q.factors
+            _entropy(name): _surprise(name, q.conditionals[name])
+            for name in q.conditionals
             if known[_entropy(name)] is None
         }
         for count, enough in _POINTS.items():
@@ -109,7 +109,7 @@ class _Bound:
             np.nan_to_num(error_of(replicates)) + (_SLACK + roundoff + rounding_of_constants(whole)) * size
         )
 
-        draws = own_draws(Chain(q.factors), whole.variables, 64, rng)
+        draws = own_draws(BayesNet(q.conditionals), whole.variables, 64, rng)
         self.ruled_out = ""
         for i in np.flatnonzero(np.isneginf(whole(draws)[0]))[:1]:
             self.value, self.ruled_out = -np.inf, point_text(point_of(draws, i))
@@ -149,7 +149,7 @@ def _number(expectation: ExpectedTerms) -> float:
     return float(expectation({})[0].mean())
 
 
-def _surprise(name: str, factor: Factor) -> Term:
+def _surprise(name: str, factor: Conditional) -> Term:
     def minus_log_density(batch: Batch) -> Array:
         values = batch[name]
         return -factor.logpdf(values.reshape(-1, *factor.shape), {}).reshape(*values.shape[:2], 1)

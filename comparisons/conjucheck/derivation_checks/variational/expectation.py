@@ -19,7 +19,7 @@ from conjucheck.derivation_checks.variational.parts import Part, wide_scores
 from conjucheck.derivation_checks.variational.rules import NO_VARIABLE, Rule, evenly
 from conjucheck.elimination.terms import Batch, Terms, as_batch, length_of, rows_of
 from conjucheck.factor_graph.density import OUT_OF_RANGE, count_of, only, take
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 REPLICATES = 8

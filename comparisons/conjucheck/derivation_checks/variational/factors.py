@@ -10,7 +10,7 @@ import numpy as np
 
 from conjucheck.bayes_identity.conditionals import density_of_factor
 from conjucheck.bayes_identity.diagnosis.fitting import candidates_for, draws_of, first_exact
-from conjucheck.bayes_identity.matching import matched_chain, require_known
+from conjucheck.bayes_identity.matching import matched_net, require_known
 from conjucheck.claims.conditional import distribution_of
 from conjucheck.claims.named import NamedDistribution
 from conjucheck.claims.reading import is_distribution
@@ -18,14 +18,14 @@ from conjucheck.derivation_checks.variational.expectation import Term, term_of
 from conjucheck.derivation_checks.variational.families import part_of
 from conjucheck.derivation_checks.variational.parts import Part
 from conjucheck.factor_graph.density import Density
-from conjucheck_analytic.factors.chain import Factor, Points
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
 
 @dataclass(frozen=True)
 class MeanField:
-    factors: Mapping[str, Factor]
+    conditionals: Mapping[str, Conditional]
     written: Mapping[str, NamedDistribution | None]
     """None for a factor of a Solution whose family is not known."""
 
@@ -35,7 +35,7 @@ class MeanField:
 
     def parts(self, rng: np.random.Generator) -> dict[str, Part]:
         return {
-            name: part_of(name, written, rng) if written else Part(name, self.factors[name])
+            name: part_of(name, written, rng) if written else Part(name, self.conditionals[name])
             for name, written in self.written.items()
         }
 
@@ -45,10 +45,10 @@ def mean_field_of(title: str, claim: Any, whole: Density, rng: np.random.Generat
     if isinstance(claim, Solution):
         dependent = {
             name: f"depends on {', '.join(f.parents)}"
-            for name, f in claim.full_chain.factors.items()
+            for name, f in claim.full_net.conditionals.items()
             if f.parents
         }
-        names = list(claim.full_chain.factors)
+        names = list(claim.full_net.conditionals)
     elif isinstance(claim, Mapping) and claim and all(isinstance(name, str) for name in claim):
         dependent = {name: "is a function" for name, entry in claim.items() if not is_distribution(entry)}
         names = list(claim)
@@ -62,17 +62,17 @@ def mean_field_of(title: str, claim: Any, whole: Density, rng: np.random.Generat
             f"{' of ' * bool(parents)}{parents}; under mean field each is one fixed distribution"
         )
     require_known(names, whole.joint.model, title)
-    factors = matched_chain(claim, whole.variables).factors
+    factors = matched_net(claim, whole.variables).conditionals
     return MeanField(factors, {name: _written(name, factor, whole, rng) for name, factor in factors.items()})
 
 
 def require_factors(q: MeanField, names: list[str], whole: Density) -> None:
     """These are the variables to average over."""
-    if omitted := [name for name in names if name not in q.factors]:
+    if omitted := [name for name in names if name not in q.conditionals]:
         raise ValueError(f"q omits {', '.join(omitted)}; give a factor for each of {', '.join(names)}")
     kinds = ("continuous", "discrete")
     for name in names:
-        if (is_discrete := whole.variables[name].discrete) != q.factors[name].discrete:
+        if (is_discrete := whole.variables[name].discrete) != q.conditionals[name].discrete:
             raise ValueError(
                 f"q's factor for {name} is {kinds[not is_discrete]}, but {name} is {kinds[is_discrete]}"
             )
@@ -86,7 +86,9 @@ def _parents(function: Any) -> list[str]:
     return list(inspect.signature(function).parameters)
 
 
-def _written(name: str, factor: Factor, whole: Density, rng: np.random.Generator) -> NamedDistribution | None:
+def _written(
+    name: str, factor: Conditional, whole: Density, rng: np.random.Generator
+) -> NamedDistribution | None:
     own = density_of_factor(factor, whole.over([name], whole.at))
     start = partial(draws_of, factor, rng=rng)
     return distribution_of(factor, {}) or first_exact(

@@ -27,9 +27,9 @@ from conjucheck.derivation_checks.variational.rules import (
     log_with_complement,
 )
 from conjucheck.elimination.affine import Stacking
+from conjucheck_analytic.distributions.bayes_net import Conditional
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.chain import Factor
 from conjucheck_arguments import Array
 
 _DRAWS = 64
@@ -80,7 +80,7 @@ def _mean_logs(alpha: Array) -> Array:
     return digamma(alpha) - digamma(alpha.sum(axis=-1, keepdims=True))
 
 
-def dirichlet_part(name: str, factor: Factor, alpha: Array) -> Part:
+def dirichlet_part(name: str, factor: Conditional, alpha: Array) -> Part:
     means: dict[Statistic, Array] = {
         itself: alpha / alpha.sum(axis=-1, keepdims=True),
         np.log: _mean_logs(alpha),
@@ -88,7 +88,7 @@ def dirichlet_part(name: str, factor: Factor, alpha: Array) -> Part:
     return SharesPart(name, factor, _known(means), alpha**-0.5, single=False)
 
 
-def _gamma_part(name: str, factor: Factor, a: Array, scale: Array, *, inverse: bool) -> Part:
+def _gamma_part(name: str, factor: Conditional, a: Array, scale: Array, *, inverse: bool) -> Part:
     means: dict[Statistic, Array] = {itself: a * scale, np.log: np.log(scale) + digamma(a)}
     if inverse:
         mean = np.where(a > 1, scale / (a - 1), np.nan)
@@ -96,7 +96,7 @@ def _gamma_part(name: str, factor: Factor, a: Array, scale: Array, *, inverse: b
     return PositivePart(name, factor, _known(means), a**-0.5, matrices=False, inverse=inverse)
 
 
-def _wishart_part(name: str, factor: Factor, df: Array, scale: Array, *, inverse: bool) -> Part:
+def _wishart_part(name: str, factor: Conditional, df: Array, scale: Array, *, inverse: bool) -> Part:
     size, df = scale.shape[-1], np.asarray(df)[..., None, None]
     logs = np.sum(digamma((df - np.arange(size)) / 2) + np.log(2), axis=(-2, -1))
     means: dict[Statistic, Array] = {itself: df * scale, log_determinant: log_determinant(scale) + logs}
@@ -127,7 +127,7 @@ def entrywise_part(name: str, entries: Scalar, shape: tuple[int, ...], rng: np.r
 class TabulatedPart(Part):
     """Independent entries of any continuous family. The trapezoid rule gives their mean statistics."""
 
-    def __init__(self, name: str, factor: Factor, entries: Scalar, draws: Array) -> None:
+    def __init__(self, name: str, factor: Conditional, entries: Scalar, draws: Array) -> None:
         super().__init__(name, factor)
         self._entries, self._draws = entries, draws
         self._low, self._high = (np.broadcast_to(end, self.shape) for end in entries.support())

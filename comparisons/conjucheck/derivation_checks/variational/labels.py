@@ -8,7 +8,7 @@ from scipy.special import entr, ndtr
 from conjucheck.derivation_checks.variational.parts import Evaluate, Part, RuleTrial
 from conjucheck.derivation_checks.variational.rules import Rule, evenly
 from conjucheck.elimination.terms import owners_of
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _MOST_POINTS = 8192

@@ -84,7 +84,7 @@ class Latents:
             return None
         probes = neighbour_probes(counts, self._rng)
         values, sizes = self._whole.given(parameters)({name: (low + probes).astype(float)})
-        chain = NeighbourTables.read(probes, values, counts, sizes.max())
-        if chain is None or not np.isfinite(values).all():
+        net = NeighbourTables.read(probes, values, counts, sizes.max())
+        if net is None or not np.isfinite(values).all():
             return None
-        return LabelChain(name, low + np.indices((counts[0], n))[0], np.array(chain.pair_chances))
+        return LabelChain(name, low + np.indices((counts[0], n))[0], np.array(net.pair_chances))

@@ -17,7 +17,7 @@ from conjucheck.derivation_checks.variational.parts import Part
 from conjucheck.derivation_checks.variational.slips import count_slip, expectation_slips, fitted_to
 from conjucheck.derivation_checks.variational.starts import ParameterVector
 from conjucheck.factor_graph.density import Density, Point, join, repeat
-from conjucheck_analytic.factors.chain import entry_name
+from conjucheck_analytic.distributions.bayes_net import entry_name
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, Panel, Series
 from conjucheck_arguments import Array
 

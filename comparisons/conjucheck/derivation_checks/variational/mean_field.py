@@ -27,7 +27,7 @@ from conjucheck.derivation_checks.variational.slips import count_slip, expectati
 from conjucheck.factor_graph.density import Density
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
-from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_arguments import Array
 
 _DRAWS = 16
@@ -47,10 +47,12 @@ def verify_mean_field(model: Any, q: Any, update: Any = None, *, seed: int = 0) 
     old = mean_field_of("q", q, whole, rng)
     new = old if update is None else mean_field_of("update", update, whole, rng)
     require_factors(
-        old, [name for name in whole.variables if name in old.factors or {*new.factors} != {name}], whole
+        old,
+        [name for name in whole.variables if name in old.conditionals or {*new.conditionals} != {name}],
+        whole,
     )
     updates = _Updates(whole, model_terms(whole, whole.initial(rng)), old, old.parts(rng), new, rng)
-    parts = [replace(updates.result(name), name=name) for name in new.factors]
+    parts = [replace(updates.result(name), name=name) for name in new.conditionals]
 
     verdict = combine(parts).verdict
     deciding = [part for part in parts if part.verdict == verdict]
@@ -80,7 +82,7 @@ class _Updates:
     rng: np.random.Generator
 
     def result(self, name: str) -> Result:
-        chain, draws = Chain({name: self.new.factors[name]}), self._draws(name)
+        net, draws = BayesNet({name: self.new.conditionals[name]}), self._draws(name)
         if not len(draws):
             reason = f"{name}: floating point pins the factor's draws to a boundary; try a less extreme prior"
             return conclude(Verdict.INCONCLUSIVE, reason)
@@ -88,7 +90,7 @@ class _Updates:
         rows = rows if rows and not best.adds_up(rows) else ()
         if rows:
             best = BestFactor(self.whole, self.terms, self.parts, name, draws, self.rng, rows)
-        checked = verification_of(best.density, chain, self.rng)
+        checked = verification_of(best.density, net, self.rng)
         result = checked.result(f"the best factor for {name}")
         reason, is_exact = reason_of(result), best.expectation.is_exact
         details = {**result.details, "exact": is_exact, "entrywise": bool(rows)}
@@ -114,7 +116,9 @@ class _Updates:
         part = self.parts.get(name) if self.new is self.old else self.new.parts(self.rng)[name]
         if isinstance(part, Labels):
             return part.probes(_DRAWS, self.rng)[name]
-        return own_draws(Chain({name: self.new.factors[name]}), self.whole.variables, _DRAWS, self.rng)[name]
+        return own_draws(
+            BayesNet({name: self.new.conditionals[name]}), self.whole.variables, _DRAWS, self.rng
+        )[name]
 
     def _rows(self, name: str) -> tuple[int, ...]:
         """The axes along which both the old factor and the new one are products."""
@@ -125,7 +129,7 @@ class _Updates:
         self, best: BestFactor, rows: tuple[int, ...], findings: list[dict[str, Any]], within: float
     ) -> str | None:
         right = best.at_draws(best.expectation)
-        difference = self.new.factors[best.name].logpdf(best.draws, {}) - right
+        difference = self.new.conditionals[best.name].logpdf(best.draws, {}) - right
         if slip := explaining(difference, self._slips(best, rows, right), within, up_to_a_constant=True):
             return slip
         for each in (each for each in findings if each["kind"] == "parameter"):
@@ -138,7 +142,7 @@ class _Updates:
         titles = {key: term_titles(self.whole.joint.model)[key] for key in best.averager.terms}
         slips = expectation_slips(best.averager, titles, best.at_draws, [best.kept])
         yield from ((words, shift) for words, shift, _ in slips)
-        earlier = list(self.new.factors)[: list(self.new.factors).index(best.name)]
+        earlier = list(self.new.conditionals)[: list(self.new.conditionals).index(best.name)]
         if earlier and self.new is not self.old:
             parts = {
                 **self.parts,

@@ -20,7 +20,7 @@ from conjucheck.derivation_checks.variational.rules import (
     with_complement,
 )
 from conjucheck.elimination.affine import Shapes, Stacking
-from conjucheck_analytic.factors.chain import Factor, Points
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_arguments import Array
 
 Evaluate = Callable[[Points], Array]
@@ -53,7 +53,7 @@ class Part:
     quantiles: Callable[[Array], Array] | None = None
     """If the entries are independent and have them: the values with these normal scores."""
 
-    def __init__(self, name: str, factor: Factor) -> None:
+    def __init__(self, name: str, factor: Conditional) -> None:
         self.name, self.factor, self.shape = name, factor, factor.shape
         self.names, self.dimension = [name], len(factor.entries)
 
@@ -70,7 +70,7 @@ class Part:
         if self.quantiles:
             return {self.name: self.quantiles(z.reshape(-1, *self.shape))}
         is_linked = self.dimension > 1 and not self.factor.discrete
-        return {self.name: self.factor.from_scores(z, rng, {})} if is_linked else self.probes(len(z), rng)
+        return {self.name: self.factor.from_normal(z, rng, {})} if is_linked else self.probes(len(z), rng)
 
 
 def wide_scores(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -92,7 +92,7 @@ class PositivePart(Part):
     """Positive numbers or matrices, whose terms are linear in x and log det x, or in x⁻¹ and log det x."""
 
     def __init__(
-        self, name: str, factor: Factor, expect: Expect, spread: Array, *, matrices: bool, inverse: bool
+        self, name: str, factor: Conditional, expect: Expect, spread: Array, *, matrices: bool, inverse: bool
     ) -> None:
         """`spread` is about the standard deviation of log x."""
         super().__init__(name, factor)
@@ -123,7 +123,9 @@ class PositivePart(Part):
 class SharesPart(Part):
     """Rows that sum to 1, or `single` numbers between 0 and 1, whose terms are linear in their logs."""
 
-    def __init__(self, name: str, factor: Factor, expect: Expect, spread: Array, *, single: bool) -> None:
+    def __init__(
+        self, name: str, factor: Conditional, expect: Expect, spread: Array, *, single: bool
+    ) -> None:
         super().__init__(name, factor)
         self._expect, self._spread, self._single = expect, np.minimum(spread, 1), single
         mean = expect(itself)

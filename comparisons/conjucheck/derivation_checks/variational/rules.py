@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import helmert
 
 from conjucheck.factor_graph.density import join, take
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 Statistic = Callable[[Array], Array]

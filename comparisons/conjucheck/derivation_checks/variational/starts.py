@@ -8,7 +8,7 @@ import numpy as np
 from conjucheck.bayes_identity.states import likely_points
 from conjucheck.derivation_checks.variational.maximum import units_at
 from conjucheck.factor_graph.density import Density, Point, count_of, join, only, repeat
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _JITTER = 2.0

@@ -18,7 +18,7 @@ from conjucheck.derivation_checks.written_density.value import WrittenValue
 from conjucheck.factor_graph.density import Density, count_of, join, point_of, repeat, take, vary
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 
 _FEWEST_POINTS = 8
 _COARSEST_GRADIENT = 0.01

@@ -17,7 +17,7 @@ from conjucheck.derivation_checks.written_density.space import Space
 from conjucheck.derivation_checks.written_density.value import sum_slips
 from conjucheck.factor_graph.density import count_of, join, only, point_of, repeat, take
 from conjucheck.user_code import Undefined
-from conjucheck_analytic.factors.chain import Points, entry_name
+from conjucheck_analytic.distributions.bayes_net import Points, entry_name
 from conjucheck_arguments import Array
 
 _NUDGES = np.outer([1e-7, 1e-5, 1e-3], np.arange(4))

@@ -30,7 +30,7 @@ from conjucheck.factor_graph.evaluation import Evaluation
 from conjucheck.factor_graph.model import gradient_of
 from conjucheck.factor_graph.parametrisation import Parametrisation, summed
 from conjucheck.factor_graph.rewrites import widened
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _NEARBY, _ELSEWHERE = 48, 48

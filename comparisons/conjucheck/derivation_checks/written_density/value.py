@@ -16,7 +16,7 @@ from conjucheck.derivation_checks.users_functions import as_shaped, called
 from conjucheck.derivation_checks.written_density.space import Space
 from conjucheck.factor_graph.density import Point, at_entry, count_of, point_of, repeat, take, vary
 from conjucheck.user_code import Undefined
-from conjucheck_analytic.factors.chain import Points, entry_name
+from conjucheck_analytic.distributions.bayes_net import Points, entry_name
 from conjucheck_arguments import Array
 
 _FEW = 48

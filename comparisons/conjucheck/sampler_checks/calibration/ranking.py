@@ -17,7 +17,7 @@ from conjucheck.sampler_checks.users_sampler import Sampler, checked_positions, 
 from conjucheck.sampling.lock import PYTENSOR_LOCK
 from conjucheck.sampling.posterior import sample_posterior
 from conjucheck.user_code import Raised, call
-from conjucheck_analytic.factors.chain import Points, entry_name
+from conjucheck_analytic.distributions.bayes_net import Points, entry_name
 from conjucheck_arguments import Array, PastLimit
 
 KEPT = 99

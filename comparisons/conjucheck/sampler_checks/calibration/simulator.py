@@ -61,13 +61,13 @@ class FamilySimulator(Simulator):
         return with_inputs(self._family, self._inputs | arguments)
 
     def exact_draw(self, problem: Problem, rng: np.random.Generator) -> Mapping[str, Array]:
-        return problem.exact().full_chain.sample(1, rng)
+        return problem.exact().full_net.sample(1, rng)
 
     def _without_data(self) -> Any:
         """The closed form's prior, for a twin whose own PyMC cannot draw from."""
         empty = {name: np.asarray(self._inputs[name])[:0] for name in data_arguments(self._family)}
         try:
-            return self._family.closed_form(**self._inputs | empty).full_chain
+            return self._family.closed_form(**self._inputs | empty).full_net
         except ValueError as error:
             raise ValueError(
                 f"calibration draws from the prior, so it needs a proper one. Without data, {error}"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
-from conjucheck_analytic.factors.chain import Chain
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 
 
 def excused(sampled: Result, rounded: dict[str, float]) -> Result:
@@ -28,12 +28,12 @@ def joined(sampled: Result, verified: Result) -> Result:
     return combine([sampled, verified], reason)
 
 
-def rounded_shares(chain: Chain) -> dict[str, float]:
+def rounded_shares(chain: BayesNet) -> dict[str, float]:
     """For each continuous variable, the share of its values that float64 puts on an end of its range."""
     return {
         name: np.mean((np.abs(values) < 1e-300) | (np.abs(values - 1) < 3e-16) | (np.abs(values) > 1e300))
         for name, values in chain.sample(2000, np.random.default_rng(0)).items()
-        if not chain.factors[name].discrete
+        if not chain.conditionals[name].discrete
     }
 
 

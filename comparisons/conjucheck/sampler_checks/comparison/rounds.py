@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from conjucheck.catalogue.problems import Prediction, Problem
 from conjucheck.catalogue.records import COMPOUND_TOLERANCE, TOLERANCE, Inputs
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 from conjucheck.results.result import Result, combine, reason_of
 from conjucheck.sampler_checks.comparison.blame import rounded_shares
 from conjucheck.sampler_checks.draws import check_draws, check_predictive
@@ -43,7 +43,7 @@ class Rounds:
         self.exact, self.source = problem.exact(), prepared(problem)
         has_target = isinstance(self.source, Target)
         self.model = self.source.model if has_target else self.source
-        self.chain = getattr(self.exact, "full_chain", None) or as_chain(self.exact)
+        self.chain = getattr(self.exact, "full_chain", None) or as_net(self.exact)
         self.tolerance = tolerance or (TOLERANCE if has_target else COMPOUND_TOLERANCE)
         self.target_accept = problem._target_accept
         self.draws: dict[str, Array] = {}
@@ -51,7 +51,7 @@ class Rounds:
         # Where float64 loses much of the posterior, more work could not settle anything.
         self.is_hopeless = max(self.rounded.values(), default=0) > 0.01
 
-        dim = sum(len(factor.entries) for factor in self.chain.factors.values())
+        dim = sum(len(factor.entries) for factor in self.chain.conditionals.values())
         usual_time = 6.0 if not has_target else 2.3 if dim == 1 else 2.0
         needed = draws_to_pass(dim, problem._effort.autocorrelation_time or usual_time, self.tolerance, alpha)
         most = _MOST_FIRST_DRAWS if has_target else _MOST_FIRST_COMPOUND_DRAWS

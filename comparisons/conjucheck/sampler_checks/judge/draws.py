@@ -12,8 +12,8 @@ from conjucheck.sampler_checks.judge.probes import Scores
 from conjucheck.sampler_checks.judge.rounding import Rounding, find_rounding
 from conjucheck.sampler_checks.judge.weights import Weights
 from conjucheck_analytic.distributions.base import Labels
+from conjucheck_analytic.distributions.bayes_net import entry_name
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.factors.chain import entry_name
 from conjucheck_arguments import Array
 
 Index = tuple[int, ...]

@@ -16,8 +16,8 @@ from conjucheck.sampler_checks.judge.draws import (
 )
 from conjucheck.sampler_checks.judge.probes import Scores
 from conjucheck.sampler_checks.judge.weights import Weights
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.chain import Chain, Factor, Points
 from conjucheck_arguments import Array
 
 _CHUNK_POINTS = 2**16
@@ -39,7 +39,7 @@ class TooCoarse(Exception):
 
 
 def score_draws(
-    chain: Chain,
+    chain: BayesNet,
     variables: list[VariableDraws],
     rng: np.random.Generator,
     unround: bool = False,
@@ -77,13 +77,13 @@ def score_draws(
 
 
 def _coordinates(
-    chain: Chain, variables: list[VariableDraws], rng: np.random.Generator
+    chain: BayesNet, variables: list[VariableDraws], rng: np.random.Generator
 ) -> tuple[list[Coordinate], list[Coordinate]]:
     joint: list[Coordinate] = []
     marginal: list[Coordinate] = []
     unconditional = _unconditional(chain, rng)
     for variable in variables:
-        factor, free = chain.factors[variable.name], unconditional[variable.name]
+        factor, free = chain.conditionals[variable.name], unconditional[variable.name]
         given = (*factor.parents, *["other entries"] * (len(factor.entries) > 1))
         joint += [Coordinate(variable, index, () if index in free else given) for index in factor.entries]
         if variable.marginal:
@@ -91,16 +91,16 @@ def _coordinates(
     return joint, marginal
 
 
-def _scores(chain: Chain, marginal: list[Coordinate], points: Points, rng: np.random.Generator) -> Scores:
+def _scores(chain: BayesNet, marginal: list[Coordinate], points: Points, rng: np.random.Generator) -> Scores:
     """(coordinate, point), with NaN for what is impossible."""
-    scores = [_factor_scores(factor, name, points, rng) for name, factor in chain.factors.items()]
+    scores = [_factor_scores(factor, name, points, rng) for name, factor in chain.conditionals.items()]
     for coordinate in marginal:
         alone = {coordinate.entry: entry_of(points[coordinate.variable.name], coordinate.place)}
         scores.append(_factor_scores(ScalarFactor(coordinate.marginal), coordinate.entry, alone, rng))
     return np.concatenate(scores)
 
 
-def _factor_scores(factor: Factor, name: str, points: Points, rng: np.random.Generator) -> Scores:
+def _factor_scores(factor: Conditional, name: str, points: Points, rng: np.random.Generator) -> Scores:
     count, entries = len(points[name]), len(factor.entries)
     # Distributions share work among the values of one entry, so those come in runs as long as memory allows.
     step = max(min(_CHUNK_POINTS, _CHUNK_VALUES // max(entries, 1)), count // _CHUNKS, 1)
@@ -108,13 +108,13 @@ def _factor_scores(factor: Factor, name: str, points: Points, rng: np.random.Gen
     for start in range(0, count, step):
         given = {other: values[start : start + step] for other, values in points.items()}
         with np.errstate(all="ignore"):
-            found = factor.scores(given[name], rng, given)
+            found = factor.to_normal(given[name], rng, given)
         scores[:, start : start + step] = np.clip(found, -_FARTHEST, _FARTHEST).T
     return scores
 
 
 def _unrounded(
-    chain: Chain, variables: list[VariableDraws], points: Points, rng: np.random.Generator
+    chain: BayesNet, variables: list[VariableDraws], points: Points, rng: np.random.Generator
 ) -> dict[str, Array]:
     """Each rounded value at a random place in its cell, and at another if that one is all but impossible."""
     best = {name: np.array(values, dtype=np.float64) for name, values in points.items()}
@@ -126,7 +126,7 @@ def _unrounded(
             if variable.rounding:
                 values = tried[variable.name]
                 shares = rng.uniform(-0.5, 0.5, values.shape)
-                if chain.factors[variable.name].symmetric:
+                if chain.conditionals[variable.name].symmetric:
                     shares = np.tril(shares) + np.tril(shares, -1).mT
                 tried[variable.name] = values + shares * variable.rounding.step(values)
         reach = np.abs(_scores(chain, [], tried, rng)).max(axis=0)
@@ -140,17 +140,17 @@ def _unrounded(
     return best
 
 
-def _unconditional(chain: Chain, rng: np.random.Generator) -> dict[str, set[Index]]:
+def _unconditional(chain: BayesNet, rng: np.random.Generator) -> dict[str, set[Index]]:
     """The entries whose score in the chain is their marginal score already: it rises with them alone.
 
     A factor may condition its entries on one another in any order, so this is read off exact draws.
     """
-    entries = {name: factor.entries for name, factor in chain.factors.items()}
+    entries = {name: factor.entries for name, factor in chain.conditionals.items()}
     if sum(map(len, entries.values())) == 1:
         return {name: set(listed) for name, listed in entries.items()}
     with np.errstate(all="ignore"):
         points = chain.sample(_TRIAL_POINTS, rng)
-        scores = chain.scores(points, rng)
+        scores = chain.to_normal(points, rng)
     return {
         name: {
             index

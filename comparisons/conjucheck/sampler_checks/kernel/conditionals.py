@@ -11,7 +11,7 @@ from scipy import sparse
 
 from conjucheck.factor_graph.density import take
 from conjucheck.factor_graph.simulation import Simulation
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _NUDGE = 1e-4

@@ -9,7 +9,7 @@ from conjucheck.sampler_checks.judge.figures import against, percent
 from conjucheck.sampler_checks.judge.probes import Probe, relative_spread, share_sd
 from conjucheck.sampler_checks.kernel.drift import DriftTests
 from conjucheck.sampler_checks.kernel.starts import Starts
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 
 _SPELLED_OUT = 2
 _LISTED = 4

@@ -8,7 +8,7 @@ from conjucheck.sampler_checks.judge.probes import ROOT_2, Probe, share_sd
 from conjucheck.sampler_checks.kernel.drift import measure
 from conjucheck.sampler_checks.kernel.findings import probe_name
 from conjucheck.sampler_checks.kernel.starts import Starts
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 
 

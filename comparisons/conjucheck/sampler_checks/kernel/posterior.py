@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.claims import as_chain
+from conjucheck.claims import as_net
 from conjucheck.sampler_checks.draws import marginal_of
 from conjucheck.sampler_checks.judge.draws import ScoredDraws, VariableDraws
 from conjucheck.sampler_checks.judge.scoring import ImpossibleDraws, score_draws
 from conjucheck.sampler_checks.kernel.starts import KernelFault, Row, Starts
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.numerics.special import TINY
 from conjucheck_arguments import Array
 
@@ -22,12 +22,12 @@ class PosteriorStarts(Starts):
     origin = "exact draws"
 
     def __init__(self, exact: Any, seed: np.random.SeedSequence) -> None:
-        self._chain = chain = as_chain(exact)
+        self._chain = chain = as_net(exact)
         self._seed = seed
-        self._marginals = {name: marginal_of(exact, name) for name in chain.factors}
+        self._marginals = {name: marginal_of(exact, name) for name in chain.conditionals}
         self.labels = getattr(exact, "labels", {})
-        self.shapes = {name: factor.shape for name, factor in chain.factors.items()}
-        self.discrete = [name for name, factor in chain.factors.items() if factor.discrete]
+        self.shapes = {name: factor.shape for name, factor in chain.conditionals.items()}
+        self.discrete = [name for name, factor in chain.conditionals.items() if factor.discrete]
         self.values_per_chain = sum(int(np.prod(shape)) for shape in self.shapes.values())
         self._example = example = self._score(chain.sample(1, np.random.default_rng(0)))
         self.rows = [Row(each.name, each.variable.name, each.place) for each in example.coordinates]

@@ -16,7 +16,7 @@ from conjucheck.factor_graph.simulation import NoPriorDraws, Simulation
 from conjucheck.sampler_checks.kernel.conditionals import ConditionalScores
 from conjucheck.sampler_checks.kernel.findings import listed
 from conjucheck.sampler_checks.kernel.starts import KernelFault, Row, Starts
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _REFERENCE = 2_000

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conjucheck_analytic.distributions.base import Labels
-from conjucheck_analytic.factors.chain import Points, entry_name
+from conjucheck_analytic.distributions.bayes_net import Points, entry_name
 from conjucheck_arguments import Array
 
 

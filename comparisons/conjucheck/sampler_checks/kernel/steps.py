@@ -8,7 +8,7 @@ import numpy as np
 
 from conjucheck.sampler_checks.kernel.starts import KernelFault, Starts
 from conjucheck.user_code import Raised, call
-from conjucheck_analytic.factors.chain import Points
+from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 Step = Callable[[Any, np.random.Generator], Any]

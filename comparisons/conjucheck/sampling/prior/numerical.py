@@ -64,7 +64,7 @@ def by_quadrature(prior: ConditionalPrior) -> CubeMap | None:
 
     if not prior.is_entrywise:
         whole = integral(0, slice(None))
-        return lambda u, parents: whole.from_scores(ndtri(u))
+        return lambda u, parents: whole.from_normal(ndtri(u))
 
     # Entries with the same density share one integral.
     probes = prior.log_density(start + np.linspace(-1, 1.5, 6)[:, None], [])
@@ -79,5 +79,5 @@ def _entry_by_entry(
     x = np.empty(u.shape)
     for kind, integral in enumerate(integrals):
         own = kinds == kind
-        x[:, own] = integral.from_scores(ndtri(u[:, own]).reshape(-1, 1)).reshape(len(u), -1)
+        x[:, own] = integral.from_normal(ndtri(u[:, own]).reshape(-1, 1)).reshape(len(u), -1)
     return x

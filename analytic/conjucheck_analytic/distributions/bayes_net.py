@@ -17,7 +17,7 @@ Points = Mapping[str, Array]
 """A batch of n points: each variable's values, stacked along the first axis."""
 
 
-class Factor(Picklable, ABC):
+class Conditional(Picklable, ABC):
     """One variable's distribution. `given` holds the same n points of its parents."""
 
     shape: tuple[int, ...]
@@ -44,18 +44,18 @@ class Factor(Picklable, ABC):
         """Shape (n, *shape)."""
 
     @abstractmethod
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         """Shape (n, k): independent N(0, 1) if the values are right, and NaN outside the support.
 
         `rng` spreads a discrete value, or one that rounding pinned to a boundary, over its cell.
         """
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         """The inverse of `scores`. Where that is costly, independent draws stand in for it."""
         return self.sample(len(z), rng, given)
 
 
-class Conditional:
+class FunctionOfParents:
     """A constant, or a function whose arguments name the variables that it depends on.
 
     A function of `**given` depends on the `parents`.
@@ -72,10 +72,10 @@ class Conditional:
         return self.value if self.fixed else self.value(**{name: given[name] for name in self.parents})
 
 
-class Held(Factor):
+class Held(Conditional):
     """A factor with some of its parents held at one point."""
 
-    def __init__(self, factor: Factor, given: Mapping[str, Any]) -> None:
+    def __init__(self, factor: Conditional, given: Mapping[str, Any]) -> None:
         self.factor, self.given = factor, given
         self.shape, self.discrete, self.entries = factor.shape, factor.discrete, factor.entries
         self.symmetric = factor.symmetric
@@ -91,65 +91,69 @@ class Held(Factor):
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
         return self.factor.sample(n, rng, self._with(given, n))
 
-    def scores(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self.factor.scores(values, rng, self._with(given, len(values)))
+    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self.factor.to_normal(values, rng, self._with(given, len(values)))
 
-    def from_scores(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self.factor.from_scores(z, rng, self._with(given, len(z)))
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self.factor.from_normal(z, rng, self._with(given, len(z)))
 
 
 @dataclass(frozen=True)
-class Chain(Picklable):
+class BayesNet(Picklable):
     """A parent that has no factor here must be given with the points, or held by `given`."""
 
-    factors: Mapping[str, Factor]
+    conditionals: Mapping[str, Conditional]
 
     def __post_init__(self) -> None:
-        later = set(self.factors)
-        for name, factor in self.factors.items():
+        later = set(self.conditionals)
+        for name, factor in self.conditionals.items():
             for parent in later.intersection(factor.parents):
                 raise ValueError(f"{name} depends on {parent}, so {parent} must come first")
             later.remove(name)
 
-    def marginal(self, names: Iterable[str]) -> "Chain":
+    def marginal(self, names: Iterable[str]) -> "BayesNet":
         """The chain of these variables and their ancestors. The rest integrate to 1."""
         needed = set(names)
-        for name, factor in reversed(list(self.factors.items())):
+        for name, factor in reversed(list(self.conditionals.items())):
             if name in needed:
                 needed.update(factor.parents)
-        return Chain({name: factor for name, factor in self.factors.items() if name in needed})
+        return BayesNet({name: factor for name, factor in self.conditionals.items() if name in needed})
 
-    def given(self, point: Mapping[str, Any]) -> "Chain":
+    def given(self, point: Mapping[str, Any]) -> "BayesNet":
         """The other variables at one point of these, which must include their own ancestors."""
-        free = {name: factor for name, factor in self.factors.items() if name not in point}
-        for name in self.factors.keys() - free.keys():
-            for parent in free.keys() & self.factors[name].parents:
+        free = {name: factor for name, factor in self.conditionals.items() if name not in point}
+        for name in self.conditionals.keys() - free.keys():
+            for parent in free.keys() & self.conditionals[name].parents:
                 raise ValueError(f"{name} depends on {parent}, so it can be held only if {parent} is")
-        return Chain({name: Held(factor, point) for name, factor in free.items()})
+        return BayesNet({name: Held(factor, point) for name, factor in free.items()})
 
     def typed(self, points: Points) -> Points:
         """With the discrete variables as integers, with which a function may index."""
-        discrete = {name for name, factor in self.factors.items() if factor.discrete}
+        discrete = {name for name, factor in self.conditionals.items() if factor.discrete}
         return {name: each.astype(np.int64) if name in discrete else each for name, each in points.items()}
 
     def logpdf(self, points: Points) -> Array:
-        return np.sum([factor.logpdf(points[name], points) for name, factor in self.factors.items()], axis=0)
+        return np.sum(
+            [factor.logpdf(points[name], points) for name, factor in self.conditionals.items()], axis=0
+        )
 
     def sample(self, n: int, rng: np.random.Generator) -> dict[str, Array]:
         points: dict[str, Array] = {}
-        for name, factor in self.factors.items():
+        for name, factor in self.conditionals.items():
             points[name] = factor.sample(n, rng, points)
         return points
 
-    def scores(self, points: Points, rng: np.random.Generator) -> dict[str, Array]:
-        return {name: factor.scores(points[name], rng, points) for name, factor in self.factors.items()}
+    def to_normal(self, points: Points, rng: np.random.Generator) -> dict[str, Array]:
+        return {
+            name: factor.to_normal(points[name], rng, points) for name, factor in self.conditionals.items()
+        }
 
-    def from_scores(self, z: Array, rng: np.random.Generator) -> dict[str, Array]:
+    def from_normal(self, z: Array, rng: np.random.Generator) -> dict[str, Array]:
         """`z` holds the factors' scores side by side."""
         points: dict[str, Array] = {}
-        for name, factor in self.factors.items():
+        for name, factor in self.conditionals.items():
             own, z = np.hsplit(z, [len(factor.entries)])
-            points[name] = factor.from_scores(own, rng, points)
+            points[name] = factor.from_normal(own, rng, points)
         return points
 
 
