@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from conjucheck.bayes_identity.diagnosis.findings import (
-    Finding,
     atom_finding,
     diagnosed,
     discrepancy_text,
@@ -29,6 +28,7 @@ from conjucheck.bayes_identity.rounding import (
 )
 from conjucheck.bayes_identity.undefined import loses_precision, undefined_at, undefined_points
 from conjucheck.factor_graph.density import Density, Point, count_of, only, point_of, repeat, take
+from conjucheck.results.finding import Finding
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 

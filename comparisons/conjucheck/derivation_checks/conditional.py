@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.bayes_identity.arguments import restated
-from conjucheck.bayes_identity.diagnosis.findings import Finding, point_text
+from conjucheck.bayes_identity.diagnosis.findings import point_text
 from conjucheck.bayes_identity.given import GivenState
 from conjucheck.bayes_identity.matching import matched_net
 from conjucheck.bayes_identity.possible import made_possible, off_zero, repaired
@@ -28,6 +28,7 @@ from conjucheck.factor_graph.density import (
     table_of,
     take,
 )
+from conjucheck.results.finding import Finding
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points, entry_name
 

@@ -7,12 +7,12 @@ from scipy.special import softmax
 
 from conjucheck.bayes_identity.bisection import Index
 from conjucheck.bayes_identity.conditionals import varies
-from conjucheck.bayes_identity.diagnosis.findings import Finding
 from conjucheck.bayes_identity.diagnosis.slips import is_but_should_be
 from conjucheck.bayes_identity.enumeration import WHOLE_RANGE, discrete_points
 from conjucheck.bayes_identity.points import affordable
 from conjucheck.bayes_identity.residuals import FLOOR
 from conjucheck.factor_graph.density import Density, Point, Vectorised, at_entry
+from conjucheck.results.finding import Finding
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_arguments import Array
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,28 +17,13 @@ from conjucheck.bayes_identity.diagnosis.state_slips import state_slip
 from conjucheck.bayes_identity.residuals import Discrepancy
 from conjucheck.claims.named import NamedDistribution, number_text
 from conjucheck.factor_graph.density import Point
+from conjucheck.results.finding import Finding
 from conjucheck_analytic.distributions.bayes_net import entry_name
 from conjucheck_arguments import Array
 
 Found = TypeVar("Found")
 _MOST_LABELS = 25
 _POWERS = {-0.5: "({k}*{x})**-0.5", 0.5: "({x}/{k})**0.5", -1.0: "1/({k}*{x})", 1.0: "{x}/{k}"}
-
-
-@dataclass(frozen=True)
-class Finding:
-    variable: str
-    kind: str
-    """One of parameter, family, dependence, support, undefined, evidence and unknown."""
-    text: str
-    parameter: str | None = None
-    claimed: Any = None
-    right: Any = None
-    given: Point | None = None
-    entry: tuple[int, ...] | None = None
-
-    def record(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True)

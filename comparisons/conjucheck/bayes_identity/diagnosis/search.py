@@ -10,15 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from conjucheck.bayes_identity.diagnosis.candidates import CANDIDATES
-from conjucheck.bayes_identity.diagnosis.findings import (
-    Finding,
-)
 from conjucheck.bayes_identity.diagnosis.fitting import (
     integrated,
     points_needed,
 )
 from conjucheck.bayes_identity.diagnosis.variable import VariableDiagnosis
 from conjucheck.factor_graph.density import Density, Point, join, only, repeat
+from conjucheck.results.finding import Finding
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 
 _MOST_EVALUATIONS = 200

@@ -18,7 +18,6 @@ from conjucheck.bayes_identity.diagnosis.entries import (
     is_wrong_elsewhere,
 )
 from conjucheck.bayes_identity.diagnosis.findings import (
-    Finding,
     Refit,
     discrepancy_text,
     parameter_findings,
@@ -37,6 +36,7 @@ from conjucheck.bayes_identity.residuals import Discrepancy
 from conjucheck.claims.conditional import ClaimedConditional, distribution_of
 from conjucheck.claims.named import NamedDistribution, call_text
 from conjucheck.factor_graph.density import Density, Point, repeat
+from conjucheck.results.finding import Finding
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Held, entry_name
 from conjucheck_arguments import Array
 
@@ -128,11 +128,9 @@ class VariableDiagnosis:
 
     def _with_factor(self, finding: Finding) -> Finding:
         """Adds the factor that the chances of a label lack, if it is one of the other variables."""
-        if finding.parameter not in ("p", "logit_p") or (np.ndim(finding.right) and not self._is_categorical):
+        if finding.quantity not in ("p", "logit_p") or (np.ndim(finding.right) and not self._is_categorical):
             return finding
-        claimed, right = (
-            _chances(np.asarray(x), finding.parameter) for x in (finding.claimed, finding.right)
-        )
+        claimed, right = (_chances(np.asarray(x), finding.quantity) for x in (finding.found, finding.right))
         slip = factor_slip(claimed, right, self.states[0])
         return replace(finding, text=f"{finding.text}: {slip}") if slip else finding
 

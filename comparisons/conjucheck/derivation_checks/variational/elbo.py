@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.findings import Finding, diagnosed, point_text
+from conjucheck.bayes_identity.diagnosis.findings import diagnosed, point_text
 from conjucheck.bayes_identity.diagnosis.slips import is_but_should_be
 from conjucheck.bayes_identity.points import own_draws
 from conjucheck.bayes_identity.posterior import generator
@@ -29,6 +29,7 @@ from conjucheck.elimination.splits import Splitter
 from conjucheck.elimination.terms import Batch
 from conjucheck.factor_graph.density import Density, point_of
 from conjucheck.factor_graph.joint import density_of
+from conjucheck.results.finding import Finding
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.numerics.special import LOG_2PI

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.findings import Finding, diagnosed
+from conjucheck.bayes_identity.diagnosis.findings import diagnosed
 from conjucheck.bayes_identity.diagnosis.slips import is_but_should_be
 from conjucheck.bayes_identity.residuals import FLOOR
 from conjucheck.bayes_identity.rounding import float32_roundoff
@@ -17,6 +17,7 @@ from conjucheck.derivation_checks.variational.parts import Part
 from conjucheck.derivation_checks.variational.slips import count_slip, expectation_slips, fitted_to
 from conjucheck.derivation_checks.variational.starts import ParameterVector
 from conjucheck.factor_graph.density import Density, Point, join, repeat
+from conjucheck.results.finding import Finding
 from conjucheck_analytic.distributions.bayes_net import entry_name
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, Panel, Series
 from conjucheck_arguments import Array
