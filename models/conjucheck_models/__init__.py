@@ -1,4 +1,7 @@
-"""PyMC twins of the closed forms, written the way a PyMC user would write them."""
+"""PyMC twins of the closed forms, written the way a PyMC user would write them.
+
+Each prior has a file, named as that of its closed form. `parts` holds what they share.
+"""
 
 from conjucheck_models.beta import *
 from conjucheck_models.change_point import *

@@ -6,13 +6,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
+from pymc.logprob.transforms import Transform
 from scipy.linalg import cholesky
 from scipy.spatial.distance import cdist
 
 from conjucheck_arguments import Array
 from conjucheck_arguments.kernels import Kernel, harmless_jitter, kernel_function, process_arguments
-from conjucheck_models.support.parts import data
-from conjucheck_models.support.transforms import Whitened
+from conjucheck_models import parts
 
 __all__ = ["gaussian_process"]
 
@@ -38,14 +38,14 @@ def gaussian_process(
     K = height**2 * kernel_function(kernel, _KERNELS)(rows / lengths, rows / lengths)
     K += harmless_jitter(K, responses, noise) * np.eye(len(K))
     with pm.Model() as model:
-        X, y, sigma, lower = data(X=rows, y=responses, sigma=noise, K_root=cholesky(K, lower=True))
+        X, y, sigma, lower = parts.data(X=rows, y=responses, sigma=noise, K_root=cholesky(K, lower=True))
         f = pm.CustomDist(
             "f",
             lower,
             logp=_normal_logp,
             random=_normal_random,
             signature="(n,n)->(n)",
-            default_transform=Whitened(lower),
+            default_transform=_Whitened(lower),
             shape=len(K),
         )
         pm.Normal("observed", mu=f, sigma=sigma, observed=y)
@@ -63,6 +63,25 @@ def _normal_logp(f: Any, lower: Any) -> Any:
 def _normal_random(lower: Array, rng: np.random.Generator, size: Any = None) -> Array:
     batch = lower.shape[:-2] if size is None else size
     return (lower @ rng.standard_normal((*batch, lower.shape[-1], 1)))[..., 0]
+
+
+class _Whitened(Transform):
+    """A vector as `lower @ z`, for a lower-triangular matrix `lower`."""
+
+    name = "whitened"
+    ndim_supp = 1
+
+    def __init__(self, lower: Any) -> None:
+        self.lower = pt.as_tensor(lower)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return pt.linalg.solve_triangular(self.lower, value, lower=True, b_ndim=1)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return pt.sum(self.lower * value[..., None, :], axis=-1)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.sum(pt.log(pt.diagonal(self.lower)))
 
 
 def _matern32(A: Array, B: Array) -> Array:

@@ -4,8 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from conjucheck_arguments import layered
-from conjucheck_models.support import parts
-from conjucheck_models.support.transforms import Standardised
+from conjucheck_models import parts
 
 __all__ = ["hierarchical_binomial", "hierarchical_normal", "hierarchical_poisson"]
 
@@ -26,7 +25,7 @@ def hierarchical_normal(
         y, sigma, tau_scale = parts.data(y=y, sigma=sigma, tau_scale=tau_scale)
         tau = pm.HalfCauchy("tau", beta=tau_scale)
         mu = parts.gaussian("mu", m, precision)
-        theta = pm.Normal("theta", mu=mu, sigma=tau, shape=groups, default_transform=Standardised())
+        theta = pm.Normal("theta", mu=mu, sigma=tau, shape=groups, default_transform=parts.Standardised())
         pm.Normal("observed", mu=theta, sigma=sigma, observed=y)
     return model
 

@@ -7,8 +7,7 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support.parts import data
-from conjucheck_models.support.transforms import Standardised
+from conjucheck_models import parts
 
 __all__ = ["horseshoe_mean"]
 
@@ -22,7 +21,7 @@ def horseshoe_mean(x: ArrayLike, *, sigma: float, tau: float) -> pm.Model:
     """
     x, sigma, tau = check.observations("x", x), check.positive("sigma", sigma), check.positive("tau", tau)
     with pm.Model() as model:
-        x, sigma, tau = data(x=x, sigma=sigma, tau=tau)
+        x, sigma, tau = parts.data(x=x, sigma=sigma, tau=tau)
         local = pm.HalfCauchy("local", beta=1)
         transform = _PartlyCentred(x.shape[0] / sigma**2, x.sum() / sigma**2)
         mu = pm.Normal("mu", mu=0, sigma=tau * local, default_transform=transform)
@@ -30,7 +29,7 @@ def horseshoe_mean(x: ArrayLike, *, sigma: float, tau: float) -> pm.Model:
     return model
 
 
-class _PartlyCentred(Standardised):
+class _PartlyCentred(parts.Standardised):
     """Measures a Normal from 0 in its own sds while they are small, and from the data in theirs after that.
 
     The centred form has a funnel where the local scale is small, and the non-centred one where it is large.
@@ -39,9 +38,9 @@ class _PartlyCentred(Standardised):
 
     name = "partly_centred"
 
-    def __init__(self, data_precision: Any, pull: Any) -> None:
-        self.data_precision, self.pull = data_precision, pull
+    def __init__(self, data_precision: Any, weighted_sum: Any) -> None:
+        self.data_precision, self.weighted_sum = data_precision, weighted_sum
 
     def frame(self, mean: Any, sd: Any) -> tuple[Any, Any]:
         unit = sd / pt.sqrt(1 + self.data_precision * sd**2)
-        return unit**2 * self.pull, unit
+        return unit**2 * self.weighted_sum, unit

@@ -4,7 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support.parts import data
+from conjucheck_models import parts
 
 __all__ = ["laplace_mean", "laplace_regression"]
 
@@ -18,7 +18,7 @@ def laplace_mean(x: ArrayLike, *, sigma: float, scale: float) -> pm.Model:
     x = check.observations("x", x)
     sigma, scale = check.positive("sigma", sigma), check.positive("scale", scale)
     with pm.Model() as model:
-        x, sigma, scale = data(x=x, sigma=sigma, scale=scale)
+        x, sigma, scale = parts.data(x=x, sigma=sigma, scale=scale)
         mu = pm.Laplace("mu", mu=0, b=scale)
         pm.Normal("observed", mu=mu, sigma=sigma, observed=x)
     return model
@@ -33,7 +33,7 @@ def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float
     rows, y = check.design(X, y)
     sigma, scale = check.positive("sigma", sigma), check.positive("scale", scale)
     with pm.Model() as model:
-        X, y, sigma, scale = data(X=rows, y=y, sigma=sigma, scale=scale)
+        X, y, sigma, scale = parts.data(X=rows, y=y, sigma=sigma, scale=scale)
         w = pm.Laplace("w", mu=0, b=scale, shape=rows.shape[1])
         pm.Normal("observed", mu=X @ w, sigma=sigma, observed=y)
     return model

@@ -10,7 +10,7 @@ from scipy.optimize import nnls
 from scipy.special import expit
 
 from conjucheck_arguments.logistic import logistic_arguments
-from conjucheck_models.support.parts import data, gaussian
+from conjucheck_models import parts
 
 __all__ = ["logistic_regression"]
 
@@ -25,8 +25,8 @@ def logistic_regression(
     """
     rows, successes, trials, precision = logistic_arguments(X, y, trials, precision, nnls)
     with pm.Model() as model:
-        X, y, trials = data(X=rows, y=successes, trials=trials)
-        w = gaussian("w", np.zeros(rows.shape[1]), precision)
+        X, y, trials = parts.data(X=rows, y=successes, trials=trials)
+        w = parts.gaussian("w", np.zeros(rows.shape[1]), precision)
         pm.CustomDist("observed", trials, X @ w, logp=_binomial_logp, random=_binomial_random, observed=y)
     return model
 

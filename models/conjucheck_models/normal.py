@@ -4,7 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_models.support import parts
+from conjucheck_models import parts
 
 __all__ = ["multivariate_normal_mean", "normal_mean"]
 

@@ -1,11 +1,14 @@
 """The upper end of uniform data, under a Pareto prior."""
 
+from typing import Any
+
 import pymc as pm
+import pytensor.tensor as pt
 from numpy.typing import ArrayLike
+from pymc.logprob.transforms import Transform
 
 import conjucheck_arguments as check
-from conjucheck_models.support import parts
-from conjucheck_models.support.transforms import Above
+from conjucheck_models import parts
 
 __all__ = ["pareto_uniform"]
 
@@ -22,6 +25,26 @@ def pareto_uniform(x: ArrayLike, *, minimum: float, a: float) -> pm.Model:
         x, minimum, a = parts.data(x=x, minimum=minimum, a=a)
         # The density is 0 below the largest observation, and NUTS cannot feel such a wall.
         wall = pm.math.concatenate([x, [minimum]]).max()
-        upper = pm.Pareto("upper", alpha=a, m=minimum, default_transform=Above(wall))
+        upper = pm.Pareto("upper", alpha=a, m=minimum, default_transform=_Above(wall))
         pm.Uniform("observed", lower=0, upper=upper, observed=x)
     return model
+
+
+class _Above(Transform):
+    """The log of the relative distance above a positive bound."""
+
+    name = "above"
+    ndim_supp = 0
+
+    def __init__(self, bound: Any) -> None:
+        self.bound = bound
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        # PyMC starts from the prior's median, which may lie under the bound: start above it instead.
+        return pt.log(pt.where(value > self.bound, value / self.bound - 1, 1.0))
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return self.bound * (1 + pt.exp(value))
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(self.bound) + value

@@ -4,7 +4,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from conjucheck_arguments import layered
-from conjucheck_models.support import parts
+from conjucheck_models import parts
 
 __all__ = ["spike_and_slab"]
 

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.integrate import quad
 
 import conjucheck as cc
-from conjucheck_models.support.density_draws import draw_eta, draw_observations
+from conjucheck_models.exponential_family import draw_eta, draw_observations
 
 POISSON = cc.ExponentialFamily(
     log_h=lambda x, math: -math.gammaln(x + 1),

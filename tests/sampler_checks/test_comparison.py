@@ -6,7 +6,7 @@ import pytest
 
 import conjucheck as cc
 from conjucheck.catalogue import datasets
-from conjucheck_models.support import parts
+from conjucheck_models import parts
 
 MIDGE = dict(x=datasets.midge(), m=1.9, kappa=1, a=0.5, b=0.005)
 

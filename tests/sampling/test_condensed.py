@@ -8,7 +8,7 @@ import conjucheck as cc
 from conjucheck.catalogue import FAMILIES, PROBLEMS, condense, datasets
 from conjucheck.sampling.condensed import log_density
 from conjucheck.sampling.target import Target
-from conjucheck_models.support import parts
+from conjucheck_models import parts
 
 OFFERED = [name for name, problem in PROBLEMS.items() if FAMILIES[problem.family].condense]
 

@@ -15,7 +15,7 @@ from pytensor.graph.traversal import toposort
 from conjucheck.factor_graph.density import OUT_OF_RANGE
 from conjucheck.factor_graph.graphs import name_of, numpy_function
 from conjucheck_arguments import Array
-from conjucheck_models.support.transforms import LogCholesky
+from conjucheck_models.wishart import LogCholesky
 
 
 class PositiveDefinite(LogCholesky):
@@ -23,8 +23,7 @@ class PositiveDefinite(LogCholesky):
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         # PyMC starts a flat variable at zero. That, like anything else outside, goes to the identity.
-        entries = pt.linalg.cholesky(value, on_error="nan")[..., self.rows, self.columns]
-        position = pt.where(self.on_diagonal, pt.log(pt.abs(entries)), entries)
+        position = super().forward(value)
         return pt.where(pt.isnan(position) | pt.isinf(position), 0, position)
 
     def backward(self, value: Any, *inputs: Any) -> Any:

@@ -19,7 +19,7 @@ from conjucheck.penalties.designs import FACTORS, GIVEN, Design, design
 from conjucheck.penalties.gaussian import closed_modes
 from conjucheck.results.result import Result
 from conjucheck_arguments import Array
-from conjucheck_models.support.lp_regression import lp_regression
+from conjucheck_models.lp import lp_regression
 
 _MOST_COLUMNS_IN_ORDER = 20
 

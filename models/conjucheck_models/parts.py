@@ -1,4 +1,4 @@
-"""Pieces that the twins share: their data, and priors that may be improper."""
+"""Pieces that the twins share: their data, priors that may be improper, and a non-centring transform."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import logodds
+from pymc.logprob.transforms import Transform
 
 from conjucheck_arguments import Array, flat_directions, root_of
-from conjucheck_models.support.transforms import Standardised
 
 
 def data(**named: Any) -> tuple[Any, ...]:
@@ -51,12 +51,13 @@ def gamma(name: str, a: float, b: float) -> Any:
 def gaussian(name: str, m: Any, precision: Any, times: Any = None, *, called: str = "precision") -> Any:
     """Normal with mean m and precision `times * precision`, flat wherever `precision` is 0.
 
-    `precision` is a number for a scalar variable, and a matrix for a vector.
+    `precision` is a number for a scalar variable, and a matrix for a vector. Its `pm.Data` is named `called`.
     """
     shape = np.shape(m)
     is_proper = not flat_directions(np.atleast_2d(precision)).size
     root = root_of(precision)
-    has_lost_digits = root is not None and np.linalg.cond(root / np.linalg.norm(root, axis=0)) > 1e3
+    # A matrix this ill-conditioned has lost digits that its root still has, so the density uses the root.
+    needs_root = root is not None and np.linalg.cond(root / np.linalg.norm(root, axis=0)) > 1e3
     is_diagonal = np.ndim(precision) == 0 or not np.any(precision - np.diag(np.diag(precision)))
     m_, precision_ = data(**{"m": m, called: precision})
     if is_diagonal and shape:
@@ -64,16 +65,16 @@ def gaussian(name: str, m: Any, precision: Any, times: Any = None, *, called: st
     scale = 1.0 if times is None else times
     if is_proper and is_diagonal:
         return pm.Normal(name, mu=m_, sigma=(scale * precision_) ** -0.5, shape=shape)
-    if is_proper and not has_lost_digits:
+    if is_proper and not needs_root:
         covariance_root = pt.linalg.cholesky(pt.linalg.inv(precision_))
         return pm.MvNormal(name, mu=m_, chol=covariance_root * scale**-0.5, shape=shape)
     value = pm.Flat(name, shape=shape)
     offset = value - m_
-    if has_lost_digits:
+    if needs_root:
         squares = pt.sum((data(precision_root=root)[0] @ offset) ** 2)
     else:
         squares = pt.sum(precision_ * offset**2) if is_diagonal else offset @ precision_ @ offset
-    constant = np.linalg.slogdet(root / np.sqrt(2 * np.pi))[1] if has_lost_digits else 0.0
+    constant = np.linalg.slogdet(root / np.sqrt(2 * np.pi))[1] if needs_root else 0.0
     pm.Potential(f"{name}_prior", constant + (np.size(m) * pt.log(scale) - scale * squares) / 2)
     return value
 
@@ -85,5 +86,30 @@ def normal_given(name: str, m: float, kappa: float, *, times: Any, values: Any) 
         return gaussian(name, m, kappa, times=times, called="kappa")
     # With so little data the posterior is a funnel, which NUTS only explores when non-centred.
     m, kappa = data(m=m, kappa=kappa)
-    neck = (kappa * m + values[0]) / (kappa + 1) if n else m
-    return pm.Normal(name, mu=m, tau=kappa * times, default_transform=Standardised(neck))
+    posterior_mean = (kappa * m + values[0]) / (kappa + 1) if n else m
+    return pm.Normal(name, mu=m, tau=kappa * times, default_transform=Standardised(posterior_mean))
+
+
+class Standardised(Transform):
+    """Non-centres a Normal: the sampler sees (value − centre) / sd. The centre is the mean unless given."""
+
+    name = "standardised"
+    ndim_supp = 0
+
+    def __init__(self, centre: Any = None) -> None:
+        self.centre = centre
+
+    def frame(self, mean: Any, sd: Any) -> tuple[Any, Any]:
+        """The origin and the unit of what the sampler sees."""
+        return mean if self.centre is None else self.centre, sd
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        origin, unit = self.frame(*inputs[-2:])
+        return (value - origin) / unit
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        origin, unit = self.frame(*inputs[-2:])
+        return origin + unit * value
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(self.frame(*inputs[-2:])[1]) + pt.zeros_like(value)
