@@ -109,8 +109,8 @@ class Target:
     def sample(self, n: int, seed: int | np.random.Generator | None = None) -> Array:
         """Independent draws from the exact posterior, as positions of shape (n, dim)."""
         n = whole_number("n", n, 1)
-        chain = getattr(self._exact, "full_chain", None) or as_net(self._exact)
-        points = chain.sample(n, np.random.default_rng(seed))
+        net = getattr(self._exact, "full_net", None) or as_net(self._exact)
+        points = net.sample(n, np.random.default_rng(seed))
         if missing := [name for name in self._space.blocks if name not in points]:
             raise ValueError(f"the exact answer has no variable {', '.join(missing)}")
         with PYTENSOR_LOCK:
