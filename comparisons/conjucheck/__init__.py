@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from conjucheck.penalties.conversion import from_sklearn as from_sklearn
     from conjucheck.penalties.conversion import to_sklearn as to_sklearn
     from conjucheck.penalties.rows import equivalence as equivalence
+    from conjucheck.results.report import load_results as load_results
     from conjucheck.results.result import Result as Result
-    from conjucheck.results.stored import load_results as load_results
     from conjucheck.sampler_checks.calibration.study import calibrate as calibrate
     from conjucheck.sampler_checks.comparison.compare import compare as compare
     from conjucheck.sampler_checks.draws import check_draws as check_draws
@@ -52,7 +52,7 @@ _HOMES = {
     "equivalence": "conjucheck.penalties.rows",
     "find_map": "conjucheck.map_estimation",
     "from_sklearn": "conjucheck.penalties.conversion",
-    "load_results": "conjucheck.results.stored",
+    "load_results": "conjucheck.results.report",
     "plot_prior_strength": "conjucheck.fitting.sensitivity",
     "problem": "conjucheck.catalogue",
     "to_sklearn": "conjucheck.penalties.conversion",

@@ -1,18 +1,31 @@
-"""The guard around every call of a user's function: a sampler, a step, a claim, a density."""
+"""The guard around every call of a user's function: a sampler, a step, a claim, a density.
+
+It passes copies in, reports what the function raises with its file and line, and checks what comes back.
+"""
 
 import sysconfig
 import traceback
 from collections.abc import Callable, Container, Mapping
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from conjucheck_arguments import Array
 
 Value = TypeVar("Value")
 
 _OURS = ("conjucheck", "conjucheck_analytic", "conjucheck_arguments", "conjucheck_models")
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+class _Variable(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def discrete(self) -> bool: ...
 
 
 class Raised(ValueError):
@@ -42,6 +55,44 @@ def as_arguments(point: Mapping[str, ArrayLike], discrete: Container[str]) -> di
     return {
         name: np.array(value, dtype=np.int64 if name in discrete else np.float64)[()]
         for name, value in point.items()
+    }
+
+
+@np.errstate(all="ignore")
+def called(
+    title: str, function: Callable[..., Value], point: Mapping[str, Array], variables: Mapping[str, _Variable]
+) -> Value:
+    """`call`, with one point of the variables as its keyword arguments."""
+    discrete = [name for name in point if variables[name].discrete]
+    return call(title, function, **as_arguments(point, discrete))
+
+
+def as_shaped(subject: str, value: object, shape: tuple[int, ...]) -> Array:
+    """What a function returned, as floats. It must have this shape."""
+    try:
+        array = np.asarray(value)
+    except ValueError:  # rows of unequal length
+        array = np.asarray(None)
+    if array.dtype.kind not in "iuf":
+        raise ValueError(f"{subject} must be made of real numbers, but it is of type {type(value).__name__}")
+    if array.shape != shape:
+        raise ValueError(f"{subject} has shape {array.shape}, but it must have shape {shape}")
+    return array.astype(float)
+
+
+def as_point(title: str, returned: object, variables: Mapping[str, _Variable]) -> dict[str, Array]:
+    """What a function returned, which must be a dict with a value for each of the variables."""
+    wanted = f"{title} must return a dict with {', '.join(variables)}"
+    if not isinstance(returned, Mapping):
+        raise ValueError(f"{wanted}, but it returns a {type(returned).__name__}")
+    missing = ", ".join(name for name in variables if name not in returned)
+    extra = ", ".join(str(name) for name in returned if name not in variables)
+    if missing or extra:
+        faults = [f"leaves out {missing}"] * bool(missing) + [f"also returns {extra}"] * bool(extra)
+        raise ValueError(f"{wanted}, but it {' and '.join(faults)}")
+    return {
+        name: as_shaped(f"the {name} that {title} returns", returned[name], variable.shape)
+        for name, variable in variables.items()
     }
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 import conjucheck as cc
 from conjucheck.cli import main
-from conjucheck.results.pages.chart import Chart
+from conjucheck.results.pages import Chart
 from conjucheck.results.report import write_report
 from conjucheck.results.result import Verdict, combine, conclude, panels_of
 from conjucheck_analytic.solution.panels import Panel, Series, interval_series

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from conjucheck.cli.options import assignments
 from conjucheck.cli.output import EXIT_STATUS, finish, print_json, say
-from conjucheck.results.result import results_document
+from conjucheck.results.report import results_document
 
 if TYPE_CHECKING:
     from conjucheck.fitting.presentation import Answer

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from conjucheck.results.documents import to_json
-from conjucheck.results.result import Result, Verdict, combine, reason_of, results_document
+from conjucheck.results.report import results_document, to_json
+from conjucheck.results.result import Result, Verdict, combine, reason_of
 
 BAD_INPUT = 2
 INTERRUPTED = 130

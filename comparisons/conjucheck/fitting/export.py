@@ -10,7 +10,7 @@ from conjucheck.catalogue.problems import FamilyProblem, Problem
 from conjucheck.catalogue.signatures import data_arguments, is_numeric
 from conjucheck.claims import as_net
 from conjucheck.readers.cells import escaped, name_key
-from conjucheck.results.documents import to_json
+from conjucheck.results.report import to_json
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, as_floats, categories, category_counts

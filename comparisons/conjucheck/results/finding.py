@@ -18,7 +18,7 @@ class Finding:
     variable  the one that is wrong, or "" if the fault lies with none in particular
     kind      of a claim: parameter, family, dependence, support, undefined, evidence, term, gradient or
               unknown; checks of draws add their own, such as shift, spread and shape
-    text      the finding in words, as the message has it; empty until it is worded
+    text      the fault in words. Once a message is made, this is the finding's whole sentence in it
     quantity  what was compared: a parameter's name, "mean", "correlation", ...
     found     its value in the claim or in the draws
     right     its exact value
@@ -29,6 +29,8 @@ class Finding:
     margin    the largest difference that rounding or Monte Carlo error explains
     slip      the known mistake that turns the right value into the one found, in words
     remarks   what else helps to read the figures
+    comment   a closing clause, such as where the two densities differ
+    is_local  whether it may hold only at `given`, so that a message must state those values
     """
 
     variable: str
@@ -44,8 +46,10 @@ class Finding:
     margin: float | None = None
     slip: str | None = None
     remarks: tuple[str, ...] = ()
+    comment: str | None = None
+    is_local: bool = False
 
     def record(self) -> dict[str, Any]:
         """The fields that apply, as an item of `details["findings"]`."""
-        fields = {**vars(self), "remarks": self.remarks or None}
+        fields = {**vars(self), "remarks": self.remarks or None, "is_local": self.is_local or None}
         return {_STORED_AS.get(name, name): value for name, value in fields.items() if value is not None}

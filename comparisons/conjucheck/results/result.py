@@ -1,12 +1,11 @@
 """The outcome of any check."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
 from typing import TYPE_CHECKING, Any
-
-from conjucheck.results.documents import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -119,11 +118,27 @@ def combine(
     return conclude(verdict, reason, name=name, details=details, parts=parts)
 
 
+def reworded(result: Result, reason: str, verdict: Verdict | None = None, **details: Any) -> Result:
+    """The result with another reason, and with another verdict or further details if they are given."""
+    verdict = verdict or result.verdict
+    return replace(
+        result, verdict=verdict, message=f"{verdict}: {reason}", details={**result.details, **details}
+    )
+
+
 def reason_of(result: Result) -> str:
     """The message without its opening verdict."""
     return result._reason
 
 
-def results_document(results: Sequence[Result], **settings: Any) -> dict[str, Any]:
-    verdict = combine(results).verdict
-    return {"verdict": verdict.value, **settings, "results": [result.to_dict() for result in results]}
+def plain(value: Any) -> Any:
+    """Arrays become lists and NumPy scalars Python ones. JSON has no NaN or infinity, so they become None."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if hasattr(value, "__array__"):
+        value = value.__array__().tolist()
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value

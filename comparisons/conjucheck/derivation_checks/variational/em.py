@@ -9,7 +9,6 @@ import numpy as np
 from conjucheck.bayes_identity.diagnosis.findings import point_text
 from conjucheck.bayes_identity.posterior import generator
 from conjucheck.bayes_identity.verdicts import failed
-from conjucheck.derivation_checks.users_functions import as_point, called
 from conjucheck.derivation_checks.variational.factors import model_terms
 from conjucheck.derivation_checks.variational.latents import Latents, NoConditional
 from conjucheck.derivation_checks.variational.m_step import COARSEST, MStep
@@ -17,7 +16,7 @@ from conjucheck.derivation_checks.variational.starts import ParameterVector, jit
 from conjucheck.factor_graph.density import Density, Point, count_of, only, point_of, repeat, table_of
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
-from conjucheck.user_code import Undefined
+from conjucheck.user_code import Undefined, as_point, called
 
 Step = Callable[[dict[str, Any]], Any]
 _LATER = 5

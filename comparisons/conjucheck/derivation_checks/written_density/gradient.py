@@ -12,12 +12,11 @@ from conjucheck.bayes_identity.diagnosis.slips import is_but_should_be
 from conjucheck.bayes_identity.residuals import FLOOR
 from conjucheck.bayes_identity.rounding import float32_roundoff
 from conjucheck.derivation_checks.term_slips import explaining
-from conjucheck.derivation_checks.users_functions import as_point, called
 from conjucheck.derivation_checks.written_density.space import Space
 from conjucheck.derivation_checks.written_density.value import sum_slips
 from conjucheck.factor_graph.density import count_of, join, only, point_of, repeat, take
 from conjucheck.results.finding import Finding
-from conjucheck.user_code import Undefined
+from conjucheck.user_code import Undefined, as_point, called
 from conjucheck_analytic.distributions.bayes_net import Points, entry_name
 from conjucheck_arguments import Array
 

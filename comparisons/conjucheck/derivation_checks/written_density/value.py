@@ -12,11 +12,10 @@ from conjucheck.bayes_identity.diagnosis.findings import diagnosed, point_text
 from conjucheck.bayes_identity.residuals import FLOOR, Agreement, Discrepancy, with_constant
 from conjucheck.bayes_identity.rounding import float32_roundoff
 from conjucheck.derivation_checks.term_slips import Slip, explaining, term_slips
-from conjucheck.derivation_checks.users_functions import as_shaped, called
 from conjucheck.derivation_checks.written_density.space import Space
 from conjucheck.factor_graph.density import Point, at_entry, count_of, point_of, repeat, take, vary
 from conjucheck.results.finding import Finding
-from conjucheck.user_code import Undefined
+from conjucheck.user_code import Undefined, as_shaped, called
 from conjucheck_analytic.distributions.bayes_net import Points, entry_name
 from conjucheck_arguments import Array
 

@@ -1,8 +1,14 @@
-"""A panel laid out as SVG. It takes a millisecond, stays sharp on a projector, and its labels stay text."""
+"""Results as HTML, for a report or a notebook.
+
+A plot is drawn as SVG by the templates. That takes a millisecond, stays sharp on a projector, and keeps its
+labels as text. `Chart` lays it out.
+"""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from jinja2 import Environment, PackageLoader
 from numpy.typing import ArrayLike
 
 from conjucheck_analytic.solution.panels import PALETTE, Panel, Series
@@ -11,6 +17,72 @@ from conjucheck_arguments import Array
 # The edges of the plotting area, in a drawing 360 wide. Named rows set their own bottom.
 RIGHT, TOP, BOTTOM = 338, 8, 174
 _ROW_HEIGHT, _ROW_LETTERS = 18, 22
+
+
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(**values)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("conjucheck.results"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters.update(cell=_cell, charts=lambda result: [Chart(panel) for panel in result._panels()])
+    return templates
+
+
+def _cell(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else "—" if value is None else str(value)
+
+
+@dataclass(frozen=True)
+class _Mark:
+    kind: str
+    path: str
+    colour: str
+    label: str
+
+
+class Chart:
+    """The axes of a panel, and an SVG path for each of its series."""
+
+    def __init__(self, panel: Panel) -> None:
+        self.panel = panel
+        xs = [np.ravel(series.x) for series in panel.series]
+        ys = [
+            np.ravel(y)
+            for s in panel.series
+            for y in (s.y, s.upper, 0 if s.kind == "bars" else None)
+            if y is not None
+        ]
+        self.y = (
+            _Rows(panel.rows)
+            if panel.rows
+            else _Axis(np.concatenate([[], *ys]), panel.log_y, BOTTOM, TOP, margin=0.05)
+        )
+        self.left = max(46, 26 + 7 * max((len(label) for _, label in self.y.ticks), default=0))
+        self.x = _Axis(np.concatenate([[], *xs]), panel.log_x, self.left, RIGHT, margin=0.02)
+        self.marks = [
+            _Mark(series.kind, self._path(series), PALETTE[series.colour % len(PALETTE)], series.label)
+            for series in panel.series
+        ]
+
+    def _path(self, series: Series) -> str:
+        x, y = self.x.place(series.x), self.y.place(series.y)
+        if series.kind == "bars":
+            floor = BOTTOM if self.y.log else self.y.place(0)
+            x, y = np.repeat(x, 2), np.r_[floor, np.repeat(np.where(np.isfinite(y), y, floor), 2), floor]
+        elif series.kind == "band" and series.upper is not None:
+            x, y = np.r_[x, x[::-1]], np.r_[y, self.y.place(series.upper)[::-1]]
+        shown = np.isfinite(x) & np.isfinite(y)
+        if series.kind == "points":
+            return "".join(f"M{a:.1f} {b:.1f}h0" for a, b in zip(x[shown], y[shown], strict=True))
+        # A line is lifted over values that cannot be drawn.
+        commands = np.where(np.r_[False, shown[:-1]], "L", "M")
+        return "".join(
+            f"{c}{a:.1f} {b:.1f}" for c, a, b in zip(commands[shown], x[shown], y[shown], strict=True)
+        )
 
 
 class _Axis:
@@ -64,50 +136,3 @@ class _Rows(_Axis):
     @property
     def ticks(self) -> list[tuple[float, str]]:
         return list(zip(self.place(range(len(self.names))).round(1), self.names, strict=True))
-
-
-@dataclass(frozen=True)
-class Mark:
-    kind: str
-    path: str
-    colour: str
-    label: str
-
-
-class Chart:
-    def __init__(self, panel: Panel) -> None:
-        self.panel = panel
-        xs = [np.ravel(series.x) for series in panel.series]
-        ys = [
-            np.ravel(y)
-            for s in panel.series
-            for y in (s.y, s.upper, 0 if s.kind == "bars" else None)
-            if y is not None
-        ]
-        self.y = (
-            _Rows(panel.rows)
-            if panel.rows
-            else _Axis(np.concatenate([[], *ys]), panel.log_y, BOTTOM, TOP, margin=0.05)
-        )
-        self.left = max(46, 26 + 7 * max((len(label) for _, label in self.y.ticks), default=0))
-        self.x = _Axis(np.concatenate([[], *xs]), panel.log_x, self.left, RIGHT, margin=0.02)
-        self.marks = [
-            Mark(series.kind, self._path(series), PALETTE[series.colour % len(PALETTE)], series.label)
-            for series in panel.series
-        ]
-
-    def _path(self, series: Series) -> str:
-        x, y = self.x.place(series.x), self.y.place(series.y)
-        if series.kind == "bars":
-            floor = BOTTOM if self.y.log else self.y.place(0)
-            x, y = np.repeat(x, 2), np.r_[floor, np.repeat(np.where(np.isfinite(y), y, floor), 2), floor]
-        elif series.kind == "band" and series.upper is not None:
-            x, y = np.r_[x, x[::-1]], np.r_[y, self.y.place(series.upper)[::-1]]
-        shown = np.isfinite(x) & np.isfinite(y)
-        if series.kind == "points":
-            return "".join(f"M{a:.1f} {b:.1f}h0" for a, b in zip(x[shown], y[shown], strict=True))
-        # A line is lifted over values that cannot be drawn.
-        commands = np.where(np.r_[False, shown[:-1]], "L", "M")
-        return "".join(
-            f"{c}{a:.1f} {b:.1f}" for c, a, b in zip(commands[shown], x[shown], y[shown], strict=True)
-        )
