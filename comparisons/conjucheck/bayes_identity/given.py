@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 import conjucheck_arguments as check
-from conjucheck.bayes_identity.keys import Names
 from conjucheck.bayes_identity.possible import made_possible
-from conjucheck.bayes_identity.statement import Statement
+from conjucheck.bayes_identity.statement import Names, Statement
 from conjucheck.factor_graph.density import Point, count_of, repeat, take
 from conjucheck_analytic.distributions.bayes_net import Points
 
@@ -27,7 +26,7 @@ class GivenState:
             if key.name not in names.deterministics or not state.keys() >= {*names.parents(key.name)}
         }
         self._statement, self._subject, self._values = Statement(names, keys), subject, {}
-        for text, variable in self._statement.over(names.whole).variables.items():
+        for text, variable in self._statement.over(names.density).variables.items():
             if text in keys:
                 label = f"{text} in {subject}"
                 value = check.as_floats(label, state[text])
@@ -48,7 +47,7 @@ class GivenState:
         return own
 
     def possible(self, points: Points, redrawn: Callable[[Point], Points]) -> Points:
-        found = made_possible(self._statement.names.whole, self.filled(points), redrawn)
+        found = made_possible(self._statement.names.density, self.filled(points), redrawn)
         if not count_of(found):
             raise self._impossible()
         return take(found, slice(1))

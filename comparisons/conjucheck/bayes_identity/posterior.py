@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.arguments import restated
-from conjucheck.bayes_identity.matching import matched_net, names_in, require_complete
-from conjucheck.bayes_identity.statement import statement_of
+from conjucheck.bayes_identity.statement import Names, Statement, matched_net, names_in, restated
 from conjucheck.bayes_identity.verdicts import Verification, verification_of
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.result import Result
@@ -38,10 +36,14 @@ def generator(seed: int) -> np.random.Generator:
 
 
 def posterior_verification(model: Any, claim: Any, seed: int) -> Verification:
-    whole = density_of(model)
-    statement = statement_of(whole, names_in(claim))
-    density = statement.over(whole)
-    require_complete(statement.claimed, density.variables)
+    names = Names(density_of(model))
+    statement = Statement(names, {text: names.key(text) for text in names_in(claim)})
+    density = statement.over(names.density)
+    if omitted := [name for name in density.variables if name not in statement.claimed]:
+        raise ValueError(
+            f"the claim omits {', '.join(omitted)}; give a distribution for each of "
+            f"{', '.join(density.variables)}, or use verify_conditional for one variable given the rest"
+        )
     error, evidence = (claim.error, claim.log_evidence) if isinstance(claim, Solution) else (0.0, None)
     net = matched_net(restated(claim, statement), density.variables)
     checked = verification_of(density, net, generator(seed), error=error)

@@ -1,24 +1,115 @@
-"""A model's density in the terms of a claim, so that each key is a variable like any other.
+"""What a claim speaks of, and the model's density in those terms.
 
-A Deterministic takes the place of its variable, with the Jacobian. An entry becomes a variable beside its
-array. The array keeps that entry's current value, which a function may read and the density ignores.
+A key of a claim names a variable, a one-to-one Deterministic, or one entry or row of either. A `Statement`
+changes variables so that each key is a variable like any other:
+
+- A Deterministic y = f(x) takes the place of x, and log p(y) = log p(x) + log |dx/dy|.
+- An entry becomes a variable beside its array. The array keeps that entry's current value, which a claim's
+  function may read and the density ignores.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+import inspect
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.keys import Key, Names
-from conjucheck.factor_graph.density import Density, Point, Vectorised, at_entry, count_of, point_of, repeat
-from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck.claims import as_net
+from conjucheck.claims.conditional import FunctionOf, arguments_of
+from conjucheck.claims.reading import is_distribution
+from conjucheck.factor_graph.coords import labels_of
+from conjucheck.factor_graph.density import (
+    Density,
+    Point,
+    Variable,
+    Vectorised,
+    at_entry,
+    count_of,
+    point_of,
+    repeat,
+)
+from conjucheck.factor_graph.deterministics import Deterministic, inverse_of
+from conjucheck_analytic.distributions.base import axes_of
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
+from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
+from conjucheck_arguments.entries import index_of
+
+
+@dataclass(frozen=True)
+class Key:
+    """A variable or a Deterministic, or with an `index` one entry or row of it."""
+
+    name: str
+    index: tuple[int, ...] = ()
+
+
+class Names:
+    """The variables and the Deterministics of the model that has this density."""
+
+    def __init__(self, density: Density) -> None:
+        self.density, self._model = density, density.joint.model
+        self.deterministics = {each.name for each in self._model.deterministics}
+        self._function = cache(lambda name: Deterministic(name, density.joint))
+        self.inverse = cache(lambda name: inverse_of(self._function(name), density))
+
+    @cached_property
+    def start(self) -> Points:
+        return self.density.initial(np.random.default_rng(0))
+
+    def values(self, name: str, points: Points) -> np.ndarray:
+        return self._function(name)(points) if name in self.deterministics else points[name]
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return (
+            self.density.variables[name].shape
+            if name in self.density.variables
+            else self.values(name, self.start).shape[1:]
+        )
+
+    def parents(self, name: str) -> list[str]:
+        """The variables that it is made of."""
+        return list(self._function(name).inputs) if name in self.deterministics else [name]
+
+    def source(self, name: str) -> str:
+        """The variable itself, or the one that a Deterministic stands for."""
+        return self.inverse(name).source if name in self.deterministics else name
+
+    def key(self, text: str, subject: str = "the claim") -> Key:
+        """`subject` is what holds the text, for an error to name."""
+        if text in self._model.named_vars or not (found := re.fullmatch(r"(.+?)\s*\[.*\]", text)):
+            name, index = text, None
+        else:
+            # A variable's own name may hold brackets.
+            arrays = (each for each in self._model.named_vars if text.startswith(f"{each}["))
+            name = max(arrays, key=len, default=found[1])
+            index = text[len(name) :].strip()[1:-1]
+        if name not in self.deterministics:
+            require_known([name], self._model, subject)
+        if index is None:
+            return Key(name)
+        shape = self.shape(name)
+        try:
+            return Key(name, index_of(index, axes_of(labels_of(self._model, name), len(shape)), shape))
+        except ValueError as error:
+            raise ValueError(f"{subject} names {text}, but {name} has shape {shape}; {error}") from None
+
+    def is_tied(self, key: Key) -> bool:
+        """Whether the other entries determine this one, as they do on a simplex."""
+        space, name = self.density.joint.space, self.source(key.name)
+        free = dict(zip(space.blocks, space.shapes, strict=True))[name]
+        return free[: len(key.index)] != self.density.variables[name].shape[: len(key.index)]
 
 
 class Statement:
+    """Sorts the model's entries into those claimed, those integrated out, and those conditioned on."""
+
     def __init__(self, names: Names, claimed: Mapping[str, Key], integrate_out: Iterable[Key] = ()) -> None:
-        self.names, self.claimed, variables = names, claimed, names.whole.variables
+        self.names, self.claimed, variables = names, claimed, names.density.variables
         self.sources: dict[str, str] = {}
         """For each array that a key names, the model's variable."""
         covered = {name: np.zeros(variable.shape, dtype=bool) for name, variable in variables.items()}
@@ -36,12 +127,11 @@ class Statement:
         ]
         """The model's variables that are conditioned on, wholly or in part."""
         arrays = {source: name for name, source in self.sources.items()}
-        conditions = [arrays.get(name, name) for name in self.others]
-        self.keys = {name: Key(name) for name in conditions} | dict(claimed)
+        self.conditions = [arrays.get(name, name) for name in self.others]
+        """`others`, in the claim's terms."""
+        self.keys = {name: Key(name) for name in self.conditions} | dict(claimed)
         """The variables of `over`, with those conditioned on first."""
         self.sources |= {name: name for name in self.others if name not in arrays}
-        self.conditions = conditions
-        """`others`, in the claim's terms."""
 
     def _masks(self, keys: Iterable[Key], covered: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         masks: dict[str, np.ndarray] = {}
@@ -89,12 +179,12 @@ class Statement:
         return arrays, log_jacobian
 
     def _shape(self, key: Key) -> tuple[int, ...]:
-        return self.names.whole.variables[self.sources[key.name]].shape[len(key.index) :]
+        return self.names.density.variables[self.sources[key.name]].shape[len(key.index) :]
 
     def over(self, density: Density) -> Density:
-        """`density` is the model's, with `integrated` taken out."""
-        whole = self.names.whole
-        if all(key == Key(text) and text in whole.variables for text, key in self.claimed.items()):
+        """The density in the claim's terms. `density` is the model's, with `integrated` taken out."""
+        full = self.names.density
+        if all(key == Key(text) and text in full.variables for text, key in self.claimed.items()):
             return density
 
         def at_each(points: Points) -> tuple[Array, Array]:
@@ -109,24 +199,124 @@ class Statement:
         return replace(
             density,
             variables={
-                text: whole.variables[self.sources[key.name]].reshaped(self._shape(key))
+                text: full.variables[self.sources[key.name]].reshaped(self._shape(key))
                 for text, key in self.keys.items()
             },
             at=Vectorised(at, at_each),
-            prior=lambda n, rng: self.stated(whole.prior(n, rng)),
-            scatter=lambda n, rng: self.stated(whole.scatter(n, rng)),
-            initial=lambda rng: self.stated(whole.initial(rng)),
+            prior=lambda n, rng: self.stated(full.prior(n, rng)),
+            scatter=lambda n, rng: self.stated(full.scatter(n, rng)),
+            initial=lambda rng: self.stated(full.initial(rng)),
             joint=None,
             switches=lambda points: density.switches(self.in_model(points)[0]),
         )
 
 
-def statement_of(whole: Density, texts: Iterable[str]) -> Statement:
-    names = Names(whole)
-    return Statement(names, {text: names.key(text) for text in texts})
-
-
-def _with_jacobian(values: Any, sizes: Any, log_jacobian: Any) -> tuple[Array, Array]:
+def _with_jacobian(values: Array | float, sizes: Array | float, log_jacobian: Array) -> tuple[Array, Array]:
     is_inside = np.isfinite(log_jacobian)
     sizes = np.where(is_inside, sizes + abs(log_jacobian), 0)
     return np.where(is_inside, values + log_jacobian, -np.inf), sizes
+
+
+def restated(claim: Any, statement: Statement) -> Any:
+    """The claim, with functions that take only the statement's own variables.
+
+    As the user wrote them, they may also take Deterministics, and arrays that hold earlier keys.
+    """
+    if not isinstance(claim, Mapping):
+        return claim
+    return {
+        text: entry if is_distribution(entry) else _rewritten(statement, text, entry)
+        for text, entry in claim.items()
+    }
+
+
+def _rewritten(statement: Statement, text: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    place = list(statement.keys).index(text)
+    known, later = list(statement.keys)[:place], list(statement.keys)[place:]
+    derived = {}
+    for argument in inspect.signature(function).parameters.values():
+        if argument.default is argument.empty or argument.name in known:
+            parents = _parents(statement, text, argument.name, known)
+            if parents is not None and parents != [argument.name]:
+                derived[argument.name] = parents
+    if not derived:
+        return function
+    taken = [name for name in arguments_of(text, function, [*known, *derived], later) if name not in derived]
+
+    def rewritten(**given: Array) -> Any:
+        made = {name: _value(statement, name, parents, given) for name, parents in derived.items()}
+        return function(**{name: given[name] for name in taken}, **made)
+
+    needed = [*taken, *(parent for parents in derived.values() for parent in parents)]
+    return FunctionOf(list(dict.fromkeys(needed)), rewritten)
+
+
+def _value(statement: Statement, name: str, parents: Sequence[str], given: Mapping[str, Array]) -> Any:
+    names = statement.names
+    own, _ = statement.in_model({parent: np.asarray(given[parent])[None] for parent in parents})
+    value = np.array(names.values(name, {**names.start, **own})[0])
+    is_discrete = name in names.density.variables and names.density.variables[name].discrete
+    return (value.astype(np.int64) if is_discrete else value)[()]
+
+
+def _parents(statement: Statement, text: str, argument: str, known: Sequence[str]) -> list[str] | None:
+    """The `known` variables that make up an argument. None leaves it to the reader of claims."""
+    names = statement.names
+    if argument not in (*names.deterministics, *names.density.variables):
+        return None
+    if argument in statement.keys and argument not in known:
+        return None
+    parents = []
+    for source in names.parents(argument):
+        keys = {each: key for each, key in statement.keys.items() if statement.sources[key.name] == source}
+        earlier = [each for each in keys if each in known]
+        is_gone = source in statement.integrated
+        if not earlier and (is_gone or not any(key.index for key in keys.values())):
+            through = f", which depends on {source}" if source != argument else ""
+            cause = "is integrated out" if is_gone else "is not an earlier variable"
+            raise ValueError(f"the claim for {text} takes {argument}{through}, which {cause}")
+        if [keys[each].name for each in earlier] == [argument] and argument in known:
+            return [argument]
+        parents += earlier
+    return parents
+
+
+def names_in(claim: Any) -> list[str]:
+    """Its keys, in order."""
+    is_named = isinstance(claim, Mapping) and claim and all(isinstance(name, str) for name in claim)
+    return list(claim if is_named else _net_of(claim).conditionals)
+
+
+def require_known(names: Collection[str], model: Any, subject: str = "the claim") -> None:
+    free = [rv.name for rv in model.free_RVs]
+    for name in names:
+        if name in free:
+            continue
+        if name in (rv.name for rv in model.observed_RVs):
+            cause = "is observed"
+        elif name in model.named_vars:
+            cause = "is not a random variable of the model"
+        else:
+            close = get_close_matches(name, free, n=1, cutoff=0.4)
+            cause = "the model does not have" + (f" (did you mean {close[0]}?)" if close else "")
+        raise ValueError(
+            f"{subject} names {name}, which {cause}; the unobserved variables are {', '.join(free)}"
+        )
+
+
+def matched_net(claim: Any, variables: Mapping[str, Variable], given: Points | None = None) -> BayesNet:
+    """The claim as a net, which must have the variables' shapes. `given` is a point of its conditions."""
+    net = _net_of(claim, given)
+    for name, conditional in net.conditionals.items():
+        shape = variables[name].shape
+        if tuple(conditional.shape) != shape:
+            hint = "; give its parameters that shape" if not conditional.shape else ""
+            raise ValueError(
+                f"the claim for {name} has shape {tuple(conditional.shape)}, "
+                f"but {name} has shape {shape} in the model{hint}"
+            )
+    return net
+
+
+def _net_of(claim: Any, given: Points | None = None) -> BayesNet:
+    return claim.full_net if isinstance(claim, Solution) else as_net(claim, given)

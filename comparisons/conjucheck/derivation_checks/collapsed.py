@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from conjucheck.bayes_identity.given import given_states
-from conjucheck.bayes_identity.keys import Key, Names
-from conjucheck.bayes_identity.matching import matched_net, names_in
 from conjucheck.bayes_identity.posterior import generator, verify
-from conjucheck.bayes_identity.statement import Statement
+from conjucheck.bayes_identity.statement import Key, Names, Statement, matched_net, names_in
 from conjucheck.bayes_identity.verdicts import verification_of
 from conjucheck.derivation_checks.conditional import conditional_result
 from conjucheck.elimination.marginal import integrated_out
@@ -46,7 +44,7 @@ def verify_conditional(
     states = given_states(names, given)
     try:
         statement = Statement(names, claimed, removed)
-        density = integrated_out(names.whole, statement.integrated, rng) if removed else names.whole
+        density = integrated_out(names.density, statement.integrated, rng) if removed else names.density
     except ValueError:
         if states or not (marginal := _derived_marginal(names, claimed, removed, rng)):
             raise
@@ -77,9 +75,9 @@ def _derived_marginal(
     (text, key), *more = claimed.items()
     try:
         gone = {name for each in removed if not each.index for name in names.parents(each.name)}
-        if more or gone != set(names.whole.variables) or len(names.shape(key.name)) != len(key.index):
+        if more or gone != set(names.density.variables) or len(names.shape(key.name)) != len(key.index):
             return None
-        derived = solve(ModelGraphs(names.whole, None, rng), rng)
+        derived = solve(ModelGraphs(names.density, None, rng), rng)
     except ValueError:
         return None
     if derived.error or key.name not in derived.marginals:
@@ -102,7 +100,7 @@ def _derived_marginal(
         initial=lambda rng: draws(1, rng),
         constants=(),
         rounded_constants=0,
-        responses=names.whole.responses,
-        flat_prior=names.whole.flat_prior,
+        responses=names.density.responses,
+        flat_prior=names.density.flat_prior,
         errors=(),
     )

@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.arguments import restated
 from conjucheck.bayes_identity.diagnosis.findings import point_text
 from conjucheck.bayes_identity.given import GivenState
-from conjucheck.bayes_identity.matching import matched_net
 from conjucheck.bayes_identity.possible import made_possible, off_zero, repaired
-from conjucheck.bayes_identity.statement import Statement
+from conjucheck.bayes_identity.statement import Statement, matched_net, restated
 from conjucheck.bayes_identity.states import candidate_points, states_for
 from conjucheck.bayes_identity.verdicts import Verification, verification_of
 from conjucheck.factor_graph.density import (
@@ -40,7 +38,7 @@ def conditional_result(
     statement: Statement, density: Density, claim: Any, given: Sequence[GivenState], rng: np.random.Generator
 ) -> Result:
     """`density` is in the statement's terms. The states come from the whole model, which costs less."""
-    whole, claim, title = statement.names.whole, restated(claim, statement), _title(statement)
+    whole, claim, title = statement.names.density, restated(claim, statement), _title(statement)
     if not statement.others:
         return verification_of(density, matched_net(claim, density.variables), rng).result(title)
     with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ import numpy as np
 
 from conjucheck.bayes_identity.conditionals import density_of_factor
 from conjucheck.bayes_identity.diagnosis.fitting import candidates_for, draws_of, first_exact
-from conjucheck.bayes_identity.matching import matched_net, require_known
+from conjucheck.bayes_identity.statement import matched_net, require_known
 from conjucheck.claims.conditional import distribution_of
 from conjucheck.claims.named import NamedDistribution
 from conjucheck.claims.reading import is_distribution
