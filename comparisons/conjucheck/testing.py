@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import conjucheck
-from conjucheck.catalogue.selection import Selection, select
+from conjucheck.catalogue import Selection, select
 from conjucheck.results.result import Result
 
 __all__ = [

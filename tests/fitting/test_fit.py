@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 import conjucheck as cc
 from conjucheck.catalogue import FAMILIES
-from conjucheck.catalogue.signatures import data_arguments, is_numeric
+from conjucheck.catalogue.families import is_numeric
 from conjucheck.cli import main
 from conjucheck.results.result import Verdict, combine, conclude
 
@@ -20,7 +20,7 @@ FROM_FILES = [name for name, entry in FAMILIES.items() if "family" not in entry.
 def as_file(family):
     """The family's first problem as CSV text, the options that name its columns, and its other arguments."""
     inputs = family.problems[0].inputs
-    first, *others = (name for name in data_arguments(family) if name in inputs)
+    first, *others = (name for name in family.data_arguments if name in inputs)
     data = inputs.pop(first)
     frame = pd.DataFrame([data] if isinstance(data, dict) or np.ndim(data) == 0 else data).add_prefix("c")
     options = f"--x {' '.join(frame)} --no-intercept"

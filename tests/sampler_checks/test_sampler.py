@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import conjucheck as cc
-from conjucheck.catalogue.selection import select
+from conjucheck.catalogue import select
 from conjucheck.sampling.sampler import sample
 from tests.sampler_checks.samplers import broken_on_the_coin, on_a_grid
 

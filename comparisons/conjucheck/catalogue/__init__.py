@@ -1,22 +1,28 @@
-"""Every family and every problem, by name. Each module of `entries` lists its own `FAMILIES`."""
+"""The built-in families and problems, by name.
 
-from importlib import import_module
-from pkgutil import iter_modules
+families     each closed form and its twin, with what the commands need to know of them
+examples     data and a prior for each family, from `datasets` where several share them
+problems     `Problem`: a PyMC model with its exact answer
+weak_priors  the priors that `fit` falls back on
+condense     a few weighted observations in place of many, for quick sampling
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
-from conjucheck.catalogue import entries
-from conjucheck.catalogue.problems import FamilyProblem
-from conjucheck.catalogue.records import Family
+from conjucheck.catalogue.examples import EXAMPLES
+from conjucheck.catalogue.families import FAMILIES as FAMILIES
+from conjucheck.catalogue.families import Family
+from conjucheck.catalogue.problems import FamilyProblem, Problem, own_problem
 from conjucheck_arguments import choice
 
-FAMILIES: dict[str, Family] = {
-    entry.name: entry
-    for module in iter_modules(entries.__path__)
-    for entry in import_module(f"{entries.__name__}.{module.name}").FAMILIES
-}
-PROBLEMS: dict[str, FamilyProblem] = {
-    example.name: FamilyProblem(entry, example) for entry in FAMILIES.values() for example in entry.problems
-}
+PROBLEMS = {example.name: FamilyProblem(FAMILIES[example.family], example) for example in EXAMPLES}
+
+Selection = str | Problem | Iterable[str | Problem] | None
+
+_DEFAULT_SELECTION = ("coin", "bernoulli", "horse_kicks", "poll", "midge", "diabetes")
+"""Narrow and skewed, bounded and on a simplex, a scale that spreads a mean, and strong correlations."""
+_TAGS = list(dict.fromkeys(tag for problem in PROBLEMS.values() for tag in problem.tags))
 
 
 def family(name: str) -> Family:
@@ -36,3 +42,27 @@ def problem(name: str) -> FamilyProblem:
 def resolved(given: Any) -> Any:
     """A name stands for its built-in problem, and anything else for itself."""
     return problem(given) if isinstance(given, str) else given
+
+
+def select(problems: Selection, tags: str | Iterable[str] | None) -> list[Problem]:
+    """`problems` holds Problems, models, names, or tags that stand for their problems; `tags` narrows it."""
+    if problems is None:
+        problems = _DEFAULT_SELECTION if tags is None else list(PROBLEMS)
+    chosen = list(dict.fromkeys(problem for item in _listed(problems) for problem in _problems_of(item)))
+    if tags is not None:
+        wanted = {choice("tag", tag, _TAGS) for tag in _listed(tags)}
+        chosen = [problem for problem in chosen if wanted.intersection(problem.tags)]
+    if not chosen:
+        raise ValueError("problems and tags select no problem, so there is nothing to check")
+    return chosen
+
+
+def _problems_of(item: object) -> list[Problem]:
+    if not isinstance(item, str):
+        return [own_problem(item)]
+    word = choice("problem", item, [*PROBLEMS, *_TAGS])
+    return [problem for problem in PROBLEMS.values() if word in (problem.name, *problem.tags)]
+
+
+def _listed(selection: Selection) -> Iterable[object]:
+    return selection if isinstance(selection, Iterable) and not isinstance(selection, str) else [selection]

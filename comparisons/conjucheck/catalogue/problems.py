@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from conjucheck.catalogue.records import Effort, Example, Family
-from conjucheck.catalogue.signatures import data_arguments
+from conjucheck.catalogue.condense import Rule
+from conjucheck.catalogue.examples import Effort, Example
+from conjucheck.catalogue.families import Family
 from conjucheck.results.result import Verdict, reason_of
 from conjucheck_arguments import Array
 
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
     import pymc as pm
 
     from conjucheck.sampling.target import Target
+
+TOLERANCE = 0.05
+"""The error, in posterior sds, that a pass of `run` rules out."""
+COMPOUND_TOLERANCE = 0.2
+"""The same for PyMC's compound step, whose effective draws take hundreds of times as long as nutpie's."""
 
 
 class Prediction(NamedTuple):
@@ -40,7 +46,7 @@ class Problem:
     about, source, family = "a model of your own", "", ""
     tags: tuple[str, ...] = ()
     _claim: Any = None
-    _condense: Any = None
+    _condense: Rule | None = None
     _target_accept, _effort = 0.8, Effort()
 
     def __init__(self, model: "pm.Model", exact: Any = None, name: str | None = None) -> None:
@@ -161,7 +167,7 @@ class FamilyProblem(Problem):
         family, inputs = self._family, self._family.bind(**self.inputs)
         new = family.new_inputs(inputs)
         if family.draw_new:
-            return Prediction(family.draw_new(points, inputs | new, rng), exact.predictive(**new), new)
+            return Prediction(family.draw_new(points, {**inputs, **new}, rng), exact.predictive(**new), new)
         return Prediction(predictive_draws(model, points, new, rng), exact.predictive(**new), new)
 
     def _statement(self) -> str:
@@ -172,7 +178,7 @@ class FamilyProblem(Problem):
         given = ", ".join(
             f"{name}={numbers(value)}"
             for name, value in self._family.bind(**self.inputs).items()
-            if name not in data_arguments(self._family) and np.asarray(value).dtype.kind in "iufU"
+            if name not in self._family.data_arguments and np.asarray(value).dtype.kind in "iufU"
         )
         return "\n\n".join(
             [*paragraphs[1:2], f"With {given}, the posterior is" if given else "The posterior is"]
@@ -181,7 +187,7 @@ class FamilyProblem(Problem):
 
 def with_inputs(family: Family, inputs: dict[str, Any]) -> FamilyProblem:
     """The problem that a user's own data and prior make of a family."""
-    return FamilyProblem(family, Example(family.name, family.about, "", inputs.copy, tags=()))
+    return FamilyProblem(family, Example(family.name, family.name, family.about, inputs.copy))
 
 
 def own_problem(model: Any, data: Sequence[Any] = (), inputs: Collection[str] = ()) -> Problem:

@@ -11,8 +11,7 @@ from importlib import import_module
 from pathlib import Path
 
 from conjucheck.catalogue import FAMILIES, PROBLEMS
-from conjucheck.catalogue.problems import Problem
-from conjucheck.catalogue.records import COMPOUND_TOLERANCE, TOLERANCE
+from conjucheck.catalogue.problems import COMPOUND_TOLERANCE, TOLERANCE, Problem
 from conjucheck.cli.model_file import is_model_file, problem_named
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say
 from conjucheck.cli.run_rows import heading, row

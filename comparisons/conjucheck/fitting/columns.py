@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from conjucheck.catalogue.records import Family
-from conjucheck.catalogue.signatures import PER_ROW, REQUIRED, data_arguments, defaults
+from conjucheck.catalogue.families import PER_ROW, REQUIRED, Family
 from conjucheck.fitting.coding import categories_of
 from conjucheck.fitting.names import holds_variances, usual
 from conjucheck.fitting.rows import LABELLED, best_label, identifiers
@@ -48,7 +47,7 @@ class Request:
 
 def per_row(family: Family) -> set[str]:
     """The arguments that may be a column, or one number for all rows."""
-    return {*PER_ROW, *(() if family.columns in REGRESSIONS else data_arguments(family)[1:])}
+    return {*PER_ROW, *(() if family.columns in REGRESSIONS else family.data_arguments[1:])}
 
 
 def assign(family: Family, table: Table, request: Request) -> Roles:
@@ -60,7 +59,7 @@ def assign(family: Family, table: Table, request: Request) -> Roles:
     roles: Roles = {name: [table.name(column)] for name, column in request.by_name(family).items()}
     x = [table.name(column) for column in request.x]
     y = [table.name(request.y)] if request.y else []
-    arguments = [name for name in data_arguments(family) if name not in request.stated]
+    arguments = [name for name in family.data_arguments if name not in request.stated]
     # A column called trials or exposure is that argument, unless it was given another part.
     for name in arguments:
         if name in PER_ROW and (found := table.called(name)) and found[0] not in named:
@@ -99,7 +98,7 @@ def _one_each(family: Family, table: Table, arguments: list[str], given: list[st
             f"but {len(given)} are given: {listed(given)}"
         )
     roles = {name: [column] for name, column in zip(arguments, given, strict=False)}
-    needed = [name for name in arguments if defaults(family)[name] is REQUIRED]
+    needed = [name for name in arguments if family.defaults[name] is REQUIRED]
     for name in needed:
         if name not in roles and (found := table.called(name)) and found[0] in free:
             roles[name] = found

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from conjucheck.catalogue.families import is_numeric
 from conjucheck.catalogue.problems import FamilyProblem, Problem
-from conjucheck.catalogue.signatures import data_arguments, is_numeric
 from conjucheck.claims import as_net
 from conjucheck.readers.cells import escaped, name_key
 from conjucheck.results.report import to_json
@@ -62,7 +62,7 @@ def _family_data(problem: FamilyProblem, exact: Solution) -> tuple[dict[str, Any
     """Stan reads numbers alone, so words such as a kernel's name are returned apart."""
     family = problem._family
     inputs = family.bind(**problem.inputs)
-    first = data_arguments(family)[0]
+    first = family.data_arguments[0]
     sizes = {"N": exact.n}
     if family.columns in _NUMBERED:
         numbered, each, _ = _NUMBERED[family.columns](inputs[first], inputs.get("alpha", 1.0))

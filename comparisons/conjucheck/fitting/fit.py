@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck.catalogue.families import Family
 from conjucheck.catalogue.problems import with_inputs
-from conjucheck.catalogue.records import Family
-from conjucheck.catalogue.signatures import data_arguments
 from conjucheck.fitting import coding, prior, values
 from conjucheck.fitting.coding import Coding
 from conjucheck.fitting.columns import (
@@ -70,7 +69,7 @@ class Fit:
 def fit(family: Family, path: Path, request: Request) -> Fit:
     request = replace(request, stated=prior.checked(family, request.stated))
     table, roles, codings, data = read(family, path, request)
-    first = data_arguments(family)[0]
+    first = family.data_arguments[0]
     if not roles[first]:
         raise ValueError(f"{path} has no column of numbers for {first}; name its columns with --x COLUMN...")
     notes = [*table.notes, *values.near_twins(table.frame.drop(columns=list(codings)))]
@@ -127,7 +126,7 @@ def read(
 
 
 def _codings(family: Family, table: Table, roles: Roles, request: Request) -> list[Coding]:
-    first, *others = (roles.get(name, []) for name in data_arguments(family))
+    first, *others = (roles.get(name, []) for name in family.data_arguments)
     predictors, responses = [], first if family.columns == "binary" else []
     if family.columns in REGRESSIONS:
         responses = others[0]
@@ -140,7 +139,7 @@ def arguments(
     family: Family, table: Table, roles: Roles, codings: Mapping[str, Coding], request: Request
 ) -> dict[str, Any]:
     """`codings` are those of the table's columns that hold categories."""
-    first = data_arguments(family)[0]
+    first = family.data_arguments[0]
     found = {}
     for name, columns in roles.items():
         indicators = {each: codings[each].indicators(table, each) for each in columns if each in codings}

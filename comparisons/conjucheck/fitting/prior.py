@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.catalogue.records import Family, Inputs
-from conjucheck.catalogue.signatures import REQUIRED, data_arguments, defaults, is_numeric
+from conjucheck.catalogue.families import REQUIRED, Family, is_numeric
+from conjucheck.catalogue.weak_priors import Inputs
 from conjucheck.fitting.columns import REGRESSIONS, per_row
 from conjucheck.fitting.intercept import with_free_intercept
 from conjucheck.readers.cells import name_key
@@ -26,8 +26,8 @@ class Prior:
 
 def checked(family: Family, stated: Mapping[str, Any]) -> dict[str, Any]:
     """Numbers as arrays. A word must be a choice of the family's, or the name of a column."""
-    observed = set(data_arguments(family)).difference(per_row(family))
-    known = {name: default for name, default in defaults(family).items() if name not in observed}
+    observed = set(family.data_arguments).difference(per_row(family))
+    known = {name: default for name, default in family.defaults.items() if name not in observed}
     values = {}
     for name, value in stated.items():
         choice(f"argument of {family.name}", name, known)
@@ -64,7 +64,7 @@ def in_column_order(stated: Mapping[str, Any], columns: list[str], *, intercept:
 def choose(family: Family, data: Inputs, stated: Mapping[str, Any], *, intercept: bool) -> Prior:
     """With `intercept`, the first column of the design was added to the user's."""
     stated = {name: value for name, value in stated.items() if name not in data}
-    first = data[data_arguments(family)[0]]
+    first = data[family.data_arguments[0]]
     if family.columns in ("table", *REGRESSIONS):
         stated = in_column_order(stated, list(first), intercept=intercept)
     # A weak prior needs only the data's units, which evenly spaced rows give as well as all.
@@ -72,7 +72,7 @@ def choose(family: Family, data: Inputs, stated: Mapping[str, Any], *, intercept
     weak = _weak(family, thinned | stated)
     values = {
         name: stated.get(name, weak.get(name, default))
-        for name, default in defaults(family).items()
+        for name, default in family.defaults.items()
         if name not in data
     }
     if missing := [name for name, value in values.items() if value is REQUIRED]:
@@ -81,7 +81,7 @@ def choose(family: Family, data: Inputs, stated: Mapping[str, Any], *, intercept
     return Prior(values, [name for name in values if name in weak and name not in stated], notes)
 
 
-def _weak(family: Family, inputs: Inputs) -> dict[str, Any]:
+def _weak(family: Family, inputs: Inputs) -> Inputs:
     try:
         with np.errstate(all="ignore"):
             return family.weak_prior(inputs)

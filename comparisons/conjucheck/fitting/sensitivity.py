@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjucheck import catalogue
-from conjucheck.catalogue.records import Family, Inputs
+from conjucheck.catalogue.families import Family
+from conjucheck.catalogue.weak_priors import Inputs
 from conjucheck_analytic.distributions.bayes_net import entry_name
 from conjucheck_analytic.solution.panels import CONTRAST, Panel, Series
 from conjucheck_analytic.solution.solution import Solution

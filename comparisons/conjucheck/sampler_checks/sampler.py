@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.catalogue.selection import Selection, select
+from conjucheck.catalogue import Selection, select
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
 from conjucheck.sampler_checks.draws import check_draws, check_settings
 from conjucheck.sampler_checks.judge.autocorrelation import MIN_DRAWS

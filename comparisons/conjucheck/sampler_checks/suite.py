@@ -8,8 +8,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from conjucheck.catalogue.problems import Problem
-from conjucheck.catalogue.records import TOLERANCE
+from conjucheck.catalogue.problems import TOLERANCE, Problem
 from conjucheck.results.result import Result, combine, reason_of
 
 _HARDEST_DRAWS = 20_000

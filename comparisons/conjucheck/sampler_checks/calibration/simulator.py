@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck.catalogue.families import Family
 from conjucheck.catalogue.problems import FamilyProblem, Problem, with_inputs
-from conjucheck.catalogue.records import Family, Inputs
-from conjucheck.catalogue.signatures import data_arguments
+from conjucheck.catalogue.weak_priors import Inputs
 from conjucheck.factor_graph.density import Point, point_of
 from conjucheck.factor_graph.simulation import NoPriorDraws, Simulation
 from conjucheck_arguments import Array, by_column
@@ -65,7 +65,7 @@ class FamilySimulator(Simulator):
 
     def _without_data(self) -> Any:
         """The closed form's prior, for a twin whose own PyMC cannot draw from."""
-        empty = {name: np.asarray(self._inputs[name])[:0] for name in data_arguments(self._family)}
+        empty = {name: np.asarray(self._inputs[name])[:0] for name in self._family.data_arguments}
         try:
             return self._family.closed_form(**self._inputs | empty).full_net
         except ValueError as error:
@@ -80,7 +80,7 @@ def simulator_of(problem: Problem) -> Simulator:
 
 def unlabelled(family: Family, inputs: Inputs, model: Any) -> dict[str, Any]:
     """Arguments that hold for simulated data, which has no labels and may miss a category."""
-    data = data_arguments(family)
+    data = family.data_arguments
     plain = {name: value for name, value in inputs.items() if name not in data}
     if family.columns in ("table", "design", "inputs"):
         plain = dict(zip(plain, by_column(inputs[data[0]], **plain)[1:], strict=True))

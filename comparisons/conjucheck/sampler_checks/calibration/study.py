@@ -9,9 +9,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from conjucheck import catalogue
+from conjucheck.catalogue.families import Family
 from conjucheck.catalogue.problems import Problem, own_problem, with_inputs
-from conjucheck.catalogue.records import Family
-from conjucheck.catalogue.signatures import data_arguments
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck.sampler_checks.calibration import uniformity
 from conjucheck.sampler_checks.calibration.ranking import KEPT, Outcome, Plan, run
@@ -75,7 +74,7 @@ def calibrate(
 
 
 def _arguments(family: Family, data: Sequence[Any], given: dict[str, Any], n: int | None) -> dict[str, Any]:
-    names = data_arguments(family)
+    names = family.data_arguments
     if len(data) > len(names):
         raise ValueError(f"{family.name} takes {' and '.join(names)} as data, and the rest by name")
     given = {**dict(zip(names, data, strict=False)), **given}

@@ -7,8 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from conjucheck import catalogue
 from conjucheck.bayes_identity.posterior import verify
-from conjucheck.catalogue.problems import Problem, own_problem, with_inputs
-from conjucheck.catalogue.records import TOLERANCE
+from conjucheck.catalogue.problems import TOLERANCE, Problem, own_problem, with_inputs
 from conjucheck.results.result import Result, Verdict
 from conjucheck.sampler_checks.comparison.blame import excused, joined
 from conjucheck.sampler_checks.comparison.rounds import Rounds

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from conjucheck.catalogue.problems import Prediction, Problem
-from conjucheck.catalogue.records import COMPOUND_TOLERANCE, TOLERANCE, Inputs
+from conjucheck.catalogue.problems import COMPOUND_TOLERANCE, TOLERANCE, Prediction, Problem
+from conjucheck.catalogue.weak_priors import Inputs
 from conjucheck.claims import as_net
 from conjucheck.results.result import Result, combine, reason_of
 from conjucheck.sampler_checks.comparison.blame import rounded_shares

@@ -1,1 +1,0 @@
-"""Catalogue entries, grouped by prior like the closed forms and the twins."""
