@@ -9,7 +9,6 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Beta
 from conjucheck_analytic.distributions.counts import BetaBinomial, BetaNegativeBinomial, Categorical
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule, log_sequence, total
 from conjucheck_analytic.numerics.special import log_multinomial, log_negative_binomial, pair
 from conjucheck_analytic.numerics.text import written
@@ -120,7 +119,7 @@ def _solution(
     has_mode = min(a, b) >= 1 and max(a, b) > 1
     return Solution(
         parameters={"a": a, "b": b},
-        net=BayesNet({"mu": ScalarFactor(posterior)}),
+        net=BayesNet.of(mu=posterior),
         marginals={"mu": posterior},
         predictive=predictive,
         mode={"mu": (a - 1) / ((a - 1) + (b - 1))} if has_mode else None,

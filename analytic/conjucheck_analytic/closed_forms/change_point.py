@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Gamma
 from conjucheck_analytic.distributions.counts import NegativeBinomial
-from conjucheck_analytic.layered import Finite, Independent, Layered
+from conjucheck_analytic.layered.posterior import Inner, Layered
+from conjucheck_analytic.layered.variables import Finite
 from conjucheck_analytic.numerics.special import log_poisson, log_ratio
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
@@ -64,10 +65,10 @@ def poisson_change_point(x: ArrayLike, *, a: float, b: float) -> Solution:
     posterior = Layered(
         {"change": Finite(range(1, n))},
         log_joint,
-        [
-            Independent("early", lambda given: update(*stretches(given)[0])),
-            Independent("late", lambda given: update(*stretches(given)[1])),
-        ],
+        {
+            "early": Inner(lambda given: update(*stretches(given)[0])),
+            "late": Inner(lambda given: update(*stretches(given)[1])),
+        },
     )
     return posterior.solution(
         formula="early | change ~ Gamma(a=a + Σx[:change], b=b + change)\n"

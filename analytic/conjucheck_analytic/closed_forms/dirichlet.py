@@ -8,8 +8,8 @@ import numpy as np
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.counts import Categorical
+from conjucheck_analytic.distributions.dirichlet import Dirichlet
 from conjucheck_analytic.distributions.multivariate import DirichletMultinomial
-from conjucheck_analytic.factors import DirichletFactor
 from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule, log_sequence, total
 from conjucheck_analytic.numerics.special import log_multinomial, shares
 from conjucheck_analytic.numerics.text import written
@@ -79,11 +79,11 @@ def _solution(
     log_evidence: Any,
     predictive: Callable[..., Any],
 ) -> Solution:
-    posterior = DirichletFactor(alpha)
+    posterior = Dirichlet(alpha)
     has_mode = alpha.min() >= 1 and alpha.max() > 1
     return Solution(
         parameters={"alpha": _labelled(alpha, labels) if labels else alpha},
-        net=BayesNet({"pi": posterior}),
+        net=BayesNet.of(pi=posterior),
         marginals={"pi": posterior.marginal()},
         predictive=predictive,
         mode={"pi": shares(alpha - 1)} if has_mode else None,

@@ -9,11 +9,12 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
+from conjucheck_analytic.distributions.base import Distribution
+from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.enumerated import Enumerated
-from conjucheck_analytic.quadrature.smooth import SmoothFactor, peak_table
+from conjucheck_analytic.quadrature.smooth import SmoothDensity, peak_table
 from conjucheck_analytic.quadrature.table import Integrated
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
@@ -35,7 +36,7 @@ __all__ = ["exponential_family"]
 class Conjugate(NamedTuple):
     """The distribution f(theta, nu)·g(eta)^nu·exp(eta @ theta), for one theta and nu."""
 
-    factor: Conditional
+    joint: Distribution
     marginal: Scalar
     mode: Any
     predictive: Callable[[], Scalar]
@@ -78,10 +79,10 @@ def update(
         eta = np.ravel(posterior.marginal.median() if posterior.mode is None else posterior.mode)
         log_h = np.sum(np.broadcast_to(family.log_h(x, NUMPY), x.shape))
         log_joint = log_prior(eta) + log_h + _log_kernel(family, eta, sums, len(x))
-        log_evidence = log_joint - posterior.factor.logpdf(eta.reshape(1, *shape), {})[0]
+        log_evidence = log_joint - posterior.joint.logpdf(eta.reshape(1, *shape))[0]
     return Solution(
         parameters={"theta": carried(theta, labels) if labels else theta.reshape(shape), "nu": nu},
-        net=BayesNet({"eta": posterior.factor}),
+        net=BayesNet.of(eta=posterior.joint),
         marginals={"eta": posterior.marginal},
         predictive=posterior.predictive,
         mode=None if posterior.mode is None else {"eta": np.reshape(posterior.mode, shape)},
@@ -106,16 +107,16 @@ def _by_quadrature(family: ExponentialFamily, theta: Array, nu: float) -> Conjug
         slope = sum(log_slope for _, log_slope in mapped) if jacobian else 0.0
         return _log_kernel(family, [eta for eta, _ in mapped], theta, nu) + slope
 
-    factor = SmoothFactor(log_f, eta_shape(family), np.zeros(len(theta)), np.ones(len(theta)), ranges)
-    mode = _mode(partial(log_f, jacobian=False), factor, ranges)
-    predictive = partial(_predictive, family, theta, nu, factor.log_mass)
-    return Conjugate(factor, factor.marginal(), mode, predictive, factor.error)
+    density = SmoothDensity(log_f, eta_shape(family), np.zeros(len(theta)), np.ones(len(theta)), ranges)
+    mode = _mode(partial(log_f, jacobian=False), density, ranges)
+    predictive = partial(_predictive, family, theta, nu, density.log_mass)
+    return Conjugate(density, density.marginal(), mode, predictive, density.error)
 
 
 @np.errstate(all="ignore")
-def _mode(log_f: Callable[..., Array], factor: SmoothFactor, ranges: list[tuple[float, float]]) -> Any:
+def _mode(log_f: Callable[..., Array], density: SmoothDensity, ranges: list[tuple[float, float]]) -> Any:
     """None if the density keeps rising towards an end of eta's range."""
-    centre, width = factor.bulk()
+    centre, width = density.bulk()
     top = log_f(*centre)
     search = scipy.optimize.minimize(
         lambda z: top - log_f(*(centre + width * z)), 0 * centre, jac="3-point", tol=1e-10

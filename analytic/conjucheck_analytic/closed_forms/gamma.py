@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.bayes_net import BayesNet
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.counts import NegativeBinomial
 from conjucheck_analytic.distributions.heavy_tailed import BetaPrime, Burr, Exponentiated, Pareto
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.numerics.normalisers import gamma_evidence, total
 from conjucheck_analytic.numerics.special import LOG_2PI, log_poisson, log_ratio
 from conjucheck_analytic.numerics.text import written
@@ -180,7 +179,7 @@ def _solution(
     a, b = posterior.a, posterior.b
     return Solution(
         parameters={"a": a, "b": b},
-        net=BayesNet({variable: ScalarFactor(posterior)}),
+        net=BayesNet({variable: Conditional(posterior)}),
         marginals={variable: posterior},
         predictive=predictive,
         mode={variable: (a - 1) / b} if a >= 1 else None,

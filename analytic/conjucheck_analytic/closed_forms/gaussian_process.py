@@ -10,7 +10,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.factors import GaussianFactor
+from conjucheck_analytic.distributions.gaussian import MultivariateNormal
 from conjucheck_analytic.numerics.linear_algebra import log_determinant, triangle_of
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.special import LOG_2PI
@@ -70,7 +70,7 @@ def gaussian_process(
     alpha = cho_solve((noisy, True), y)
     # The two forms are equal, and each keeps more digits where its correction is the smaller.
     mean = y - sigma**2 * alpha if sigma**2 < K.max() else K @ alpha
-    posterior = GaussianFactor(mean, _precision_root(cholesky(K, lower=True), sigma))
+    posterior = MultivariateNormal(mean, _precision_root(cholesky(K, lower=True), sigma))
 
     def predictive(X: ArrayLike) -> Normal:
         """The noise gives new data a density, so it needs no jitter."""
@@ -91,7 +91,7 @@ def gaussian_process(
     note = f"\nK is nearly singular, so the model adds {numbers(jitter)} to its diagonal" if jitter else ""
     return Solution(
         parameters={},
-        net=BayesNet({"f": posterior}),
+        net=BayesNet.of(f=posterior),
         marginals={"f": posterior.marginal()},
         predictive=predictive,
         mode={"f": mean},

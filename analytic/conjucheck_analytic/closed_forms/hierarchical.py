@@ -9,7 +9,8 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.counts import Categorical, NegativeBinomial
-from conjucheck_analytic.layered import Continuous, Independent, Layered
+from conjucheck_analytic.layered.posterior import Inner, Layered
+from conjucheck_analytic.layered.variables import Continuous
 from conjucheck_analytic.numerics.special import LOG_2PI, log_multinomial, log_poisson, log_rising, pair
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
@@ -68,8 +69,7 @@ def hierarchical_normal(
         B = sigma**2 / (sigma**2 + tau**2)
         return Normal(y + B * (mu.loc[:, None] - y), np.hypot(np.sqrt(B) * tau, B * np.c_[mu.scale]))
 
-    theta = Independent(
-        "theta",
+    theta = Inner(
         lambda given: shrunk(given, Normal(given["mu"], 0.0)),
         y.shape,
         marginal=lambda given: shrunk(given, mu(given)),
@@ -77,7 +77,7 @@ def hierarchical_normal(
     posterior = Layered(
         {"tau": Continuous(0, np.inf)},
         log_joint,
-        [Independent("mu", mu), theta],
+        {"mu": Inner(mu), "theta": theta},
         hints={"tau": np.array([tau_scale, sigma.min(), np.hypot(y.std(), sigma.min())])},
         cost=60 * len(y),
     )
@@ -138,7 +138,7 @@ def hierarchical_binomial(successes: ArrayLike, trials: ArrayLike) -> Solution:
     posterior = Layered(
         {"mu": Continuous(0, 1), "kappa": Continuous(1, np.inf)},
         log_joint,
-        [Independent("theta", theta, successes.shape)],
+        {"theta": Inner(theta, successes.shape)},
         hints={"mu": np.full(8, pooled), "kappa": np.geomspace(2, 2 + 10 * trials.sum(), 8)},
         cost=1_000 * (len(repeats) + 20),
     )
@@ -198,7 +198,7 @@ def hierarchical_poisson(x: ArrayLike, exposure: ArrayLike, *, a: float, b: floa
     posterior = Layered(
         {"shape": Continuous(0, np.inf), "beta": Continuous(0, np.inf)},
         log_joint,
-        [Independent("rate", rate, x.shape)],
+        {"rate": Inner(rate, x.shape)},
         hints={"shape": np.tile(shapes, 2), "beta": np.r_[shapes / pooled, np.full(len(shapes), a / b)]},
         cost=1_000 * (len(repeats) + 20),
     )

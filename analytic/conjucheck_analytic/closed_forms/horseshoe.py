@@ -9,7 +9,6 @@ from scipy.special import exp1
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.shrinkage import Sample, Shrunk
 from conjucheck_analytic.quadrature.table import DensityTable, Integrated
@@ -56,10 +55,8 @@ def horseshoe_mean(x: ArrayLike, *, sigma: float, tau: float) -> Solution:
     mixture = partial(local.log_expectation, lambda y, t: given_local(np.exp(t), sigma).logpdf(y))
     return Solution(
         parameters={},
-        net=BayesNet({"mu": ScalarFactor(mu)}),
-        full_net=BayesNet(
-            {"local": ScalarFactor(scales), "mu": ScalarFactor(lambda local: given_local(local))}
-        ),
+        net=BayesNet.of(mu=mu),
+        full_net=BayesNet.of(local=scales, mu=lambda local: given_local(local)),
         marginals={"mu": mu, "local": scales},
         predictive=lambda: shrunk.predictive(mixture),
         mode=None,

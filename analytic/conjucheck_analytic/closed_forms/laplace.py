@@ -34,7 +34,7 @@ def laplace_mean(x: ArrayLike, *, sigma: float, scale: float) -> Solution:
     posterior = Orthogonal(TwoPiece(len(x) / sigma**2, x.sum() / sigma**2, 1 / scale))
     return Solution(
         parameters={},
-        net=BayesNet({"mu": posterior}),
+        net=BayesNet.of(mu=posterior.distribution),
         marginals={"mu": posterior.marginal()},
         predictive=lambda: posterior.predictive(np.ones(1), sigma),
         mode={"mu": posterior.mode},
@@ -88,7 +88,7 @@ def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float
 
     return Solution(
         parameters={},
-        net=BayesNet({"w": posterior}),
+        net=BayesNet.of(w=posterior.distribution),
         marginals={"w": posterior.marginal()},
         predictive=predictive,
         mode=None if posterior.mode is None else {"w": posterior.mode},
@@ -104,7 +104,7 @@ def _log_evidence(posterior: Orthogonal | Pair, residuals: Array, sigma: float, 
     """Prior times likelihood over posterior, at a point where none of them is small."""
     log_prior = np.sum(-np.abs(posterior.centre) / scale - np.log(2 * scale))
     log_likelihood = np.sum(Normal(0.0, sigma).logpdf(residuals))
-    return log_prior + log_likelihood - posterior.logpdf(posterior.centre[None], {})[0]
+    return log_prior + log_likelihood - posterior.distribution.logpdf(posterior.centre[None]).sum()
 
 
 def _two_pieces(w: TwoPiece) -> str:

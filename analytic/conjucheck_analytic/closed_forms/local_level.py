@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.factors.markov import MarkovFactor, run_backwards
+from conjucheck_analytic.distributions.gaussian import MultivariateNormal
+from conjucheck_analytic.numerics.banded import Band
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import layered
@@ -48,20 +49,22 @@ def local_level(y: ArrayLike, *, sigma: float, step: float, m: float = 0.0, prec
         evidence = forecasts.logpdf(heights).sum()
 
     B = C[:-1] / (C[:-1] + step**2)
-    smoothed = run_backwards(B, f * np.r_[1 - B, 1])
-    level = MarkovFactor(y[0] + smoothed, B, np.sqrt(np.r_[B * step**2, C[-1]]))
+    # Row t is level[t] − B[t] * level[t + 1], which is independent of the later levels.
+    backwards = np.c_[np.ones(len(y)), np.r_[-B, 0]]
+    smoothed = Band(backwards).solve(np.c_[f * np.r_[1 - B, 1]])[:, 0]
+    level = MultivariateNormal(y[0] + smoothed, Band(backwards / np.sqrt(np.c_[np.r_[B * step**2, C[-1]]])))
 
     def predictive(ahead: int = 1) -> Normal:
         """The observation that many steps after the last."""
         drift = check.whole_number("ahead", ahead, 1) * step**2
-        return Normal(level.mean[-1], np.sqrt(C[-1] + drift + sigma**2))
+        return Normal(level.loc[-1], np.sqrt(C[-1] + drift + sigma**2))
 
     return Solution(
         parameters={},
-        net=BayesNet({"level": level}),
+        net=BayesNet.of(level=level),
         marginals={"level": level.marginal()},
         predictive=predictive,
-        mode={"level": level.mean},
+        mode={"level": level.loc},
         log_evidence=evidence,
         formula="level ~ Normal with a tridiagonal precision, by the Kalman filter and smoother",
         observed=Observed(y, lambda level: Normal(level, sigma).logpdf(y)),

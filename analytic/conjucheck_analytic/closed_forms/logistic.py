@@ -13,7 +13,7 @@ from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.numerics.linear_algebra import blocks
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.quadrature.enumerated import Successes
-from conjucheck_analytic.quadrature.smooth import SmoothFactor
+from conjucheck_analytic.quadrature.smooth import SmoothDensity
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
@@ -67,7 +67,7 @@ def logistic_regression(
     step = np.diag(curvature) ** -0.5
     # Nearly separable data gives a wedge with its tip at 0, which is smooth only when cut across its axis.
     distance = np.abs(mode) / step
-    posterior = SmoothFactor(
+    posterior = SmoothDensity(
         log_f, (size,), mode, step, order=slice(None, None, -1 if distance.argmax() else 1)
     )
     log_evidence = None
@@ -86,7 +86,7 @@ def logistic_regression(
 
     return Solution(
         parameters={},
-        net=BayesNet({"w": posterior}),
+        net=BayesNet.of(w=posterior),
         marginals={"w": posterior.marginal()},
         predictive=predictive,
         mode={"w": mode},

@@ -10,7 +10,6 @@ from scipy.special import gammaln
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.quadrature.shrinkage import Sample, Shrunk
 from conjucheck_analytic.quadrature.table import Integrated
@@ -45,7 +44,7 @@ def lp_mean(x: ArrayLike, *, sigma: float, scale: float, p: float) -> Solution:
     mixture = partial(table.log_expectation, lambda y, mu: Normal(mu, sigma).logpdf(y)) if len(x) else None
     return Solution(
         parameters={},
-        net=BayesNet({"mu": ScalarFactor(posterior)}),
+        net=BayesNet.of(mu=posterior),
         marginals={"mu": posterior},
         predictive=lambda: shrunk.predictive(mixture),
         mode={"mu": peaks[np.argmax(table.log_f(peaks)) if p < 1 else 1]},

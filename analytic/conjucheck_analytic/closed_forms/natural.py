@@ -11,15 +11,13 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln, log_expit
 
 from conjucheck_analytic.closed_forms.exponential_family import Conjugate, update
-from conjucheck_analytic.distributions.bayes_net import BayesNet
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Stacked
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
 from conjucheck_analytic.distributions.counts import Categorical, NegativeBinomial
+from conjucheck_analytic.distributions.dirichlet import DirichletLogOdds
 from conjucheck_analytic.distributions.natural import LogGamma, LogitBeta, NegatedGamma
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
-from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.dirichlet import LogOddsFactor
-from conjucheck_analytic.factors.stacked import StackedFactor
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
@@ -109,36 +107,34 @@ def _log_prior(
 ) -> Any:
     if not is_proper:
         return None
-    factor = conjugate(theta, nu).factor
-    return lambda eta: factor.logpdf(eta.reshape(1, *factor.shape), {})[0]
+    prior = conjugate(theta, nu).joint
+    return lambda eta: prior.logpdf(eta.reshape(1, *prior.shape))[0]
 
 
 def _beta(theta: Array, nu: float) -> Conjugate:
     a, b = theta[0], nu - theta[0]
     eta = LogitBeta(a, b)
-    return Conjugate(ScalarFactor(eta), eta, np.log(a / b), lambda: Categorical(np.array([b, a])))
+    return Conjugate(eta, eta, np.log(a / b), lambda: Categorical(np.array([b, a])))
 
 
 def _dirichlet(theta: Array, nu: float) -> Conjugate:
     alpha = np.append(theta, nu - theta.sum())
     marginal = LogitBeta(theta, alpha[-1])
-    return Conjugate(LogOddsFactor(alpha), marginal, np.log(theta / alpha[-1]), lambda: Categorical(alpha))
+    return Conjugate(DirichletLogOdds(alpha), marginal, np.log(theta / alpha[-1]), lambda: Categorical(alpha))
 
 
 def _gamma(theta: Array, nu: float) -> Conjugate:
     eta = LogGamma(theta[0], nu)
-    return Conjugate(
-        ScalarFactor(eta), eta, np.log(theta[0] / nu), lambda: NegativeBinomial(theta[0], 1 / nu)
-    )
+    return Conjugate(eta, eta, np.log(theta[0] / nu), lambda: NegativeBinomial(theta[0], 1 / nu))
 
 
 def _normal_gamma(theta: Array, nu: float) -> Conjugate:
     m = theta[0] / nu
     a, b = (nu + 3) / 2, (theta[1] - theta[0] * m) / 2
     second = NegatedGamma(a, 2 * b)
-    first = ScalarFactor(lambda second: Normal(-2 * second * m, np.sqrt(-2 * second / nu)))
+    first = Conditional(lambda second: Normal(-2 * second * m, np.sqrt(-2 * second / nu)))
     return Conjugate(
-        StackedFactor(BayesNet({"second": ScalarFactor(second), "first": first}), ("first", "second")),
+        Stacked(BayesNet.of(second=second, first=first), ("first", "second")),
         Entrywise.of([VarianceGamma(2 * a, m / (2 * b), (2 * b * nu) ** -0.5), second]),
         np.array([m, -0.5]) * nu / (2 * b),
         lambda: StudentT(m, np.sqrt(b * (nu + 1) / (a * nu)), 2 * a),

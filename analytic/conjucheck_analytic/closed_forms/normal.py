@@ -7,8 +7,7 @@ from scipy.linalg import solve_triangular
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.distributions.multivariate import MultivariateNormal
-from conjucheck_analytic.factors import GaussianFactor, ScalarFactor
+from conjucheck_analytic.distributions.gaussian import MultivariateNormal
 from conjucheck_analytic.numerics.exact import centred, exact, mean_and_deviations
 from conjucheck_analytic.numerics.least_squares import least_squares
 from conjucheck_analytic.numerics.linear_algebra import (
@@ -59,7 +58,7 @@ def normal_mean(x: ArrayLike, *, sigma: float, m: float = 0.0, precision: float)
     parameters = {"m": m_n.parameter(), "precision": float(precision_n)}
     return Solution(
         parameters=parameters,
-        net=BayesNet({"mu": ScalarFactor(posterior)}),
+        net=BayesNet.of(mu=posterior),
         marginals={"mu": posterior},
         predictive=lambda: centred(Normal, m_n, np.hypot(sigma, posterior.scale)),
         mode={"mu": float(m_n)},
@@ -103,7 +102,7 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
         misfit = fit.minimum + scatter
         evidence = fit.log_occam - n * (size * LOG_2PI / 2 + log_determinant(noise)) - misfit / 2
 
-    posterior = centred(GaussianFactor, m_n, fit.root)
+    posterior = centred(MultivariateNormal, m_n, fit.root)
 
     def predictive() -> MultivariateNormal:
         spread = triangle_of([noise.T, inverse_triangle(fit.root).T], size)
@@ -114,7 +113,7 @@ def multivariate_normal_mean(x: ArrayLike, *, cov: ArrayLike, m: ArrayLike, prec
             "m": m_n.parameter(labels),
             "precision": check.carried(precision_n, labels, root=fit.root),
         },
-        net=BayesNet({"mu": posterior}),
+        net=BayesNet.of(mu=posterior),
         marginals={"mu": posterior.marginal()},
         predictive=predictive,
         mode={"mu": m_n.rounded},

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.bayes_net import BayesNet
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.heavy_tailed import Exponentiated
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.numerics.exact import Exact, centred, exact, exact_log, finite, mean_and_deviations
 from conjucheck_analytic.numerics.normalisers import gamma_evidence
 from conjucheck_analytic.numerics.special import LOG_2PI, log_ratio
@@ -71,10 +70,10 @@ def _update(
         return (Exponentiated(normal, 1.0) if of_logs else normal).logpdf(x)
 
     lam = Gamma(a_n, b_n)
-    mu = ScalarFactor(lambda lam: centred(Normal, m_n, kappa_n**-0.5 / np.sqrt(lam)))
+    mu = Conditional(lambda lam: centred(Normal, m_n, kappa_n**-0.5 / np.sqrt(lam)))
     return Solution(
         parameters={"m": m_n.parameter(), "kappa": kappa_n, "a": a_n, "b": b_n},
-        net=BayesNet({"lam": ScalarFactor(lam), "mu": mu}),
+        net=BayesNet.of(lam=lam, mu=mu),
         marginals={"lam": lam, "mu": student(m_n, 1 / kappa_n)},
         predictive=predictive,
         mode={"lam": (a_n - 0.5) / b_n, "mu": float(m_n)} if a_n > 0.5 else None,

@@ -6,7 +6,6 @@ from numpy.typing import ArrayLike
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.heavy_tailed import Pareto, UniformBelowPareto
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.numerics.special import log_ratio
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.observed import Observed
@@ -34,7 +33,7 @@ def pareto_uniform(x: ArrayLike, *, minimum: float, a: float) -> Solution:
     posterior = Pareto(minimum_n, a_n)
     return Solution(
         parameters={"minimum": minimum_n, "a": a_n},
-        net=BayesNet({"upper": ScalarFactor(posterior)}),
+        net=BayesNet.of(upper=posterior),
         marginals={"upper": posterior},
         predictive=lambda: UniformBelowPareto(minimum_n, a_n),
         mode={"upper": minimum_n},

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.bayes_net import BayesNet
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
-from conjucheck_analytic.factors import GaussianFactor, ScalarFactor
+from conjucheck_analytic.distributions.gaussian import MultivariateNormal
 from conjucheck_analytic.numerics.exact import centred
 from conjucheck_analytic.numerics.least_squares import least_squares
 from conjucheck_analytic.numerics.new_rows import new_rows
@@ -58,7 +58,7 @@ def linear_regression(
             "m": m_n.parameter(labels),
             "precision": check.carried(precision_n, labels, root=fit.root),
         },
-        net=BayesNet({"w": centred(GaussianFactor, m_n, fit.root)}),
+        net=BayesNet.of(w=centred(MultivariateNormal, m_n, fit.root)),
         marginals={"w": centred(Normal, m_n, fit.spread)},
         predictive=predictive,
         mode={"w": m_n.rounded},
@@ -109,7 +109,9 @@ def regression_normal_gamma(
         return centred(StudentT, fitted, np.sqrt(b_n / a_n * (1 + variance)), 2 * a_n)
 
     lam = Gamma(a_n, b_n)
-    w = centred(GaussianFactor, m_n, fit.root, weight=lambda lam: lam)
+    w = Conditional(
+        lambda lam: centred(MultivariateNormal, m_n, fit.root, weight=lam[:, None]), (len(fit.root),)
+    )
     power = a_n - 1 + size / 2
     return Solution(
         parameters={
@@ -118,7 +120,7 @@ def regression_normal_gamma(
             "a": a_n,
             "b": b_n,
         },
-        net=BayesNet({"lam": ScalarFactor(lam), "w": w}),
+        net=BayesNet.of(lam=lam, w=w),
         marginals={"lam": lam, "w": centred(StudentT, m_n, np.sqrt(b_n / a_n) * fit.spread, 2 * a_n)},
         predictive=predictive,
         mode={"lam": power / b_n, "w": m_n.rounded} if power > 0 else None,

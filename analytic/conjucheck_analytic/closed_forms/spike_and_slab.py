@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike
 
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.layered import Finite, JointGaussian, Layered
-from conjucheck_analytic.numerics.linear_algebra import blocks, log_determinant, triangle_of
+from conjucheck_analytic.distributions.gaussian import MultivariateNormal
+from conjucheck_analytic.layered.posterior import Inner, Layered
+from conjucheck_analytic.layered.variables import Finite
+from conjucheck_analytic.numerics.linear_algebra import blocks, log_determinant, triangle_of, upright
 from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.solution.observed import Observed
@@ -55,7 +57,7 @@ def spike_and_slab(
     def update(given: Points) -> tuple[Array, Array]:
         """m_N, and the root of precision_N."""
         root, target = np.split(factored(given)[:, :size], [size], axis=2)
-        return np.linalg.solve(root, target)[..., 0], root
+        return np.linalg.solve(root, target)[..., 0], upright(root)
 
     def log_joint(given: Points) -> Array:
         triangle = factored(given)
@@ -67,7 +69,7 @@ def spike_and_slab(
     posterior = Layered(
         {"included": Finite([0, 1], (size,))},
         log_joint,
-        [JointGaussian({"w": (size,)}, update)],
+        {"w": Inner(lambda given: MultivariateNormal(*update(given)), (size,), width=size * (size + 4))},
         cost=5 * size**3,
     )
 

@@ -5,8 +5,7 @@ from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
-from conjucheck_analytic.distributions.circular import VonMises, VonMisesSum, wrap
-from conjucheck_analytic.factors.angle import AngleFactor
+from conjucheck_analytic.distributions.circular import VonMises, VonMisesSum, Wrapped, wrap
 from conjucheck_analytic.numerics.normalisers import total
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.observed import Observed
@@ -43,7 +42,7 @@ def von_mises_mean(x: ArrayLike, *, concentration: float, m: float, kappa: float
     has_mode = kappa_n > 1e-15 * (kappa + len(x) * concentration)
     return Solution(
         parameters={"m": m_n, "kappa": kappa_n},
-        net=BayesNet({"mu": AngleFactor(posterior)}),
+        net=BayesNet.of(mu=Wrapped(posterior)),
         marginals={"mu": posterior},
         predictive=lambda: VonMisesSum(posterior.m, kappa_n, concentration),
         mode={"mu": posterior.m} if has_mode else None,

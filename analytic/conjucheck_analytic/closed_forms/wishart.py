@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 from scipy.linalg import qr_insert, solve_triangular, svdvals
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.bayes_net import BayesNet
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.distributions.multivariate import MultivariateNormal, MultivariateT
-from conjucheck_analytic.factors import GaussianFactor, WishartFactor
+from conjucheck_analytic.distributions.gaussian import MultivariateNormal, MultivariateT
+from conjucheck_analytic.distributions.wishart import Wishart
 from conjucheck_analytic.numerics.exact import Exact, centred, exact, mean_and_deviations
 from conjucheck_analytic.numerics.linear_algebra import (
     blocks,
@@ -53,10 +53,12 @@ def normal_wishart(x: ArrayLike, *, m: ArrayLike, kappa: float, W: ArrayLike, nu
     surprise = np.sqrt(kappa * n / kappa_n) * (mean - m).rounded
     precision, W_n, evidence = _update(W, nu, deviations, surprise, labels)
 
-    mu = centred(GaussianFactor, m_n, lambda Lambda: np.sqrt(kappa_n) * cholesky(Lambda).mT)
+    mu = Conditional(
+        lambda Lambda: centred(MultivariateNormal, m_n, np.sqrt(kappa_n) * cholesky(Lambda).mT), (size,)
+    )
     return Solution(
         parameters={"m": m_n.parameter(labels), "kappa": kappa_n, "W": W_n, "nu": nu_n},
-        net=BayesNet({"Lambda": precision, "mu": mu}),
+        net=BayesNet.of(Lambda=precision, mu=mu),
         marginals={
             "Lambda": precision.marginal(),
             "mu": _student(precision, m_n, 1 / kappa_n).marginal(),
@@ -94,7 +96,7 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
 
     return Solution(
         parameters={"W": W_n, "nu": nu_n},
-        net=BayesNet({"Lambda": precision}),
+        net=BayesNet.of(Lambda=precision),
         marginals={"Lambda": precision.marginal()},
         predictive=lambda: _student(precision, exact(known), 1.0),
         mode={"Lambda": (nu_n - size - 1) * np.asarray(W_n)} if nu_n > size + 1 else None,
@@ -107,7 +109,7 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
 
 def _update(
     W: Array, nu: float, deviations: Array, surprise: Array, labels: list[str] | None
-) -> tuple[WishartFactor, Array, float]:
+) -> tuple[Wishart, Array, float]:
     """Add the deviations' scatter and surprise·surpriseᵀ to W⁻¹: the posterior, its W and the log evidence.
 
     Everything is done on triangular roots. The columns are reversed, as QR gives upper ones.
@@ -115,14 +117,14 @@ def _update(
     n, size = deviations.shape
     carried = check.root_of(W)
     lower = cholesky(np.asarray(W)) if carried is None else triangle_of([carried], size).T
-    prior = WishartFactor(inverse_triangle(lower), nu)
+    prior = Wishart(inverse_triangle(lower), nu)
     if not n:
         return prior, check.carried(W, labels, root=lower.T), 0.0
     scatter = triangle_of((deviations[block, ::-1] for block in blocks(n, size)), size)
     both = triangle_of([prior.root[::-1, ::-1], scatter], size)
     # The surprise may dwarf all else, and Givens rotations add such a row without blurring the others.
     root = upright(qr_insert(np.eye(size), both, surprise[::-1], size, check_finite=False)[1][:size])
-    posterior = WishartFactor(root[::-1, ::-1], nu + n)
+    posterior = Wishart(root[::-1, ::-1], nu + n)
 
     # log |W| − log |W_N|, which a large nu magnifies, so it is not taken as a difference.
     growth = np.log1p(svdvals(scatter[:, ::-1] @ lower, check_finite=False) ** 2).sum()
@@ -140,7 +142,7 @@ def _log_likelihood(deviations: Array, Lambda: Array) -> Array:
     return Normal(0.0, 1.0).logpdf(deviations @ lower).sum(axis=-1) + log_determinant(lower)[:, None]
 
 
-def _student(precision: WishartFactor, mean: Exact, share: float) -> MultivariateT:
+def _student(precision: Wishart, mean: Exact, share: float) -> MultivariateT:
     """Normal(loc, covariance=share · Lambda⁻¹) with Lambda integrated out: shape share · W⁻¹ / df."""
     df = precision.nu - (len(precision.root) - 1)
     root = np.sqrt(df / share) * inverse_triangle(precision.root).T

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.distributions.bayes_net import Conditional
+from conjucheck_analytic.distributions.base import Distribution
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.support import Support
 from conjucheck_analytic.distributions.tabulated import Entrywise
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.numerics.linear_algebra import inverses
 from conjucheck_analytic.numerics.special import pair
 from conjucheck_arguments import Array
@@ -109,8 +108,8 @@ class ConjugateFamily(ABC):
     def logpdf(self, *values: Any, **parameters: Any) -> Array:
         return self.marginal(**parameters).logpdf(*values)
 
-    def factor(self, *values: Any, **parameters: Any) -> Conditional:
-        return ScalarFactor(self.marginal(**parameters))
+    def distribution(self, *values: Any, **parameters: Any) -> Distribution:
+        return self.marginal(**parameters)
 
     @abstractmethod
     def mode(self, *values: Any, **parameters: Any) -> Array:

@@ -8,17 +8,14 @@ from scipy.special import log_softmax, multigammaln, softmax
 
 from conjucheck_analytic.conjugate_families.base import HAIR, STEP, ConjugateFamily, Parameters
 from conjucheck_analytic.conjugate_families.discrete import MOST_CATEGORIES
-from conjucheck_analytic.distributions.bayes_net import Conditional
-from conjucheck_analytic.distributions.continuous import Beta
-from conjucheck_analytic.distributions.inverse_wishart import inverse_wishart_entries
+from conjucheck_analytic.distributions.base import Distribution
+from conjucheck_analytic.distributions.dirichlet import Dirichlet, DirichletLogOdds
 from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.support import Support
-from conjucheck_analytic.factors import DirichletFactor, WishartFactor
-from conjucheck_analytic.factors.dirichlet import LogOddsFactor
-from conjucheck_analytic.factors.wishart import InverseWishartFactor
+from conjucheck_analytic.distributions.wishart import InverseWishart, Wishart
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverses, log_determinant, substituted
-from conjucheck_analytic.numerics.special import log_dirichlet, sum_of_others
+from conjucheck_analytic.numerics.special import log_dirichlet
 from conjucheck_arguments import Array
 
 
@@ -85,14 +82,14 @@ class DirichletFamily(ConjugateFamily):
     def marginal(self, alpha: Array) -> Scalar:
         if self.in_log_odds:
             return LogitBeta(alpha[..., :-1], alpha[..., -1:])
-        return Beta(alpha, np.apply_along_axis(sum_of_others, -1, alpha))
+        return Dirichlet(alpha).marginal()
 
     def logpdf(self, x: Array, alpha: Array) -> Array:
         logs = self._logs(x)
         return log_dirichlet(np.exp(logs), alpha) + self.in_log_odds * logs.sum(axis=-1)
 
-    def factor(self, alpha: Array) -> Conditional:
-        return (LogOddsFactor if self.in_log_odds else DirichletFactor)(alpha)
+    def distribution(self, alpha: Array) -> Distribution:
+        return (DirichletLogOdds if self.in_log_odds else Dirichlet)(alpha)
 
     def mode(self, alpha: Array) -> Array:
         if self.in_log_odds:
@@ -186,7 +183,7 @@ class WishartFamily(ConjugateFamily):
         return self.t(np.maximum(nu, 1)[..., None, None] * inverses(Psi))
 
     def marginal(self, Psi: Array, nu: Array) -> Scalar:
-        return inverse_wishart_entries(Psi, float(nu)) if self.inverse else self._wishart(Psi, nu).marginal()
+        return self.distribution(Psi, nu).marginal()
 
     def logpdf(self, x: Array, Psi: Array, nu: Array) -> Array:
         size, t = x.shape[-1], self.t(x)
@@ -194,11 +191,8 @@ class WishartFamily(ConjugateFamily):
         powers = nu * log_determinant(cholesky(Psi)) + nu * log_determinant(cholesky(t))
         return powers - (size + 1) * log_determinant(cholesky(x)) - np.sum(Psi * t, (-2, -1)) / 2 - normaliser
 
-    def factor(self, Psi: Array, nu: Array) -> Conditional:
-        return InverseWishartFactor(float(nu), Psi) if self.inverse else self._wishart(Psi, nu)
-
-    def _wishart(self, Psi: Array, nu: Array) -> WishartFactor:
-        return WishartFactor.from_scale(self.written(Psi, nu)["W"], float(nu))
+    def distribution(self, Psi: Array, nu: Array) -> Wishart | InverseWishart:
+        return InverseWishart(nu, Psi) if self.inverse else Wishart.from_scale(self.t(inverses(Psi)), nu)
 
     def mode(self, Psi: Array, nu: Array) -> Array:
         excess = nu - self.power * (len(Psi) + 1)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from conjucheck_analytic.conjugate_families.base import HAIR, STEP, ConjugateFamily, Parameters, one_by_one
-from conjucheck_analytic.distributions.bayes_net import Conditional
-from conjucheck_analytic.distributions.circular import VonMises, log_peak, wrap
+from conjucheck_analytic.distributions.base import Distribution
+from conjucheck_analytic.distributions.circular import VonMises, Wrapped, log_peak, wrap
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.heavy_tailed import Pareto
 from conjucheck_analytic.distributions.inverse_gaussian import GeneralisedInverseGaussian
@@ -16,7 +16,6 @@ from conjucheck_analytic.distributions.monotone import GammaExponent, GammaRoot,
 from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.support import Support
-from conjucheck_analytic.factors.angle import AngleFactor
 from conjucheck_analytic.numerics.special import pair
 from conjucheck_arguments import Array
 
@@ -323,8 +322,8 @@ class VonMisesFamily(ConjugateFamily):
     def logpdf(self, x: Array, m: Array, kappa: Array) -> Array:
         return log_peak(kappa) - 2 * kappa * np.sin((x - m) / 2) ** 2
 
-    def factor(self, m: Array, kappa: Array) -> Conditional:
-        return AngleFactor(self.marginal(m, kappa))
+    def distribution(self, m: Array, kappa: Array) -> Distribution:
+        return Wrapped(self.marginal(m, kappa))
 
     def mode(self, m: Array, kappa: Array) -> Array:
         return np.where(kappa > 0, m, np.nan)

@@ -1,8 +1,13 @@
-"""What makes a distribution look like one of SciPy's frozen ones, whether of numbers or of vectors."""
+"""What every distribution offers: a density, draws, and a map to and from independent standard Normals.
+
+That map is Rosenblatt's (1952): each entry's distribution function given the earlier entries, followed by the
+Normal quantile function. Its values are called normal scores. Right draws have scores that are independent
+N(0, 1) whatever the distribution, so one judge serves them all.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +22,11 @@ from conjucheck_arguments.labels import labelled
 Size = tuple[int, ...]
 Labels = list[str] | tuple[list[str], ...] | None
 """The names of the entries: one list for all axes, or a tuple with one for each."""
+Constraint = Literal["sum", "symmetric"] | None
+"""What ties the entries of a value: a fixed sum along the last axis, or symmetry in the last two."""
+
+MOST_INVERTED = 8
+"""A table of quantiles is worth its cost for no more entries than this."""
 
 
 def along(labels: Labels, axis: int) -> list[str]:
@@ -38,12 +48,47 @@ def as_level(level: Any) -> float:
 
 
 class Distribution(Picklable, ABC):
+    """Parameters may have leading axes, for independent rows or many points. Values broadcast with them."""
+
     discrete: ClassVar[bool] = False
-    labels: ClassVar[Labels] = None
+    constraint: ClassVar[Constraint] = None
 
     @property
     @abstractmethod
     def shape(self) -> Size: ...
+
+    def support(self) -> tuple[Any, Any]:
+        """The bounds of each entry."""
+        return -np.inf, np.inf
+
+    @abstractmethod
+    def logpdf(self, x: Array, /) -> Any:
+        """One number for each independent part of the values: an entry, a row or a matrix."""
+
+    @abstractmethod
+    def sample(self, size: Size, rng: np.random.Generator) -> Any:
+        """An array of just this size."""
+
+    @abstractmethod
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
+        """The normal scores (n, free entries) of n values, and NaN outside the support.
+
+        `rng` spreads a discrete value, or one that rounding pinned to a bound, over the scores it stands for.
+        """
+
+    def from_normal(self, z: Array) -> Array:
+        """The inverse of `to_normal`. `z` is shaped as the values are, but for the axes of a constraint."""
+        raise NotImplementedError
+
+    def inverts(self, entries: int, *, has_parents: bool) -> bool:
+        """Whether `from_normal` exists, and costs little more than drawing does."""
+        return False
+
+
+class SciPyLike(Distribution):
+    """A distribution that users get, as a marginal or a predictive. It has SciPy's frozen methods."""
+
+    labels: ClassVar[Labels] = None
 
     @abstractmethod
     def logpdf(self, x: ArrayLike) -> Any: ...

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import i0e
 
-from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.base import Distribution, Size
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Tabulated, integrate
 from conjucheck_arguments import Array
 
@@ -92,3 +93,35 @@ class VonMisesSum(VonMises):
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         return self.m + wrap(rng.vonmises(0, self.kappa, size) + rng.vonmises(0, self.concentration, size))
+
+
+@dataclass(frozen=True, eq=False)
+class Wrapped(Distribution):
+    """An angle that lives between −π and π, as PyMC's do. Values on any other turn have the same score."""
+
+    angle: Scalar
+
+    @property
+    def shape(self) -> Size:
+        return self.angle.shape
+
+    def support(self) -> tuple[Any, Any]:
+        return -np.pi, np.pi
+
+    def marginal(self) -> Scalar:
+        return self.angle
+
+    def logpdf(self, values: Array) -> Array:
+        return np.where(np.abs(values) <= np.pi, self.angle.logpdf(values), -np.inf)
+
+    def sample(self, size: Size, rng: np.random.Generator) -> Array:
+        return wrap(self.angle.sample(size, rng))
+
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
+        return self.angle.to_normal(values, rng)
+
+    def inverts(self, entries: int, *, has_parents: bool) -> bool:
+        return self.angle.inverts(entries, has_parents=has_parents)
+
+    def from_normal(self, z: Array) -> Array:
+        return wrap(self.angle.from_normal(z))

@@ -47,6 +47,9 @@ class Beta(Scalar):
         odds = log_gamma_draws(self.a, size, rng) - log_gamma_draws(self.b, size, rng)
         return np.minimum(off_zero(np.exp(sc.log_expit(odds)), rng), np.nextafter(1, 0))
 
+    def mode(self) -> Array:
+        return np.where(self.b < 1, 1.0, np.where(self.a <= 1, 0.0, (self.a - 1) / (self.a + self.b - 2)))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gamma(Scalar):
@@ -74,6 +77,9 @@ class Gamma(Scalar):
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         return off_zero(rng.standard_gamma(self.a, size) / self.b, rng)
 
+    def mode(self) -> Array:
+        return np.maximum(self.a - 1, 0) / self.b
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Located(Scalar):
@@ -91,6 +97,9 @@ class _Located(Scalar):
 
     def _place(self, z: Any) -> Any:
         return self.loc + (self.rest + self.scale * z)
+
+    def mode(self) -> Array:
+        return self._place(0.0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,6 +129,9 @@ class Normal(_Located):
         with np.errstate(all="ignore"):
             z = self.standardise(np.asarray(values, dtype=np.float64)).reshape(np.shape(values)[0], -1)
         return np.where(np.isfinite(z), z, np.nan)
+
+    def inverts(self, entries: int, *, has_parents: bool) -> bool:
+        return True
 
     def from_normal(self, z: Array) -> Array:
         return self._place(z)

@@ -100,7 +100,7 @@ class Frozen(Scalar):
         standard = family.rvs(**{**parameters, "loc": 0.0, "scale": 1.0}, size=size, random_state=rng)
         return parameters.get("loc", 0.0) + parameters.get("scale", 1.0) * standard
 
-    draws = _draw
+    sample = _draw
 
     def to_normal(self, values: Any, rng: np.random.Generator) -> Any:
         family, parameters = self._taken_apart()

@@ -60,7 +60,7 @@ class Covariance(Scalar):
         return mean, second if self.a > 2 else np.inf
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
-        return self._slope.draws(size, rng) / Gamma(self.a, self.b).draws(size, rng)
+        return self._slope.sample(size, rng) / Gamma(self.a, self.b).sample(size, rng)
 
 
 def inverse_wishart_entries(Psi: Array, nu: float) -> Entrywise:

@@ -39,7 +39,7 @@ class _Monotone(Scalar):
         return np.where(self._rises == upper, self._source.sf(y), self._source.cdf(y))
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
-        return off_zero(self._from_source(self._source.draws(size, rng)), rng)
+        return off_zero(self._from_source(self._source.sample(size, rng)), rng)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,7 +88,7 @@ class GammaExponent(_Monotone):
         return y / self.power
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
-        return self._from_source(self._source.draws(size, rng))
+        return self._from_source(self._source.sample(size, rng))
 
     def _moments(self) -> tuple[Any, Any]:
         return self._source.mean() / self.power, self._source.var() / self.power**2

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.base import Distribution, along, as_level, as_size
+from conjucheck_analytic.distributions.base import MOST_INVERTED, SciPyLike, along, as_level, as_size
 from conjucheck_analytic.distributions.base import Size as Size
 from conjucheck_analytic.distributions.interpolation import interpolate
 from conjucheck_analytic.distributions.scores import normal_scores
@@ -26,7 +26,7 @@ _MANY_VALUES = 2048
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scalar(Distribution):
+class Scalar(SciPyLike):
     """A subclass is a dataclass of its parameters. Its private methods see only points of the support."""
 
     __iter__: ClassVar[None] = None
@@ -71,6 +71,9 @@ class Scalar(Distribution):
         return replace(
             self, **{f.name: np.broadcast_to(getattr(self, f.name), shape)[index] for f in fields(self)}
         )
+
+    def marginal(self) -> "Scalar":
+        return self
 
     def __getitem__(self, key: Any) -> "Scalar":
         """One entry. An int within the axis is a position, as in NumPy, and text is read as in `w[bmi]`."""
@@ -163,22 +166,23 @@ class Scalar(Distribution):
         full, shape = as_size(size), self.shape
         if shape and full[-len(shape) :] != shape:
             full += shape
-        return self.draws(full, np.random.default_rng(random_state))
+        return self.sample(full, np.random.default_rng(random_state))
 
-    def draws(self, size: Size, rng: np.random.Generator) -> Any:
-        """An array of just this size, against which the parameters broadcast."""
+    def sample(self, size: Size, rng: np.random.Generator) -> Any:
         with np.errstate(all="ignore"):
             draws = np.clip(self._draw(size, rng), -HUGE, HUGE)
         return draws.astype(np.int64) if self.discrete and np.all(draws < 2.0**62) else draws
 
     def to_normal(self, values: ArrayLike, rng: np.random.Generator) -> Array:
-        """Values (n, …), against which the parameters broadcast, as normal scores (n, entries)."""
         values = np.asarray(values, dtype=np.float64)
         if self.shape and self.shape == values.shape[1:] and len(values) >= _MANY_VALUES:
             return np.hstack(
                 [self.entry(i).to_normal(values[:, *i].copy(), rng) for i in np.ndindex(self.shape)]
             )
         return normal_scores(self, values, rng, scalar=not self.shape).reshape(len(values), -1)
+
+    def inverts(self, entries: int, *, has_parents: bool) -> bool:
+        return not has_parents and entries <= MOST_INVERTED
 
     def from_normal(self, z: Array) -> Array:
         """The values (n, …) with these normal scores, inside the support."""

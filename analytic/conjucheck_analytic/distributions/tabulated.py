@@ -109,10 +109,10 @@ class TabulatedCounts(Tabulated, Discrete):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FromDensity(Tabulated):
-    """Any density, or any masses on the whole numbers. A `sample` of it shows where to cut the cells."""
+    """Any density, or any masses on the whole numbers. Values `drawn` from it show where to cut the cells."""
 
     log_density: Callable[[Array], Array]
-    sample: Array
+    drawn: Array
     discrete: bool = False  # type: ignore[misc]
 
     @property
@@ -138,12 +138,12 @@ class FromDensity(Tabulated):
         return self.pdf(stop) * (stop > start) if self.discrete else super()._mass(start, stop)
 
     def _cut(self) -> Array:
-        low, high = self.sample.min(), self.sample.max()
+        low, high = self.drawn.min(), self.drawn.max()
         if self.discrete:
             reach = min(_COUNTS_BEYOND * (high - low + 1), _MOST_COUNTS)
             return np.arange(low - reach, min(high, low + _MOST_COUNTS) + reach)
         outwards = (high - low) * 2.0 ** np.arange(-8, 100)
-        edges = [np.unique(np.concatenate([low - outwards, self.sample, high + outwards]))]
+        edges = [np.unique(np.concatenate([low - outwards, self.drawn, high + outwards]))]
         start, stop = edges[0][:-1], edges[0][1:]
         # A cell with a kink, a jump or a pole is halved until Boole's rule, which sees its ends, agrees.
         while 0 < len(start) < _MOST_ROUGH and len(edges) < _MOST_HALVINGS:

@@ -1,5 +1,6 @@
 """The moments and the components of a mixture over the outer posterior, for all its entries at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import prod
@@ -11,11 +12,13 @@ from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.layered.inner import ScalarGiven
 from conjucheck_analytic.layered.outer import Outer
 from conjucheck_analytic.quadrature.expectation import Mean, mean_and_variance
 from conjucheck_analytic.quadrature.integrand import chunks
 from conjucheck_arguments import Array
+
+ScalarGiven = Callable[[Points], Scalar]
+"""Takes n points to a distribution whose parameters broadcast against (n, *shape)."""
 
 _PILOT_DRAWS = 24
 _TEST_SCORES = np.array([-40.0, -18, -5, -1.6, 0.1, 1.3, 4, 16, 36])

@@ -150,7 +150,7 @@ class Mixture(Scalar):
         given, draws = mixed.net.sample(n, rng), np.empty((n, *self.shape))
         for run in chunks(n, mixed.cost):
             d = mixed.at({name: values[run] for name, values in given.items()})
-            draws[run] = d.draws((len(draws[run]), *mixed.shape), rng)[:, *self.index]
+            draws[run] = d.sample((len(draws[run]), *mixed.shape), rng)[:, *self.index]
         return draws.reshape(size)
 
     def to_normal(self, values: Any, rng: np.random.Generator) -> Array:

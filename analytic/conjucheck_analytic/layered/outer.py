@@ -13,9 +13,10 @@ from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.layered.variables import Continuous, Finite, require_within_limits
+from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.expectation import Mean
-from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand, Progress, chunks
+from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand, chunks
 from conjucheck_analytic.quadrature.marginal import CubatureMarginal
 from conjucheck_analytic.quadrature.polynomials import Indices
 from conjucheck_arguments import Array
@@ -41,6 +42,7 @@ class Outer:
         self.finite = {name: each for name, each in variables.items() if isinstance(each, Finite)}
         require_within_limits(self.continuous, self.finite, cost)
         self.names, self.log_joint, self.cost = (*self.continuous, *self.finite), log_joint, cost
+        self.variables = variables
         self.columns = _places(self.continuous)
         self.digits = _places(self.finite)
         self.levels = [each.levels for each in self.finite.values() for _ in np.ndindex(each.shape)]
@@ -51,6 +53,9 @@ class Outer:
         else:
             self.log_mass = logsumexp(self._only_table)
             self.error = 4 * _EPS * (1 + abs(self.log_mass))
+
+    def before(self, name: str) -> tuple[str, ...]:
+        return self.names[: self.names.index(name)]
 
     def _integrate(self, hints: Mapping[str, ArrayLike] | None) -> Cubature:
         entries = [

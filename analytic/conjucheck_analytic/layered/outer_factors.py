@@ -1,51 +1,69 @@
-"""The outer variables as factors of a chain, each entry given all those before it."""
+"""The outer variables as conditionals of a net, each entry given all those before it."""
 
-from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 from scipy.special import logsumexp, ndtr
 
+from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.layered.outer import Outer
+from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.polynomials import Indices, Mask
 from conjucheck_arguments import Array
 
-_VALUES_AT_ONCE = 2**20
+
+def outer_conditional(outer: Outer, name: str) -> Conditional:
+    kind, parents = _ContinuousEntries if name in outer.continuous else _FiniteEntries, outer.before(name)
+    return Conditional(
+        lambda **given: kind(outer, name, given), outer.variables[name].shape, kind.discrete, parents=parents
+    )
 
 
-class _OuterFactor(Conditional):
-    def __init__(self, outer: Outer, name: str) -> None:
-        self._outer, self._name = outer, name
-        self.shape = (outer.continuous | outer.finite)[name].shape
-        self.parents = outer.names[: outer.names.index(name)]
+@dataclass(frozen=True, eq=False)
+class _OuterEntries(Distribution):
+    """One variable, at n points of those before it."""
 
-    @abstractmethod
-    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array: ...
+    _outer: Outer
+    _name: str
+    _given: Points
 
-    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self.from_normal(rng.standard_normal((n, len(self.entries))), rng, given)
+    @property
+    def shape(self) -> Size:
+        return self._outer.variables[self._name].shape
 
-    def _earlier_rows(self, n: int, given: Points) -> Array:
-        earlier = {name: given[name] for name in self.parents if name in self._outer.continuous}
+    def inverts(self, entries: int, *, has_parents: bool) -> bool:
+        return True
+
+    def sample(self, size: Size, rng: np.random.Generator) -> Array:
+        return self.from_normal(rng.standard_normal(size))
+
+    def _earlier_rows(self, n: int) -> Array:
+        earlier = {name: x for name, x in self._given.items() if name in self._outer.continuous}
         return self._outer.rows(earlier) if earlier else np.zeros((n, 0))
 
 
-class ContinuousFactor(_OuterFactor):
-    def __init__(self, outer: Outer, cubature: Cubature, name: str) -> None:
-        super().__init__(outer, name)
-        self._cubature, self._axes = cubature, outer.columns[name]
+class _ContinuousEntries(_OuterEntries):
+    @property
+    def _cubature(self) -> Cubature:
+        assert self._outer.cubature
+        return self._outer.cubature
 
-    def _rows(self, values: Array, given: Points) -> Array:
-        return np.c_[self._earlier_rows(len(values), given), np.reshape(values, (-1, len(self._axes)))]
+    @property
+    def _axes(self) -> range:
+        return self._outer.columns[self._name]
+
+    def _rows(self, values: Array) -> Array:
+        return np.c_[self._earlier_rows(len(values)), np.reshape(values, (-1, len(self._axes)))]
 
     @np.errstate(all="ignore")
-    def logpdf(self, values: Array, given: Points) -> Array:
-        """The last variable takes the true density less the others' shares, so the chain's sum is exact."""
-        x, cubature = self._rows(values, given), self._cubature
+    def logpdf(self, values: Array) -> Array:
+        """The last variable takes the true density less the others' shares, so the net's sum is exact."""
+        x, cubature = self._rows(values), self._cubature
         low, high = np.transpose(cubature.integrand.ends[: x.shape[1]])
         inside = np.all((x >= low) & (x <= high) & np.isfinite(x), axis=1)
         x, result = x[inside], np.full(len(x), -np.inf)
@@ -58,26 +76,25 @@ class ContinuousFactor(_OuterFactor):
             result[inside] = cubature.integrand.in_own_units(x) - cubature.log_mass - shares
         return np.where(np.isnan(result), -np.inf, result)
 
-    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        x = self._rows(values, given)
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
+        x = self._rows(values)
         return np.column_stack([self._cubature.score(x[:, : axis + 1], rng) for axis in self._axes])
 
-    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
-        x = self._earlier_rows(len(z), given)
-        for column in z.T:
+    def from_normal(self, z: Array) -> Array:
+        x = self._earlier_rows(len(z))
+        for column in z.reshape(len(z), len(self._axes)).T:
             x = np.c_[x, self._cubature.from_score(x, column)]
         return x[:, self._axes].reshape(len(z), *self.shape)
 
 
-class FiniteFactor(_OuterFactor):
+class _FiniteEntries(_OuterEntries):
     """An entry's chances sit in a table with a row for each point and each state of the earlier entries."""
 
     discrete = True
 
-    def __init__(self, outer: Outer, name: str) -> None:
-        super().__init__(outer, name)
-        self._levels = outer.finite[name].levels
-        self._before = prod(len(levels) for levels in outer.levels[: outer.digits[name].start])
+    @property
+    def _levels(self) -> Array:
+        return self._outer.finite[self._name].levels
 
     def _digits(self, name: str, values: Array) -> tuple[Indices, Mask]:
         """Each entry's place among its levels, and whether all of a point's entries have one."""
@@ -88,18 +105,18 @@ class FiniteFactor(_OuterFactor):
         digits = np.minimum(np.searchsorted(levels, flat), len(levels) - 1)
         return digits, np.all(levels[digits] == flat, axis=1)
 
-    def _tables(self, n: int, given: Points) -> Iterator[tuple[slice, Array, Indices]]:
+    def _tables(self, n: int) -> Iterator[tuple[slice, Array, Indices]]:
         """For runs of points: log masses (rows, states from this variable on), and each point's row."""
         outer, earlier = self._outer, np.zeros(n, dtype=int)
-        for name in self.parents[len(outer.continuous) :]:
-            for digit in self._digits(name, given[name])[0].T:
+        for name in outer.before(self._name)[len(outer.continuous) :]:
+            for digit in self._digits(name, self._given[name])[0].T:
                 earlier = earlier * len(outer.finite[name].levels) + digit
-        x = self._earlier_rows(n, given)
-        step = max(_VALUES_AT_ONCE // outer.states if outer.cubature else n, 1)
-        for part in (slice(start, start + step) for start in range(0, n, step)):
+        x = self._earlier_rows(n)
+        before = prod(len(levels) for levels in outer.levels[: outer.digits[self._name].start])
+        for part in in_chunks(n, outer.states) if outer.cubature else [slice(n)]:
             table = outer.log_table(x[part])
-            rows = earlier[part] + self._before * np.arange(len(table))
-            yield part, table.reshape(len(table) * self._before, -1), rows
+            rows = earlier[part] + before * np.arange(len(table))
+            yield part, table.reshape(len(table) * before, -1), rows
 
     def _chances(self, table: Array, entry: int) -> Array:
         """(rows and states of this variable's earlier entries, levels)"""
@@ -108,20 +125,20 @@ class FiniteFactor(_OuterFactor):
         return np.nan_to_num(np.exp(logs - logsumexp(logs, axis=1, keepdims=True)))
 
     @np.errstate(all="ignore")
-    def logpdf(self, values: Array, given: Points) -> Array:
+    def logpdf(self, values: Array) -> Array:
         digits, is_valid = self._digits(self._name, values)
         count, result = len(self._levels), np.empty(len(digits))
         states = digits @ count ** np.arange(digits.shape[1])[::-1]
-        for part, table, rows in self._tables(len(digits), given):
+        for part, table, rows in self._tables(len(digits)):
             logs = logsumexp(table.reshape(len(table), count ** digits.shape[1], -1), axis=2)
             result[part] = logs[rows, states[part]] - logsumexp(logs, axis=1)[rows]
         return np.where(is_valid & ~np.isnan(result), result, -np.inf)
 
     @np.errstate(all="ignore")
-    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
         digits, is_valid = self._digits(self._name, values)
         z, spread = np.empty(digits.shape), rng.random(digits.shape)
-        for part, table, rows in self._tables(len(digits), given):
+        for part, table, rows in self._tables(len(digits)):
             for entry, digit in enumerate(digits[part].T):
                 chances, share = self._chances(table, entry), spread[part, entry]
                 own = chances[rows, digit]
@@ -133,10 +150,11 @@ class FiniteFactor(_OuterFactor):
         return np.where(is_valid[:, None], z, np.nan)
 
     @np.errstate(all="ignore")
-    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+    def from_normal(self, z: Array) -> Array:
+        z = z.reshape(len(z), prod(self.shape))
         count, digits = len(self._levels), np.empty(z.shape, dtype=int)
         shares = np.clip(ndtr(z), 1e-9, 1 - 1e-9)
-        for part, table, rows in self._tables(len(z), given):
+        for part, table, rows in self._tables(len(z)):
             for entry in range(z.shape[1]):
                 sums = np.minimum(np.cumsum(self._chances(table, entry), axis=1), 1)
                 # Adding its number to each row lets one search serve them all.

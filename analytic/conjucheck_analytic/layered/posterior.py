@@ -1,29 +1,62 @@
 """A layered posterior, from its outer density and its inner closed forms to a Solution."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.base import Constraint, Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.layered.inner import InnerPart, ScalarGiven
-from conjucheck_analytic.layered.mixed import Mixed
+from conjucheck_analytic.layered.mixed import Mixed, ScalarGiven
 from conjucheck_analytic.layered.mixture import Mixture
 from conjucheck_analytic.layered.outer import OfPoints, Outer
-from conjucheck_analytic.layered.outer_factors import ContinuousFactor, FiniteFactor
+from conjucheck_analytic.layered.outer_factors import outer_conditional
 from conjucheck_analytic.layered.variables import Continuous, Finite
-from conjucheck_analytic.quadrature.integrand import Progress
 from conjucheck_analytic.quadrature.mode import highest_point
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
 
-_FLOATS_AT_ONCE = 2**21
 _COST_OF_A_FLOAT = 20
 _TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Inner:
+    """A variable that has a closed form at each point of the outer ones.
+
+    The functions take n points, and `distribution` may read earlier inner variables too. If it does,
+    `marginal` must integrate those out. `mode` stands in for the distribution's own, and may give None.
+    """
+
+    distribution: Callable[[Points], Any]
+    shape: Size = ()
+    discrete: bool = False
+    constraint: Constraint = None
+    marginal: ScalarGiven | None = None
+    mode: Callable[[Points], Array | None] | None = None
+    width: int = 0
+    """The floats that one point takes, if more than a few for each entry."""
+
+    @property
+    def floats(self) -> int:
+        return max(self.width, 4 * prod(self.shape))
+
+    def conditional(self, parents: Iterable[str]) -> Conditional:
+        described = self.shape, self.discrete, self.constraint
+        return Conditional(
+            lambda **given: self.distribution(given), *described, parents=parents, width=self.floats
+        )
+
+    def marginal_at(self, given: Points) -> Scalar:
+        return self.marginal(given) if self.marginal else self.distribution(given).marginal()
+
+    def mode_at(self, given: Points) -> Array | None:
+        found = self.mode(given) if self.mode else self.distribution(given).mode()
+        return None if found is None else found + np.zeros((len(next(iter(given.values()))), *self.shape))
 
 
 class Layered:
@@ -38,29 +71,22 @@ class Layered:
         self,
         outer: Mapping[str, Continuous | Finite],
         log_joint: OfPoints,
-        inner: Sequence[InnerPart] = (),
+        inner: Mapping[str, Inner] = {},
         *,
         hints: Mapping[str, ArrayLike] | None = None,
         cost: float = 1e4,
     ) -> None:
         self._outer, self._inner = Outer(outer, log_joint, hints, cost), inner
         self.log_mass, self.error = self._outer.log_mass, self._outer.error
-        cubature = self._outer.cubature
-        factors: dict[str, Conditional] = {
-            name: ContinuousFactor(self._outer, cubature, name)
-            if cubature and name in self._outer.continuous
-            else FiniteFactor(self._outer, name)
-            for name in self._outer.names
-        }
-        self._outer_chain = BayesNet(dict(factors))
-        self.marginals = {name: self._outer.marginal(name) for name in factors}
-        for part in inner:
-            for name, factor in part.conditionals.items():
-                factors[name] = _InRuns(factor, name, tuple(factors), part.width)
-                self.marginals[name] = self._mixture(
-                    part.marginals[name], factor.shape, factor.discrete, name, part.width
-                )
-        self.net = BayesNet(factors)
+        conditionals = {name: outer_conditional(self._outer, name) for name in self._outer.names}
+        self._outer_net = BayesNet(dict(conditionals))
+        self.marginals = {name: self._outer.marginal(name) for name in conditionals}
+        for name, part in inner.items():
+            conditionals[name] = part.conditional(tuple(conditionals))
+            self.marginals[name] = self._mixture(
+                part.marginal_at, part.shape, part.discrete, name, part.floats
+            )
+        self.net = BayesNet(conditionals)
 
     @property
     def method(self) -> str:
@@ -79,14 +105,18 @@ class Layered:
     ) -> Scalar:
         """A distribution given the outer variables, averaged over them."""
         return self._mixture(
-            conditional, shape, discrete, name, prod(shape) + sum(part.width for part in self._inner)
+            conditional,
+            shape,
+            discrete,
+            name,
+            prod(shape) + sum(part.floats for part in self._inner.values()),
         )
 
     def _mixture(
         self, conditional: ScalarGiven, shape: Size, discrete: bool, name: str, width: int
     ) -> Scalar:
         cost = max(self._outer.cost, _COST_OF_A_FLOAT * width)
-        return Mixture(Mixed(self._outer, self._outer_chain, conditional, shape, discrete, name, cost))
+        return Mixture(Mixed(self._outer, self._outer_net, conditional, shape, discrete, name, cost))
 
     @np.errstate(all="ignore")
     def expect(self, f: OfPoints) -> tuple[Any, Any]:
@@ -103,21 +133,16 @@ class Layered:
 
     def _inner_modes(self, given: Points) -> Points | None:
         point = dict(given)
-        for part in self._inner:
-            modes = part.mode(point)
-            if modes is None:
+        for name, part in self._inner.items():
+            if (mode := part.mode_at(point)) is None:
                 return None
-            point |= modes
+            point[name] = mode
         return point
 
     def _highest(self, given: Points) -> Array:
         """The joint log density with the inner variables at their mode."""
         point, logs = self._inner_modes(given) or {}, self._outer.log_joint(given)
-        heights = sum(
-            factor.logpdf(point[name], point)
-            for part in self._inner
-            for name, factor in part.conditionals.items()
-        )
+        heights = sum(self.net.conditionals[name].logpdf(point[name], point) for name in self._inner)
         return np.where(logs > -np.inf, logs + heights, logs)
 
     @np.errstate(all="ignore")
@@ -163,52 +188,3 @@ class Layered:
             outer_mean=self.expect,
             **more,
         )
-
-
-class _InRuns(Conditional):
-    """An inner factor, taken a run of points at a time so that its memory stays bounded."""
-
-    def __init__(self, factor: Conditional, name: str, parents: tuple[str, ...], width: int) -> None:
-        self._factor, self._name, self.parents, self._step = (
-            factor,
-            name,
-            parents,
-            max(_FLOATS_AT_ONCE // max(width, 1), 1),
-        )
-        self.shape, self.discrete, self.entries, self.symmetric = (
-            factor.shape,
-            factor.discrete,
-            factor.entries,
-            factor.symmetric,
-        )
-
-    def _runs(self, n: int, given: Points, task: str) -> Iterator[tuple[slice, Points]]:
-        progress = Progress(f"{task} {self._name}")
-        for start in range(0, n, self._step):
-            run = slice(start, min(start + self._step, n))
-            yield run, {name: given[name][run] for name in self.parents}
-            progress.advance(run.stop - start)
-
-    def logpdf(self, values: Array, given: Points) -> Array:
-        result = np.empty(len(values))
-        for run, part in self._runs(len(values), given, "evaluating"):
-            result[run] = self._factor.logpdf(values[run], part)
-        return result
-
-    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        result = np.empty((n, *self.shape))
-        for run, part in self._runs(n, given, "drawing"):
-            result[run] = self._factor.sample(run.stop - run.start, rng, part)
-        return result
-
-    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
-        result = np.empty((len(z), *self.shape))
-        for run, part in self._runs(len(z), given, "drawing"):
-            result[run] = self._factor.from_normal(z[run], rng, part)
-        return result
-
-    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        result = np.empty((len(values), len(self.entries)))
-        for run, part in self._runs(len(values), given, "scoring"):
-            result[run] = self._factor.to_normal(values[run], rng, part)
-        return result

@@ -86,7 +86,7 @@ def triangle_of(parts: Iterable[Array], width: int) -> Array:
 
 
 def upright(triangle: Array) -> Array:
-    return triangle * np.where(np.diag(triangle) < 0, -1.0, 1.0)[:, None]
+    return triangle * np.where(np.diagonal(triangle, axis1=-2, axis2=-1) < 0, -1.0, 1.0)[..., None]
 
 
 def accurate_product(left: Array, right: Array, splits: int = 1) -> tuple[Array, Array]:

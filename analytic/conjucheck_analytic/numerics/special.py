@@ -91,9 +91,15 @@ def shares(weights: Array) -> Array:
 
 
 def sum_of_others(values: Array) -> Array:
-    """For each entry, the sum of the rest. Subtracting it from the total would lose a small rest."""
-    before = np.concatenate([[0.0], np.cumsum(values[:-1])])
-    return before + np.concatenate([np.cumsum(values[:0:-1])[::-1], [0.0]])
+    """For each entry, the sum of the rest of its row. Subtracting from the total would lose a small rest."""
+    return sum_of_later(values[..., ::-1])[..., ::-1] + sum_of_later(values)
+
+
+def sum_of_later(values: Array) -> Array:
+    """For each entry, the sum of those after it in its row."""
+    sums = np.zeros(np.shape(values))
+    sums[..., :-1] = np.cumsum(values[..., :0:-1], axis=-1, dtype=np.float64)[..., ::-1]
+    return sums
 
 
 def gamma_tail(a: Any, x: Any, *, upper: bool) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from conjucheck_analytic.distributions.scores import from_tails
+from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_analytic.quadrature.box import nodes_of
 from conjucheck_analytic.quadrature.expectation import Mean, gauss_mean, mean_and_variance
 from conjucheck_analytic.quadrature.frame import frame_of
-from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand, Progress
+from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand
 from conjucheck_analytic.quadrature.partition import Partition, Refinement
 from conjucheck_analytic.quadrature.peaks import Peak
 from conjucheck_analytic.quadrature.polynomials import Mask

@@ -1,17 +1,14 @@
 """A log density of up to three entries, each carried from its interval onto the whole line."""
 
-import sys
-import time
 from collections.abc import Callable, Sequence
-from typing import ClassVar
 
 import numpy as np
 
+from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import from_line, to_line
 
 _WORK_PER_CALL = 2e7
-_FIRST_REPORT, _LATER_REPORTS = 2.0, 5.0
 _NEAR_BOUND = 2.0**-30
 _LOG_HUGE = 700.0
 
@@ -21,24 +18,6 @@ class ImproperPosterior(ValueError):
 
     points: Array
     """Places on the line where its mass escapes, if a grid found them."""
-
-
-class Progress:
-    """Says on stderr how far a task has come, once it has taken a while. A log hears of each task once."""
-
-    _logged: ClassVar[set[str]] = set()
-
-    def __init__(self, task: str) -> None:
-        self._task, self._points = task, 0
-        self._due = time.monotonic() + _FIRST_REPORT
-
-    def advance(self, points: int) -> None:
-        self._points += points
-        if time.monotonic() > self._due:
-            self._due = time.monotonic() + _LATER_REPORTS
-            if sys.stderr.isatty() or "ipykernel" in sys.modules or self._task not in self._logged:
-                self._logged.add(self._task)
-                print(f"{self._task}: {self._points:,} points so far", file=sys.stderr, flush=True)
 
 
 class Integrand:

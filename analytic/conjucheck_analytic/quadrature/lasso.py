@@ -9,13 +9,11 @@ from itertools import product
 
 import numpy as np
 
-from conjucheck_analytic.distributions.bayes_net import BayesNet
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Stacked
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.two_piece import TwoPiece
-from conjucheck_analytic.factors import ScalarFactor
-from conjucheck_analytic.factors.stacked import StackedFactor
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.quadrature.table import DensityTable, Integrated
 from conjucheck_arguments import Array
@@ -31,13 +29,13 @@ def _peaked(log_density: Callable[[Array], Array], centre: float, sigma: float) 
     return Integrated(DensityTable(log_f, centre * sigma, 2 * sigma), normalised=log_f)
 
 
-class Orthogonal(ScalarFactor):
+class Orthogonal:
     """With orthogonal columns the weights stay independent."""
 
     error = 0.0
 
     def __init__(self, weights: TwoPiece) -> None:
-        super().__init__(weights)
+        self.distribution = weights
         self.mode = self.centre = weights.mode()
 
     def marginal(self) -> Scalar:
@@ -78,7 +76,7 @@ def _many_weights(w: TwoPiece, x: Array, y: Array) -> Array:
     return result
 
 
-class Pair(StackedFactor):
+class Pair:
     """Two weights: quadrature for the first, and a closed form for the second given the first."""
 
     def __init__(self, A: Array, r: Array, rate: float) -> None:
@@ -92,9 +90,10 @@ class Pair(StackedFactor):
             for order, width in zip(([0, 1], [1, 0]), 1 / np.maximum(lengths, rate), strict=True)
         ]
         self.error = self._tables[0].cells.error
-        first = ScalarFactor(Integrated(self._tables[0]))
-        second = ScalarFactor(lambda first: _second_weight(A, r, rate, first)[0])
-        super().__init__(BayesNet({"first": first, "second": second}), ("first", "second"))
+        net = BayesNet.of(
+            first=Integrated(self._tables[0]), second=lambda first: _second_weight(A, r, rate, first)[0]
+        )
+        self.distribution = Stacked(net, ("first", "second"))
 
     def _lasso(self) -> Array:
         """The best of the solutions for the nine patterns of signs."""

@@ -1,4 +1,4 @@
-"""A smooth, single-peaked posterior of one or two variables, as a factor of a chain."""
+"""A smooth, single-peaked posterior of one or two variables."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.distributions.base import Size
-from conjucheck_analytic.distributions.bayes_net import Conditional, Points
+from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.distributions.tabulated import Entrywise
@@ -27,7 +26,7 @@ def peak_table(log_f: Callable[[Array], Array], start: float = 0.0, step: float 
     return DensityTable(log_f, span.centre, span.width[0], _MAX_CELLS)
 
 
-class SmoothFactor(Conditional):
+class SmoothDensity(Distribution):
     """`log_f(*t)` is the log density, up to a constant, of the entries mapped from `ends` onto the line.
 
     The search for its peak begins at `start`, with strides of `step`. `order` puts the outer entry first.
@@ -42,7 +41,7 @@ class SmoothFactor(Conditional):
         ends: Sequence[tuple[float, float]] = (),
         order: slice | None = None,
     ) -> None:
-        self.shape = shape
+        self._shape = shape
         ends = ends or [_LINE] * len(start)
         # Everything private holds the entries in the order of integration.
         order = self._order = order or nesting(ends)
@@ -53,6 +52,10 @@ class SmoothFactor(Conditional):
         self.log_mass = self._tables[0].cells.log_mass
         self.error = self._tables[0].cells.error + self._inner_error
         require_accuracy(self.error)
+
+    @property
+    def shape(self) -> Size:
+        return self._shape
 
     def _second_given_first(self, second: Array, first: Array) -> Array:
         return self._log_f(first, second)
@@ -95,21 +98,22 @@ class SmoothFactor(Conditional):
             self._tables[0].cells.tail(t, upper=False), self._tables[0].cells.tail(t, upper=True)
         )
 
-    def logpdf(self, values: Array, given: Points) -> Array:
+    def logpdf(self, values: Array) -> Array:
         t, possible = self._on_line(values)
         with np.errstate(all="ignore"):
             slope = sum(from_line(row, *ends)[1] for row, ends in zip(t, self._ends, strict=True))
             density = self._log_f(*t) - slope - self.log_mass
         return np.where(possible & ~np.isnan(density), density, -np.inf)
 
-    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
+    def sample(self, size: Size, rng: np.random.Generator) -> Array:
+        n = size[0]
         t = [self._tables[0].cells.quantile(rng.random(n), upper=False)]
         if len(self._tables) == 2:
             t.append(self._conditional.values(self._first_score(t[0]), rng.standard_normal(n)))
         columns = [from_line(row, *ends)[0] for row, ends in zip(t, self._ends, strict=True)]
         return np.transpose(columns[self._order]).reshape(n, *self.shape)
 
-    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
         t, possible = self._on_line(values)
         z = [Integrated(self._tables[0]).to_normal(t[0], rng)[:, 0]]
         if len(t) == 2:

@@ -5,7 +5,7 @@ import numpy as np
 from conjucheck.claims.conditional import distribution_of
 from conjucheck.factor_graph.density import Point, count_of, only, point_of, repeat, table_of
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
-from conjucheck_analytic.factors import ScalarFactor
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_arguments import Array
 
 _SMALLEST_DIFFERENCE = np.finfo(float).eps / 4
@@ -46,10 +46,10 @@ def _range(factor: Conditional, values: Array, given: Point, error: float, rng: 
         return np.array([own, own])
 
     def relative(steps: Array) -> Array:
-        if claimed and isinstance(independent := claimed.factor(), ScalarFactor):
+        if claimed and isinstance(independent := claimed.distribution, Scalar):
             moved = np.tile(usual, (1 + len(values), 1))
             moved[1 + rows, entries] += steps
-            logs = independent.at({}).logpdf(moved.reshape(-1, *factor.shape)).reshape(moved.shape)
+            logs = independent.logpdf(moved.reshape(-1, *factor.shape)).reshape(moved.shape)
             return np.exp(logs[1 + rows, entries] - logs[0, entries])
         changes, back = np.unique(np.column_stack([entries, steps]), axis=0, return_inverse=True)
         singles = usual + changes[:, 1:] * (np.arange(usual.size) == changes[:, :1])

@@ -38,7 +38,7 @@ class ClaimedConditional(Conditional):
         """`example` is one point of the earlier variables, and `later` names the rest."""
         self._title = f"the claim for {name}"
         is_function = not is_distribution(entry)
-        self._function: Callable[..., Any] = entry if is_function else lambda: entry
+        self._written: Callable[..., Any] = entry if is_function else lambda: entry
         self._discrete_parents = {k for k, values in example.items() if values.dtype.kind in "iu"}
         self.parents = tuple(arguments_of(name, entry, example, later) if is_function else ())
         self.example = self._first_distribution(
@@ -47,7 +47,7 @@ class ClaimedConditional(Conditional):
         self._factor = self.example.factor()
         self._latest: tuple[bytes | None, NamedDistribution | None] = None, None
         self.shape, self.discrete = self._factor.shape, self._factor.discrete
-        self.symmetric, self.entries = self._factor.symmetric, self._factor.entries
+        self.constraint = self._factor.constraint
 
     def distribution_at(self, point: Mapping[str, Array]) -> NamedDistribution | None:
         key = b"".join(np.asarray(point[name], dtype=np.float64).tobytes() for name in self.parents)
@@ -96,6 +96,9 @@ class ClaimedConditional(Conditional):
     def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         shape = (len(values), len(self.entries))
         return self._gather(shape, given, lambda factor, rows: factor.to_normal(values[rows], rng, {}))
+
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
+        return self.sample(len(z), rng, given)
 
     def _gather(
         self, shape: tuple[int, ...], given: Points, method: Callable[[Conditional, Any], Array]
@@ -183,12 +186,12 @@ class ClaimedConditional(Conditional):
             np.errstate(all="ignore", under=out_of_range, over=out_of_range),
             catch_warnings(action="ignore"),
         ):
-            return call(self._title, lambda: as_named(self._function(**copies)))
+            return call(self._title, lambda: as_named(self._written(**copies)))
 
     def _first_distribution(self, arguments: Mapping[str, Array], verb: str) -> NamedDistribution:
         subject = self._title
         with np.errstate(all="ignore"):
-            returned = call(subject, self._function, **as_arguments(arguments, self._discrete_parents))
+            returned = call(subject, self._written, **as_arguments(arguments, self._discrete_parents))
         try:
             found = as_named(returned)
         except (TypeError, OutOfRange) as error:

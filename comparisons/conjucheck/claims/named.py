@@ -8,23 +8,17 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from conjucheck.claims.factors import (
-    CountsFactor,
-    MultinomialFactor,
-    beta_binomial_share,
-    gaussian_factor,
-    matrix_gaussian_factor,
-    student_factor,
-)
-from conjucheck.claims.rows import DirichletRowsFactor, GaussianRows, MultinomialRows, RowsFactor
+from conjucheck.claims.factors import Multinomial, PolyaCounts, matrix_normal, multivariate_t
 from conjucheck.claims.spellings import Spelling
+from conjucheck_analytic.distributions.base import Distribution
 from conjucheck_analytic.distributions.bayes_net import Conditional
+from conjucheck_analytic.distributions.circular import Wrapped
 from conjucheck_analytic.distributions.counts import Categorical
+from conjucheck_analytic.distributions.dirichlet import Dirichlet
 from conjucheck_analytic.distributions.frozen import Frozen, as_scalar
+from conjucheck_analytic.distributions.gaussian import MultivariateNormal
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.factors import DirichletFactor, ScalarFactor, WishartFactor
-from conjucheck_analytic.factors.angle import AngleFactor
-from conjucheck_analytic.factors.wishart import InverseWishartFactor
+from conjucheck_analytic.distributions.wishart import InverseWishart, Wishart
 from conjucheck_analytic.numerics.linear_algebra import cholesky
 from conjucheck_arguments import Array
 
@@ -43,10 +37,9 @@ class JointFamily:
     """The number that each parameter has."""
     like_value: str | None
     """The parameter that is shaped like a value. None if a value is a scalar."""
-    factor: Callable[..., Conditional]
+    distribution: Callable[..., Distribution]
     stacks: bool = False
     discrete: bool = False
-    rows: Callable[..., Conditional] = RowsFactor
 
     @property
     def ndim(self) -> int:
@@ -54,24 +47,19 @@ class JointFamily:
 
 
 JOINT = {
-    "dirichlet": JointFamily({"alpha": 1}, "alpha", DirichletFactor, rows=DirichletRowsFactor),
+    "dirichlet": JointFamily({"alpha": 1}, "alpha", Dirichlet),
     "multivariate_normal": JointFamily(
-        {"mean": 1, "cov": 2}, "mean", gaussian_factor, True, rows=GaussianRows
+        {"mean": 1, "cov": 2}, "mean", MultivariateNormal.from_covariance, stacks=True
     ),
-    "multivariate_t": JointFamily({"loc": 1, "shape": 2, "df": 0}, "loc", student_factor, stacks=True),
-    "wishart": JointFamily(
-        {"df": 0, "scale": 2}, "scale", lambda df, scale: WishartFactor.from_scale(scale, df)
-    ),
-    "invwishart": JointFamily({"df": 0, "scale": 2}, "scale", InverseWishartFactor),
-    "matrix_normal": JointFamily({"mean": 2, "rowcov": 2, "colcov": 2}, "mean", matrix_gaussian_factor),
-    "multinomial": JointFamily({"n": 0, "p": 1}, "p", MultinomialFactor, discrete=True, rows=MultinomialRows),
+    "multivariate_t": JointFamily({"loc": 1, "shape": 2, "df": 0}, "loc", multivariate_t, stacks=True),
+    "wishart": JointFamily({"df": 0, "scale": 2}, "scale", lambda df, scale: Wishart.from_scale(scale, df)),
+    "invwishart": JointFamily({"df": 0, "scale": 2}, "scale", InverseWishart),
+    "matrix_normal": JointFamily({"mean": 2, "rowcov": 2, "colcov": 2}, "mean", matrix_normal),
+    "multinomial": JointFamily({"n": 0, "p": 1}, "p", lambda n, p: Multinomial(n, p), discrete=True),
     "dirichlet_multinomial": JointFamily(
-        {"alpha": 1, "n": 0},
-        "alpha",
-        lambda alpha, n: CountsFactor(n, alpha, beta_binomial_share),
-        discrete=True,
+        {"alpha": 1, "n": 0}, "alpha", lambda alpha, n: PolyaCounts(n, alpha), discrete=True
     ),
-    "categorical": JointFamily({"p": 1}, None, lambda p: ScalarFactor(Categorical(p)), discrete=True),
+    "categorical": JointFamily({"p": 1}, None, lambda p: Categorical(p), discrete=True),
 }
 
 
@@ -88,7 +76,7 @@ class NamedDistribution:
     spelling: Spelling | None = None
     """How the user named the parameters, if not as SciPy's frozen distributions do."""
     coupled: bool = False
-    """Whether `freeze` gives a whole factor, as the entries depend on each other."""
+    """Whether `freeze` gives a joint distribution, as the entries depend on each other."""
 
     @property
     def entrywise(self) -> bool:
@@ -177,18 +165,17 @@ class NamedDistribution:
 
     @cached_property
     def _factor(self) -> Conditional:
+        found = self.distribution
+        return Conditional(lambda: found, self.shape, self.discrete, found.constraint)
+
+    @cached_property
+    def distribution(self) -> Distribution:
         if self.coupled:
             return self.frozen()
         if joint := JOINT.get(self.family):
-            has_rows = self.rows and joint.ndim
-            return (
-                joint.rows(joint.factor, self.parameters, self.rows)
-                if has_rows
-                else joint.factor(**self.parameters)
-            )
-        entries = self._entries()
+            return joint.distribution(**self.parameters)
         is_angle = self.family == "vonmises" and np.all(self.parameters["scale"] == 1)
-        return (AngleFactor if is_angle else ScalarFactor)(lambda: entries, self.shape, self.discrete)
+        return Wrapped(self._entries()) if is_angle else self._entries()
 
     def _entries(self) -> Scalar:
         if self.freeze:

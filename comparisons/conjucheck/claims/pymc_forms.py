@@ -25,8 +25,7 @@ from conjucheck.factor_graph.graphs import is_generator, numpy_function
 from conjucheck.factor_graph.model import is_discrete
 from conjucheck.factor_graph.random_parts import random_parts
 from conjucheck.factor_graph.rewrites import stabilised
-from conjucheck_analytic.distributions.base import Size
-from conjucheck_analytic.distributions.bayes_net import Conditional, Points
+from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise, FromDensity
@@ -260,30 +259,33 @@ class Entries(Scalar):
         return lambda x: self._logpdf(x.reshape(x.shape + (1,) * len(index)))[..., *index]
 
 
-class CoupledFactor(Conditional):
+class Coupled(Distribution):
     """Entries that depend on each other, as those of a random walk or a Markov chain do."""
 
     def __init__(self, form: GraphForm, parameters: Parameters) -> None:
         self._form, self._parameters = form, parameters
-        self.shape, self.discrete = form.shape, form.discrete
+
+    @property
+    def shape(self) -> Size:
+        return self._form.shape
 
     @property
     def valid(self) -> bool:
         return self._form.is_valid(self._parameters)
 
-    def logpdf(self, values: Array, given: Points) -> Array:
+    def logpdf(self, values: Array) -> Array:
         try:
             terms = self._form.logp(values, self._parameters)
         except IndexError:  # a label out of range
-            rows = [self.logpdf(row[None], {}) for row in values] if len(values) > 1 else [[-np.inf]]
+            rows = [self.logpdf(row[None]) for row in values] if len(values) > 1 else [[-np.inf]]
             return np.concatenate(rows)
         total = terms.sum(axis=tuple(range(1, terms.ndim)))
         return np.where(self._form.allows(values) & ~np.isnan(total), total, -np.inf)
 
-    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self._form.draws(n, rng, self._parameters) if n else np.zeros((0, *self.shape))
+    def sample(self, size: Size, rng: np.random.Generator) -> Array:
+        return self._form.draws(size[0], rng, self._parameters) if size[0] else np.zeros(size)
 
-    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
         raise self._form.no_scores(
             "its entries depend on each other. Write it as a multivariate normal, or as a variable for each "
             "part, given the earlier ones"

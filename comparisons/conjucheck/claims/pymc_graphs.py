@@ -18,7 +18,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.random.op import RandomVariable
 
 from conjucheck.claims.named import JOINT, NamedDistribution, OutOfRange, as_arrays, named
-from conjucheck.claims.pymc_forms import CoupledFactor, Entries, GraphForm
+from conjucheck.claims.pymc_forms import Coupled, Entries, GraphForm
 from conjucheck.claims.spellings import PYMC, Spelling
 from conjucheck.factor_graph.graphs import is_generator, numpy_function
 from conjucheck.factor_graph.model import is_discrete
@@ -102,7 +102,7 @@ def _by_its_graph(rv: Any, nodes: Sequence[Any], values: Mapping[Any, Any]) -> N
     if form.has_own_parameters:
         full = {name: np.broadcast_to(x, form.shape) for name, x in parameters.items()}
         return NamedDistribution(form.title, full, form.shape, form.discrete, partial(Entries.of, form))
-    kind: Any = Entries if form.entrywise else CoupledFactor
+    kind: Any = Entries if form.entrywise else Coupled
     freeze = partial(kind, form, parameters)
     return NamedDistribution(form.title, {}, form.shape, form.discrete, freeze, coupled=not form.entrywise)
 

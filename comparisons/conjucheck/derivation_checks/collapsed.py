@@ -89,7 +89,7 @@ def _derived_marginal(
         return values, np.abs(np.nan_to_num(values, posinf=0, neginf=0))
 
     def draws(n: int, rng: np.random.Generator) -> Points:
-        return {text: np.asarray(exact.draws((n,), rng), dtype=float)}
+        return {text: np.asarray(exact.sample((n,), rng), dtype=float)}
 
     variable = Variable((), exact.discrete, exact.support() if exact.discrete else (-np.inf, np.inf))
     return Density(

@@ -8,26 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from conjucheck.elimination.terms import Batch, Terms, length_of, rows_of
+from conjucheck_analytic.distributions.gaussian import Stacking
 from conjucheck_arguments import Array
 
 Shapes = Mapping[str, tuple[int, ...]]
 _STEP = 2.0**200
 """A slope is the same over any step, and over a long one the offset takes no digits from it."""
-
-
-class Stacking:
-    """Variables as one vector."""
-
-    def __init__(self, shapes: Shapes) -> None:
-        ends = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in shapes.values())]).tolist()
-        self.shapes, self.size = dict(shapes), ends[-1]
-        self.places = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(shapes)}
-
-    def split(self, vectors: Array) -> dict[str, Array]:
-        return {
-            name: vectors[..., place].reshape(vectors.shape[:-1] + self.shapes[name])
-            for name, place in self.places.items()
-        }
 
 
 class Affine:

@@ -1,23 +1,19 @@
 """The posterior of a model with no outer variable, as independent groups of variables."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.sparse.csgraph import connected_components
 
-from conjucheck.elimination.affine import Stacking
 from conjucheck.elimination.conjugate import ConjugateVariable
 from conjucheck.elimination.layers import Layers
 from conjucheck.elimination.scales import Scale
 from conjucheck_analytic.conjugate_families.base import Parameters
-from conjucheck_analytic.distributions.bayes_net import Conditional, Points
+from conjucheck_analytic.distributions.bayes_net import Conditional
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
+from conjucheck_analytic.distributions.gaussian import JointGaussian, MultivariateNormal
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.factors import GaussianFactor
-from conjucheck_analytic.layered import DirichletRows
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle
 from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_arguments import Array
@@ -64,12 +60,7 @@ class ClosedForm:
 
     def _single(self, part: ConjugateVariable) -> Group:
         family, name, parameters = part.family, part.name, self._parameters[part]
-        has_rows = family.ndim == 1 and len(part.shape) > 1
-        factor = (
-            DirichletRows(name, lambda given: parameters["alpha"], part.shape)
-            if has_rows
-            else family.factor(**parameters)
-        )
+        factor = Conditional(family.distribution(**parameters))
         shown = family.written(**parameters)
         formula = f"{family.subject(name)} ~ {written(family.title, **shown)}"
         return Group(
@@ -152,13 +143,28 @@ class ClosedForm:
     def _factor(self, name: str, earlier: list[str], scales: list[Scale]) -> Conditional:
         if scales and scales[0].conjugate.family.ndim:
             part, root = scales[0].conjugate, self._root[0, 0]
-            return GaussianFactor(
-                self.mean,
-                lambda **given: root * cholesky(part.family.t(given[part.name])).mT,
-                shape=self._layout.shapes[name],
+            return Conditional(
+                lambda **given: MultivariateNormal(
+                    self.mean, root * cholesky(part.family.t(given[part.name])).mT
+                ),
+                self._layout.shapes[name],
                 parents=[part.name],
             )
-        return _ScaledGaussianFactor(name, earlier, scales, self._layout, self.mean, self._root)
+        layout = self._layout
+        joint, centres = (
+            JointGaussian(layout, self.mean[None], self._root[None]),
+            layout.split(self.mean[None]),
+        )
+
+        def distribution(**given: Array) -> Any:
+            weight = np.prod([scale.weights(given[scale.conjugate.name]) for scale in scales], axis=0)
+            n = max(map(len, given.values()), default=1)
+            others = {other: np.broadcast_to(x, (n, *x.shape[1:])) for other, x in centres.items()}
+            return joint.conditional(name, others | given, weight[:, layout.places[name]] if scales else 1.0)
+
+        return Conditional(
+            distribution, layout.shapes[name], parents=(*earlier, *(scale.conjugate.name for scale in scales))
+        )
 
 
 def _only_row(part: ConjugateVariable, parameters: Parameters) -> Parameters:
@@ -168,59 +174,3 @@ def _only_row(part: ConjugateVariable, parameters: Parameters) -> Parameters:
 def _student(loc: Array, scale: Array, df: Any) -> Scalar:
     """An entry that nothing scales is Normal, which a t of so many degrees equals to the last digit."""
     return Normal(loc, scale) if np.isinf(df).all() else StudentT(loc, scale, np.minimum(df, 1e20))
-
-
-class _ScaledGaussianFactor(Conditional):
-    """One variable of a Gaussian whose entries may each have a scale, given those `earlier` in its group."""
-
-    def __init__(
-        self,
-        name: str,
-        earlier: list[str],
-        scales: Sequence[Scale],
-        layout: Stacking,
-        mean: Array,
-        root: Array,
-    ) -> None:
-        self._own = own = layout.places[name]
-        self.shape, self._scales, self._mean = layout.shapes[name], scales, mean[own]
-        self.parents = (*earlier, *(scale.conjugate.name for scale in scales))
-        self._root = root[own, own]
-        self._unit = GaussianFactor(np.zeros(len(self._mean)), self._root)
-        # Entries that pull on each other have the same scale, so it cancels here.
-        self._pulls = {
-            other: (
-                mean[layout.places[other]],
-                solve_triangular(root[own, own], root[own, layout.places[other]]),
-            )
-            for other in earlier
-        }
-
-    def _placing(self, given: Points) -> tuple[Array, Array]:
-        centre, weights = self._mean, np.ones((1, len(self._mean)))
-        for name, (mean, slopes) in self._pulls.items():
-            centre = centre - (given[name].reshape(-1, len(mean)) - mean) @ slopes.T
-        for scale in self._scales:
-            weights = weights * scale.weights(given[scale.conjugate.name])[:, self._own]
-        return centre, np.sqrt(weights)
-
-    @np.errstate(all="ignore")
-    def logpdf(self, values: Array, given: Points) -> Array:
-        centre, stretch = self._placing(given)
-        logs = self._unit.logpdf((values.reshape(len(values), -1) - centre) * stretch, {}) + np.log(
-            stretch
-        ).sum(axis=1)
-        return np.where(np.isnan(logs), -np.inf, logs)
-
-    def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self.from_normal(rng.standard_normal((n, len(self._mean))), rng, given)
-
-    @np.errstate(all="ignore")
-    def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
-        centre, stretch = self._placing(given)
-        return (centre + solve_triangular(self._root, z.T).T / stretch).reshape(len(z), *self.shape)
-
-    @np.errstate(all="ignore")
-    def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        centre, stretch = self._placing(given)
-        return self._unit.to_normal((values.reshape(len(values), -1) - centre) * stretch, rng, {})

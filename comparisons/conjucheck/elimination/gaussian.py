@@ -14,9 +14,10 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 from scipy import sparse
 
-from conjucheck.elimination.affine import Affine, Shapes, Stacking
+from conjucheck.elimination.affine import Affine, Shapes
 from conjucheck.elimination.degrees import degree_of, squares_in
 from conjucheck.elimination.terms import EPS, Batch, Terms, length_of, rows_of
+from conjucheck_analytic.distributions.gaussian import Stacking
 from conjucheck_analytic.numerics.linear_algebra import cholesky, log_determinant, substituted
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array

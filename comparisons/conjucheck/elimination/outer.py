@@ -11,10 +11,11 @@ from conjucheck.elimination.conjugate import ConjugateVariable
 from conjucheck.elimination.layers import Layers
 from conjucheck.factor_graph.density import count_of, join, only, table_of, take
 from conjucheck_analytic.distributions.bayes_net import Points
-from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.continuous import Normal
+from conjucheck_analytic.distributions.gaussian import JointGaussian
 from conjucheck_analytic.distributions.support import Support
-from conjucheck_analytic.layered import Continuous, DirichletRows, Finite, Independent, JointGaussian, Layered
-from conjucheck_analytic.layered.variables import MAX_STATES
+from conjucheck_analytic.layered.posterior import Inner, Layered
+from conjucheck_analytic.layered.variables import MAX_STATES, Continuous, Finite
 from conjucheck_analytic.numerics.linear_algebra import substituted
 from conjucheck_arguments import Array, PastLimit
 
@@ -34,7 +35,7 @@ def integrate(layers: Layers, rng: np.random.Generator, *, with_inner: bool = Tr
     while True:
         outer = {name: _outer_variable(each, windows.get(name)) for name, each in supports.items()}
         continuous = [name for name in outer if not supports[name].discrete]
-        inner = _inner_parts(layers) if with_inner else []
+        inner = _inner_parts(layers) if with_inner else {}
         posterior = Layered(outer, layers.log_density, inner, hints=only(hints, continuous), cost=layers.cost)
         wider = {name: _widened(name, window, supports[name], posterior) for name, window in windows.items()}
         if wider == windows:
@@ -48,16 +49,28 @@ def _outer_variable(support: Support, window: range | None) -> Continuous | Fini
     return Continuous(support.low, support.high, support.shape)
 
 
-def _inner_parts(layers: Layers) -> list[Any]:
-    parts: list[Any] = []
+def _inner_parts(layers: Layers) -> dict[str, Inner]:
+    parts = {}
     if layers.gaussian:
-        shapes = layers.gaussian.layout.shapes
-        parts.append(JointGaussian(shapes, partial(_mean_and_root, layers), moments=_Moments(layers)))
+        layout, moments = layers.gaussian.layout, _Moments(layers)
+        for name, shape in reversed(layout.shapes.items()):
+            parts[name] = Inner(
+                lambda given, name=name: JointGaussian(layout, *_mean_and_root(layers, given)).conditional(
+                    name, given
+                ),  # type: ignore[misc]
+                shape,
+                marginal=lambda given, name=name: Normal(*(layout.split(x)[name] for x in moments(given))),  # type: ignore[misc]
+                mode=lambda given, name=name: layout.split(layers.at(given)["mean"])[name],  # type: ignore[misc]
+                width=layout.size * (layout.size + 4),
+            )
     for part in layers.conjugates:
-        if part.family.ndim:
-            parts.append(DirichletRows(part.name, partial(_alpha, layers, part), part.shape))
-        else:
-            parts.append(_IndependentOfFamily(layers, part))
+        parts[part.name] = Inner(
+            partial(_distribution, layers, part),
+            part.shape,
+            part.family.discrete,
+            "sum" if part.family.ndim else None,
+            mode=partial(_mode, layers, part),
+        )
     return parts
 
 
@@ -90,8 +103,8 @@ class _Moments:
         return both[:, 0], both[:, 1]
 
 
-def _alpha(layers: Layers, part: ConjugateVariable, given: Points) -> Array:
-    return layers.parameters_at(part, given)["alpha"]
+def _distribution(layers: Layers, part: ConjugateVariable, given: Points) -> Any:
+    return part.family.distribution(**layers.parameters_at(part, given))
 
 
 class _NoSingleMode(Exception):
@@ -105,21 +118,13 @@ def joint_mode(posterior: Layered) -> dict[str, Array] | None:
         return None
 
 
-class _IndependentOfFamily(Independent):
-    def __init__(self, layers: Layers, part: ConjugateVariable) -> None:
-        self._layers, self._part = layers, part
-        super().__init__(part.name, self._conditional, part.shape, discrete=part.family.discrete)
-
-    def _conditional(self, given: Points) -> Scalar:
-        return self._part.family.marginal(**self._layers.parameters_at(self._part, given))
-
-    @np.errstate(all="ignore")
-    def mode(self, given: Points) -> Points:
-        """If the density is unbounded at any possible outer point, so is the joint one."""
-        mode = self._part.family.mode(**self._layers.parameters_at(self._part, given))
-        if not np.isfinite(mode[np.isfinite(self._layers.log_density(given))]).all():
-            raise _NoSingleMode
-        return {self._part.name: mode}
+@np.errstate(all="ignore")
+def _mode(layers: Layers, part: ConjugateVariable, given: Points) -> Array:
+    """If the density is unbounded at any possible outer point, so is the joint one."""
+    mode = part.family.mode(**layers.parameters_at(part, given))
+    if not np.isfinite(mode[np.isfinite(layers.log_density(given))]).all():
+        raise _NoSingleMode
+    return mode
 
 
 def _hints(layers: Layers, supports: Mapping[str, Support], rng: np.random.Generator) -> Points:

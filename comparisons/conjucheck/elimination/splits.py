@@ -12,11 +12,11 @@ from conjucheck.elimination.gaussian import Gaussian
 from conjucheck.elimination.layers import Layers
 from conjucheck.elimination.model_graphs import ModelGraphs
 from conjucheck.elimination.scales import Scale, scale_of
-from conjucheck_analytic.layered.gaussian import MAX_GAUSSIAN
 from conjucheck_analytic.layered.variables import MAX_CONTINUOUS, MAX_STATES
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior
 from conjucheck_arguments import PastLimit
 
+MAX_GAUSSIAN = 2_000
 _USUAL_POINTS = (1 / 20, 300, 5_000, 50_000)
 """For each number of continuous entries. Enumeration alone is exact and sure, which is worth more work."""
 _USUAL_COUNTS = 300

@@ -20,9 +20,8 @@ from conjucheck.sampler_checks.judge.scoring import ImpossibleDraws, TooCoarse, 
 from conjucheck.sampler_checks.judge.verdict import MORE_DIGITS, judge
 from conjucheck.sampler_checks.judge.weights import Weights, normalised
 from conjucheck_analytic.distributions.base import Labels
-from conjucheck_analytic.distributions.bayes_net import BayesNet
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.frozen import as_scalar
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, number, positive, require, whole_number
 
@@ -102,10 +101,10 @@ def check_predictive(
     The other arguments are as for `check_draws`.
     """
     check_settings(alpha, tolerance, independent=independent)
-    name, factor, rng = "prediction", ScalarFactor(predictive), _generator(seed)
+    name, factor, rng = "prediction", Conditional(predictive), _generator(seed)
     values = as_arrays({name: values})[name]
     _require_shape(name, values, factor.shape)
-    jointly = hasattr(predictive, "marginal")
+    jointly = hasattr(predictive, "cov")
     variable = VariableDraws(
         name, values, factor.discrete, predictive.marginal() if jointly else factor.at({})
     )

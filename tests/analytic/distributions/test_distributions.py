@@ -12,6 +12,7 @@ from conjucheck_analytic.distributions.counts import (
     Categorical,
     NegativeBinomial,
 )
+from conjucheck_analytic.distributions.gaussian import MultivariateNormal, MultivariateT
 from conjucheck_analytic.distributions.heavy_tailed import (
     BetaPrime,
     Burr,
@@ -19,11 +20,7 @@ from conjucheck_analytic.distributions.heavy_tailed import (
     Pareto,
     UniformBelowPareto,
 )
-from conjucheck_analytic.distributions.multivariate import (
-    DirichletMultinomial,
-    MultivariateNormal,
-    MultivariateT,
-)
+from conjucheck_analytic.distributions.multivariate import DirichletMultinomial
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
 from tests.analytic import oracle
 from tests.analytic.oracle import mp

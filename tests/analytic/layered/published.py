@@ -5,7 +5,10 @@ import pandas as pd
 from scipy.special import gammaln
 
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
-from conjucheck_analytic.layered import Continuous, Finite, Independent, JointGaussian, Layered
+from conjucheck_analytic.distributions.gaussian import JointGaussian, Stacking
+from conjucheck_analytic.layered.posterior import Inner, Layered
+from conjucheck_analytic.layered.variables import Continuous, Finite
+from conjucheck_analytic.numerics.linear_algebra import upright
 from conjucheck_analytic.numerics.special import log_rising
 
 EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
@@ -29,6 +32,26 @@ def mean_and_root(root, rotated):
     return np.linalg.solve(usable, rotated[..., None])[..., 0], root
 
 
+def gaussian_parts(shapes, mean_and_root):
+    layout = Stacking(shapes)
+
+    def joint(given):
+        mean, root = mean_and_root(given)
+        return JointGaussian(layout, mean, upright(root))
+
+    def part(name):
+        return Inner(
+            lambda given: joint(given).conditional(name, given),
+            shapes[name],
+            marginal=lambda given: Normal(
+                *(layout.split(x)[name] for x in (joint(given).mean, joint(given).sd))
+            ),
+            mode=lambda given: layout.split(joint(given).mean)[name],
+        )
+
+    return {name: part(name) for name in reversed(shapes)}
+
+
 def eight_schools():
     """Not centred: theta = mu + tau·z."""
 
@@ -43,8 +66,8 @@ def eight_schools():
             solve(given)[2] - np.log(5 * ERRORS.prod()) - 4 * np.log(2 * np.pi) + half_cauchy(given["tau"], 5)
         )
 
-    inner = JointGaussian({"z": (8,), "mu": ()}, lambda given: mean_and_root(*solve(given)[:2]))
-    return Layered({"tau": Continuous(0)}, log_joint, [inner])
+    inner = gaussian_parts({"z": (8,), "mu": ()}, lambda given: mean_and_root(*solve(given)[:2]))
+    return Layered({"tau": Continuous(0)}, log_joint, inner)
 
 
 def rat_tumours(outside):
@@ -60,8 +83,8 @@ def rat_tumours(outside):
         terms = ways + log_rising(a, y) + log_rising(b, n - y) - log_rising(a + b, n)
         return terms.sum(axis=1) + np.log(0.5) - 1.5 * np.log(given["kappa"])
 
-    theta = Independent("theta", lambda given: Beta(shapes(given)[0] + y, shapes(given)[1] + n - y), y.shape)
-    return Layered({"mu": Continuous(0, 1), "kappa": Continuous(1)}, log_joint, [theta], cost=2e4)
+    theta = Inner(lambda given: Beta(shapes(given)[0] + y, shapes(given)[1] + n - y), y.shape)
+    return Layered({"mu": Continuous(0, 1), "kappa": Continuous(1)}, log_joint, {"theta": theta}, cost=2e4)
 
 
 def coal_mining(outside):
@@ -80,7 +103,7 @@ def coal_mining(outside):
     return Layered(
         {"change": Finite(range(1, len(x)))},
         log_joint,
-        [Independent("early", early), Independent("late", late)],
+        {"early": Inner(early), "late": Inner(late)},
     )
 
 

@@ -10,9 +10,12 @@ from scipy.special import gammaln, logsumexp
 
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.counts import BetaBinomial, NegativeBinomial
-from conjucheck_analytic.layered import Continuous, DirichletRows, Finite, Independent, JointGaussian, Layered
+from conjucheck_analytic.distributions.dirichlet import Dirichlet
+from conjucheck_analytic.layered.posterior import Inner, Layered
+from conjucheck_analytic.layered.variables import Continuous, Finite
 from conjucheck_arguments import PastLimit
 from tests.analytic.layered import published
+from tests.analytic.layered.published import gaussian_parts
 from tests.analytic.quadrature.densities import POSITIVE, gamma, inverse_gamma, normal, solved
 
 
@@ -80,8 +83,8 @@ def test_two_modes():
 
 @pytest.mark.parametrize("a", [0.5, 1.0, 2.5])
 def test_a_scale_mixture_is_a_student_t_with_its_divergences(a):
-    inner = Independent("u", lambda given: Normal(np.array([0.0, 3.0]), np.sqrt(given["x"][:, None])), (2,))
-    ours = solved(lambda x: inverse_gamma(x, a), POSITIVE, inner=[inner]).marginals["u"]
+    inner = Inner(lambda given: Normal(np.array([0.0, 3.0]), np.sqrt(given["x"][:, None])), (2,))
+    ours = solved(lambda x: inverse_gamma(x, a), POSITIVE, inner={"u": inner}).marginals["u"]
     known, x, q = (
         stats.t(2 * a, [0, 3], a**-0.5),
         np.array([[-4.0], [0.5], [9.0]]),
@@ -134,19 +137,16 @@ def test_a_marginal_too_narrow_for_its_nodes_is_refused_but_keeps_its_moments():
 
 
 @pytest.mark.parametrize("shapes", [{"u": (2, 2)}, {"u": (), "v": (3,)}], ids=["one name", "two names"])
-@pytest.mark.parametrize("form", ["dense", "basis"])
-def test_a_joint_gaussian_in_either_form(shapes, form):
+def test_a_joint_gaussian_of_one_or_two_names(shapes):
     rng = np.random.default_rng(0)
     basis, slope, powers = rng.normal(size=(4, 4)), rng.normal(size=4), np.array([0, 0.5, -0.5, 0.25])
 
     def conditional(given):
         mean, root = np.outer(given["x"], slope), given["x"][:, None] ** -powers
-        return mean, root if form == "basis" else np.linalg.qr(
-            root[..., None] * np.linalg.inv(basis), mode="r"
-        )
+        return mean, np.linalg.qr(root[..., None] * np.linalg.inv(basis), mode="r")
 
-    part = JointGaussian(shapes, conditional, basis=basis if form == "basis" else None)
-    posterior = solved(lambda x: gamma(x, 4), POSITIVE, inner=[part])
+    part = gaussian_parts(shapes, conditional)
+    posterior = solved(lambda x: gamma(x, 4), POSITIVE, inner=part)
     draws = posterior.net.sample(3, rng)
     joined = np.hstack([draws[name].reshape(3, -1) for name in shapes])
     known = [
@@ -164,8 +164,8 @@ def test_a_joint_gaussian_in_either_form(shapes, form):
 
 def test_dirichlet_rows():
     counts = np.array([[3.0, 0, 1], [0, 5, 2]])
-    rows = DirichletRows("p", lambda given: counts + given["x"][:, None, None], (2, 3))
-    posterior = solved(lambda x: gamma(x, 2), POSITIVE, inner=[rows])
+    rows = Inner(lambda given: Dirichlet(counts + given["x"][:, None, None]), (2, 3), constraint="sum")
+    posterior = solved(lambda x: gamma(x, 2), POSITIVE, inner={"p": rows})
     point = posterior.net.sample(1, np.random.default_rng(0))
     (x,), (p,) = point.values()
     known = gamma(x, 2) + sum(map(stats.dirichlet.logpdf, p, counts + x))
@@ -188,7 +188,7 @@ def test_finite_variables_against_a_plain_sum(with_continuous):
     outer = {"bits": Finite([0, 1], (2,)), "k": Finite([7, 1, 3])} | (
         {"x": Continuous(0)} if with_continuous else {}
     )
-    posterior = Layered(outer, log_joint, [Independent("u", lambda given: Normal(given["k"], 1.0))])
+    posterior = Layered(outer, log_joint, {"u": Inner(lambda given: Normal(given["k"], 1.0))})
     states = np.array(list(product([0, 1], [0, 1], [1, 3, 7])))
     log_mass = logsumexp(logs[*states.T])
     chances = np.exp(logs[*states.T] - log_mass)
@@ -226,8 +226,6 @@ def test_a_model_past_the_limits_is_refused_before_any_work(outer, cost, words):
 
 
 def test_other_bad_input_is_refused():
-    with pytest.raises(PastLimit, match="f has 2,001 jointly Gaussian entries"):
-        JointGaussian({"f": (2_001,)}, print)
     for outer, value, words in (
         (Continuous(1, 1), 0, "lower bound of k"),
         (Finite([0.5, 1]), 0, "k must take whole numbers"),

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import gammaln
 
-from conjucheck_analytic.layered import Continuous, Layered
+from conjucheck_analytic.layered.posterior import Layered
+from conjucheck_analytic.layered.variables import Continuous
 
 LINE, POSITIVE = (-np.inf, np.inf), (0, np.inf)
 

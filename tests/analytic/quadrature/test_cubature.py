@@ -9,8 +9,8 @@ from scipy import stats
 from scipy.integrate import quad
 from scipy.special import log_expit, ndtri
 
-from conjucheck_analytic.layered import ImproperPosterior
-from conjucheck_analytic.quadrature import integrand
+from conjucheck_analytic.numerics import progress
+from conjucheck_analytic.quadrature.integrand import ImproperPosterior
 from tests.analytic.quadrature.densities import (
     LINE,
     POSITIVE,
@@ -267,10 +267,10 @@ def test_a_costly_density_is_evaluated_sparingly():
 
 
 def test_only_long_work_shows_progress_and_a_log_hears_of_it_once(capsys, monkeypatch):
-    monkeypatch.setattr(integrand.Progress, "_logged", set())
+    monkeypatch.setattr(progress.Progress, "_logged", set())
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     for delay, said in ((np.inf, ""), (-1.0, "integrating over x"), (-1.0, "")):
-        monkeypatch.setattr(integrand, "_FIRST_REPORT", delay)
+        monkeypatch.setattr(progress, "_FIRST_REPORT", delay)
         solved(normal, LINE)
         shown = capsys.readouterr()
         assert (shown.out, shown.err.partition(":")[0]) == ("", said)

@@ -5,10 +5,9 @@ from scipy import stats
 from scipy.special import beta, gamma
 
 import conjucheck_analytic as analytic
-from conjucheck_analytic.distributions.bayes_net import BayesNet
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.continuous import Beta
 from conjucheck_analytic.distributions.counts import Categorical
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.solution.solution import Solution
 from tests.analytic.examples import EXAMPLES, ROWS, VALUES
 
@@ -18,7 +17,7 @@ STANDARD = analytic.normal_mean([], sigma=1, m=0, precision=1)
 def solution_of(name, distribution, **keywords):
     return Solution(
         parameters={},
-        net=BayesNet({name: ScalarFactor(distribution)}),
+        net=BayesNet({name: Conditional(distribution)}),
         marginals={name: distribution},
         predictive=None,
         mode=None,

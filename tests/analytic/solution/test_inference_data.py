@@ -7,9 +7,8 @@ from scipy import stats
 
 import conjucheck_analytic as analytic
 from conjucheck.catalogue import FAMILIES
-from conjucheck_analytic.distributions.bayes_net import BayesNet
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.continuous import Normal
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from tests.analytic.examples import ROWS, VALUES
@@ -81,7 +80,7 @@ def test_a_model_s_own_dims():
     dims = {"site": ["north", "south"], "year": [2001, 2002, 2003]}
     exact = Solution(
         parameters={},
-        net=BayesNet({"mu": ScalarFactor(mu)}),
+        net=BayesNet({"mu": Conditional(mu)}),
         marginals={"mu": mu},
         predictive=None,
         mode=None,

@@ -26,10 +26,10 @@ from conjucheck.derivation_checks.variational.rules import (
     log_determinant,
     log_with_complement,
 )
-from conjucheck.elimination.affine import Stacking
 from conjucheck_analytic.distributions.bayes_net import Conditional
+from conjucheck_analytic.distributions.circular import Wrapped
+from conjucheck_analytic.distributions.gaussian import Stacking
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_arguments import Array
 
 _DRAWS = 64
@@ -51,7 +51,8 @@ def part_of(name: str, written: NamedDistribution, rng: np.random.Generator) -> 
         return dirichlet_part(name, factor, p["alpha"])
     if family in ("wishart", "invwishart"):
         return _wishart_part(name, factor, p["df"], p["scale"], inverse=family == "invwishart")
-    entries = factor.at({}) if isinstance(factor, ScalarFactor) else None
+    entries = written.distribution
+    entries = entries.marginal() if isinstance(entries, Wrapped) else entries
     if not isinstance(entries, Scalar):
         return Part(name, factor)
     part: Part
@@ -110,7 +111,7 @@ def _wishart_part(name: str, factor: Conditional, df: Array, scale: Array, *, in
 
 
 def entrywise_part(name: str, entries: Scalar, shape: tuple[int, ...], rng: np.random.Generator) -> Part:
-    factor = ScalarFactor(entries, shape)
+    factor = Conditional(entries, shape)
     draws, (low, high) = factor.sample(_DRAWS, rng, {}), entries.support()
     if not entries.discrete:
         return TabulatedPart(name, factor, entries, draws)

@@ -15,6 +15,7 @@ from conjucheck.elimination.label_chain import NeighbourTables, can_probe, neigh
 from conjucheck.elimination.model_graphs import ModelGraphs
 from conjucheck.elimination.splits import Splitter
 from conjucheck.factor_graph.density import Density, Point, repeat
+from conjucheck_analytic.distributions.bayes_net import Conditional
 from conjucheck_analytic.numerics.linear_algebra import inverse_triangle
 from conjucheck_arguments import Array
 
@@ -59,7 +60,7 @@ class Latents:
             return dirichlet_part(
                 name, named("dirichlet", variable.shape, **parameters).factor(), parameters["alpha"]
             )
-        return Part(name, family.factor(**parameters))
+        return Part(name, Conditional(family.distribution(**parameters)))
 
     def _without_closed_form(self, parameters: Point) -> Part:
         name, *more = self._names

@@ -19,8 +19,9 @@ from conjucheck.derivation_checks.variational.rules import (
     shares_rule,
     with_complement,
 )
-from conjucheck.elimination.affine import Shapes, Stacking
+from conjucheck.elimination.affine import Shapes
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
+from conjucheck_analytic.distributions.gaussian import Stacking
 from conjucheck_arguments import Array
 
 Evaluate = Callable[[Points], Array]

@@ -17,7 +17,6 @@ from conjucheck.sampler_checks.judge.draws import (
 from conjucheck.sampler_checks.judge.probes import Scores
 from conjucheck.sampler_checks.judge.weights import Weights
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
-from conjucheck_analytic.factors import ScalarFactor
 from conjucheck_arguments import Array
 
 _CHUNK_POINTS = 2**16
@@ -96,7 +95,7 @@ def _scores(chain: BayesNet, marginal: list[Coordinate], points: Points, rng: np
     scores = [_factor_scores(factor, name, points, rng) for name, factor in chain.conditionals.items()]
     for coordinate in marginal:
         alone = {coordinate.entry: entry_of(points[coordinate.variable.name], coordinate.place)}
-        scores.append(_factor_scores(ScalarFactor(coordinate.marginal), coordinate.entry, alone, rng))
+        scores.append(_factor_scores(Conditional(coordinate.marginal), coordinate.entry, alone, rng))
     return np.concatenate(scores)
 
 

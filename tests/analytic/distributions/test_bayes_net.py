@@ -5,11 +5,19 @@ from scipy import stats
 
 import conjucheck_analytic as analytic
 from conjucheck.sampler_checks.draws import check_draws
-from conjucheck_analytic.distributions.bayes_net import BayesNet
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.counts import Categorical
+from conjucheck_analytic.distributions.dirichlet import Dirichlet
+from conjucheck_analytic.distributions.gaussian import (
+    JointGaussian,
+    MultivariateNormal,
+    MultivariateT,
+    Stacking,
+)
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
-from conjucheck_analytic.factors import DirichletFactor, GaussianFactor, ScalarFactor, WishartFactor
+from conjucheck_analytic.distributions.wishart import InverseWishart, Wishart
+from conjucheck_analytic.numerics.banded import Band
 from tests.analytic.examples import EXAMPLES, MATRIX
 
 N = 20_000
@@ -70,11 +78,14 @@ def test_pinned_draws_pass_the_judge(name):
 @pytest.mark.parametrize(
     ("factor", "draw"),
     [
-        (ScalarFactor(Beta(0.01, 0.01)), lambda rng, k: rng.beta(0.01 * k, 0.01, N)),
-        (ScalarFactor(Gamma(0.001, 1.0)), lambda rng, k: rng.gamma(0.001 * k, size=N)),
-        (DirichletFactor([0.01, 0.02, 0.5]), lambda rng, k: rng.dirichlet([0.01 * k, 0.02, 0.5], N)),
-        (WishartFactor.from_scale(W, 4.5), lambda rng, k: stats.wishart(4.5 * k, W).rvs(N, rng)),
-        (ScalarFactor(stats.poisson(3)), lambda rng, k: rng.poisson(3 * k, N)),
+        (Conditional(Beta(0.01, 0.01)), lambda rng, k: rng.beta(0.01 * k, 0.01, N)),
+        (Conditional(Gamma(0.001, 1.0)), lambda rng, k: rng.gamma(0.001 * k, size=N)),
+        (
+            Conditional(Dirichlet(np.array([0.01, 0.02, 0.5], float))),
+            lambda rng, k: rng.dirichlet([0.01 * k, 0.02, 0.5], N),
+        ),
+        (Conditional(Wishart.from_scale(W, 4.5)), lambda rng, k: stats.wishart(4.5 * k, W).rvs(N, rng)),
+        (Conditional(stats.poisson(3)), lambda rng, k: rng.poisson(3 * k, N)),
     ],
 )
 def test_scores_accept_other_generators_and_still_see_a_wrong_shape(factor, draw):
@@ -96,7 +107,7 @@ def test_scores_accept_other_generators_and_still_see_a_wrong_shape(factor, draw
     ],
 )
 def test_interpolated_scores_match_direct_ones(distribution):
-    rng, factor = np.random.default_rng(4), ScalarFactor(distribution)
+    rng, factor = np.random.default_rng(4), Conditional(distribution)
     values = factor.sample(N, rng, {})
     assert_allclose(
         factor.to_normal(values, rng, {})[:2000],
@@ -107,23 +118,31 @@ def test_interpolated_scores_match_direct_ones(distribution):
 
 
 def test_scores_reach_far_into_both_tails():
-    scores = ScalarFactor(stats.norm()).to_normal(np.array([-30.0, 30]), np.random.default_rng(0), {})
+    scores = Conditional(stats.norm()).to_normal(np.array([-30.0, 30]), np.random.default_rng(0), {})
     assert_allclose(scores[:, 0], [-30, 30])
 
 
 @pytest.mark.parametrize(
     ("factor", "inside", "outside"),
     [
-        (ScalarFactor(Beta(2.0, 3.0)), 0.5, [-0.1, 1.1, np.nan]),
-        (ScalarFactor(stats.poisson(3)), 2, [-1, 2.5, np.inf]),
-        (ScalarFactor(stats.rv_discrete(values=([0, 2, 5], [0.2, 0.3, 0.5]))), 2, [3, 1, 2.5]),
-        (ScalarFactor(stats.rv_discrete(values=([0.5, 2.5], [0.5, 0.5]))), 0.5, [1, 2]),
-        (ScalarFactor(Categorical(np.array([1.0, 0, 1]))), 2, [1, 0.5]),
-        (ScalarFactor(stats.bernoulli(1.0)), 1, [0]),
-        (ScalarFactor(stats.rv_histogram(([1, 0, 1], [0, 1, 2, 3]))), 0.5, [1.5]),
-        (DirichletFactor([1, 2, 3]), [0.2, 0.3, 0.5], [[0.2, 0.3, 0.6], [-0.1, 0.6, 0.5]]),
-        (WishartFactor.from_scale(MATRIX, 3), MATRIX, [[[1, 2], [2, 1]], [[2, 0], [0.5, 1]], -MATRIX]),
-        (GaussianFactor(np.zeros(2), np.linalg.cholesky(MATRIX)), [1, 2], [[np.nan, np.nan], [np.inf, 1]]),
+        (Conditional(Beta(2.0, 3.0)), 0.5, [-0.1, 1.1, np.nan]),
+        (Conditional(stats.poisson(3)), 2, [-1, 2.5, np.inf]),
+        (Conditional(stats.rv_discrete(values=([0, 2, 5], [0.2, 0.3, 0.5]))), 2, [3, 1, 2.5]),
+        (Conditional(stats.rv_discrete(values=([0.5, 2.5], [0.5, 0.5]))), 0.5, [1, 2]),
+        (Conditional(Categorical(np.array([1.0, 0, 1]))), 2, [1, 0.5]),
+        (Conditional(stats.bernoulli(1.0)), 1, [0]),
+        (Conditional(stats.rv_histogram(([1, 0, 1], [0, 1, 2, 3]))), 0.5, [1.5]),
+        (
+            Conditional(Dirichlet(np.array([1, 2, 3], float))),
+            [0.2, 0.3, 0.5],
+            [[0.2, 0.3, 0.6], [-0.1, 0.6, 0.5]],
+        ),
+        (Conditional(Wishart.from_scale(MATRIX, 3)), MATRIX, [[[1, 2], [2, 1]], [[2, 0], [0.5, 1]], -MATRIX]),
+        (
+            Conditional(MultivariateNormal(np.zeros(2), np.linalg.cholesky(MATRIX))),
+            [1, 2],
+            [[np.nan, np.nan], [np.inf, 1]],
+        ),
     ],
 )
 def test_outside_the_support(factor, inside, outside):
@@ -138,25 +157,21 @@ def test_outside_the_support(factor, inside, outside):
 def test_a_conditional_scipy_distribution():
     rng = np.random.default_rng(5)
     given = {"rate": rng.gamma(3, size=N)}
-    factor = ScalarFactor(lambda rate: stats.poisson(rate[:, None] * [1, 2]), (2,), discrete=True)
+    factor = Conditional(lambda rate: stats.poisson(rate[:, None] * [1, 2]), (2,), discrete=True)
     assert_independent_normals(factor.to_normal(factor.sample(N, rng, given), rng, given))
 
 
 FACTORS = {
-    "lam": ScalarFactor(Gamma(3.0, 2.0)),
-    "other": ScalarFactor(Beta(2.0, 2.0)),
-    "mu": ScalarFactor(lambda lam: Normal(1.0, lam**-0.5)),
-    "w": GaussianFactor(
-        lambda **given: np.outer(given["mu"], [1, 2]),
-        np.eye(2),
-        weight=lambda lam: lam,
-        shape=(2,),
-        parents=["mu"],
+    "lam": Conditional(Gamma(3.0, 2.0)),
+    "other": Conditional(Beta(2.0, 2.0)),
+    "mu": Conditional(lambda lam: Normal(1.0, lam**-0.5)),
+    "w": Conditional(
+        lambda mu, lam: MultivariateNormal(np.outer(mu, [1, 2]), np.eye(2), weight=lam[:, None]), (2,)
     ),
 }
 
 
-def test_a_chain_follows_the_parents_of_its_factors():
+def test_a_net_follows_the_parents_of_its_conditionals():
     net = BayesNet(FACTORS)
     assert [factor.parents for factor in FACTORS.values()] == [(), (), ("lam",), ("mu", "lam")]
     assert list(net.marginal(["mu"]).conditionals) == ["lam", "mu"]
@@ -169,7 +184,7 @@ def test_a_chain_follows_the_parents_of_its_factors():
 
 
 def test_a_scipy_distribution_gives_its_entries():
-    entry = ScalarFactor(stats.gamma([1, 2, 3], scale=2)).at({}).entry((1,))
+    entry = Conditional(stats.gamma([1, 2, 3], scale=2)).at({}).entry((1,))
     assert_allclose(
         [entry.mean(), entry.cdf(3.0), entry.entropy()], [4, 1 - 2.5 * np.exp(-1.5), 2.2703628455]
     )
@@ -179,7 +194,7 @@ def test_a_scipy_distribution_gives_its_entries():
     "factor",
     [
         analytic.von_mises_mean([], concentration=1, m=3, kappa=2).net.conditionals["mu"],
-        ScalarFactor(stats.vonmises(2, loc=3)),
+        Conditional(stats.vonmises(2, loc=3)),
     ],
 )
 @pytest.mark.parametrize("turns", [0, 1, -3])
@@ -187,3 +202,55 @@ def test_an_angle_scores_the_same_on_any_turn(factor, turns):
     angles = np.array([0.1, 2.9, 3.5, 6.1])
     scores = factor.to_normal(angles + 2 * np.pi * turns, np.random.default_rng(0), {})
     assert_allclose(scores[:, 0], stats.norm.ppf(stats.vonmises(2).cdf(angles - 3)), 1e-9)
+
+
+def scaled_rows(rng):
+    """Each kind of joint distribution, with two independent rows."""
+    covs, means, alphas = np.array([W, 2 * W.T @ W]), rng.normal(size=(2, 3)), rng.uniform(0.5, 4, (2, 3))
+    normal = MultivariateNormal.from_covariance(means, covs)
+    return [
+        (Dirichlet(alphas), map(stats.dirichlet, alphas)),
+        (normal, map(stats.multivariate_normal, means, covs)),
+        (MultivariateT(normal, np.array([3.0, 9])), map(stats.multivariate_t, means, covs, [3, 9])),
+        (Wishart.from_scale(covs, np.array([3.5, 9])), map(stats.wishart, [3.5, 9], covs)),
+        (InverseWishart(np.array([3.5, 9]), covs), map(stats.invwishart, [3.5, 9], covs)),
+    ]
+
+
+@pytest.mark.parametrize("kind", range(5))
+def test_rows_are_independent_and_each_has_scipy_s_density(kind):
+    rng = np.random.default_rng(6)
+    distribution, rows = scaled_rows(rng)[kind]
+    conditional = Conditional(distribution)
+    draws = conditional.sample(N, rng, {})
+    known = sum(np.array([row.logpdf(x) for x in draws[:5, i]]) for i, row in enumerate(rows))
+    assert_allclose(conditional.logpdf(draws[:5], {}), known, rtol=1e-9)
+    scores = conditional.to_normal(draws, rng, {})
+    assert_independent_normals(scores, independent=False)
+    for each in (scores, scores**2):
+        assert np.abs(np.corrcoef(each.T) - np.eye(each.shape[1])).max() < 5.5 / np.sqrt(N)
+    if distribution.inverts(scores.shape[1], has_parents=False):
+        assert_allclose(conditional.from_normal(scores[:50], rng, {}), draws[:50], rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize("width", [1, 2, 4])
+def test_a_band_with_a_border_is_the_dense_gaussian(width):
+    rng, layout = np.random.default_rng(7), Stacking({"walk": (9,), "w": (2,), "mu": ()})
+    rows = np.abs(rng.normal(size=(5, 9, width))) * (
+        np.add.outer(np.arange(9), np.arange(width)) < 9
+    ) + np.eye(1, width)
+    border = np.triu(rng.normal(size=(5, 12, 3)), -9) + 4 * np.eye(12, 3, -9)
+    joint = JointGaussian(layout, rng.normal(size=(5, 12)), border, Band(rows))
+    root = joint.dense_root()
+    covariances = np.linalg.inv(root.mT @ root)
+    assert_allclose(joint.sd**2, np.diagonal(covariances, axis1=1, axis2=2))
+    slopes = rng.normal(size=(5, 2, 12))
+    spread = np.diagonal(slopes @ covariances @ slopes.mT, axis1=1, axis2=2)
+    assert_allclose(joint.combination(np.zeros(2), slopes).var(), spread)
+    x = rng.normal(size=(5, 12))
+    given = layout.split(x)
+    known = [
+        stats.multivariate_normal(*each[:2]).logpdf(each[2])
+        for each in zip(joint.mean, covariances, x, strict=True)
+    ]
+    assert_allclose(sum(joint.conditional(name, given).logpdf(given[name]) for name in given), known)
