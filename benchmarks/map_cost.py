@@ -12,7 +12,7 @@ from time import perf_counter
 from typing import Any
 
 import conjucheck as cc
-from conjucheck.sampling.sampler import sample
+from conjucheck.sampling.posterior import sample_posterior
 
 
 def seconds(job: Callable[..., Any], *arguments: Any, **options: Any) -> float:
@@ -34,7 +34,7 @@ def main() -> None:
     for name in arguments.problems:
         target = cc.problem(name).target()
         mode = seconds(cc.find_map, target.model)
-        posterior = seconds(sample, target, draws=arguments.draws, seed=1)
+        posterior = seconds(sample_posterior, target, draws=arguments.draws, seed=1)
         print(f"| {name} | {target.dim} | {mode:.3f} s | {posterior:.3f} s | {posterior / mode:.1f} |")
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 import conjucheck as cc
 from conjucheck.factor_graph.predictive import predictive_draws
 from conjucheck.factor_graph.simulation import NoPriorDraws, Simulation
-from conjucheck.sampling.fingerprint import fingerprint
+from conjucheck.sampling.cache import fingerprint
 from conjucheck.sampling.target import Target
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import conjucheck as cc
 from conjucheck.catalogue import select
-from conjucheck.sampling.sampler import sample
+from conjucheck.sampling.posterior import sample_posterior
 from tests.sampler_checks.samplers import broken_on_the_coin, on_a_grid
 
 BOTH = ["coin", "bernoulli"]
@@ -140,7 +140,7 @@ def test_a_sampler_that_cannot_be_sent_to_a_worker_is_not_judged():
 
 
 def nuts(target, draws, seed):
-    return sample(target, draws=draws, seed=seed).positions
+    return sample_posterior(target, draws=draws, seed=seed).positions
 
 
 @pytest.mark.slow

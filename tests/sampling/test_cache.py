@@ -19,9 +19,9 @@ from pytensor.graph.op import Op
 from scipy import sparse, stats
 
 from conjucheck.catalogue import FAMILIES
-from conjucheck.sampling import by_numba, compiled, native
-from conjucheck.sampling.fingerprint import Fingerprint, fingerprint
-from conjucheck.sampling.loops.arrays import Unsupported
+from conjucheck.sampling import by_numba, cache, compiled
+from conjucheck.sampling.cache import Fingerprint, fingerprint
+from conjucheck.sampling.loops.program import Unsupported
 from conjucheck.sampling.target import Target
 
 SCRIPT = """
@@ -42,8 +42,8 @@ print(json.dumps({"values": values, "compiles": len(compiles)}))
 RIGHT = {"Normal": stats.norm(1, 2).logpdf(0.25), "Logistic": stats.logistic(1, 2).logpdf(0.25)}
 
 
-def start(cache, *kinds):
-    environment = {**os.environ, "CONJUCHECK_CACHE": str(cache)}
+def start(folder, *kinds):
+    environment = {**os.environ, "CONJUCHECK_CACHE": str(folder)}
     return subprocess.Popen(
         [sys.executable, "-c", SCRIPT, *kinds], env=environment, stdout=subprocess.PIPE
     ), kinds
@@ -89,7 +89,7 @@ def graph_of(kind):
 @pytest.fixture
 def empty_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("CONJUCHECK_CACHE", str(tmp_path))
-    monkeypatch.setattr(native, "_loaded", {})
+    monkeypatch.setattr(cache, "_loaded", {})
     return tmp_path
 
 
@@ -127,7 +127,7 @@ def test_code_is_checked_against_the_graph_whatever_its_key(kept, monkeypatch, e
     for kind in ("Normal", "Logistic", "Normal"):
         assert target(kind).logp([0.25]) == pytest.approx(RIGHT[kind], rel=1e-7)
         if kept == "on disk":
-            native._loaded.clear()
+            cache._loaded.clear()
 
 
 def test_code_is_kept_where_only_the_graph_as_written_loses_its_digits(monkeypatch, empty_cache):
@@ -145,11 +145,11 @@ def test_code_that_was_linked_to_another_model_is_thrown_away(monkeypatch, empty
     right, other = by_numba._callback, graph_of("Normal")
     monkeypatch.setattr(compiled, "translated", unsupported)
     monkeypatch.setattr(
-        by_numba, "_callback", lambda *own: right(*other, 4) if pytensor.config.numba__cache else right(*own)
+        by_numba, "_callback", lambda *own: right(*other) if pytensor.config.numba__cache else right(*own)
     )
     first = target("Logistic").logp([0.25])
     assert first == pytest.approx(RIGHT["Logistic"], rel=1e-7)
-    monkeypatch.setattr(native, "_loaded", {})
+    monkeypatch.setattr(cache, "_loaded", {})
     monkeypatch.setattr(compiled, "_tested", unsupported)
     assert target("Logistic").logp([0.25]) == first
 
@@ -224,7 +224,7 @@ def test_code_that_is_wrong_twice_is_neither_used_nor_kept(monkeypatch, empty_ca
         logp_out[0], gradient_out[0] = -1.0, 0.0
         return 0
 
-    loops = compiled.translated(*graph_of("Logistic"), 4)
+    loops = compiled.translated(*graph_of("Logistic"))
     monkeypatch.setattr(compiled, "translated", lambda *arguments: loops)
     monkeypatch.setattr(by_numba, "_callback", lambda *arguments: wrong)
     with pytest.warns(UserWarning, match="disagrees with the model's graph"):
@@ -264,8 +264,8 @@ print([target.grad(x).tolist() for x in np.random.default_rng(0).normal(size=(50
 
 @pytest.mark.slow
 def test_a_first_run_has_the_digits_of_a_later_one(tmp_path):
-    def digits(cache):
-        folders = {"CONJUCHECK_CACHE": str(tmp_path / cache), "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    def digits(name):
+        folders = {"CONJUCHECK_CACHE": str(tmp_path / name), "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
         return subprocess.check_output([sys.executable, "-c", DIGITS], env=os.environ | folders)
 
     assert digits("first") == digits("first") == digits("made from PyTensor's")

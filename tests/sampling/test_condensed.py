@@ -6,7 +6,7 @@ import pytest
 
 import conjucheck as cc
 from conjucheck.catalogue import FAMILIES, PROBLEMS, condense, datasets
-from conjucheck.sampling.condensed import log_density
+from conjucheck.sampling.separation import condensed
 from conjucheck.sampling.target import Target
 from conjucheck_models import parts
 
@@ -14,7 +14,8 @@ OFFERED = [name for name, problem in PROBLEMS.items() if FAMILIES[problem.family
 
 
 def is_taken(model, rule):
-    return bool(log_density(model, Target(model)._start, rule)[1])
+    target = Target(model)
+    return condensed(target._space, target._space.terms(jacobian=True), target._start, rule) is not None
 
 
 @pytest.mark.sweep

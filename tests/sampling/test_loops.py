@@ -11,8 +11,8 @@ from scipy import linalg, special
 
 import conjucheck as cc
 from conjucheck.factor_graph.graphs import numpy_function
-from conjucheck.sampling import by_numba, compiled, machine, native
-from conjucheck.sampling.loops.arrays import Unsupported
+from conjucheck.sampling import by_numba, cache, compiled, machine
+from conjucheck.sampling.loops.program import Unsupported
 from conjucheck.sampling.loops.translation import translated
 from conjucheck.sampling.target import Target
 
@@ -27,7 +27,7 @@ def as_loops(build, x, data=(0.0,)):
     position, given = pt.vector(shape=(SIZE,)), pt.vector(shape=(len(data),))
     result = build(position, given).ravel()
     padded = pt.concatenate([result, np.zeros(SIZE)])[:SIZE]
-    code = machine.linked(machine.assembled(translated([position, given], [result.size, padded], 4)))
+    code = machine.linked(machine.assembled(translated([position, given], [result.size, padded])))
     density = SimpleNamespace(position=position, packed=np.array(data, dtype=float))
     size, found = compiled.from_python(density, code.address)(x)
     return found[: int(size)]
@@ -158,7 +158,7 @@ def test_what_cannot_be_written_as_loops_is_refused(build):
 @pytest.fixture
 def without_numba(monkeypatch, tmp_path):
     monkeypatch.setenv("CONJUCHECK_CACHE", str(tmp_path))
-    monkeypatch.setattr(native, "_loaded", {})
+    monkeypatch.setattr(cache, "_loaded", {})
     monkeypatch.delattr(by_numba, "attempts")
 
 

@@ -70,10 +70,10 @@ def test_a_discrete_model_has_no_target_and_gets_the_compound_step(capfd):
 IN_ANOTHER_PROCESS = """
 import pickle, sys
 import numpy as np
-from conjucheck.sampling.sampler import sample
+from conjucheck.sampling.posterior import sample_posterior
 logp, target, same = pickle.loads(sys.stdin.buffer.read())
 x = np.array([0.3, -0.8, 0.2])
-positions = sample(target, draws=20, tune=20, chains=2, seed=0).positions
+positions = sample_posterior(target, draws=20, tune=20, chains=2, seed=0).positions
 found = logp(x), target.grad(x), target.constrain(x), pickle.loads(same) is target, positions
 pickle.dump(found, sys.stdout.buffer)
 """

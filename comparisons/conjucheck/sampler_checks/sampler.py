@@ -22,7 +22,7 @@ from conjucheck.sampler_checks.users_sampler import (
     require_sampler,
     side_by_side,
 )
-from conjucheck.sampling.lock import PYTENSOR_LOCK
+from conjucheck.sampling import PYTENSOR_LOCK
 from conjucheck.user_code import Raised, call
 from conjucheck_arguments import whole_number
 

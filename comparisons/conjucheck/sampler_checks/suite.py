@@ -33,10 +33,10 @@ def _known_to_fail(
     """The verdict is that of Bayes' rule alone. What NUTS does with its defaults is reported beside it."""
     from conjucheck.sampler_checks.comparison.compare import facts, verification
     from conjucheck.sampler_checks.sampler import check_sampler
-    from conjucheck.sampling.sampler import sample
+    from conjucheck.sampling.posterior import sample_posterior
 
     def nuts(target: Any, draws: int, seed: int) -> Any:
-        return sample(target, draws=draws, seed=seed, sampler=sampler).positions
+        return sample_posterior(target, draws=draws, seed=seed, sampler=sampler).positions
 
     # A family's problem builds both sides afresh whenever it is asked.
     problem = copy(problem)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from conjucheck.catalogue.problems import Problem
 from conjucheck.sampler_checks.judge.weights import normalised
-from conjucheck.sampling.lock import PYTENSOR_LOCK as PYTENSOR_LOCK
+from conjucheck.sampling import PYTENSOR_LOCK as PYTENSOR_LOCK
 from conjucheck_arguments import Array
 
 Sampler = Callable[[Any, int, int], ArrayLike | tuple[Any, Any]]

@@ -21,12 +21,10 @@ from numba.core.runtime import rtsys
 from numba.types import CPointer, float64, int64, uint64
 from pytensor.compile.mode import get_mode
 
-from conjucheck.sampling.machine import Native
+from conjucheck.sampling.machine import NOT_FINITE, Native
 
 
-def attempts(
-    inputs: Sequence[Any], outputs: Sequence[Any], not_finite: int
-) -> Iterator[tuple[Native, bytes | None]]:
+def attempts(inputs: Sequence[Any], outputs: Sequence[Any]) -> Iterator[tuple[Native, bytes | None]]:
     """The function, and its code if another process can use that: from PyTensor's cache, and then afresh.
 
     That cache can hold two functions under one symbol, and Numba then links the wrong one.
@@ -39,7 +37,7 @@ def attempts(
             warnings.simplefilter("ignore", numba.NumbaWarning)
             warnings.filterwarnings("ignore", "Numba will use object mode")
             try:
-                compiled = _compile(callback := _callback(inputs, outputs, not_finite))
+                compiled = _compile(callback := _callback(inputs, outputs))
             except numba.NumbaError as error:
                 raise NotImplementedError(str(error)) from None
         with global_compiler_lock:
@@ -63,7 +61,7 @@ def linked(code: bytes, *kept: Any) -> Native:
     )
 
 
-def _callback(inputs: Sequence[Any], outputs: Sequence[Any], not_finite: int) -> Callable[..., int]:
+def _callback(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., int]:
     mode = get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
     inner = pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
     (data_size,) = inputs[1].type.shape
@@ -73,13 +71,13 @@ def _callback(inputs: Sequence[Any], outputs: Sequence[Any], not_finite: int) ->
             value, gradient = inner(numba.carray(position, dim), numba.carray(data, data_size))
         except Exception:
             logp_out[0] = np.nan
-            return not_finite
+            return NOT_FINITE
         logp_out[0] = value.item()
         total = logp_out[0]
         for i in range(dim):
             gradient_out[i] = gradient[i]
             total += gradient[i]
-        return 0 if np.isfinite(total) else not_finite
+        return 0 if np.isfinite(total) else NOT_FINITE
 
     return callback
 

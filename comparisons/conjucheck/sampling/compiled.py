@@ -1,4 +1,10 @@
-"""The two C functions that nutpie calls: a log density with its gradient, and a copy of the position."""
+"""A log density and its gradient as the C function that nutpie calls:
+
+    status = f(dim, position, gradient out, logp out, data)
+
+Its code comes from the first of these that passes a test against the graph as NumPy evaluates it: the cache,
+plain loops, Numba. If none does, the function calls back into NumPy, with a warning.
+"""
 
 import ctypes
 import threading
@@ -18,61 +24,106 @@ from conjucheck.factor_graph.graphs import numpy_function
 from conjucheck.factor_graph.model import gradient_of
 from conjucheck.factor_graph.parametrisation import flat
 from conjucheck.sampling import machine
-from conjucheck.sampling.fingerprint import fingerprint
+from conjucheck.sampling.cache import cached, fingerprint
 from conjucheck.sampling.loops.translation import translated
 from conjucheck.sampling.machine import Native
-from conjucheck.sampling.native import native
 from conjucheck.sampling.separation import SeparatedDensity
 from conjucheck_arguments import Array
 
 _C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
-# nutpie treats a positive status as a divergence, and goes on.
-_NOT_FINITE = 4
+_ROW_LOOP = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
+# The density comes as an address, so that one loop serves them all.
+_EACH_ROW = f"""
+define void @{machine.ENTRY}(ptr %density, i64 %n, i64 %dim, ptr %x, ptr %grads, ptr %values, ptr %data) {{
+entry:
+  br label %test
+test:
+  %i = phi i64 [0, %entry], [%next, %row]
+  %goes_on = icmp ult i64 %i, %n
+  br i1 %goes_on, label %row, label %done
+row:
+  %start = mul i64 %i, %dim
+  %position = getelementptr double, ptr %x, i64 %start
+  %gradient = getelementptr double, ptr %grads, i64 %start
+  %value = getelementptr double, ptr %values, i64 %i
+  %status = call i64 %density(i64 %dim, ptr %position, ptr %gradient, ptr %value, ptr %data)
+  %next = add i64 %i, 1
+  br label %test
+done:
+  ret void
+}}
+"""
+# The first byte of stored code says who can link it.
+_LOOPS, _NUMBA = b"L", b"N"
 _OVERFLOWS = 30.0
 """So far from the start, a density of −inf may be nothing but overflow."""
 _TEST_DISTANCES = (0.5, 0.5, 2.0, 3.0, 3.0, 3.0, 1e-3, 1e-6, *[3.0] * 16, *[_OVERFLOWS] * 16)
 _TEST_POINTS = 6
-# The first byte of stored code says who can link it.
-_LOOPS, _NUMBA = b"L", b"N"
-_COPY = f"""
-define i64 @{machine.ENTRY}(i64 %dim, i64 %size, ptr %position, ptr %out, ptr %data) {{
-  %bytes = mul i64 %dim, 8
-  call void @llvm.memcpy.p0.p0.i64(ptr %out, ptr %position, i64 %bytes, i1 false)
-  ret i64 0
-}}
-declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
-"""
+"""The distances from the start are tried in turn, until so many points have a finite density."""
 
 
-class WrongCode(RuntimeError):
-    """No compiled code passed its test."""
+class CompiledDensity:
+    """That function, at one position or at each row of an array. The loop over rows is compiled too."""
+
+    def __init__(self, density: SeparatedDensity) -> None:
+        self.native, self._data, self._dim = compile_density(density), density.packed, len(density.start)
+        self._at_one = from_python(density, self.native.address)
+
+    def __call__(self, x: ArrayLike) -> tuple[Any, Array]:
+        """The log density and its gradient at positions (..., dim), with −inf in place of NaN."""
+        x, dim = np.asarray(x, dtype=float), self._dim
+        if x.shape[-1:] != (dim,):
+            raise ValueError(f"x must have shape ({dim},) or (n, {dim}), but it has shape {x.shape}")
+        if x.ndim == 1:
+            value, gradient = self._at_one(x)
+            return (value if value == value else -np.inf), gradient
+        rows = np.ascontiguousarray(x.reshape(-1, dim))
+        values, gradients = np.full(len(rows), np.nan), np.full(rows.shape, np.nan)
+        addresses = (array.ctypes.data for array in (rows, gradients, values, self._data))
+        _ROW_LOOP(machine.from_text(_EACH_ROW).address)(self.native.address, *rows.shape, *addresses)
+        values[np.isnan(values)] = -np.inf
+        return values.reshape(x.shape[:-1]), gradients.reshape(x.shape)
 
 
 def compile_density(density: SeparatedDensity) -> Native:
-    """status = f(dim, position, gradient out, logp out, data)"""
-    key, is_portable = fingerprint([density.position, density.data], [density.logp])
+    key = fingerprint([density.position, density.data], [density.logp])
     try:
-        return native(key, partial(_tested, density), _linked, partial(_serves, density), stored=is_portable)
-    except (NotImplementedError, WrongCode) as error:
+        return cached(key, partial(_tested, density), _linked, partial(_serves, density))
+    except (NotImplementedError, _WrongCode) as error:
         cause = str(error).strip().partition("\n")[0]
         warnings.warn(f"the density is evaluated by NumPy, which is slow: {cause}", stacklevel=2)
         return _interpreted(density)
 
 
-def compile_copy() -> Native:
-    return machine.from_text(_COPY)
+def from_python(density: SeparatedDensity, address: int) -> Callable[[ArrayLike], tuple[float, Array]]:
+    """The C function at `address`, as position -> (logp, gradient)."""
+    function, data, (dim,) = _C_FUNCTION(address), density.packed.ctypes, density.position.type.shape
+
+    def call(position: ArrayLike) -> tuple[float, Array]:
+        cells = np.full(2 * dim + 1, np.nan)
+        cells[:dim] = position
+        start, stride = cells.ctypes.data, dim * cells.itemsize
+        function(dim, start, start + stride, start + 2 * stride, data.data)
+        return float(cells[-1]), cells[dim:-1]
+
+    return call
+
+
+class _WrongCode(RuntimeError):
+    """No compiled code passed its test."""
 
 
 def _tested(density: SeparatedDensity) -> tuple[Native, bytes | None]:
+    """New code that passed its test, with its bytes if another process can link them."""
     outputs = _with_gradient(density)
     trial = _Trial(density, outputs)
     if not trial.inside:
-        raise WrongCode("it is not finite near the initial point, so compiled code cannot be tested")
+        raise _WrongCode("it is not finite near the initial point, so compiled code cannot be tested")
     for function, code in _attempts([density.position, density.data], outputs):
         if trial.passes(function):
             # A foreign operation is known by its address, which must not pass to another.
             return Native(function.address, (function, density.logp)), code
-    raise WrongCode("the compiled code disagrees with the model's graph")
+    raise _WrongCode("the compiled code disagrees with the model's graph")
 
 
 def _serves(density: SeparatedDensity, function: Native) -> bool:
@@ -89,11 +140,11 @@ def _serves(density: SeparatedDensity, function: Native) -> bool:
 def _attempts(inputs: list[Any], outputs: list[Any]) -> Iterator[tuple[Native, bytes | None]]:
     # Whatever the loops cannot express, and for whatever reason, is left to Numba.
     with suppress(Exception):
-        text = translated(inputs, _simplified(outputs), _NOT_FINITE)
+        text = translated(inputs, _simplified(outputs))
         yield _linked(loops := _LOOPS + machine.assembled(text)), loops
     from conjucheck.sampling import by_numba
 
-    for function, code in by_numba.attempts(inputs, outputs, _NOT_FINITE):
+    for function, code in by_numba.attempts(inputs, outputs):
         yield function, code and _NUMBA + code
 
 
@@ -121,7 +172,7 @@ def _interpreted(density: SeparatedDensity) -> Native:
         with lock:
             value, gradient = evaluate(_numbers_at(position, dim).copy())
         _numbers_at(gradient_out, dim)[:], _numbers_at(logp_out, 1)[:] = gradient, value
-        return 0 if np.isfinite(value + gradient.sum()) else _NOT_FINITE
+        return 0 if np.isfinite(value + gradient.sum()) else machine.NOT_FINITE
 
     function = _C_FUNCTION(callback)
     return Native(ctypes.cast(function, ctypes.c_void_p).value or 0, function)
@@ -129,20 +180,6 @@ def _interpreted(density: SeparatedDensity) -> Native:
 
 def _numbers_at(address: int, n: int) -> Array:
     return np.frombuffer((ctypes.c_double * n).from_address(address))
-
-
-def from_python(density: SeparatedDensity, address: int) -> Callable[[ArrayLike], tuple[float, Array]]:
-    """The C function at `address`, as position -> (logp, gradient)."""
-    function, data, (dim,) = _C_FUNCTION(address), density.packed.ctypes, density.position.type.shape
-
-    def call(position: ArrayLike) -> tuple[float, Array]:
-        cells = np.full(2 * dim + 1, np.nan)
-        cells[:dim] = position
-        start, stride = cells.ctypes.data, dim * cells.itemsize
-        function(dim, start, start + stride, start + 2 * stride, data.data)
-        return float(cells[-1]), cells[dim:-1]
-
-    return call
 
 
 def _by_numpy(density: SeparatedDensity, outputs: list[Any]) -> Callable[[Array], Sequence[Array]]:
@@ -158,7 +195,7 @@ def _by_numpy(density: SeparatedDensity, outputs: list[Any]) -> Callable[[Array]
 
 
 class _Trial:
-    """Near and far, code must equal the graph up to its rounding error, and keep to its support.
+    """Test points near and far. Code must equal the graph there up to rounding, and keep to its support.
 
     `outputs` are the log density, and its gradient if that is to be tested too.
     """
@@ -171,6 +208,7 @@ class _Trial:
         for distance in _TEST_DISTANCES:
             position = density.start + distance * rng.uniform(-1, 1, density.start.shape)
             right = flat(evaluate(position))
+            # A change in the last digits of the position shows how much rounding can do to the outputs.
             beside = flat(evaluate(position * (1 + 1e-14 * rng.choice([-1, 1], position.shape))))
             if np.isfinite([right, beside]).all():
                 rounding = 100 * np.abs(beside - right)

@@ -8,10 +8,12 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from conjucheck.sampling.lock import PYTENSOR_LOCK
+from conjucheck.sampling import PYTENSOR_LOCK
 
 ENTRY = "entry_point"
 """The name of the function."""
+NOT_FINITE = 4
+"""A density's status, in place of 0. nutpie treats a positive one as a divergence, and goes on."""
 SPECIAL = "scipy.special."
 """What the name of one of SciPy's functions starts with."""
 
@@ -20,9 +22,11 @@ _ON_DOUBLES = re.compile(r'"double \((double, )+int __pyx_skip_dispatch\)"')
 
 @dataclass(frozen=True)
 class Native:
+    """A C function in this process."""
+
     address: int
-    owner: Any
-    """Keeps the code in memory."""
+    kept: Any
+    """Whatever must stay in memory for as long as the address is called."""
 
 
 @cache

@@ -2,9 +2,11 @@
 
 Whatever depends on the data alone is worked out once with NumPy and packed into one vector. The graph
 that is left holds no data, so one compiled function serves every data set and prior of its shape.
+
+Before that, the data may be condensed to a few weighted observations with the same sufficient statistics.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +19,16 @@ from pytensor.graph.traversal import toposort
 
 from conjucheck.factor_graph.dependence import dependents, is_shape
 from conjucheck.factor_graph.graphs import numpy_function
-from conjucheck.factor_graph.parametrisation import flat
+from conjucheck.factor_graph.parametrisation import Parametrisation, flat, summed
 from conjucheck.factor_graph.rewrites import plain
 from conjucheck_arguments import Array
+
+Condense = Callable[[dict[str, Array]], tuple[Mapping[str, Array], Array]]
+"""Takes a model's data by name. Gives a few observations in their place, and a weight for each."""
+
+_COMPARED_POINTS = 3
+_ROUNDING = 1e-11
+"""As a share of the summed size of the terms."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +44,11 @@ class SeparatedDensity:
 
 
 def separate(
-    logp: Any, values: Sequence[Any], start: Sequence[Array], data: dict[Any, Array]
+    space: Parametrisation, terms: Sequence[Any], start: Sequence[Array], condense: Condense | None = None
 ) -> SeparatedDensity:
-    """`values` are the unconstrained variables, and `data` overrides some of the model's `pm.Data`."""
+    """The sum of `terms`, which are graphs of `space.values`. `start` holds a value of each of those."""
+    values = space.values
+    logp, data = (condense and condensed(space, terms, start, condense)) or (summed(terms), {})
     fixed, holds_data = _fixed_inputs(logp, values, set(data))
     numbers = numpy_function([*values, *data], fixed)(*start, *data.values())
     hoisted = {
@@ -45,6 +56,7 @@ def separate(
         for variable, n in zip(fixed, numbers, strict=True)
         if variable in holds_data and type(variable.type) is pt.TensorType
     }
+    # The leading 0 keeps the vector from being empty.
     packed = np.concatenate([np.zeros(1), *(np.ravel(number) for number in hoisted.values())], dtype=float)
 
     position = pt.vector("position", dtype="float64", shape=flat(start).shape)
@@ -56,6 +68,42 @@ def separate(
     }
     (logp,) = plain([clone_replace(logp, replacements, rebuild_strict=False)])
     return SeparatedDensity(logp, position, vector, packed, flat(start))
+
+
+def condensed(
+    space: Parametrisation, terms: Sequence[Any], start: Sequence[Array], condense: Condense
+) -> tuple[Any, dict[Any, Array]] | None:
+    """The log density on condensed data, and the values of its new inputs and of the `pm.Data` that changes.
+
+    None unless it differs from the sum of `terms` by the same constant at several random points.
+    """
+    model = space.model
+    data = {variable.name: variable.get_value(borrow=True) for variable in model.data_vars}
+    if len(model.observed_RVs) != 1 or any(value.size == 0 for value in data.values()):
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            replaced, weights = condense(data)
+    except KeyError:  # the model does not hold its data as the rule expects
+        return None
+    weight, observed = pt.dvector("weight"), len(model.free_RVs)
+    weighted = summed([term * weight if i == observed else term for i, term in enumerate(terms)])
+    inputs = {model[name]: value for name, value in replaced.items()} | {weight: weights}
+
+    evaluate_terms = numpy_function(space.values, terms, freeze_data=True)
+    evaluate_weighted = numpy_function([*space.values, *inputs], [weighted])
+    rng = np.random.default_rng(0)
+    gaps, size = [], 0.0
+    for _ in range(_COMPARED_POINTS):
+        point = [value + rng.normal(size=np.shape(value)) for value in start]
+        written = evaluate_terms(*point)
+        gaps.append(sum(map(np.sum, written)) - evaluate_weighted(*point, *inputs.values())[0])
+        size += sum(np.abs(term).sum() for term in written)
+    if not (np.isfinite(gaps).all() and np.ptp(gaps) <= _ROUNDING * size):
+        return None
+    # The gap is passed as data, so that the density keeps its constant and the code still serves all data.
+    constant = pt.dscalar("constant")
+    return weighted + constant, inputs | {constant: np.array(np.median(gaps))}
 
 
 def _fixed_inputs(logp: Any, values: Sequence[Any], holds_data: set[Any]) -> tuple[list[Any], set[Any]]:
@@ -78,6 +126,7 @@ def _fixed_inputs(logp: Any, values: Sequence[Any], holds_data: set[Any]) -> tup
 def _slices(
     vector: Any, start: int, variables: Sequence[Any], shapes: Sequence[tuple[int, ...]]
 ) -> dict[Any, Any]:
+    """Each variable as a piece of `vector`, one after the other from `start`."""
     pieces = {}
     for variable, shape in zip(variables, shapes, strict=True):
         size = int(np.prod(shape))

@@ -3,7 +3,10 @@
 import mmap
 import os
 import pickle
+import sys
+from collections.abc import Callable
 from functools import cached_property, lru_cache
+from importlib import import_module
 from typing import Any
 
 import cloudpickle
@@ -12,13 +15,10 @@ from numpy.typing import ArrayLike
 
 from conjucheck.claims import as_net
 from conjucheck.factor_graph.model import continuous_model
-from conjucheck.factor_graph.parametrisation import Parametrisation, flat, summed
-from conjucheck.sampling import tracing
-from conjucheck.sampling.condensed import log_density
-from conjucheck.sampling.lock import PYTENSOR_LOCK
-from conjucheck.sampling.machine import Native
-from conjucheck.sampling.rows import CompiledDensity
-from conjucheck.sampling.separation import SeparatedDensity, separate
+from conjucheck.factor_graph.parametrisation import Parametrisation, flat
+from conjucheck.sampling import PYTENSOR_LOCK
+from conjucheck.sampling.compiled import CompiledDensity
+from conjucheck.sampling.separation import Condense, SeparatedDensity, separate
 from conjucheck_arguments import Array, whole_number
 
 _PICKLED = ("model", "name", "dim", "_space", "_start", "_density", "_prior_terms", "_problem")
@@ -37,7 +37,9 @@ class Target:
     traced arrays, so they serve under `jax.jit`, `jax.grad` and `jax.vmap`. A Target pickles.
     """
 
-    def __init__(self, model: Any, name: str = "", condense: Any = None, problem: Any = None) -> None:
+    def __init__(
+        self, model: Any, name: str = "", condense: Condense | None = None, problem: Any = None
+    ) -> None:
         self.model = continuous_model(model, "a Target")
         self.name = name
         self._condense, self._problem = condense, problem
@@ -56,7 +58,7 @@ class Target:
 
     def logp(self, x: ArrayLike) -> Any:
         """The log joint density, with its constants and the transforms' Jacobian; −inf in place of NaN."""
-        return tracing.value(self.logp_and_grad, x) if tracing.is_traced(x) else self.logp_and_grad(x)[0]
+        return _traced(self.logp_and_grad, x) if _is_traced(x) else self.logp_and_grad(x)[0]
 
     def grad(self, x: ArrayLike) -> Array:
         """The gradient of `logp`, in the shape of `x`."""
@@ -64,8 +66,8 @@ class Target:
 
     def logp_and_grad(self, x: ArrayLike) -> tuple[Any, Array]:
         """Both, for one evaluation."""
-        if tracing.is_traced(x):
-            return tracing.value_and_gradient(self.logp_and_grad, x)
+        if _is_traced(x):
+            return _traced_with_gradient(self.logp_and_grad, x)
         found = self._joint(x)
         self.evaluations += found[1].size // self.dim
         if os.getpid() != self._process:
@@ -74,7 +76,7 @@ class Target:
 
     def log_prior(self, x: ArrayLike) -> Any:
         """The log density of the free variables, with the Jacobian, normalised if it is proper."""
-        written = tracing.value(self._prior, x) if tracing.is_traced(x) else self._prior(x)[0]
+        written = _traced(self._prior, x) if _is_traced(x) else self._prior(x)[0]
         return written - self._from_cube.log_mass
 
     def log_likelihood(self, x: ArrayLike) -> Any:
@@ -116,9 +118,9 @@ class Target:
         with PYTENSOR_LOCK:
             positions = self._space.unconstrain(points)
         for name, block in self._space.blocks.items():
-            if lost := np.count_nonzero(~np.isfinite(positions[:, block]).all(axis=1)):
+            if count := np.count_nonzero(~np.isfinite(positions[:, block]).all(axis=1)):
                 raise ValueError(
-                    f"{lost:,} of {n:,} exact draws of {name} are outside its support, or round to its edge, "
+                    f"{count:,} of {n:,} exact draws of {name} are outside its support, or round to its edge, "
                     "so they have no position in unconstrained space"
                 )
         return positions
@@ -151,18 +153,11 @@ class Target:
 
     @cached_property
     def _density(self) -> SeparatedDensity:
-        if self._condense is None:
-            return separate(self._space.log_density(jacobian=True), self._space.values, self._start, {})
-        logp, data = log_density(self.model, self._start, self._condense)
-        return separate(self._space.plain([logp])[0], self._space.values, self._start, data)
+        return separate(self._space, self._space.terms(jacobian=True), self._start, self._condense)
 
     @cached_property
     def _joint(self) -> CompiledDensity:
         return CompiledDensity(self._density)
-
-    @property
-    def _native(self) -> Native:
-        return self._joint.native
 
     @cached_property
     def _prior_terms(self) -> list[Any]:
@@ -171,11 +166,11 @@ class Target:
     @cached_property
     def _prior(self) -> CompiledDensity:
         with PYTENSOR_LOCK:
-            return CompiledDensity(separate(summed(self._prior_terms), self._space.values, self._start, {}))
+            return CompiledDensity(separate(self._space, self._prior_terms, self._start))
 
     @cached_property
     def _from_cube(self) -> Any:
-        from conjucheck.sampling.prior import PriorTransform
+        from conjucheck.sampling.prior_transform import PriorTransform
 
         with PYTENSOR_LOCK:
             return PriorTransform(self._space, self._prior_terms)
@@ -188,3 +183,35 @@ def _unpickled(pickled: bytes) -> Target:
     vars(target).update(pickle.loads(pickled), _pickled=pickled)
     target._start_counting()
     return target
+
+
+def _is_traced(x: Any) -> bool:
+    """Whether `x` is one of JAX's traced arrays. JAX is never imported for it."""
+    return (
+        type(x) is not np.ndarray and "jax" in sys.modules and isinstance(x, sys.modules["jax"].core.Tracer)
+    )
+
+
+def _traced_with_gradient(density: Callable, x: Any) -> tuple[Any, Any]:
+    """JAX calls the compiled density back on the CPU. It refuses to differentiate the results."""
+    # `jax.pure_callback` copies to and from a device, which costs many times what most densities do.
+    call_back = import_module("jax.experimental.buffer_callback").buffer_callback
+
+    def on_host(context: Any, outputs: Any, position: Any) -> None:
+        for output, found in zip(outputs, density(np.asarray(position)), strict=True):
+            np.asarray(output)[...] = found
+
+    likes = tuple(sys.modules["jax"].ShapeDtypeStruct(shape, x.dtype) for shape in (x.shape[:-1], x.shape))
+    return call_back(on_host, likes, vmap_method="expand_dims")(x)
+
+
+def _traced(density: Callable, x: Any) -> Any:
+    """The log density alone, with its gradient as the derivative that JAX uses."""
+
+    def with_derivative(positions: Any, tangents: Any) -> tuple[Any, Any]:
+        found, gradient = _traced_with_gradient(density, *positions)
+        return found, (gradient * tangents[0]).sum(axis=-1)
+
+    function = sys.modules["jax"].custom_jvp(lambda position: _traced_with_gradient(density, position)[0])
+    function.defjvp(with_derivative)
+    return function(x)

@@ -14,7 +14,7 @@ from conjucheck.sampler_checks.calibration.simulator import Simulator, simulator
 from conjucheck.sampler_checks.judge.autocorrelation import MIN_DRAWS, mixing
 from conjucheck.sampler_checks.runner import seed_for
 from conjucheck.sampler_checks.users_sampler import Sampler, checked_positions, prepared
-from conjucheck.sampling.lock import PYTENSOR_LOCK
+from conjucheck.sampling import PYTENSOR_LOCK
 from conjucheck.sampling.posterior import sample_posterior
 from conjucheck.user_code import Raised, call
 from conjucheck_analytic.distributions.bayes_net import Points, entry_name

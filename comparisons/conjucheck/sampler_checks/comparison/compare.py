@@ -14,7 +14,7 @@ from conjucheck.sampler_checks.comparison.rounds import Rounds
 from conjucheck.sampler_checks.draws import check_settings
 from conjucheck.sampler_checks.judge.sequential import settle
 from conjucheck.sampler_checks.runner import chosen_seed
-from conjucheck.sampling.sampler import SAMPLERS
+from conjucheck.sampling.posterior import SAMPLERS
 from conjucheck_arguments import choice
 
 

@@ -1,4 +1,7 @@
-"""Each of PyTensor's operations on arrays, as views and loops."""
+"""Each of PyTensor's operations on arrays, as views and loops.
+
+Products, factors and solves are for small matrices, over any axes in front. One that fails gives NaN.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -8,15 +11,24 @@ from typing import Any
 import numpy as np
 from pytensor.tensor.subtensor import indices_from_subtensor
 
-from conjucheck.sampling.loops import linear_algebra
-from conjucheck.sampling.loops.arrays import Stored, Unknown, Unsupported, call, shape_of, where
-from conjucheck.sampling.loops.program import Program
-from conjucheck.sampling.loops.scalars import applied, function_of
+from conjucheck.sampling.loops.program import (
+    Program,
+    Stored,
+    Unknown,
+    Unsupported,
+    applied,
+    call,
+    function_of,
+    shape_of,
+    where,
+)
 
-Rule = Callable[..., Any]
+Operation = Callable[..., Any]
 """(program, node, *inputs) -> the output, or a list of them."""
 
 _STARTS = {"Total": 0, "Mul": 1, "AND": 1, "OR": 0, "Maximum": -np.inf, "Minimum": np.inf}
+_MAX_ROWS = 24
+"""The code has loops for each row, and LAPACK is quicker on more."""
 
 
 def elementwise(program: Program, node: Any, *values: Any) -> Any:
@@ -68,11 +80,11 @@ def _rearranged(program: Program, node: Any, x: Any, *settings: Any) -> list[Sto
 
 
 def _joined(program: Program, parts: Sequence[Stored], axis: int) -> Stored:
-    whole = program.filled(np.concatenate([part.places for part in parts], axis).shape)
+    result = program.filled(np.concatenate([part.places for part in parts], axis).shape)
     ends = np.cumsum([part.shape[axis] for part in parts])
-    for part, places in zip(parts, np.split(whole.places, ends[:-1], axis), strict=True):
-        program.assign(whole.at(places), part)
-    return whole
+    for part, places in zip(parts, np.split(result.places, ends[:-1], axis), strict=True):
+        program.assign(result.at(places), part)
+    return result
 
 
 def _join(program: Program, node: Any, *values: Any) -> Stored:
@@ -86,8 +98,8 @@ def _selection(program: Program, node: Any, x: Stored, given: Sequence[Any]) -> 
     index = indices_from_subtensor(given, layout) if layout else tuple(given)
     if not any(isinstance(one, Unknown) for one in given):
         return x[index], True
-    is_whole = all("int" in getattr(used, "dtype", "") for used in node.inputs[-len(given) :])
-    if not is_whole or any(isinstance(one, slice) for one in index) or 0 in x.shape:
+    is_integer = all("int" in getattr(used, "dtype", "") for used in node.inputs[-len(given) :])
+    if not is_integer or any(isinstance(one, slice) for one in index) or 0 in x.shape:
         raise Unsupported("a slice or a mask that depends on the data")
     rest = x[(0,) * len(index)]
     shift: Any = 0
@@ -109,18 +121,18 @@ def _taken(program: Program, node: Any, x: Any, *index: Any) -> Any:
 def _put(program: Program, node: Any, x: Any, y: Any, *index: Any) -> Stored:
     if getattr(node.op, "ignore_duplicates", False) and not node.op.set_instead_of_inc:
         raise Unsupported(str(node.op))
-    whole = program.copy(x)
-    entries, in_range = _selection(program, node, whole, index)
+    result = program.copy(x)
+    entries, in_range = _selection(program, node, result, index)
     program.assign(entries, where(in_range, y if node.op.set_instead_of_inc else entries + y, np.nan))
-    return whole
+    return result
 
 
 def _accumulated(program: Program, node: Any, x: Any) -> Stored:
-    whole = program.copy(x)
-    whole = whole.at(whole.places.ravel()) if node.op.axis is None else whole
-    rows = whole.at(np.moveaxis(whole.places, node.op.axis or 0, 0))
+    result = program.copy(x)
+    result = result.at(result.places.ravel()) if node.op.axis is None else result
+    rows = result.at(np.moveaxis(result.places, node.op.axis or 0, 0))
     program.assign(rows[1:], call(node.op.mode.title(), rows[:-1], rows[1:]))
-    return whole
+    return result
 
 
 def _along(node: Any, x: Any) -> Any:
@@ -147,7 +159,7 @@ def _dot(program: Program, node: Any, *factors: Any) -> Stored:
     left, right = map(program.stored, factors)
     ndims = map(len, node.op.inputs_sig) if hasattr(node.op, "core_op") else (x.ndim for x in node.inputs)
     is_row, is_column = (ndim == 1 for ndim in ndims)
-    result = linear_algebra.product(
+    result = _product(
         program, left[..., None, :] if is_row else left, right[..., None] if is_column else right
     )
     return result.at(result.places.squeeze((-2,) * is_row + (-1,) * is_column))
@@ -155,40 +167,99 @@ def _dot(program: Program, node: Any, *factors: Any) -> Stored:
 
 def _cholesky(program: Program, node: Any, matrix: Any) -> Stored:
     if _core(node).lower:
-        return linear_algebra.cholesky(program, program.stored(matrix))
-    return linear_algebra.cholesky(program, program.stored(matrix).transposed).transposed
+        return _lower_cholesky(program, program.stored(matrix))
+    return _lower_cholesky(program, program.stored(matrix).transposed).transposed
 
 
 def _solve(program: Program, node: Any, *sides: Any) -> Stored:
     op, (matrix, right) = _core(node), map(program.stored, sides)
     right = right[..., None] if op.b_ndim == 1 else right
     if type(op).__name__ == "SolveTriangular":
-        result = linear_algebra.substituted(program, matrix, right, op.lower, op.unit_diagonal)
+        result = _substituted(program, matrix, right, op.lower, op.unit_diagonal)
     elif type(op).__name__ == "CholeskySolve":
         lower = matrix if op.lower else matrix.transposed
-        halfway = linear_algebra.substituted(program, lower, right, lower=True)
-        result = linear_algebra.substituted(program, lower.transposed, halfway, lower=False)
+        halfway = _substituted(program, lower, right, lower=True)
+        result = _substituted(program, lower.transposed, halfway, lower=False)
     else:
-        result = linear_algebra.solved(program, matrix, right)
+        result = _eliminated(program, matrix, right)
     return result[..., 0] if op.b_ndim == 1 else result
 
 
 def _inverse(program: Program, node: Any, matrix: Any) -> Stored:
-    return linear_algebra.solved(program, program.stored(matrix), program.stored(np.eye(matrix.shape[-1])))
+    return _eliminated(program, program.stored(matrix), program.stored(np.eye(matrix.shape[-1])))
 
 
 def _same(program: Program, node: Any, x: Any, *settings: Any) -> Any:
     return x
 
 
-BATCHED: dict[str, Rule] = {
+def _product(program: Program, left: Stored, right: Stored) -> Stored:
+    if min(*left.shape[-2:], right.shape[-1]) > _MAX_ROWS:
+        raise Unsupported("a product of large matrices")
+    return program.reduced(left[..., None] * right[..., None, :, :], [-2])[..., 0, :]
+
+
+def _lower_cholesky(program: Program, matrix: Stored) -> Stored:
+    lower = program.filled(matrix.shape, 0)
+    for j in _rows(matrix):
+        column = program.copy(matrix[..., j:, j, None])
+        program.assign(column, column - lower[..., j:, :j] * lower[..., j, None, :j])
+        root = program.copy(call("Sqrt", column[..., :1, :]))
+        program.assign(lower[..., j:, j, None], column / root)
+    return lower
+
+
+def _substituted(
+    program: Program, triangle: Stored, right: Stored, lower: bool, unit: bool = False
+) -> Stored:
+    if not lower:
+        return _substituted(program, triangle[..., ::-1, ::-1], right[..., ::-1, :], True, unit)[..., ::-1, :]
+    solved = program.filled(_front(triangle, right) + right.shape[-2:], right)
+    for i in _rows(triangle):
+        row, rest = solved[..., i, None, :], solved[..., i + 1 :, :]
+        if not unit:
+            program.assign(row, row / triangle[..., i, None, i, None])
+        program.assign(rest, rest - triangle[..., i + 1 :, i, None] * row)
+    return solved
+
+
+def _eliminated(program: Program, matrix: Stored, right: Stored) -> Stored:
+    """Gaussian elimination with partial pivoting."""
+    size = matrix.shape[-1]
+    both = program.filled((*_front(matrix, right), size, size + right.shape[-1]))
+    program.assign(both[..., :size], matrix)
+    program.assign(both[..., size:], right)
+    for k in _rows(matrix)[:-1]:
+        rest, numbers = both[..., k:, k:], np.arange(size - k)[:, None]
+        heights: Any = call("Abs", rest[..., :1])
+        is_highest = heights >= program.reduced(heights, [-2], "Maximum")
+        is_pivot = call("EQ", numbers, program.reduced(where(is_highest, numbers, 0), [-2], "Maximum"))
+        top, below = rest[..., :1, :], rest[..., 1:, :]
+        pivot, old_top = program.reduced(where(is_pivot, rest, 0), [-2]), program.copy(top)
+        program.assign(rest, where(is_pivot, old_top, rest))
+        program.assign(top, pivot)
+        program.assign(below[..., 1:], below[..., 1:] - below[..., :1] / pivot[..., :1] * pivot[..., 1:])
+    return _substituted(program, both[..., :size], both[..., size:], lower=False)
+
+
+def _front(*arrays: Stored) -> tuple[int, ...]:
+    return np.broadcast_shapes(*(array.shape[:-2] for array in arrays))
+
+
+def _rows(matrix: Stored) -> range:
+    if matrix.shape[-1] > _MAX_ROWS:
+        raise Unsupported("a large system of equations")
+    return range(matrix.shape[-1])
+
+
+BATCHED: dict[str, Operation] = {
     "Dot": _dot,
     "Cholesky": _cholesky,
     "MatrixInverse": _inverse,
     **dict.fromkeys(("Solve", "SolveTriangular", "CholeskySolve"), _solve),
 }
 """These also take arrays with more axes in front."""
-RULES: dict[str, Rule] = {
+RULES: dict[str, Operation] = {
     **BATCHED,
     **dict.fromkeys(("ScalarFromTensor", "TensorFromScalar", "SpecifyShape", "ViewOp", "DeepCopyOp"), _same),
     **dict.fromkeys(("DimShuffle", "Reshape", "ExtractDiag", "Split", "JoinDims", "SplitDims"), _rearranged),

@@ -15,9 +15,17 @@ from pytensor.tensor.elemwise import CAReduce, Elemwise
 
 from conjucheck.factor_graph.graphs import numpy_function
 from conjucheck.sampling.loops import operations
-from conjucheck.sampling.loops.arrays import Formula, Stored, Unknown, Unsupported, call, shape_of, where
-from conjucheck.sampling.loops.program import Program
-from conjucheck.sampling.machine import ENTRY
+from conjucheck.sampling.loops.program import (
+    Formula,
+    Program,
+    Stored,
+    Unknown,
+    Unsupported,
+    call,
+    shape_of,
+    where,
+)
+from conjucheck.sampling.machine import ENTRY, NOT_FINITE
 
 _POINTERS = ("%position", "%gradient", "%logp", "%data")
 _MAX_COPIES = 8
@@ -25,7 +33,7 @@ _MAX_DEPTH = 40
 """Formulas are written out by recursion, so a long chain of them is stored now and then."""
 
 
-def translated(inputs: Sequence[Any], outputs: Sequence[Any], not_finite: int) -> str:
+def translated(inputs: Sequence[Any], outputs: Sequence[Any]) -> str:
     """status = f(dim, position, gradient out, logp out, data), for (position, data) -> (logp, gradient)."""
     program, (dim, data_size) = Program(), (one.type.shape[0] for one in inputs)
     position, gradient, logp, data = map(Stored, _POINTERS, map(np.arange, (dim, dim, 1, data_size)))
@@ -35,7 +43,7 @@ def translated(inputs: Sequence[Any], outputs: Sequence[Any], not_finite: int) -
         program.assign(target, value)
     is_finite = call("Abs", program.reduced(gradient, [0]) + logp) < np.inf
     arguments = ", ".join(f"ptr noalias {pointer}" for pointer in _POINTERS)
-    return program.text(f"i64 @{ENTRY}(i64 %dim, {arguments})", where(is_finite, 0, not_finite))
+    return program.text(f"i64 @{ENTRY}(i64 %dim, {arguments})", where(is_finite, 0, NOT_FINITE))
 
 
 def _traced(
@@ -87,16 +95,16 @@ def _one_by_one(program: Program, node: Any, values: list[Any]) -> Sequence[Any]
     front = np.broadcast_shapes(*(x.shape[:ndim] for x in values))
     if not 0 < np.prod(front) <= _MAX_COPIES:
         raise Unsupported(f"{node.op} on a large stack")
-    wholes: list[Stored] = []
+    results: list[Stored] = []
     for index in np.ndindex(front):
         parts = _results(program, core, [x[*np.mod(index, x.shape[:ndim]), ...] for x in values])
-        wholes = wholes or [program.filled(front + shape_of(part)) for part in parts]
-        for whole, part in zip(wholes, parts, strict=True):
-            program.assign(whole[index], part)
-    return wholes
+        results = results or [program.filled(front + shape_of(part)) for part in parts]
+        for result, part in zip(results, parts, strict=True):
+            program.assign(result[index], part)
+    return results
 
 
-def _rule(op: Any) -> operations.Rule:
+def _rule(op: Any) -> operations.Operation:
     if isinstance(op, Elemwise | ScalarOp):
         return operations.elementwise
     if isinstance(op, CAReduce):
