@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from conjucheck.derivation_checks.written_density.check import verify_density as verify_density
     from conjucheck.elimination.solution import derive as derive
     from conjucheck.fitting.sensitivity import plot_prior_strength as plot_prior_strength
-    from conjucheck.map_estimation import find_map as find_map
+    from conjucheck.map_estimation.search import find_map as find_map
     from conjucheck.penalties.conversion import from_sklearn as from_sklearn
     from conjucheck.penalties.conversion import to_sklearn as to_sklearn
     from conjucheck.penalties.rows import equivalence as equivalence
@@ -50,7 +50,7 @@ _HOMES = {
     "compare": "conjucheck.sampler_checks.comparison.compare",
     "derive": "conjucheck.elimination.solution",
     "equivalence": "conjucheck.penalties.rows",
-    "find_map": "conjucheck.map_estimation",
+    "find_map": "conjucheck.map_estimation.search",
     "from_sklearn": "conjucheck.penalties.conversion",
     "load_results": "conjucheck.results.report",
     "plot_prior_strength": "conjucheck.fitting.sensitivity",

@@ -56,30 +56,30 @@ def is_beside(x: Array, spot: Array) -> Mask:
     return (beside(spot, -1) <= x) & (x <= beside(spot, 1))
 
 
-def find_breakpoints(density: Objective) -> Breakpoints:
+def find_breakpoints(objective: Objective) -> Breakpoints:
     """Look for a corner at 0 and at the initial point, which for a Laplace prior is its centre."""
-    lower, upper = density.bounds()
+    lower, upper = objective.bounds()
     smooth = Breakpoints(lower, upper, np.full_like(lower, np.nan), np.zeros(len(lower), dtype=bool))
-    start = smooth.enter(density.start())
+    start = smooth.enter(objective.start())
     corner, sharp = smooth.corner.copy(), smooth.sharp.copy()
     # One variable at a time: another's being 0 may leave no finite gradient at all.
-    for block in density.blocks.values():
+    for block in objective.blocks.values():
         for spot in (start, np.zeros_like(start))[: 1 + start[block].any()]:
             chosen = np.zeros_like(sharp)
             chosen[block] = True
             chosen &= (lower < beside(spot, -1)) & (beside(spot, 1) < upper)
             if chosen.any():
-                jumps, bends = _singularities(density, np.where(chosen, spot, start), chosen)
+                jumps, bends = _singularities(objective, np.where(chosen, spot, start), chosen)
                 corner[jumps | bends], sharp[bends] = spot[jumps | bends], True
     return Breakpoints(lower, upper, corner, sharp)
 
 
-def _singularities(density: Objective, spot: Array, chosen: Mask) -> tuple[Mask, Mask]:
+def _singularities(objective: Objective, spot: Array, chosen: Mask) -> tuple[Mask, Mask]:
     """Where the gradient jumps across `spot`, and where the curvature grows without limit towards it."""
     ones = chosen.astype(np.float64)
     below, above, farther = (beside(spot, side * ones) for side in (-1.0, 1.0, FARTHER))
-    left, right, right_farther = (density(x)[1] for x in (below, above, farther))
-    near, far = (density.curvature(x, ones) for x in (above, farther))
+    left, right, right_farther = (objective(x)[1] for x in (below, above, farther))
+    near, far = (objective.curvature(x, ones) for x in (above, farther))
     bends = np.abs(near) > 1.01 * np.abs(far)
     jumps = np.abs(left - right) > 1e-14 * np.abs(right) + np.abs(right_farther - right)
     return chosen & jumps, chosen & bends

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 import conjucheck_analytic as analytic
 import conjucheck_arguments as check
 import conjucheck_models as models
-from conjucheck.map_estimation.path import modes_along
+from conjucheck.map_estimation.search import modes_along
 from conjucheck.penalties import solvers
 from conjucheck.penalties.agreement import CLOSED_FORM, PYMC, judge
 from conjucheck.penalties.conversion import to_sklearn

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 import conjucheck_analytic as analytic
 import conjucheck_arguments as check
 import conjucheck_models as models
-from conjucheck.map_estimation.path import modes_along
+from conjucheck.map_estimation.search import modes_along
 from conjucheck.penalties import solvers
 from conjucheck.penalties.agreement import PYMC, Paths, judge, mode_of
 from conjucheck.penalties.beta import by_prior, totals

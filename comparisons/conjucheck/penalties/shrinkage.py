@@ -5,7 +5,7 @@ from scipy.integrate import simpson
 
 import conjucheck_analytic as analytic
 import conjucheck_models as models
-from conjucheck.map_estimation.path import modes_along
+from conjucheck.map_estimation.search import modes_along
 from conjucheck.penalties.agreement import TOLERANCE, verdict_if
 from conjucheck.results.result import Result, conclude
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series

@@ -120,8 +120,8 @@ class Target:
         for name, block in self._space.blocks.items():
             if count := np.count_nonzero(~np.isfinite(positions[:, block]).all(axis=1)):
                 raise ValueError(
-                    f"{count:,} of {n:,} exact draws of {name} are outside its support, or round to its edge, "
-                    "so they have no position in unconstrained space"
+                    f"{count:,} of {n:,} exact draws of {name} are outside its support, or round to its "
+                    "edge, so they have no position in unconstrained space"
                 )
         return positions
 
