@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import xarray
 
+from conjucheck.readers.draw_files import read_saved
 from conjucheck.readers.draws import as_arrays, divergences
 from conjucheck.readers.matching import read_draws
-from conjucheck.readers.saved import read_saved
 
 W = np.arange(30.0).reshape(2, 5, 3)
 

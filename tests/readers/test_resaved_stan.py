@@ -1,7 +1,6 @@
 import pytest
 
-from conjucheck.readers.saved import read_saved
-from conjucheck.readers.stan import read_stan
+from conjucheck.readers.draw_files import read_saved
 
 HEAD = "# stan_version_major = 2\n"
 
@@ -16,7 +15,7 @@ HEAD = "# stan_version_major = 2\n"
 )
 def test_a_file_that_a_spreadsheet_saved_again_gives_the_same_draws(tmp_path, table):
     (tmp_path / "chain.csv").write_text(HEAD + table)
-    variables = read_stan(tmp_path / "chain.csv").variables
+    variables = read_saved(tmp_path / "chain.csv").variables
     assert variables["theta"].tolist() == [[0.25, 0.5]]
     assert set(variables) <= {"lp__", "theta"}
 
@@ -24,7 +23,7 @@ def test_a_file_that_a_spreadsheet_saved_again_gives_the_same_draws(tmp_path, ta
 def test_a_spreadsheet_error_is_not_taken_for_a_comment(tmp_path):
     (tmp_path / "chain.csv").write_text(HEAD + "lp__,theta\n#DIV/0!,0.25\n-7,0.5\n")
     with pytest.raises(ValueError, match="row 3, column 'lp__' holds '#DIV/0!'"):
-        read_stan(tmp_path / "chain.csv")
+        read_saved(tmp_path / "chain.csv")
 
 
 @pytest.mark.parametrize("head", ["sep=,\n" + HEAD, HEAD + "Run of Monday\n", ""])

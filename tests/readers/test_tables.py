@@ -2,7 +2,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from conjucheck.readers import opening, workbooks
+from conjucheck.readers import sources
 from conjucheck.readers.tables import read_table
 
 CLEAN = "name,dose,mass\nAda,1.5,3750\nBo,-2.25,980\nCy,0.125,41000\n"
@@ -177,13 +177,13 @@ def test_long_decimals_are_not_cut(saved, cell, separator, decimal):
 
 def test_limits_on_size(saved, tmp_path, monkeypatch):
     with open(tmp_path / "huge.csv", "wb") as sparse:
-        sparse.truncate(opening.MAX_BYTES + 10**8)
+        sparse.truncate(sources.MAX_BYTES + 10**8)
     with pytest.raises(ValueError, match=r"2\.1 GB, and the limit is 2 GB"):
         read_table(tmp_path / "huge.csv")
     with pytest.raises(ValueError, match="not an xlsx workbook"):
         read_table(saved(CLEAN, "renamed.xlsx"))
     openpyxl.Workbook().save(tmp_path / "book.xlsx")
-    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(sources, "_MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(ValueError, match="unpacks to"):
         read_table(tmp_path / "book.xlsx")
 

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from conjucheck.fitting.values import is_binary, is_yes_and_no
-from conjucheck.readers.cells import name_key, quoted
-from conjucheck.readers.tables import Table, listed, translated
+from conjucheck.readers.cells import listed, name_key, quoted
+from conjucheck.readers.tables import Table, translated
 from conjucheck_arguments.matrices import MAX_COLUMNS
 
 # Such as 181 mm, $1,200, 5% and 2024-01-31, whose order and distances categories would lose.

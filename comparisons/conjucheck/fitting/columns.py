@@ -10,7 +10,8 @@ from conjucheck.fitting.coding import categories_of
 from conjucheck.fitting.names import holds_variances, usual
 from conjucheck.fitting.rows import LABELLED, best_label, identifiers
 from conjucheck.fitting.values import is_binary
-from conjucheck.readers.tables import Table, listed
+from conjucheck.readers.cells import listed
+from conjucheck.readers.tables import Table
 
 Roles = dict[str, list[str]]
 """The columns that each argument is made from."""

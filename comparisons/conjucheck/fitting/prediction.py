@@ -10,7 +10,8 @@ import pandas as pd
 from conjucheck.fitting.columns import per_row
 from conjucheck.fitting.fit import Fit, arguments, pointing_at_cells
 from conjucheck.fitting.intercept import with_intercept
-from conjucheck.readers.tables import listed, read_table
+from conjucheck.readers.cells import listed
+from conjucheck.readers.tables import read_table
 from conjucheck_analytic.numerics.text import numbers
 
 

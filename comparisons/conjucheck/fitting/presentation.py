@@ -11,7 +11,7 @@ import pandas as pd
 from conjucheck.fitting.fit import Fit
 from conjucheck.fitting.prediction import PredictiveTable
 from conjucheck.fitting.sensitivity import strength_panels
-from conjucheck.readers.tables import listed
+from conjucheck.readers.cells import listed
 from conjucheck.results.result import Result, panels_of
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_analytic.solution.panels import Panel, Series, interval_series

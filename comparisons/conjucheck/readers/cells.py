@@ -1,7 +1,7 @@
-"""What the text of one cell means: a missing value, a number, or a label."""
+"""What the text of one cell means: a missing value, a number or a label; and how a message quotes it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,13 +16,16 @@ _FORMULA = re.compile(r"'*\s*[-=+@]")
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
-    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}'’ \u00a0\u2009\u202f][0-9]{{3}})+"
-    return re.compile(rf"[-+−]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+−]?[0-9]+)?")
+    integer = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}'’ \u00a0\u2009\u202f][0-9]{{3}})+"
+    return re.compile(
+        rf"[-+−]?(?:(?:{integer})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+−]?[0-9]+)?"
+    )
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _NOT_PART_OF_A_FLOAT = re.compile(r"[^-+0-9eE.,]")
 _OTHER_MARK = {".": ",", ",": "."}
+_MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Notation:
 
     decimal: str
     basis: Literal["stated", "seen", "assumed"]
+    """Whether the user stated the decimal mark, the cells showed it, or it is the separator's usual one."""
 
     def number(self, cell: str) -> float | None:
         """The cell's value, with any grouping of thousands; None if it has none."""
@@ -80,3 +84,14 @@ def unescaped(cell: str) -> str:
 def quoted(cell: object) -> str:
     text = f"{cell:.15g}" if isinstance(cell, float) else str(cell)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Iterable[str], shown: Callable[[str], str] = quoted) -> str:
+    """The first names, and how many more there are."""
+    names = list(names)
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(map(shown, names[:_MOST_LISTED])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

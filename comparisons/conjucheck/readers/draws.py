@@ -21,7 +21,7 @@ _UNNAMED = re.compile(r".*_dim_(\d+)")
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedDraws:
     """What one file of draws holds, or several files together."""
 
     variables: dict[str, Any]
@@ -43,7 +43,7 @@ def as_arrays(draws: Any, labels: Mapping[str, Labels] | None = None) -> dict[st
 
     A vector is one chain. Values that are not finite are kept, as they are the judge's to report.
     """
-    variables: Any = draws.variables if isinstance(draws, Saved) else _group(draws, "posterior")
+    variables: Any = draws.variables if isinstance(draws, SavedDraws) else _group(draws, "posterior")
     if variables is None:
         if hasattr(draws, "groups") and not getattr(draws, "data_vars", None):
             raise ValueError("draws has no posterior group, so it holds no draws to judge")
@@ -63,6 +63,16 @@ def as_arrays(draws: Any, labels: Mapping[str, Labels] | None = None) -> dict[st
         str(name): _array(str(name), values, (labels or {}).get(name))
         for name, values in {**weights_in_statistics(draws), **variables}.items()
     }
+
+
+def divergences(draws: Any) -> int | None:
+    """The number of divergent transitions, where the sampler recorded it."""
+    if isinstance(draws, SavedDraws):
+        return draws.divergences
+    statistics = _group(draws, "sample_stats")
+    if statistics is None or "diverging" not in statistics:
+        return None
+    return int(np.count_nonzero(statistics["diverging"]))
 
 
 def weights_in_statistics(draws: Any) -> dict[str, Any]:
@@ -95,8 +105,20 @@ def with_weights(arrays: dict[str, Array], ours: Sequence[str], others: Collecti
     return arrays | {LOG_WEIGHT: np.array(weighting.chains)}
 
 
+def one_for_each_draw(name: str, weights: Any, shape: tuple[int, ...]) -> Array:
+    """Weights, or their logs, for draws whose `shape` is (chain, draw)."""
+    wanted = f"{name} must be real numbers with the draws' shape (chain, draw), which is {shape}"
+    try:
+        found = _array(name, weights, None)
+    except ValueError:
+        raise ValueError(f"{wanted}. Pad runs of unequal length with -inf") from None
+    if found.shape != shape:
+        raise ValueError(f"{wanted}, but it has shape {np.shape(weights)}")
+    return found
+
+
 def equally_long(chains: list[np.ndarray], fill: float | None = None) -> tuple[np.ndarray, list[str]]:
-    """Cut to the shortest, or filled up to the longest. A weighted run may hold most weight at its end."""
+    """Chains cut to the shortest, with a note; or filled up, as a weighted run may weigh most at its end."""
     shortest, longest = min(map(len, chains)), max(map(len, chains))
     if fill is not None:
         if len(chains) * longest > _MOST_FILLED * sum(map(len, chains)):
@@ -110,28 +132,6 @@ def equally_long(chains: list[np.ndarray], fill: float | None = None) -> tuple[n
         return filled, []
     note = f"cut chains of up to {longest:,} draws to the {shortest:,} of the shortest"
     return np.array([chain[:shortest] for chain in chains]), [note] * (shortest < longest)
-
-
-def one_for_each_draw(name: str, weights: Any, shape: tuple[int, ...]) -> Array:
-    """Weights, or their logs, for draws whose `shape` is (chain, draw)."""
-    wanted = f"{name} must be real numbers with the draws' shape (chain, draw), which is {shape}"
-    try:
-        found = _array(name, weights, None)
-    except ValueError:
-        raise ValueError(f"{wanted}. Pad runs of unequal length with -inf") from None
-    if found.shape != shape:
-        raise ValueError(f"{wanted}, but it has shape {np.shape(weights)}")
-    return found
-
-
-def divergences(draws: Any) -> int | None:
-    """The number of divergent transitions, where the sampler recorded it."""
-    if isinstance(draws, Saved):
-        return draws.divergences
-    statistics = _group(draws, "sample_stats")
-    if statistics is None or "diverging" not in statistics:
-        return None
-    return int(np.count_nonzero(statistics["diverging"]))
 
 
 def _group(draws: Any, name: str) -> Any:

@@ -1,4 +1,8 @@
-"""Where the table lies in a text file: its separator and its header, judged from the first lines."""
+"""Where the table lies in a text file: its separator and its header, judged from the first lines.
+
+The lines are split by each separator in turn, and the header is looked for in each reading. The reading
+under which most rows are as wide as their header wins. Spaces are tried last, as labels hold them too.
+"""
 
 import csv
 from collections.abc import Sequence
@@ -52,6 +56,11 @@ class Layout:
         return [row for row in self.rows[self.header + 1 :] if any(row)]
 
     @property
+    def width(self) -> int:
+        """The cells of the widest row, from the header down."""
+        return max(map(len, self.rows[self.header :]))
+
+    @property
     def headless(self) -> bool:
         """Whether data stands where the names should be."""
         return all(is_number(cell) for cell in self.names if cell)
@@ -62,7 +71,7 @@ class Layout:
 
 
 def find_layout(lines: Sequence[str], wanted: Sequence[str]) -> Layout:
-    """The reading of `lines` under which most rows are as wide as their header."""
+    """`wanted` holds the names of columns that the user asked for, which show where the header is."""
     single = _layout(lines, _ONE_COLUMN, wanted)
     layouts = [_layout(lines, separator, wanted) for separator in SEPARATORS]
     split = [layout for layout in layouts if len(layout.names) > 1 and not _splits_numbers(layout)]
@@ -74,6 +83,26 @@ def find_layout(lines: Sequence[str], wanted: Sequence[str]) -> Layout:
         return best
     spaced = _layout(lines, SPACES, wanted)
     return spaced if _is_spaced(spaced, single, wanted) else best or single
+
+
+def _layout(lines: Sequence[str], separator: str, wanted: Sequence[str]) -> Layout:
+    if separator == SPACES:
+        lines = [line.strip().replace("\t", SPACES) for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = [[cell.strip() for cell in row] for row in reader]
+    for row in rows if separator == SPACES else ():
+        if row[:1] == ["#"]:
+            row[:2] = [" ".join(row[:2])]
+        elif row and row[0].startswith("#"):
+            row[0] = f"# {row[0][1:]}"
+    above = _above_row_names(rows, any(line.startswith('"') for line in lines[-1:]))
+    return Layout(separator, rows, find_header(rows, wanted) if above is None else above, above is not None)
+
+
+def _regularity(layout: Layout) -> int:
+    """The rows that fit the header, less those that do not. Empty cells may trail."""
+    width = len(layout.names)
+    return sum(1 if width <= len(row) and not any(row[width:]) else -1 for row in layout.body)
 
 
 def _is_spaced(spaced: Layout, single: Layout, wanted: Sequence[str]) -> bool:
@@ -91,60 +120,13 @@ def _splits_numbers(layout: Layout) -> bool:
     return layout.separator == "," and layout.headless and any(map(any, layout.rows[: layout.header]))
 
 
-def _layout(lines: Sequence[str], separator: str, wanted: Sequence[str]) -> Layout:
-    if separator == SPACES:
-        lines = [line.strip().replace("\t", SPACES) for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = [[cell.strip() for cell in row] for row in reader]
-    for row in rows if separator == SPACES else ():
-        if row[:1] == ["#"]:
-            row[:2] = [" ".join(row[:2])]
-        elif row and row[0].startswith("#"):
-            row[0] = f"# {row[0][1:]}"
-    above = _above_row_names(rows, any(line.startswith('"') for line in lines[-1:]))
-    return Layout(separator, rows, find_header(rows, wanted) if above is None else above, above is not None)
-
-
-def _above_row_names(rows: list[Row], are_quoted: bool) -> int | None:
-    """The place of a header that is one cell shorter than every row, each of which has a name of its own."""
-    filled = [place for place, row in enumerate(rows) if any(row) and not row[0].startswith(_REMARKS)]
-    if len(filled) < 3:
-        return None
-    header, *body = (rows[place] for place in filled)
-    names = [row[0] for row in body]
-    is_short = all(header) and {*map(len, body)} == {len(header) + 1} and any(row[-1] for row in body)
-    # Below a title comes a header, which holds no numbers.
-    is_header = not all(map(is_number, header)) and any(map(is_number, body[0]))
-    are_counted = names == [str(row) for row in range(1, len(names) + 1)]
-    are_words = len(header) > 1 and not any(map(is_number, names))
-    are_names = len(set(names)) == len(names) and (are_quoted or are_counted or are_words)
-    return filled[0] if is_short and is_header and are_names else None
-
-
-def _is_unclosed(name: str) -> bool:
-    return name.count("[") > name.count("]") or name.count("(") > name.count(")")
-
-
-def _has_all(row: Row, wanted: Sequence[str]) -> bool:
-    return bool(wanted) and set(map(name_key, wanted)) <= {name_key(cell.removeprefix("# ")) for cell in row}
-
-
-def _regularity(layout: Layout) -> int:
-    width = len(layout.names)
-    return sum(1 if _extent(row) <= width <= len(row) else -1 for row in layout.body)
-
-
-def _extent(row: Row) -> int:
-    return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
-
-
 def find_header(rows: list[Row], wanted: Sequence[str]) -> int:
+    """The first row that has the wanted names, or else the first wide row that is no title."""
     filled = [place for place, row in enumerate(rows) if any(row)]
     if not filled:
         return 0
-    keys = set(map(name_key, wanted))
-    for place in filled if keys else ():
-        if keys <= {name_key(cell.removeprefix("# ")) for cell in rows[place]}:
+    for place in filled:
+        if _has_all(rows[place], wanted):
             return place
     # A title fills one cell or a few. A header fills most, though an index may have no name.
     typical = median_high(sum(map(bool, rows[place])) for place in filled[len(filled) // 2 :])
@@ -179,3 +161,27 @@ def _is_title(rows: list[Row], first: int, second: int) -> bool:
     if over_numbers:
         return not MISSING.issuperset(over_numbers) and (remark or set_apart or prose or grouping)
     return remark or (set_apart and prose)
+
+
+def _above_row_names(rows: list[Row], are_quoted: bool) -> int | None:
+    """The place of a header that is one cell shorter than every row, each of which has a name of its own."""
+    filled = [place for place, row in enumerate(rows) if any(row) and not row[0].startswith(_REMARKS)]
+    if len(filled) < 3:
+        return None
+    header, *body = (rows[place] for place in filled)
+    names = [row[0] for row in body]
+    is_short = all(header) and {*map(len, body)} == {len(header) + 1} and any(row[-1] for row in body)
+    # Below a title comes a header, which holds no numbers.
+    is_header = not all(map(is_number, header)) and any(map(is_number, body[0]))
+    are_counted = names == [str(row) for row in range(1, len(names) + 1)]
+    are_words = len(header) > 1 and not any(map(is_number, names))
+    are_names = len(set(names)) == len(names) and (are_quoted or are_counted or are_words)
+    return filled[0] if is_short and is_header and are_names else None
+
+
+def _is_unclosed(name: str) -> bool:
+    return name.count("[") > name.count("]") or name.count("(") > name.count(")")
+
+
+def _has_all(row: Row, wanted: Sequence[str]) -> bool:
+    return bool(wanted) and set(map(name_key, wanted)) <= {name_key(cell.removeprefix("# ")) for cell in row}

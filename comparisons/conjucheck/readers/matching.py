@@ -1,4 +1,8 @@
-"""Files of draws as the variables of a problem: their names, shapes, order of entries and weights."""
+"""Files of draws as the variables of a problem: their names, shapes, order of entries and weights.
+
+Each file is matched on its own, and gives a list of chains for each variable. The chains of all files are
+then brought to one length.
+"""
 
 import re
 import shlex
@@ -11,10 +15,10 @@ from pathlib import Path
 
 import numpy as np
 
-from conjucheck.readers.coda import paired, read_coda
-from conjucheck.readers.draws import Saved, as_arrays, equally_long
+from conjucheck.readers.cells import listed
+from conjucheck.readers.draw_files import naming, read_files
+from conjucheck.readers.draws import SavedDraws, as_arrays, equally_long
 from conjucheck.readers.entries import Entry, arranged, by_variable, variable_key
-from conjucheck.readers.saved import read_saved
 from conjucheck.readers.weights import (
     LOG_WEIGHT,
     ROLES,
@@ -34,7 +38,6 @@ Chains = list[Array]
 # A shorter table whose one column has another name is more likely data than draws.
 _ROWS_OF_LIKELY_DRAWS = 100
 _FEWEST_DRAWS = 4
-_NAMES_LISTED = 20
 # What JAGS, brms, Turing and Cobaya save beside the variables. Stan and PyMC end such names with "__".
 _BOOKKEEPING = re.compile("deviance|lprior|lp|minuslogpost|(minuslogprior|chi2)(__.*)?")
 
@@ -46,7 +49,7 @@ def read_draws(
     renames: Mapping[str, str],
     warm_up: int = 0,
     others: Collection[str] = (),
-) -> Saved:
+) -> SavedDraws:
     """The chains of all files together, under the names of `shapes`. `renames` maps theirs to ours.
 
     If the files hold importance weights, their logs are one more variable. `others` are the model's other
@@ -66,9 +69,8 @@ def read_draws(
     notes: list[str] = []
     counts = []
     weighted: dict[bool, Path] = {}
-    for path, index in paired(paths):
-        saved = read_coda(path, index, wanted) if index else read_saved(path, wanted)
-        file = _File(path, saved, shapes, labels, renames, others)
+    for path, saved in read_files(paths, wanted):
+        file = _FileOfDraws(path, saved, shapes, labels, renames, others)
         found = file.chains()
         for name, own in found.items():
             chains[name] += _after_warm_up(path, name, own, warm_up)
@@ -81,7 +83,9 @@ def read_draws(
     for name, own in chains.items():
         variables[name], cut = equally_long(own, fill=-np.inf if True in weighted else None)
         notes += cut
-    return Saved(variables, divergences=sum(counts) if counts else None, notes=tuple(dict.fromkeys(notes)))
+    return SavedDraws(
+        variables, divergences=sum(counts) if counts else None, notes=tuple(dict.fromkeys(notes))
+    )
 
 
 def _after_warm_up(path: Path, name: str, chains: Chains, warm_up: int) -> Chains:
@@ -95,11 +99,11 @@ def _after_warm_up(path: Path, name: str, chains: Chains, warm_up: int) -> Chain
 
 
 @dataclass(frozen=True)
-class _File:
+class _FileOfDraws:
     """One file, held against the variables of the problem."""
 
     path: Path
-    saved: Saved
+    saved: SavedDraws
     shapes: Shapes
     labels: Mapping[str, Labels]
     renames: Mapping[str, str]
@@ -132,9 +136,9 @@ class _File:
     def _sources(self) -> dict[str, str]:
         """The file's name for each of ours."""
         names = [name for name in self._variables if not name.endswith("__")]
-        listed = ", ".join(names[:_NAMES_LISTED]) + ", ..." * (len(names) > _NAMES_LISTED) or "no variables"
+        held = listed(names, str) or "no variables"
         for theirs in self.renames.keys() - self._variables.keys():
-            raise ValueError(f"{self.path} has no variable {theirs}; it holds {listed}")
+            raise ValueError(f"{self.path} has no variable {theirs}; it holds {held}")
         free = [name for name in self._variables if name not in self.renames]
         spelt = {variable_key(name): name for name in free if name not in self.shapes}
         sources = {ours: ours if ours in free else spelt.get(variable_key(ours), "") for ours in self.shapes}
@@ -146,20 +150,20 @@ class _File:
             self.notes.append(f"read {only} as {missing[0]}, the only variable on each side")
             return {missing[0]: only}
         raise ValueError(
-            f"{self.path} has no draws of {', '.join(missing)}; it holds {listed}. "
+            f"{self.path} has no draws of {', '.join(missing)}; it holds {held}. "
             f"If one of them is {missing[0]}, say which with --var {shlex.quote(f'THEIRS={missing[0]}')}"
         )
 
     def _only_variable(self, names: list[str]) -> str | None:
-        """Bookkeeping, weights, text, one entry of an array and a copy are no second candidate."""
+        """The file's one variable, not counting bookkeeping, weights, text, stray entries and copies."""
         arrays = {}
         for name in names:
             if not _BOOKKEEPING.fullmatch(name):
                 with suppress(ValueError):
                     arrays[name], _ = self._values(name, None, 0)
         filled = [name for name, values in arrays.items() if not np.isnan(values).all()]
-        whole = [name for name in filled if arrays[name].ndim == 2 or arrays[name][0, 0].size > 1]
-        candidates = [name for name in whole if not looks_like_weights(name)] or filled
+        complete = [name for name in filled if arrays[name].ndim == 2 or arrays[name][0, 0].size > 1]
+        candidates = [name for name in complete if not looks_like_weights(name)] or filled
         if not candidates:
             return None
         first = arrays[candidates[0]]
@@ -196,15 +200,13 @@ class _File:
         for entry in entries:
             if entry.column in self.saved.unreadable:
                 raise ValueError(self.saved.unreadable[entry.column])
-        try:
+        with naming(self.path):
             columns, notes = arranged(name, entries, axes, by_position=self.saved.by_position)
             arrays = as_arrays({each: self.saved.variables[each] for each in columns.flat}, {name: labels})
             if not columns.ndim:
                 return arrays[name], notes
             values = np.stack(list(arrays.values()), axis=-1)
             return values.reshape(values.shape[:-1] + columns.shape), notes
-        except ValueError as error:
-            raise ValueError(f"{self.path}: {error}") from None
 
     def _chains(self, name: str, shape: tuple[int, ...], labels: Labels) -> Chains:
         values, notes = self._values(name, labels, len(shape))

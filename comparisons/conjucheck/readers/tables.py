@@ -1,4 +1,8 @@
-"""A user's table of data: CSV, TSV or xlsx, as people save them."""
+"""A user's table of data: CSV, TSV or xlsx, as people save them.
+
+Reading judges no cell. A column is refused only when it is asked for as numbers, and the message then names
+the row, so a remark in a column that is not used does no harm.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,12 +15,10 @@ import numpy as np
 import pandas as pd
 
 from conjucheck.readers import cells
-from conjucheck.readers.cells import Notation, name_key, quoted
-from conjucheck.readers.parsing import Source, open_source, too_wide
-from conjucheck.readers.summaries import is_total, summary_rows
-from conjucheck.readers.workbooks import Sheet
+from conjucheck.readers.cells import Notation, counted, listed, name_key, quoted
+from conjucheck.readers.sources import Sheet, TextFile, open_source, too_wide
+from conjucheck.readers.summary_rows import without_summaries
 
-_NAMES_LISTED = 20
 _MANY_COLUMNS = 100
 
 
@@ -46,7 +48,21 @@ class Table:
 
     def name(self, wanted: str) -> str:
         """The file's own spelling of a column's name."""
-        return wanted if wanted in self.frame else _match(self.path, wanted, list(self.frame))
+        if wanted in self.frame:
+            return wanted
+        matches = [name for name in self.frame if name_key(name) == name_key(wanted)]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise ValueError(
+                f"{self.path}: {quoted(wanted)} could be any of {listed(matches)}; give the exact name"
+            )
+        spelled = {name_key(name): name for name in self.frame}
+        close = get_close_matches(name_key(wanted), spelled, n=1)
+        hint = f": did you mean {quoted(spelled[close[0]])}?" if close else "."
+        raise ValueError(
+            f"{self.path} has no column {quoted(wanted)}{hint} Its columns are {listed(self.frame)}"
+        )
 
     def called(self, *names: str) -> list[str]:
         """The first column that has one of these names, or none."""
@@ -70,6 +86,7 @@ class Table:
         return column
 
     def require(self, column: pd.Series, holds: pd.Series, what: str) -> None:
+        """Refuse the first cell of which `holds` is false, as not being `what`."""
         if not holds.all():
             row = holds.idxmin()
             raise ValueError(
@@ -84,14 +101,17 @@ class Table:
         frame = self.frame[list(dict.fromkeys(map(self.name, names)))]
         gaps = frame.isna().to_numpy()
         if not gaps.any():
-            return replace(self, frame=frame)
+            return self.keeping(frame)
         missing = gaps.any(axis=1)
         count, where = int(missing.sum()), listed(frame.columns[gaps.any(axis=0)])
         if missing.all():
             raise ValueError(f"{self.path}: no row is left, as each has a missing value in {where}")
-        rows = "1 row" if count == 1 else f"{count:,} rows"
-        note = f"left out {rows} with a missing value in {where}"
-        return replace(self, frame=frame[~missing], dropped=count, notes=(*self.notes, note))
+        note = f"left out {counted(count, 'row')} with a missing value in {where}"
+        return replace(self.keeping(frame[~missing], note), dropped=count)
+
+    def keeping(self, frame: pd.DataFrame, *notes: str) -> "Table":
+        """The table with these rows, and notes on why."""
+        return replace(self, frame=frame, notes=(*self.notes, *notes))
 
 
 def read_table(path: Path, wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
@@ -99,7 +119,7 @@ def read_table(path: Path, wanted: Sequence[str] = (), decimal: str | None = Non
     return table_of(open_source(path, wanted), wanted, decimal)
 
 
-def table_of(source: Source | Sheet, wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
+def table_of(source: TextFile | Sheet, wanted: Sequence[str] = (), decimal: str | None = None) -> Table:
     path, layout = source.path, source.layout
     if layout.headless and not (wanted and set(wanted) <= set(layout.names)):
         raise ValueError(
@@ -126,6 +146,32 @@ def table_of(source: Source | Sheet, wanted: Sequence[str] = (), decimal: str | 
     return Table(path, frame, notation, notes=(*source.notes, *notes))
 
 
+def _data_rows(
+    source: TextFile | Sheet, frame: pd.DataFrame, notation: Notation
+) -> tuple[pd.DataFrame, list[str]]:
+    """Without empty rows and those that sum up the others."""
+    notes = []
+    if any(map(any, source.layout.rows[: source.layout.header])):
+        notes.append(f"took row {source.layout.header + 1} as the header, and skipped the text above it")
+    if source.layout.has_row_names:
+        notes.append("took the first cell of each row for its name, as the header is one cell short")
+    blank = np.flatnonzero(frame[0].isna())
+    blank = blank[frame.iloc[blank].isna().all(axis=1)]
+    if len(blank):
+        # The others spell out their missing values, and stay to be counted.
+        empty = blank[: source.empty_rows()]
+        frame = frame.drop(frame.index[empty])
+        if len(empty) and frame.shape[1] == 1:
+            notes.append(f"skipped {counted(len(empty), 'empty row')}")
+    frame, note = without_summaries(source.path, frame)
+    if note:
+        notes.append(note)
+        # The word Mean may have been all that kept a column from being numbers.
+        for place, column in frame.select_dtypes("category").items():
+            frame[place] = _from_text(column, notation)
+    return frame, notes
+
+
 def _from_text(column: pd.Series, notation: Notation) -> pd.Series:
     """Numbers if every cell is one beyond doubt, and labels otherwise."""
     codes, texts = pd.factorize(column)
@@ -149,55 +195,6 @@ def _mostly_numbers(column: pd.Series) -> bool:
     return 2 * sum(map(cells.is_number, first)) >= len(first)
 
 
-def _data_rows(
-    source: Source | Sheet, frame: pd.DataFrame, notation: Notation
-) -> tuple[pd.DataFrame, list[str]]:
-    """Without empty rows and those that sum up the others."""
-    notes = []
-    if any(map(any, source.layout.rows[: source.layout.header])):
-        notes.append(f"took row {source.layout.header + 1} as the header, and skipped the text above it")
-    if source.layout.has_row_names:
-        notes.append("took the first cell of each row for its name, as the header is one cell short")
-    blank = np.flatnonzero(frame[0].isna())
-    blank = blank[frame.iloc[blank].isna().all(axis=1)]
-    if len(blank):
-        # The others spell out their missing values, and stay to be counted.
-        empty = blank[: source.empty_rows()]
-        frame = frame.drop(frame.index[empty])
-        if len(empty) and frame.shape[1] == 1:
-            notes.append(f"skipped {len(empty):,} empty row{'s' * (len(empty) > 1)}")
-    if len(summaries := summary_rows(frame)):
-        notes.append(_summaries_note(summaries))
-        frame = frame.drop(summaries.index)
-        _require_nothing_below(source.path, frame, summaries)
-        # The word Mean may have been all that kept a column from being numbers.
-        for place, column in frame.select_dtypes("category").items():
-            frame[place] = _from_text(column, notation)
-    return frame, notes
-
-
-def _require_nothing_below(path: Path, data: pd.DataFrame, summaries: pd.Series) -> None:
-    """What follows the last mean may be more data, or statistics under names that are not known here."""
-    last = summaries.index[-1]
-    below = data.select_dtypes(np.float64).loc[last:].dropna(how="all")
-    if len(below) and data.index[0] < last and not is_total(summaries[last]):
-        raise ValueError(
-            f"{path}: row {last} ({quoted(summaries[last])}) sums up the rows above it, so row "
-            f"{below.index[0]} may be a statistic too. Delete the rows that are no data"
-        )
-
-
-def _summaries_note(labels: pd.Series) -> str:
-    rows = [
-        f"{row} ({quoted(label)})" if label else str(row)
-        for row, label in labels.iloc[:_NAMES_LISTED].items()
-    ]
-    if len(labels) == 1:
-        return f"left out row {rows[0]}, which sums up the others; rename it if it is data"
-    more = f" and {len(labels) - len(rows):,} more" * (len(labels) > len(rows))
-    return f"left out rows {', '.join(rows)}{more}, which sum up the others; rename any that is data"
-
-
 def _distinct_names(path: Path, names: list[str], wanted: Sequence[str]) -> list[str]:
     """A name that stands twice is refused, unless the columns asked for are others."""
     for name, count in Counter(names).items():
@@ -214,20 +211,3 @@ def distinct(names: list[str]) -> list[str]:
         seen[name] += 1
         numbered.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return numbered
-
-
-def _match(path: Path, wanted: str, names: list[str]) -> str:
-    matches = [name for name in names if name_key(name) == name_key(wanted)]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        raise ValueError(f"{path}: {quoted(wanted)} could be any of {listed(matches)}; give the exact name")
-    spelled = {name_key(name): name for name in names}
-    close = get_close_matches(name_key(wanted), spelled, n=1)
-    hint = f": did you mean {quoted(spelled[close[0]])}?" if close else "."
-    raise ValueError(f"{path} has no column {quoted(wanted)}{hint} Its columns are {listed(names)}")
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
-    return ", ".join(map(quoted, names[:_NAMES_LISTED])) + more

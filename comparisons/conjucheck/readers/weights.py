@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conjucheck.readers.opening import MAX_BYTES
+from conjucheck.readers.sources import MAX_BYTES
 from conjucheck_arguments import Array
 
 LOG_WEIGHT = ".log_weight"
@@ -102,16 +102,16 @@ def _weighting(name: str, chains: list[Array], names: Collection[str], role: str
     values = np.concatenate(chains)
     if not np.all(np.isfinite(values) & (values >= 0)) or not all(map(np.any, chains)):
         raise UnclearWeights(name, "weights are finite, never negative and not all zero")
-    are_whole = bool(np.all(values % 1 == 0))
+    are_integers = bool(np.all(values % 1 == 0))
     are_shares = np.isclose([values.sum(), np.mean([chain.sum() for chain in chains])], 1, _SAVED_TO).any()
     # In any real chain some state is left at the first try.
-    is_evident = (are_whole and values.min() <= 1) or are_shares or np.ptp(values) == 0
+    is_evident = (are_integers and values.min() <= 1) or are_shares or np.ptp(values) == 0
     is_declared = (
         role or name.startswith(".") or "importance" in name.lower() or _AFTER_COBAYAS_WEIGHT in names
     )
     if not is_declared and (_VAGUE.fullmatch(_letters(name)) or not is_evident):
         raise UnclearWeights(name, "it may as well be a quantity that was saved with them")
-    if are_whole and np.ptp(values):
+    if are_integers and np.ptp(values):
         return Weighting(name, chains, are_counts=True)
     with np.errstate(divide="ignore"):
         return Weighting(name, [np.log(chain) for chain in chains])

@@ -1,25 +1,32 @@
 """Rows that sum up a table, such as Total, Mean and SD, and so are no data.
 
-A label alone seldom settles it, as Max may be a person and SD a state. The row's numbers do, if they are
-that statistic of the other rows; and so does its place among others of its kind at the end of the table.
+A label alone seldom settles it, as Max may be a person and SD a state. So consecutive rows whose labels name
+a statistic are taken as a block, and a block is left out on one of these signs:
+
+- a row's numbers are, as rounded, that statistic of the rows above, in more digits than chance would match;
+- it closes the table, and has a label that is hardly ever a name, such as Total or Mean;
+- it opens or closes the table, and the numbers of two of its rows match.
 """
 
 import re
 from collections import Counter
 from collections.abc import Callable
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from conjucheck.readers.cells import listed, quoted
 from conjucheck_arguments import Array
 
 _TOTAL = "(?:grand |sub ?)?total[se]?|summe|gesamt|somme"
+_SUM = f"{_TOTAL}|sum|all|overall"
 _MEAN = "means?|mittelwert|moyenne|promedio"
 _SD = "st(?:an)?d(?:ard)? ?dev(?:iation)?|stdev"
 _SE = "st(?:an)?d(?:ard)? ?err(?:or)?"
 _STATISTICS: dict[str, Callable[[Array], list[float]]] = {
-    f"{_TOTAL}|sum|all|overall": lambda x: [x.sum()],
+    _SUM: lambda x: [x.sum()],
     f"{_MEAN}|average|avg|all|overall": lambda x: [x.mean()],
     "median|50%": lambda x: [np.median(x)],
     f"sd|std|{_SD}": lambda x: [_variance(x) ** 0.5, x.std()],
@@ -41,7 +48,26 @@ _DIGITS_PAST_CHANCE = 3
 _UNLABELLED = "sum of the rows above"
 
 
-def summary_rows(frame: pd.DataFrame) -> pd.Series:
+def without_summaries(path: Path, frame: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The rows of data, and a note on the others if there are any."""
+    labels = _summary_labels(frame)
+    if labels.empty:
+        return frame, ""
+    data, last = frame.drop(labels.index), labels.index[-1]
+    # What follows the last mean may be more data, or statistics under names that are not known here.
+    below = data.select_dtypes(np.float64).loc[last:].dropna(how="all")
+    if len(below) and data.index[0] < last and not re.search(_among_words(_SUM), labels[last].lower()):
+        raise ValueError(
+            f"{path}: row {last} ({quoted(labels[last])}) sums up the rows above it, so row "
+            f"{below.index[0]} may be a statistic too. Delete the rows that are no data"
+        )
+    rows = listed((f"{row} ({quoted(label)})" if label else str(row) for row, label in labels.items()), str)
+    if len(labels) == 1:
+        return data, f"left out row {rows}, which sums up the others; rename it if it is data"
+    return data, f"left out rows {rows}, which sum up the others; rename any that is data"
+
+
+def _summary_labels(frame: pd.DataFrame) -> pd.Series:
     """The label of each such row, by its row number. Columns of text are categories."""
     found: dict[int, str] = {}
     for _, column in frame.select_dtypes("category").items() if frame.shape[1] > 1 else ():
@@ -57,10 +83,6 @@ def summary_rows(frame: pd.DataFrame) -> pd.Series:
             places = _summaries(labels[codes], frame.select_dtypes(np.float64).to_numpy())
             found |= column.iloc[places].astype(object).fillna("").to_dict()
     return pd.Series(found, dtype=str).sort_index()
-
-
-def is_total(label: str) -> bool:
-    return bool(re.search(_among_words(f"{_TOTAL}|sum|all|overall"), label.lower()))
 
 
 def _summaries(labels: np.ndarray, numbers: Array) -> list[int]:
