@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from conjucheck.map_estimation.search import find_map as find_map
     from conjucheck.penalties.conversion import from_sklearn as from_sklearn
     from conjucheck.penalties.conversion import to_sklearn as to_sklearn
-    from conjucheck.penalties.rows import equivalence as equivalence
+    from conjucheck.penalties.table import equivalence as equivalence
     from conjucheck.results.report import load_results as load_results
     from conjucheck.results.result import Result as Result
     from conjucheck.sampler_checks.calibration.study import calibrate as calibrate
@@ -49,7 +49,7 @@ _HOMES = {
     "check_sampler": "conjucheck.sampler_checks.sampler",
     "compare": "conjucheck.sampler_checks.comparison.compare",
     "derive": "conjucheck.elimination.solution",
-    "equivalence": "conjucheck.penalties.rows",
+    "equivalence": "conjucheck.penalties.table",
     "find_map": "conjucheck.map_estimation.search",
     "from_sklearn": "conjucheck.penalties.conversion",
     "load_results": "conjucheck.results.report",

@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import conjucheck as cc
 import conjucheck_analytic as analytic
 from conjucheck.catalogue import datasets
-from conjucheck.penalties import agreement, conversion, prediction, solvers
+from conjucheck.penalties import agreement, conversion, examples, solvers
 from conjucheck.penalties.examples import EXAMPLES
-from conjucheck.penalties.rows import EQUIVALENCES
+from conjucheck.penalties.table import EQUIVALENCES
 from conjucheck.results.result import panels_of
 
 X, Y = np.arange(-2.0, 3), np.array([-3.0, -2, 0, 1, 4])
@@ -156,7 +156,7 @@ def test_beta33_for_every_count():
 
 def wrong_rule(name, forward):
     return lambda patch: patch.setitem(
-        conversion._RULES, name, replace(conversion._RULES[name], forward=forward)
+        conversion._PENALTIES, name, replace(conversion._PENALTIES[name], forward=forward)
     )
 
 
@@ -165,7 +165,7 @@ def wrong_solver(name, change):
     return lambda patch: patch.setattr(solvers, name, lambda *arguments: right(*change(*arguments)))
 
 
-LOGISTIC = conversion._RULES["logistic_ridge"].forward
+LOGISTIC = conversion._PENALTIES["logistic_ridge"].forward
 SIGMA_FOR_ITS_SQUARE = wrong_solver("tikhonov", lambda X, y, penalty, m: (X, y, penalty / 54, m))
 
 
@@ -201,9 +201,10 @@ def test_a_slip_in_a_twin_fails(monkeypatch):
     assert cc.equivalence("lasso", X, Y, sigma=2, scale=0.5).verdict == "fail"
 
 
-def paths_of(first, second, **options):
-    found = {agreement.PYMC: np.array([first]), "a solver": np.array([second])}
-    return agreement.Paths("alpha", np.ones(1), 0, ["a", "b"], found, **options)
+def paths_of(first, second, converged=True, **options):
+    modes = {agreement.PYMC: np.array([first])}
+    minima = solvers.Minima("a", "solver", np.array([second]), converged)
+    return agreement.Paths(["a", "b"], "alpha", np.ones(1), 0, modes, minima, **options)
 
 
 @pytest.mark.parametrize(
@@ -225,13 +226,13 @@ def test_what_is_not_a_pass(second, options, verdict, words):
 def test_the_full_posterior_is_shown_beside_the_fits():
     assert list(parts(built_in("least_squares"))) == ["path", "held-out score", "Student-t to Gaussian"]
     assert list(parts(built_in("lasso"))["shrinkage"].details["means"]) == ["ridge", "LASSO", "horseshoe"]
-    assert prediction.held_out().message == parts(built_in("least_squares"))["held-out score"].message
+    assert examples.held_out().message == parts(built_in("least_squares"))["held-out score"].message
 
 
 def test_a_wrong_predictive_is_noticed(monkeypatch):
     right = analytic.normal_gamma
     monkeypatch.setattr(analytic, "normal_gamma", lambda x, **prior: right(np.tile(x, 3), **prior))
-    assert prediction.student_to_gaussian().verdict == "fail"
+    assert examples.student_to_gaussian().verdict == "fail"
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from conjucheck.catalogue import FAMILIES, PROBLEMS
 from conjucheck.cli.output import print_json, say
-from conjucheck.penalties.rows import EQUIVALENCES
+from conjucheck.penalties.table import EQUIVALENCES
 
 
 def add_arguments(parser: ArgumentParser) -> None:

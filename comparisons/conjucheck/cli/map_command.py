@@ -8,7 +8,7 @@ from typing import Any
 
 from conjucheck.cli.options import assignments
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, finish, say
-from conjucheck.penalties.rows import EQUIVALENCES, equivalence
+from conjucheck.penalties.table import EQUIVALENCES, equivalence
 from conjucheck.results.result import Result, combine
 from conjucheck.sampler_checks.runner import Checks, broken, finished
 from conjucheck_arguments import choice

@@ -15,7 +15,7 @@ from conjucheck.catalogue.problems import COMPOUND_TOLERANCE, TOLERANCE, Problem
 from conjucheck.cli.model_file import is_model_file, problem_named
 from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say
 from conjucheck.cli.run_rows import heading, row
-from conjucheck.penalties.rows import EQUIVALENCES, equivalence
+from conjucheck.penalties.table import EQUIVALENCES, equivalence
 from conjucheck.results.result import Result, Verdict, combine
 from conjucheck.sampler_checks.runner import Checks, broken, finished, seed_for, start_importing
 from conjucheck.sampler_checks.suite import check_problem

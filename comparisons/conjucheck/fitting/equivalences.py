@@ -14,7 +14,7 @@ from conjucheck.fitting.columns import Request
 from conjucheck.fitting.intercept import columns_of_ones, with_free_intercept, with_intercept
 from conjucheck.fitting.prior import in_column_order
 from conjucheck.fitting.values import is_binary
-from conjucheck.penalties.rows import equivalence
+from conjucheck.penalties.table import equivalence
 from conjucheck.readers.cells import listed
 from conjucheck.results.result import Result
 from conjucheck_analytic.numerics.text import numbers

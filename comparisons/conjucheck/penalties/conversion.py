@@ -35,7 +35,7 @@ class Conversion:
 
 
 @dataclass(frozen=True)
-class _Rule:
+class _Penalty:
     """`forward` and `backward` take the value to convert, and then the `constants`."""
 
     estimator: str
@@ -71,7 +71,7 @@ class _AlphaOrC(dict[str, float]):
 
 
 _LOGISTIC = {
-    "C": _Rule(
+    "C": _Penalty(
         "LogisticRegression",
         "C",
         "precision",
@@ -81,7 +81,7 @@ _LOGISTIC = {
         loss="C times the summed cross-entropy, not averaged, plus half the sum of squared weights",
         words="the mode under a Normal prior on each weight, as C = 1/precision, the prior's variance",
     ),
-    "alpha": _Rule(
+    "alpha": _Penalty(
         "LogisticRegression",
         "alpha",
         "precision",
@@ -94,8 +94,8 @@ _LOGISTIC = {
 }
 # scikit-learn 1.10 deprecates C for its reciprocal, which earlier versions do not take.
 _SKLEARN = tuple(map(int, version("scikit-learn").split(".")[:2]))
-_RULES = {
-    "ridge": _Rule(
+_PENALTIES = {
+    "ridge": _Penalty(
         "Ridge",
         "alpha",
         "precision",
@@ -105,7 +105,7 @@ _RULES = {
         loss="the sum of squared errors, not averaged, plus alpha times the sum of squared weights",
         words="the mode under a Normal prior on each weight, as alpha = sigma²·precision",
     ),
-    "lasso": _Rule(
+    "lasso": _Penalty(
         "Lasso",
         "alpha",
         "scale",
@@ -116,7 +116,7 @@ _RULES = {
         words="the mode under a Laplace prior on each weight, as alpha = sigma²/(n·scale) for n={n:.0f} rows",
     ),
     "logistic_ridge": _LOGISTIC["alpha" if _SKLEARN >= (1, 10) else "C"],
-    "kernel_ridge": _Rule(
+    "kernel_ridge": _Penalty(
         "KernelRidge",
         "alpha",
         "sigma",
@@ -138,10 +138,10 @@ def to_sklearn(name: str, **prior: float) -> Conversion:
     logistic_ridge  precision; it gives alpha from scikit-learn 1.10 on, and C before
     kernel_ridge    sigma, amplitude=1 (if the estimator's kernel leaves it out)
     """
-    rule = _RULES[check.choice("penalty", name, _RULES)]
-    strength, constants = _read(name, rule, rule.strength, prior)
-    conversion = rule.describe(rule.forward(strength, **constants), strength, constants)
-    if rule is _LOGISTIC["alpha"]:
+    penalty = _PENALTIES[check.choice("penalty", name, _PENALTIES)]
+    strength, constants = _read(name, penalty, penalty.strength, prior)
+    conversion = penalty.describe(penalty.forward(strength, **constants), strength, constants)
+    if penalty is _LOGISTIC["alpha"]:
         return replace(conversion, parameters=_AlphaOrC(conversion.parameters))
     return conversion
 
@@ -154,23 +154,23 @@ def from_sklearn(name: str, **parameters: float) -> Conversion:
     logistic_ridge  C or alpha
     kernel_ridge    alpha, amplitude=1 (if the estimator's kernel leaves it out)
     """
-    rule = _RULES[check.choice("penalty", name, _RULES)]
+    penalty = _PENALTIES[check.choice("penalty", name, _PENALTIES)]
     if name == "logistic_ridge":
-        rule = next((_LOGISTIC[key] for key in parameters if key in _LOGISTIC), rule)
-    parameter, constants = _read(name, rule, rule.parameter, parameters)
-    return rule.describe(parameter, rule.backward(parameter, **constants), constants)
+        penalty = next((_LOGISTIC[key] for key in parameters if key in _LOGISTIC), penalty)
+    parameter, constants = _read(name, penalty, penalty.parameter, parameters)
+    return penalty.describe(parameter, penalty.backward(parameter, **constants), constants)
 
 
-def _read(name: str, rule: _Rule, first: str, given: dict[str, Any]) -> tuple[float, dict[str, float]]:
+def _read(name: str, penalty: _Penalty, first: str, given: dict[str, Any]) -> tuple[float, dict[str, float]]:
     """The value to convert, and the constants."""
-    wanted = (first, *rule.constants)
+    wanted = (first, *penalty.constants)
     values = {key: value for key, value in _DEFAULTS.items() if key in wanted} | given
     if set(values) != set(wanted):
         raise ValueError(f"{name} takes {', '.join(wanted)}, but was given {', '.join(given) or 'nothing'}")
     if "n" in values:
         check.whole_number("n", values["n"], minimum=1)
-    constants = {key: float(check.positive(key, values[key])) for key in rule.constants}
+    constants = {key: float(check.positive(key, values[key])) for key in penalty.constants}
     if first == "C" and values[first] == math.inf:
         return math.inf, constants
-    may_be_flat = rule.strength == "precision" and first != "C"
+    may_be_flat = penalty.strength == "precision" and first != "C"
     return float((check.non_negative if may_be_flat else check.positive)(first, values[first])), constants
