@@ -13,6 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
 
 from conjucheck_arguments import Array
 from conjucheck_arguments.exponential_family import (
@@ -109,7 +110,7 @@ def twin(
     return model
 
 
-def _entries(value: Any, shape: tuple[int, ...]) -> list[Any]:
+def _entries(value: TensorVariable, shape: tuple[int, ...]) -> list[TensorVariable]:
     return [value[..., i] for i in range(shape[0])] if shape else [value]
 
 
@@ -121,20 +122,20 @@ class _Box(Transform):
     def __init__(self, ranges: list[tuple[float, float]], shape: tuple[int, ...]) -> None:
         self.ranges, self.shape, self.ndim_supp = ranges, shape, len(shape)
 
-    def _each(self, function: Callable[..., Any], value: Any) -> list[Any]:
+    def _each(self, function: Callable[..., Any], value: TensorVariable) -> list[Any]:
         pairs = zip(_entries(value, self.shape), self.ranges, strict=True)
         return [function(entry, *ends, pt) for entry, ends in pairs]
 
     def _join(self, entries: list[Any]) -> Any:
         return pt.stack(entries, axis=-1) if self.shape else entries[0]
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return self._join(self._each(to_line, value))
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return self._join([entry for entry, _ in self._each(from_line, value)])
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return sum(slope for _, slope in self._each(from_line, value))
 
 

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
 from scipy.linalg import cholesky
 from scipy.spatial.distance import cdist
 
@@ -52,7 +53,7 @@ def gaussian_process(
     return model
 
 
-def _normal_logp(f: Any, lower: Any) -> Any:
+def _normal_logp(f: TensorVariable, lower: TensorVariable) -> TensorVariable:
     """`pm.MvNormal` squares the root and factors it again, which loses digits if K is nearly singular."""
     z = pt.linalg.solve_triangular(lower, f, lower=True, b_ndim=1)
     return pt.sum(pm.logp(pm.Normal.dist(), z), axis=-1) - pt.sum(
@@ -71,16 +72,16 @@ class _Whitened(Transform):
     name = "whitened"
     ndim_supp = 1
 
-    def __init__(self, lower: Any) -> None:
+    def __init__(self, lower: TensorVariable) -> None:
         self.lower = pt.as_tensor(lower)
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.linalg.solve_triangular(self.lower, value, lower=True, b_ndim=1)
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.sum(self.lower * value[..., None, :], axis=-1)
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.sum(pt.log(pt.diagonal(self.lower)))
 
 

@@ -1,10 +1,9 @@
 """The horseshoe prior: a spike at zero, and tails that leave large effects alone."""
 
-from typing import Any
-
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
+from pytensor.tensor import TensorVariable
 
 import conjucheck_arguments as check
 from conjucheck_models import parts
@@ -38,9 +37,9 @@ class _PartlyCentred(parts.Standardised):
 
     name = "partly_centred"
 
-    def __init__(self, data_precision: Any, weighted_sum: Any) -> None:
+    def __init__(self, data_precision: TensorVariable, weighted_sum: TensorVariable) -> None:
         self.data_precision, self.weighted_sum = data_precision, weighted_sum
 
-    def frame(self, mean: Any, sd: Any) -> tuple[Any, Any]:
+    def frame(self, mean: TensorVariable, sd: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         unit = sd / pt.sqrt(1 + self.data_precision * sd**2)
         return unit**2 * self.weighted_sum, unit

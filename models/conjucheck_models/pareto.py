@@ -1,11 +1,10 @@
 """The upper end of uniform data, under a Pareto prior."""
 
-from typing import Any
-
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
 
 import conjucheck_arguments as check
 from conjucheck_models import parts
@@ -36,15 +35,15 @@ class _Above(Transform):
     name = "above"
     ndim_supp = 0
 
-    def __init__(self, bound: Any) -> None:
+    def __init__(self, bound: TensorVariable) -> None:
         self.bound = bound
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         # PyMC starts from the prior's median, which may lie under the bound: start above it instead.
         return pt.log(pt.where(value > self.bound, value / self.bound - 1, 1.0))
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return self.bound * (1 + pt.exp(value))
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.log(self.bound) + value

@@ -7,16 +7,17 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import logodds
 from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
 
 from conjucheck_arguments import Array, flat_directions, root_of
 
 
-def data(**named: Any) -> tuple[Any, ...]:
+def data(**named: Any) -> tuple[TensorVariable, ...]:
     """Each value as float64 `pm.Data`, so that other values can reuse the compiled model."""
     return tuple(pm.Data(name, np.asarray(value, dtype=np.float64)) for name, value in named.items())
 
 
-def beta(name: str, a: float, b: float) -> Any:
+def beta(name: str, a: float, b: float) -> TensorVariable:
     """Beta(a, b), or the density that it tends to where a or b is 0."""
     is_proper = min(a, b) > 0
     a_, b_ = data(a=a, b=b)
@@ -27,7 +28,7 @@ def beta(name: str, a: float, b: float) -> Any:
     return mu
 
 
-def dirichlet(name: str, alpha: Array) -> Any:
+def dirichlet(name: str, alpha: Array) -> TensorVariable:
     """Dirichlet(alpha), or the density that it tends to where an entry is 0."""
     (alpha_,) = data(alpha=alpha)
     if alpha.min() > 0:
@@ -37,7 +38,7 @@ def dirichlet(name: str, alpha: Array) -> Any:
     return pi
 
 
-def gamma(name: str, a: float, b: float) -> Any:
+def gamma(name: str, a: float, b: float) -> TensorVariable:
     """Gamma with shape a and rate b, or its unnormalised density where that has no integral."""
     is_proper = min(a, b) > 0
     a_, b_ = data(a=a, b=b)
@@ -48,7 +49,9 @@ def gamma(name: str, a: float, b: float) -> Any:
     return value
 
 
-def gaussian(name: str, m: Any, precision: Any, times: Any = None, *, called: str = "precision") -> Any:
+def gaussian(
+    name: str, m: Any, precision: Any, times: Any = None, *, called: str = "precision"
+) -> TensorVariable:
     """Normal with mean m and precision `times * precision`, flat wherever `precision` is 0.
 
     `precision` is a number for a scalar variable, and a matrix for a vector. Its `pm.Data` is named `called`.
@@ -79,7 +82,7 @@ def gaussian(name: str, m: Any, precision: Any, times: Any = None, *, called: st
     return value
 
 
-def normal_given(name: str, m: float, kappa: float, *, times: Any, values: Any) -> Any:
+def normal_given(name: str, m: float, kappa: float, *, times: Any, values: TensorVariable) -> TensorVariable:
     """Normal with precision `kappa * times`, as the mean of `values`: one for each of the model's x."""
     n = len(pm.modelcontext(None)["x"].get_value(borrow=True))
     if n > 1 or kappa == 0:
@@ -99,17 +102,17 @@ class Standardised(Transform):
     def __init__(self, centre: Any = None) -> None:
         self.centre = centre
 
-    def frame(self, mean: Any, sd: Any) -> tuple[Any, Any]:
+    def frame(self, mean: TensorVariable, sd: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         """The origin and the unit of what the sampler sees."""
         return mean if self.centre is None else self.centre, sd
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         origin, unit = self.frame(*inputs[-2:])
         return (value - origin) / unit
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         origin, unit = self.frame(*inputs[-2:])
         return origin + unit * value
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.log(self.frame(*inputs[-2:])[1]) + pt.zeros_like(value)

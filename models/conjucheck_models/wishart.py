@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
 
 import conjucheck_arguments as check
 from conjucheck_models import parts
@@ -57,14 +58,14 @@ def wishart_precision(x: ArrayLike, *, mu: ArrayLike, W: ArrayLike, nu: float) -
     return model
 
 
-def _wishart(name: str, W: Any, nu: Any, size: int) -> Any:
+def _wishart(name: str, W: Any, nu: Any, size: int) -> TensorVariable:
     """A Wishart prior that NUTS can sample on both PyMC generations, for any real nu.
 
     `pm.Wishart` truncates nu, and on PyMC 5 `pm.WishartBartlett` is another distribution unless the
     scale is diagonal.
     """
 
-    def logp(value: Any, W: Any, nu: Any) -> Any:
+    def logp(value: TensorVariable, W: Any, nu: Any) -> Any:
         log_gamma = size * (size - 1) / 4 * np.log(np.pi) + pt.sum(pt.gammaln((nu - np.arange(size)) / 2))
         normaliser = nu / 2 * (size * np.log(2) + _log_determinant(W)) + log_gamma
         density = ((nu - size - 1) * _log_determinant(value) - pt.sum(pt.linalg.inv(W) * value)) / 2
@@ -82,7 +83,7 @@ def _wishart(name: str, W: Any, nu: Any, size: int) -> Any:
     )
 
 
-def _log_determinant(matrix: Any) -> Any:
+def _log_determinant(matrix: TensorVariable) -> TensorVariable:
     """NaN unless the matrix is positive definite."""
     return 2 * pt.sum(pt.log(pt.diagonal(pt.linalg.cholesky(matrix, on_error="nan"))))
 
@@ -106,15 +107,15 @@ class LogCholesky(Transform):
         self.on_diagonal = self.rows == self.columns
         self.size = size
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         entries = pt.linalg.cholesky(value, on_error="nan")[..., self.rows, self.columns]
         return pt.where(self.on_diagonal, pt.log(pt.abs(entries)), entries)
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         entries = pt.where(self.on_diagonal, pt.exp(value * self.on_diagonal), value)
         lower = pt.zeros((self.size, self.size))[self.rows, self.columns].set(entries)
         return lower @ lower.T
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         powers = self.on_diagonal * (self.size + 1.0 - self.rows)
         return self.size * np.log(2) + pt.sum(powers * value, axis=-1)

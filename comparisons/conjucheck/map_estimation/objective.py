@@ -5,6 +5,7 @@ its own scale, within bounds, wherever its range can be written as a box. A simp
 that moves with other variables get coordinates in which they are boxes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -18,6 +19,7 @@ from pymc.logprob.transforms import SimplexTransform, Transform
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import clone_replace, rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
 from conjucheck.factor_graph.graphs import numpy_function
@@ -48,7 +50,7 @@ class Objective:
         if weights:
             self._match_stiffness()
 
-    def _differentiate(self, inputs: list[Any], logp: Any) -> None:
+    def _differentiate(self, inputs: list[TensorVariable], logp: TensorVariable) -> None:
         gradient = gradient_of(logp, inputs)
         self._evaluate = numpy_function(inputs, [logp, *gradient])
         directions = [variable.type() for variable in inputs]
@@ -98,7 +100,7 @@ class Objective:
         return ", ".join(name for name, block in self.blocks.items() if np.any(chosen[block]))
 
 
-def _stabilised(logp: Any) -> Any:
+def _stabilised(logp: TensorVariable) -> TensorVariable:
     """A copy in which terms such as log(1 − sigmoid) stay finite."""
     # On PyMC 5, rewrite_pregrad changes that term's form before the rule that knows it has run.
     return rewrite_pregrad(rewrite_graph(clone_replace(logp), include=("stabilize",)))
@@ -116,7 +118,7 @@ class _Coordinates:
 class _WithoutJacobian(Transform):
     """PyMC builds the Jacobian term even where it is told to leave it out."""
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.zeros_like(value.sum(axis=-1) if self.ndim_supp else value)
 
 
@@ -129,15 +131,15 @@ class _Fraction(_WithoutJacobian):
     def __init__(self, transform: Transform) -> None:
         self.transform = transform
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         origin, span = self._frame(inputs)
         return (value - origin) / span
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         origin, span = self._frame(inputs)
         return origin + span * value
 
-    def _frame(self, inputs: Any) -> tuple[Any, Any]:
+    def _frame(self, inputs: Sequence[TensorVariable]) -> tuple[TensorVariable, TensorVariable]:
         lower, upper = _range(self.transform, inputs)
         span = pt.where(pt.isinf(lower), -1.0, pt.where(pt.isinf(upper), 1.0, upper - lower))
         return pt.where(pt.isinf(lower), upper, lower), span
@@ -149,10 +151,10 @@ class _Shares(_WithoutJacobian):
     name = "shares"
     ndim_supp = 1
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.as_tensor(value).copy()
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return value / value.sum(axis=-1, keepdims=True)
 
 
@@ -165,15 +167,15 @@ class _Increments(_WithoutJacobian):
     def __init__(self, ascending: bool) -> None:
         self.order = slice(None, None, 1 if ascending else -1)
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         rising = value[..., self.order]
         return pt.concatenate([rising[..., :1], pt.diff(rising)], axis=-1)
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.cumsum(value, axis=-1)[..., self.order]
 
 
-def _coordinates(model: Any, rv: Any, transform: Transform | None) -> _Coordinates:
+def _coordinates(model: pm.Model, rv: TensorVariable, transform: Transform | None) -> _Coordinates:
     """The box and the transform for a variable whose support is the range of `transform`."""
     if isinstance(transform, SimplexTransform):
         return _Coordinates(_Shares(), lower=0.0)
@@ -193,7 +195,7 @@ def _coordinates(model: Any, rv: Any, transform: Transform | None) -> _Coordinat
     return _Coordinates(_Fraction(transform), 0.0, pt.where(pt.isinf(ends[1] - ends[0]), np.inf, 1.0))
 
 
-def _is_elementwise(transform: Transform, rv: Any) -> bool:
+def _is_elementwise(transform: Transform, rv: TensorVariable) -> bool:
     value = transform.forward(rv, *rv.owner.inputs).type()
     plain_value = placeholder(value)
     nodes = toposort(plain([transform.backward(value, *rv.owner.inputs)], {value: plain_value}))
@@ -201,7 +203,9 @@ def _is_elementwise(transform: Transform, rv: Any) -> bool:
     return all(isinstance(node.op, Elemwise | DimShuffle) for node in moving)
 
 
-def _range(transform: Transform, inputs: Any, takes_dims: bool = False) -> list[Any]:
+def _range(
+    transform: Transform, inputs: Sequence[TensorVariable], takes_dims: bool = False
+) -> list[TensorVariable]:
     """The least and greatest values of an elementwise transform, which it reaches at infinity."""
     limits = map(with_dims if takes_dims else pt.as_tensor, np.array([-np.inf, np.inf]))
     ends = lowered([transform.backward(limit, *inputs) for limit in limits])

@@ -20,11 +20,14 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.types import CPointer, float64, int64, uint64
 from pytensor.compile.mode import get_mode
+from pytensor.tensor import TensorVariable
 
 from conjucheck.sampling.machine import NOT_FINITE, Native
 
 
-def attempts(inputs: Sequence[Any], outputs: Sequence[Any]) -> Iterator[tuple[Native, bytes | None]]:
+def attempts(
+    inputs: Sequence[TensorVariable], outputs: Sequence[TensorVariable]
+) -> Iterator[tuple[Native, bytes | None]]:
     """The function, and its code if another process can use that: from PyTensor's cache, and then afresh.
 
     That cache can hold two functions under one symbol, and Numba then links the wrong one.
@@ -61,7 +64,7 @@ def linked(code: bytes, *kept: Any) -> Native:
     )
 
 
-def _callback(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., int]:
+def _callback(inputs: Sequence[TensorVariable], outputs: Sequence[TensorVariable]) -> Callable[..., int]:
     mode = get_mode("NUMBA").including("local_check_parameter_to_ninf_switch")
     inner = pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
     (data_size,) = inputs[1].type.shape

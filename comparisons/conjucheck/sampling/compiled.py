@@ -19,6 +19,7 @@ from numpy.typing import ArrayLike
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.tensor import TensorVariable
 
 from conjucheck.factor_graph.graphs import numpy_function
 from conjucheck.factor_graph.model import gradient_of
@@ -137,7 +138,9 @@ def _serves(density: SeparatedDensity, function: Native) -> bool:
     return _Trial(density, _with_gradient(density)).passes(function)
 
 
-def _attempts(inputs: list[Any], outputs: list[Any]) -> Iterator[tuple[Native, bytes | None]]:
+def _attempts(
+    inputs: list[TensorVariable], outputs: list[TensorVariable]
+) -> Iterator[tuple[Native, bytes | None]]:
     # Whatever the loops cannot express, and for whatever reason, is left to Numba.
     with suppress(Exception):
         text = translated(inputs, _simplified(outputs))
@@ -148,7 +151,7 @@ def _attempts(inputs: list[Any], outputs: list[Any]) -> Iterator[tuple[Native, b
         yield function, code and _NUMBA + code
 
 
-def _simplified(outputs: list[Any]) -> list[Any]:
+def _simplified(outputs: list[TensorVariable]) -> list[TensorVariable]:
     """The first stages of PyTensor's compiler, which keep the NaN of a branch not taken out of a gradient.
 
     Without its table of shapes, PyTensor 2 can rewrite 0 / x for ever.
@@ -182,7 +185,7 @@ def _numbers_at(address: int, n: int) -> Array:
     return np.frombuffer((ctypes.c_double * n).from_address(address))
 
 
-def _by_numpy(density: SeparatedDensity, outputs: list[Any]) -> Callable[[Array], Sequence[Array]]:
+def _by_numpy(density: SeparatedDensity, outputs: list[TensorVariable]) -> Callable[[Array], Sequence[Array]]:
     function = numpy_function([density.position, density.data], outputs)
 
     def evaluate(position: Array) -> Sequence[Array]:
@@ -200,7 +203,7 @@ class _Trial:
     `outputs` are the log density, and its gradient if that is to be tested too.
     """
 
-    def __init__(self, density: SeparatedDensity, outputs: list[Any]) -> None:
+    def __init__(self, density: SeparatedDensity, outputs: list[TensorVariable]) -> None:
         self._density, evaluate, rng = density, _by_numpy(density, outputs), np.random.default_rng(0)
         self.inside: list[tuple[Array, Array, Array]] = []
         """Positions, each with the right outputs and the error allowed in them."""
@@ -226,7 +229,7 @@ class _Trial:
         ) and not any(np.isfinite(at(x)[0]) for x in self._outside)
 
 
-def _with_gradient(density: SeparatedDensity) -> list[Any]:
+def _with_gradient(density: SeparatedDensity) -> list[TensorVariable]:
     # Rewrites work in place, and the graph may be needed again.
     logp = rewrite_pregrad(clone_replace(density.logp))
     return [logp, gradient_of(logp, density.position)]

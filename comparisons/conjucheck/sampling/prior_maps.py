@@ -7,7 +7,6 @@ construction out of independent parts. What is left is inverted numerically. Eac
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -19,6 +18,7 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
 from scipy import special, stats
 
 from conjucheck.factor_graph.batching import Batched
@@ -52,7 +52,7 @@ _MOST_INTEGRATED = 3
 class ConditionalPrior:
     """One variable's prior given its parents, with both in unconstrained space."""
 
-    def __init__(self, space: Parametrisation, index: int, term: Any) -> None:
+    def __init__(self, space: Parametrisation, index: int, term: TensorVariable) -> None:
         self.space, self.term = space, term
         self.rv = rv = space.model.free_RVs[index]
         self.name, self.value, self.shape = rv.name, space.values[index], space.shapes[index]
@@ -73,18 +73,18 @@ class ConditionalPrior:
         return self.term.ndim == self.value.ndim == self.rv.ndim
 
     @property
-    def parameters(self) -> list[Any]:
+    def parameters(self) -> list[TensorVariable]:
         return list(self.op.dist_params(self.distribution.owner))
 
     def parents_at(self, x: Array) -> list[Array]:
         values = self.space.split(x) if self._parents else []
         return [values[i] for i in self._parents]
 
-    def function(self, graphs: Sequence[Any], *inputs: Any) -> Batched:
+    def function(self, graphs: Sequence[TensorVariable], *inputs: TensorVariable) -> Batched:
         """A function of `inputs`, and then of the parents."""
         return Batched([*inputs, *self.parents], graphs)
 
-    def on_rows(self, graph: Any, source: Any) -> CubeMap:
+    def on_rows(self, graph: TensorVariable, source: TensorVariable) -> CubeMap:
         """A graph of `source`, which has the shape of the variable's position, on flattened rows."""
         function = self.function([graph], source)
         return lambda rows, parents: function(rows.reshape(-1, *self.shape), *parents)[0].reshape(
@@ -96,11 +96,11 @@ class ConditionalPrior:
         """Of positions (n, size): a column for each entry if they are independent, and else one."""
         return self.on_rows(self.term if self.is_entrywise else self.term.sum(), self.value)
 
-    def position(self, own: Any) -> Any:
+    def position(self, own: TensorVariable) -> TensorVariable:
         """The graph that takes a value of the model's own variable into unconstrained space."""
         return self.space.forward(self.rv, own)
 
-    def in_own_space(self, draw: Callable[..., Array], parameters: Sequence[Any]) -> CubeMap:
+    def in_own_space(self, draw: Callable[..., Array], parameters: Sequence[TensorVariable]) -> CubeMap:
         """`draw(u, *parameters)` gives values of the model's own variable. All have a leading axis."""
         own = pt.tensor(dtype="float64", shape=self.rv.type.shape)
         evaluate, forward = self.function(parameters), self.function([self.position(own)], own)
@@ -134,14 +134,14 @@ def _by_entry(prior: ConditionalPrior) -> CubeMap | None:
     return prior.on_rows(_position_at(prior, shares), u)
 
 
-def _position_at(prior: ConditionalPrior, shares: Any) -> Any:
+def _position_at(prior: ConditionalPrior, shares: TensorVariable) -> TensorVariable:
     """Without PyMC's checks of the parameters, which cost as much as the rest. `logp` makes them anyway."""
     position = prior.position(pm.icdf(prior.distribution, shares, warn_rvs=False))
     unchecked = in2out(local_remove_check_parameter)
     return rewrite_graph(clone_replace(position), include=(), custom_rewrite=unchecked, clone=False)
 
 
-def _share_below_end(prior: ConditionalPrior, end: float) -> Any:
+def _share_below_end(prior: ConditionalPrior, end: float) -> TensorVariable:
     """The prior probability below the value that the transform gives at `end`, which is −inf or inf."""
     far = pt.constant(np.full(prior.shape, end))
     (bound,) = plain(prior.space.in_values([prior.rv]), {prior.value: far})

@@ -9,9 +9,9 @@ A variable gets the first candidate for which that product is constant, which al
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from pytensor.tensor import TensorVariable
 
 from conjucheck.factor_graph.density import OUT_OF_RANGE
 from conjucheck.factor_graph.model import is_flat
@@ -37,7 +37,7 @@ _AGREEMENT = 10 * _ROUNDING
 class PriorTransform:
     """`terms` holds each free variable's log density given its parents, with its Jacobian."""
 
-    def __init__(self, space: Parametrisation, terms: Sequence[Any]) -> None:
+    def __init__(self, space: Parametrisation, terms: Sequence[TensorVariable]) -> None:
         self._maps: list[tuple[ConditionalPrior, CubeMap]] = []
         self._obstacles: list[str] = []
         self.log_mass = 0.0

@@ -8,7 +8,6 @@ Before that, the data may be condensed to a few weighted observations with the s
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -16,6 +15,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import toposort
+from pytensor.tensor import TensorVariable
 
 from conjucheck.factor_graph.dependence import dependents, is_shape
 from conjucheck.factor_graph.graphs import numpy_function
@@ -33,10 +33,10 @@ _ROUNDING = 1e-11
 
 @dataclass(frozen=True)
 class SeparatedDensity:
-    logp: Any
+    logp: TensorVariable
     """A scalar graph of the two vectors `position` and `data`, and of nothing else."""
-    position: Any
-    data: Any
+    position: TensorVariable
+    data: TensorVariable
     packed: Array
     """The value of `data`."""
     start: Array
@@ -44,7 +44,10 @@ class SeparatedDensity:
 
 
 def separate(
-    space: Parametrisation, terms: Sequence[Any], start: Sequence[Array], condense: Condense | None = None
+    space: Parametrisation,
+    terms: Sequence[TensorVariable],
+    start: Sequence[Array],
+    condense: Condense | None = None,
 ) -> SeparatedDensity:
     """The sum of `terms`, which are graphs of `space.values`. `start` holds a value of each of those."""
     values = space.values
@@ -71,8 +74,8 @@ def separate(
 
 
 def condensed(
-    space: Parametrisation, terms: Sequence[Any], start: Sequence[Array], condense: Condense
-) -> tuple[Any, dict[Any, Array]] | None:
+    space: Parametrisation, terms: Sequence[TensorVariable], start: Sequence[Array], condense: Condense
+) -> tuple[TensorVariable, dict[TensorVariable, Array]] | None:
     """The log density on condensed data, and the values of its new inputs and of the `pm.Data` that changes.
 
     None unless it differs from the sum of `terms` by the same constant at several random points.
@@ -106,10 +109,12 @@ def condensed(
     return weighted + constant, inputs | {constant: np.array(np.median(gaps))}
 
 
-def _fixed_inputs(logp: Any, values: Sequence[Any], holds_data: set[Any]) -> tuple[list[Any], set[Any]]:
+def _fixed_inputs(
+    logp: TensorVariable, values: Sequence[TensorVariable], holds_data: set[TensorVariable]
+) -> tuple[list[TensorVariable], set[TensorVariable]]:
     """The largest subgraphs that do not move with `values`, and the variables that data flows into."""
     moving = dependents([logp], values).changed
-    fixed: dict[Any, None] = {}
+    fixed: dict[TensorVariable, None] = {}
     for node in toposort([logp]):
         if is_shape(node) and moving.isdisjoint(node.outputs):
             continue
@@ -124,8 +129,8 @@ def _fixed_inputs(logp: Any, values: Sequence[Any], holds_data: set[Any]) -> tup
 
 
 def _slices(
-    vector: Any, start: int, variables: Sequence[Any], shapes: Sequence[tuple[int, ...]]
-) -> dict[Any, Any]:
+    vector: TensorVariable, start: int, variables: Sequence[TensorVariable], shapes: Sequence[tuple[int, ...]]
+) -> dict[TensorVariable, TensorVariable]:
     """Each variable as a piece of `vector`, one after the other from `start`."""
     pieces = {}
     for variable, shape in zip(variables, shapes, strict=True):

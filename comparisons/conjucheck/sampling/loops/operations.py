@@ -9,6 +9,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from pytensor.graph.basic import Apply
 from pytensor.tensor.subtensor import indices_from_subtensor
 
 from conjucheck.sampling.loops.program import (
@@ -31,7 +32,7 @@ _MAX_ROWS = 24
 """The code has loops for each row, and LAPACK is quicker on more."""
 
 
-def elementwise(program: Program, node: Any, *values: Any) -> Any:
+def elementwise(program: Program, node: Apply, *values: Any) -> Any:
     op, shape = getattr(node.op, "scalar_op", node.op), np.broadcast_shapes(*map(shape_of, values))
     if type(op).__name__ == "Second":
         return _broadcast(program, values[1], shape)
@@ -42,7 +43,7 @@ def elementwise(program: Program, node: Any, *values: Any) -> Any:
     return applied(op, node.outputs[0].dtype, *arguments)
 
 
-def reduction(program: Program, node: Any, x: Any) -> Stored:
+def reduction(program: Program, node: Apply, x: Any) -> Stored:
     dtype = node.outputs[0].dtype
     function = function_of(node.op.scalar_op, dtype).replace("Add", "Total")
     if function not in _STARTS:
@@ -52,7 +53,7 @@ def reduction(program: Program, node: Any, x: Any) -> Stored:
     return result.at(result.places.squeeze(axes))
 
 
-def checked(program: Program, node: Any, x: Any, *conditions: Any) -> Any:
+def checked(program: Program, node: Apply, x: Any, *conditions: Any) -> Any:
     stored: list[Any] = [program.stored(condition) for condition in conditions]
     holds = reduce(lambda a, b: call("AND", a, b), stored)
     if not isinstance(x, Unknown) and "int" in node.outputs[0].dtype:
@@ -72,7 +73,7 @@ def _known(*values: Any) -> tuple[Any, ...]:
     return values
 
 
-def _rearranged(program: Program, node: Any, x: Any, *settings: Any) -> list[Stored]:
+def _rearranged(program: Program, node: Apply, x: Any, *settings: Any) -> list[Stored]:
     """The operation itself, run on the entries' places, tells where those of its results lie."""
     x, cells = program.stored(x), [[None] for _ in node.outputs]
     node.op.perform(node, [x.places, *_known(*settings)], cells)
@@ -87,12 +88,12 @@ def _joined(program: Program, parts: Sequence[Stored], axis: int) -> Stored:
     return result
 
 
-def _join(program: Program, node: Any, *values: Any) -> Stored:
+def _join(program: Program, node: Apply, *values: Any) -> Stored:
     axis, *parts = (node.op.axis, *values) if hasattr(node.op, "axis") else values
     return _joined(program, [program.stored(part) for part in parts], int(*_known(axis)))
 
 
-def _selection(program: Program, node: Any, x: Stored, given: Sequence[Any]) -> tuple[Stored, Any]:
+def _selection(program: Program, node: Apply, x: Stored, given: Sequence[Any]) -> tuple[Stored, Any]:
     """x[index], and whether each index is in range. If the data hold the index, x must be contiguous."""
     layout = getattr(node.op, "idx_list", None)
     index = indices_from_subtensor(given, layout) if layout else tuple(given)
@@ -112,13 +113,13 @@ def _selection(program: Program, node: Any, x: Stored, given: Sequence[Any]) -> 
     return Stored(x.buffer, places, where(in_range, shift, 0)), in_range
 
 
-def _taken(program: Program, node: Any, x: Any, *index: Any) -> Any:
+def _taken(program: Program, node: Apply, x: Any, *index: Any) -> Any:
     is_fixed = not any(isinstance(one, Unknown) for one in index)
     entries, in_range = _selection(program, node, (program.stored if is_fixed else program.copy)(x), index)
     return entries if is_fixed else where(in_range, entries, np.nan)
 
 
-def _put(program: Program, node: Any, x: Any, y: Any, *index: Any) -> Stored:
+def _put(program: Program, node: Apply, x: Any, y: Any, *index: Any) -> Stored:
     if getattr(node.op, "ignore_duplicates", False) and not node.op.set_instead_of_inc:
         raise Unsupported(str(node.op))
     result = program.copy(x)
@@ -127,7 +128,7 @@ def _put(program: Program, node: Any, x: Any, y: Any, *index: Any) -> Stored:
     return result
 
 
-def _accumulated(program: Program, node: Any, x: Any) -> Stored:
+def _accumulated(program: Program, node: Apply, x: Any) -> Stored:
     result = program.copy(x)
     result = result.at(result.places.ravel()) if node.op.axis is None else result
     rows = result.at(np.moveaxis(result.places, node.op.axis or 0, 0))
@@ -135,27 +136,27 @@ def _accumulated(program: Program, node: Any, x: Any) -> Stored:
     return result
 
 
-def _along(node: Any, x: Any) -> Any:
+def _along(node: Apply, x: Any) -> Any:
     return range(len(shape_of(x))) if node.op.axis is None else np.ravel(node.op.axis)
 
 
-def _log_softmax(program: Program, node: Any, x: Any) -> Any:
+def _log_softmax(program: Program, node: Apply, x: Any) -> Any:
     x = program.stored(x)
     below = x - program.reduced(x, _along(node, x), "Maximum", -np.inf)
     return below - program.copy(call("Log", program.reduced(call("Exp", below), _along(node, x))))
 
 
-def _softmax_gradient(program: Program, node: Any, gradient: Any, softmax: Any) -> Any:
+def _softmax_gradient(program: Program, node: Apply, gradient: Any, softmax: Any) -> Any:
     softmax = program.stored(softmax)
     weighted = program.copy(softmax * gradient)
     return weighted - program.reduced(weighted, _along(node, weighted)) * softmax
 
 
-def _core(node: Any) -> Any:
+def _core(node: Apply) -> Any:
     return getattr(node.op, "core_op", node.op)
 
 
-def _dot(program: Program, node: Any, *factors: Any) -> Stored:
+def _dot(program: Program, node: Apply, *factors: Any) -> Stored:
     left, right = map(program.stored, factors)
     ndims = map(len, node.op.inputs_sig) if hasattr(node.op, "core_op") else (x.ndim for x in node.inputs)
     is_row, is_column = (ndim == 1 for ndim in ndims)
@@ -165,13 +166,13 @@ def _dot(program: Program, node: Any, *factors: Any) -> Stored:
     return result.at(result.places.squeeze((-2,) * is_row + (-1,) * is_column))
 
 
-def _cholesky(program: Program, node: Any, matrix: Any) -> Stored:
+def _cholesky(program: Program, node: Apply, matrix: Any) -> Stored:
     if _core(node).lower:
         return _lower_cholesky(program, program.stored(matrix))
     return _lower_cholesky(program, program.stored(matrix).transposed).transposed
 
 
-def _solve(program: Program, node: Any, *sides: Any) -> Stored:
+def _solve(program: Program, node: Apply, *sides: Any) -> Stored:
     op, (matrix, right) = _core(node), map(program.stored, sides)
     right = right[..., None] if op.b_ndim == 1 else right
     if type(op).__name__ == "SolveTriangular":
@@ -185,11 +186,11 @@ def _solve(program: Program, node: Any, *sides: Any) -> Stored:
     return result[..., 0] if op.b_ndim == 1 else result
 
 
-def _inverse(program: Program, node: Any, matrix: Any) -> Stored:
+def _inverse(program: Program, node: Apply, matrix: Any) -> Stored:
     return _eliminated(program, program.stored(matrix), program.stored(np.eye(matrix.shape[-1])))
 
 
-def _same(program: Program, node: Any, x: Any, *settings: Any) -> Any:
+def _same(program: Program, node: Apply, x: Any, *settings: Any) -> Any:
     return x
 
 

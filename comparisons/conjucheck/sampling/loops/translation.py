@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scalar.basic import ScalarOp
@@ -69,12 +69,12 @@ def _traced(
     return [values[output] for output in outputs]
 
 
-def _shape_only(node: Any) -> bool:
+def _shape_only(node: Apply) -> bool:
     """Whether the entries of the first input are left unread."""
     return type(getattr(node.op, "scalar_op", node.op)).__name__ in ("Second", "Shape", "Shape_i")
 
 
-def _results(program: Program, node: Any, values: list[Any]) -> Sequence[Any]:
+def _results(program: Program, node: Apply, values: list[Any]) -> Sequence[Any]:
     op = node.op
     if not any(isinstance(value, Unknown) for value in values):
         return numpy_function(node.inputs, node.outputs)(*values)
@@ -88,7 +88,7 @@ def _results(program: Program, node: Any, values: list[Any]) -> Sequence[Any]:
     return result if isinstance(result, list) else [result]
 
 
-def _one_by_one(program: Program, node: Any, values: list[Any]) -> Sequence[Any]:
+def _one_by_one(program: Program, node: Apply, values: list[Any]) -> Sequence[Any]:
     """The code of the core operation, once for each entry of the axes in front."""
     core, ndim = node.op._create_dummy_core_node(node.inputs), node.op.batch_ndim(node)
     values = [program.stored(x) if isinstance(x, Unknown) else np.asarray(x) for x in values]
