@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     import conjucheck_analytic as analytic  # noqa: F401
     import conjucheck_models as models  # noqa: F401
     from conjucheck import testing as testing
-    from conjucheck.bayes_identity.posterior import verify as verify
+    from conjucheck.bayes_identity.verification import verify as verify
     from conjucheck.catalogue import problem as problem
     from conjucheck.catalogue.problems import Problem as Problem
     from conjucheck.derivation_checks.collapsed import verify_conditional as verify_conditional
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from conjucheck.derivation_checks.variational.elbo import verify_elbo as verify_elbo
     from conjucheck.derivation_checks.variational.em import verify_em as verify_em
     from conjucheck.derivation_checks.variational.mean_field import verify_mean_field as verify_mean_field
-    from conjucheck.derivation_checks.written_density.check import verify_density as verify_density
+    from conjucheck.derivation_checks.written_density import verify_density as verify_density
     from conjucheck.elimination.solution import derive as derive
     from conjucheck.fitting.sensitivity import plot_prior_strength as plot_prior_strength
     from conjucheck.map_estimation.search import find_map as find_map
@@ -56,9 +56,9 @@ _HOMES = {
     "plot_prior_strength": "conjucheck.fitting.sensitivity",
     "problem": "conjucheck.catalogue",
     "to_sklearn": "conjucheck.penalties.conversion",
-    "verify": "conjucheck.bayes_identity.posterior",
+    "verify": "conjucheck.bayes_identity.verification",
     "verify_conditional": "conjucheck.derivation_checks.collapsed",
-    "verify_density": "conjucheck.derivation_checks.written_density.check",
+    "verify_density": "conjucheck.derivation_checks.written_density",
     "verify_elbo": "conjucheck.derivation_checks.variational.elbo",
     "verify_em": "conjucheck.derivation_checks.variational.em",
     "verify_evidence": "conjucheck.derivation_checks.marginals",

@@ -89,7 +89,7 @@ def test_the_unseen_part_of_a_thinned_count():
 
 
 def test_a_diagnosis_that_breaks_leaves_the_fail_standing(monkeypatch):
-    monkeypatch.setattr("conjucheck.bayes_identity.verdicts.diagnose", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("conjucheck.bayes_identity.verification.diagnose", lambda *arguments: 1 / 0)
     model, claim = undercounted()
     result = cc.verify_conditional(model, claim(0.4))
     assert result.verdict == "fail" and [each["kind"] for each in result.details["findings"]] == ["unknown"]

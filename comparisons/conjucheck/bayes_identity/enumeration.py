@@ -1,4 +1,7 @@
-"""Lists the values of discrete variables. Draws would miss a rare one, or two wrong ones in a thousand."""
+"""Where to compare a claim with a model, along its discrete variables.
+
+Their values are listed, as draws would miss a rare one, or two wrong ones in a thousand.
+"""
 
 import math
 from collections.abc import Mapping
@@ -28,7 +31,9 @@ WHOLE_RANGE = 1026
 _MOST_PARENT_VALUES = 4096
 """Each costs a call of the claim's function."""
 _CHILD_DRAWS, _FEW_VALUES = 4, 64
+"""Continuous children are drawn so many times at each value if the values are so few, and otherwise once."""
 _FEW_CLUSTERS = 32
+"""A variable with more values is not taken for labels of clusters."""
 _SMALL_SIZES, _SIZED_STATES = 6, 24
 """Every cluster is given so many sizes from 0, or more if that takes no more than so many states in all."""
 
@@ -38,10 +43,10 @@ def discrete_points(
 ) -> Points:
     """The discrete variables' values, and those just past the bounds, with draws of their children."""
     centre, variables = point_of(draws, 0), {}
-    for name, factor in net.conditionals.items():
-        if factor.discrete:
+    for name, conditional in net.conditionals.items():
+        if conditional.discrete:
             low, high = density.variables[name].bounds
-            claimed = distribution_of(factor, centre)
+            claimed = distribution_of(conditional, centre)
             ends = np.concatenate([[], *map(np.ravel, claimed.support() if claimed else ())])
             ends = ends[np.isfinite(ends)]
             bounds = np.floor(ends.min(initial=low)), np.ceil(ends.max(initial=high))
@@ -50,8 +55,8 @@ def discrete_points(
         return take(draws, slice(0))
     children = [
         name
-        for name, factor in net.conditionals.items()
-        if any(parent in variables for parent in factor.parents)
+        for name, conditional in net.conditionals.items()
+        if any(parent in variables for parent in conditional.parents)
     ]
     points = enumerated(centre, draws, variables, min(most, _MOST_PARENT_VALUES) if children else most, rng)
     beyond = join([_past_the_bounds(centre, name, variable) for name, variable in variables.items()])
@@ -60,9 +65,9 @@ def discrete_points(
         return listed
     possible = np.flatnonzero(np.isfinite(log_density(net.marginal(variables), points)))
     drawn = take(points, np.tile(possible, _CHILD_DRAWS if len(possible) <= _FEW_VALUES else 1))
-    for name, factor in net.conditionals.items():
+    for name, conditional in net.conditionals.items():
         if name not in variables and name not in net.marginal(variables).conditionals:
-            drawn[name] = factor.sample(count_of(drawn), rng, drawn)
+            drawn[name] = conditional.sample(count_of(drawn), rng, drawn)
     return join([listed, drawn])
 
 

@@ -94,8 +94,8 @@ class Problem:
         """Why the exact answer cannot judge anything else, if it is a user's claim and is wrong."""
         if self._claim is None:
             return ""
-        from conjucheck.bayes_identity.posterior import verify
         from conjucheck.bayes_identity.statement import names_in, require_known
+        from conjucheck.bayes_identity.verification import verify
 
         # Draws are of whole variables, so an entry or a Deterministic will not do as a key.
         require_known(names_in(self._claim), self._model)

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.given import given_states
-from conjucheck.bayes_identity.posterior import generator, verify
 from conjucheck.bayes_identity.statement import Key, Names, Statement, matched_net, names_in
-from conjucheck.bayes_identity.verdicts import verification_of
-from conjucheck.derivation_checks.conditional import conditional_result
+from conjucheck.bayes_identity.verification import generator, verification_of, verify
+from conjucheck.derivation_checks.conditional import conditional_result, given_states
 from conjucheck.elimination.marginal import integrated_out
 from conjucheck.elimination.model_graphs import ModelGraphs
 from conjucheck.elimination.posterior import solve

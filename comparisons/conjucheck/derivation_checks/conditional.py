@@ -1,18 +1,27 @@
-"""Is a claim one of a model's conditionals: a step of a Gibbs sampler?"""
+"""Is a claim one of a model's conditionals: a step of a Gibbs sampler?
 
-from collections.abc import Sequence
-from dataclasses import replace
+With the other variables held at a state, log p(data, θ, others) − log q(θ | others) must be the same at every
+θ. The claim is tried at the user's own states and at many more, and the message says which states the verdict
+rests on.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.findings import point_text
-from conjucheck.bayes_identity.given import GivenState
-from conjucheck.bayes_identity.possible import made_possible, off_zero, repaired
-from conjucheck.bayes_identity.statement import Statement, matched_net, restated
-from conjucheck.bayes_identity.states import candidate_points, states_for
-from conjucheck.bayes_identity.verdicts import Verification, verification_of
+import conjucheck_arguments as check
+from conjucheck.bayes_identity.statement import Names, Statement, matched_net, restated
+from conjucheck.bayes_identity.verification import Verification, verification_of
+from conjucheck.bayes_identity.wording import failed, point_text
+from conjucheck.derivation_checks.states import (
+    candidate_points,
+    made_possible,
+    off_zero,
+    repaired,
+    states_for,
+)
 from conjucheck.factor_graph.density import (
     Density,
     Point,
@@ -27,36 +36,42 @@ from conjucheck.factor_graph.density import (
     take,
 )
 from conjucheck.results.finding import Finding
-from conjucheck.results.result import Result, Verdict, conclude, reason_of
+from conjucheck.results.result import Result, Verdict, conclude, reason_of, reworded
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points, entry_name
 
 _EXAMPLES = 16
+"""States at which the claim's functions are first called, until one returns a distribution."""
 _MOST_LISTED = 3
+"""Discrete variables whose counts of values a message gives one by one."""
 
 
 def conditional_result(
-    statement: Statement, density: Density, claim: Any, given: Sequence[GivenState], rng: np.random.Generator
+    statement: Statement,
+    density: Density,
+    claim: Any,
+    given: Sequence["GivenState"],
+    rng: np.random.Generator,
 ) -> Result:
     """`density` is in the statement's terms. The states come from the whole model, which costs less."""
-    whole, claim, title = statement.names.density, restated(claim, statement), _title(statement)
+    joint, claim, title = statement.names.density, restated(claim, statement), _title(statement)
     if not statement.others:
         return verification_of(density, matched_net(claim, density.variables), rng).result(title)
     with np.errstate(all="ignore"):
-        candidates = candidate_points(whole, rng)
-        candidates = join([repaired(whole, candidates, rng), candidates])
-        likeliest = take(candidates, np.argsort(-whole(candidates)[0])[:_EXAMPLES])
+        candidates = candidate_points(joint, rng)
+        candidates = join([repaired(joint, candidates, rng), candidates])
+        likeliest = take(candidates, np.argsort(-joint(candidates)[0])[:_EXAMPLES])
         examples = join([likeliest, *(take(state.filled(likeliest), slice(1)) for state in given)])
         net = _read(claim, density, only(statement.stated(examples), statement.conditions))
         redrawn = partial(_redrawn, statement, net, take(likeliest, slice(1)), rng)
         asked = [state.possible(likeliest, redrawn) for state in given]
-        possible = join([off_zero(whole, made_possible(whole, candidates, redrawn), candidates), *asked])
+        possible = join([off_zero(joint, made_possible(joint, candidates, redrawn), candidates), *asked])
         if not count_of(possible):
             reason = (
                 f"no value of {', '.join(statement.others)} was found at which the model has a density; "
                 "check its data, and under a hard constraint give an `initval` or a state that meets it"
             )
             return conclude(Verdict.INCONCLUSIVE, reason, name="verify")
-        found = states_for(whole, statement.others, possible, candidates, rng)
+        found = states_for(joint, statement.others, possible, candidates, rng)
         states = statement.stated(join([take(found, slice(1)), *asked, take(found, slice(1, None))]))
     checked = verification_of(density, net, rng, states)
     result = _with_states(checked.result(title), checked, only(states, statement.conditions), len(given))
@@ -111,13 +126,13 @@ def _with_entries(result: Result, statement: Statement, net: BayesNet, states: P
             moved[key.name][at_entry(key.index)] = states[text]
             logs = net.conditionals[text].logpdf(moved[text][:_EXAMPLES], take(moved, slice(_EXAMPLES)))
             if not np.allclose(logs, logs[0], rtol=1e-9, atol=1e-9, equal_nan=True):
-                words = f"{text}: the claim changes with the current value of {text}, which it must leave out"
-                reason = f"{words}. {reason}"
-                findings = [Finding(text, "dependence", words).record(), *findings]
+                words = f"the claim changes with the current value of {text}, which it must leave out"
+                first = failed([Finding(text, "dependence", words, label=text)])
+                reason, findings = f"{reason_of(first)}. {reason}", [*first.details["findings"], *findings]
                 break
     if len({key.name for key in entries.values()}) < len(entries):
         reason += ". Entries in one claim are drawn together; check separate steps in separate calls"
-    return _reworded(result, result.verdict, reason, findings=findings)
+    return reworded(result, reason, findings=findings)
 
 
 def _with_states(result: Result, checked: Verification, states: Points, given: int) -> Result:
@@ -130,16 +145,16 @@ def _with_states(result: Result, checked: Verification, states: Points, given: i
         if not tried:
             return result
         state = point_of(states, tried - 1)
-        if point_text(state) not in reason:
+        if not any(_tells(finding, state) for finding in result.details["findings"]):
             reason = f"given {point_text(state)}: {reason}"
         place = f"given[{tried - 2}]" if 1 < tried <= 1 + given else f"state {tried} of {count_of(states)}"
         reason += f" ({place})"
-        return _reworded(result, result.verdict, reason, states=tried, state=state)
+        return reworded(result, reason, states=tried, state=state)
 
     holds = np.array([found.holds for found in checked.agreements])
     held, verdict = take(states, holds), result.verdict
     if verdict == Verdict.INCONCLUSIVE:
-        return _reworded(result, verdict, f"at {np.sum(~holds)} of {tried} states, {reason}", states=tried)
+        return reworded(result, f"at {np.sum(~holds)} of {tried} states, {reason}", states=tried)
     discrete = [name for name in states if checked.density.variables[name].discrete]
     constant = [name for name, values in held.items() if np.all(values == values[0])]
     counts = [
@@ -163,7 +178,13 @@ def _with_states(result: Result, checked: Verification, states: Points, given: i
         if unchecked := _only_among(name, checked.density.variables[name], states[name][~holds], held[name]):
             verdict = Verdict.INCONCLUSIVE
             reason = f"every state with {unchecked} is beyond {limit}; elsewhere {reason}"
-    return _reworded(result, verdict, reason, states=int(holds.sum()), never_varied=constant)
+    return reworded(result, reason, verdict, states=int(holds.sum()), never_varied=constant)
+
+
+def _tells(finding: Mapping[str, Any], state: Point) -> bool:
+    """Whether the sentence of a finding, of which this is the record, gives all of the state."""
+    given = finding["given"] if finding.get("is_local") else {}
+    return all(name in given and np.array_equal(given[name], value) for name, value in state.items())
 
 
 def _only_among(name: str, variable: Variable, left_out: np.ndarray, held: np.ndarray) -> str | None:
@@ -175,7 +196,55 @@ def _only_among(name: str, variable: Variable, left_out: np.ndarray, held: np.nd
     return None
 
 
-def _reworded(result: Result, verdict: Verdict, reason: str, **details: Any) -> Result:
-    return replace(
-        result, verdict=verdict, message=f"{verdict}: {reason}", details={**result.details, **details}
-    )
+def given_states(names: Names, given: Any) -> list["GivenState"]:
+    states = [] if given is None else [given] if isinstance(given, Mapping) else given
+    if not isinstance(states, Sequence) or isinstance(states, str):
+        raise ValueError(f"given must be a list of dicts of values, but it is of type {type(given).__name__}")
+    return [GivenState(names, state, f"given[{i}]") for i, state in enumerate(states)]
+
+
+class GivenState:
+    """A state at which the user wants a step tried. It may name what a claim may, and leave out the rest."""
+
+    def __init__(self, names: Names, state: Any, subject: str) -> None:
+        if not isinstance(state, Mapping) or not state or not all(isinstance(text, str) for text in state):
+            raise ValueError(f'{subject} must be a dict of values by name, such as {{"mu": 1.0}}')
+        keys = {text: names.key(text, subject) for text in state}
+        # A sampler's state often holds a variable along with its Deterministics.
+        keys = {
+            text: key
+            for text, key in keys.items()
+            if key.name not in names.deterministics or not state.keys() >= {*names.parents(key.name)}
+        }
+        self._statement, self._subject, self._values = Statement(names, keys), subject, {}
+        for text, variable in self._statement.over(names.density).variables.items():
+            if text in keys:
+                label = f"{text} in {subject}"
+                value = check.as_floats(label, state[text])
+                if variable.discrete:
+                    check.require(label, value, value == np.round(value), "a whole number")
+                if value.shape not in ((), variable.shape):
+                    raise ValueError(
+                        f"{label} must have shape {variable.shape}, but it has shape {value.shape}"
+                    )
+                self._values[text] = np.broadcast_to(value, variable.shape)
+
+    def filled(self, points: Points) -> Points:
+        """These points of the model's variables, with the state's values put in."""
+        stated = self._statement.stated(points) | repeat(self._values, count_of(points))
+        own, log_jacobian = self._statement.in_model(stated)
+        if not np.isfinite(log_jacobian).any():
+            raise self._impossible()
+        return own
+
+    def possible(self, points: Points, redrawn: Callable[[Point], Points]) -> Points:
+        found = made_possible(self._statement.names.density, self.filled(points), redrawn)
+        if not count_of(found):
+            raise self._impossible()
+        return take(found, slice(1))
+
+    def _impossible(self) -> ValueError:
+        return ValueError(
+            f"{self._subject} is impossible: the model has no density at its {', '.join(self._values)}, "
+            "with any values of the rest that were tried"
+        )

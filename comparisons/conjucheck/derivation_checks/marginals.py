@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from conjucheck import catalogue
-from conjucheck.bayes_identity.posterior import generator, posterior_verification
 from conjucheck.bayes_identity.statement import matched_net, names_in, require_known
-from conjucheck.bayes_identity.verdicts import verification_of
+from conjucheck.bayes_identity.verification import generator, posterior_verification, verification_of
 from conjucheck.catalogue.problems import Problem
 from conjucheck.elimination.marginal import integrated_out
 from conjucheck.elimination.model_graphs import ModelGraphs

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.findings import point_text
-from conjucheck.bayes_identity.residuals import agreement
+from conjucheck.bayes_identity.agreement import agreement
+from conjucheck.bayes_identity.wording import point_text
 from conjucheck.elimination.closed_form import ClosedForm
 from conjucheck.elimination.deterministics import affine_deterministics, normal_given
 from conjucheck.elimination.layers import Layers

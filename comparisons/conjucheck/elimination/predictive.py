@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck.bayes_identity.posterior import generator
+from conjucheck.bayes_identity.verification import generator
 from conjucheck.elimination.layers import Layers
 from conjucheck.elimination.model_graphs import ModelGraphs
 from conjucheck.elimination.outer import integrate

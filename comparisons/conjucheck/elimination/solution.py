@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.posterior import generator
+from conjucheck.bayes_identity.verification import generator
 from conjucheck.elimination.model_graphs import ModelGraphs
 from conjucheck.elimination.posterior import solve
 from conjucheck.elimination.predictive import Predictive

@@ -7,8 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from conjucheck.bayes_identity.conditionals import varies
-from conjucheck.bayes_identity.rounding import EPS
+from conjucheck.bayes_identity.rounding import EPS, varies
 from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Term, error_of
 from conjucheck.derivation_checks.variational.parts import Part
 from conjucheck.elimination.terms import Batch

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.findings import diagnosed, point_text
-from conjucheck.bayes_identity.diagnosis.slips import is_but_should_be
+from conjucheck.bayes_identity.diagnosis.slips import diagnosed, explaining, term_slips, term_titles
 from conjucheck.bayes_identity.points import own_draws
-from conjucheck.bayes_identity.posterior import generator
 from conjucheck.bayes_identity.rounding import float32_roundoff
-from conjucheck.bayes_identity.verdicts import failed
-from conjucheck.derivation_checks.term_slips import explaining, term_slips, term_titles
+from conjucheck.bayes_identity.verification import generator
+from conjucheck.bayes_identity.wording import failed, is_but_should_be, point_text
 from conjucheck.derivation_checks.variational.best_factor import rounding_of_constants
 from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Term, error_of
 from conjucheck.derivation_checks.variational.factors import (

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.findings import point_text
-from conjucheck.bayes_identity.posterior import generator
-from conjucheck.bayes_identity.verdicts import failed
+from conjucheck.bayes_identity.verification import generator
+from conjucheck.bayes_identity.wording import failed, point_text
 from conjucheck.derivation_checks.variational.factors import model_terms
 from conjucheck.derivation_checks.variational.latents import Latents, NoConditional
 from conjucheck.derivation_checks.variational.m_step import COARSEST, MStep

@@ -3,13 +3,11 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.conditionals import density_of_factor
-from conjucheck.bayes_identity.diagnosis.fitting import candidates_for, draws_of, first_exact
+from conjucheck.bayes_identity.diagnosis.refit import named_form
 from conjucheck.bayes_identity.statement import matched_net, require_known
 from conjucheck.claims.conditional import distribution_of
 from conjucheck.claims.named import NamedDistribution
@@ -89,8 +87,4 @@ def _parents(function: Any) -> list[str]:
 def _written(
     name: str, factor: Conditional, whole: Density, rng: np.random.Generator
 ) -> NamedDistribution | None:
-    own = density_of_factor(factor, whole.over([name], whole.at))
-    start = partial(draws_of, factor, rng=rng)
-    return distribution_of(factor, {}) or first_exact(
-        own, candidates_for(whole.variables[name]), start, rng, thorough=False
-    )
+    return distribution_of(factor, {}) or named_form(factor, name, whole, rng)

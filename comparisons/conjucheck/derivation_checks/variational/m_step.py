@@ -5,11 +5,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.findings import diagnosed
-from conjucheck.bayes_identity.diagnosis.slips import is_but_should_be
-from conjucheck.bayes_identity.residuals import FLOOR
-from conjucheck.bayes_identity.rounding import float32_roundoff
-from conjucheck.derivation_checks.term_slips import Slip, explaining, term_titles
+from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explaining, term_titles
+from conjucheck.bayes_identity.rounding import FLOOR, float32_roundoff
+from conjucheck.bayes_identity.wording import is_but_should_be
 from conjucheck.derivation_checks.variational.best_factor import rounding_of_constants
 from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Term
 from conjucheck.derivation_checks.variational.maximum import Slopes, gradient, maximised, slopes_at

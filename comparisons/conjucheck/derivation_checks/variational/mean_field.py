@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.findings import diagnosed
+from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explaining, term_titles
 from conjucheck.bayes_identity.points import own_draws
-from conjucheck.bayes_identity.posterior import generator
-from conjucheck.bayes_identity.verdicts import verification_of
-from conjucheck.derivation_checks.term_slips import Slip, explaining, term_titles
+from conjucheck.bayes_identity.verification import generator, verification_of
 from conjucheck.derivation_checks.variational.best_factor import BestFactor
 from conjucheck.derivation_checks.variational.expectation import Term
 from conjucheck.derivation_checks.variational.factors import (

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.derivation_checks.term_slips import explaining, term_slips
+from conjucheck.bayes_identity.diagnosis.slips import explaining, term_slips
 from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms
 from conjucheck.derivation_checks.variational.labels import Labels
 from conjucheck.derivation_checks.variational.parts import Part

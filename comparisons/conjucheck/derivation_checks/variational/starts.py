@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from conjucheck.bayes_identity.states import likely_points
+from conjucheck.derivation_checks.states import likely_points
 from conjucheck.derivation_checks.variational.maximum import units_at
 from conjucheck.factor_graph.density import Density, Point, count_of, join, only, repeat
 from conjucheck_analytic.distributions.bayes_net import Points

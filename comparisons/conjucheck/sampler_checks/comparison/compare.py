@@ -6,7 +6,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from conjucheck import catalogue
-from conjucheck.bayes_identity.posterior import verify
+from conjucheck.bayes_identity.verification import verify
 from conjucheck.catalogue.problems import TOLERANCE, Problem, own_problem, with_inputs
 from conjucheck.results.result import Result, Verdict
 from conjucheck.sampler_checks.comparison.blame import excused, joined

@@ -1,43 +1,78 @@
-"""Compares a claim with a density, and words the outcome."""
+"""`verify`, and the verdict on any claim about a density.
 
-from collections.abc import Callable, Mapping, Sequence
+A posterior is compared with its model once. A conditional is compared at each of many states of the other
+variables, and one state at which it is wrong is a fail.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.findings import (
-    atom_finding,
-    diagnosed,
-    discrepancy_text,
-    evidence_finding,
-    point_text,
-    undefined_finding,
-)
-from conjucheck.bayes_identity.diagnosis.search import diagnose
-from conjucheck.bayes_identity.plots import difference_panels
+from conjucheck.bayes_identity.agreement import DRAWS, THOROUGH, Agreement, Discrepancy, agreement
+from conjucheck.bayes_identity.diagnosis.search import STATES, diagnose
+from conjucheck.bayes_identity.diagnosis.slips import diagnosed, evidence_slip
 from conjucheck.bayes_identity.points import affordable
-from conjucheck.bayes_identity.residuals import DRAWS, FLOOR, THOROUGH, Agreement, agreement
-from conjucheck.bayes_identity.rounding import (
-    EPS,
-    distributions_at,
-    float32_roundoff,
-    inversion_error,
-    parameter_error,
-)
-from conjucheck.bayes_identity.undefined import loses_precision, undefined_at, undefined_points
+from conjucheck.bayes_identity.rounding import FLOOR, claim_error, float32_roundoff
+from conjucheck.bayes_identity.statement import Names, Statement, matched_net, names_in, restated
+from conjucheck.bayes_identity.wording import discrepancy_text, failed, is_but_should_be, point_text
+from conjucheck.claims.conditional import ClaimedConditional
 from conjucheck.factor_graph.density import Density, Point, count_of, only, point_of, repeat, take
+from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.finding import Finding
-from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
+from conjucheck.results.result import Result, Verdict, conclude, reason_of, reworded
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points, entry_name
+from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import whole_number
 
-_DIAGNOSED_POINTS = 3
 _THOROUGH_STATES = 16
+"""So many states share one full search. Each later one has a smaller share."""
 _REMOTE = 100
+"""In nats below the typical state."""
 _POOLED = 512
+"""Prior draws that all states share."""
 _CLEARER = 10
 """A later state is reported only if the slip shows so many times better there, as the first is typical."""
+
+
+def verify(model: Any, claim: Any, *, seed: int = 0) -> Result:
+    """Check a posterior against a PyMC model by Bayes' rule, with no sampling.
+
+    `claim` is a Solution, or a dict from each unobserved variable, or a one-to-one Deterministic of it, to
+    a distribution of SciPy or PyMC, or to a function of earlier variables that returns one. A pass gives
+    `log_evidence`. A fail names the slip.
+    """
+    checked = posterior_verification(model, claim, seed)
+    result = checked.result("the posterior")
+    # With an improper prior the constant depends on how the prior was scaled, so it is no evidence.
+    is_improper = checked.log_evidence is None and (isinstance(claim, Solution) or checked.density.flat_prior)
+    if not result or is_improper:
+        return result
+    constant = float(checked.agreements[0].constant)
+    return reworded(
+        result, f"{reason_of(result)}. The log evidence is {constant:.10g}", log_evidence=constant
+    )
+
+
+def generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(whole_number("seed", seed))
+
+
+def posterior_verification(model: Any, claim: Any, seed: int) -> "Verification":
+    names = Names(density_of(model))
+    statement = Statement(names, {text: names.key(text) for text in names_in(claim)})
+    density = statement.over(names.density)
+    if omitted := [name for name in density.variables if name not in statement.claimed]:
+        raise ValueError(
+            f"the claim omits {', '.join(omitted)}; give a distribution for each of "
+            f"{', '.join(density.variables)}, or use verify_conditional for one variable given the rest"
+        )
+    error, evidence = (claim.error, claim.log_evidence) if isinstance(claim, Solution) else (0.0, None)
+    net = matched_net(restated(claim, statement), density.variables)
+    checked = verification_of(density, net, generator(seed), error=error)
+    return replace(checked, log_evidence=evidence)
 
 
 @dataclass(frozen=True)
@@ -69,8 +104,21 @@ class Verification:
     def wrong_evidence(self) -> Finding | None:
         if self.log_evidence is None or self._density_verdict != Verdict.PASS:
             return None
-        right, size = float(self.agreements[0].constant), self.density.responses.size
-        return evidence_finding(self.log_evidence, right, self.evidence_error, size)
+        claimed, right, allowed = self.log_evidence, float(self.agreements[0].constant), self.evidence_error
+        if abs(claimed - right) <= allowed:
+            return None
+        return Finding(
+            "",
+            "evidence",
+            f"the log evidence {is_but_should_be(claimed, right)}",
+            quantity="log_evidence",
+            found=claimed,
+            right=right,
+            margin=allowed,
+            slip=evidence_slip(claimed, right, allowed, self.density.responses.size),
+            remarks=(f"off by {claimed - right:+.6g}",),
+            comment="the posterior is right",
+        )
 
     @property
     def evidence_error(self) -> float:
@@ -91,21 +139,20 @@ class Verification:
             "largest_difference": max(each.largest_difference for each in alike),
             "resolution": max(float(each.resolution) for each in alike),
         }
-        panels = partial(difference_panels, found, list(self.net.conditionals))
+        panels = partial(found.panels, list(self.net.conditionals))
         if finding := self.wrong_evidence:
             return failed([finding], details | {"log_evidence": float(found.constant)}, panels)
-        if found.discrepancy and found.discrepancy.cause:
-            return failed(
-                [undefined_finding(found.discrepancy.point, *found.discrepancy.cause)], details, panels
-            )
-        if found.discrepancy and found.discrepancy.is_atom:
-            return failed([atom_finding(found.discrepancy.point, point_of(found.points, 0))], details, panels)
         if found.discrepancy:
-            unplaced = f"the claim is not {what}: {discrepancy_text(found.discrepancy)}"
-            points = self._points_to_diagnose()
-            findings = diagnosed(partial(diagnose, self.density, self.net, points, self.rng))
-            return failed(findings or [Finding("", "unknown", unplaced)], details, panels)
-        is_discrete = all(factor.discrete for factor in self.net.conditionals.values())
+            findings, hidden = self._diagnosis(found, found.discrepancy)
+            unplaced = Finding(
+                "", "unknown", f"the claim is not {what}: {discrepancy_text(found.discrepancy)}"
+            )
+            result = failed(findings or [unplaced], details, panels)
+            later = (
+                f". The claim for {', '.join(hidden)} can be checked once that is mended" if hidden else ""
+            )
+            return reworded(result, reason_of(result) + later)
+        is_discrete = all(conditional.discrete for conditional in self.net.conditionals.values())
         smallest = "an error of {:.0e} in a log odds" if is_discrete else "a shift of {:.0e} sd"
         reason = (
             f"the claim is {what}: it agrees with the model at {details['points']} points, to "
@@ -120,15 +167,20 @@ class Verification:
             reason += ". That allows for float32 in the data or the claim; in float64 the check is sharper"
         return conclude(verdict, reason, name="verify", details=details, panels=panels)
 
-    def _points_to_diagnose(self) -> list[Point]:
-        """Typical points where the model has a density, each at another state, and the wrong one."""
-        found, at = self.agreements[-1], len(self.agreements) - 1
-        usable = np.flatnonzero(np.isfinite(found.model))[:_DIAGNOSED_POINTS]
+    def _diagnosis(self, found: Agreement, discrepancy: Discrepancy) -> tuple[list[Finding], list[str]]:
+        """The findings, and the variables that they keep from being checked."""
+        if discrepancy.cause:
+            return [_undefined_finding(discrepancy.point, *discrepancy.cause)], []
+        if discrepancy.is_atom:
+            return [_atom_finding(discrepancy.point, point_of(found.points, 0))], []
+        # Typical points where the model has a density, each at another state, and then the wrong one.
+        at, usable = len(self.agreements) - 1, np.flatnonzero(np.isfinite(found.model))[:STATES]
         points: list[Point] = [
             {**self.states[(at - turn) % len(self.states)], **point_of(found.points, i)}
             for turn, i in enumerate(usable)
         ]
-        return [*points, {**self.states[at], **found.discrepancy.point}] if found.discrepancy else points
+        points.append({**self.states[at], **discrepancy.point})
+        return diagnosed(partial(diagnose, self.density, self.net, points, self.rng)) or ([], [])
 
 
 def verification_of(
@@ -138,7 +190,11 @@ def verification_of(
     possible: Points | None = None,
     error: float = 0.0,
 ) -> Verification:
-    """`possible` holds a point of the whole density for each state. The first is typical."""
+    """Compares the claim `net` with a density, at each state of the variables that the claim leaves out.
+
+    `possible` holds a point of all the variables for each state, and the first is typical. `error` is the
+    relative error that the claim declares.
+    """
     points = [point_of(possible, i) for i in range(count_of(possible))] if possible else [{}]
     states = [
         {name: value for name, value in point.items() if name not in net.conditionals} for point in points
@@ -200,44 +256,72 @@ def _agreement_at(
     found = compared(error)
     here = {**point, **point_of(found.points, 0)} if found.draws else point
     if found.discrepancy:
-        parameters = [value for each in distributions_at(net, here) for value in each.parameters.values()]
-        coarse = float32_roundoff(density, parameters)
-        lost = inversion_error(net, here, coarse or 10 * EPS)
-        lost += parameter_error(net, here, coarse, rng) if coarse else 0
+        lost, is_float32 = claim_error(density, net, here, rng)
         if lost > FLOOR / 100:
-            found = replace(compared(error + lost), is_float32=bool(coarse))
-    if found.discrepancy and state and loses_precision(net, here):
+            found = replace(compared(error + lost), is_float32=is_float32)
+    if found.discrepancy and state and any(each.loses_precision(here) for each in _written(net).values()):
         # So far from the posterior, the claim's terms underflow before it can divide them.
         is_remote = found.model.max() < density.at(typical, None)[0] - _REMOTE
         return replace(found, discrepancy=None, enough=False) if is_remote else found
     continuous = [name for name, variable in density.variables.items() if not variable.discrete]
     doubtful: list[Point] = [
         {**state, **each}
-        for each in undefined_points(found, [name for name in continuous if name not in state])
+        for each in found.undefined_points([name for name in continuous if name not in state])
     ]
     if not found.draws:
         doubtful += [point] if state else []
     usual = only(typical or here, continuous) if typical or here else {}
-    undefined = next(filter(None, (undefined_at(net, each, usual) for each in doubtful)), None)
+    undefined = next(filter(None, (_undefined_at(net, each, usual) for each in doubtful)), None)
     return replace(found, discrepancy=found.discrepancy or undefined)
+
+
+def _undefined_at(net: BayesNet, point: Point, usual: Point) -> Discrepancy | None:
+    """Where a claim's function returns no distribution, whether that is a slip or only floating point.
+
+    `usual` has typical values for the continuous variables. A matrix that is singular only without those is
+    ill-conditioned, and no slip. Nor is a ratio of densities whose terms both underflow.
+    """
+    for name, conditional in _written(net).items():
+        if error := conditional.error_at(point):
+            is_singular = isinstance(error.__cause__, np.linalg.LinAlgError)
+            if (is_singular and not conditional.error_at({**point, **usual})) or conditional.loses_precision(
+                point
+            ):
+                return None
+            return Discrepancy("undefined", only(point, conditional.parents), cause=(name, error))
+    return None
+
+
+def _written(net: BayesNet) -> dict[str, ClaimedConditional]:
+    """The conditionals that the user wrote, rather than took from a Solution."""
+    return {name: each for name, each in net.conditionals.items() if isinstance(each, ClaimedConditional)}
+
+
+def _undefined_finding(given: Point, variable: str, error: Exception) -> Finding:
+    text, comment = "the claim has no distribution", f"the model allows that state ({error})"
+    return Finding(variable, "undefined", text, given=given, label=variable, comment=comment, is_local=True)
+
+
+def _atom_finding(point: Point, usual: Point) -> Finding:
+    """The two points differ in the one entry that lies on the atom, unless both lie on it."""
+    name = next((name for name in point if np.any(point[name] != usual[name])), next(iter(point)))
+    index = tuple(map(int, np.unravel_index(np.argmax(point[name] != usual[name]), np.shape(point[name]))))
+    text = f"the claim has the wrong chance of exactly {point[name][index]:.6g}"
+    return Finding(name, "support", text, entry=index or None, label=entry_name(name, index))
 
 
 def _wrong_kinds(density: Density, net: BayesNet) -> list[Finding]:
     kinds = ("continuous", "discrete")
-    text = "{0}: the family is wrong: it is {1}, and {0} is {2}"
     return [
-        Finding(name, "family", text.format(name, kinds[factor.discrete], kinds[not factor.discrete]))
-        for name, factor in net.conditionals.items()
-        if factor.discrete != density.variables[name].discrete
+        Finding(
+            name,
+            "family",
+            f"the family is wrong: it is {kinds[each.discrete]}, and {name} is {kinds[not each.discrete]}",
+            label=name,
+        )
+        for name, each in net.conditionals.items()
+        if each.discrete != density.variables[name].discrete
     ]
-
-
-def failed(
-    findings: list[Finding], details: Mapping[str, Any] | None = None, panels: Callable[[], Any] = tuple
-) -> Result:
-    reason = ". ".join(dict.fromkeys(finding.text for finding in findings))
-    details = {**(details or {}), "findings": [finding.record() for finding in findings]}
-    return conclude(Verdict.FAIL, reason, name="verify", details=details, panels=panels)
 
 
 def _why_inconclusive(found: Agreement, density: Density) -> str:

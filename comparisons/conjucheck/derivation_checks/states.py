@@ -1,32 +1,50 @@
-"""The states at which a Gibbs step is tried. The likeliest ones alone never visit a rare indicator."""
+"""The states of a model at which a Gibbs step, or any other function of its variables, is tried.
 
-from collections.abc import Mapping, Sequence
+No sampler is run to find them. The `candidate_points` come from the prior and from every order of magnitude;
+those with a density are the possible ones, and a short random search makes a few of those typical. Typical
+states alone never visit a rare indicator, so every value of a discrete variable gets a state too.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from conjucheck.bayes_identity.ascent import ascended
 from conjucheck.bayes_identity.enumeration import WHOLE_RANGE, enumerated
-from conjucheck.bayes_identity.points import affordable
+from conjucheck.bayes_identity.modes import ascended
+from conjucheck.bayes_identity.points import affordable, is_constrained
+from conjucheck.factor_graph.batching import Batched
 from conjucheck.factor_graph.density import (
+    OUT_OF_RANGE,
     Density,
+    Point,
     Variable,
     count_of,
     join,
     only,
     pinned,
     point_of,
+    repeat,
     table_of,
     take,
 )
 from conjucheck_analytic.distributions.bayes_net import Points
 
 _CANDIDATES = 256
-_TYPICAL, _DRAWN, _MOST_EXTREMES = 3, 6, 8
+_TYPICAL, _DRAWN, _EXTREME_ENTRIES = 3, 6, 4
+"""States that are typical and that are drawn, and entries that get a state at each of their two extremes."""
 _ROUNDS, _MOST_MOVES = 12, 72
+"""Of the search for typical states: the moves of each variable, and of all together."""
 _MOST_COMBINATIONS, _CHANGES = 256, 18
+"""States for discrete arrays: if they can be listed, and otherwise."""
 _FEW_VALUES = 16
+"""With no more discrete values, each gets a second state."""
 _TRIES = 16_384
+"""Evaluations spent on making rare discrete values possible."""
 _WILDEST = 1e4
+"""A state is left out if an entry is so many times larger or smaller than is typical."""
+_ENOUGH_POSSIBLE = 12
+_REPAIRED, _TRADES, _MOST_TRADING_ROUNDS, _PATIENCE = 4, 128, 400, 12
+"""So many candidates are repaired, with so many trades a round, until so many rounds have brought no gain."""
 
 
 def candidate_points(density: Density, rng: np.random.Generator) -> Points:
@@ -46,9 +64,8 @@ def states_for(
     """
     typical = _typical(density, possible, candidates, rng)
     drawn = take(possible, ~_is_wild(possible, typical, density.variables))
-    entries = table_of(only(drawn, others))[
-        :, rng.permutation(table_of(only(drawn, others)).shape[1])[: _MOST_EXTREMES // 2]
-    ]
+    table = table_of(only(drawn, others))
+    entries = table[:, rng.permutation(table.shape[1])[:_EXTREME_ENTRIES]]
     extremes = [*entries.argmin(axis=0), *entries.argmax(axis=0)] if len(entries) else []
     batches: list[Points] = [
         take(typical, slice(1)),
@@ -143,3 +160,79 @@ def _shuffled(values: np.ndarray, variable: Variable, n: int, rng: np.random.Gen
     if variable.discrete and np.isfinite(high - low):
         chosen[::2] = rng.integers(int(low), int(high) + 1, chosen[::2].shape)
     return chosen
+
+
+# Under a hard constraint, few candidates are possible
+
+
+def made_possible(density: Density, candidates: Points, redrawn: Callable[[Point], Points]) -> Points:
+    """The possible candidates. If they are few, others are tried with the claim's variables `redrawn`."""
+    points = {name: values.copy() for name, values in candidates.items()}
+    is_possible = np.isfinite(density(points)[0])
+    for i in np.flatnonzero(~is_possible)[: _ENOUGH_POSSIBLE if is_possible.sum() < _ENOUGH_POSSIBLE else 0]:
+        tried = redrawn(point_of(points, i))
+        for j in np.flatnonzero(np.isfinite(density(tried)[0]))[:1]:
+            is_possible[i] = True
+            for name, values in tried.items():
+                points[name][i] = values[j]
+    return take(points, is_possible)
+
+
+def repaired(density: Density, candidates: Points, rng: np.random.Generator) -> Points:
+    """If hardly a candidate is possible, a few that are. Each trades entries with the rest until it is.
+
+    That works where each constraint is a term of its own, as the sign of each of the probit's latents is.
+    """
+    found: list[Points] = [take(candidates, slice(0))]
+    if np.isfinite(density(candidates)[0]).sum() >= _REPAIRED:
+        return found[0]
+    values = density.joint.values
+    terms = Batched(list(values.values()), list(density.joint.terms.values()))
+
+    def broken(points: Points) -> np.ndarray:
+        try:
+            parts = terms(*(points[name] for name in values))
+        except OUT_OF_RANGE:
+            return np.ones(count_of(points))
+        return np.hstack([~np.isfinite(part).reshape(len(part), -1) for part in parts]).sum(axis=1)
+
+    n = max(affordable(density, _TRADES * _PATIENCE) // _PATIENCE, 8)
+    for start in np.argsort(broken(candidates), kind="stable")[:_REPAIRED]:
+        point, counts = take(candidates, [start]), [np.inf] * _PATIENCE
+        for _ in range(_MOST_TRADING_ROUNDS):
+            tried = join([point, _traded(point_of(point, 0), candidates, n, rng)])
+            count = broken(tried)
+            point, counts = take(tried, [count.argmin()]), [*counts, count.min()]
+            if counts[-1] in (0, counts[-_PATIENCE]):
+                break
+        if counts[-1]:
+            break
+        found.append(point)
+    return join(found)
+
+
+def _traded(point: Point, candidates: Points, n: int, rng: np.random.Generator) -> Points:
+    """n copies of a point, each with about two entries of each variable taken from another candidate."""
+    tried = repeat(point, n)
+    for name, values in candidates.items():
+        others = values[rng.integers(len(values), size=n)]
+        shape = (n, *[1] * (values.ndim - 1)) if is_constrained(values) else others.shape
+        share = min(2 / values[0].size, 0.3) if shape == others.shape else 0.1
+        tried[name] = np.where(rng.random(shape) < share, others, tried[name])
+    return tried
+
+
+def off_zero(density: Density, points: Points, candidates: Points) -> Points:
+    """Moves initial values off exactly 0 or 1, which has no probability. A right step may divide by it."""
+    if not count_of(points):
+        return points
+    moved = dict(points)
+    for name, values in points.items():
+        is_pinned = pinned({name: values}, density.variables) & (not density.variables[name].discrete)
+        if is_pinned.any():
+            steps = candidates[name] - values[is_pinned][0]
+            sizes = np.abs(steps).reshape(len(steps), -1).max(axis=1)
+            step = steps[np.argsort(sizes)[len(sizes) // 4]]
+            moved[name] = values + np.multiply.outer(is_pinned, step / 100)
+    is_possible = np.isfinite(density(moved)[0])
+    return {name: np.where(is_possible, moved[name].T, values.T).T for name, values in points.items()}

@@ -1,51 +1,86 @@
-"""Bayes' rule as a test: log p(data, θ) − log q(θ) is the same at every θ exactly when q is the posterior."""
+"""Bayes' identity as a test. For every θ,
 
-from collections.abc import Iterator
+    log p(data, θ) − log q(θ) = log p(data)
+
+exactly when q is the posterior (the basic marginal likelihood identity of Chib 1995). So the difference is
+evaluated at many points. Its median over q's draws is taken for the constant, and a point at which it departs
+from that by more than rounding explains is a `Discrepancy`.
+
+Only the model's own log density is used, never a structure that was read from its graph. So misread structure
+may cause a refusal elsewhere, but no wrong verdict here.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from conjucheck.bayes_identity.atoms import at_atoms
-from conjucheck.bayes_identity.chances import rounded_range
 from conjucheck.bayes_identity.enumeration import WHOLE_RANGE, discrete_points
 from conjucheck.bayes_identity.modes import missed_mass
 from conjucheck.bayes_identity.points import (
     affordable,
+    at_atoms,
+    beside_switches,
     far_points,
     log_density,
     own_draws,
     past_the_model,
 )
-from conjucheck.bayes_identity.rounding import EPS, LogDensity, constant_errors, measured_error
-from conjucheck.bayes_identity.strata import beside_switches
-from conjucheck.factor_graph.density import Density, Point, count_of, join, pinned, point_of, take
-from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
+from conjucheck.bayes_identity.rounding import (
+    EPS,
+    FLOOR,
+    LogDensity,
+    constant_errors,
+    measured_error,
+    rounded_range,
+)
+from conjucheck.factor_graph.density import (
+    Density,
+    Point,
+    count_of,
+    join,
+    only,
+    pinned,
+    point_of,
+    table_of,
+    take,
+)
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points, entry_name
+from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
 DRAWS = 32
-FLOOR = 1e-7
-"""Relative slack for the claim's own arithmetic, such as an explicit inverse, which cannot be seen."""
 THOROUGH = 1 / 64
-"""The least `share` at which the edges of the support and other modes are looked for."""
-_VALUES, _SEARCHED = 65_536, 2048
+"""The least `share` at which the edges of the support, atoms and other modes are looked for."""
+MOST_LISTED = 65_536
+"""Values of the discrete variables, at a `share` of 1."""
+_SCREENED = 2048
+"""Points in the search for missed mass, at a `share` of 1."""
+_PRIOR_DRAWS = 8
 _REGRESSED = 256
 """So many draws give the distance to each of thousands of switches to within a sixth."""
 _NEAR_THE_LOWEST = 3
 """In nats. Most draws of a single Normal variable are."""
-_COARSEST = 0.01
+COARSEST = 0.01
+"""The worst resolution at which a claim may pass."""
 _BEYOND_DOUBT = 30
-_ROUGHEST = 1e-3
-# How far below the claim's least likely draw a zero density may be underflow. A model loses 1 − p once it
-# is under 1e-16; a claim's density lasts down to 1e-308.
+"""A gap of so many times its allowance counts without a second measurement."""
+_MOST_ROUGHNESS = 1e-3
+"""Away from the draws, as a share of the fall in log density."""
 _MODEL_UNDERFLOW, _CLAIM_UNDERFLOW = 25, 600
+"""How far below the claim's least likely draw a zero density may be underflow. A model loses 1 − p once it is
+under 1e-16; a claim's density lasts down to 1e-308."""
+_MOST_PANELS, _MOST_UNDEFINED = 3, 8
 
 Kind = Literal["differs", "model is zero", "claim is zero", "undefined"]
 
 
 @dataclass(frozen=True)
 class Discrepancy:
+    """A point that shows the claim to be wrong: the difference is off by `size`, which is not `allowed`."""
+
     kind: Kind
     point: Point
     size: float = np.inf
@@ -71,6 +106,7 @@ class Agreement:
     """The smallest change of log density across the claim's draws that would have been seen."""
     discrepancy: Discrepancy | None = None
     enough: bool = False
+    """Whether enough of the claim's draws could be compared."""
     unknown: Point | None = None
     """A point that matters, at which the model's density could not be computed."""
     atoms: range = range(0)
@@ -80,7 +116,7 @@ class Agreement:
 
     @property
     def holds(self) -> bool:
-        return not (self.discrepancy or self.unknown) and self.enough and self.resolution <= _COARSEST
+        return not (self.discrepancy or self.unknown) and self.enough and self.resolution <= COARSEST
 
     @property
     def compared(self) -> np.ndarray:
@@ -115,6 +151,37 @@ class Agreement:
         """Whether the model's density ends somewhere in the claim's far tail."""
         return bool(np.any(np.isneginf(self.model) & np.isfinite(self.claim)))
 
+    def undefined_points(self, continuous: Sequence[str]) -> list[Point]:
+        """Possible points at which the claim has no density, but for those too far out to matter."""
+        matters = ~(self.model - self.constant <= self.lowest - _CLAIM_UNDERFLOW)
+        if continuous and self.draws:
+            # A rare value of a parent is unlikely only because its children have not followed it.
+            table = table_of(only(self.points, continuous))
+            matters |= np.all(table == table[0], axis=1)
+        rows = np.flatnonzero(np.isnan(self.claim) & np.isfinite(self.model) & matters)
+        return [point_of(self.points, i) for i in rows[np.argsort(-self.model[rows])][:_MOST_UNDEFINED]]
+
+    def panels(self, names: Sequence[str]) -> list[Panel]:
+        """The difference against each of these variables: flat if the claim is right."""
+        own = np.arange(count_of(self.points)) < self.draws
+        # Far points would squeeze the rest of the picture to a dot.
+        shown = self.compared & (self.claim > self.lowest - 10)
+        kinds = ((shown & own, "claim's draws", SAMPLED), (shown & ~own, "other points", CONTRAST))
+        panels = []
+        for name in names[:_MOST_PANELS] if shown.any() else ():
+            values = self.points[name]
+            x, entry = values.reshape(len(values), -1)[:, 0], entry_name(name, (0,) * (values.ndim - 1))
+            flat = Series("dashed", [x[shown].min(), x[shown].max()], [0, 0], "a right claim", EXACT)
+            dots = [
+                Series("points", x[rows], self.differences[rows], label, colour)
+                for rows, label, colour in kinds
+                if rows.any()
+            ]
+            panels.append(
+                Panel(f"Model less claim, along {entry}", entry, "log density difference", (flat, *dots))
+            )
+        return panels
+
 
 @np.errstate(all="ignore")
 def agreement(
@@ -127,9 +194,11 @@ def agreement(
     explore: bool = True,
     share: float = 1.0,
 ) -> Agreement:
-    """`error` is the relative error that the claim owns up to. Without `explore`, only its draws are used.
+    """Compares the claim `net` with a density.
 
-    `share` scales the search, for a caller that makes many comparisons.
+    error    the relative error that the claim declares, as a quadrature does
+    explore  if false, only the claim's own draws are compared
+    share    scales the search, for a caller that makes many comparisons
     """
     points = own_draws(net, density.variables, draws, rng)
     own = count_of(points)
@@ -138,7 +207,7 @@ def agreement(
         points = join([points, _other_points(density, net, points, error, share, rng)])
     atoms = range(0)
     if explore and own and share >= THOROUGH:
-        tied = at_atoms(density, net, points, max(affordable(density, share * _SEARCHED) // 8, DRAWS), rng)
+        tied = at_atoms(density, net, points, max(affordable(density, share * _SCREENED) // 8, DRAWS), rng)
         atoms, points = range(count_of(points), count_of(points) + count_of(tied)), join([points, tied])
     (model, sizes), claim = density(points), log_density(net, points)
     beyond = np.flatnonzero(np.isneginf(model) & np.isfinite(claim))
@@ -160,10 +229,11 @@ def agreement(
 
 
 def _centre_first(net: BayesNet, draws: Points) -> Points:
-    """Other points are made from the first draw, and count if they are about as likely as the least likely.
+    """Brings a draw that is about as unlikely as any to the front, where other points are made from it.
 
-    Among many entries the draws differ by dozens of nats, so the first must be near that level. Otherwise
-    a bound would count though it lay far past the reach.
+    A bound counts if the claim's density there is not far below that of the least likely draw. Among many
+    entries the draws differ by dozens of nats, so from a likelier one a bound would count though it lay far
+    past the reach.
     """
     logs = np.nan_to_num(log_density(net, draws), nan=np.inf)
     first = np.argmax(logs <= logs.min() + _NEAR_THE_LOWEST)
@@ -171,7 +241,10 @@ def _centre_first(net: BayesNet, draws: Points) -> Points:
 
 
 def _unknown(density: Density, points: Points, model: Array, own: int) -> Point | None:
-    """An integral may fail at many of the claim's draws, or wherever a label has some value."""
+    """A point at which the model's density is NaN, if such points matter.
+
+    An integral may fail at many of the claim's draws, or wherever a label has some value.
+    """
     is_unknown = np.isnan(model)
     if is_unknown[:own].sum() > own / 8:
         return point_of(points, int(is_unknown.argmax()))
@@ -186,14 +259,15 @@ def _unknown(density: Density, points: Points, model: Array, own: int) -> Point 
 def _other_points(
     density: Density, net: BayesNet, draws: Points, error: float, share: float, rng: np.random.Generator
 ) -> Points:
-    values = max(affordable(density, share * _VALUES), int(min(share * _VALUES, WHOLE_RANGE)), 64)
+    values = max(affordable(density, share * MOST_LISTED), int(min(share * MOST_LISTED, WHOLE_RANGE)), 64)
     batches = [
         density.initial(rng),
         discrete_points(density, net, draws, values, rng),
+        density.prior(_PRIOR_DRAWS, rng),
         far_points(density, net, draws, rng, with_edges=share >= THOROUGH),
     ]
     if share >= THOROUGH:
-        searched = max(affordable(density, share * _SEARCHED), 16)
+        searched = max(affordable(density, share * _SCREENED), 16)
         batches.append(missed_mass(density, net, draws, searched, error, rng))
         more = join([draws, own_draws(net, density.variables, max(affordable(density, _REGRESSED), 1), rng)])
         batches.append(_clear_of_the_end(net, more, beside_switches(density, more)))
@@ -228,7 +302,8 @@ def with_constant(
 ) -> Agreement:
     """Finds the constant, and the first point whose difference from it rounding cannot explain.
 
-    `log_q` is the claim's log density. If a `chain` gave that, the last digit of its chances is allowed for.
+    `sizes` are those of the model's terms at each point, and so many draws are `needed` for a pass. `log_q`
+    is the claim's log density. If a `net` gave that, the last digit of its chances is allowed for.
     """
     points, model, claim, both = found.points, found.model, found.claim, found.compared
     typical = np.flatnonzero(both[: found.draws])
@@ -254,9 +329,11 @@ def with_constant(
     discrepancy, has_shared = None, False
     for i in doubtful():
         if gaps[i] > allowed[i] and i not in found.atoms:
-            roughest = np.inf if i < found.draws else _ROUGHEST * (10 + abs(claim[i] - claim[middle]))
+            most_roughness = (
+                np.inf if i < found.draws else _MOST_ROUGHNESS * (10 + abs(claim[i] - claim[middle]))
+            )
             allowed[i] += measured_error(
-                density, log_q, point_of(points, int(i)), centre, rng, gaps[i], roughest
+                density, log_q, point_of(points, int(i)), centre, rng, gaps[i], most_roughness
             )
         if not has_shared and gaps[i] <= _BEYOND_DOUBT * allowed[i]:
             # One point's measure may be lucky, and the constant has an error of its own.

@@ -1,4 +1,8 @@
-"""The model's log density in the variables that a function takes: each its own, or its unconstrained one."""
+"""A model's log density in the variables that a user's function takes, and the points at which to try that.
+
+Each argument is a variable x itself, or its unconstrained form u, as `sigma_log__` is. In the second case the
+density has the Jacobian: log p(u) = log p(x) + log |dx/du|.
+"""
 
 import inspect
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -9,11 +13,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 
+from conjucheck.bayes_identity.diagnosis.slips import Slip, term_slips, term_titles
 from conjucheck.bayes_identity.enumeration import enumerated
-from conjucheck.bayes_identity.points import affordable
-from conjucheck.bayes_identity.states import likely_points
-from conjucheck.bayes_identity.strata import REACH, beside_switches, stratified_scores
-from conjucheck.derivation_checks.term_slips import term_titles
+from conjucheck.bayes_identity.points import REACH_IN_NATS, affordable, beside_switches, stratified_steps
+from conjucheck.derivation_checks.states import likely_points
 from conjucheck.factor_graph.batching import Batched
 from conjucheck.factor_graph.density import (
     Density,
@@ -27,6 +30,7 @@ from conjucheck.factor_graph.density import (
     take,
 )
 from conjucheck.factor_graph.evaluation import Evaluation
+from conjucheck.factor_graph.joint import Joint
 from conjucheck.factor_graph.model import gradient_of
 from conjucheck.factor_graph.parametrisation import Parametrisation, summed
 from conjucheck.factor_graph.rewrites import widened
@@ -34,13 +38,14 @@ from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _NEARBY, _ELSEWHERE = 48, 48
+"""Points close together where the density is high, and points from all over."""
 _STRATIFIED, _FARTHEST = 512, 1000
 """So many points reach so many sds given the other entries, in steps of 3% of the distance beyond 1 sd."""
 _UNITS = np.logspace(-10, 8, 55)
 """The standard deviations that are tried for a variable, in its unconstrained space."""
 
 
-def argument_names(logp: Callable[..., Any], joint: Any) -> list[dict[str, str]]:
+def argument_names(logp: Callable[..., Any], joint: Joint) -> list[dict[str, str]]:
     """For each variable, the name under which the function takes it: `sigma`, or PyMC's `sigma_log__`.
 
     A function of `**variables` does not say, so it has a second choice: all of them unconstrained.
@@ -68,10 +73,12 @@ def require_arguments(title: str, function: Callable[..., Any], names: Iterable[
         ) from None
 
 
-class Space:
-    def __init__(self, whole: Density, names: dict[str, str]) -> None:
-        self.whole, self.names = whole, names
-        joint, model = whole.joint, whole.joint.model
+class ArgumentSpace:
+    """`original` is the model's density, and `density` is that in the arguments, which have these `names`."""
+
+    def __init__(self, original: Density, names: dict[str, str]) -> None:
+        self.original, self.names = original, names
+        joint, model = original.joint, original.joint.model
         moved = [name for name, argument in names.items() if argument != name]
         transforms = {model[name]: joint.transforms[name] if name in moved else None for name in names}
         self._layout = layout = Parametrisation(model, transforms)
@@ -86,9 +93,14 @@ class Space:
         )
         jacobians_of = dict(zip(joint.transforms, jacobians, strict=True))
         written = in_arguments(joint.written_terms) + [jacobians_of[name] for name in moved]
-        titles = [term_titles(model)[key] for key in joint.terms] + [f"the Jacobian of {k}" for k in moved]
-        self.terms = dict(zip(titles, widened(written), strict=True))
-        self.unwanted = {name: graph for name, graph in jacobians_of.items() if name not in moved}
+        titles, jacobian_titles = term_titles(model), [f"the Jacobian of {name}" for name in moved]
+        self.terms = dict(
+            zip([*(titles[key] for key in joint.terms), *jacobian_titles], widened(written), strict=True)
+        )
+        """Their graphs, by title."""
+        priors = [titles[key] for key in joint.terms if key in names]
+        self._groups = {"the Jacobians": jacobian_titles, "the priors": priors}
+        self._unwanted = {name: graph for name, graph in jacobians_of.items() if name not in moved}
         """The Jacobians of the variables that are taken as they are."""
 
         trips = {name: trip for name, trip in joint.round_trips().items() if name not in moved}
@@ -96,13 +108,27 @@ class Space:
             self._inputs, written, dict(zip(trips, in_arguments([*trips.values()]), strict=True))
         )
         shapes = zip(names.items(), layout.shapes, strict=True)
-        variables = {argument: whole.variables[name].reshaped(shape) for (name, argument), shape in shapes}
+        variables = {argument: original.variables[name].reshaped(shape) for (name, argument), shape in shapes}
         at = Vectorised(evaluation.at, evaluation.at_each)
-        self.density = replace(whole, variables=variables, at=at, switches=no_switches)
+        self.density = replace(original, variables=variables, at=at, switches=no_switches)
 
-    def sums(self, graphs: list[Any], points: Points) -> list[Array]:
-        function = Batched(list(self._inputs.values()), [pt.sum(graph) for graph in graphs])
-        return function(*(points[name] for name in self._inputs))
+    def value(self, graph: Any, points: Points) -> Array:
+        """Of one term, summed over its entries."""
+        return Batched(list(self._inputs.values()), [pt.sum(graph)])(
+            *(points[name] for name in self._inputs)
+        )[0]
+
+    def slips(self, measure: Callable[[Any], Array]) -> Iterator[Slip]:
+        """Those in putting the terms together. They shift any linear `measure` of a term's graph alike."""
+        terms = {title: measure(graph) for title, graph in self.terms.items()}
+        yield from term_slips(terms)
+        for words, titles in self._groups.items():
+            yield f"{words} are left out", -sum(terms[title] for title in titles)
+        yield "its sign is wrong", -2 * sum(terms.values())
+        unwanted = {name: measure(graph) for name, graph in self._unwanted.items()}
+        for names in [*([name] for name in unwanted), list(unwanted)]:
+            words = f"it has the Jacobian of {', '.join(names)}, which belongs only in unconstrained space"
+            yield words, sum(unwanted[name] for name in names)
 
     def gradient(self, graphs: list[Any], names: list[str]) -> Callable[[Points], dict[str, Array]]:
         """Of the sum of these graphs."""
@@ -115,37 +141,37 @@ class Space:
 
         Among the first the density changes little, so that a small slip stands out.
         """
-        whole = self.whole
-        likely, spread = likely_points(whole, rng)
+        original = self.original
+        likely, spread = likely_points(original, rng)
         if not count_of(likely):
             return likely, likely
         # Lines between possible points stay on a simplex, and among symmetric matrices.
         others = take(spread, rng.integers(count_of(spread), size=4 * _NEARBY))
         tried = take(likely, np.zeros(4 * _NEARBY, dtype=int))
-        for name, variable in whole.variables.items():
+        for name, variable in original.variables.items():
             shares = 10 ** rng.uniform(-5, 0, (4 * _NEARBY, *[1] * len(variable.shape)))
             if variable.discrete:
                 tried[name] = np.where(rng.random(tried[name].shape) < shares**0.5, others[name], tried[name])
             else:
                 tried[name] = tried[name] + shares * (others[name] - tried[name])
-        changes = np.abs(whole(tried)[0] - whole(take(likely, slice(1)))[0])
+        changes = np.abs(original(tried)[0] - original(take(likely, slice(1)))[0])
         nearby = take(tried, np.argsort(np.abs(np.log(changes / 3)))[:_NEARBY])
         elsewhere = [likely, take(spread, slice(_ELSEWHERE)), *self._without_gaps(likely, spread, rng)]
         return self._usable(nearby), self._usable(join(elsewhere))
 
     def _without_gaps(self, likely: Points, spread: Points, rng: np.random.Generator) -> Iterator[Points]:
         """Every entry at every depth of both tails, or at each value; and both sides of each switch."""
-        whole, space = self.whole, self.whole.joint.space
+        original, space = self.original, self.original.joint.space
         start = space.unconstrain(take(likely, slice(1)))
-        units, n = self._conditional_sds(start, rng), max(affordable(whole, _STRATIFIED), _NEARBY)
-        yield space.constrain(start + units * stratified_scores(n, units.shape, _FARTHEST, rng))
+        units, n = self._conditional_sds(start, rng), max(affordable(original, _STRATIFIED), _NEARBY)
+        yield space.constrain(start + units * stratified_steps(n, units.shape, _FARTHEST, rng))
         # With equal sizes no entry would lead the rest, and a share of a simplex would never near 1.
-        unequal = rng.permuted(stratified_scores(n // 4, units.shape, REACH**2 / 2, rng), axis=0)
+        unequal = rng.permuted(stratified_steps(n // 4, units.shape, REACH_IN_NATS, rng), axis=0)
         yield space.constrain(start + units * unequal)
         # Twice as wide, as an entry's own sd exceeds that given the others.
         around = start + 2 * units * rng.standard_normal((_NEARBY, space.dim))
-        yield beside_switches(whole, space.constrain(around))
-        if discrete := {name: variable for name, variable in whole.variables.items() if variable.discrete}:
+        yield beside_switches(original, space.constrain(around))
+        if discrete := {name: variable for name, variable in original.variables.items() if variable.discrete}:
             yield enumerated(point_of(likely, 0), spread, discrete, n // 2, rng)
 
     def _conditional_sds(self, start: Array, rng: np.random.Generator) -> Array:
@@ -153,22 +179,24 @@ class Space:
 
         Moving each of D Gaussian entries by one sd lowers the log density by D/2, on average over both ways.
         """
-        whole, space = self.whole, self.whole.joint.space
-        (height,), units = whole(space.constrain(start))[0], np.zeros(space.dim)
+        original, space = self.original, self.original.joint.space
+        (height,), units = original(space.constrain(start))[0], np.zeros(space.dim)
         for name, block in space.blocks.items():
-            if not whole.variables[name].discrete:
+            if not original.variables[name].discrete:
                 signs = np.zeros(space.dim)
                 signs[block] = rng.choice([-1, 1], len(signs[block]))
-                sides = [whole(space.constrain(start + np.outer(way * _UNITS, signs)))[0] for way in (1, -1)]
+                sides = [
+                    original(space.constrain(start + np.outer(way * _UNITS, signs)))[0] for way in (1, -1)
+                ]
                 # At an edge, one side has to do.
                 falls = height - np.where(np.isfinite(sides).all(axis=0), np.mean(sides, 0), np.fmax(*sides))
                 units[block] = next(iter(_UNITS[falls > np.abs(signs).sum() / 2]), 1.0)
-                if name in whole.joint.transforms:  # a density that rises to an edge gives a log no scale
+                if name in original.joint.transforms:  # a density that rises to an edge gives a log no scale
                     units[block] = np.minimum(units[block], 1)
         return units
 
     def _usable(self, own: Points) -> Points:
-        own = take(own, ~pinned(own, self.whole.variables) & np.isfinite(self.whole(own)[0]))
+        own = take(own, ~pinned(own, self.original.variables) & np.isfinite(self.original(own)[0]))
         if not count_of(own):
             return own
         points = dict(zip(self._inputs, self._layout.split(self._layout.unconstrain(own)), strict=True))
