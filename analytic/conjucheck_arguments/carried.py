@@ -1,4 +1,8 @@
-"""A posterior's parameters on their way to being a prior: ordinary numbers that carry what rounding lost."""
+"""Parameters of a posterior that keep their extra digits when they are passed on as the next prior.
+
+They behave as ordinary floats and arrays, and also carry what rounding took from a mean, or the triangular
+root of a matrix. So updating in batches agrees with one update, even for data far from zero.
+"""
 
 from typing import Any
 

@@ -1,7 +1,12 @@
-"""Integrals of smooth, single-peaked densities, many at once. They tell whether a density has a mass.
+"""Integrals over the whole line of smooth densities with one peak, many at once.
 
-The rule is the trapezoid on a sinh grid about the peak, whose error falls exponentially with the number
-of points. `log_f(t, *args)` gets t of shape (n, k) and each argument as (n, 1), and returns (n, k).
+`locate` finds each density's peak and width, and `integrate` applies the trapezoid rule in v, where
+
+    t = centre + width · sinh(v)
+
+The substitution shortens heavy tails, and for a smooth density the error falls exponentially with the number
+of points (Trefethen and Weideman 2014). `log_f(t, *args)` gets t of shape (n, k) and each argument as (n, 1),
+and returns (n, k).
 """
 
 from collections.abc import Callable, Sequence
@@ -14,8 +19,10 @@ from conjucheck_arguments.values import Array
 LogDensity = Callable[..., Array]
 
 _DEPTH = 50.0
+"""A grid ends where the log density has fallen by so much."""
 _MAX_STEPS = 150
 _POINTS = (65, 129, 257, 513, 1025, 2049)
+"""The sizes of the grids, each with half the step of the one before."""
 
 
 class Span(NamedTuple):
@@ -52,6 +59,10 @@ def _evaluate(log_f: LogDensity, t: Array, args: Sequence[Array], rows: Any) -> 
 
 @np.errstate(invalid="ignore")
 def locate(log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array] = ()) -> Span:
+    """Brackets each peak by doubling `step` from `start`, and then halves it down to about one sd.
+
+    SciPy's bracketing gives no width, and this package uses NumPy alone.
+    """
     centre, step = (np.array(a, dtype=float) for a in np.broadcast_arrays(np.ravel(start), step, *args)[:2])
     every = np.arange(len(centre))
     top = _evaluate(log_f, centre[:, None], args, every)[:, 0]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck_arguments.carried import root_of
-from conjucheck_arguments.labels import by_row
+from conjucheck_arguments.labels import by_row, column_labels
 from conjucheck_arguments.values import (
     ArgumentError,
     Array,
@@ -134,3 +134,24 @@ def identified(X: Array, precision: Array, labels: list[str] | None = None) -> N
         f"the posterior is improper: {cause} {involved}, and precision is 0 there. "
         "Drop a column or give a positive precision"
     )
+
+
+def new_rows(X: Any, width: int, labels: list[str] | None) -> Array:
+    """A matrix whose columns are those of the fit. Named columns are matched by name, in any order.
+
+    A vector is one row, unless the fit has a single column.
+    """
+    if hasattr(X, "to_frame") and width > 1 and X.index.inferred_type == "string":
+        X = X.to_frame().T
+    names = column_labels(X) if hasattr(X, "columns") else None
+    if labels and names is not None and names != labels:
+        for label in labels:
+            if names.count(label) != 1 or labels.count(label) != 1:
+                raise ValueError(
+                    f"X must have one column named {label!r}, as in the fit, but it has {', '.join(names)}"
+                )
+        X = X.iloc[:, [names.index(label) for label in labels]]
+    values = as_floats("X", X)
+    if values.ndim < 2:
+        values = values.reshape((-1, 1) if width == 1 else (1, -1))
+    return rows("X", values, width)

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from conjucheck_arguments import layered
+from conjucheck_arguments import families
 from conjucheck_models import parts
 
 __all__ = ["poisson_change_point"]
@@ -17,7 +17,7 @@ def poisson_change_point(x: ArrayLike, *, a: float, b: float) -> pm.Model:
     early, late ~ Gamma(a, b)
     x[n]        ~ Poisson(early if n < change else late)
     """
-    x, a, b = layered.poisson_change_point(x, a, b)
+    x, a, b = families.poisson_change_point(x, a, b)
     n = len(x)
     with pm.Model() as model:
         x, a, b = parts.data(x=x, a=a, b=b)

@@ -19,20 +19,18 @@ from conjucheck_arguments import Array
 from conjucheck_arguments.exponential_family import (
     ExponentialFamily,
     as_eta,
-    eta_ranges,
-    eta_shape,
-    in_range,
-    statistics,
-)
-from conjucheck_arguments.integrals import LogDensity, from_line, locate, to_line
-from conjucheck_arguments.normalisers import (
     conjugate_arguments,
     conjugate_on_line,
     eta_from_line,
+    eta_ranges,
+    eta_shape,
+    in_range,
     observation_on_line,
     outer_on_line,
+    statistics,
     whole_numbers,
 )
+from conjucheck_arguments.integrals import LogDensity, from_line, locate, to_line
 from conjucheck_models import parts
 
 __all__ = ["exponential_family"]

@@ -12,7 +12,7 @@ from scipy.linalg import cholesky
 from scipy.spatial.distance import cdist
 
 from conjucheck_arguments import Array
-from conjucheck_arguments.kernels import Kernel, harmless_jitter, kernel_function, process_arguments
+from conjucheck_arguments.families import Kernel, harmless_jitter, kernel_function, process_arguments
 from conjucheck_models import parts
 
 __all__ = ["gaussian_process"]

@@ -3,7 +3,7 @@
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from conjucheck_arguments import layered
+from conjucheck_arguments import families
 from conjucheck_models import parts
 
 __all__ = ["hierarchical_binomial", "hierarchical_normal", "hierarchical_poisson"]
@@ -19,7 +19,7 @@ def hierarchical_normal(
     theta[j] ~ Normal(mu, sd tau)
     y[j]     ~ Normal(theta[j], sd sigma[j])
     """
-    _, y, sigma, m, precision, tau_scale = layered.hierarchical_normal(y, sigma, m, precision, tau_scale)
+    _, y, sigma, m, precision, tau_scale = families.hierarchical_normal(y, sigma, m, precision, tau_scale)
     groups = len(y)
     with pm.Model() as model:
         y, sigma, tau_scale = parts.data(y=y, sigma=sigma, tau_scale=tau_scale)
@@ -38,7 +38,7 @@ def hierarchical_binomial(successes: ArrayLike, trials: ArrayLike) -> pm.Model:
     theta[j]     ~ Beta(mu * kappa, (1 − mu) * kappa)
     successes[j] ~ Binomial(trials[j], theta[j])
     """
-    _, successes, trials = layered.hierarchical_binomial(successes, trials)
+    _, successes, trials = families.hierarchical_binomial(successes, trials)
     groups = len(successes)
     with pm.Model() as model:
         successes, trials = parts.data(successes=successes, trials=trials)
@@ -57,7 +57,7 @@ def hierarchical_poisson(x: ArrayLike, exposure: ArrayLike, *, a: float, b: floa
     rate[j] ~ Gamma(shape, beta)
     x[j]    ~ Poisson(rate[j] * exposure[j])
     """
-    _, x, exposure, a, b = layered.hierarchical_poisson(x, exposure, a, b)
+    _, x, exposure, a, b = families.hierarchical_poisson(x, exposure, a, b)
     groups = len(x)
     with pm.Model() as model:
         x, exposure = parts.data(x=x, exposure=exposure)

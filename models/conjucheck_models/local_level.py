@@ -3,7 +3,7 @@
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from conjucheck_arguments import layered
+from conjucheck_arguments import families
 from conjucheck_models import parts
 
 __all__ = ["local_level"]
@@ -16,7 +16,7 @@ def local_level(y: ArrayLike, *, sigma: float, step: float, m: float = 0.0, prec
     level[t] ~ Normal(level[t − 1], sd step)
     y[t]     ~ Normal(level[t], sd sigma)
     """
-    _, y, sigma, step, m, precision = layered.local_level(y, sigma, step, m, precision)
+    _, y, sigma, step, m, precision = families.local_level(y, sigma, step, m, precision)
     length, is_flat = len(y), precision == 0
     with pm.Model() as model:
         y, sigma, step, m, precision = parts.data(y=y, sigma=sigma, step=step, m=m, precision=precision)

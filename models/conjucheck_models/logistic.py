@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 from scipy.special import expit
 
-from conjucheck_arguments.logistic import logistic_arguments
+from conjucheck_arguments.families import logistic_arguments
 from conjucheck_models import parts
 
 __all__ = ["logistic_regression"]

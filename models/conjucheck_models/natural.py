@@ -8,8 +8,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 from scipy.special import expit, gammaln
 
-from conjucheck_arguments import Array
-from conjucheck_arguments import natural as check
+from conjucheck_arguments import Array, families
 from conjucheck_arguments.exponential_family import ExponentialFamily
 from conjucheck_models.exponential_family import twin
 
@@ -18,7 +17,7 @@ __all__ = ["natural_bernoulli", "natural_categorical", "natural_gaussian", "natu
 
 def natural_bernoulli(x: ArrayLike, *, theta: float, nu: float) -> pm.Model:
     """eta is the log odds: h = 1, g = 1 / (1 + exp(eta)), u = x."""
-    x, sums, nu = check.bernoulli_arguments(x, theta, nu)
+    x, sums, nu = families.bernoulli_arguments(x, theta, nu)
     family = ExponentialFamily(
         log_h=lambda x, math: 0.0,
         log_g=lambda eta, math: -math.softplus(eta),
@@ -32,7 +31,7 @@ def natural_bernoulli(x: ArrayLike, *, theta: float, nu: float) -> pm.Model:
 
 def natural_categorical(x: ArrayLike, *, theta: ArrayLike, nu: float) -> pm.Model:
     """eta[k] is the log odds of k against the last category: h = 1, g = 1 / (1 + Σ exp(eta)), u = [x = k]."""
-    x, sums, nu, _ = check.categorical_arguments(x, theta, nu)
+    x, sums, nu, _ = families.categorical_arguments(x, theta, nu)
 
     def log_g(eta: list[Any], math: Any) -> Any:
         return -reduce(lambda total, entry: total + math.softplus(entry - total), eta, 0.0)
@@ -55,7 +54,7 @@ def natural_categorical(x: ArrayLike, *, theta: ArrayLike, nu: float) -> pm.Mode
 
 def natural_poisson(x: ArrayLike, *, theta: float, nu: float) -> pm.Model:
     """eta is the log rate: h = 1 / x!, g = exp(-exp(eta)), u = x."""
-    x, sums, nu = check.poisson_arguments(x, theta, nu)
+    x, sums, nu = families.poisson_arguments(x, theta, nu)
     family = ExponentialFamily(
         log_h=lambda x, math: -math.gammaln(x + 1),
         log_g=lambda eta, math: -math.exp(eta),
@@ -72,7 +71,7 @@ def natural_poisson(x: ArrayLike, *, theta: float, nu: float) -> pm.Model:
 
 def natural_gaussian(x: ArrayLike, *, theta: ArrayLike, nu: float) -> pm.Model:
     """eta = (mu, -1/2) / sigma²: h = 1 / √(2π), g = √(-2 eta[1]) exp(eta[0]² / (4 eta[1])), u = (x, x²)."""
-    x, sums, nu = check.gaussian_arguments(x, theta, nu)
+    x, sums, nu = families.gaussian_arguments(x, theta, nu)
     family = ExponentialFamily(
         log_h=lambda x, math: -np.log(2 * np.pi) / 2,
         log_g=lambda eta, math: math.log(-2 * eta[1]) / 2 + eta[0] ** 2 / (4 * eta[1]),

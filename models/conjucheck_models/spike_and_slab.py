@@ -3,7 +3,7 @@
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from conjucheck_arguments import layered
+from conjucheck_arguments import families
 from conjucheck_models import parts
 
 __all__ = ["spike_and_slab"]
@@ -18,7 +18,7 @@ def spike_and_slab(
     w[k]        ~ Normal(0, sd scale)
     y[n]        ~ Normal(X[n] @ (included * w), sd sigma)
     """
-    _, rows, y, sigma, scale, inclusion = layered.spike_and_slab(X, y, sigma, scale, inclusion)
+    _, rows, y, sigma, scale, inclusion = families.spike_and_slab(X, y, sigma, scale, inclusion)
     columns = rows.shape[1]
     with pm.Model() as model:
         X, y, sigma, scale, inclusion = parts.data(X=rows, y=y, sigma=sigma, scale=scale, inclusion=inclusion)

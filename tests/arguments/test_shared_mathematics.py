@@ -10,9 +10,9 @@ from scipy import stats
 from scipy.special import betaln, gammaln
 
 import conjucheck_arguments as check
-from conjucheck_arguments import exponential_family, integrals, kernels, layered, natural, normalisers
+from conjucheck_arguments import exponential_family, families, integrals
 from conjucheck_arguments.exponential_family import NUMPY, ExponentialFamily
-from conjucheck_arguments.logistic import logistic_arguments
+from conjucheck_arguments.families import logistic_arguments
 
 POISSON = ExponentialFamily(
     log_h=lambda x, math: -math.gammaln(x + 1),
@@ -85,23 +85,23 @@ def gaussian_log_mass():
     ],
 )
 def test_the_conjugate_prior_has_the_mass_found_on_paper(family, theta, log_mass):
-    x, sums, nu, found = normalisers.conjugate_arguments([1, 1], family, theta, 3)
+    x, sums, nu, found = exponential_family.conjugate_arguments([1, 1], family, theta, 3)
     assert found == pytest.approx(log_mass, abs=1e-9)
     assert (list(x), list(sums), nu) == ([1, 1], list(np.atleast_1d(theta)), 3)
 
 
 def test_the_density_of_an_observation_is_scipys():
-    x, table = normalisers.whole_numbers(
-        lambda x: normalisers.observation_on_line(POISSON)(x, np.log(70)) - 70, POISSON.x_range
+    x, table = exponential_family.whole_numbers(
+        lambda x: exponential_family.observation_on_line(POISSON)(x, np.log(70)) - 70, POISSON.x_range
     )
     np.testing.assert_array_equal(x, np.arange(len(x)))
     np.testing.assert_allclose(table, stats.poisson(70).logpmf(x))
     assert stats.poisson(70).sf(x[-1]) < 1e-18
-    assert normalisers.whole_numbers(lambda x: -x / 10, (0, np.inf))[1][-1] < -40
+    assert exponential_family.whole_numbers(lambda x: -x / 10, (0, np.inf))[1][-1] < -40
     t = np.array([-1.0, 0.5])
-    on_line = normalisers.observation_on_line(RAYLEIGH)(t, -2.0) + np.log(4)
+    on_line = exponential_family.observation_on_line(RAYLEIGH)(t, -2.0) + np.log(4)
     np.testing.assert_allclose(on_line, stats.rayleigh(scale=0.5).logpdf(np.exp(t)) + t)
-    np.testing.assert_allclose(normalisers.eta_from_line(GAUSSIAN, [np.log(2), 3.0]), [3, -0.5])
+    np.testing.assert_allclose(exponential_family.eta_from_line(GAUSSIAN, [np.log(2), 3.0]), [3, -0.5])
 
 
 def test_a_users_family_is_read_as_it_was_written():
@@ -132,8 +132,8 @@ def test_a_gaussian_prior_keeps_its_numbers():
 
 
 def test_jitter_is_added_only_to_a_nearly_singular_kernel():
-    assert kernels.needed_jitter(np.array([[4, 1], [1, 4.0]])) == 0
-    assert kernels.needed_jitter(np.full((2, 2), 4.0)) == pytest.approx(8e-14, rel=1e-12, abs=0)
+    assert families.needed_jitter(np.array([[4, 1], [1, 4.0]])) == 0
+    assert families.needed_jitter(np.full((2, 2), 4.0)) == pytest.approx(8e-14, rel=1e-12, abs=0)
 
 
 def test_categories_are_numbered_by_their_labels():
@@ -146,7 +146,7 @@ def test_categories_are_numbered_by_their_labels():
     assert numbered(pd.Categorical(["a", "z"], ["z", "q", "a"]), 2) == ([2, 0], [2, 2, 2], ["z", "q", "a"])
     table, alpha, labels = check.category_counts({"c": 5, "a": 7}, {"a": 1, "b": 2, "c": 3})
     assert (table.tolist(), alpha.tolist(), labels) == ([[7, 0, 5]], [1, 2, 3], ["a", "b", "c"])
-    x, theta, nu, _ = natural.categorical_arguments(["c", "a", "b"], [1, 2], 7)
+    x, theta, nu, _ = families.categorical_arguments(["c", "a", "b"], [1, 2], 7)
     assert (x.tolist(), theta.tolist(), nu) == ([2, 0, 1], [1, 2], 7)
     assert check.binary("x", ["yes", "no", "true", "false"]).tolist() == [1, 0, 1, 0]
 
@@ -175,17 +175,17 @@ X, Y, K = [[1, 2], [3, 5], [4, 1]], [0, 2, 1], [2, 3, 4]
         (partial(check.normal_gamma_prior, np.ones(2)), (2, 3, 4, 5)),
         (partial(check.regression_noise_prior, np.eye(2), np.ones(2), np.ones(2), np.eye(2)), (2, 3)),
         (partial(logistic_arguments, nnls=None), (X, Y, K, [[2, 1], [1, 3]])),
-        (kernels.process_arguments, (X, Y, 2, [3, 4], 5)),
-        (natural.bernoulli_arguments, ([0, 1], 2, 3)),
-        (natural.poisson_arguments, (Y, 2, 3)),
-        (natural.gaussian_arguments, (Y, [2, 5], 3)),
-        (layered.hierarchical_normal, (Y, K, 5, 6, 7)),
-        (layered.hierarchical_binomial, (Y, K)),
-        (layered.hierarchical_poisson, (Y, K, 5, 6)),
-        (layered.poisson_change_point, (Y, 5, 6)),
-        (layered.spike_and_slab, (X, Y, 2, [3, 4], [0.1, 0.2])),
-        (layered.normal_mixture, (Y, 2, 0.3, 4, 5)),
-        (layered.local_level, (Y, 2, 3, 4, 5)),
+        (families.process_arguments, (X, Y, 2, [3, 4], 5)),
+        (families.bernoulli_arguments, ([0, 1], 2, 3)),
+        (families.poisson_arguments, (Y, 2, 3)),
+        (families.gaussian_arguments, (Y, [2, 5], 3)),
+        (families.hierarchical_normal, (Y, K, 5, 6, 7)),
+        (families.hierarchical_binomial, (Y, K)),
+        (families.hierarchical_poisson, (Y, K, 5, 6)),
+        (families.poisson_change_point, (Y, 5, 6)),
+        (families.spike_and_slab, (X, Y, 2, [3, 4], [0.1, 0.2])),
+        (families.normal_mixture, (Y, 2, 0.3, 4, 5)),
+        (families.local_level, (Y, 2, 3, 4, 5)),
     ],
 )
 def test_a_check_hands_back_the_numbers_that_it_was_given(checked, given):

@@ -9,7 +9,7 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Beta
 from conjucheck_analytic.distributions.counts import BetaBinomial, BetaNegativeBinomial, Categorical
-from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule, log_sequence, total
+from conjucheck_analytic.numerics.evidence import dirichlet_bayes_rule, log_sequence, total
 from conjucheck_analytic.numerics.special import log_multinomial, log_negative_binomial, pair
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.observed import Observed

@@ -13,7 +13,7 @@ from conjucheck_analytic.layered.variables import Finite
 from conjucheck_analytic.numerics.special import log_poisson, log_ratio
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import Array, layered
+from conjucheck_arguments import Array, families
 
 __all__ = ["poisson_change_point"]
 
@@ -31,7 +31,7 @@ def poisson_change_point(x: ArrayLike, *, a: float, b: float) -> Solution:
 
     It takes from 2 to 65,537 counts. The predictive is one more count at the late rate.
     """
-    x, a, b = layered.poisson_change_point(x, a, b)
+    x, a, b = families.poisson_change_point(x, a, b)
     n, before = len(x), np.r_[0, np.cumsum(x)]
 
     def stretches(given: Points) -> list[tuple[Array, Array]]:

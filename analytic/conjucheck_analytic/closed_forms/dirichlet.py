@@ -10,7 +10,7 @@ from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.dirichlet import Dirichlet
 from conjucheck_analytic.distributions.multivariate import DirichletMultinomial
-from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule, log_sequence, total
+from conjucheck_analytic.numerics.evidence import dirichlet_bayes_rule, log_sequence, total
 from conjucheck_analytic.numerics.special import log_multinomial, shares
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.observed import Observed

@@ -23,12 +23,13 @@ from conjucheck_arguments.exponential_family import (
     NUMPY,
     ExponentialFamily,
     as_eta,
+    conjugate_arguments,
+    conjugate_mass,
     eta_ranges,
     eta_shape,
     statistics,
 )
 from conjucheck_arguments.integrals import from_line, to_line
-from conjucheck_arguments.normalisers import conjugate_arguments, conjugate_mass
 
 __all__ = ["exponential_family"]
 

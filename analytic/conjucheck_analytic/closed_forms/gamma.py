@@ -11,7 +11,7 @@ from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.counts import NegativeBinomial
 from conjucheck_analytic.distributions.heavy_tailed import BetaPrime, Burr, Exponentiated, Pareto
-from conjucheck_analytic.numerics.normalisers import gamma_evidence, total
+from conjucheck_analytic.numerics.evidence import gamma_evidence, total
 from conjucheck_analytic.numerics.special import LOG_2PI, log_poisson, log_ratio
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.observed import Observed

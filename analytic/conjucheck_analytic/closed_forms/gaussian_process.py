@@ -11,14 +11,14 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.gaussian import MultivariateNormal
+from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.numerics.linear_algebra import log_determinant, triangle_of
-from conjucheck_analytic.numerics.new_rows import new_rows
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
-from conjucheck_arguments.kernels import Kernel, harmless_jitter, kernel_function, process_arguments
+from conjucheck_arguments.families import Kernel, harmless_jitter, kernel_function, process_arguments
 
 __all__ = ["gaussian_process"]
 
@@ -76,16 +76,14 @@ def gaussian_process(
         """The noise gives new data a density, so it needs no jitter."""
         lower = cholesky(covariance(rows, rows) + sigma**2 * identity, lower=True) if jitter else noisy
         weights = cho_solve((lower, True), y)
-        new = new_rows(X, len(lengths), labels)
+        new = check.new_rows(X, len(lengths), labels)
         centre, variance = np.empty((2, len(new)))
-        for start in range(0, len(new), 256):
-            part = slice(start, start + 256)
+        # The kernel gives a whole matrix among the new rows, of which only the diagonal is needed.
+        for part in in_chunks(len(new), max(len(rows), 2_048)):
             cross = covariance(rows, new[part])
             explained = np.sum(solve_triangular(lower, cross, lower=True) ** 2, axis=0)
-            centre[part], variance[part] = (
-                weights @ cross,
-                np.diag(covariance(new[part], new[part])) - explained,
-            )
+            centre[part] = weights @ cross
+            variance[part] = np.diag(covariance(new[part], new[part])) - explained
         return Normal(centre, np.sqrt(np.maximum(variance, 0) + sigma**2))
 
     note = f"\nK is nearly singular, so the model adds {numbers(jitter)} to its diagonal" if jitter else ""

@@ -14,7 +14,7 @@ from conjucheck_analytic.layered.variables import Continuous
 from conjucheck_analytic.numerics.special import LOG_2PI, log_multinomial, log_poisson, log_rising, pair
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import Array, layered
+from conjucheck_arguments import Array, families
 
 __all__ = ["hierarchical_binomial", "hierarchical_normal", "hierarchical_poisson"]
 
@@ -43,7 +43,9 @@ def hierarchical_normal(
     `precision=0` is a flat prior. `predictive(sigma=0)` is a new study's estimate: at 0, its true effect.
     There is no mode, as the density is unbounded at tau = 0.
     """
-    labels, y, sigma, m, precision, tau_scale = layered.hierarchical_normal(y, sigma, m, precision, tau_scale)
+    labels, y, sigma, m, precision, tau_scale = families.hierarchical_normal(
+        y, sigma, m, precision, tau_scale
+    )
     origin = y[np.argmin(sigma)]
 
     def update(given: Points) -> tuple[Array, Array, Array]:
@@ -118,7 +120,7 @@ def hierarchical_binomial(successes: ArrayLike, trials: ArrayLike) -> Solution:
     `predictive(trials=1)` is a new group's successes, in up to 1,000 trials. `kappa` has no finite mean,
     whatever the data.
     """
-    labels, successes, trials = layered.hierarchical_binomial(successes, trials)
+    labels, successes, trials = families.hierarchical_binomial(successes, trials)
     failures = trials - successes
     distinct, repeats = np.unique([successes, failures], axis=1, return_counts=True)
 
@@ -180,7 +182,7 @@ def hierarchical_poisson(x: ArrayLike, exposure: ArrayLike, *, a: float, b: floa
 
     `predictive(exposure=1)` is a new group's count, which has no finite mean if a < 1.
     """
-    labels, x, exposure, a, b = layered.hierarchical_poisson(x, exposure, a, b)
+    labels, x, exposure, a, b = families.hierarchical_poisson(x, exposure, a, b)
     distinct, repeats = np.unique([x, exposure], axis=1, return_counts=True)
 
     def count(given: Points, exposure: Any) -> NegativeBinomial:

@@ -9,8 +9,7 @@ from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.two_piece import TwoPiece
-from conjucheck_analytic.numerics.linear_algebra import blocks, triangle_of
-from conjucheck_analytic.numerics.new_rows import new_rows
+from conjucheck_analytic.numerics.linear_algebra import regression_triangle
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.quadrature.lasso import Orthogonal, Pair
 from conjucheck_analytic.solution.observed import Observed
@@ -62,7 +61,7 @@ def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float
     X, y = check.design(X, y)
     sigma, scale = check.positive("sigma", sigma), check.positive("scale", scale)
     size = X.shape[1]
-    triangle = triangle_of((np.c_[X[rows], y[rows]] for rows in blocks(len(y), size)), size + 1) / sigma
+    triangle = regression_triangle(X, y) / sigma
     A, r = triangle[:size, :size], triangle[:size, size]
     gram = A.T @ A
     lengths = np.sqrt(np.diag(gram))
@@ -84,7 +83,7 @@ def laplace_regression(X: ArrayLike, y: ArrayLike, *, sigma: float, scale: float
         )
 
     def predictive(X: ArrayLike) -> Scalar:
-        return Entrywise.of([posterior.predictive(row, sigma) for row in new_rows(X, size, labels)])
+        return Entrywise.of([posterior.predictive(row, sigma) for row in check.new_rows(X, size, labels)])
 
     return Solution(
         parameters={},

@@ -10,7 +10,7 @@ from conjucheck_analytic.distributions.gaussian import MultivariateNormal
 from conjucheck_analytic.numerics.banded import Band
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import layered
+from conjucheck_arguments import families
 
 __all__ = ["local_level"]
 
@@ -33,7 +33,7 @@ def local_level(y: ArrayLike, *, sigma: float, step: float, m: float = 0.0, prec
     This is a Kalman smoother, linear in the length; no time may be missing. `precision=0` is a flat prior.
     `predictive(ahead=1)` is a later observation.
     """
-    labels, y, sigma, step, m, precision = layered.local_level(y, sigma, step, m, precision)
+    labels, y, sigma, step, m, precision = families.local_level(y, sigma, step, m, precision)
 
     # Levels are measured from the first observation, so that data far from zero keeps its digits.
     start, heights = m - y[0], y - y[0]

@@ -10,14 +10,13 @@ from scipy.special import expit, gammaln, log_expit
 
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
-from conjucheck_analytic.numerics.linear_algebra import blocks
-from conjucheck_analytic.numerics.new_rows import new_rows
+from conjucheck_analytic.numerics.linear_algebra import qr_chunks
 from conjucheck_analytic.quadrature.enumerated import Successes
 from conjucheck_analytic.quadrature.smooth import SmoothDensity
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
-from conjucheck_arguments.logistic import logistic_arguments
+from conjucheck_arguments.families import logistic_arguments
 from conjucheck_arguments.matrices import flat_directions
 from conjucheck_arguments.values import require_counts
 
@@ -76,7 +75,7 @@ def logistic_regression(
         log_evidence = constant + posterior.log_mass
 
     def predictive(X: ArrayLike, trials: ArrayLike = 1) -> Successes:
-        new = new_rows(X, size, labels)
+        new = check.new_rows(X, size, labels)
         tries = check.one_each("trials", check.by_row(X, trials=trials)[0], len(new), "rows of X")
         require_counts("trials", tries)
         check.require("trials", tries, tries <= _MAX_NEW_TRIALS, f"at most {_MAX_NEW_TRIALS:,}")
@@ -143,7 +142,7 @@ def _binomial_mixture(w: Array, weights: Array, new: Array, trials: Array) -> Ar
     probabilities = np.zeros((len(new), int(trials.max(initial=0)) + 1))
     for row, n, total in zip(new, trials, probabilities, strict=True):
         k = np.arange(n + 1)
-        for part in blocks(len(w), len(k)):
+        for part in qr_chunks(len(w), len(k)):
             logits = (w[part] @ row)[:, None]
             total[: len(k)] += weights[part] @ np.exp(_log_binomial(k, n, logits))
     return probabilities

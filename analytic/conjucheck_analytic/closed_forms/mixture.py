@@ -14,7 +14,7 @@ from conjucheck_analytic.layered.posterior import Layered
 from conjucheck_analytic.layered.variables import Continuous
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import Array, layered
+from conjucheck_arguments import Array, families
 
 __all__ = ["normal_mixture"]
 
@@ -30,7 +30,7 @@ def normal_mixture(
 
     The means are not ordered. The predictive is one more point. The time grows with the number of points.
     """
-    x, sigma, weight, m, precision = layered.normal_mixture(x, sigma, weight, m, precision)
+    x, sigma, weight, m, precision = families.normal_mixture(x, sigma, weight, m, precision)
 
     def observation(given: Points) -> TwoNormals:
         return TwoNormals(given["mu"][:, 0], given["mu"][:, 1], sigma, weight)

@@ -20,8 +20,7 @@ from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import Array
-from conjucheck_arguments import natural as check
+from conjucheck_arguments import Array, families
 from conjucheck_arguments.exponential_family import ExponentialFamily
 
 __all__ = ["natural_bernoulli", "natural_categorical", "natural_gaussian", "natural_poisson"]
@@ -36,7 +35,7 @@ def natural_bernoulli(x: ArrayLike, *, theta: float, nu: float) -> Solution:
 
     The prior is that of `beta_bernoulli` with a=theta and b=nu - theta.
     """
-    x, sums, nu = check.bernoulli_arguments(x, theta, nu)
+    x, sums, nu = families.bernoulli_arguments(x, theta, nu)
     family = ExponentialFamily(log_h=lambda x, _: 0.0, log_g=lambda eta, _: log_expit(-eta), u=lambda x, _: x)
     return update(family, x, sums, nu, _beta, _log_prior(_beta, sums, nu, 0 < sums[0] < nu))
 
@@ -50,7 +49,7 @@ def natural_categorical(x: ArrayLike, *, theta: ArrayLike, nu: float) -> Solutio
 
     A single `theta` is repeated. Labels are taken in sorted order, or in that of a pandas categorical.
     """
-    x, sums, nu, labels = check.categorical_arguments(x, theta, nu)
+    x, sums, nu, labels = families.categorical_arguments(x, theta, nu)
     family = ExponentialFamily(
         log_h=lambda x, _: 0.0,
         log_g=lambda eta, _: -np.logaddexp.reduce(eta, initial=0.0),
@@ -68,7 +67,7 @@ def natural_poisson(x: ArrayLike, *, theta: float, nu: float) -> Solution:
     exp(eta)      ~ Gamma(theta, nu)
     theta, nu | x = theta + sum(x), nu + N
     """
-    x, sums, nu = check.poisson_arguments(x, theta, nu)
+    x, sums, nu = families.poisson_arguments(x, theta, nu)
     family = ExponentialFamily(
         log_h=lambda x, _: -gammaln(x + 1), log_g=lambda eta, _: -np.exp(eta), u=lambda x, _: x
     )
@@ -86,7 +85,7 @@ def natural_gaussian(x: ArrayLike, *, theta: ArrayLike, nu: float) -> Solution:
     small beside the mean: a ratio of 10⁻ᵏ costs 2k digits, and one below 1e-4 is refused. Centre the data, or
     use `normal_gamma`.
     """
-    x, sums, nu = check.gaussian_arguments(x, theta, nu)
+    x, sums, nu = families.gaussian_arguments(x, theta, nu)
 
     def log_g(eta: list[Any], _: Any) -> Any:
         lam = -2 * eta[1]

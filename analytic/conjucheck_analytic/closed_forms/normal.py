@@ -8,6 +8,7 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.gaussian import MultivariateNormal
+from conjucheck_analytic.numerics.evidence import total
 from conjucheck_analytic.numerics.exact import centred, exact, mean_and_deviations
 from conjucheck_analytic.numerics.least_squares import least_squares
 from conjucheck_analytic.numerics.linear_algebra import (
@@ -16,7 +17,6 @@ from conjucheck_analytic.numerics.linear_algebra import (
     log_determinant,
     triangle_of,
 )
-from conjucheck_analytic.numerics.normalisers import total
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.observed import Observed

@@ -9,8 +9,8 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.heavy_tailed import Exponentiated
+from conjucheck_analytic.numerics.evidence import gamma_evidence
 from conjucheck_analytic.numerics.exact import Exact, centred, exact, exact_log, finite, mean_and_deviations
-from conjucheck_analytic.numerics.normalisers import gamma_evidence
 from conjucheck_analytic.numerics.special import LOG_2PI, log_ratio
 from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_analytic.solution.observed import Observed

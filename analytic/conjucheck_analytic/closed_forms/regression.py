@@ -7,10 +7,9 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.gaussian import MultivariateNormal
+from conjucheck_analytic.numerics.evidence import gamma_evidence
 from conjucheck_analytic.numerics.exact import centred
 from conjucheck_analytic.numerics.least_squares import least_squares
-from conjucheck_analytic.numerics.new_rows import new_rows
-from conjucheck_analytic.numerics.normalisers import gamma_evidence
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.numerics.text import numbers, written
 from conjucheck_analytic.solution.observed import Observed
@@ -50,7 +49,7 @@ def linear_regression(
         evidence = fit.log_occam - n * (LOG_2PI / 2 + np.log(sigma)) - fit.minimum / 2
 
     def predictive(X: ArrayLike) -> Normal:
-        fitted, variance = fit.at(new_rows(X, size, labels))
+        fitted, variance = fit.at(check.new_rows(X, size, labels))
         return centred(Normal, fitted, np.sqrt(sigma**2 + variance))
 
     return Solution(
@@ -105,7 +104,7 @@ def regression_normal_gamma(
         evidence = gamma_evidence(a, b, n / 2, fit.minimum / 2, fit.log_occam - n / 2 * LOG_2PI)
 
     def predictive(X: ArrayLike) -> StudentT:
-        fitted, variance = fit.at(new_rows(X, size, labels))
+        fitted, variance = fit.at(check.new_rows(X, size, labels))
         return centred(StudentT, fitted, np.sqrt(b_n / a_n * (1 + variance)), 2 * a_n)
 
     lam = Gamma(a_n, b_n)

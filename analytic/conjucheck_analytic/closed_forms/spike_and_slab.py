@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.gaussian import MultivariateNormal
 from conjucheck_analytic.layered.posterior import Inner, Layered
 from conjucheck_analytic.layered.variables import Finite
-from conjucheck_analytic.numerics.linear_algebra import blocks, log_determinant, triangle_of, upright
-from conjucheck_analytic.numerics.new_rows import new_rows
+from conjucheck_analytic.numerics.linear_algebra import log_determinant, regression_triangle, upright
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import Array, PastLimit, layered
+from conjucheck_arguments import Array, families
 
 __all__ = ["spike_and_slab"]
 
@@ -41,14 +41,14 @@ def spike_and_slab(
     It takes up to 16 columns, and the twin any number. `scale` and `inclusion` may have an entry for each
     column. A column's effect is `included * w`. `predictive(X=rows)` works row by row.
     """
-    labels, X, y, sigma, scale, inclusion = layered.spike_and_slab(X, y, sigma, scale, inclusion)
+    labels, X, y, sigma, scale, inclusion = families.spike_and_slab(X, y, sigma, scale, inclusion)
     n, size = X.shape
     if size > _MAX_COLUMNS:
-        raise PastLimit(f"X has {size} columns, and the limit of enumeration is {_MAX_COLUMNS}")
-    data = triangle_of((np.c_[X[rows], y[rows]] for rows in blocks(n, size)), size + 1) / sigma
+        raise check.PastLimit(f"X has {size} columns, and the limit of enumeration is {_MAX_COLUMNS}")
+    data = regression_triangle(X, y) / sigma
     rows = np.vstack([data, np.c_[np.diag(1 / scale), np.zeros(size)]])
 
-    def factored(given: Points) -> Array:
+    def triangle_given(given: Points) -> Array:
         """The QR factor for |y − Z w|² / sigma² + |w / scale|², with y for its last column."""
         table = np.tile(rows, (len(given["included"]), 1, 1))
         table[:, : len(data), :size] *= given["included"][:, None]
@@ -56,11 +56,11 @@ def spike_and_slab(
 
     def update(given: Points) -> tuple[Array, Array]:
         """m_N, and the root of precision_N."""
-        root, target = np.split(factored(given)[:, :size], [size], axis=2)
+        root, target = np.split(triangle_given(given)[:, :size], [size], axis=2)
         return np.linalg.solve(root, target)[..., 0], upright(root)
 
     def log_joint(given: Points) -> Array:
-        triangle = factored(given)
+        triangle = triangle_given(given)
         root, minimum = triangle[:, :size, :size], triangle[:, size, size] ** 2
         log_prior = np.where(given["included"], np.log(inclusion), np.log1p(-inclusion)).sum(axis=1)
         log_occam = -np.log(scale).sum() - log_determinant(root)
@@ -74,7 +74,7 @@ def spike_and_slab(
     )
 
     def predictive(X: ArrayLike) -> Any:
-        new = new_rows(X, size, labels)
+        new = check.new_rows(X, size, labels)
 
         def response(given: Points) -> Normal:
             m_n, root = update(given)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.circular import VonMises, VonMisesSum, Wrapped, wrap
-from conjucheck_analytic.numerics.normalisers import total
+from conjucheck_analytic.numerics.evidence import total
 from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution

@@ -11,10 +11,10 @@ from conjucheck_analytic.distributions.gaussian import MultivariateNormal, Multi
 from conjucheck_analytic.distributions.wishart import Wishart
 from conjucheck_analytic.numerics.exact import Exact, centred, exact, mean_and_deviations
 from conjucheck_analytic.numerics.linear_algebra import (
-    blocks,
     cholesky,
     inverse_triangle,
     log_determinant,
+    qr_chunks,
     triangle_of,
     upright,
 )
@@ -120,7 +120,7 @@ def _update(
     prior = Wishart(inverse_triangle(lower), nu)
     if not n:
         return prior, check.carried(W, labels, root=lower.T), 0.0
-    scatter = triangle_of((deviations[block, ::-1] for block in blocks(n, size)), size)
+    scatter = triangle_of((deviations[block, ::-1] for block in qr_chunks(n, size)), size)
     both = triangle_of([prior.root[::-1, ::-1], scatter], size)
     # The surprise may dwarf all else, and Givens rotations add such a row without blurring the others.
     root = upright(qr_insert(np.eye(size), both, surprise[::-1], size, check_finite=False)[1][:size])

@@ -16,8 +16,7 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_arguments import Array
-from conjucheck_arguments.entries import in_order
-from conjucheck_arguments.labels import labelled
+from conjucheck_arguments.labels import in_order, labelled
 
 Size = tuple[int, ...]
 Labels = list[str] | tuple[list[str], ...] | None

@@ -11,7 +11,7 @@ from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.incomplete_beta import beta_tail
 from conjucheck_analytic.distributions.scalar import Discrete
 from conjucheck_analytic.distributions.tabulated import TabulatedCounts
-from conjucheck_analytic.numerics.normalisers import dirichlet_bayes_rule
+from conjucheck_analytic.numerics.evidence import dirichlet_bayes_rule
 from conjucheck_analytic.numerics.special import (
     log_gamma_draws,
     log_multinomial,

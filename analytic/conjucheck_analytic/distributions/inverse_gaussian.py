@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck_analytic.distributions.tabulated import Tabulated, integrate
-from conjucheck_analytic.numerics.bessel import log_peak_width
+from conjucheck_analytic.numerics.special import log_peak_width
 from conjucheck_arguments import Array
 
 _DEPTH = 100

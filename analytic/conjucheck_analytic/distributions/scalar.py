@@ -18,7 +18,7 @@ from conjucheck_analytic.distributions.scores import normal_scores
 from conjucheck_analytic.distributions.shortest import shortest_interval
 from conjucheck_analytic.numerics.special import HUGE
 from conjucheck_arguments import Array
-from conjucheck_arguments.entries import place_of
+from conjucheck_arguments.labels import place_of
 
 _SCORES = np.arange(-9 * 64, 9 * 64 + 1) / 64
 _MANY_VALUES = 2048

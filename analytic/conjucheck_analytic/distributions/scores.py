@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from conjucheck_analytic.distributions.interpolation import interpolate
-from conjucheck_analytic.numerics.special import TINY
+from conjucheck_analytic.numerics.special import TINY, from_tails
 from conjucheck_arguments import Array
 
 PINNED_TO_ZERO = 1e-300
@@ -19,12 +19,6 @@ _FEW_VALUES = 512
 
 def is_discrete(distribution: Any) -> bool:
     return bool(getattr(distribution, "discrete", hasattr(distribution, "logpmf")))
-
-
-def from_tails(below: Any, above: Any) -> Array:
-    """The score with these two tails. The smaller one keeps its digits, out to 37 standard deviations."""
-    size = ndtri(np.maximum(np.minimum(below, above), TINY))
-    return np.where(below <= above, size, -size)
 
 
 def within_tail(mass: Any, size: Any, rng: np.random.Generator) -> Array:

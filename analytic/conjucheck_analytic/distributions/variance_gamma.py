@@ -10,9 +10,8 @@ from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.continuous import Gamma, Normal
 from conjucheck_analytic.distributions.interpolation import interpolate
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.distributions.tabulated import ByEntry, Tabulated
-from conjucheck_analytic.numerics.bessel import log_peak_width
+from conjucheck_analytic.numerics.special import from_tails, log_peak_width
 from conjucheck_arguments import Array
 
 _STEP, _STEPS = 0.0625, 60

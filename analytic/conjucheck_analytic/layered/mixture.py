@@ -15,7 +15,7 @@ from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import normal_scores
 from conjucheck_analytic.layered.mixed import Mixed, Pilot
 from conjucheck_analytic.layered.score_spline import ScoreSpline
-from conjucheck_analytic.quadrature.integrand import chunks
+from conjucheck_analytic.numerics.chunks import chunks
 from conjucheck_arguments import Array
 
 _VALUES_AT_ONCE = 2**19

@@ -13,10 +13,11 @@ from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.layered.variables import Continuous, Finite, require_within_limits
+from conjucheck_analytic.numerics.chunks import chunks
 from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.expectation import Mean
-from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand, chunks
+from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand
 from conjucheck_analytic.quadrature.marginal import CubatureMarginal
 from conjucheck_analytic.quadrature.polynomials import Indices
 from conjucheck_arguments import Array

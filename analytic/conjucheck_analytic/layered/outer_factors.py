@@ -9,9 +9,9 @@ from scipy.special import logsumexp, ndtr
 
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
-from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.layered.outer import Outer
 from conjucheck_analytic.numerics.chunks import in_chunks
+from conjucheck_analytic.numerics.special import from_tails
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.polynomials import Indices, Mask
 from conjucheck_arguments import Array

@@ -7,7 +7,7 @@ import scipy
 from scipy.special import ndtr
 
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.scores import from_tails
+from conjucheck_analytic.numerics.special import from_tails
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import from_line, to_line
 

@@ -6,7 +6,12 @@ CHUNK = 2**19
 """The floats in one array: enough to hide the cost of Python, and few enough for the processor's cache."""
 
 
-def in_chunks(count: int, width: float) -> Iterator[slice]:
+def in_chunks(count: int, width: float, at_least: int = 1) -> Iterator[slice]:
     """Slices that cover `count` points, each of which takes `width` floats."""
-    step = max(int(CHUNK // max(width, 1)), 1)
+    step = max(int(CHUNK // max(width, 1)), at_least)
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def chunks(count: int, cost: float) -> list[slice]:
+    """The same for points that take `cost` operations: about 40 for each float, and at least 16 floats."""
+    return list(in_chunks(count, max(cost / 40, 16)))

@@ -17,15 +17,16 @@ from conjucheck_analytic.numerics.exact import Exact
 from conjucheck_analytic.numerics.linear_algebra import (
     accurate_product,
     accurate_sum,
-    blocks,
     inverse_triangle,
     log_determinant,
+    qr_chunks,
     triangle_of,
 )
 from conjucheck_arguments import Array, rest_of, root_of
 from conjucheck_arguments.matrices import flat_directions
 
 _TOLERATED_CANCELLATION = 100
+"""If the first factorisation loses more than these two digits, it is repeated."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def least_squares(X: Array, y: Array, sigma: Any, m: Array, precision: Array) ->
         prior = change(np.column_stack([np.eye(size), m]))
         prior[:, -1] += rest
         yield prior_root @ prior
-        for block in blocks(len(X), size + 1):
+        for block in qr_chunks(len(X), size + 1):
             yield change(np.asfortranarray(np.vstack([X[block].T, y[block]]).T)) / sigma
 
     basis = np.eye(size + 1)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dgeqrf, dtrtrs
 
+from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_arguments import Array
 
 _LAPACK_BLOCK = 64
@@ -67,10 +68,18 @@ def log_determinant(triangles: Array) -> Array:
     return np.log(np.abs(np.diagonal(triangles, axis1=-2, axis2=-1))).sum(axis=-1)
 
 
-def blocks(rows: int, width: int = 1) -> Iterator[slice]:
-    """Slices of rows that fit the processor's cache, so that long data is never copied whole."""
-    step = max(2**15 // width, 4 * width)
-    return (slice(start, start + step) for start in range(0, rows, step))
+def qr_chunks(rows: int, width: int) -> Iterator[slice]:
+    """Slices of a long table for `triangle_of`, so that it is never copied whole.
+
+    QR passes over a part many times, so parts are small. They outnumber the rows of the triangle they update.
+    """
+    return in_chunks(rows, 16 * width, at_least=4 * width)
+
+
+def regression_triangle(X: Array, y: Array) -> Array:
+    """The triangle of the table [X, y]: a few rows with the same squared residuals for every weight."""
+    size = X.shape[1]
+    return triangle_of((np.c_[X[rows], y[rows]] for rows in qr_chunks(len(y), size)), size + 1)
 
 
 def triangle_of(parts: Iterable[Array], width: int) -> Array:

@@ -1,13 +1,17 @@
-"""Ratios of gamma functions that keep their digits when the arguments are huge.
+"""Special functions that keep their digits where SciPy's overflow or cancel.
 
 Differences of `gammaln` lose about log10(a·log a) digits. Splitting off Stirling's formula, as in
-Loader's algorithm for binomial probabilities, lets the large terms cancel on paper instead.
+Loader's algorithm for binomial probabilities, lets the large terms cancel on paper instead. The Bessel
+function K is given relative to the peak of its integrand, for the same reason.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.special import erfcx, gammainc, gammaincc, gammaln, xlogy
+from numpy.polynomial import Polynomial
+from numpy.typing import ArrayLike
+from scipy.special import erfcx, gammainc, gammaincc, gammaln, kve, ndtri, xlogy
 
 from conjucheck_arguments import Array
 
@@ -18,6 +22,7 @@ UNDERFLOW = 1e-290
 """Below this, a product may have lost digits to underflow."""
 
 _SERIES_FROM = 20.0
+"""From here on, five terms of Stirling's series are right to rounding."""
 
 
 def _stirling_series(a: Array) -> Array:
@@ -129,3 +134,45 @@ def off_zero(draws: Array, rng: np.random.Generator) -> Array:
 def log_gamma_draws(a: Any, size: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Logs of Gamma(a, 1) draws, which for a tiny shape would themselves underflow."""
     return np.log(rng.standard_gamma(a + 1, size)) - rng.standard_exponential(size) / a
+
+
+def from_tails(below: Any, above: Any) -> Array:
+    """The normal score with these two tails. The smaller one keeps its digits, out to a score of 37."""
+    size = ndtri(np.maximum(np.minimum(below, above), TINY))
+    return np.where(below <= above, size, -size)
+
+
+_DEBYE_TERMS, _DEBYE_FROM = 13, 30
+"""So many terms of Debye's series are right to rounding from this curvature on."""
+
+
+@np.errstate(all="ignore")
+def log_peak_width(order: ArrayLike, z: ArrayLike) -> Array:
+    """The log of ∫ exp(order·u − z·cosh u) du = 2·K(order, z), over the integrand's greatest value.
+
+    K overflows just where Debye's series for it is accurate. That series takes a while to build, so among
+    many orders it serves only where it must.
+    """
+    is_one_order = not np.ndim(order)
+    orders, z = np.broadcast_arrays(np.asarray(order, dtype=float), np.asarray(z, dtype=float))
+    curvature, width = np.hypot(orders, z), np.full(z.shape, np.nan)
+    direct = (curvature < _DEBYE_FROM) | (not is_one_order)
+    n, x, c = orders[direct], z[direct], curvature[direct]
+    width[direct] = np.log(2 * kve(n, x)) + n * np.log(x / (n + c)) + n**2 / (c + x)
+    by_series = ~np.isfinite(width) & (curvature >= _DEBYE_FROM) & (curvature < np.inf)
+    for each in np.unique(orders[by_series]):
+        which = by_series & (orders == each)
+        series = _debye_series(float(each))(max(each, 1) / curvature[which])
+        width[which] = np.log(series * np.sqrt(2 * np.pi / curvature[which]))
+    return width
+
+
+@lru_cache
+def _debye_series(order: float) -> Polynomial:
+    """Σ u_k(order / curvature) / (−order)^k, as a polynomial in max(order, 1) / curvature."""
+    unit, p, u, series = max(order, 1), Polynomial([0, 1]), Polynomial([1]), Polynomial([0])
+    for k in range(_DEBYE_TERMS):
+        powers = np.maximum(np.arange(len(u.coef)) - k, 0)
+        series += Polynomial(np.multiply(u.coef, (order / unit) ** powers) * (-1 / unit) ** k)
+        u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
+    return series

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from scipy.special import ndtr
 
-from conjucheck_analytic.distributions.scores import from_tails
+from conjucheck_analytic.numerics.special import from_tails
 from conjucheck_analytic.quadrature.table import DensityTable, require_accuracy
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import LogDensity, locate

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.numerics.progress import Progress
+from conjucheck_analytic.numerics.special import from_tails
 from conjucheck_analytic.quadrature.box import nodes_of
 from conjucheck_analytic.quadrature.expectation import Mean, gauss_mean, mean_and_variance
 from conjucheck_analytic.quadrature.frame import frame_of

@@ -11,7 +11,7 @@ from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.scalar import Discrete
 from conjucheck_arguments import Array
-from conjucheck_arguments.normalisers import whole_numbers
+from conjucheck_arguments.exponential_family import whole_numbers
 
 
 @dataclass(frozen=True, eq=False, repr=False)

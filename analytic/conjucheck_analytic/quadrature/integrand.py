@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from conjucheck_analytic.numerics.chunks import chunks
 from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import from_line, to_line
 
-_WORK_PER_CALL = 2e7
 _NEAR_BOUND = 2.0**-30
 _LOG_HUGE = 700.0
 
@@ -132,12 +132,6 @@ class Integrand:
         return ", ".join(
             f"{name} = {x:.4g}" for name, x in zip(self.names, self.from_line(t[None])[0], strict=True)
         )
-
-
-def chunks(count: int, cost: float) -> list[slice]:
-    """Runs of points that take a moment each, which also bounds their memory."""
-    step = int(np.clip(_WORK_PER_CALL / cost, 1, 2**15))
-    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 def _from_line(t: Array, low: float, high: float) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.scores import from_tails
 from conjucheck_analytic.distributions.tabulated import Entrywise
+from conjucheck_analytic.numerics.special import from_tails
 from conjucheck_analytic.quadrature.conditional import ScoreMap, score_map
 from conjucheck_analytic.quadrature.table import DensityTable, Integrated, require_accuracy
 from conjucheck_arguments import Array

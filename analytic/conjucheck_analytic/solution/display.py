@@ -1,14 +1,15 @@
 """A Solution as a formula, a table and a picture."""
 
 from base64 import b64encode
+from collections.abc import Mapping
 from html import escape
 from io import BytesIO
 from textwrap import fill
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjucheck_analytic.distributions.bayes_net import Conditional, entry_name
+from conjucheck_analytic.distributions.bayes_net import BayesNet, entry_name
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.solution.panels import Panel, Series
 from conjucheck_arguments import Array
@@ -22,49 +23,40 @@ _MOST_ROWS = 40
 _TITLE_WIDTH = 34
 
 
-class Shown(NamedTuple):
-    """One variable of a Solution."""
-
-    name: str
-    factor: Conditional
-    marginal: Scalar
-
-
-def summary(variables: list[Shown], level: float) -> "pd.DataFrame":
+def summary(net: BayesNet, marginals: Mapping[str, Scalar], level: float) -> "pd.DataFrame":
     import pandas as pd
 
     tables = []
-    for name, factor, marginal in variables:
+    for name, conditional in net.conditionals.items():
+        marginal, shape = marginals[name], conditional.shape
         lower, upper = marginal.interval(level)
         columns = {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
-        flat = {title: np.broadcast_to(column, factor.shape).ravel() for title, column in columns.items()}
-        tables.append(
-            pd.DataFrame(
-                flat, [entry_name(name, index, marginal.labels) for index in np.ndindex(factor.shape)]
-            )
-        )
+        flat = {title: np.broadcast_to(column, shape).ravel() for title, column in columns.items()}
+        entries = [entry_name(name, index, marginal.labels) for index in np.ndindex(shape)]
+        tables.append(pd.DataFrame(flat, entries))
     return pd.concat(tables)
 
 
-def panels(variables: list[Shown]) -> list[Panel]:
+def panels(net: BayesNet, marginals: Mapping[str, Scalar]) -> list[Panel]:
     """A density for each entry, or one panel of intervals for a variable with too many."""
     result = []
-    for name, factor, marginal in variables:
-        shown = factor.distinct_entries()
+    for name, conditional in net.conditionals.items():
+        marginal, shape = marginals[name], conditional.shape
+        shown = conditional.distinct_entries()
         if len(shown) > _MOST_PANELS:
-            result.append(_intervals(name, marginal, factor.shape))
+            result.append(_intervals(name, marginal, shape))
             continue
-        axes = (-1,) + (1,) * len(factor.shape)
-        marks = marginal.ppf(np.reshape([0.001, 0.025, 0.975, 0.999], axes)) + np.zeros(factor.shape)
-        marks = np.clip(marks, -1e300, 1e300)
+        axes = (-1,) + (1,) * len(shape)
+        quantiles = marginal.ppf(np.reshape([0.001, 0.025, 0.975, 0.999], axes)) + np.zeros(shape)
+        quantiles = np.clip(quantiles, -1e300, 1e300)
         result += [
-            _density(entry_name(name, index, marginal.labels), marginal, marks, index) for index in shown
+            _density(entry_name(name, index, marginal.labels), marginal, quantiles, index) for index in shown
         ]
     return result
 
 
-def _density(name: str, marginal: Any, marks: Array, index: tuple[int, ...]) -> Panel:
-    first, lower, upper, last = marks
+def _density(name: str, marginal: Scalar, quantiles: Array, index: tuple[int, ...]) -> Panel:
+    first, lower, upper, last = quantiles
     title = name if len(name) <= _TITLE_WIDTH else fill(name.replace(",", ", "), _TITLE_WIDTH, max_lines=2)
     column: Any = (slice(None), *index)
     if marginal.discrete:
@@ -99,7 +91,7 @@ def _digits(lower: float, upper: float) -> int:
     return int(min(3.5 + np.log10(max(abs(lower), abs(upper)) / width), 16)) if 0 < width < np.inf else 3
 
 
-def _intervals(variable: str, marginal: Any, shape: tuple[int, ...]) -> Panel:
+def _intervals(variable: str, marginal: Scalar, shape: tuple[int, ...]) -> Panel:
     lower, median, upper = (np.broadcast_to(marginal.ppf(q), shape).ravel() for q in (0.025, 0.5, 0.975))
     position = np.arange(len(median))
     steps = (position[:, None] + [-0.5, 0.5]).ravel()

@@ -1,6 +1,8 @@
-"""The posterior mean of any function, with a bound on its error.
+"""The posterior mean of any function, by randomised quasi-Monte Carlo, with a bound on its error.
 
-Scrambled Sobol points are carried through the factors' inverses. Independent scramblings give the error.
+Scrambled Sobol points become normal scores, and the net's `from_normal` turns those into draws. Each of 16
+independent scramblings gives an estimate, and a Student t interval over them gives the error. The largest
+terms are then examined, since a rare event or a mean that diverges leaves the replicates in false agreement.
 """
 
 from collections.abc import Callable
@@ -17,12 +19,15 @@ from conjucheck_arguments import Array
 
 _REPLICATES = 16
 _RISK = 5e-4
+"""The chance that the t interval misses, and again that an event is larger than its absence suggests."""
 _BUDGET = 2**24
 """Entries of the draws and of the function's values, in all."""
 _MOST_SOBOL = 64
+"""With more entries, Sobol points do no better than independent draws."""
 _MOST_WIDENED = 4
+"""With more entries, the importance weights of wider points would vary too much."""
 _INTERPOLATION = 1e-8
-"""The error of the factors' inverses, in standard deviations."""
+"""The error of the conditionals' `from_normal`, in standard deviations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +68,7 @@ def checked_values(function: FunctionOfParents, net: BayesNet, points: Points) -
 
 
 def expectation(net: BayesNet, function: Callable[[Points], Array], rng: np.random.Generator) -> Expectation:
-    size = sum(len(factor.entries) for factor in net.conditionals.values())
+    size = sum(len(each.entries) for each in net.conditionals.values())
     shape = function(net.sample(7, rng)).shape[1:]
     n = 2 ** int(np.clip(np.log2(_BUDGET / _REPLICATES / (size + np.prod(shape))), 8, 14))
     values, weights = np.empty((int(np.prod(shape)), _REPLICATES, n)), np.empty((_REPLICATES, n))
@@ -89,7 +94,7 @@ def _weighted_points(net: BayesNet, n: int, size: int, rng: np.random.Generator)
 
 @np.errstate(all="ignore")
 def _mean(values: Array, weights: Array) -> tuple[float, float]:
-    """Both are (replicate, point), and the weights average 1."""
+    """The mean of one entry and its error. The arguments are (replicate, point); the weights average 1."""
     if not np.isfinite(values).all():
         return values[~np.isfinite(values)].sum(), np.inf
     centre = np.quantile(values[0], 0.5, method="inverted_cdf", weights=weights[0])

@@ -15,14 +15,14 @@ from conjucheck_analytic.distributions.bayes_net import BayesNet, FunctionOfPare
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.multivariate import Multivariate
 from conjucheck_analytic.distributions.pickling import Picklable
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.exact import finite
 from conjucheck_analytic.solution import display
 from conjucheck_analytic.solution.expectation import Expectation, checked_values, expectation
-from conjucheck_analytic.solution.inference_data import CHAINS, Dims, inference_data
-from conjucheck_analytic.solution.observed import Observed, fingerprint
-from conjucheck_analytic.solution.panels import Panel
+from conjucheck_analytic.solution.observed import CHAINS, Dims, Observed, fingerprint, inference_data
+from conjucheck_analytic.solution.panels import Panel, draw
 from conjucheck_arguments import Array
-from conjucheck_arguments.entries import index_of
+from conjucheck_arguments.labels import index_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,7 +63,7 @@ class Solution(Picklable):
     ) -> None:
         """`marginals` hold SciPy-like distributions, and `predictive` builds one from keyword arguments.
 
-        `chain` is the posterior as factors, and `full_chain` also covers a twin's auxiliary variables.
+        `net` is the posterior, and `full_net` also covers a twin's auxiliary variables.
         `responses` is the data that the evidence is the probability of, if not just the one `observed`
         variable. `outer_mean` gives the mean, and its error, of a function of the `outer` variables.
         `dims` are a model's own, for its variables and its data. `other_names` are its Deterministics and
@@ -109,10 +109,10 @@ class Solution(Picklable):
         return self._labelled[name]
 
     def _entry(self, variable: str, name: str) -> Any:
-        whole = self.marginal(variable)
+        array = self.marginal(variable)
         try:
-            axes = axes_of(whole.labels, len(whole.shape))
-            return whole[index_of(name[len(variable) + 1 : -1], axes, whole.shape)]
+            axes = axes_of(array.labels, len(array.shape))
+            return array[index_of(name[len(variable) + 1 : -1], axes, array.shape)]
         except ValueError as error:
             raise ValueError(f"unknown entry {name!r}: {error}") from None
 
@@ -138,23 +138,23 @@ class Solution(Picklable):
 
     def logpdf(self, point: Mapping[str, ArrayLike]) -> Any:
         """The joint log density at `{variable: value}`. Leading axes hold many points, as in `sample`."""
-        factors = self.net.conditionals
-        if set(point) != set(factors):
+        conditionals = self.net.conditionals
+        if set(point) != set(conditionals):
             given = ", ".join(map(str, point)) or "nothing"
-            raise ValueError(f"point must give {', '.join(factors)}, but it gives {given}")
-        labelled = factors.keys() & self.labels.keys()
+            raise ValueError(f"point must give {', '.join(conditionals)}, but it gives {given}")
+        labelled = conditionals.keys() & self.labels.keys()
         ordered = {name: self.marginal(name).in_order(point[name], name) for name in labelled}
-        values = {name: check.as_floats(name, ordered.get(name, point[name])) for name in factors}
+        values = {name: check.as_floats(name, ordered.get(name, point[name])) for name in conditionals}
         batches = []
         for name, value in values.items():
-            shape = factors[name].shape
+            shape = conditionals[name].shape
             if shape and value.shape[-len(shape) :] != shape:
                 raise ValueError(f"{name} must have shape {shape}, but it has shape {value.shape}")
             batches.append(value.shape[: value.ndim - len(shape)])
         batch = np.broadcast_shapes(*batches)
         points = {
-            name: np.broadcast_to(values[name], batch + factor.shape).reshape(-1, *factor.shape)
-            for name, factor in factors.items()
+            name: np.broadcast_to(values[name], batch + each.shape).reshape(-1, *each.shape)
+            for name, each in conditionals.items()
         }
         return _plain(self.net.logpdf(points).reshape(batch))
 
@@ -171,7 +171,7 @@ class Solution(Picklable):
         the entries of those variables, and of those that they depend on:
 
         up to 4   16 scramblings of 16,384 Sobol points, spread wide and weighted, to reach rare events
-        up to 64  the same, unweighted; a factor whose quantiles are costly gives independent draws
+        up to 64  the same, unweighted; a variable whose quantiles are costly gets independent draws
         more      independent draws, fewer as the entries grow: at least 4,096
 
         A function of a layered posterior's outer variables alone is also integrated by quadrature, which is
@@ -216,19 +216,17 @@ class Solution(Picklable):
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """The mean, the standard deviation and the central interval of every entry."""
-        return display.summary(self._shown(), as_level(level))
+        return display.summary(self.net, self._variables_marginals(), as_level(level))
 
     def panels(self) -> list[Panel]:
         """What `plot` draws, as plain data."""
-        return display.panels(self._shown())
+        return display.panels(self.net, self._variables_marginals())
 
     def plot(self, ax: Any = None) -> "Figure":
         """The marginal densities with their 95% intervals, on a new figure or on the given axes.
 
         A variable with more than 12 entries gets one panel of intervals.
         """
-        from conjucheck_analytic.solution.plotting import draw
-
         return draw(self.panels(), ax)
 
     def __repr__(self) -> str:
@@ -242,10 +240,8 @@ class Solution(Picklable):
         ]
         return display.html(self.formula, notes, self.summary(), self.plot())
 
-    def _shown(self) -> list[display.Shown]:
-        return [
-            display.Shown(name, factor, self.marginal(name)) for name, factor in self.net.conditionals.items()
-        ]
+    def _variables_marginals(self) -> dict[str, Scalar]:
+        return {name: self.marginal(name) for name in self.net.conditionals}
 
 
 def _plain(value: Any) -> Any:

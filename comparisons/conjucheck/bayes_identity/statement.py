@@ -37,7 +37,7 @@ from conjucheck_analytic.distributions.base import axes_of
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
-from conjucheck_arguments.entries import index_of
+from conjucheck_arguments.labels import index_of
 
 
 @dataclass(frozen=True)

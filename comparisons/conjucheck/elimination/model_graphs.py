@@ -16,7 +16,7 @@ from conjucheck.factor_graph.density import Density, count_of, join, pinned, rep
 from conjucheck.factor_graph.model import is_flat
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
-from conjucheck_arguments.entries import label_text, order_of
+from conjucheck_arguments.labels import label_text, order_of
 
 _REFERENCES = 6
 _MOST_NUMBERS = 200

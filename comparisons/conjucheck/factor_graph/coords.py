@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from conjucheck_analytic.distributions.base import Labels
-from conjucheck_arguments.entries import label_text
+from conjucheck_arguments.labels import label_text
 
 if TYPE_CHECKING:
     import pymc as pm

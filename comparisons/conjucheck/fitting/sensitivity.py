@@ -24,7 +24,7 @@ def plot_prior_strength(family: str, /, *data: Any, ax: Any = None, **inputs: An
 
     The first five entries of the posterior are shown. `ax` is one Axes or an array of them.
     """
-    from conjucheck_analytic.solution.plotting import draw
+    from conjucheck_analytic.solution.panels import draw
 
     entry = catalogue.family(family)
     if not entry.strength:

@@ -31,8 +31,13 @@ from conjucheck.results.result import Result, conclude
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
-from conjucheck_arguments.kernels import Kernel, kernel_function, needed_jitter, process_arguments
-from conjucheck_arguments.logistic import logistic_arguments
+from conjucheck_arguments.families import (
+    Kernel,
+    kernel_function,
+    logistic_arguments,
+    needed_jitter,
+    process_arguments,
+)
 from conjucheck_models.lp import lp_regression
 
 _CLOSED_FORM, _BY_QUADRATURE = "the closed form", "the exact posterior's mode"

@@ -10,7 +10,7 @@ import numpy as np
 from conjucheck.readers.weights import LOG_WEIGHT, UnclearWeights, looks_like_weights, weighting_of
 from conjucheck_analytic.distributions.base import Labels, axes_of
 from conjucheck_arguments import Array
-from conjucheck_arguments.entries import in_order, label_text
+from conjucheck_arguments.labels import in_order, label_text
 
 DIVERGENT = ("divergent__", "diverging", "divergent")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conjucheck_arguments.entries import Axes, are_labels, in_order, split_index
+from conjucheck_arguments.labels import Axes, are_labels, in_order, split_index
 
 # Stan writes z.1.2, and R's data frames turn z[1,2] into z.1.2. with a last dot.
 _INDEX = re.compile(r"\s*\[(?P<brackets>.+)\]|(?P<dots>(?:\.\.?[0-9]+)+)(?P<by_r>\.)?")

@@ -59,7 +59,7 @@ class Result:
 
     def plot(self, ax: Any = None) -> "Figure":
         """Draw on a new figure, or on `ax`: one Axes or an array of them."""
-        from conjucheck_analytic.solution.plotting import draw
+        from conjucheck_analytic.solution.panels import draw
 
         return draw(panels_of(self), ax)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.numerics.linear_algebra import blocks
+from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.numerics.special import log_dirichlet, log_rising, shares, sum_of_others
 from conjucheck_arguments import Array
 
@@ -37,6 +37,6 @@ def log_sequence(counts: Array, p: Array) -> float:
 
 
 def total(terms: Callable[..., Array], *columns: Array) -> float:
-    """The sum of `terms(*columns)`, taken a block of rows at a time."""
-    rows = blocks(len(columns[0]))
+    """The sum of `terms(*columns)`, taken a chunk of rows at a time."""
+    rows = in_chunks(len(columns[0]), 16)  # the terms make several temporary arrays
     return float(np.sum([terms(*(column[block] for column in columns)).sum() for block in rows]))
