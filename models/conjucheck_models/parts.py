@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 from conjucheck_arguments import Array, flat_directions, root_of
 
 
-def data(**named: Any) -> tuple[TensorVariable, ...]:
+def data(**named: Any) -> tuple[Any, ...]:
     """Each value as float64 `pm.Data`, so that other values can reuse the compiled model."""
     return tuple(pm.Data(name, np.asarray(value, dtype=np.float64)) for name, value in named.items())
 
