@@ -43,7 +43,7 @@ class Rounds:
         self.exact, self.source = problem.exact(), prepared(problem)
         has_target = isinstance(self.source, Target)
         self.model = self.source.model if has_target else self.source
-        self.chain = getattr(self.exact, "full_chain", None) or as_net(self.exact)
+        self.chain = getattr(self.exact, "full_net", None) or as_net(self.exact)
         self.tolerance = tolerance or (TOLERANCE if has_target else COMPOUND_TOLERANCE)
         self.target_accept = problem._target_accept
         self.draws: dict[str, Array] = {}
