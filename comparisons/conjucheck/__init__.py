@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from conjucheck.penalties.table import equivalence as equivalence
     from conjucheck.results.report import load_results as load_results
     from conjucheck.results.result import Result as Result
-    from conjucheck.sampler_checks.calibration.study import calibrate as calibrate
-    from conjucheck.sampler_checks.comparison.compare import compare as compare
+    from conjucheck.sampler_checks.calibration import calibrate as calibrate
+    from conjucheck.sampler_checks.comparison import compare as compare
     from conjucheck.sampler_checks.draws import check_draws as check_draws
     from conjucheck.sampler_checks.kernel.check import check_kernel as check_kernel
     from conjucheck.sampler_checks.sampler import check_sampler as check_sampler
@@ -43,11 +43,11 @@ _HOMES = {
     "Result": "conjucheck.results.result",
     "Solution": "conjucheck_analytic.solution.solution",
     "bayes_factor": "conjucheck_analytic.solution.bayes_factor",
-    "calibrate": "conjucheck.sampler_checks.calibration.study",
+    "calibrate": "conjucheck.sampler_checks.calibration",
     "check_draws": "conjucheck.sampler_checks.draws",
     "check_kernel": "conjucheck.sampler_checks.kernel.check",
     "check_sampler": "conjucheck.sampler_checks.sampler",
-    "compare": "conjucheck.sampler_checks.comparison.compare",
+    "compare": "conjucheck.sampler_checks.comparison",
     "derive": "conjucheck.elimination.solution",
     "equivalence": "conjucheck.penalties.table",
     "find_map": "conjucheck.map_estimation.search",

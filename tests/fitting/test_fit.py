@@ -201,7 +201,7 @@ def test_a_wrong_closed_form_fails_the_check(command, tmp_path, monkeypatch):
 def test_nuts_does_not_overrule_bayes_rule(command, tmp_path, monkeypatch, verified, status):
     parts = [conclude(Verdict.FAIL, "one mode", name="posterior"), conclude(verified, "", name="verify")]
     monkeypatch.setattr(
-        "conjucheck.sampler_checks.comparison.compare.compare_problem", lambda *_, **__: combine(parts)
+        "conjucheck.sampler_checks.comparison.compare_problem", lambda *_, **__: combine(parts)
     )
     (tmp_path / "data.csv").write_text("x\n1\n0\n")
     assert command("fit", "beta_bernoulli", tmp_path / "data.csv", "--check")[0] == status

@@ -9,8 +9,8 @@ from scipy.special import logit, softmax
 
 import conjucheck as cc
 from conjucheck.catalogue import FAMILIES
-from conjucheck.sampler_checks.calibration import uniformity
-from conjucheck.sampler_checks.calibration.simulator import unlabelled
+from conjucheck.sampler_checks.calibration import ecdf
+from conjucheck.sampler_checks.simulated_ranks import unlabelled
 
 SMALL = dict(trials=10, successes=0, a=2, b=2)
 
@@ -55,7 +55,7 @@ def test_a_sampler_without_the_jacobian_fails():
 def test_only_the_log_likelihood_shows_a_sampler_that_ignores_the_data():
     result = cc.calibrate("beta_binomial", sampler=ignores_the_data, seed=1, simulations=40)
     assert result.message.startswith("fail: the draws of log likelihood are too low")
-    assert not uniformity.ecdf(result.details["ranks"]["mu"]["true value"], 100, 1e-3).outside
+    assert not ecdf(result.details["ranks"]["mu"]["true value"], 100, 1e-3).outside
 
 
 @pytest.mark.slow
@@ -127,7 +127,7 @@ def test_a_dask_cluster_changes_nothing(alone):
 
 def test_the_band_keeps_its_false_alarm_rate():
     ranks = np.random.default_rng(0).integers(100, size=(1000, 200))
-    assert 0.01 < np.mean([uniformity.ecdf(row, 100, 0.1).outside for row in ranks]) < 0.1
+    assert 0.01 < np.mean([ecdf(row, 100, 0.1).outside for row in ranks]) < 0.1
 
 
 @pytest.mark.parametrize(
@@ -136,9 +136,7 @@ def test_the_band_keeps_its_false_alarm_rate():
 )
 def test_the_shape_of_the_ranks_names_the_fault(mean, sd, fault):
     rng = np.random.default_rng(0)
-    curve = uniformity.ecdf(
-        (rng.normal(mean, sd, (400, 99)) < rng.normal(size=(400, 1))).sum(axis=1), 100, 1e-3
-    )
+    curve = ecdf((rng.normal(mean, sd, (400, 99)) < rng.normal(size=(400, 1))).sum(axis=1), 100, 1e-3)
     assert (curve.outside, curve.fault) == (True, fault)
 
 

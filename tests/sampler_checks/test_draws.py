@@ -127,7 +127,7 @@ def test_the_rows_of_a_predictive_may_be_correlated():
 
 
 def test_the_judge_imports_neither_pymc_nor_arviz_nor_matplotlib():
-    code = "import sys, conjucheck.sampler_checks.judge\n"
+    code = "import sys, conjucheck.sampler_checks.judge.verdict\n"
     code += "print({'pymc', 'arviz', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

@@ -10,7 +10,7 @@ import conjucheck as cc
 from benchmarks.kernel_steps import mixture_model, normal_model, schools_model
 from benchmarks.zoo import accepts
 from conjucheck.factor_graph.simulation import Simulation
-from conjucheck.sampler_checks.kernel.conditionals import ConditionalScores
+from conjucheck.sampler_checks.kernel.prior import ConditionalScores
 
 
 @pytest.fixture(scope="module")

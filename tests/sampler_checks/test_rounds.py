@@ -1,6 +1,6 @@
 import pytest
 
-from conjucheck.sampler_checks.comparison.rounds import next_draws
+from conjucheck.sampler_checks.comparison import next_draws
 
 # 2,000 draws a chain took 10 million gradients, so the 50 million allowed buy 10,000.
 AFTER_A_COSTLY_ROUND = {

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from conjucheck.cli.model_file import problem_named
-    from conjucheck.sampler_checks.saved_draws import check_files
+    from conjucheck.sampler_checks.draws import check_files
 
     problem, renames = problem_named(arguments.problem), pairs(arguments.var, "THEIRS=OURS")
     settings = {"tolerance": arguments.tolerance, "alpha": arguments.alpha}

@@ -52,7 +52,7 @@ class Fit:
 
     def check(self, *, sample: bool, seed: int | None) -> Result:
         """The closed form against the PyMC twin: by Bayes' rule and, with `sample`, by NUTS."""
-        from conjucheck.sampler_checks.comparison.compare import compare_problem, verification
+        from conjucheck.sampler_checks.comparison import compare_problem, verification
 
         problem = with_inputs(self.family, self.inputs)
         if not sample:

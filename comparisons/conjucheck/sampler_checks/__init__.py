@@ -1,1 +1,1 @@
-"""Checks of draws and of samplers against an exact answer."""
+"""Checks of draws, samplers and kernels. Each ends in the `judge`, or in tests built from its probes."""

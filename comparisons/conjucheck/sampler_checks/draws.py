@@ -1,8 +1,9 @@
-"""The two checks of draws: against a posterior, and against a predictive."""
+"""The checks of draws that already exist: in arrays or in files, of a posterior or of a predictive."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,20 @@ from conjucheck.factor_graph.coords import labels_of
 from conjucheck.readers.draws import as_arrays, divergences, one_for_each_draw, with_weights
 from conjucheck.readers.weights import LOG_WEIGHT
 from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck.sampler_checks.judge.arrangement import estimator_for
-from conjucheck.sampler_checks.judge.draws import ScoredDraws, VariableDraws
-from conjucheck.sampler_checks.judge.scoring import ImpossibleDraws, TooCoarse, score_draws
-from conjucheck.sampler_checks.judge.verdict import MORE_DIGITS, judge
+from conjucheck.sampler_checks.judge.scores import (
+    ScoredDraws,
+    TooCoarse,
+    UnusableDraws,
+    VariableDraws,
+    score_draws,
+)
+from conjucheck.sampler_checks.judge.verdict import MORE_DIGITS, Criteria, judge
 from conjucheck.sampler_checks.judge.weights import Weights, normalised
+from conjucheck.sampler_checks.judge.wording import failure
 from conjucheck_analytic.distributions.base import Labels
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.frozen import as_scalar
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, number, positive, require, whole_number
 
@@ -59,32 +66,46 @@ def check_draws(
     """
     check_settings(alpha, tolerance, approximate=approximate, independent=independent)
     # Asking whether it is a pm.Model would import PyMC.
-    exact = given = Problem(exact) if hasattr(exact, "free_RVs") else catalogue.resolved(exact)
-    if isinstance(exact, Problem):
-        if doubt := exact._doubt():
-            return conclude(Verdict.INCONCLUSIVE, doubt)
-        exact = exact.exact()
-    chain = as_net(exact)
-    labels, others = names_in_model(given, exact)
-    arrays = _matching(as_arrays(draws, labels), chain)
-    if log_weights is None:
-        arrays = with_weights(arrays, list(chain.conditionals), others)
-        log_weights = arrays.get(LOG_WEIGHT)
-    weights = None
-    if log_weights is not None:
-        log_weights = one_for_each_draw(
-            "log_weights", log_weights, arrays[next(iter(chain.conditionals))].shape[:2]
-        )
-        arrays, weights = _weighted({name: arrays[name] for name in chain.conditionals}, log_weights)
-    variables = [
-        VariableDraws(name, arrays[name], factor.discrete, marginal_of(exact, name), labels.get(name))
-        for name, factor in chain.conditionals.items()
-    ]
-    score = partial(score_draws, chain, variables, _generator(seed), weights=weights)
-    result = _check(score, variables, alpha, tolerance, divergences(draws), weights, approximate, independent)
-    if weights and not result and _are_shares(log_weights):
-        return replace(result, message=f"{result.message} log_weights sums to 1: give the weights' logs.")
-    return result
+    given = Problem(exact) if hasattr(exact, "free_RVs") else catalogue.resolved(exact)
+    if isinstance(given, Problem) and (doubt := given._doubt()):
+        return conclude(Verdict.INCONCLUSIVE, doubt)
+    criteria = Criteria(alpha, tolerance, bool(approximate), bool(independent))
+    return _check_posterior(draws, given, criteria, seed, log_weights)
+
+
+def check_files(
+    problem: Problem,
+    paths: Sequence[Path],
+    renames: Mapping[str, str],
+    *,
+    warm_up: int,
+    alpha: float,
+    tolerance: float,
+    approximate: bool = False,
+    independent: bool = False,
+) -> Result:
+    """What `conjucheck check` does: `check_draws` on the draws that another sampler saved."""
+    # Only files wait for the import of pandas.
+    from conjucheck.readers.matching import read_draws
+
+    if doubt := problem._doubt():
+        return conclude(Verdict.INCONCLUSIVE, doubt, name=problem.name, details={"notes": ()})
+    exact = problem.exact()
+    shapes = {name: conditional.shape for name, conditional in as_net(exact).conditionals.items()}
+    labels, others = _names_in_model(problem, exact)
+    saved = read_draws(paths, shapes, labels, renames, whole_number("--warmup", warm_up), others)
+    check_settings(alpha, tolerance)
+    result = _check_posterior(
+        saved, exact, Criteria(alpha, tolerance, approximate, independent, "--independent")
+    )
+    weights = normalised(saved.variables[LOG_WEIGHT]) if LOG_WEIGHT in saved.variables else None
+    details = {
+        **result.details,
+        "files": [str(path) for path in paths],
+        "means": {name: _mean(saved.variables[name], weights) for name in shapes},
+        "notes": saved.notes,
+    }
+    return replace(result, name=problem.name, details=details)
 
 
 def check_predictive(
@@ -96,26 +117,21 @@ def check_predictive(
     seed: int = 0,
     independent: bool = False,
 ) -> Result:
-    """Are these draws (chain, draw, ...) from `predictive`, as `Solution.predictive` gives it?
-
-    The other arguments are as for `check_draws`.
-    """
-    check_settings(alpha, tolerance, independent=independent)
-    name, factor, rng = "prediction", Conditional(predictive), _generator(seed)
+    """Are these draws (chain, draw, ...) from `predictive`, as `Solution.predictive` gives it?"""
+    name, conditional, rng = "prediction", Conditional(predictive), np.random.default_rng(own_stream(seed))
     values = as_arrays({name: values})[name]
-    _require_shape(name, values, factor.shape)
+    _require_shape(name, values, conditional.shape)
     jointly = hasattr(predictive, "cov")
-    variable = VariableDraws(
-        name, values, factor.discrete, predictive.marginal() if jointly else factor.at({})
-    )
+    marginal = predictive.marginal() if jointly else conditional.at({})
+    variable = VariableDraws(name, values, conditional.discrete, marginal)
 
     def score(unround: bool) -> ScoredDraws:
-        found = score_draws(BayesNet({name: factor}), [variable], rng, unround)
+        found = score_draws(BayesNet({name: conditional}), [variable], rng, unround)
         # Rows of a regression, and counts that share a total, have scores that are rightly dependent.
-        entries = found.independent if jointly and not factor.discrete else 1
+        entries = found.independent if jointly and not conditional.discrete else 1
         return replace(found, title="the exact predictive", independent=entries)
 
-    return _check(score, [variable], alpha, tolerance, independent=independent)
+    return _check(score, [variable], Criteria(alpha, tolerance, independent=independent), {})
 
 
 def check_settings(alpha: float, tolerance: float, **switches: bool) -> None:
@@ -127,59 +143,69 @@ def check_settings(alpha: float, tolerance: float, **switches: bool) -> None:
     positive("tolerance", tolerance)
 
 
-def _weighted(arrays: dict[str, Array], log_weights: Array) -> tuple[dict[str, Array], Weights | None]:
-    """Draws whose weights are all equal are plain chains."""
-    weights = normalised(log_weights)
-    kept = weights.shares > 0
-    if np.ptp(kept.sum(axis=1)) == 0 and Weights(weights.shares[kept]).equal and kept.mean() > 0.5:
-        return {
-            name: each[kept].reshape(len(kept), -1, *each.shape[2:]) for name, each in arrays.items()
-        }, None
-    return {name: weights.filled(values) for name, values in arrays.items()}, weights
+def own_stream(seed: int) -> np.random.SeedSequence:
+    """Random numbers apart from default_rng(seed), which the user's own code may well have used."""
+    return np.random.SeedSequence(whole_number("seed", seed), spawn_key=(2**31,))
 
 
-def _are_shares(values: Array) -> bool:
-    return bool(values.min() >= 0 and (np.isclose(values.sum(), 1) or np.allclose(values.sum(axis=1), 1)))
+def variables_of(
+    net: BayesNet, exact: Any, arrays: Mapping[str, Array], labels: Mapping[str, Labels]
+) -> list[VariableDraws]:
+    """`net` is that of `exact`, and the `arrays` are (chain, draw, ...)."""
+    return [
+        VariableDraws(name, arrays[name], conditional.discrete, _marginal(exact, name), labels.get(name))
+        for name, conditional in net.conditionals.items()
+    ]
 
 
-def _generator(seed: int) -> np.random.Generator:
-    # A stream apart from default_rng(seed), which may well have made the draws that it spreads out.
-    return np.random.default_rng(np.random.SeedSequence(whole_number("seed", seed), spawn_key=(2**31,)))
+def _check_posterior(
+    draws: Any, given: Any, criteria: Criteria, seed: int = 0, log_weights: Any = None
+) -> Result:
+    """`given` is a Solution, a claim or a Problem."""
+    exact = given.exact() if isinstance(given, Problem) else given
+    net = as_net(exact)
+    names, (labels, others) = list(net.conditionals), _names_in_model(given, exact)
+    arrays = _matching(as_arrays(draws, labels), net)
+    if log_weights is None:
+        arrays = with_weights(arrays, names, others)
+        log_weights = arrays.get(LOG_WEIGHT)
+    weights = None
+    if log_weights is not None:
+        log_weights = one_for_each_draw("log_weights", log_weights, arrays[names[0]].shape[:2])
+        arrays, weights = _weighted({name: arrays[name] for name in names}, log_weights)
+    facts: dict[str, Any] = {}
+    if (diverged := divergences(draws)) is not None:
+        facts["divergences"] = diverged
+    if weights:
+        facts |= {"weights_ess": weights.ess, "pareto_k": weights.pareto_k}
+    variables = variables_of(net, exact, arrays, labels)
+    score = partial(score_draws, net, variables, np.random.default_rng(own_stream(seed)), weights=weights)
+    result = _check(score, variables, criteria, facts)
+    if weights and not result and _sum_to_one(log_weights):
+        return replace(result, message=f"{result.message} log_weights sums to 1: give the weights' logs.")
+    return result
 
 
 def _check(
     score: Callable[[bool], ScoredDraws],
     variables: list[VariableDraws],
-    alpha: float,
-    tolerance: float,
-    diverged: int | None = None,
-    weights: Weights | None = None,
-    approximate: bool = False,
-    independent: bool = False,
+    criteria: Criteria,
+    facts: dict[str, Any],
 ) -> Result:
+    """Rounded draws that look wrong are judged again, with each value spread over its cell."""
     chains, draws = variables[0].values.shape[:2]
-    facts: dict[str, Any] = {
-        "alpha": alpha,
-        "tolerance": tolerance,
-        "chains": chains,
-        "draws": chains * draws,
-    }
-    if diverged is not None:
-        facts["divergences"] = diverged
-    if weights:
-        facts |= {"weights_ess": weights.ess, "pareto_k": weights.pareto_k}
-    if approximate:
+    settings = {"alpha": criteria.alpha, "tolerance": criteria.tolerance}
+    facts = {**settings, "chains": chains, "draws": chains * draws, **facts, "findings": []}
+    if criteria.approximate:
         facts["approximate"] = True
     if rounding := " and ".join(dict.fromkeys(each.rounding.name for each in variables if each.rounding)):
         facts["rounding"] = rounding
 
     def judged(unround: bool) -> Result:
         try:
-            return judge(
-                score(unround), alpha, tolerance, facts, estimator_for, bool(approximate), bool(independent)
-            )
-        except ImpossibleDraws as error:
-            return conclude(Verdict.FAIL, str(error), details=facts)
+            return judge(score(unround), criteria, facts)
+        except UnusableDraws as error:
+            return failure(error.finding, facts)
         except TooCoarse:
             reason = f"exact draws that are rounded like these become impossible too. {MORE_DIGITS}"
             return conclude(Verdict.INCONCLUSIVE, reason, details={**facts, "draws_needed": None})
@@ -192,7 +218,7 @@ def _check(
     return replace(result, message=f"{result.message} The draws were rounded to {rounding}.")
 
 
-def names_in_model(given: object, exact: object) -> tuple[Mapping[str, Labels], Collection[str]]:
+def _names_in_model(given: object, exact: object) -> tuple[Mapping[str, Labels], Collection[str]]:
     """The labels of each variable, and the names of the model's others. A claim has those of its Problem."""
     if isinstance(exact, Solution):
         return exact.labels, exact._other_names
@@ -202,18 +228,18 @@ def names_in_model(given: object, exact: object) -> tuple[Mapping[str, Labels], 
     return {name: labels_of(model, name) for name in model.named_vars}, list(model.named_vars)
 
 
-def marginal_of(exact: Any, name: str) -> Any:
+def _marginal(exact: Any, name: str) -> Scalar | None:
     """A Solution knows its marginals. In a claim, a plain scalar distribution is its own."""
     found = exact[name] if isinstance(exact, Mapping) else exact.marginal(name)
     return as_scalar(found) if hasattr(found, "ppf") else None
 
 
-def _matching(arrays: dict[str, Array], chain: BayesNet) -> dict[str, Array]:
-    if missing := [name for name in chain.conditionals if name not in arrays]:
+def _matching(arrays: dict[str, Array], net: BayesNet) -> dict[str, Array]:
+    if missing := [name for name in net.conditionals if name not in arrays]:
         raise ValueError(f"draws has no variable {', '.join(missing)}; it has {', '.join(arrays)}")
-    for name, factor in chain.conditionals.items():
-        _require_shape(name, arrays[name], factor.shape)
-    lengths = {name: arrays[name].shape[:2] for name in chain.conditionals}
+    for name, conditional in net.conditionals.items():
+        _require_shape(name, arrays[name], conditional.shape)
+    lengths = {name: arrays[name].shape[:2] for name in net.conditionals}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name} has {chains} × {draws}" for name, (chains, draws) in lengths.items())
         raise ValueError(f"draws must have the same chains and draws for every variable, but {listed}")
@@ -229,3 +255,23 @@ def _require_shape(name: str, values: Array, shape: tuple[int, ...]) -> None:
         )
     if not values.size:
         raise ValueError(f"there are no draws of {name}: their shape is {values.shape}")
+
+
+def _weighted(arrays: dict[str, Array], log_weights: Array) -> tuple[dict[str, Array], Weights | None]:
+    """Draws whose weights are all equal are plain chains."""
+    weights = normalised(log_weights)
+    kept = weights.shares > 0
+    if np.ptp(kept.sum(axis=1)) == 0 and Weights(weights.shares[kept]).equal and kept.mean() > 0.5:
+        return {
+            name: each[kept].reshape(len(kept), -1, *each.shape[2:]) for name, each in arrays.items()
+        }, None
+    return {name: weights.filled(values) for name, values in arrays.items()}, weights
+
+
+def _sum_to_one(values: Array) -> bool:
+    return bool(values.min() >= 0 and (np.isclose(values.sum(), 1) or np.allclose(values.sum(axis=1), 1)))
+
+
+def _mean(values: Array, weights: Weights | None) -> Array:
+    with np.errstate(all="ignore"):
+        return np.tensordot(weights.shares, weights.filled(values)) if weights else values.mean(axis=(0, 1))

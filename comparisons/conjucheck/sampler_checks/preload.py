@@ -16,7 +16,7 @@ sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
 import_module("pymc")
 for module in hidden:
     del sys.modules[module]
-for module in ("conjucheck.sampler_checks.comparison.compare", "conjucheck_models"):
+for module in ("conjucheck.sampler_checks.comparison", "conjucheck_models"):
     import_module(module)
 # PyTensor would record the stack for every variable that it makes.
 import_module("pytensor").config.traceback__limit = 0

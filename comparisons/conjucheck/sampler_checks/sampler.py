@@ -1,19 +1,25 @@
-"""One verdict on a sampler, over many problems."""
+"""One verdict on a sampler, over many problems.
+
+Alpha is divided evenly among the problems. On each, the sampler is called for more and more draws until they
+pass or fail.
+"""
 
 import math
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from conjucheck.catalogue import Selection, select
+from conjucheck.results.finding import Finding
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
 from conjucheck.sampler_checks.draws import check_draws, check_settings
-from conjucheck.sampler_checks.judge.autocorrelation import MIN_DRAWS
-from conjucheck.sampler_checks.judge.sequential import settle
+from conjucheck.sampler_checks.judge.errors import MIN_DRAWS
+from conjucheck.sampler_checks.judge.verdict import settle
+from conjucheck.sampler_checks.judge.wording import failure
 from conjucheck.sampler_checks.runner import broken, completed, seed_for
 from conjucheck.sampler_checks.users_sampler import (
     Sampler,
@@ -26,8 +32,12 @@ from conjucheck.sampling import PYTENSOR_LOCK
 from conjucheck.user_code import Raised, call
 from conjucheck_arguments import whole_number
 
+if TYPE_CHECKING:
+    from conjucheck.sampling.target import Target
+
 _FIRST_DRAWS = 2_000
 _LEAST_GROWTH = 1.1
+"""A sampler whose draws grow by less than this from round to round ignores the number asked for."""
 _RUNS = 8
 """Enough to differ by whatever dependence each of them hides."""
 
@@ -73,7 +83,7 @@ def check_sampler(
         # A model with no exact answer is refused before anything is sampled. A family always has one.
         if not problem.family:
             target.exact()
-    plan = _Plan(sampler, seed, alpha / len(chosen), tolerance, max_draws, approximate)
+    plan = _SamplerPlan(sampler, seed, alpha / len(chosen), tolerance, max_draws, approximate)
     tasks = {problem: partial(_check, plan, target) for problem, target in targets.items()}
     found = {}
     for problem, outcome in completed(tasks, executor):
@@ -96,7 +106,7 @@ def check_sampler(
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _SamplerPlan:
     sampler: Sampler
     seed: int
     alpha: float
@@ -105,7 +115,7 @@ class _Plan:
     approximate: bool
 
 
-def _check(plan: _Plan, target: Any) -> Result:
+def _check(plan: _SamplerPlan, target: "Target") -> Result:
     with PYTENSOR_LOCK:
         if doubt := target._doubt():
             return conclude(Verdict.INCONCLUSIVE, doubt, name=target.name)
@@ -116,7 +126,9 @@ def _check(plan: _Plan, target: Any) -> Result:
     return replace(result, name=target.name, details=details)
 
 
-def _attempt(plan: _Plan, target: Any, sizes: list[int], draws: int, alpha: float, number: int) -> Result:
+def _attempt(
+    plan: _SamplerPlan, target: "Target", sizes: list[int], draws: int, alpha: float, number: int
+) -> Result:
     """One round. `sizes` holds how many draws the earlier rounds gave."""
     seed = seed_for(plan.seed, target.name, number)
     result, size = _judged(plan, target, draws, alpha, [seed])
@@ -128,7 +140,9 @@ def _attempt(plan: _Plan, target: Any, sizes: list[int], draws: int, alpha: floa
     return _in_draws_asked(result, draws, sizes)
 
 
-def _judged(plan: _Plan, target: Any, draws: int, alpha: float, seeds: list[int]) -> tuple[Result, int]:
+def _judged(
+    plan: _SamplerPlan, target: "Target", draws: int, alpha: float, seeds: list[int]
+) -> tuple[Result, int]:
     """The verdict on the chains of one call for each seed, and the length of the longest."""
     before, outputs = target.evaluations, []
     for seed in seeds:
@@ -136,10 +150,10 @@ def _judged(plan: _Plan, target: Any, draws: int, alpha: float, seeds: list[int]
             returned = call("the sampler", plan.sampler, target, draws, seed)
             outputs.append(checked_draws(returned, draws, target.dim))
         except Raised as error:
-            reason = f"{error} on {draws:,} draws, seed {seed}."
-            return conclude(Verdict.FAIL, reason, details=error.details), 0
+            text = f"{error} on {draws:,} draws, seed {seed}"
+            return failure(Finding("", "output", text), error.details), 0
         except ValueError as error:
-            return conclude(Verdict.FAIL, f"{error}."), 0
+            return failure(Finding("", "output", str(error)), {}), 0
     positions, log_weights = side_by_side(outputs)
     with PYTENSOR_LOCK, np.errstate(all="ignore"):
         values = target.constrain(positions)
@@ -154,7 +168,8 @@ def _judged(plan: _Plan, target: Any, draws: int, alpha: float, seeds: list[int]
     )
     spent = (target._counted() or 0) - before
     # With fewer evaluations than new draws, the work was done elsewhere, as on `target.model`.
-    if "min_ess" in result.details and spent >= max(np.diff(positions, axis=1).any(axis=2).sum(), 1):
+    moves = int(np.diff(positions, axis=1).any(axis=2).sum())
+    if "min_ess" in result.details and spent >= max(moves, 1):
         efficiency = result.details["min_ess"] / spent
         result = replace(result, details={**result.details, "ess_per_evaluation": efficiency})
     return result, positions.shape[1]

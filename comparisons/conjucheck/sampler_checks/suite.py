@@ -15,7 +15,7 @@ _HARDEST_DRAWS = 20_000
 
 
 def check_problem(problem: Problem, seed: int, sampler: str, tolerance: float | None, alpha: float) -> Result:
-    from conjucheck.sampler_checks.comparison.compare import compare_problem
+    from conjucheck.sampler_checks.comparison import compare_problem
 
     # PyMC 5 warns of the speed of its C backend, which these checks do not use.
     warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
@@ -31,7 +31,7 @@ def _known_to_fail(
     problem: Problem, seed: int, sampler: str, tolerance: float | None, alpha: float
 ) -> Result:
     """The verdict is that of Bayes' rule alone. What NUTS does with its defaults is reported beside it."""
-    from conjucheck.sampler_checks.comparison.compare import facts, verification
+    from conjucheck.sampler_checks.comparison import facts, verification
     from conjucheck.sampler_checks.sampler import check_sampler
     from conjucheck.sampling.posterior import sample_posterior
 

@@ -1,4 +1,4 @@
-"""Calling a user's sampler, which may do anything."""
+"""What a user's sampler is given, and the checks of what it returns."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from conjucheck.catalogue.problems import Problem
 from conjucheck.sampler_checks.judge.weights import normalised
-from conjucheck.sampling import PYTENSOR_LOCK as PYTENSOR_LOCK
 from conjucheck_arguments import Array
 
 Sampler = Callable[[Any, int, int], ArrayLike | tuple[Any, Any]]

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from benchmarks.zoo import autoregressive
-from conjucheck.sampler_checks.judge.autocorrelation import geyer, mixing
+from conjucheck.sampler_checks.judge.errors import geyer, mixing
 
 
 @pytest.mark.parametrize("rho", [0, 0.4, 0.9, 0.99])

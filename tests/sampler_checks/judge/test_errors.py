@@ -2,12 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import conjucheck as cc
 from benchmarks.zoo import autoregressive
-from conjucheck.claims import as_net
-from conjucheck.sampler_checks.judge.draws import VariableDraws
 from conjucheck.sampler_checks.judge.errors import Averages, ChainEstimator
-from conjucheck.sampler_checks.judge.scoring import score_draws
-from conjucheck.sampler_checks.judge.verdict import judge
 
 
 @pytest.mark.sweep
@@ -23,15 +20,17 @@ def test_the_error_is_the_scatter_of_the_mean_over_many_runs(rng, shape, axis):
     assert 0.85 < np.median(found.error) / np.sqrt(time / runs[0].size) < 1.3
 
 
-def test_the_verdict_follows_the_estimator_that_is_given(rng):
-    draws = VariableDraws("mu", rng.normal(0.15, 1, (4, 1000)), discrete=False)
-    scored = score_draws(as_net({"mu": stats.norm()}), [draws], rng)
+def test_the_verdict_follows_the_estimator_that_is_given(rng, monkeypatch):
+    draws = {"mu": rng.normal(0.15, 1, (4, 1000))}
 
     def worth(ess):
         def estimator(series, least_time):
             ones = np.ones(len(series))
             return Averages(series.mean(axis=(1, 2)), ones / ess**0.5, ess * ones, ess * ones, ones)
 
-        return judge(scored, 1e-3, 0.2, {}, lambda scored, copies: (estimator, [])).verdict
+        monkeypatch.setattr(
+            "conjucheck.sampler_checks.judge.verdict.estimator_for", lambda *_: (estimator, [])
+        )
+        return cc.check_draws(draws, {"mu": stats.norm()}).verdict
 
     assert (worth(4000), worth(200)) == ("fail", "inconclusive")

@@ -9,7 +9,7 @@ from scipy import special, stats
 import conjucheck as cc
 from benchmarks.right_draws import jumping, two_modes
 from benchmarks.zoo import autoregressive
-from conjucheck.sampler_checks.judge.sequential import settle
+from conjucheck.sampler_checks.judge.verdict import settle
 
 TWO_MODES = two_modes()
 SCALE = {"tau": stats.halfcauchy(scale=3)}

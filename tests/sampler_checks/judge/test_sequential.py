@@ -1,7 +1,7 @@
 import pytest
 
 from conjucheck.results.result import Verdict, conclude
-from conjucheck.sampler_checks.judge.sequential import settle
+from conjucheck.sampler_checks.judge.verdict import settle
 
 
 def rounds_taken(outcome, **options):

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from conjucheck.results.finding import Finding
 from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck.sampler_checks.judge.figures import against, digits_apart, rounded_up
+from conjucheck.sampler_checks.judge.wording import against, digits_apart, records, rounded_up
 from conjucheck_analytic.solution.panels import SAMPLED, Panel, Series, interval_series
 from conjucheck_arguments import Array, as_floats, one_each, require
 
@@ -26,7 +27,7 @@ _HEAVIEST_TAIL = 0.99
 
 
 @dataclass(frozen=True)
-class Estimate:
+class EvidenceEstimate:
     """Independent estimates of Z, by their logs."""
 
     logs: Array
@@ -93,20 +94,20 @@ def _scatter(values: Array) -> float:
     return float(values.std(ddof=1)) if np.ptp(values) else 0.0
 
 
-def as_estimate(log_evidence: ArrayLike, error: ArrayLike | None) -> Estimate | None:
+def as_estimate(log_evidence: ArrayLike, error: ArrayLike | None) -> EvidenceEstimate | None:
     """None for one number with no error, which claims to be exact."""
     logs = as_floats("log_evidence", log_evidence)
     if logs.ndim > 1 or not logs.size:
         raise ValueError(f"log_evidence must be a number or a list of them, but it has shape {logs.shape}")
     logs, runs, stated = logs.ravel(), logs.size, _stated(error, logs)
     if runs == 1:
-        return Estimate(logs, stated) if stated else None
+        return EvidenceEstimate(logs, stated) if stated else None
     if not (scatter := _scatter(logs)) and stated:
-        return Estimate(logs[:1], stated, " The runs are all the same, and count as one.")
+        return EvidenceEstimate(logs[:1], stated, " The runs are all the same, and count as one.")
     if scatter < stated * np.sqrt(special.chdtri(runs - 1, _UNDERSTATED) / (runs - 1)):
-        return Estimate(logs, stated)
+        return EvidenceEstimate(logs, stated)
     note = f" The runs scatter by {scatter:.2g}, more than their stated error of {stated:.2g}."
-    return Estimate(logs, note=note * bool(stated))
+    return EvidenceEstimate(logs, note=note * bool(stated))
 
 
 def _stated(error: ArrayLike | None, values: Array) -> float:
@@ -118,7 +119,7 @@ def _stated(error: ArrayLike | None, values: Array) -> float:
 
 
 def judge_evidence(
-    estimate: Estimate, exact: float, resolution: float, alpha: float, tolerance: float
+    estimate: EvidenceEstimate, exact: float, resolution: float, alpha: float, tolerance: float
 ) -> Result:
     """`resolution` is the error of the exact value."""
     below, above = (margin + resolution for margin in estimate.margins(alpha))
@@ -129,7 +130,7 @@ def judge_evidence(
     # Few runs widen the limits of a fail. They must not widen those of a pass.
     usual = resolution + estimate.error * (-float(special.ndtri(alpha / 2)) + (off < 0) * estimate.error / 2)
     could_be = abs(off) + max(below, above)
-    verdict = Verdict.INCONCLUSIVE
+    verdict, findings, margin = Verdict.INCONCLUSIVE, [], above if off > 0 else below
     if is_outside and not estimate.error:
         reason = (
             f"the {runs:,} estimates of the log evidence are all the same, so they show no error "
@@ -142,8 +143,10 @@ def judge_evidence(
             "nested sampling, give the mean of the logs with its error."
         )
     elif is_outside:
-        verdict, (size, noise) = Verdict.FAIL, against(off, above if off > 0 else below)
-        reason = f"{what} is {size} too {side} ({figures}; {noise})."
+        verdict, (size, noise) = Verdict.FAIL, against(off, margin)
+        text = f"{what} is {size} too {side} ({figures}; {noise})"
+        findings.append(Finding("", "evidence", text, "log evidence", estimate.value, exact, margin=margin))
+        reason = f"{text}."
     elif could_be > tolerance:
         reason = (
             f"{what} is too uncertain to judge ({figures}): it could be off by {could_be:.3g}, "
@@ -152,7 +155,7 @@ def judge_evidence(
     elif abs(off) > usual:
         reason = (
             f"{what} looks {abs(off):.3g} too {side} ({figures}), but estimates so few or so skewed may "
-            f"rightly be {above if off > 0 else below:.3g} off. Give more runs, or longer ones."
+            f"rightly be {margin:.3g} off. Give more runs, or longer ones."
         )
     else:
         verdict = Verdict.PASS
@@ -168,12 +171,13 @@ def judge_evidence(
         "resolution": max(below, above),
         "alpha": alpha,
         "tolerance": tolerance,
+        **records(findings),
     }
     panels = partial(_panels, estimate, exact, below, above)
     return conclude(verdict, reason + estimate.note, name="verify", details=details, panels=panels)
 
 
-def _panels(estimate: Estimate, exact: float, below: float, above: float) -> list[Panel]:
+def _panels(estimate: EvidenceEstimate, exact: float, below: float, above: float) -> list[Panel]:
     series = (
         interval_series(exact - below, exact + above, 0, "where a right estimate lies"),
         Series("points", [exact], [0]),

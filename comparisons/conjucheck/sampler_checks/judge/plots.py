@@ -1,29 +1,30 @@
 """The draws of an entry over its exact distribution."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from conjucheck.sampler_checks.judge.draws import Coordinate, Index, ScoredDraws, VariableDraws
+from conjucheck.sampler_checks.judge.scores import Coordinate, ScoredDraws
 from conjucheck.sampler_checks.judge.weights import Weights
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 
-_PANELS = 3
+PANELS = 3
+"""The most suspects that are plotted."""
+
 _BINS = 48
 _CURVE_POINTS = 161
 _TAIL = 0.002
+"""The mass that a histogram may leave out on each side."""
 
 
-def histograms(scored: ScoredDraws, suspects: list[int]) -> list[Panel]:
-    entries = dict.fromkeys(scored.coordinates[i][:2] for i in suspects)
-    shown = dict.fromkeys([*list(entries)[:_PANELS], *_outer_entries(scored)[:_PANELS]])
-    panels = [_histogram(scored, Coordinate(*entry)) for entry in shown]
+def histograms(scored: ScoredDraws, suspects: Iterable[int]) -> list[Panel]:
+    """Of the first suspects, and of the scalars that others depend on: a fault there shows in all below."""
+    names = {name for coordinate in scored.coordinates for name in coordinate.given}
+    parents = [Coordinate(each, ()) for each in scored.variables if each.name in names and not each.shape]
+    shown = dict.fromkeys(scored.entries(suspects)[:PANELS] + parents[:PANELS])
+    panels = [_histogram(scored, entry) for entry in shown]
     return [*panels, _concentration(scored.weights)] if scored.weights else panels
-
-
-def _outer_entries(scored: ScoredDraws) -> list[tuple[VariableDraws, Index]]:
-    """The scalars that other variables are conditioned on. A fault in one shows in all that lie below it."""
-    parents = {name for coordinate in scored.coordinates for name in coordinate.given}
-    return [(each, ()) for each in scored.variables if each.name in parents and not each.shape]
 
 
 def _concentration(weights: Weights) -> Panel:
@@ -56,10 +57,8 @@ def _histogram(scored: ScoredDraws, coordinate: Coordinate) -> Panel:
 def _window(scored: ScoredDraws, coordinate: Coordinate) -> tuple[float, float]:
     """Both distributions, without the far tails that would squeeze them into one bin."""
     levels = np.array([_TAIL, 0.25, 0.75, 1 - _TAIL])
-    exact, drawn = (
-        figure(coordinate, "ppf", levels) for figure in (scored.exact_figure, scored.drawn_figure)
-    )
-    low, lower, upper, high = np.transpose([exact, drawn])
+    both = scored.exact(coordinate), scored.drawn(coordinate)
+    low, lower, upper, high = np.transpose([each.ppf(levels) for each in both])
     if not coordinate.variable.discrete:
         low = np.maximum(low, lower - 5 * (upper - lower))
         high = np.minimum(high, upper + 5 * (upper - lower))
@@ -79,7 +78,7 @@ def _density(scored: ScoredDraws, coordinate: Coordinate, edges: Array) -> Serie
 
 def _exact_heights(scored: ScoredDraws, coordinate: Coordinate, edges: Array) -> Array:
     if coordinate.marginal is None:
-        return _heights(scored.exact_column(*coordinate[:2]), edges)
+        return _heights(scored.exact_column(coordinate), edges)
     return np.diff(coordinate.marginal.cdf(np.floor(edges))) / np.diff(edges)
 
 

@@ -1,47 +1,77 @@
-"""Averages of normal scores whose right value is known, each with its own standard error.
+"""Probes: averages of normal scores z whose right value is known, each with its own standard error.
 
-Every probe is scaled so that right draws give it mean 0 and standard deviation 1.
+    mean       z
+    spread     ((z − mean of z)² − 1) / √2
+    quantile   (1[z < Φ⁻¹(p)] − p) / √(p (1 − p)), at central levels p and in the tails
+    pair       products of z, z² or |z| in two coordinates
+    pooled     sums of the above over all coordinates, or all pairs
+
+Each is scaled so that right draws give it mean 0 and standard deviation 1. Alpha is divided among them by
+Bonferroni's rule.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from conjucheck.sampler_checks.judge.errors import Averages, Estimator
+from conjucheck.sampler_checks.judge.errors import Averages, Estimator, Floats
 from conjucheck.sampler_checks.judge.weights import Weights, average
+from conjucheck_analytic.numerics.chunks import CHUNK, in_chunks
 from conjucheck_arguments import Array
 
 Scores = NDArray[np.float32]
 
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
-TAIL_LEVELS = (0.001, 0.01, 0.99, 0.999)
 ROOT_2 = 2**0.5
+"""The standard deviation of z²."""
 
+_TAIL_LEVELS = (0.001, 0.01, 0.99, 0.999)
 _SHARES = {"mean": 7, "spread": 7, "quantile": 2, "tail": 0.5, "pair": 3, "pooled": 1}
 """How alpha is divided among the groups of probes. Faults show most often in the first two."""
-_BATCH_VALUES = 2**18
-_SCREENED_ROWS = 256
 _SCREENED_TAIL = 2.0
+"""In standard errors. A tail whose share is nearer than this cannot be significant, and is not probed."""
 
 
 class Probe(NamedTuple):
     group: str
+    """The probes with which it shares a part of alpha."""
     kind: str
+    """What it averages."""
     coordinates: tuple[int, ...] = ()
+    """The rows of scores that it reads."""
     level: float = 0.0
+    """Of a quantile."""
+
+    def name(self, rows: Sequence[Any]) -> str:
+        """`rows` holds, for each row of scores, something with a `name`."""
+        names = [rows[i].name for i in self.coordinates]
+        if self.group == "pooled":
+            return f"{self.kind} over all entries"
+        if self.kind == "quantile":
+            return f"{100 * self.level:g}% quantile of {names[0]}"
+        if self.kind == "spread dependence":
+            return f"spread of {names[0]} against {names[1]}"
+        return f"{self.kind} of {' and '.join(names)}"
 
 
 @dataclass(frozen=True)
-class ProbeEstimates:
-    """What the probes found, an entry for each. The means come first and the spreads next."""
+class Probed:
+    """A table with a row for each probe. The means come first and the spreads next."""
 
     probes: list[Probe]
+
+    def of_group(self, *groups: str) -> NDArray[np.bool_]:
+        return np.array([probe.group in groups for probe in self.probes])
+
+
+@dataclass(frozen=True)
+class ProbeEstimates(Probed):
     mean: Array
     error: Array
     ess: Array
@@ -49,9 +79,6 @@ class ProbeEstimates:
     rhat: Array
     share: Array
     """The part of alpha that each may spend."""
-
-    def of_group(self, *groups: str) -> NDArray[np.bool_]:
-        return np.array([probe.group in groups for probe in self.probes])
 
     def worth_at_most(self, ess: Array | float, freedom: float) -> "ProbeEstimates":
         """With the errors that right draws would have, were they worth only `ess` independent ones."""
@@ -69,22 +96,107 @@ _Planned = Iterator[tuple[Probe, float]]
 """Probes, each with the least autocorrelation time that it may claim."""
 
 
-def _excess(z: Scores) -> Scores:
-    return np.divide(z * z - 1, ROOT_2, dtype=np.float32)
+def estimate_probes(
+    scores: Scores, independent: int, estimator: Estimator, weights: Weights | None = None
+) -> ProbeEstimates:
+    """Probe `scores` (coordinate, chain, draw), of which the first `independent` should be independent."""
+    count, total = len(scores), scores[0].size
+    probes: list[Probe] = []
+    batches: list[Averages] = []
+
+    def measure(planned: _Planned) -> None:
+        """Series are made a few at a time, to bound memory. The estimator holds a second copy."""
+        while batch := list(islice(planned, max(1, CHUNK // (2 * total)))):
+            probes.extend(probe for probe, _ in batch)
+            series = np.stack([series_of(probe, scores, independent, weights) for probe, _ in batch])
+            batches.append(estimator(series, np.maximum([time for _, time in batch], 1.0)))
+
+    def latest_times() -> Array:
+        return total / np.concatenate([batch.ess for batch in batches])[-count:]
+
+    # Scores that never change show no autocorrelation, and are worth one draw a chain.
+    measure((Probe("mean", "mean", (i,)), 1 if np.ptp(z) else z.shape[1]) for i, z in enumerate(scores))
+    times = latest_times()
+    measure((Probe("spread", "spread", (i,)), times[i] / 2) for i in range(count))
+    square_times = latest_times()
+    planned = [_quantiles(times, square_times), _tails(scores, np.maximum(times, square_times), weights)]
+    if independent > 1:
+        planned += [_pairs(scores[:independent], times, square_times, weights)]
+        planned += [_pooled(times[:independent], square_times[:independent])]
+    measure(chain(*planned))
+
+    screened = {"tail": count * len(_TAIL_LEVELS), "pair": 2 * independent * (independent - 1)}
+    mean, error, ess, freedom, rhat = np.hstack([np.array(batch) for batch in batches])
+    mean[count : 2 * count] += times / total / ROOT_2  # the variance that centring took away
+    return ProbeEstimates(probes, mean, error, ess, freedom, rhat, alpha_shares(probes, _SHARES, screened))
 
 
-def _size(z: Scores) -> Scores:
-    """Products of squares would be too skewed for the central limit theorem to reach far."""
-    return np.divide(np.abs(z) - (2 / np.pi) ** 0.5, (1 - 2 / np.pi) ** 0.5, dtype=np.float32)
+def alpha_shares(probes: Sequence[Probe], shares: Mapping[str, float], screened: Mapping[str, int]) -> Array:
+    """Each probe's part of alpha, when the groups have these `shares` and divide them evenly.
+
+    Probes that were picked for looking worst pay for all that were `screened` in their group.
+    """
+    sizes = Counter(probe.group for probe in probes) | Counter(screened)
+    total = sum(shares[group] for group in sizes)
+    return np.array([shares[probe.group] / total / sizes[probe.group] for probe in probes])
 
 
-_PAIRS: dict[str, tuple[Callable[[Scores], Scores], Callable[[Scores], Scores]]] = {
-    "correlation": (np.asarray, np.asarray),
-    "spread dependence": (_excess, np.asarray),
-    "size dependence": (_size, _size),
-}
-"""The two functions whose product each kind of pair averages."""
-_POOLED = ("shared spread", "mean", "spread", "correlation", "spread dependence")
+def probe_table(names: Sequence[str], **columns: NDArray[Any]) -> list[dict[str, Any]]:
+    """What `details["probes"]` holds."""
+    rows = zip(names, *(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(["probe", *columns], row, strict=True)) for row in rows]
+
+
+def _quantiles(times: Array, square_times: Array) -> _Planned:
+    for level in LEVELS:
+        # Its squared correlation with the score.
+        explained = np.exp(-(special.ndtri(level) ** 2)) / (2 * np.pi * share_sd(level) ** 2)
+        for i, time in enumerate(explained * times + (1 - explained) * square_times / 2):
+            yield Probe("quantile", "quantile", (i,), level), time
+
+
+def _tails(scores: Scores, times: Array, weights: Weights | None) -> _Planned:
+    """A tail that was never reached cannot show how long a visit lasts, so it gets the scores' whole time."""
+    total = scores[0].size
+    for level in _TAIL_LEVELS:
+        cut = float(special.ndtri(level))
+        shares = np.array(
+            [average(z < cut, weights) if weights else np.count_nonzero(z < cut) / total for z in scores]
+        )
+        off = np.abs(shares - level) > _SCREENED_TAIL * share_sd(level) * np.sqrt(times / total)
+        yield from ((Probe("tail", "quantile", (i,), level), times[i]) for i in np.flatnonzero(off).tolist())
+
+
+def _pairs(scores: Scores, times: Array, square_times: Array, weights: Weights | None) -> _Planned:
+    """For each coordinate and each kind of dependence, the partner that looks worst."""
+    flat = scores.reshape(len(scores), -1)
+    for kind, (first, second) in _PAIRS.items():
+        # A matrix product screens all pairs in less time than it takes to probe one for each coordinate.
+        partners = (second(flat) * weights.shares.astype(np.float32).ravel() if weights else second(flat)).T
+        products = (first(flat[rows]) @ partners for rows in in_chunks(len(flat), len(flat)))
+        own, other = (times if function is np.asarray else square_times for function in (first, second))
+        for i, j in worst_pairs(products, symmetric=first is second):
+            yield Probe("pair", kind, (i, j)), 1 / (1 / own[i] + 1 / other[j])
+
+
+def worst_pairs(chunks: Iterable[Floats], symmetric: bool) -> list[tuple[int, int]]:
+    """Each row of a square matrix, given in chunks of rows, with the other column where it is largest."""
+    partners: list[int] = []
+    for sizes in map(np.abs, chunks):
+        np.fill_diagonal(sizes[:, len(partners) :], -1)
+        partners += sizes.argmax(axis=1).tolist()
+    return sorted({(min(pair), max(pair)) if symmetric else pair for pair in enumerate(partners)})
+
+
+def _pooled(times: Array, square_times: Array) -> _Planned:
+    """Sums over all coordinates or all pairs, for a fault that is small in each but is everywhere."""
+    of_products = min(times.min(), square_times.min()) / 2
+    yield Probe("pooled", "shared spread"), of_products
+    if len(times) > 2:
+        yield Probe("pooled", "mean"), times.min()
+        yield Probe("pooled", "spread"), square_times.mean()
+        yield Probe("pooled", "correlation"), of_products
+        yield Probe("pooled", "spread dependence"), of_products
 
 
 def series_of(probe: Probe, scores: Scores, independent: int, weights: Weights | None = None) -> Scores:
@@ -101,102 +213,21 @@ def series_of(probe: Probe, scores: Scores, independent: int, weights: Weights |
     return _excess(z - np.float32(average(z, weights))) if probe.group == "spread" else z
 
 
-def share_sd(level: float) -> float:
-    return (level * (1 - level)) ** 0.5
+def _excess(z: Scores) -> Scores:
+    return np.divide(z * z - 1, ROOT_2, dtype=np.float32)
 
 
-def estimate_probes(
-    scores: Scores, independent: int, estimator: Estimator, weights: Weights | None = None
-) -> ProbeEstimates:
-    """Probe `scores` (coordinate, chain, draw), of which the first `independent` should be independent."""
-    count, total = len(scores), scores[0].size
-    probes: list[Probe] = []
-    batches: list[Averages] = []
-
-    def measure(planned: _Planned) -> None:
-        """Series are made a few at a time, to bound memory."""
-        while batch := list(islice(planned, max(1, _BATCH_VALUES // total))):
-            probes.extend(probe for probe, _ in batch)
-            series = np.stack([series_of(probe, scores, independent, weights) for probe, _ in batch])
-            batches.append(estimator(series, np.maximum([time for _, time in batch], 1.0)))
-
-    def latest_times() -> Array:
-        return total / np.concatenate([batch.ess for batch in batches])[-count:]
-
-    # Scores that never change show no autocorrelation, and are worth one draw a chain.
-    measure((Probe("mean", "mean", (i,)), 1 if np.ptp(z) else z.shape[1]) for i, z in enumerate(scores))
-    slow = latest_times()
-    measure((Probe("spread", "spread", (i,)), slow[i] / 2) for i in range(count))
-    slow_squares = latest_times()
-    planned = [_quantiles(slow, slow_squares), _tails(scores, np.maximum(slow, slow_squares), weights)]
-    if independent > 1:
-        planned += [_pairs(scores[:independent], slow, slow_squares, weights)]
-        planned += [_pooled(slow[:independent], slow_squares[:independent])]
-    measure(chain(*planned))
-
-    sizes = Counter(probe.group for probe in probes)
-    # Tails and pairs were picked for looking worst, so they pay for all that they were picked from.
-    sizes["tail"] = count * len(TAIL_LEVELS)
-    if independent > 1:
-        sizes["pair"] = 2 * independent * (independent - 1)
-    whole = sum(_SHARES[group] for group in sizes)
-    share = np.array([_SHARES[probe.group] / whole / sizes[probe.group] for probe in probes])
-    mean, error, ess, freedom, rhat = np.hstack([np.array(batch) for batch in batches])
-    mean[count : 2 * count] += slow / total / ROOT_2  # the variance that centring took away
-    return ProbeEstimates(probes, mean, error, ess, freedom, rhat, share)
+def _size(z: Scores) -> Scores:
+    """|z|, standardised. Products of squares would be too skewed for the central limit theorem."""
+    return np.divide(np.abs(z) - (2 / np.pi) ** 0.5, (1 - 2 / np.pi) ** 0.5, dtype=np.float32)
 
 
-def _quantiles(slow: Array, slow_squares: Array) -> _Planned:
-    for level in LEVELS:
-        # Its squared correlation with the score.
-        explained = np.exp(-(special.ndtri(level) ** 2)) / (2 * np.pi * share_sd(level) ** 2)
-        for i, time in enumerate(explained * slow + (1 - explained) * slow_squares / 2):
-            yield Probe("quantile", "quantile", (i,), level), time
-
-
-def _tails(scores: Scores, slow: Array, weights: Weights | None) -> _Planned:
-    """A tail that was never reached cannot show how long a visit lasts, so it gets the scores' whole time."""
-    total = scores[0].size
-    for level in TAIL_LEVELS:
-        cut = float(special.ndtri(level))
-        shares = np.array(
-            [average(z < cut, weights) if weights else np.count_nonzero(z < cut) / total for z in scores]
-        )
-        off = np.abs(shares - level) > _SCREENED_TAIL * share_sd(level) * np.sqrt(slow / total)
-        yield from ((Probe("tail", "quantile", (i,), level), slow[i]) for i in np.flatnonzero(off).tolist())
-
-
-def _pairs(scores: Scores, slow: Array, slow_squares: Array, weights: Weights | None) -> _Planned:
-    """For each coordinate and each kind of dependence, the partner that looks worst."""
-    for kind, functions in _PAIRS.items():
-        pairs = set(_worst_partners(scores, *functions, weights))
-        if functions[0] is functions[1]:
-            pairs = {(min(pair), max(pair)) for pair in pairs}
-        first, second = (slow if function is np.asarray else slow_squares for function in functions)
-        for i, j in sorted(pairs):
-            yield Probe("pair", kind, (i, j)), 1 / (1 / first[i] + 1 / second[j])
-
-
-def _worst_partners(
-    scores: Scores,
-    first: Callable[[Scores], Scores],
-    second: Callable[[Scores], Scores],
-    weights: Weights | None,
-) -> Iterator[tuple[int, int]]:
-    """A matrix product screens all pairs in less time than it takes to probe one for each coordinate."""
-    flat = scores.reshape(len(scores), -1)
-    partners = (second(flat) * weights.shares.astype(np.float32).ravel() if weights else second(flat)).T
-    for start in range(0, len(flat), _SCREENED_ROWS):
-        products = np.abs(first(flat[start : start + _SCREENED_ROWS]) @ partners)
-        np.fill_diagonal(products[:, start:], -1)
-        yield from enumerate(products.argmax(axis=1).tolist(), start)
-
-
-def _pooled(slow: Array, slow_squares: Array) -> _Planned:
-    """Sums over all coordinates or all pairs, for a fault that is small in each but is everywhere."""
-    times = {"mean": slow.min(), "spread": slow_squares.mean()}
-    for kind in _POOLED if len(slow) > 2 else _POOLED[:1]:
-        yield Probe("pooled", kind), times.get(kind, min(slow.min(), slow_squares.min()) / 2)
+_PAIRS: dict[str, tuple[Callable[[Scores], Scores], Callable[[Scores], Scores]]] = {
+    "correlation": (np.asarray, np.asarray),
+    "spread dependence": (_excess, np.asarray),
+    "size dependence": (_size, _size),
+}
+"""The two functions whose product each kind of pair averages."""
 
 
 def _pooled_series(kind: str, scores: Scores) -> Scores:
@@ -207,6 +238,11 @@ def _pooled_series(kind: str, scores: Scores) -> Scores:
     # The sum over pairs is the product of two sums, less each coordinate's product with itself.
     products = sum(map(first, scores)) * sum(map(second, scores)) - sum(first(z) * second(z) for z in scores)
     return products / ((1 + (first is second)) * count * (count - 1)) ** 0.5
+
+
+def share_sd(level: float) -> float:
+    """Of whether a draw lies below the quantile at this level."""
+    return (level * (1 - level)) ** 0.5
 
 
 def relative_spread(estimate: Array) -> Array:

@@ -7,9 +7,13 @@ import numpy as np
 from conjucheck_arguments import Array
 
 _EXAMINED = 1_000
+"""So many values never lie on a grid by chance."""
 _MOST_DIGITS = 12
+"""A finer grid cannot be told from float64's own."""
 _USUAL_DIGITS = 6
+"""What C's %g keeps."""
 _NEAR = 0.02
+"""The share of a cell by which a decimal that is held in binary may miss its grid."""
 
 
 class Rounding(NamedTuple):

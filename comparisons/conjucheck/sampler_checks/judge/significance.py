@@ -1,4 +1,8 @@
-"""What the probes prove: which are significant, which are within tolerance, and what they could miss."""
+"""What the probes prove: which are significant, which are within tolerance, and what they could miss.
+
+A fail needs one probe whose mean is beyond its margin, a t test at that probe's share of alpha. A pass needs
+every probe's interval to lie within the tolerance, as in an equivalence test by two one-sided tests.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from conjucheck.sampler_checks.judge.draws import ScoredDraws
 from conjucheck.sampler_checks.judge.errors import MANY_CHAINS, MIN_ESS, Estimator
 from conjucheck.sampler_checks.judge.probes import (
     ROOT_2,
@@ -19,19 +22,24 @@ from conjucheck.sampler_checks.judge.probes import (
     series_of,
     share_sd,
 )
+from conjucheck.sampler_checks.judge.scores import ScoredDraws
 from conjucheck_arguments import Array
 
 MAX_RHAT = 1.05
+"""Chains with a larger split R-hat disagree too much to pass."""
 OUTRIGHT_SHARE = 0.01
 """The part of alpha spent on draws that lie too far out, and again on regions that no chain reaches."""
 
 _POWER = 0.99
-_TELLING_WEIGHT = 0.1
+"""The chance with which an error that is called detectable fails."""
+_LIGHT_WEIGHT = 0.1
 """Of the mean weight. A lighter draw may rightly lie anywhere."""
 
 
 @dataclass(frozen=True)
 class Significance:
+    """The tests of one set of draws. Its arrays have an element for each probe."""
+
     scored: ScoredDraws
     alpha: float
     tolerance: float
@@ -80,7 +88,7 @@ class Significance:
 
     @property
     def _unseen(self) -> float:
-        return self.scored.weights.unseen if self.scored.weights else 0
+        return self.scored.weights.unseen_mass if self.scored.weights else 0
 
     @cached_property
     def _unseen_error(self) -> Array:
@@ -95,22 +103,22 @@ class Significance:
 
     @cached_property
     def farthest_credible(self) -> float:
-        """A union bound, so it holds whatever the autocorrelation."""
-        chance = self.alpha * OUTRIGHT_SHARE * (_TELLING_WEIGHT if self.scored.weights else 1)
+        """The largest score of right draws. It is a union bound, so it holds whatever the autocorrelation."""
+        chance = self.alpha * OUTRIGHT_SHARE * (_LIGHT_WEIGHT if self.scored.weights else 1)
         return -special.ndtri(chance / (2 * self.scored.scores.size))
 
     @cached_property
-    def telling_scores(self) -> Scores:
+    def weighty_scores(self) -> Scores:
         """The scores, with 0 for each draw that is too light to be a fault on its own."""
         scores, weights = self.scored.scores, self.scored.weights
-        return scores * (weights.shares > _TELLING_WEIGHT / weights.shares.size) if weights else scores
+        return scores * (weights.shares > _LIGHT_WEIGHT / weights.shares.size) if weights else scores
 
     @cached_property
     def outliers(self) -> NDArray[np.intp]:
         """The coordinates with a draw that right chains of this length would not reach."""
         if self.approximate:
             return np.zeros(0, dtype=np.intp)
-        scores, control = self.telling_scores, self.scored.control
+        scores, control = self.weighty_scores, self.scored.control
         farthest = np.maximum(scores.max(axis=(1, 2)), -scores.min(axis=(1, 2)))
         if control is not None:
             # The control is one sample, and these draws may hold a larger change than it does.
@@ -119,6 +127,7 @@ class Significance:
 
     @cached_property
     def strength(self) -> Array:
+        """Each probe's size in margins. It is significant above 1."""
         return np.abs(self.estimates.mean) / (self.margin + self._tolerated)
 
     @property
@@ -141,6 +150,14 @@ class Significance:
     @cached_property
     def by_strength(self) -> list[int]:
         return np.argsort(-self.strength).tolist()
+
+    @cached_property
+    def faults(self) -> list[int]:
+        """The significant probes, the strongest first."""
+        return [row for row in self.by_strength if self.significant[row]]
+
+    def name(self, row: int | np.intp) -> str:
+        return self.estimates.probes[row].name(self.scored.coordinates)
 
     @cached_property
     def suspects(self) -> list[int]:
@@ -211,7 +228,7 @@ class Significance:
         either_way = self.margin - self._unseen_error + self._unseen**0.5
         needed = either_way + special.ndtri(_POWER) * self.estimates.error
         # Too wide is the harder direction, as the error grows with the variance.
-        variance = 1 / max(1 - np.sqrt(2) * needed[self._is_spread].max(), np.finfo(float).tiny)
+        variance = 1 / max(1 - ROOT_2 * needed[self._is_spread].max(), np.finfo(float).tiny)
         return {
             "shift": float(needed[self.estimates.of_group("mean")].max()),
             "spread": float(np.sqrt(variance) - 1) if variance < 1e6 else np.inf,
@@ -220,7 +237,7 @@ class Significance:
     @property
     def growth(self) -> float:
         """How many times as many draws would most likely settle it."""
-        errors = np.where(self._is_spread, self.estimates.error / np.sqrt(2), self.estimates.error)
+        errors = np.where(self._is_spread, self.estimates.error / ROOT_2, self.estimates.error)
         errors, sizes = errors[self._bounded], np.abs(self.as_reported(self.estimates.mean))[self._bounded]
         # An approximation's own error stays, however many draws there are.
         left = np.maximum(np.abs(self.tolerance - sizes * self.approximate), self.tolerance / 10)

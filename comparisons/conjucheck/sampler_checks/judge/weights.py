@@ -1,6 +1,11 @@
-"""The weights of draws: what they are worth, and when they are too uneven to judge by."""
+"""Weighted draws: what they are worth, when they are too uneven to judge, and the error of their mean.
 
-from dataclasses import dataclass
+With weights w that sum to 1, the error of Σ w f is to first order the sum of the terms w (f − mean). So
+whatever links the terms of a plain mean, be it a chain or copies, is found in these by the same estimator.
+The tail of the weights is measured as in Pareto-smoothed importance sampling (Vehtari et al.).
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,23 +13,28 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from conjucheck.sampler_checks.judge.autocorrelation import geyer
-from conjucheck.sampler_checks.judge.errors import MIN_ESS
+from conjucheck.sampler_checks.judge.errors import MIN_ESS, Averages, ChainEstimator, Floats, geyer
 from conjucheck_arguments import Array
 
 MAX_PARETO_K = 0.7
+"""Past this shape, an importance-sampling mean converges too slowly for its error to be estimated."""
 
 _MIN_RUN_ESS = 10
+"""Each run is normalised on its own, which biases its mean by about one over its effective size."""
 _NEGLIGIBLE = 1e-16
 """Of a run's largest weight. Such a draw changes no sum, and floating point may have pinned it to a bound."""
 _EQUAL_WITHIN = 1e-9
+"""The relative difference between weights that is put down to rounding."""
 _SHORTEST_TAIL = 5
+"""The fewest weights to fit a Pareto shape to."""
 _FLAT_TAIL = 1.5
-_UNLUCKY = 10
-"""So many weights beyond the largest may have been due, and none drawn."""
-_BLOCKS = 16
-_TREND = 5
+"""A tail whose mean is under this many times its threshold is harmless, whatever its shape."""
+_MISSING_WEIGHTS = 10
+"""So many weights beyond the largest may have been due, and none drawn: the chance of that is e⁻¹⁰."""
+_STRETCHES, _TREND = 16, 5
+"""Weights trend if, in so many stretches, (rises − falls)² / steps averages this. For a chain it is 1."""
 _STEEPEST = 0.02
+"""The quantile of the steps in log weight that stands for their steepest fall."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +44,7 @@ class Weights:
 
     @cached_property
     def ess(self) -> float:
-        """Kish's: what the draws are worth if they are independent."""
+        """Kish's effective sample size: what the draws are worth if they are independent."""
         return float(1 / np.square(self.shares).sum())
 
     @property
@@ -55,7 +65,7 @@ class Weights:
         return k if k <= MAX_PARETO_K or tail.mean() > _FLAT_TAIL * threshold else None
 
     @cached_property
-    def unseen(self) -> float:
+    def unseen_mass(self) -> float:
         """The posterior mass that may lie where the weights are larger than any that was drawn.
 
         Most samples from a narrow proposal lack their largest weights. They look too narrow, with a small
@@ -65,7 +75,7 @@ class Weights:
         threshold, tail = _tail(self._sorted)
         k = min(np.log(tail / threshold).mean(), 0.9)
         # Each run is normalised without its own missing weights, however many runs there are.
-        largest = _UNLUCKY * tail[-1] + 2 * self.shares.max(axis=1).sum()
+        largest = _MISSING_WEIGHTS * tail[-1] + 2 * self.shares.max(axis=1).sum()
         stay = max(geyer(self.shares[None]).time[0], 1) if self.shrinkage is None else 1
         return float(min(largest * stay * k / (1 - k) ** 2, 1))
 
@@ -80,7 +90,8 @@ class Weights:
         for shares in self.shares:
             kept = shares[shares > 0]
             steps = np.diff(np.log(kept))
-            trends = [np.sign(each).sum() ** 2 / max(len(each), 1) for each in np.array_split(steps, _BLOCKS)]
+            stretches = np.array_split(steps, _STRETCHES)
+            trends = [np.sign(each).sum() ** 2 / max(len(each), 1) for each in stretches]
             if np.mean(trends) < _TREND or kept.max() < np.e * kept.min():
                 return None
             found.append(max(-np.quantile(steps, _STEEPEST, weights=kept[1:], method="inverted_cdf"), 0))
@@ -91,8 +102,8 @@ class Weights:
         return np.sort(self.shares[self.shares > 0])
 
     @cached_property
-    def doubt(self) -> str:
-        """Why no error can be trusted, if that is so."""
+    def degeneracy(self) -> str:
+        """Why no standard error can be trusted, or "" if one can."""
         runs, k = len(self.shares), self.pareto_k
         figures = f"an effective size of {int(self.ess):,} from {np.count_nonzero(self.shares):,} draws"
         if k is not None and k > MAX_PARETO_K:
@@ -153,7 +164,7 @@ def normalised(log_weights: Array) -> Weights:
     return Weights(weights / weights.sum(axis=1, keepdims=True) * (lengths / lengths.sum()))
 
 
-def average(values: NDArray[Any], weights: Weights | None) -> Any:
+def average(values: Floats, weights: Weights | None) -> Any:
     """Over the last two axes, which are (chain, draw)."""
     if weights is None:
         return values.mean(axis=(-2, -1))
@@ -175,3 +186,71 @@ def pareto_shape(excess: Array) -> float:
     shapes = np.log1p(rates[:, None] * excess).mean(axis=1)
     rate = special.softmax(count * (np.log(rates / shapes) - shapes)) @ rates
     return float((np.log1p(rate * excess).sum() + 5) / (count + 10))
+
+
+@dataclass(frozen=True)
+class WeightedEstimator:
+    """The Estimator for independent runs of weighted draws."""
+
+    weights: Weights
+    along: ChainEstimator
+    inflation: float = 1.0
+    """How many times more the runs vary than each of them shows."""
+
+    def inflated(self, scores: Floats) -> "WeightedEstimator":
+        """With the inflation that these rows of scores show. A few runs say too little of any one probe's."""
+        if len(self.weights.shares) == 1:
+            return self
+        series = np.concatenate([scores, scores**2 / 2**0.5])
+        terms = (series - average(series, self.weights)[:, None, None]) * self.weights.shares
+        within = self._within_runs(terms, np.zeros(len(terms)))[0]
+        return replace(self, inflation=max(float(np.mean(self._between_runs(terms) / within)), 1))
+
+    def __call__(self, series: Floats, least_time: Array) -> Averages:
+        shares, runs = self.weights.shares, len(self.weights.shares)
+        mean = average(series, self.weights)
+        centred = series - mean[:, None, None]
+        terms = centred * shares
+        spread = np.maximum(np.einsum("srd,srd->s", terms, centred), 1)
+        variance, freedom, rhat = self._within_runs(terms, spread * least_time / shares.size)
+        if runs > 1:
+            variance = np.maximum(self.inflation * variance, self._between_runs(terms))
+        if self.inflation > 1:
+            freedom = np.minimum(freedom, 2 * (runs - 1) * (self.inflation / (self.inflation - 1)) ** 2)
+        # A run's mean is biased by about its variance, and more runs do not average that away.
+        error = np.sqrt(variance) + runs * variance / np.sqrt(spread) / 2
+        return Averages(mean, error, spread / variance, np.maximum(freedom, 1), rhat)
+
+    def _within_runs(self, terms: Array, least: Array) -> tuple[Array, Array, Array]:
+        """The variance of the mean, its degrees of freedom, and R-hat."""
+        size = terms[0].size
+        squares = np.square(terms).reshape(len(terms), -1)
+        total = squares.sum(axis=1)
+        independent = np.maximum(total, 1 / self.weights.ess)
+        # A sum that a few terms make up is itself uncertain, and most often too small.
+        freedom = 2 * independent**2 / np.maximum(np.einsum("sd,sd->s", squares, squares), 1e-300)
+        least = np.maximum(least, self._copied(terms))
+        if (shrinkage := self.weights.shrinkage) is not None:
+            variance = np.maximum(independent, self._with_volumes(terms, shrinkage)) * self.along.copies
+            return np.maximum(variance, least), freedom, np.ones(len(terms))
+        scaled = (terms * np.sqrt(size / independent)[:, None, None]).astype(np.float32)
+        found = replace(self.along, points=None)(scaled, least / independent / self.along.copies)
+        return found.error**2 * size * independent, np.minimum(freedom, found.freedom), found.rhat
+
+    def _copied(self, terms: Array) -> Array | float:
+        """The variance when all copies of a point are one draw, with all their weight."""
+        if (points := self.along.points) is None:
+            return 0
+        sums = [np.square(np.bincount(points, each.ravel())).sum() for each in (self.weights.shares, *terms)]
+        return np.maximum(sums[1:], sums[0])
+
+    def _with_volumes(self, terms: Array, shrinkage: Array) -> Array:
+        """The variance for nested sampling, where a step's shrinkage reweights all later draws."""
+        shares = self.weights.shares
+        own = terms - shares * (terms.sum(axis=2) / shares.sum(axis=1))[..., None]
+        return np.square(own + shrinkage[:, None] * np.cumsum(own, axis=2)).sum(axis=(1, 2))
+
+    def _between_runs(self, terms: Array) -> Array:
+        return np.square(terms.sum(axis=2)).sum(axis=1) / (
+            1 - np.square(self.weights.shares.sum(axis=1)).sum()
+        )

@@ -4,28 +4,38 @@ The parameters that made a data set are an exact draw from its posterior, so no 
 """
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from conjucheck.factor_graph.coords import labels_of
 from conjucheck.factor_graph.density import count_of, join, take
 from conjucheck.factor_graph.model import is_discrete
 from conjucheck.factor_graph.simulation import NoPriorDraws, Simulation
-from conjucheck.sampler_checks.kernel.conditionals import ConditionalScores
-from conjucheck.sampler_checks.kernel.findings import listed
-from conjucheck.sampler_checks.kernel.starts import KernelFault, Row, Starts
+from conjucheck.sampler_checks.judge.scores import UnusableDraws
+from conjucheck.sampler_checks.judge.wording import listed, value_text
+from conjucheck.sampler_checks.kernel.starts import ScoreRow, Starts
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _REFERENCE = 2_000
+"""The draws from the prior among which values are ranked."""
 _LEVELS = special.ndtr(np.linspace(-3, 3, 61))
+"""The quantiles of those between which a rank is interpolated."""
 _DIGITS = 1e8
 """Data this many times the size of the model's own, or of their spread, lose half their digits."""
 _LEAST_USABLE = 0.005
+"""A prior is refused if a smaller share of its data sets fits in floating point."""
 _CONDITIONAL_VALUES = 4_000
 """A variable's blocks of conditional scores, times the values in a state, which each block reads twice."""
+_NUDGE = 1e-4
+"""The relative step of a second difference: the fourth root of float64's precision."""
+_FARTHEST = 4.0
+"""Conditional scores are cut here, as the Gaussian fit is poor in the tails."""
+_TRIAL_POINTS = 64
+"""The states at which an entry is nudged, to see which terms read it."""
 
 
 class PriorStarts(Starts):
@@ -59,13 +69,13 @@ class PriorStarts(Starts):
             if name not in self.discrete
         }
         self.independent = len(self._entries)
-        self.rows = [Row(self.entry(name, at), name, at, "prior sd") for name, at in self._entries]
+        self.rows = [ScoreRow(self.entry(name, at), name, at, "prior sd") for name, at in self._entries]
         for name, scores in self._conditionals.items():
             places = list(np.ndindex(self.shapes[name]))
             scored = [places[i] for i in scores.entries]
-            self.rows += [Row(f"{self.entry(name, at)} given the rest", name, at) for at in scored]
-        self.rows += [Row(f"the log likelihood of {name}") for name in self.observed]
-        self.rows += [Row("the log density")]
+            self.rows += [ScoreRow(f"{self.entry(name, at)} given the rest", name, at) for at in scored]
+        self.rows += [ScoreRow(f"the log likelihood of {name}") for name in self.observed]
+        self.rows += [ScoreRow("the log density")]
 
     def draw(self, n: int, rng: np.random.Generator) -> Points:
         """Leaving out data sets for what they are keeps the parameters of the others exact draws."""
@@ -93,11 +103,11 @@ class PriorStarts(Starts):
                 what = (
                     "is outside the support" if name in self.shapes else f"makes the data {name} impossible"
                 )
-                shown = np.array2string(state[blamed[0]][first], precision=6, threshold=9, separator=", ")
-                raise KernelFault(
+                text = (
                     f"{' or '.join(blamed)} {what} in {count:,} of {len(impossible):,} chains; "
-                    f"in chain {first}, {blamed[0]} is {' '.join(shown.split()).removesuffix('.')}"
+                    f"in chain {first}, {blamed[0]} is {value_text(state[blamed[0]][first])}"
                 )
+                raise UnusableDraws(text, blamed[0], "support")
 
     @np.errstate(all="ignore")
     def scores(self, state: Points, wanted: Collection[int] | None = None) -> Array:
@@ -111,7 +121,7 @@ class PriorStarts(Starts):
         return np.array([*rows, *(terms[name] for name in self.observed), sum(terms.values())])
 
     @np.errstate(all="ignore")
-    def forgotten(self, start: Points, end: Points) -> Array:
+    def decorrelation(self, start: Points, end: Points) -> Array:
         """If k Gaussian entries forget a share r of their start, the log density changes by √(2kr)."""
         terms = {name: self._simulation.log_term(name, start) for name in self._simulation.depends_on}
         shares = {}
@@ -166,3 +176,85 @@ def _ranker(reference: Array) -> Callable[[Array], Array]:
         return lambda values: np.interp(values, knots, scores)
     # Under a vague prior, neighbouring knots lie orders of magnitude apart.
     return lambda values: np.interp(np.log(values + 1e-300), np.log(knots + 1e-300), scores)
+
+
+@dataclass
+class _EntryBlock:
+    """Entries that share no term of the log density, so that one evaluation serves them all."""
+
+    entries: list[int] = field(default_factory=list)
+    terms: list[np.ndarray] = field(default_factory=list)
+    """For each entry, the terms that read it."""
+    taken: set[int] = field(default_factory=set)
+
+
+class ConditionalScores:
+    """Where each entry of a continuous variable lies in its full conditional, by a Gaussian fit.
+
+        score = −(log p)′ / √(−(log p)″)
+
+    A positive variable, or a simplex, is taken in logs. Any function of the state makes a valid probe, so a
+    poor fit costs only power.
+    """
+
+    def __init__(self, simulation: Simulation, name: str, reference: Points, most_blocks: int) -> None:
+        self._simulation, self._name = simulation, name
+        values = reference[name]
+        self._positive = bool((values >= 0).all())
+        self._simplex = self._positive and values.ndim > 1 and np.allclose(values.sum(axis=-1), 1)
+        self._blocks = self._divided(take(reference, slice(_TRIAL_POINTS)), most_blocks)
+        self.entries = [entry for block in self._blocks for entry in block.entries]
+        """The flat index of each entry that has a score."""
+
+    @np.errstate(all="ignore")
+    def __call__(self, state: Points, wanted: Collection[int]) -> Array:
+        """(entry, chain). Only the rows of the `wanted` entries need be filled."""
+        values = state[self._name].reshape(len(state[self._name]), -1)
+        scores = np.zeros(values.shape)
+        blocks = [block for block in self._blocks if any(entry in wanted for entry in block.entries)]
+        terms = self._terms(state) if blocks else scores
+        for block in blocks:
+            up, down = (self._changes(block, nudge, state, terms) for nudge in (_NUDGE, -_NUDGE))
+            scores[:, block.entries] = (down - up) / (2 * np.sqrt(-(up + down)))
+        usable = np.isfinite(scores) & (np.abs(values) > 1e-100)
+        return np.where(usable, scores.clip(-_FARTHEST, _FARTHEST), 0)[:, self.entries].T
+
+    @np.errstate(all="ignore")
+    def _divided(self, points: Points, most: int) -> list[_EntryBlock]:
+        blocks, terms = [_EntryBlock() for _ in range(most)], self._terms(points)
+        for entry in range(points[self._name][0].size):
+            change = self._terms(self._nudged([entry], _NUDGE, points)) - terms
+            read = np.flatnonzero((np.isfinite(change) & (change != 0)).any(axis=0))
+            # An entry that a constraint ties to others cannot move on its own.
+            if len(read) and np.isfinite(change).all(axis=1).any():
+                for block in [each for each in blocks if each.taken.isdisjoint(read.tolist())][:1]:
+                    block.entries.append(entry)
+                    block.terms.append(read)
+                    block.taken.update(read.tolist())
+        return [block for block in blocks if block.entries]
+
+    def _changes(self, block: _EntryBlock, nudge: float, state: Points, terms: Array) -> Array:
+        """Of the log density, with the Jacobian of the logs: (chain, entry)."""
+        columns, ends = np.concatenate(block.terms), np.cumsum([0, *map(len, block.terms)])
+        sums = sparse.csr_array((np.ones(len(columns)), columns, ends), (len(block.entries), terms.shape[1]))
+        change = (self._terms(self._nudged(block.entries, nudge, state)) - terms) @ sums.T
+        if self._simplex:
+            values = state[self._name]
+            shares = values.reshape(len(values), -1)[:, block.entries]
+            change -= values.shape[-1] * np.log1p(shares * np.expm1(nudge))
+        return change + nudge * self._positive
+
+    def _nudged(self, entries: list[int], nudge: float, state: Points) -> Points:
+        values = state[self._name]
+        moved: Array = values.reshape(len(values), -1).astype(float)
+        size = np.abs(moved[:, entries])
+        if self._positive:
+            moved[:, entries] *= np.exp(nudge)
+        else:
+            moved[:, entries] += nudge * np.maximum(size, size.clip(1e-2, 1) ** 0.5)
+        moved = moved.reshape(values.shape)
+        return {**state, self._name: moved / moved.sum(axis=-1, keepdims=True) if self._simplex else moved}
+
+    def _terms(self, state: Points) -> Array:
+        names = self._simulation.blanket(self._name)
+        return np.hstack([self._simulation.pointwise(name, state) for name in names])

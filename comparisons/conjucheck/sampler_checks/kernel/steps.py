@@ -1,4 +1,4 @@
-"""Calling a user's step, which may do anything."""
+"""Running a user's step, with checks of each state that it returns."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck.sampler_checks.kernel.starts import KernelFault, Starts
+from conjucheck.sampler_checks.judge.scores import UnusableDraws
+from conjucheck.sampler_checks.kernel.starts import Starts
 from conjucheck.user_code import Raised, call
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
@@ -14,10 +15,13 @@ from conjucheck_arguments import Array
 Step = Callable[[Any, np.random.Generator], Any]
 
 _SINGLE_PRECISION = 1e-6
+"""Data that went through float32 change by less than this share."""
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """A step, and the chains that it is to move."""
+
     step: Step
     starts: Starts
     chains: int
@@ -35,8 +39,9 @@ class Experiment:
                 if number in kept:  # The density may cost far more than the step.
                     self.starts.require_support(state)
                     states[number] = state
-            except KernelFault as fault:
-                raise KernelFault(f"in step {number}, {fault}") from fault.__cause__
+            except UnusableDraws as error:
+                variable, kind = error.finding.variable, error.finding.kind
+                raise UnusableDraws(f"in step {number}, {error}", variable, kind) from error.__cause__
         return states
 
     def _moved(self, state: Points, rng: np.random.Generator) -> Points:
@@ -44,13 +49,13 @@ class Experiment:
         try:
             returned = call("the kernel", self.step, *(given.values() if starts.is_array else [given]), rng)
         except Raised as error:
-            raise KernelFault(f"{error}. It was given {self._described(state)}") from error
+            raise UnusableDraws(f"{error}. It was given {self._described(state)}") from error
         if returned is None and not all(np.array_equal(given.get(name, ()), state[name]) for name in state):
             returned = given  # It worked in place.
         elif starts.is_array:
             returned = dict.fromkeys(state, returned)
         if not isinstance(returned, Mapping):
-            raise KernelFault(
+            raise UnusableDraws(
                 f"the kernel returned {type(returned).__name__}, but must return the new state: "
                 f"{self._described(state)}"
             )
@@ -61,7 +66,9 @@ class Experiment:
             if name in starts.observed:
                 _require_same_data(name, values, state[name])
             elif name in starts.discrete:
-                _refuse(name, values, (values % 1 != 0) | (np.abs(values) > 2**62), "no whole number")
+                _refuse(
+                    name, values, (values % 1 != 0) | (np.abs(values) > 2**62), "support", "no whole number"
+                )
                 moved[name] = values.astype(np.int64)
             else:
                 moved[name] = values
@@ -77,11 +84,13 @@ class Experiment:
 def _require_names(returned: Collection[Any], free: list[str], observed: Collection[str]) -> None:
     missing = [name for name in free if name not in returned]
     unknown = [str(name) for name in returned if name not in free and name not in observed]
-    faults = [f"no {', '.join(missing)}"] * bool(missing) + [f"the unknown {', '.join(unknown)}"] * bool(
-        unknown
-    )
+    faults = [
+        f"{what} {', '.join(names)}" for what, names in [("no", missing), ("the unknown", unknown)] if names
+    ]
     if faults:
-        raise KernelFault(f"the kernel returned {' and '.join(faults)}; the variables are {', '.join(free)}")
+        raise UnusableDraws(
+            f"the kernel returned {' and '.join(faults)}; the variables are {', '.join(free)}"
+        )
 
 
 def _checked(name: str, returned: Any, shape: tuple[int, ...]) -> Array:
@@ -92,30 +101,33 @@ def _checked(name: str, returned: Any, shape: tuple[int, ...]) -> Array:
         values = np.array(None)
     if values.dtype.kind not in "biuf":
         found = f"an array of {values.dtype}" if values.ndim else type(returned).__name__
-        raise KernelFault(
-            f"the kernel returned {found} for {name}, which must be real numbers of shape {shape}"
+        raise UnusableDraws(
+            f"the kernel returned {found} for {name}, which must be real numbers of shape {shape}", name
         )
     if values.shape != shape:
-        raise KernelFault(
-            f"the kernel returned {name} with shape {values.shape}, but it must keep shape {shape}"
+        raise UnusableDraws(
+            f"the kernel returned {name} with shape {values.shape}, but it must keep shape {shape}", name
         )
-    _refuse(name, values, ~np.isfinite(values), "NaN or infinite")
+    _refuse(name, values, ~np.isfinite(values), "undefined", "NaN or infinite")
     return values.astype(np.float64)
 
 
 def _require_same_data(name: str, values: Array, data: Array) -> None:
     changed = np.abs(values - data) > _SINGLE_PRECISION * np.abs(data) + 1e-37
     if count := np.count_nonzero(changed.reshape(len(data), -1).any(axis=1)):
-        raise KernelFault(
+        raise UnusableDraws(
             f"the kernel changed the observed {name} in {count:,} of {len(data):,} chains. "
-            "Data stay fixed: return them as they came, or leave them out"
+            "Data stay fixed: return them as they came, or leave them out",
+            name,
         )
 
 
-def _refuse(name: str, values: Array, bad: np.ndarray, what: str) -> None:
+def _refuse(name: str, values: Array, bad: np.ndarray, kind: str, what: str) -> None:
     chains = bad.reshape(len(bad), -1).any(axis=1)
     if count := np.count_nonzero(chains):
-        raise KernelFault(
+        raise UnusableDraws(
             f"{name} became {what} in {count:,} of {len(bad):,} chains; "
-            f"the first is {values[bad][0]:.6g}, in chain {chains.argmax()}"
+            f"the first is {values[bad][0]:.6g}, in chain {chains.argmax()}",
+            name,
+            kind,
         )

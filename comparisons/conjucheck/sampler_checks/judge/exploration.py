@@ -1,4 +1,4 @@
-"""Regions that chains never reach, and modes that they seldom cross between."""
+"""Where chains seldom or never go: gaps with no draws, valleys between modes, and slow tails."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from conjucheck.sampler_checks.judge.draws import Coordinate, ScoredDraws
+from conjucheck.results.finding import Finding
 from conjucheck.sampler_checks.judge.errors import MIN_ESS, along_chains
-from conjucheck.sampler_checks.judge.excursions import time_in_tails
-from conjucheck.sampler_checks.judge.probes import Probe, Scores
+from conjucheck.sampler_checks.judge.probes import Probe, Scores, series_of
+from conjucheck.sampler_checks.judge.scores import Coordinate, ScoredDraws
+from conjucheck.sampler_checks.judge.weights import Weights
+from conjucheck.sampler_checks.judge.wording import digits_apart, percent
 from conjucheck_arguments import Array
 
 LONG_CHAIN = 20_000
@@ -18,10 +20,18 @@ NOTABLE_DRAWS = 20
 """A gap is worth naming if it should hold this many effective draws."""
 
 _LEAST_MASS = 0.01
+"""The smallest share of the posterior that counts as a region of its own."""
 _CANDIDATES = 4
-_DRAWS_A_BIN = 200
-_VALLEY_DEPTH = 3
+"""The entries that are examined, from the most suspect on."""
+_DRAWS_A_BIN, _VALLEY_DEPTH = 200, 3
+"""A valley is a bin of so many exact draws whose density is so many times below the peaks beside it."""
 _LEAST_STAY = 3
+"""The mean visit to the far side of a cut, in draws, below which it is a tail and no mode."""
+_BINS = 24
+"""Across the range of the draws: about a quarter of an sd each."""
+_GRID, _SPACING = np.linspace(-6, 6, 601, retstep=True)
+_MASSES = np.exp(-(_GRID**2) / 2) * _SPACING / np.sqrt(2 * np.pi)
+"""The standard normal distribution on that grid."""
 
 
 class Gap(NamedTuple):
@@ -33,13 +43,14 @@ class Gap(NamedTuple):
     mass: float
     chain: int | None
 
-
-class Crossings(NamedTuple):
-    coordinate: Coordinate
-    cut: float
-    number: int
-    time: float
-    """The autocorrelation time that so few crossings imply, were the sampler right."""
+    def finding(self) -> Finding:
+        digits = digits_apart(self.low, self.high) if np.isfinite(self.high - self.low) else 4
+        low, high = f"{self.low:.{digits}g}", f"{self.high:.{digits}g}"
+        where = f"between {low} and {high}"
+        where = f"below {high}" if self.low == -np.inf else f"above {low}" if self.high == np.inf else where
+        draws = "the draws" if self.chain is None else f"the draws of chain {self.chain}"
+        text = f"{self.coordinate.name} is {where} in none of {draws}, exact {percent(self.mass)}"
+        return self.coordinate.finding("gap", text, f"share {where}", 0.0, self.mass)
 
 
 def widest_gap(scored: ScoredDraws, row: int, chain: int | None = None) -> Gap:
@@ -86,7 +97,7 @@ def find_unexplored(scored: ScoredDraws, chance: float) -> list[Gap]:
 
 
 def _time_to_cover(scores: Scores) -> float:
-    return float(along_chains(scores[None], 1)[0][0]) + time_in_tails(scores, Probe("spread", "spread"))
+    return float(along_chains(scores[None], 1).time[0]) + time_in_tails(scores, Probe("spread", "spread"))
 
 
 def find_unproposed(scored: ScoredDraws) -> Gap | None:
@@ -99,17 +110,28 @@ def find_unproposed(scored: ScoredDraws) -> Gap | None:
     return gap if gap and gap.mass > max(_LEAST_MASS, NOTABLE_DRAWS / scored.weights.ess) else None
 
 
+class Crossings(NamedTuple):
+    """How often the chains cross one value of an entry."""
+
+    coordinate: Coordinate
+    cut: float
+    number: int
+    time: float
+    """The autocorrelation time that so few crossings imply, were the sampler right."""
+
+
 def fewest_crossings(scored: ScoredDraws, rows: Iterable[int]) -> Crossings | None:
-    """Within a mode, or a discrete value, scores vary freely. That hides how seldom the chains leave it."""
-    entries = list(dict.fromkeys(scored.coordinates[row][:2] for row in rows))[:_CANDIDATES]
-    found = (each for entry in entries for each in _crossings(scored, Coordinate(*entry)))
+    """The cut between modes, or between discrete values, that the chains cross least often.
+
+    Scores vary freely on either side of it, so their autocorrelation hides how seldom that is.
+    """
+    found = (each for entry in scored.entries(rows)[:_CANDIDATES] for each in _crossings(scored, entry))
     return max(found, key=lambda crossings: (crossings.time, -crossings.number), default=None)
 
 
 def _crossings(scored: ScoredDraws, coordinate: Coordinate) -> Iterator[Crossings]:
     """At each cut that is seldom crossed, and whose sides have the wrong shares."""
-    variable, index, _ = coordinate
-    exact, column = scored.exact_column(variable, index), coordinate.column
+    variable, exact, column = coordinate.variable, scored.exact_column(coordinate), coordinate.column
     cuts = _valleys(exact, variable.discrete)
     if variable.discrete and len(values := np.unique(exact)) > 1:
         step = min(int(np.searchsorted(values, np.median(exact))), len(values) - 2)
@@ -139,3 +161,47 @@ def _valleys(exact: Array, discrete: bool) -> Array:
         peaks = np.maximum(np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1])
         cuts = (edges[:-1] + widths / 2)[widths / peaks > _VALLEY_DEPTH]
     return np.unique(np.floor(cuts) + 0.5) if discrete else cuts
+
+
+def time_in_tails(scores: Scores, probe: Probe, weights: Weights | None = None) -> float:
+    """What the tails add to the time of a probe of one coordinate, whose `scores` are (chain, draw).
+
+    An estimate from autocorrelations gives a tail the weight that the run happened to give it. So a run that
+    lacks the rare long excursions looks too narrow and, at once, quick to mix. Here each tail has its right
+    mass. Let the scores z have the density φ, and let the probe f have mean 0 and variance 1. There are two
+    ways to be slow:
+
+        4 ∫ F(z)² / (δ²(z) φ(z)) dz     a diffusion with mean square step δ², where F(z) = ∫ f φ up to z
+        2 ∫ f(z)² s(z) φ(z) dz          stays of mean length s, as when a proposal's tails are too light
+
+    A random walk on a heavy tail is of the first kind: its steps in z shrink as it goes out. The result is
+    about 0 for light tails. Beyond the farthest draw, the chain is taken to move as it does there.
+    """
+    z = scores.astype(np.float64)
+    if not np.diff(z).any():
+        return 0.0
+    edges = np.linspace(z.min(), z.max(), _BINS + 1)
+    bins = np.minimum((z - edges[0]) / (edges[1] - edges[0]), _BINS - 1).astype(np.intp)
+    visits = np.bincount(bins.ravel(), weights.shares.ravel() * z.size if weights else None, _BINS)
+    middle = np.searchsorted(np.cumsum(visits), z.size * np.array([0.25, 0.75]))
+
+    def slowness(moves: Array) -> Array:
+        """Draws for each unit of movement, along the grid, beyond those in the middle half of the draws."""
+        # A move counts half at each of its ends, so even a single visit has its way in and its way out.
+        halves = moves.ravel() / 2
+        moved = np.add(*(np.bincount(ends.ravel(), halves, _BINS) for ends in (bins[:, 1:], bins[:, :-1])))
+        seen, centre = (moved > 0) & (visits > 0), slice(middle[0], middle[1] + 1)
+        if not seen[centre].any():
+            return np.zeros(len(_GRID))
+        places = (edges[1:] + edges[:-1])[seen] / 2
+        return (
+            np.interp(_GRID, places, visits[seen] / moved[seen]) - visits[centre].sum() / moved[centre].sum()
+        )
+
+    f = series_of(probe._replace(coordinates=(0,)), _GRID.astype(np.float32)[None, None], 1)[0]
+    f = f - f @ _MASSES
+    flux = np.cumsum(f * _MASSES) * _SPACING
+    # Steps are taken in the draws' own sd, so that draws which are merely too narrow do not seem slow.
+    diffusion = 4 * (flux**2 / _MASSES) @ slowness(np.square(np.diff(z)) / z.var())
+    stays = 2 * (f**2 * _MASSES) @ slowness(np.diff(z) != 0)
+    return float(np.clip(max(diffusion, stays), 0, z.shape[1]))

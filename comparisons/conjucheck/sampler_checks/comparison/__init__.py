@@ -1,1 +1,0 @@
-"""NUTS on the model against its exact answer."""
