@@ -16,7 +16,8 @@ from conjucheck_arguments import Array
 
 Value = TypeVar("Value")
 
-_OURS = ("conjucheck", "conjucheck_analytic", "conjucheck_arguments", "conjucheck_models")
+_OURS = ("conjucheck", "conjucheck_analytic", "conjucheck_arguments", "conjucheck_models", "runpy")
+"""The packages whose frames are not the user's. runpy runs a user's file for the commands."""
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 

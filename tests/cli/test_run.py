@@ -200,7 +200,7 @@ def test_a_file_reaches_worker_processes_with_its_neighbours(tmp_path):
     [
         ("mine.py", "x = 1", "does not define model"),
         ("mine.py", "model = 1", "must be a pm.Model"),
-        ("mine.py", "x = 1\n1 / 0", "line 2: ZeroDivisionError"),
+        ("mine.py", "x = 1\n1 / 0", "ZeroDivisionError: division by zero (FILE, line 2)"),
         ("coin.py", MODEL, "both be called coin"),
     ],
 )
@@ -208,4 +208,4 @@ def test_a_file_that_is_no_problem_is_refused(capsys, tmp_path, name, text, word
     (tmp_path / name).write_text(text)
     status, document = run(capsys, tmp_path, "coin", str(tmp_path / name))
     assert status == 2
-    assert words in document["error"]
+    assert words.replace("FILE", str(tmp_path / name)) in document["error"]

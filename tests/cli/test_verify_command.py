@@ -33,7 +33,7 @@ def test_stdout_holds_one_document_whatever_the_file_prints(tmp_path, capfd, a, 
     ("source", "words"),
     [
         (None, "is not a file"),
-        ("x = 1\n1 / 0", "line 2: ZeroDivisionError"),
+        ("x = 1\n1 / 0", "ZeroDivisionError: division by zero (FILE, line 2)"),
         ("def (", "SyntaxError"),
         ("raise SystemExit(0)", "SystemExit"),
         ("model = 1", "does not define claim"),
@@ -46,7 +46,7 @@ def test_a_bad_file_is_bad_input(tmp_path, capfd, source, words):
     assert main(["verify", str(tmp_path / "bad.py")]) == 2
     out, err = capfd.readouterr()
     assert (out, err.count("\n")) == ("", 1)
-    assert words in err
+    assert words.replace("FILE", str(tmp_path / "bad.py")) in err
 
 
 HEADER = """

@@ -8,7 +8,7 @@ import pytest
 from conjucheck.catalogue import FAMILIES
 from conjucheck.cli import main
 from conjucheck.fitting.columns import Request
-from conjucheck.fitting.fit import read
+from conjucheck.fitting.dataset import read_dataset
 
 SCHOOLS = list(zip("ABCDEFGH", [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18], strict=True))
 LEVEL = "--prior sigma=1 step=1 m=0 precision=1"
@@ -18,7 +18,7 @@ LEVEL = "--prior sigma=1 step=1 m=0 precision=1"
 def data(tmp_path):
     def run(family, text, **request):
         (tmp_path / "data.csv").write_text(text)
-        found = read(FAMILIES[family], tmp_path / "data.csv", Request(**request))[-1]
+        found = read_dataset(FAMILIES[family], tmp_path / "data.csv", Request(**request)).arguments()
         return {name: column.to_dict() for name, column in found.items()}
 
     return run

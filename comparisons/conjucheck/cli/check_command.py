@@ -3,14 +3,12 @@
 import argparse
 from pathlib import Path
 
-from conjucheck.cli.options import pairs
-from conjucheck.cli.output import finish, say
+from conjucheck.cli.options import PROBLEM_HELP, REPEATED, add_out, pairs
+from conjucheck.cli.output import finish, save_report, say_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "problem", metavar="PROBLEM", help="see conjucheck list; or FILE.py, which defines model"
-    )
+    parser.add_argument("problem", metavar="PROBLEM", help=PROBLEM_HELP)
     parser.add_argument(
         "files",
         metavar="FILE",
@@ -21,9 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--var",
         metavar="THEIRS=OURS",
-        nargs="+",
-        action="extend",
         help="the file's name for a variable; OURS may also be .weight, .log_weight or .unused",
+        **REPEATED,
     )
     parser.add_argument(
         "--warmup", metavar="N", type=int, default=0, help="leave out N more draws at the start of each chain"
@@ -38,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--independent", action="store_true", help="the draws of one run are independent: judge at full power"
     )
     parser.add_argument("--alpha", type=float, default=1e-3, help="the false-alarm rate (default 0.001)")
-    parser.add_argument("--out", metavar="DIR", type=Path, help="write report.html and results.json here")
+    add_out(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -49,10 +46,7 @@ def execute(arguments: argparse.Namespace) -> int:
     settings = {"tolerance": arguments.tolerance, "alpha": arguments.alpha}
     settings |= {name: True for name in ("approximate", "independent") if getattr(arguments, name)}
     result = check_files(problem, arguments.files, renames, warm_up=arguments.warmup, **settings)
-    for note in result.details["notes"]:
-        say(f"note: {note}", stderr=True)
+    say_notes(result.details["notes"])
     if arguments.out:
-        from conjucheck.results.report import write_report
-
-        write_report([result], arguments.out, **settings)
+        save_report([result], arguments.out, **settings)
     return finish([result], as_json=arguments.json, **settings)

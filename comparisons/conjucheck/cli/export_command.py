@@ -3,15 +3,14 @@
 import argparse
 from pathlib import Path
 
+from conjucheck.cli.options import PROBLEM_HELP
 from conjucheck.cli.output import print_json, say
 
 _MOST_DRAWS = 1_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "problems", metavar="PROBLEM", nargs="+", help="see conjucheck list; or FILE.py, which defines model"
-    )
+    parser.add_argument("problems", metavar="PROBLEM", nargs="+", help=PROBLEM_HELP)
     parser.add_argument(
         "--out", metavar="DIR", type=Path, required=True, help="gets a folder for each problem"
     )

@@ -3,13 +3,12 @@
 import os
 import runpy
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from conjucheck import catalogue
+from conjucheck import catalogue, user_code
 from conjucheck.catalogue.problems import Problem
 
 
@@ -37,16 +36,10 @@ def problem_named(word: str) -> Problem:
 
 
 def definitions(path: Path) -> dict[str, Any]:
+    """Run the file, and give the names that it defines."""
     if not path.is_file():
         raise ValueError(f"{path} is not a file")
-    try:
-        return runpy.run_path(str(path))
-    except (Exception, SystemExit) as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-        ]
-        where = f"{path}, line {lines[-1]}" if lines else str(path)
-        raise ValueError(f"{where}: {type(error).__name__}: {error}") from None
+    return user_code.call(path.name, runpy.run_path, str(path))
 
 
 @contextmanager

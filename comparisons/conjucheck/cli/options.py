@@ -1,18 +1,35 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the values of those that are given as NAME=VALUE."""
 
 import ast
 import re
+from argparse import ArgumentParser
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
+
+REPEATED: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+"""For an option that takes several words, and may be given more than once."""
+TABLE_HELP = "CSV, TSV or xlsx, with a header row"
+PROBLEM_HELP = "see conjucheck list; or FILE.py, which defines model"
 
 # A name may be any text, such as C(x, Sum) or =a. A value ends before the next plain name.
 _PAIR = re.compile(r"(?P<name>.+?)=\s*(?P<value>\S.*?)(?:[,;\s]+(?=[A-Za-z_]\w*\s*=)|$)", re.DOTALL)
 
 
-def pairs(items: Iterable[str] | None, form: str = "NAME=VALUE") -> dict[str, str]:
+def add_decimal(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--decimal", choices=".,", metavar="MARK", help="'.' or ',', where cells leave it open"
+    )
+
+
+def add_out(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", type=Path, help="write report.html and results.json here")
+
+
+def pairs(items: Iterable[str], form: str = "NAME=VALUE") -> dict[str, str]:
     """The two sides of each "NAME=VALUE", as text. "a=1,b=2" is two of them."""
     found: dict[str, str] = {}
-    for item in items or ():
+    for item in items:
         rest = item.strip()
         while rest:
             if not (pair := _PAIR.match(rest)):
@@ -24,7 +41,7 @@ def pairs(items: Iterable[str] | None, form: str = "NAME=VALUE") -> dict[str, st
     return found
 
 
-def assignments(items: Iterable[str] | None) -> dict[str, Any]:
+def assignments(items: Iterable[str]) -> dict[str, Any]:
     """By name: `a=1/3`, `m=0,1`, `m={dose:1,age:0}`, `W=[[2,0],[0,1]]`, `W=2,0;0,1` or `kernel=rbf`."""
     return {name: _value(name, text) for name, text in pairs(items).items()}
 

@@ -4,11 +4,15 @@ import codecs
 import io
 import re
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from conjucheck.results.report import results_document, to_json
 from conjucheck.results.result import Result, Verdict, combine, reason_of
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -40,11 +44,23 @@ def say(text: str = "", *, stderr: bool = False) -> None:
     print(printable(text), file=sys.stderr if stderr else sys.stdout, flush=True)
 
 
+def say_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        say(f"note: {note}", stderr=True)
+
+
+def save_report(results: Sequence[Result], folder: Path, **settings: Any) -> None:
+    from conjucheck.results.report import write_report
+
+    write_report(results, folder, **settings)
+    say(f"wrote {folder / 'report.html'}", stderr=True)
+
+
 def print_json(document: Mapping[str, Any]) -> None:
     print(to_json(document))
 
 
-def verdict_line(result: Result, width: int = 0, reason: str = "") -> Any:
+def verdict_line(result: Result, width: int = 0, reason: str = "") -> "Text":
     from rich.text import Text
 
     verdict = (f"{result.verdict:<4}", _COLOURS[result.verdict])

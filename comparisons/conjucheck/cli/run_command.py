@@ -1,20 +1,20 @@
-"""`conjucheck run`"""
+"""`conjucheck run`: what a pass means, a short row for each check as it ends, and then the report."""
 
 import os
 import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from conjucheck.catalogue import FAMILIES, PROBLEMS
 from conjucheck.catalogue.problems import COMPOUND_TOLERANCE, TOLERANCE, Problem
 from conjucheck.cli.model_file import is_model_file, problem_named
-from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say
-from conjucheck.cli.run_rows import heading, row
+from conjucheck.cli.output import EXIT_STATUS, INTERRUPTED, print_json, say, verdict_line
 from conjucheck.penalties.table import EQUIVALENCES, equivalence
 from conjucheck.results.result import Result, Verdict, combine
 from conjucheck.sampler_checks.runner import Checks, broken, finished, seed_for, start_importing
@@ -22,8 +22,17 @@ from conjucheck.sampler_checks.suite import check_problem
 from conjucheck_arguments import choice, positive, whole_number
 
 _ALPHA = 1e-3
+"""The false-alarm rate of the whole run, which its problems share equally."""
 _MAX_DEFAULT_JOBS = 4
 _EQUIVALENCE_COST = 2
+"""In the units of `Effort.cost`."""
+_OF_PROBLEMS = (
+    "A problem passes if its exact answer obeys Bayes' rule and the sampler's draws match it.\n"
+    "Its row gives the error ruled out: 0.04 sd is 0.04 posterior sds in a mean, and 4% in a spread."
+)
+_OF_EQUIVALENCES = (
+    "An equivalence passes if the mode and the penalised fit agree. Its row gives their largest gap."
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -82,7 +91,8 @@ def execute(arguments: Namespace) -> int:
 
     from conjucheck.results.report import write_report
 
-    done = _run(checks, jobs, arguments.json, heading(bool(problems), len(problems) < len(names)))
+    heading = [_OF_PROBLEMS] * bool(problems) + [_OF_EQUIVALENCES] * (len(problems) < len(names))
+    done = _run(checks, jobs, arguments.json, "\n".join([*heading, ""]))
     results = [done.get(name, broken(name, "interrupted")) for name in names]
     document = write_report(
         results, arguments.out, seed=seed, sampler=sampler, tolerance=tolerance or TOLERANCE, alpha=_ALPHA
@@ -138,7 +148,10 @@ def _run(checks: Checks, jobs: int, as_json: bool, title: str) -> dict[str, Resu
             for result in results:
                 done[result.name] = result
                 progress.stop()
-                lines.print(row(result, max(map(len, checks))))
+                # Anything but a pass keeps its whole reason.
+                lines.print(
+                    verdict_line(result, max(map(len, checks)), _ruled_out(result.details) if result else "")
+                )
                 progress.advance(task)
                 progress.start()
     except KeyboardInterrupt:
@@ -146,3 +159,12 @@ def _run(checks: Checks, jobs: int, as_json: bool, title: str) -> dict[str, Resu
     finally:
         progress.stop()
     return done
+
+
+def _ruled_out(details: Mapping[str, Any]) -> str:
+    if details.get("known_outcome"):
+        return f"Bayes' rule only; NUTS, which is known to get it wrong: {details['nuts']}"
+    if "relative_gap" in details:
+        return f"{details['relative_gap']:.0e}" if details["relative_gap"] else "0"
+    diverged = details["divergences"]
+    return f"{details['bound']:g} sd" + f", {diverged:,} divergence{'s' * (diverged > 1)}" * bool(diverged)

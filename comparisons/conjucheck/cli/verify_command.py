@@ -17,16 +17,19 @@ Defined = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class _Check:
+class _Verifier:
     needs: tuple[str, ...]
     """The names of its first arguments, in order."""
     may_take: tuple[str, ...] = ()
     is_meant: Callable[[Defined], bool] = lambda defined: True
-    """A script may use such a name for something else."""
+    """Whether those names are meant for this check, as a script may use them for something else."""
 
 
 def _is_a_step(defined: Defined) -> bool:
-    """A claim that merely lacks a variable may be an unfinished posterior, which must not fail as a step."""
+    """Whether the claim is a Gibbs step: it leaves out a variable, and depends on one that it leaves out.
+
+    A claim that only leaves one out may be an unfinished posterior, which must not fail as a step.
+    """
     if not isinstance(claim := defined["claim"], Mapping):
         return False
     model = defined["model"]
@@ -40,8 +43,8 @@ def _is_a_step(defined: Defined) -> bool:
     return bool((is_partial and takes_another) or defined.get("integrate_out") or defined.get("given"))
 
 
-def _is_the_models(defined: Defined) -> bool:
-    """The `logp` of a CustomDist takes a value first, and not one of the model's variables."""
+def _is_the_joint_density(defined: Defined) -> bool:
+    """Whether `logp` takes the model's variables. That of a CustomDist takes a value first."""
     try:
         first = next(iter(inspect.signature(defined["logp"]).parameters.values()))
     except (TypeError, ValueError, StopIteration):
@@ -52,21 +55,21 @@ def _is_the_models(defined: Defined) -> bool:
 
 
 _CHECKS = {
-    "posterior": _Check(("model", "claim"), (), lambda defined: not _is_a_step(defined)),
-    "conditional": _Check(("model", "claim"), ("given", "integrate_out"), _is_a_step),
-    "predictive": _Check(("model", "predictive"), (), lambda defined: type(defined["predictive"]) is dict),
-    "evidence": _Check(
+    "posterior": _Verifier(("model", "claim"), (), lambda defined: not _is_a_step(defined)),
+    "conditional": _Verifier(("model", "claim"), ("given", "integrate_out"), _is_a_step),
+    "predictive": _Verifier(("model", "predictive"), (), lambda defined: type(defined["predictive"]) is dict),
+    "evidence": _Verifier(
         ("model", "log_evidence"), (), lambda defined: isinstance(defined["log_evidence"], Real)
     ),
-    "formula": _Check(("build_model", "build_claim"), ("check",), lambda defined: "claim" not in defined),
-    "mean_field": _Check(
+    "formula": _Verifier(("build_model", "build_claim"), ("check",), lambda defined: "claim" not in defined),
+    "mean_field": _Verifier(
         ("model", "q"),
         ("update",),
         lambda defined: isinstance(defined["q"], Mapping) and ("update" in defined or "elbo" not in defined),
     ),
-    "elbo": _Check(("model", "q", "elbo")),
-    "em": _Check(("model", "step", "latent"), (), lambda defined: callable(defined["step"])),
-    "density": _Check(("model", "logp"), ("grad",), _is_the_models),
+    "elbo": _Verifier(("model", "q", "elbo")),
+    "em": _Verifier(("model", "step", "latent"), (), lambda defined: callable(defined["step"])),
+    "density": _Verifier(("model", "logp"), ("grad",), _is_the_joint_density),
 }
 
 
@@ -98,7 +101,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _meant(defined: Defined) -> list[str]:
-    """With nothing else to run, a doubtful name counts, so that its check says what is wrong with it."""
+    """The checks to run. If none seems meant, the first that could run says what is wrong with its input."""
     complete = [name for name, check in _CHECKS.items() if all(each in defined for each in check.needs)]
     return [name for name in complete if _CHECKS[name].is_meant(defined)] or complete[:1]
 

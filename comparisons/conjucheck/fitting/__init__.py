@@ -1,1 +1,4 @@
-"""The exact answer for a user's data file."""
+"""A user's own data file, for the commands `fit` and `map`; and files for other languages, for `export`.
+
+A table goes through  columns → coding → dataset → fit → answer.
+"""

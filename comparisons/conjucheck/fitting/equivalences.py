@@ -1,4 +1,8 @@
-"""The equivalences on a user's table, with priors on the scale of the data."""
+"""The equivalences of priors and penalties on a user's table, for `map --data`.
+
+A prior that the user leaves out is put on the scale of the data. The intercept is never penalised: it gets a
+flat prior or, where the penalty has no such form, the data are centred.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,11 +13,10 @@ import numpy as np
 import pandas as pd
 
 from conjucheck import catalogue
-from conjucheck.fitting import fit
+from conjucheck.fitting.coding import is_binary
 from conjucheck.fitting.columns import Request
-from conjucheck.fitting.intercept import columns_of_ones, with_free_intercept, with_intercept
-from conjucheck.fitting.prior import in_column_order
-from conjucheck.fitting.values import is_binary
+from conjucheck.fitting.dataset import columns_of_ones, read_dataset, with_intercept
+from conjucheck.fitting.fit import in_column_order, with_flat_intercept
 from conjucheck.penalties.table import equivalence
 from conjucheck.readers.cells import listed
 from conjucheck.results.result import Result
@@ -27,7 +30,7 @@ _MOST_KERNEL_ROWS = 100
 
 
 @dataclass(frozen=True)
-class OwnData:
+class RegressionData:
     """With no columns in `X`, the model is a constant one. `trials` is None unless y counts successes."""
 
     X: pd.DataFrame
@@ -37,7 +40,7 @@ class OwnData:
     notes: tuple[str, ...]
 
     def suited(self, names: list[str]) -> list[str]:
-        """These rows, or else all that suit the data."""
+        """The named equivalences, which must suit the data; or else all that do."""
         for name in names:
             if name in _FOR_SUCCESSES and self.trials is None:
                 raise ValueError(
@@ -50,7 +53,7 @@ class OwnData:
         return names or [name for name in suited if not (name in _NEED_COLUMNS and self.X.empty)]
 
     def check(self, name: str, **stated: Any) -> Result:
-        """`stated` holds those of the user's values that this row takes."""
+        """`stated` holds those of the user's values that this equivalence takes."""
         has_intercept = self.intercept and name not in ("lasso", "lp", "kernel_ridge")
         columns = list(with_intercept(self.X[:0]) if has_intercept else self.X)
         stated = in_column_order(stated, columns, intercept=has_intercept)
@@ -64,10 +67,7 @@ class OwnData:
             notes += [f"it takes {len(rows)} evenly spaced rows of the {len(y):,}"] * (len(rows) < len(y))
             X, y = X.iloc[rows], y[rows] - y.mean() * self.intercept
         elif self.intercept and not X.empty:
-            prior |= {
-                key: with_free_intercept(prior[key], X.shape[1]) for key in prior.keys() & {"m", "precision"}
-            }
-            X = with_intercept(X)
+            X, prior = with_intercept(X), with_flat_intercept(prior, X.shape[1])
         data = (y,) if X.empty or name == "beta33" else (X, y)
         result = equivalence(
             name, *data, **prior, **{"trials": self.trials} if name in _FOR_SUCCESSES else {}
@@ -95,6 +95,7 @@ class OwnData:
         return {**noise, **defaults.get(name, {})}
 
     def _sizes(self, columns: Array) -> Array:
+        """Root mean squares, about the mean if there is an intercept; 1 for a column of no size."""
         is_centred = self.intercept and len(self.X.columns)
         sizes = np.sqrt(np.mean((columns - columns.mean(axis=0) * bool(is_centred)) ** 2, axis=0))
         return np.where(sizes > 0, sizes, 1.0)
@@ -111,17 +112,18 @@ class OwnData:
         return float(residual / np.sqrt(spare)) if spare > 0 and residual > 1e-10 * np.linalg.norm(y) else 0.0
 
 
-def read(path: Path, request: Request) -> OwnData:
+def read_regression(path: Path, request: Request) -> RegressionData:
     """`request` may state `trials`, as a number or the name of a column."""
-    table, roles, _, data = fit.read(catalogue.family("linear_regression"), path, request)
+    dataset = read_dataset(catalogue.family("linear_regression"), path, request)
+    data, roles = dataset.arguments(), dataset.roles
     X, y = data["X"], data["y"]
     inputs = f"X is {listed(roles['X'])}" if roles["X"] else "there is no X"
-    notes = [*table.notes, f"{len(X):,} rows; y is {y.name!r}, and {inputs}"]
+    notes = [*dataset.table.notes, f"{len(X):,} rows; y is {y.name!r}, and {inputs}"]
     if request.intercept and (ones := columns_of_ones(X)):
         notes.append(f"took {listed(ones)} as the intercept")
         X = X.drop(columns=ones)
     trials = data.get("trials", request.stated.get("trials", 1 if is_binary(y) else None))
-    return OwnData(X, y.to_numpy(), trials, request.intercept, tuple(notes))
+    return RegressionData(X, y.to_numpy(), trials, request.intercept, tuple(notes))
 
 
 def _with_settings(

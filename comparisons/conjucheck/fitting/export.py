@@ -1,4 +1,9 @@
-"""A problem and its exact answers as files that any language can read."""
+"""A problem and its exact answers as files that any language can read.
+
+data.json   the data and the prior, in the form that Stan reads
+exact.json  the posterior's parameters and the evidence, and each variable's mean, sd and quantiles
+draws.csv   exact draws, in the form that `check` reads
+"""
 
 from pathlib import Path
 from typing import Any
@@ -15,8 +20,8 @@ from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, as_floats, categories, category_counts
 
-CHAINS = 4
-PROBABILITIES = (0.001, 0.01, 0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975, 0.99, 0.999)
+_CHAINS = 4
+_PROBABILITIES = (0.001, 0.01, 0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975, 0.99, 0.999)
 _LARGEST_STAN_INTEGER = 2**31 - 1
 _STATED_BY_A_SOLUTION: dict[str, Any] = {
     "parameters": {},
@@ -29,7 +34,7 @@ _NUMBERED: dict[str, Any] = {"categories": categories, "counts": category_counts
 
 
 def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Path]:
-    """Write data.json, exact.json and draws.csv, with `draws` in each of four chains."""
+    """Write the three files, with `draws` in each of four chains."""
     if doubt := problem._doubt():
         raise ValueError(f"{problem.name}: {doubt}")
     exact = problem.exact()
@@ -42,7 +47,7 @@ def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Pat
     paths[1].write_text(
         to_json({**_answers(problem, exact), "settings": words, "seed": seed}) + "\n", "utf-8"
     )
-    _write_draws(paths[2], as_net(exact).sample(CHAINS * draws, np.random.default_rng(seed)), draws)
+    _write_draws(paths[2], as_net(exact).sample(_CHAINS * draws, np.random.default_rng(seed)), draws)
     return paths
 
 
@@ -52,7 +57,7 @@ def _model_data(problem: Problem) -> dict[str, Any]:
 
     found = find_constants(problem.model()) | find_observations(problem.model())
     return {
-        name: _whole_as_integers(np.asarray(values, float))
+        name: _integers_if_possible(np.asarray(values, float))
         for name, values in found.items()
         if is_numeric(values)
     }
@@ -75,19 +80,19 @@ def _family_data(problem: FamilyProblem, exact: Solution) -> tuple[dict[str, Any
     for name in arrays.keys() & exact.parameters.keys():
         if np.ndim(exact.parameters[name]) == 1:
             arrays[name] = np.broadcast_to(arrays[name], np.shape(exact.parameters[name]))
-    return {**sizes, **{name: _whole_as_integers(values) for name, values in arrays.items()}}, words
+    return {**sizes, **{name: _integers_if_possible(values) for name, values in arrays.items()}}, words
 
 
-def _whole_as_integers(values: Array) -> np.ndarray:
+def _integers_if_possible(values: Array) -> np.ndarray:
     """Stan takes 2 for a real, but not 2.0 for an integer."""
-    whole = np.all((values % 1 == 0) & (np.abs(values) <= _LARGEST_STAN_INTEGER))
-    return values.astype(np.int64) if whole else values
+    are_integers = np.all((values % 1 == 0) & (np.abs(values) <= _LARGEST_STAN_INTEGER))
+    return values.astype(np.int64) if are_integers else values
 
 
 def _answers(problem: Problem, exact: Any) -> dict[str, Any]:
     """A claim is less than a Solution: what it does not state is null."""
     variables = {
-        name: _variable(exact, name, factor.shape) for name, factor in as_net(exact).conditionals.items()
+        name: _variable(exact, name, each.shape) for name, each in as_net(exact).conditionals.items()
     }
     return {
         "problem": problem.name,
@@ -96,7 +101,7 @@ def _answers(problem: Problem, exact: Any) -> dict[str, Any]:
         "source": problem.source,
         "posterior": getattr(exact, "formula", None),
         **{key: getattr(exact, key, default) for key, default in _STATED_BY_A_SOLUTION.items()},
-        "probabilities": PROBABILITIES,
+        "probabilities": _PROBABILITIES,
         "variables": variables,
     }
 
@@ -110,7 +115,7 @@ def _variable(exact: Any, name: str, shape: tuple[int, ...]) -> dict[str, Any]:
         "shape": shape,
         "mean": np.broadcast_to(marginal.mean(), shape),
         "sd": np.broadcast_to(marginal.std(), shape),
-        "quantiles": [np.broadcast_to(marginal.ppf(level), shape) for level in PROBABILITIES],
+        "quantiles": [np.broadcast_to(marginal.ppf(level), shape) for level in _PROBABILITIES],
     }
 
 
@@ -125,5 +130,5 @@ def _write_draws(path: Path, sample: dict[str, Array], draws: int) -> None:
     # A variable may be called chain or draw. R's posterior has these other names for the counters.
     is_taken = not {"chain", "draw"}.isdisjoint(map(name_key, sample))
     counters = [".chain", ".iteration"] if is_taken else ["chain", "draw"]
-    index = pd.MultiIndex.from_product([range(1, CHAINS + 1), range(1, draws + 1)], names=counters)
+    index = pd.MultiIndex.from_product([range(1, _CHAINS + 1), range(1, draws + 1)], names=counters)
     pd.DataFrame(rows, index, names).to_csv(path, lineterminator="\n")

@@ -1,50 +1,53 @@
-"""From a file and a request to a Solution."""
+"""A family's exact posterior for a user's file. What the user leaves unstated gets the family's weak prior.
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+A regression gets an intercept. A prior that is sized for the user's own columns leaves that intercept flat,
+as ridge regression does.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from conjucheck.catalogue.families import Family
+from conjucheck.catalogue.families import REQUIRED, Family, is_numeric
 from conjucheck.catalogue.problems import with_inputs
-from conjucheck.fitting import coding, prior, values
-from conjucheck.fitting.coding import Coding
-from conjucheck.fitting.columns import (
-    REGRESSIONS,
-    Request,
-    Roles,
-    assign,
-    has_labels,
-    label_column,
-    passed_over,
-)
-from conjucheck.fitting.intercept import columns_of_ones, with_intercept
-from conjucheck.fitting.names import holds_variances, usual
-from conjucheck.fitting.prior import Prior
-from conjucheck.fitting.rows import LABELLED, in_time_order, labels_of, without_pooled
-from conjucheck.readers.tables import Table, read_table
+from conjucheck.catalogue.weak_priors import Inputs
+from conjucheck.fitting.columns import REGRESSIONS, Request, per_row
+from conjucheck.fitting.dataset import Dataset, columns_of_ones, read_dataset, with_intercept
+from conjucheck.readers.cells import name_key
 from conjucheck.results.result import Result, Verdict, combine, reason_of
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import ArgumentError
+from conjucheck_arguments import ArgumentError, aligned, as_floats, choice
 
 _MOST_COLUMNS_OF_A_MATRIX = 500
+_ROWS_FOR_UNITS = 200_000
+"""A weak prior needs only the data's units, which this many evenly spaced rows give as well as all."""
+
+
+@dataclass(frozen=True)
+class Prior:
+    values: dict[str, Any]
+    """The prior's arguments and the known constants, as the closed form gets them."""
+    defaulted: list[str]
+    """Those of them that come from the weak prior."""
+    notes: list[str]
 
 
 @dataclass(frozen=True)
 class Fit:
-    family: Family
-    request: Request
-    table: Table
-    roles: Roles
-    codings: dict[str, Coding]
+    dataset: Dataset
     intercept: bool
+    """Whether a first column of ones was added to the design."""
     data: dict[str, Any]
     prior: Prior
     solution: Solution
-    notes: tuple[str, ...]
+    notes: list[str]
+
+    @property
+    def family(self) -> Family:
+        return self.dataset.family
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -67,114 +70,130 @@ class Fit:
 
 
 def fit(family: Family, path: Path, request: Request) -> Fit:
-    request = replace(request, stated=prior.checked(family, request.stated))
-    table, roles, codings, data = read(family, path, request)
-    first = family.data_arguments[0]
-    if not roles[first]:
+    request = replace(request, stated=_checked(family, request.stated))
+    dataset = read_dataset(family, path, request)
+    data, first = dataset.arguments(), family.data_arguments[0]
+    if not dataset.roles[first]:
         raise ValueError(f"{path} has no column of numbers for {first}; name its columns with --x COLUMN...")
-    notes = [*table.notes, *values.near_twins(table.frame.drop(columns=list(codings)))]
-    notes += [
-        f"took {columns[0]!r} for variances, so {name} is its square root"
-        for name, columns in roles.items()
-        if _is_squared(name, columns)
-    ]
-    if family.columns == "groups":
-        notes += [
-            f"{column!r} looks like a ratio: give its logarithm, and the standard error of that"
-            for column in usual("ratio", roles.get("y", ()))
-        ]
+    notes = [*dataset.table.notes, *dataset.doubts()]
     intercept = family.columns == "design" and request.intercept
     if intercept and (ones := columns_of_ones(data[first])):
         notes.append(f"added no intercept, as the column {ones[0]!r} is one")
         intercept = False
     if intercept:
         data[first] = with_intercept(data[first])
-    with pointing_at_cells(table, roles):
-        chosen = prior.choose(family, data, request.stated, intercept=intercept)
-        solution = family.closed_form(**data, **chosen.values)
-    for name, factor in solution.net.conditionals.items():
-        if factor.symmetric and factor.shape[0] > _MOST_COLUMNS_OF_A_MATRIX:
-            raise ValueError(
-                f"{path} gives {factor.shape[0]:,} columns, and the limit is {_MOST_COLUMNS_OF_A_MATRIX} "
-                f"where {name} has an entry for each pair of them"
+    with dataset.pointing_at_cells():
+        prior = _prior(family, data, request.stated, intercept=intercept)
+        solution = family.closed_form(**data, **prior.values)
+    _require_small_matrices(solution, path)
+    return Fit(dataset, intercept, data, prior, solution, [*notes, *prior.notes])
+
+
+def _checked(family: Family, stated: Inputs) -> dict[str, Any]:
+    """Numbers as arrays. A word must be a choice of the family's, or the name of a column."""
+    observed = set(family.data_arguments).difference(per_row(family))
+    known = {name: default for name, default in family.defaults.items() if name not in observed}
+    values = {}
+    for name, value in stated.items():
+        choice(f"argument of {family.name}", name, known)
+        is_word = isinstance(value, str) and (name in per_row(family) or isinstance(known[name], str))
+        values[name] = value if is_word or isinstance(value, Mapping) else as_floats(name, value)[()]
+    return values
+
+
+def _prior(family: Family, data: Inputs, stated: Inputs, *, intercept: bool) -> Prior:
+    stated = {name: value for name, value in stated.items() if name not in data}
+    design = data[family.data_arguments[0]]
+    if family.columns in ("table", *REGRESSIONS):
+        stated = in_column_order(stated, list(design), intercept=intercept)
+    weak = _weak_prior(family, data, stated)
+    values = {
+        name: stated.get(name, weak.get(name, default))
+        for name, default in family.defaults.items()
+        if name not in data
+    }
+    if missing := [name for name, value in values.items() if value is REQUIRED]:
+        raise _unknown_constants(family, missing)
+    notes = []
+    if intercept and "precision" not in values:
+        notes.append(
+            "the intercept has the same prior as the other weights; centre y, or give --no-intercept"
+        )
+    elif intercept:
+        size, precision = design.shape[1], np.asarray(stated.get("precision", 0))
+        values |= with_flat_intercept(stated, size - 1)
+        if precision.any() and precision.shape != np.shape(values["precision"]):
+            notes.append(
+                f"the intercept is not penalised; to give it a prior, state {size} precisions, its own first"
             )
-    return Fit(
-        family, request, table, roles, codings, intercept, data, chosen, solution, (*notes, *chosen.notes)
+    return Prior(values, [name for name in values if name in weak and name not in stated], notes)
+
+
+def _weak_prior(family: Family, data: Inputs, stated: Inputs) -> Inputs:
+    inputs = {
+        **{name: rows.iloc[:: -(-len(rows) // _ROWS_FOR_UNITS)] for name, rows in data.items()},
+        **stated,
+    }
+    try:
+        with np.errstate(all="ignore"):
+            return family.weak_prior(inputs)
+    except KeyError as error:
+        raise _unknown_constants(family, [error.args[0]]) from None
+    except ArgumentError:
+        raise
+    except (ValueError, TypeError):
+        shapes = ", ".join(f"{name} {np.shape(value)}" for name, value in inputs.items())
+        raise ValueError(f"--prior does not fit the data; the shapes are {shapes}") from None
+
+
+def _unknown_constants(family: Family, names: list[str]) -> ValueError:
+    if not all(is_numeric(family.problems[0].inputs[name]) for name in names):
+        return ValueError(f"{family.name} is stated in Python: call conjucheck.analytic.{family.name}")
+    example = " ".join(f"{name}=VALUE" for name in names)
+    return ValueError(
+        f"{family.name} takes {' and '.join(names)} as known, and has no default: add --prior {example}"
     )
 
 
-def read(
-    family: Family, path: Path, request: Request
-) -> tuple[Table, Roles, dict[str, Coding], dict[str, Any]]:
-    """The rows that are used, the columns behind each argument, their codings, and the arguments."""
-    whole = read_table(path, request.columns(family), request.decimal)
-    roles = assign(family, whole, request)
-    table = whole.complete([column for columns in roles.values() for column in columns])
-    label = label_column(family, whole, roles, request)
-    if family.columns == "series":
-        table = in_time_order(whole, table, label)
-    elif label:
-        table = without_pooled(whole, table, label)
-    codings = {each.column: each for each in _codings(family, table, roles, request)}
-    notes = (*table.notes, *passed_over(family, whole, request), *(each.note for each in codings.values()))
-    table = replace(table, notes=notes)
-    data = arguments(family, table, roles, codings, request)
-    if family.columns in LABELLED:
-        index = labels_of(whole.frame[label].loc[table.frame.index]) if label else range(len(table.frame))
-        data = {name: column.set_axis(index) for name, column in data.items()}
-    return table, roles, codings, data
+def in_column_order(stated: Inputs, columns: list[str], *, intercept: bool) -> dict[str, Any]:
+    """Values with labels as plain arrays. With `intercept`, they may leave the first column out."""
+    spelling = {name_key(column): column for column in columns} | {column: column for column in columns}
+
+    def respelt(value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return value
+        found = {
+            spelling.get(str(key), spelling.get(name_key(str(key)), str(key))): respelt(entry)
+            for key, entry in value.items()
+        }
+        if len(found) < len(value):
+            raise ValueError(f"--prior names a column twice among {', '.join(map(str, value))}")
+        return found
+
+    def ordered(name: str, value: Mapping[str, Any]) -> Any:
+        wanted = columns[1:] if intercept and columns[0] not in value else columns
+        return as_floats(name, aligned(name, value, wanted))
+
+    return {
+        name: ordered(name, respelt(value)) if isinstance(value, Mapping) else value
+        for name, value in stated.items()
+    }
 
 
-def _codings(family: Family, table: Table, roles: Roles, request: Request) -> list[Coding]:
-    first, *others = (roles.get(name, []) for name in family.data_arguments)
-    predictors, responses = [], first if family.columns == "binary" else []
-    if family.columns in REGRESSIONS:
-        responses = others[0]
-        has_intercept = request.intercept or bool(columns_of_ones(table.frame[first]))
-        predictors = coding.of_predictors(table, first, intercept=has_intercept)
-    return [*predictors, *filter(None, (coding.of_response(table, name) for name in responses))]
+def with_flat_intercept(prior: Inputs, columns: int) -> dict[str, Any]:
+    """An m or a precision that is for the user's `columns` alone gains a leading 0."""
+    padded = {
+        name: np.pad(value if np.ndim(value) else np.full(columns, value), (1, 0))
+        for name, value in prior.items()
+        if name in ("m", "precision") and np.shape(value) in ((), (columns,), (columns, columns))
+    }
+    return {**prior, **padded}
 
 
-def arguments(
-    family: Family, table: Table, roles: Roles, codings: Mapping[str, Coding], request: Request
-) -> dict[str, Any]:
-    """`codings` are those of the table's columns that hold categories."""
-    first = family.data_arguments[0]
-    found = {}
-    for name, columns in roles.items():
-        indicators = {each: codings[each].indicators(table, each) for each in columns if each in codings}
-        match family.columns if name == first else "numbers":
-            case "binary" | "numbers" if indicators:
-                (found[name],) = indicators[columns[0]].values()
-            case "binary":
-                found[name] = values.binary(table, columns[0])
-            case "categories":
-                found[name] = values.categories(table, columns[0], request.stated)
-            case "counts":
-                found[name] = values.counts(table, columns, has_labels(table, columns, request))
-            case kind if kind in ("table", *REGRESSIONS):
-                found[name] = values.matrix(table, columns, indicators)
-            case _ if _is_squared(name, columns):
-                variances = table.numbers(columns[0])
-                table.require(variances, variances > 0, "a positive variance")
-                found[name] = np.sqrt(variances)
-            case _:
-                found[name] = values.quantity(table, columns[0])
-    return found
-
-
-def _is_squared(name: str, columns: list[str]) -> bool:
-    """A meta-analysis often lists variances, such as metafor's vi, in place of standard errors."""
-    return name == "sigma" and holds_variances(columns[0])
-
-
-@contextmanager
-def pointing_at_cells(table: Table, roles: Roles) -> Iterator[None]:
-    """A closed form names a bad value by its index, and the user needs its row and column."""
-    try:
-        yield
-    except ArgumentError as error:
-        if not error.index or len(roles.get(error.argument, ())) != 1:
-            raise
-        cell = table.cell(table.frame.index[error.index[0]], roles[error.argument][0])
-        raise ValueError(f"{cell}: {error.argument} {error.rule}, but this one {error.found}") from None
+def _require_small_matrices(solution: Solution, path: Path) -> None:
+    for name, each in solution.net.conditionals.items():
+        if each.symmetric and each.shape[0] > _MOST_COLUMNS_OF_A_MATRIX:
+            raise ValueError(
+                f"{path} gives {each.shape[0]:,} columns, and the limit is {_MOST_COLUMNS_OF_A_MATRIX} "
+                f"where {name} has an entry for each pair of them"
+            )

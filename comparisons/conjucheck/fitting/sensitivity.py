@@ -14,7 +14,7 @@ from conjucheck_analytic.solution.solution import Solution
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FACTORS = 10.0 ** np.arange(-3, 3.1, 0.5)
+_STRENGTHS = 10.0 ** np.arange(-3, 3.1, 0.5)
 _MOST_ENTRIES = 5
 _AXIS = "strength of the prior (1 is as given)"
 
@@ -35,29 +35,28 @@ def plot_prior_strength(family: str, /, *data: Any, ax: Any = None, **inputs: An
 def strength_panels(family: Family, inputs: Inputs) -> list[Panel]:
     given = family.closed_form(**inputs)
     solutions = {1.0: given}
-    for factor in _FACTORS[_FACTORS != 1]:
+    for strength in _STRENGTHS[_STRENGTHS != 1]:
         try:
-            solutions[factor] = family.closed_form(**family.scaled_prior(inputs, factor))
+            solutions[strength] = family.closed_form(**family.scaled_prior(inputs, strength))
         except ValueError:
             continue  # An improper prior, scaled, may leave the posterior improper too.
     solutions = dict(sorted(solutions.items()))
-    factors = list(solutions)
+    strengths = list(solutions)
     panels = []
     for variable, index in _entries(given):
-        lower, median, upper = np.array(
-            [_quantiles(found, variable, index) for found in solutions.values()]
-        ).T
+        marginals = (found.marginal(variable).entry(index) for found in solutions.values())
+        lower, median, upper = np.transpose([each.ppf([0.025, 0.5, 0.975]) for each in marginals])
         series = (
-            Series("band", factors, lower, "95% interval", upper=upper),
-            Series("line", factors, median, "median"),
-            Series("points", [1.0], [median[factors.index(1.0)]], "as given", CONTRAST),
+            Series("band", strengths, lower, "95% interval", upper=upper),
+            Series("line", strengths, median, "median"),
+            Series("points", [1.0], [median[strengths.index(1.0)]], "as given", CONTRAST),
         )
         name = entry_name(variable, index, given.labels.get(variable))
         panels.append(Panel(f"{name} and the prior", _AXIS, "posterior", series, log_x=True))
     if given.log_evidence is not None:
         evidence = np.array([found.log_evidence for found in solutions.values()], dtype=float)
         marks = (
-            Series("line", factors, evidence),
+            Series("line", strengths, evidence),
             Series("points", [1.0], [given.log_evidence], "", CONTRAST),
         )
         panels.append(Panel("evidence and the prior", _AXIS, "log evidence", marks, log_x=True))
@@ -68,12 +67,8 @@ def _entries(solution: Solution) -> list[tuple[str, tuple[int, ...]]]:
     """Small variables first, and of a matrix only the diagonal."""
     entries = [
         (variable, index)
-        for variable, factor in sorted(solution.net.conditionals.items(), key=lambda item: len(item[1].shape))
-        for index in np.ndindex(factor.shape)
+        for variable, each in sorted(solution.net.conditionals.items(), key=lambda item: len(item[1].shape))
+        for index in np.ndindex(each.shape)
         if len(set(index)) <= 1
     ]
     return entries[:_MOST_ENTRIES]
-
-
-def _quantiles(solution: Solution, variable: str, index: tuple[int, ...]) -> list[float]:
-    return list(solution.marginal(variable).entry(index).ppf([0.025, 0.5, 0.975]))

@@ -67,6 +67,11 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
 
 
+def as_label(cell: object) -> str:
+    """The year 2020 is read as a float, and is still the label 2020."""
+    return str(cell).removesuffix(".0")
+
+
 def name_key(name: str) -> str:
     """Names match whatever their letter case and spacing."""
     return " ".join(name.split()).casefold()
