@@ -135,6 +135,7 @@ def test_archives_that_do_not_fit(tmp_path, arrays, message):
         ("data.json", "{}", "not a file of draws"),
         ("data.csv", "wing\n1.6\n1.7\n1.8\n1.9\n", "no draws of mu; it holds wing"),
         ("fit.csv", "draw,mu\n1,0.2\n2,0.3\n1,0.4\n2,0.5\n", "row 4, column 'draw' repeats"),
+        ("fit.csv", "draw,mu\n1,0.2\n,0.3\n", "row 3, column 'draw' is missing, and must be a draw number"),
         ("fit.csv", "mu.1,mu.99999999999\n1,2\n", "too few for its indices"),
     ],
 )

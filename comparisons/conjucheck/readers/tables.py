@@ -89,9 +89,12 @@ class Table:
         """Refuse the first cell of which `holds` is false, as not being `what`."""
         if not holds.all():
             row = holds.idxmin()
-            raise ValueError(
-                f"{self.cell(row, column.name)} holds {quoted(column[row])}, which is not {what}"
+            found = (
+                "is missing, and must be"
+                if pd.isna(column[row])
+                else f"holds {quoted(column[row])}, which is not"
             )
+            raise ValueError(f"{self.cell(row, column.name)} {found} {what}")
 
     def cell(self, row: int, column: str) -> str:
         return f"{self.path}: row {row}, column {quoted(column)}"
