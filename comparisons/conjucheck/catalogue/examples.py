@@ -63,6 +63,8 @@ def _example(
     reparametrise: Reparametrisation | None = None,
     **effort: float,
 ) -> Callable[[Loader], Loader]:
+    """Add the decorated function to `EXAMPLES`. `effort` holds the fields of an `Effort`."""
+
     def register(load: Loader) -> Loader:
         name, about = load.__name__, load.__doc__ or ""
         EXAMPLES.append(Example(name, family, about, load, source, (tag,), Effort(**effort), reparametrise))

@@ -107,7 +107,7 @@ def _prior(family: Family, data: Inputs, stated: Inputs, *, intercept: bool) -> 
     if family.columns in ("table", *REGRESSIONS):
         stated = in_column_order(stated, list(design), intercept=intercept)
     weak = _weak_prior(family, data, stated)
-    values = {
+    values: dict[str, Any] = {
         name: stated.get(name, weak.get(name, default))
         for name, default in family.defaults.items()
         if name not in data
