@@ -91,7 +91,8 @@ def centres(z, sd, mean=lambda x: x.sum() / max(len(x), 1), count=len):
 def test_empty_and_full_clusters_are_tried():
     assert cc.verify_conditional(mixture(), {"mu": centres}).verdict == "pass"
     empty = cc.verify_conditional(mixture(), {"mu": lambda z, sd: centres(z, sd, mean=np.mean)})
-    assert empty.verdict == "fail" and "has no distribution at z=" in empty.message
+    (finding,) = empty.details["findings"]
+    assert empty.verdict == "fail" and finding["kind"] == "undefined" and "z" in finding["given"]
     assert len(set(empty.details["state"]["z"])) < 3
     full = cc.verify_conditional(
         mixture(), {"mu": lambda z, sd: centres(z, sd, count=lambda x: min(len(x), 9))}
@@ -153,7 +154,8 @@ def test_wrong_steps_under_a_hard_constraint_fail():
     one_flipped = y ^ (np.arange(25) == 17)
     for claim in (latent(X, y, scale=1.01), latent(X, y, shift=False), {"z": lambda w: stats.norm(X @ w, 1)}):
         assert cc.verify_conditional(model, claim).verdict == "fail"
-    assert "z[17]" in cc.verify_conditional(model, latent(X, one_flipped)).message
+    findings = cc.verify_conditional(model, latent(X, one_flipped)).details["findings"]
+    assert {(each["variable"], each["entry"]) for each in findings} == {("z", (17,))}
     assert "should be" in cc.verify_conditional(model, latent(X, ~y)).message
 
 
@@ -165,7 +167,8 @@ def test_a_bound_that_is_slightly_off_in_one_entry_fails():
         low, high, *rest = right(w).args
         return stats.truncnorm(low + slip, high - slip, *rest)
 
-    assert "z[3]" in cc.verify_conditional(model, {"z": step}).message
+    (finding,) = cc.verify_conditional(model, {"z": step}).details["findings"]
+    assert (finding["variable"], finding["entry"], finding["parameter"]) == ("z", (3,), "a")
 
 
 def test_a_possible_state_is_found_without_an_initval():

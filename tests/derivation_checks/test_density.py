@@ -132,3 +132,24 @@ def test_the_stairs_of_one_less_a_chance_are_no_slip(seed):
     assert cc.verify_density(
         model, lambda w: stats.bernoulli.logpmf(y, special.expit(X @ w)).sum() - w @ w / 50, seed=seed
     )
+
+
+def test_logp_is_called_once_at_a_point(model):
+    points = []
+
+    def recording(mu, sigma):
+        points.append((mu, sigma))
+        return logp(mu, sigma)
+
+    assert cc.verify_density(model, recording)
+    assert len(points) == len(set(points))
+
+
+def test_the_error_that_is_quoted_is_that_of_the_point_named(model):
+    def partial_logp(mu, sigma):
+        if mu > 1.7:
+            raise ValueError(f"no value at {mu:.6g}")
+        return logp(mu, sigma)
+
+    (finding,) = cc.verify_density(model, partial_logp).details["findings"]
+    assert f"no value at {finding['given']['mu']:.6g}" in finding["text"]

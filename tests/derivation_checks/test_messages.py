@@ -118,7 +118,9 @@ def test_a_wrong_step_is_shown_at_a_state_where_it_shows(seed):
 def test_a_message_says_each_thing_once():
     with pm.Model() as model:
         pm.Binomial("x", 10, pm.Beta("p", 1, 1), observed=7)
-    assert cc.verify(model, {"p": stats.beta(4, 8)}).message.count("are swapped") == 1
+    result = cc.verify(model, {"p": stats.beta(4, 8)})
+    assert result.message.count("are swapped") == 1
+    assert [each["slip"] for each in result.details["findings"]] == ["a and b are swapped"] * 2
     with pm.Model() as model:
         pm.Normal("b", pm.Normal("a"))
     assert (
@@ -131,3 +133,21 @@ def test_a_wrong_entry_is_named_by_its_label():
         pm.Normal("mu", dims="year")
     result = cc.verify(model, {"mu": stats.norm(np.arange(1, 101) == 40, 1)})
     assert result.message.startswith("fail: mu[40]:") and result.details["findings"][0]["entry"] == (39,)
+
+
+def test_a_refit_keeps_its_digits_at_extreme_parameters():
+    with pm.Model() as model:
+        pm.Gamma("rate", 1e6, 3)
+    (finding,) = cc.verify(model, {"rate": stats.gamma(1e6 + 1, scale=1 / 3)}).details["findings"]
+    assert finding["parameter"] == "a" and finding["right"] == pytest.approx(1e6, rel=1e-12)
+    with pm.Model() as model:
+        pm.Gamma("rate", 0.01, 1)
+    (finding,) = cc.verify(model, {"rate": stats.invgamma(1.01)}).details["findings"]
+    assert (finding["kind"], finding["right"]) == ("family", "gamma")
+
+
+def test_a_refit_keeps_inside_a_support_that_ends_near_the_mass():
+    with pm.Model() as model:
+        pm.Normal("x", pm.Uniform("mu", 0, 1), 0.01, observed=0.9)
+    (finding,) = cc.verify(model, {"mu": stats.norm(0.9, 0.02)}).details["findings"]
+    assert finding["parameter"] == "scale" and finding["right"] == pytest.approx(0.01)

@@ -202,13 +202,12 @@ def agreement(
     """
     points = own_draws(net, density.variables, draws, rng)
     own = count_of(points)
+    atoms = range(0)
     if explore and own:
         points = _centre_first(net, points)
-        points = join([points, _other_points(density, net, points, error, share, rng)])
-    atoms = range(0)
-    if explore and own and share >= THOROUGH:
-        tied = at_atoms(density, net, points, max(affordable(density, share * _SCREENED) // 8, DRAWS), rng)
-        atoms, points = range(count_of(points), count_of(points) + count_of(tied)), join([points, tied])
+        others, tied = _other_points(density, net, points, error, share, rng)
+        points = join([points, others, tied])
+        atoms = range(count_of(points) - count_of(tied), count_of(points))
     (model, sizes), claim = density(points), log_density(net, points)
     beyond = np.flatnonzero(np.isneginf(model) & np.isfinite(claim))
     if explore and len(beyond) and beyond[0] >= own and np.isfinite(model[:own]).all():
@@ -258,21 +257,27 @@ def _unknown(density: Density, points: Points, model: Array, own: int) -> Point 
 
 def _other_points(
     density: Density, net: BayesNet, draws: Points, error: float, share: float, rng: np.random.Generator
-) -> Points:
-    values = max(affordable(density, share * MOST_LISTED), int(min(share * MOST_LISTED, WHOLE_RANGE)), 64)
+) -> tuple[Points, Points]:
+    """Points away from the draws, and those on atoms. One pool of prior draws serves every search."""
+    is_thorough, tied = share >= THOROUGH, take(draws, slice(0))
+    listed = max(affordable(density, share * MOST_LISTED), int(min(share * MOST_LISTED, WHOLE_RANGE)), 64)
+    screened = max(affordable(density, share * _SCREENED), 16)
+    prior = density.prior(max(screened // 3, DRAWS) if is_thorough else _PRIOR_DRAWS, rng)
     batches = [
         density.initial(rng),
-        discrete_points(density, net, draws, values, rng),
-        density.prior(_PRIOR_DRAWS, rng),
-        far_points(density, net, draws, rng, with_edges=share >= THOROUGH),
+        discrete_points(density, net, draws, listed, rng),
+        take(prior, slice(_PRIOR_DRAWS)),
+        far_points(density, net, draws, rng, with_edges=is_thorough),
     ]
-    if share >= THOROUGH:
-        searched = max(affordable(density, share * _SCREENED), 16)
-        batches.append(missed_mass(density, net, draws, searched, error, rng))
+    if is_thorough:
+        batches.append(missed_mass(density, net, draws, prior, screened, error, rng))
+        n = max(screened // 8, DRAWS)
+        tied = at_atoms(density, draws, net.sample(n, rng), take(prior, slice(n)))
+    if is_thorough and density.switches(take(draws, slice(1))):
         more = join([draws, own_draws(net, density.variables, max(affordable(density, _REGRESSED), 1), rng)])
         batches.append(_clear_of_the_end(net, more, beside_switches(density, more)))
     points = join(batches)
-    return take(points, ~pinned(points, density.variables))
+    return take(points, ~pinned(points, density.variables)), tied
 
 
 def _clear_of_the_end(net: BayesNet, draws: Points, points: Points) -> Points:

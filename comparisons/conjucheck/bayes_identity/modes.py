@@ -46,7 +46,13 @@ _PROPOSALS = 16
 
 
 def missed_mass(
-    density: Density, net: BayesNet, draws: Points, n: int, error: float, rng: np.random.Generator
+    density: Density,
+    net: BayesNet,
+    draws: Points,
+    prior: Points,
+    n: int,
+    error: float,
+    rng: np.random.Generator,
 ) -> Points:
     """Of about n points, the few that most deserve a careful look. A right claim usually leaves none.
 
@@ -54,7 +60,7 @@ def missed_mass(
     """
     centre = point_of(draws, 0)
     names = [name for name, variable in density.variables.items() if not variable.discrete]
-    batches = [draws, density.prior(n // 3, rng)]
+    batches = [draws, take(prior, slice(n // 3))]
     for name in names:
         share = n // len(names)
         scans = [*_lines_and_constants(draws[name], density.constants, share, rng)]

@@ -31,9 +31,9 @@ from conjucheck.factor_graph.density import (
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_arguments import Array
 
-REACH = 7.0
+_REACH = 7.0
 """In standard deviations. The mass beyond is 1e-12, which no use of a posterior would notice."""
-REACH_IN_NATS = REACH**2 / 2
+REACH_IN_NATS = _REACH**2 / 2
 """How far a Normal log density has fallen there."""
 BESIDE = 1e-7
 """How far from an edge, in standard deviations, a point is safely on one side of it despite rounding."""
@@ -189,7 +189,7 @@ def beside_switches(density: Density, draws: Points) -> Points:
     ranks = np.concatenate([np.argsort(np.argsort(distances[own])) for own in entries])
     order = np.lexsort([distances, ranks])
     # The distances are estimates, and none that is truly past the reach should be taken.
-    chosen = order[distances[order] < REACH - 1][:_MOST_SWITCHES]
+    chosen = order[distances[order] < _REACH - 1][:_MOST_SWITCHES]
     if not len(chosen):
         return take(draws, slice(0))
     weights = (table[:, chosen] - mean[chosen]) / sd[chosen] / len(table)
@@ -204,20 +204,19 @@ def beside_switches(density: Density, draws: Points) -> Points:
         return np.hstack(found)[np.arange(len(line)), chosen[line]] if found else np.nan * scores
 
     each = np.arange(len(chosen))
-    ends = np.sort([np.zeros(len(each)), -REACH * np.sign(switch_at(np.zeros(len(each)), each))], axis=0)
+    ends = np.sort([np.zeros(len(each)), -_REACH * np.sign(switch_at(np.zeros(len(each)), each))], axis=0)
     roots = find_root(switch_at, tuple(ends), args=(each,), tolerances={"xatol": BESIDE / 4}, maxiter=32)
     return join([along(roots.x[roots.success] + side, each[roots.success]) for side in (-BESIDE, BESIDE)])
 
 
-def at_atoms(density: Density, net: BayesNet, draws: Points, n: int, rng: np.random.Generator) -> Points:
-    """The first draw, with one entry at a value that recurs in n draws of the claim or of the prior.
+def at_atoms(density: Density, draws: Points, claimed: Points, prior: Points) -> Points:
+    """The first draw, with one entry at a value that recurs among draws of the claim or of the prior.
 
     Such a value holds mass, as the 0 of a hurdle or the bound of a censoring does. The identity holds there
     with the log of that mass in place of a log density. No other point comes upon an atom, and it must be
     compared exactly where it is: a nudge of one digit would fall off it.
     """
     centre, found = point_of(draws, 0), [take(draws, slice(0))]
-    claimed, prior = net.sample(n, rng), density.prior(n, rng)
     for name, variable in density.variables.items():
         if variable.discrete:
             continue

@@ -11,7 +11,7 @@ from typing import Any
 
 from conjucheck.results.result import Result, Verdict, combine, conclude, plain
 
-FORMAT = 1
+_FORMAT = 1
 """The version that every stored document carries."""
 _LIBRARIES = ("conjucheck", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "scikit-learn")
 
@@ -43,14 +43,14 @@ def results_document(results: Sequence[Result], **settings: Any) -> dict[str, An
 
 
 def to_json(document: Mapping[str, Any]) -> str:
-    return json.dumps(plain({"format": FORMAT, **document}), indent=1, allow_nan=False)
+    return json.dumps(plain({"format": _FORMAT, **document}), indent=1, allow_nan=False)
 
 
 def load_results(path: str | PathLike[str]) -> Result:
     """A stored run as one Result, whose `parts` are its checks and whose `details` are its settings."""
     try:
         document = json.loads(Path(path).read_bytes())
-        if document["format"] <= FORMAT:
+        if document["format"] <= _FORMAT:
             parts = [_result(**record) for record in document.pop("results")]
             verdict = Verdict(document.pop("verdict"))
             passed = sum(map(bool, parts))

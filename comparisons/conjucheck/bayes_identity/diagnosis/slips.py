@@ -18,7 +18,7 @@ from conjucheck_arguments import Array
 
 Slip = tuple[str, Any]
 """Its words, and the number or array that it leads to."""
-Found = TypeVar("Found")
+_Found = TypeVar("_Found")
 _LEFT_OVER = 1e-4
 """The most that may be left of a difference once a slip is undone, as a share of it."""
 _MULTIPLES = {-1: "is left out", -2: "has the wrong sign", 1: "is doubled", -0.5: "is halved"}
@@ -49,7 +49,7 @@ _STANDARD_DEVIATIONS = {
 }
 
 
-def diagnosed(diagnosis: Callable[[], Found]) -> Found | None:
+def diagnosed(diagnosis: Callable[[], _Found]) -> _Found | None:
     """What a diagnosis finds, or None if it breaks. The fail has been shown already, and must stand."""
     try:
         return diagnosis()
