@@ -49,6 +49,8 @@ def test_a_sampler_without_the_jacobian_fails():
     )
     assert result.verdict == "fail"
     assert "suspect the model" not in result.message
+    (found,) = result.details["findings"]
+    assert abs(found["claimed"] - found["right"]) > found["margin"] > 0
 
 
 @pytest.mark.slow
@@ -64,6 +66,7 @@ def test_a_wrong_twin_fails_though_it_agrees_with_itself(monkeypatch):
     monkeypatch.setattr(cc.models, "gamma_poisson", lambda x, exposure, a, b: right(x, a=a, b=1 / b))
     result = cc.calibrate("gamma_poisson", n=1, a=10, b=3, seed=1, simulations=30)
     assert result.message.startswith("fail: the draws of rate are too high")
+    assert [(found["variable"], found["kind"]) for found in result.details["findings"]] == [("rate", "shift")]
     assert "suspect the model" in result.message
 
 

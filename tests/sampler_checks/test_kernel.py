@@ -32,7 +32,7 @@ def test_each_fault_of_the_zoo_is_caught_and_its_mended_kernel_passes(specimen):
     exact = specimen.exact()
     failed = cc.check_kernel(partial(specimen.step, faulty=True), exact)
     assert failed.verdict == "fail"
-    assert any(name in failed.message for name in exact.net.conditionals)
+    assert any(finding["variable"] in exact.net.conditionals for finding in failed.details["findings"])
     assert cc.check_kernel(partial(specimen.step, faulty=False), exact)
 
 
@@ -50,6 +50,8 @@ def test_a_fail_gives_the_variable_the_direction_and_the_size(change, words):
     result = cc.check_kernel(moving(change), NORMAL)
     assert result.verdict == "fail"
     assert re.search(words, result.message), result.message
+    found = result.details["findings"][0]
+    assert found["variable"] == "x" and abs(found["claimed"] - found["right"]) > found["margin"]
 
 
 def test_one_wrong_entry_among_many_is_named():
@@ -57,7 +59,9 @@ def test_one_wrong_entry_among_many_is_named():
     result = cc.check_kernel(
         moving(lambda x, rng: rng.normal(0, scales, x.shape)), {"x": stats.norm([0] * 30)}
     )
-    assert re.search(r"^fail: .* x\[17\] is \d\.\d% too wide", result.message)
+    found = result.details["findings"][0]
+    assert (result.verdict, found["label"], found["kind"]) == ("fail", "x[17]", "spread")
+    assert 1.01 < found["claimed"] / found["right"] < 1.1
 
 
 def test_a_slow_loss_of_correlation_is_caught():

@@ -68,7 +68,9 @@ def test_one_wrong_spread_among_many_shows_where_the_data_say_much():
 
     assert cc.check_kernel(partial(step, width=1), model, chains=4000, steps=1)
     result = cc.check_kernel(partial(step, width=1.2), model, chains=4000, steps=1)
-    assert "effect[s23] given the rest drifts outwards" in result.message
+    found = result.details["findings"][0]
+    assert (found["label"], found["entry"], found["kind"]) == ("effect[s23] given the rest", (23,), "spread")
+    assert found["claimed"] > found["margin"]
 
 
 def test_conditional_scores_are_those_of_the_gaussian_conditionals():

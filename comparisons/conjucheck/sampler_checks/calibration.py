@@ -24,6 +24,7 @@ from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck.sampler_checks.draws import check_settings
 from conjucheck.sampler_checks.judge.wording import failure, records, sentence
 from conjucheck.sampler_checks.runner import chosen_seed, completed
+from conjucheck.sampler_checks.sampler import Sampler, prepared, require_sampler
 from conjucheck.sampler_checks.simulated_ranks import (
     KEPT,
     RankedQuantity,
@@ -32,7 +33,6 @@ from conjucheck.sampler_checks.simulated_ranks import (
     simulator_of,
     unlabelled,
 )
-from conjucheck.sampler_checks.users_sampler import Sampler, prepared, require_sampler
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array, whole_number
 

@@ -23,12 +23,12 @@ from conjucheck.catalogue.problems import (
 )
 from conjucheck.catalogue.weak_priors import Inputs
 from conjucheck.claims import as_net
-from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
+from conjucheck.results.result import Result, Verdict, combine, reason_of, reworded
 from conjucheck.sampler_checks.draws import check_draws, check_predictive, check_settings
 from conjucheck.sampler_checks.judge.verdict import bound_text, settle
 from conjucheck.sampler_checks.judge.wording import counted
 from conjucheck.sampler_checks.runner import chosen_seed, seed_for
-from conjucheck.sampler_checks.users_sampler import prepared
+from conjucheck.sampler_checks.sampler import prepared
 from conjucheck.sampling.posterior import SAMPLERS, PosteriorDraws, sample_posterior
 from conjucheck.sampling.target import Target
 from conjucheck_analytic.distributions.bayes_net import BayesNet
@@ -246,7 +246,7 @@ def _excused(sampled: Result, rounded: dict[str, float]) -> Result:
     if sampled or not (cause := _handicap(sampled, rounded)):
         return sampled
     reason = f"{cause}, so the draws cannot decide. What they show: {reason_of(sampled)}"
-    return conclude(Verdict.INCONCLUSIVE, reason, details=sampled.details, parts=sampled.parts)
+    return reworded(sampled, reason, Verdict.INCONCLUSIVE)
 
 
 def _handicap(sampled: Result, rounded: dict[str, float]) -> str | None:

@@ -14,7 +14,7 @@ from conjucheck.claims import as_net
 from conjucheck.factor_graph.coords import labels_of
 from conjucheck.readers.draws import as_arrays, divergences, one_for_each_draw, with_weights
 from conjucheck.readers.weights import LOG_WEIGHT
-from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck.results.result import Result, Verdict, conclude, reason_of, reworded
 from conjucheck.sampler_checks.judge.scores import (
     ScoredDraws,
     TooCoarse,
@@ -182,7 +182,7 @@ def _check_posterior(
     score = partial(score_draws, net, variables, np.random.default_rng(own_stream(seed)), weights=weights)
     result = _check(score, variables, criteria, facts)
     if weights and not result and _sum_to_one(log_weights):
-        return replace(result, message=f"{result.message} log_weights sums to 1: give the weights' logs.")
+        return reworded(result, f"{reason_of(result)} log_weights sums to 1: give the weights' logs.")
     return result
 
 
@@ -215,7 +215,7 @@ def _check(
         result = judged(unround=True)
     if not rounding or result.verdict == Verdict.FAIL:
         return result
-    return replace(result, message=f"{result.message} The draws were rounded to {rounding}.")
+    return reworded(result, f"{reason_of(result)} The draws were rounded to {rounding}.")
 
 
 def _names_in_model(given: object, exact: object) -> tuple[Mapping[str, Labels], Collection[str]]:

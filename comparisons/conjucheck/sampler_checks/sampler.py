@@ -5,41 +5,41 @@ pass or fail.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from conjucheck.catalogue import Selection, select
+from conjucheck.catalogue.problems import Problem
 from conjucheck.results.finding import Finding
-from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
+from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of, reworded
 from conjucheck.sampler_checks.draws import check_draws, check_settings
 from conjucheck.sampler_checks.judge.errors import MIN_DRAWS
 from conjucheck.sampler_checks.judge.verdict import settle
+from conjucheck.sampler_checks.judge.weights import normalised
 from conjucheck.sampler_checks.judge.wording import failure
 from conjucheck.sampler_checks.runner import broken, completed, seed_for
-from conjucheck.sampler_checks.users_sampler import (
-    Sampler,
-    checked_draws,
-    ready,
-    require_sampler,
-    side_by_side,
-)
 from conjucheck.sampling import PYTENSOR_LOCK
 from conjucheck.user_code import Raised, call
-from conjucheck_arguments import whole_number
+from conjucheck_arguments import Array, whole_number
 
 if TYPE_CHECKING:
     from conjucheck.sampling.target import Target
+
+Sampler = Callable[[Any, int, int], ArrayLike | tuple[Any, Any]]
 
 _FIRST_DRAWS = 2_000
 _LEAST_GROWTH = 1.1
 """A sampler whose draws grow by less than this from round to round ignores the number asked for."""
 _RUNS = 8
 """Enough to differ by whatever dependence each of them hides."""
+_SMALLER_STEPS = 0.9
+"""Steps along a chain are under this share of the distance between chains, unless it forgets at once."""
 
 
 def check_sampler(
@@ -119,7 +119,7 @@ def _check(plan: _SamplerPlan, target: "Target") -> Result:
     with PYTENSOR_LOCK:
         if doubt := target._doubt():
             return conclude(Verdict.INCONCLUSIVE, doubt, name=target.name)
-        ready(target).exact()
+        _ready(target).exact()
     attempt = partial(_attempt, plan, target, [])
     result = settle(attempt, alpha=plan.alpha, draws=_FIRST_DRAWS, max_draws=plan.max_draws)
     details = {"ess_per_evaluation": None, **result.details, "evaluations": target._counted()}
@@ -148,13 +148,13 @@ def _judged(
     for seed in seeds:
         try:
             returned = call("the sampler", plan.sampler, target, draws, seed)
-            outputs.append(checked_draws(returned, draws, target.dim))
+            outputs.append(_checked_draws(returned, draws, target.dim))
         except Raised as error:
             text = f"{error} on {draws:,} draws, seed {seed}"
             return failure(Finding("", "output", text), error.details), 0
         except ValueError as error:
             return failure(Finding("", "output", str(error)), {}), 0
-    positions, log_weights = side_by_side(outputs)
+    positions, log_weights = _side_by_side(outputs)
     with PYTENSOR_LOCK, np.errstate(all="ignore"):
         values = target.constrain(positions)
     result = check_draws(
@@ -181,8 +181,8 @@ def _in_draws_asked(result: Result, asked: int, sizes: list[int]) -> Result:
     if result.verdict != Verdict.INCONCLUSIVE or needed is None:
         return result
     if len(sizes) > 1 and sizes[-1] < _LEAST_GROWTH * sizes[-2]:
-        message = f"{result.message} Asked for more draws, the sampler gave about as many as before."
-        return replace(result, message=message, details={**result.details, "draws_needed": None})
+        reason = f"{reason_of(result)} Asked for more draws, the sampler gave about as many as before."
+        return reworded(result, reason, draws_needed=None)
     return replace(result, details={**result.details, "draws_needed": math.ceil(needed * asked / sizes[-1])})
 
 
@@ -198,3 +198,114 @@ def _summary(parts: list[Result], tolerance: float) -> str:
         return f"on {parts[0].name}, {reason_of(parts[0])}"
     lines = [f"  {part.name}: {part.message}" for part in open_parts]
     return "\n".join([f"{len(open_parts)} of {len(parts)} problems did not pass.", *lines])
+
+
+def prepared(problem: Problem) -> Any:
+    """The problem's Target, ready for use; or else its model."""
+    from conjucheck.factor_graph.model import NoTarget
+
+    try:
+        return _ready(problem.target())
+    except NoTarget:
+        return problem.model()
+
+
+def _ready(target: Any) -> Any:
+    """With its graphs built before any thread needs them, and no evaluations counted."""
+    target.logp(target.initial_point)
+    target.constrain(target.initial_point[None])
+    target._start_counting()
+    return target
+
+
+def require_sampler(sampler: object) -> None:
+    if not callable(sampler):
+        raise ValueError(f"sampler must be a function of (target, draws, seed), not {type(sampler).__name__}")
+
+
+def _checked_draws(returned: Any, draws: int, dim: int) -> tuple[Array, Array | None]:
+    """Positions (chain, draw, dim), and their log weights if the sampler gave any."""
+    if not _is_weighted(returned):
+        return checked_positions(returned, draws, dim), None
+    wanted = f"weighted draws must be (draws, log_weights), with shapes (run, n, {dim}) and (run, n)"
+    try:
+        runs = [[np.asarray(run, dtype=float) for run in part] for part in _by_run(*returned)]
+    except (TypeError, ValueError):
+        raise ValueError(f"{wanted}, but the sampler returned no arrays of real numbers") from None
+    if len(runs[0]) != len(runs[1]) or not runs[0]:
+        raise ValueError(f"{wanted}, but there are {len(runs[0]):,} runs and {len(runs[1]):,} of weights")
+    for i, (run, own) in enumerate(zip(*runs, strict=True)):
+        if own.ndim != 1 or run.shape != (len(own), dim):
+            raise ValueError(f"{wanted}, but run {i} has shapes {run.shape} and {own.shape}")
+    positions, log_weights = _padded(runs[0], 0), _padded(runs[1], -np.inf)
+    positions[normalised(log_weights).shares == 0] = 0
+    return _finite(positions), log_weights
+
+
+def _side_by_side(outputs: list[tuple[Array, Array | None]]) -> tuple[Array, Array | None]:
+    """What `_checked_draws` gave for several calls, as the chains of one."""
+    if len(outputs) == 1:
+        return outputs[0]
+    # Weights that are all equal are judged as none.
+    weights = [np.zeros(positions.shape[:2]) if logs is None else logs for positions, logs in outputs]
+    runs = [run for positions, _ in outputs for run in positions]
+    return _padded(runs, 0), _padded([run for logs in weights for run in logs], -np.inf)
+
+
+def _padded(runs: list[Array], filler: float) -> Array:
+    padded = np.full((len(runs), max(map(len, runs)), *runs[0].shape[1:]), filler, dtype=np.float64)
+    for row, run in zip(padded, runs, strict=True):
+        row[: len(run)] = run
+    return padded
+
+
+def _is_weighted(returned: Any) -> bool:
+    """A pair may also be two plain chains."""
+    if not (isinstance(returned, tuple) and len(returned) == 2):
+        return False
+    try:
+        return not np.ndim(returned[0]) == np.ndim(returned[1]) == 2
+    except ValueError:  # runs of unequal length
+        return True
+
+
+def _by_run(positions: Any, log_weights: Any) -> tuple[Any, Any]:
+    is_one_run = len(log_weights) and np.ndim(next(iter(log_weights))) == 0 and np.ndim(positions) == 2
+    return ([positions], [log_weights]) if is_one_run else (positions, log_weights)
+
+
+def checked_positions(returned: Any, draws: int, dim: int) -> Array:
+    wanted = f"the sampler must return an array of real numbers with shape (chain, {draws}, {dim})"
+    try:
+        positions = np.asarray(returned)
+    except (TypeError, ValueError):
+        raise ValueError(f"{wanted}, but it returned no regular array") from None
+    if positions.dtype.kind not in "iuf":
+        held = f" of {positions.dtype}" if positions.ndim else ""
+        raise ValueError(f"{wanted}, but it returned {type(returned).__name__}{held}")
+    if positions.ndim != 3 or positions.shape[2] != dim or not positions.size:
+        raise ValueError(f"{wanted}, but it returned shape {positions.shape}")
+    if _looks_swapped(_finite(positions), draws):
+        raise ValueError(f"{wanted}, but it returned shape {positions.shape}: swap the first two axes")
+    return positions.astype(np.float64, copy=False)
+
+
+def _looks_swapped(positions: Array, draws: int) -> bool:
+    """A sampler may thin its draws, or run many short chains, and those may even be `draws` in number."""
+    if not len(positions) == draws > positions.shape[1]:
+        return False
+    if positions.shape[1] == 1:
+        return True
+    across, along = (np.abs(np.diff(positions, axis=axis)).mean() for axis in (0, 1))
+    return not along < _SMALLER_STEPS * across
+
+
+def _finite(positions: Array) -> Array:
+    # A transform can turn an infinite position into a harmless value at the edge of the support.
+    if bad := np.count_nonzero(~np.isfinite(positions)):
+        chain, draw, _ = np.argwhere(~np.isfinite(positions))[0]
+        raise ValueError(
+            f"the sampler returned NaN or infinity in {bad:,} of {positions.size:,} values, "
+            f"first at draw {draw} of chain {chain}"
+        )
+    return positions.astype(np.float64, copy=False)

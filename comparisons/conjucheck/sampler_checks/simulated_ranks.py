@@ -15,7 +15,7 @@ from conjucheck.factor_graph.density import Point, point_of
 from conjucheck.factor_graph.simulation import NoPriorDraws, Simulation
 from conjucheck.sampler_checks.judge.errors import MIN_DRAWS, mixing
 from conjucheck.sampler_checks.runner import seed_for
-from conjucheck.sampler_checks.users_sampler import Sampler, checked_positions, prepared
+from conjucheck.sampler_checks.sampler import Sampler, checked_positions, prepared
 from conjucheck.sampling import PYTENSOR_LOCK
 from conjucheck.sampling.posterior import sample_posterior
 from conjucheck.user_code import Raised, call
@@ -178,7 +178,7 @@ class Simulator:
         return None
 
 
-class FamilySimulator(Simulator):
+class _FamilySimulator(Simulator):
     """A twin agrees with its own simulations whatever it says. Only the closed form can show it wrong."""
 
     def __init__(self, problem: FamilyProblem) -> None:
@@ -217,7 +217,7 @@ class FamilySimulator(Simulator):
 
 
 def simulator_of(problem: Problem) -> Simulator:
-    return FamilySimulator(problem) if isinstance(problem, FamilyProblem) else Simulator(problem)
+    return _FamilySimulator(problem) if isinstance(problem, FamilyProblem) else Simulator(problem)
 
 
 def unlabelled(family: Family, inputs: Inputs, model: Any) -> dict[str, Any]:

@@ -24,6 +24,13 @@ def failure(draws, exact, **options):
     return result.message
 
 
+def faults(draws, exact):
+    """The label and the kind of each finding of a fail."""
+    result = cc.check_draws(draws, exact)
+    assert result.verdict == "fail", result.message
+    return [(finding.get("label"), finding["kind"]) for finding in result.details["findings"]]
+
+
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
@@ -42,7 +49,7 @@ def test_the_message_names_variable_direction_and_size(z, change, expected):
 
 
 def test_a_shift_is_not_called_a_spread(z):
-    assert "wide" not in failure({"mu": 1.814 + 0.0438 * (z + 1)}, NORMAL)
+    assert ("mu", "spread") not in faults({"mu": 1.814 + 0.0438 * (z + 1)}, NORMAL)
 
 
 def test_one_wild_draw_fails(z):
@@ -109,7 +116,7 @@ def test_labels_name_the_entry(rng):
 
     design = pd.DataFrame(np.eye(2), columns=["age", "bmi"])
     exact = cc.analytic.linear_regression(design, [0, 0], sigma=1, m=0, precision=0)
-    assert "w[bmi] is" in failure({"w": rng.normal([0, 0.5], 1, (4, 1000, 2))}, exact)
+    assert faults({"w": rng.normal([0, 0.5], 1, (4, 1000, 2))}, exact)[0] == ("w[bmi]", "shift")
 
 
 def test_discrete_draws_are_judged_too(rng):

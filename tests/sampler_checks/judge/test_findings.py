@@ -26,7 +26,13 @@ def number(text):
     return float(text.replace(",", ""))
 
 
-def assert_justified(message):
+def assert_justified(result):
+    message, findings = result.message, result.details["findings"]
+    assert all(finding["text"] in message for finding in findings)
+    tested = [finding for finding in findings if "margin" in finding]
+    assert len(tested) == message.count("Monte Carlo")
+    assert all(abs(finding["claimed"] - finding["right"]) > finding["margin"] for finding in tested), tested
+
     found = [match.groupdict() for pattern in SIZES for match in re.finditer(pattern, message)]
     assert len(found) == message.count("Monte Carlo") > 0, message
     for figures in found:
@@ -41,14 +47,14 @@ def assert_justified(message):
 
 
 def first_fail(draws_at, exact, low, high):
-    """The message just past the limit, by bisection on the size of the fault."""
+    """The Result just past the limit, by bisection on the size of the fault."""
     result = cc.check_draws(draws_at(high), exact)
     assert result.verdict == "fail", result.message
     for _ in range(7):
         middle = (low + high) / 2
         tried = cc.check_draws(draws_at(middle), exact)
         low, high, result = (low, middle, tried) if tried.verdict == "fail" else (middle, high, result)
-    return result.message
+    return result
 
 
 @pytest.mark.sweep
@@ -102,12 +108,30 @@ def test_the_figures_justify_a_fail_of_many_entries_at_the_limit(rng, fault):
 
 
 def test_wider_draws_are_not_called_narrow(rng):
-    message = cc.check_draws(
-        {"x": rng.gamma(7, 1 / 4, (4, 50_000))}, {"x": stats.gamma(6, scale=1 / 4)}
-    ).message
+    result = cc.check_draws({"x": rng.gamma(7, 1 / 4, (4, 50_000))}, {"x": stats.gamma(6, scale=1 / 4)})
+    message = result.message
     assert re.match(r"fail: x is 0\.4\d? sd too high \(mean 1\.75, exact 1\.5;", message), message
     assert "narrow" not in message
-    assert_justified(message)
+    assert_justified(result)
+
+
+def test_a_finding_gives_the_entry_the_quantity_and_both_values(rng):
+    w, exact = rng.normal(5, 2, (4, 1000, 3)), {"w": stats.norm([5, 5, 5], 2)}
+    assert cc.check_draws({"w": w}, exact).details["findings"] == []
+    w[..., 1] += 0.5
+    found = cc.check_draws({"w": w}, exact).details["findings"][0]
+    assert (found["variable"], found["entry"], found["label"]) == ("w", (1,), "w[1]")
+    assert (found["kind"], found["parameter"], found["right"]) == ("shift", "mean", 5)
+    assert found["claimed"] == pytest.approx(w[..., 1].mean())
+    assert 3 < found["margin"] / (2 / 4000**0.5) < 5
+
+
+@pytest.mark.parametrize(("value", "kind"), [(np.nan, "undefined"), (-1, "support"), (25, "outlier")])
+def test_one_bad_draw_has_a_finding_too(rng, value, kind):
+    x = rng.exponential(size=(4, 1000))
+    x[1, 5] = value
+    found = cc.check_draws({"x": x}, {"x": stats.expon()}).details["findings"][0]
+    assert (found["variable"], found["kind"]) == ("x", kind)
 
 
 def test_angles_a_turn_away_are_judged_and_described_as_angles(rng):

@@ -20,8 +20,7 @@ from conjucheck.sampler_checks.judge.errors import (
     Floats,
     autocovariance,
 )
-from conjucheck.sampler_checks.judge.probes import Scores
-from conjucheck.sampler_checks.judge.scores import Coordinate, ScoredDraws
+from conjucheck.sampler_checks.judge.scores import Coordinate, ScoredDraws, Scores
 from conjucheck.sampler_checks.judge.weights import WeightedEstimator
 from conjucheck_arguments import Array
 

@@ -8,8 +8,8 @@ from scipy import special
 
 from conjucheck.results.finding import Finding
 from conjucheck.sampler_checks.judge.errors import MIN_ESS, along_chains
-from conjucheck.sampler_checks.judge.probes import Probe, Scores, series_of
-from conjucheck.sampler_checks.judge.scores import Coordinate, ScoredDraws
+from conjucheck.sampler_checks.judge.probes import Probe, series_of
+from conjucheck.sampler_checks.judge.scores import Coordinate, ScoredDraws, Scores
 from conjucheck.sampler_checks.judge.weights import Weights
 from conjucheck.sampler_checks.judge.wording import digits_apart, percent
 from conjucheck_arguments import Array

@@ -215,7 +215,9 @@ def _share(tests: Significance, row: int, verb: str) -> Finding:
         f"exact {round(100 * due, digits):g}% "
         f"(Monte Carlo error explains at most {100 * margin:.{digits}f} percentage points)"
     )
-    return coordinate.finding("shape", text, f"share {side} {where.rstrip(',')}", share, due, margin=margin)
+    return coordinate.finding(
+        "shape", text, f"share {side} {where.rstrip(',')}", abs(share), due, margin=margin
+    )
 
 
 def _places(excess: float, least: int) -> int:
@@ -258,7 +260,7 @@ def _pooled(kind: str, estimate: float, margin: float, count: int) -> Finding:
         estimate, margin = estimate / (ROOT_2 * count**0.5), margin / (ROOT_2 * count**0.5)
         size, noise = against(estimate, margin, percent)
         text = f"the entries are on average {size} too {'wide' if up else 'narrow'} ({noise})"
-        return Finding("", "spread", text, "sd of normal scores", 1 + estimate, 1, margin=margin)
+        return Finding("", "spread", text, "sd of the normal scores", 1 + estimate, 1, margin=margin)
     fault = f"their pooled {kind} is too {'high' if up else 'low'}"
     if kind == "shared spread":
         fault = f"the draws' distance from the centre varies too {'much' if up else 'little'}"

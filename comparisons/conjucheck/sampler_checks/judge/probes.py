@@ -21,11 +21,10 @@ from numpy.typing import NDArray
 from scipy import special
 
 from conjucheck.sampler_checks.judge.errors import Averages, Estimator, Floats
+from conjucheck.sampler_checks.judge.scores import ScoredDraws, Scores
 from conjucheck.sampler_checks.judge.weights import Weights, average
 from conjucheck_analytic.numerics.chunks import CHUNK, in_chunks
 from conjucheck_arguments import Array
-
-Scores = NDArray[np.float32]
 
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 ROOT_2 = 2**0.5
@@ -96,10 +95,9 @@ _Planned = Iterator[tuple[Probe, float]]
 """Probes, each with the least autocorrelation time that it may claim."""
 
 
-def estimate_probes(
-    scores: Scores, independent: int, estimator: Estimator, weights: Weights | None = None
-) -> ProbeEstimates:
-    """Probe `scores` (coordinate, chain, draw), of which the first `independent` should be independent."""
+def estimate_probes(scored: ScoredDraws, estimator: Estimator) -> ProbeEstimates:
+    """Means and spreads are probed first: their autocorrelation times are floors under those of the rest."""
+    scores, independent, weights = scored.scores, scored.independent, scored.weights
     count, total = len(scores), scores[0].size
     probes: list[Probe] = []
     batches: list[Averages] = []

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from conjucheck.results.finding import Finding
 from conjucheck.sampler_checks.judge.errors import Floats
-from conjucheck.sampler_checks.judge.probes import Scores
 from conjucheck.sampler_checks.judge.rounding import Rounding, find_rounding
 from conjucheck.sampler_checks.judge.weights import Weights
 from conjucheck.sampler_checks.judge.wording import value_text
@@ -28,6 +27,7 @@ from conjucheck_analytic.numerics.chunks import CHUNK, in_chunks
 from conjucheck_arguments import Array
 
 Index = tuple[int, ...]
+Scores = NDArray[np.float32]
 
 _FARTHEST = 40.0
 """Scores are cut here, far past anything credible, so that their powers fit in single precision."""

@@ -6,23 +6,20 @@ every probe's interval to lie within the tolerance, as in an equivalence test by
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from conjucheck.sampler_checks.judge.errors import MANY_CHAINS, MIN_ESS, Estimator
+from conjucheck.sampler_checks.judge.errors import MANY_CHAINS, MIN_ESS
 from conjucheck.sampler_checks.judge.probes import (
     ROOT_2,
     ProbeEstimates,
-    Scores,
-    estimate_probes,
     relative_spread,
     series_of,
     share_sd,
 )
-from conjucheck.sampler_checks.judge.scores import ScoredDraws
+from conjucheck.sampler_checks.judge.scores import ScoredDraws, Scores
 from conjucheck_arguments import Array
 
 MAX_RHAT = 1.05
@@ -46,18 +43,6 @@ class Significance:
     estimates: ProbeEstimates
     approximate: bool = False
     """Whether only an error beyond the tolerance is significant."""
-
-    @classmethod
-    def of(
-        cls,
-        scored: ScoredDraws,
-        alpha: float,
-        tolerance: float,
-        estimator: Estimator,
-        approximate: bool = False,
-    ) -> Self:
-        estimates = estimate_probes(scored.scores, scored.independent, estimator, scored.weights)
-        return cls(scored, alpha, tolerance, estimates, approximate)
 
     @cached_property
     def rounding_error(self) -> Array:

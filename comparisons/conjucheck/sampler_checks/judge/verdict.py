@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.results.finding import Finding
-from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck.results.result import Result, Verdict, conclude, reason_of, reworded
 from conjucheck.sampler_checks.judge.arrangement import estimator_for, without_interleaving
 from conjucheck.sampler_checks.judge.defects import find_cancellation, find_copying, find_stuck_chain
 from conjucheck.sampler_checks.judge.doubts import Doubt, allowing_for_doubts
@@ -18,11 +18,18 @@ from conjucheck.sampler_checks.judge.errors import MIN_DRAWS, MIN_ESS
 from conjucheck.sampler_checks.judge.exploration import fewest_crossings, find_unexplored, find_unproposed
 from conjucheck.sampler_checks.judge.findings import find_faults, worst_errors
 from conjucheck.sampler_checks.judge.plots import histograms
-from conjucheck.sampler_checks.judge.probes import probe_table
+from conjucheck.sampler_checks.judge.probes import estimate_probes, probe_table
 from conjucheck.sampler_checks.judge.scores import ScoredDraws
 from conjucheck.sampler_checks.judge.significance import MAX_RHAT, OUTRIGHT_SHARE, Significance
 from conjucheck.sampler_checks.judge.weights import MAX_PARETO_K, Weights
-from conjucheck.sampler_checks.judge.wording import counted, records, rounded_bound, rounded_up, sentence
+from conjucheck.sampler_checks.judge.wording import (
+    counted,
+    failure,
+    records,
+    rounded_bound,
+    rounded_up,
+    sentence,
+)
 from conjucheck_arguments import whole_number
 
 MORE_DIGITS = "Keep more digits (in CmdStan, sig_figs=18)."
@@ -61,15 +68,15 @@ def judge(scored: ScoredDraws, criteria: Criteria, facts: Mapping[str, Any]) -> 
         scored = without_interleaving(scored)
     stuck = find_stuck_chain(scored)
     estimator, notes = estimator_for(scored, copying.found if copying else 1)
-    tests = Significance.of(scored, criteria.alpha, criteria.tolerance, estimator, criteria.approximate)
+    estimates = estimate_probes(scored, estimator)
+    tests = Significance(scored, criteria.alpha, criteria.tolerance, estimates, criteria.approximate)
     # An approximation is a distribution that is drawn from directly.
     independent = criteria.independent or criteria.approximate
     cautious, doubt = allowing_for_doubts(tests, independent, criteria.independent_option)
-    ruling = _ruling(tests, cautious, doubt, stuck, copying, chains, draws)
+    ruling = _ruling(tests, cautious, doubt, stuck, copying, (chains, draws))
 
-    sentences = [ruling.reason]
-    details = {**facts, **_figures(tests), "detectable": cautious.detectable}
-    details |= records(ruling.findings) | ruling.details
+    sentences = [reason_of(ruling)]
+    details = {**facts, **_figures(tests), "detectable": cautious.detectable, **ruling.details}
     if scored.weights:
         sentences.append(f"The weights have {scored.weights.summary}.")
     if criteria.approximate:
@@ -85,31 +92,18 @@ def judge(scored: ScoredDraws, criteria: Criteria, facts: Mapping[str, Any]) -> 
     return conclude(ruling.verdict, " ".join(sentences + notes), details=details, panels=panels)
 
 
-@dataclass(frozen=True)
-class _Ruling:
-    verdict: Verdict
-    reason: str
-    findings: list[Finding] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)
-
-
-def _inconclusive(reason: str, findings: list[Finding], draws_needed: int | None, **details: Any) -> _Ruling:
-    return _Ruling(Verdict.INCONCLUSIVE, reason, findings, {"draws_needed": draws_needed, **details})
-
-
 def _ruling(
     tests: Significance,
     cautious: Significance,
     doubt: Doubt | None,
     stuck: Finding | None,
     copying: Finding | None,
-    chains: int,
-    draws: int,
-) -> _Ruling:
-    """The first rule that applies. `chains` and `draws` are the shape in which the user gave the draws."""
-    scored = tests.scored
+    shape: tuple[int, int],
+) -> Result:
+    """The first rule that applies. `shape` is (chains, draws) as the user gave them."""
+    scored, (chains, draws) = tests.scored, shape
     if stuck and stuck.kind == "constant":
-        return _Ruling(Verdict.FAIL, sentence([stuck]), [stuck])
+        return failure(stuck, {})
     if tests.shows_a_fault and (cancellation := find_cancellation(scored)):
         return _inconclusive(sentence([cancellation]), [cancellation], None)
     if cautious.shows_a_fault:
@@ -119,7 +113,7 @@ def _ruling(
     if not tests.approximate and (gaps := find_unexplored(scored, tests.alpha * OUTRIGHT_SHARE)):
         findings = [gap.finding() for gap in gaps]
         reason = f"{sentence(findings)} No chain covers the posterior in {scored.scores.shape[2]:,} draws."
-        return _Ruling(Verdict.FAIL, reason, findings)
+        return conclude(Verdict.FAIL, reason, details=records(findings))
     if not tests.approximate and (gap := find_unproposed(scored)):
         findings = [gap.finding()]
         reason = f"{sentence(findings)} No weight can make up for that: widen the proposal, or draw more."
@@ -129,17 +123,22 @@ def _ruling(
         advice = f" Try {doubt.draws_needed:,} draws a chain." if doubt.draws_needed else ""
         reason = f"{sentence(findings)} But {doubt.reason}.{advice}"
         return _inconclusive(reason, findings, doubt.draws_needed, doubt=doubt.kind)
-    if stuck:
+    if stuck or not tests.mixed or tests.excused.any() or tests.bound.max() > tests.tolerance:
         reason, needed = _unsettled(tests, stuck, draws)
-        return _inconclusive(reason, [stuck], needed, stuck_chain=True)
-    if not tests.mixed or tests.excused.any() or tests.bound.max() > tests.tolerance:
-        reason, needed = _unsettled(tests, None, draws)
+        if stuck:
+            return _inconclusive(reason, [stuck], needed, stuck_chain=True)
         return _inconclusive(reason, [], needed)
-    return _Ruling(Verdict.PASS, _passed(tests, f"{chains:,} × {draws:,}"))
+    return conclude(Verdict.PASS, _passed(tests, f"{chains:,} × {draws:,}"))
 
 
-def _failed(tests: Significance, cautious: Significance, defects: list[Finding]) -> _Ruling:
-    faults, details = find_faults(cautious), {}
+def _inconclusive(reason: str, findings: list[Finding], draws_needed: int | None, **details: Any) -> Result:
+    details |= {"draws_needed": draws_needed, **records(findings)}
+    return conclude(Verdict.INCONCLUSIVE, reason, details=details)
+
+
+def _failed(tests: Significance, cautious: Significance, defects: list[Finding]) -> Result:
+    faults = find_faults(cautious)
+    details = records(faults + defects)
     reason = sentence(faults) + "".join(f" Also, {defect.text}." for defect in defects)
     if tests.approximate:
         reason += f" That is beyond the tolerance of {tests.tolerance:g}."
@@ -147,7 +146,7 @@ def _failed(tests: Significance, cautious: Significance, defects: list[Finding])
         details["missed_mode"] = True
     if cautious.strength.max() < _MARGINAL and not len(tests.outliers):
         details["marginal"] = True
-    return _Ruling(Verdict.FAIL, reason, faults + defects, details)
+    return conclude(Verdict.FAIL, reason, details=details)
 
 
 def _degenerate(scored: ScoredDraws, weights: Weights, facts: Mapping[str, Any]) -> Result:
@@ -263,4 +262,4 @@ def settle(
             break
         draws = min(max(needed, 2 * draws), max_draws)
     note = "" if needed is None else f" Sampling stopped at the cap of {max_draws:,} draws a chain."
-    return replace(result, message=result.message + note, details={**result.details, "looks": round_ + 1})
+    return reworded(result, reason_of(result) + note, looks=round_ + 1)

@@ -81,8 +81,8 @@ def check_kernel(
     then 200. With `steps`, only that number is tried. A drift is confirmed in 3 to 24 fresh runs.
 
     `details` holds `steps`; `bound`, the largest drift left open; `long_run_bound`, about how far off that
-    leaves a long run, in posterior sds; `unmoved`, the entries that never move; and `probes`, each paired
-    change. If the step raises, it holds the `traceback`.
+    leaves a long run, in posterior sds; `unmoved`, the entries that never move; `probes`, each paired
+    change; and `findings`, what is wrong. If the step raises, it holds the `traceback`.
     """
     if not callable(step):
         raise ValueError(f"step must be a function of (state, rng), not {type(step).__name__}")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from conjucheck.sampler_checks.judge.errors import Averages, Floats
-from conjucheck.sampler_checks.judge.probes import Probe
+from conjucheck.sampler_checks.judge.probes import Probe, estimate_probes
 from conjucheck.sampler_checks.judge.significance import Significance
 from conjucheck.sampler_checks.kernel.drift import DriftTests, measure, plan_probes
 from conjucheck.sampler_checks.kernel.starts import PosteriorStarts
@@ -55,7 +55,8 @@ class Trial:
             later = {step: state for step, state in self.states.items() if step}
             scores = [self.scores[step] if step in shares else starts.scores(later[step]) for step in later]
             scored = starts.as_draws(list(later.values()), scores)
-            self.draws = Significance.of(scored, alpha, tolerance, partial(_between_groups, experiment.group))
+            estimates = estimate_probes(scored, partial(_between_groups, experiment.group))
+            self.draws = Significance(scored, alpha, tolerance, estimates)
         self.paired = [self._paired(step, alpha * share) for step, share in shares.items()]
 
     def _paired(self, step: int, alpha: float) -> DriftTests:
