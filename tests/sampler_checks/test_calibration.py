@@ -25,7 +25,8 @@ def beta_sampler(extra):
     def sampler(target, draws, seed):
         data = data_of(target)
         a, b = data["a"] + data["successes"], data["b"] + data["trials"] - data["successes"]
-        return logit(np.random.default_rng(seed).beta(a + extra, b + extra, size=(2, draws, 1)))
+        mu = np.random.default_rng(seed).beta(a + extra, b + extra, size=(2, draws, 1))
+        return logit(np.minimum(mu, 1 - 1e-15))  # A draw under a tiny shape may round to 1.
 
     return sampler
 
