@@ -259,7 +259,8 @@ def _other_points(
     density: Density, net: BayesNet, draws: Points, error: float, share: float, rng: np.random.Generator
 ) -> tuple[Points, Points]:
     """Points away from the draws, and those on atoms. One pool of prior draws serves every search."""
-    is_thorough, tied = share >= THOROUGH, take(draws, slice(0))
+    is_thorough = share >= THOROUGH
+    tied: Points = take(draws, slice(0))
     listed = max(affordable(density, share * MOST_LISTED), int(min(share * MOST_LISTED, WHOLE_RANGE)), 64)
     screened = max(affordable(density, share * _SCREENED), 16)
     prior = density.prior(max(screened // 3, DRAWS) if is_thorough else _PRIOR_DRAWS, rng)

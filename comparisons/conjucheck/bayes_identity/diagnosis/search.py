@@ -260,21 +260,17 @@ class _LastVariable:
         )
         if not (written and written.rows and written.parameters):
             return [is_off]
-        if _interacts(
-            along, *({name: _with_entry(rest[None], index, draws[at_entry(index)])} for rest in draws[:2])
-        ):
+        here, there = (_with_entry(rest[None], index, draws[at_entry(index)]) for rest in draws[:2])
+        if _interacts(along, {name: here}, {name: there}):
             text = f"the dependence between its entries is missing, and {label} is off"
             return [replace(is_off, kind="dependence", text=text, label=name)]
 
-        density, conditional = (
-            _of_entry(along, usual, index, label),
-            ClaimedConditional(label, written.unit(index), {}, []),
-        )
+        density = _of_entry(along, usual, index, label)
+        conditional = ClaimedConditional(label, written.unit(index), {}, [])
         alone = _LastVariable(density, label, conditional, [{}], self.rng, self.thorough)
-        again = alone.first_discrepancy()
-        findings = (
-            [self._at_the_state(each, entry=index) for each in alone.findings(again)] if again else [is_off]
-        )
+        findings = [is_off]
+        if again := alone.first_discrepancy():
+            findings = [self._at_the_state(each, entry=index) for each in alone.findings(again)]
         elsewhere = _with_entry(draws, index, draws[:1][at_entry(index)])
         model, sizes = along({name: elsewhere})
         if varies(model - held.logpdf(elsewhere, {}), sizes):
