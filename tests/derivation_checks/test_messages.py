@@ -137,8 +137,8 @@ def test_a_wrong_entry_is_named_by_its_label():
 
 def test_a_refit_keeps_its_digits_at_extreme_parameters():
     with pm.Model() as model:
-        pm.Gamma("rate", 1e6, 3)
-    (finding,) = cc.verify(model, {"rate": stats.gamma(1e6 + 1, scale=1 / 3)}).details["findings"]
+        pm.Gamma("rate", 1e6, 4)
+    (finding,) = cc.verify(model, {"rate": stats.gamma(1e6 + 1, scale=1 / 4)}).details["findings"]
     assert finding["parameter"] == "a" and finding["right"] == pytest.approx(1e6, rel=1e-12)
     with pm.Model() as model:
         pm.Gamma("rate", 0.01, 1)
