@@ -67,6 +67,7 @@ def test_a_family_that_is_not_shipped_gets_its_update_its_twin_and_a_pass():
         (POISSON, "natural_poisson", [210, 190] * 500, 0, 0),
         (GAUSSIAN, "natural_gaussian", [0.3, 2.0, -1.1], [3, 8.5], 2),
         (GAUSSIAN, "natural_gaussian", [18.1, 17.2, 19.0, 18.4], [0.18, 3.25], 0.01),
+        (GAUSSIAN, "natural_gaussian", [100.1, 99.2, 101.0, 100.4], [0, 0], 0),
     ],
 )
 def test_quadrature_matches_the_closed_forms(family, name, x, theta, nu):
@@ -79,6 +80,9 @@ def test_quadrature_matches_the_closed_forms(family, name, x, theta, nu):
     assert_allclose(ours.mode["eta"], known.mode["eta"], rtol=1e-6)
     assert_allclose(ours.predictive().pdf(x[:2]), known.predictive().pdf(x[:2]), rtol=1e-8)
     assert stats.kstest(ours.net.to_normal(draws, rng)["eta"], "norm").pvalue.min() > 1e-4
+    # The closed form's first score is that of the same conditional, and its second that of the same marginal.
+    assert_allclose(ours.net.to_normal(draws, rng)["eta"], known.net.to_normal(draws, rng)["eta"], atol=1e-5)
+    assert stats.kstest(known.net.to_normal(ours.sample(5_000, 0), rng)["eta"], "norm").pvalue.min() > 1e-4
 
 
 @pytest.mark.sweep

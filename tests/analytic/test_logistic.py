@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import expit, log_expit, ndtri
+from scipy.integrate import quad
+from scipy.special import expit, log_expit, logsumexp, ndtri
 
 import conjucheck as cc
-from tests.analytic.plane import Plane
+from tests.analytic.plane import Plane, rule
 
 DOSES = np.c_[np.ones(4), [-0.86, -0.30, -0.05, 0.73]]
 SIDES = pytest.mark.parametrize("side", ["analytic", "models"])
@@ -57,6 +58,69 @@ def test_two_weights_agree_with_brute_force(deaths):
     assert abs(product.mean() - plane.mean(lambda w: w.prod(axis=1))) < 4 * stats.sem(product)
 
 
+@pytest.fixture(scope="module")
+def three_columns():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.ones(12), rng.normal(size=(12, 2)) @ [[1, 0.6], [0, 1]]]
+    inputs = dict(X=X, y=rng.binomial(3, expit(X @ [-0.5, 0.4, 1.2])), trials=3, precision=0.5)
+    return inputs, cc.analytic.logistic_regression(**inputs)
+
+
+def test_three_weights_agree_with_brute_force(three_columns):
+    inputs, exact = three_columns
+    nodes, weights = rule([-7, 0.25, 8])
+    w = np.stack(np.meshgrid(nodes, nodes, nodes, indexing="ij", copy=False), axis=-1)
+    terms = np.log(np.einsum("i,j,k", weights, weights, weights)) - np.sum(w**2, axis=-1) / 4
+    for row, y in zip(inputs["X"], inputs["y"], strict=True):
+        terms += stats.binom.logpmf(y, 3, 0.5) + 3 * np.log(2) + y * (w @ row) + 3 * log_expit(-w @ row)
+    log_mass = logsumexp(terms)
+    w, chances = w.reshape(-1, 3), np.exp(terms - log_mass).ravel()
+
+    assert abs(exact.log_evidence - (log_mass - 1.5 * np.log(4 * np.pi))) <= exact.error < 1e-7
+    assert_allclose(exact.marginal("w").cdf(0.25), chances @ (w < 0.25), atol=exact.error, rtol=0)
+    assert_allclose(exact.marginal("w").mean(), chances @ w, atol=1e-7, rtol=0)
+    p = expit(w @ [1, 0.5, -1])
+    mixed = [chances @ each for each in ((1 - p) ** 2, 2 * p * (1 - p), p**2)]
+    assert_allclose(exact.predictive(X=[1, 0.5, -1], trials=2).pmf([0, 1, 2]), mixed, atol=1e-7, rtol=0)
+
+    draws = exact.sample(20_000, seed=0)
+    product = draws["w"].prod(axis=1)
+    assert abs(product.mean() - chances @ w.prod(axis=1)) < 4 * stats.sem(product)
+    scores = exact.net.to_normal(draws, np.random.default_rng(0))["w"]
+    assert stats.kstest(scores, "norm").pvalue.min() > 1e-4
+
+
+def test_three_weights_agree_with_what_is_derived_from_the_twin(three_columns):
+    inputs, exact = three_columns
+    twin = cc.models.logistic_regression(**inputs)
+    derived = cc.derive(twin)
+    assert abs(exact.log_evidence - derived.log_evidence) <= exact.error + derived.error
+    assert_allclose(exact.summary(), derived.summary(), atol=1e-5)
+    assert_allclose(exact.mode["w"], derived.mode["w"], atol=1e-5)
+    assert cc.verify(twin, exact).verdict == "pass"
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("size", [3, 2])
+def test_a_predictive_far_sharper_than_the_posterior(size):
+    """With no data, the log odds are Gaussian."""
+    prior, row = cc.analytic.logistic_regression(np.zeros((0, size)), [], precision=0.01), np.arange(size) + 1
+    k, log_odds = np.array([0, 1, 150, 300]), stats.norm(0, 10 * np.linalg.norm(row))
+
+    def chance(k):
+        cuts = [-20, -6, -1, 0, 1, 6, 20]
+        return quad(lambda t: stats.binom.pmf(k, 300, expit(t)) * log_odds.pdf(t), -400, 400, points=cuts)[0]
+
+    assert_allclose(prior.predictive(X=row, trials=300).pmf(k), [*map(chance, k)], atol=1e-8, rtol=0)
+
+
+def test_far_tails_and_tiny_chances_keep_their_digits():
+    prior = cc.analytic.logistic_regression(np.zeros((0, 2)), [], precision=[[2, 1], [1, 3]])
+    assert_allclose(prior.marginal("w").cdf(-6), stats.norm(0, np.sqrt([0.6, 0.4])).cdf(-6), rtol=1e-8)
+    exact = cc.analytic.logistic_regression([1], [100], trials=10**6, precision=0)
+    assert_allclose(exact.predictive(X=[1], trials=8).pmf(8), stats.betabinom(8, 100, 999_900).pmf(8), 1e-7)
+
+
 def test_one_flat_intercept_is_a_beta_on_the_log_odds():
     exact = cc.analytic.logistic_regression(np.ones(10), [1, 1] + [0] * 8, precision=0)
     assert_allclose(expit(exact.marginal("w").ppf(0.01)), stats.beta(2, 8).ppf(0.01), rtol=1e-10)
@@ -99,7 +163,7 @@ def test_separation_is_found_among_many_columns_and_one_crossing_row_ends_it():
 
 
 def test_what_quadrature_cannot_do_is_refused():
-    with pytest.raises(ValueError, match="X has 3 columns"):
-        cc.analytic.logistic_regression(np.eye(3), [0, 1, 1], precision=1)
+    with pytest.raises(ValueError, match="X has 4 columns"):
+        cc.analytic.logistic_regression(np.eye(4), [0, 1, 1, 0], precision=1)
     with pytest.raises(ValueError, match="30,000 distinct rows"):
         cc.analytic.logistic_regression(np.arange(30_000), np.ones(30_000), precision=1)

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from scipy.special import exp1
 
 import conjucheck_arguments as check
+from conjucheck_analytic.closed_forms._shrinkage import MeanLikelihood, Shrinkage
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
+from conjucheck_analytic.distributions.integrated import Integrated
 from conjucheck_analytic.numerics.text import numbers
-from conjucheck_analytic.quadrature.shrinkage import Sample, Shrunk
-from conjucheck_analytic.quadrature.table import DensityTable, Integrated
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
@@ -37,7 +37,7 @@ def horseshoe_mean(x: ArrayLike, *, sigma: float, tau: float) -> Solution:
     gives two distant peaks. NUTS rarely moves between them, so `compare` cannot pass it.
     """
     x, sigma, tau = check.observations("x", x), check.positive("sigma", sigma), check.positive("tau", tau)
-    sample = Sample.of(x, sigma)
+    sample = MeanLikelihood.of(x, sigma)
 
     def given_local(local: Array, noise: float = 0.0) -> Normal:
         variance = 1 / (sample.precision + (tau * local) ** -2.0)
@@ -49,25 +49,25 @@ def horseshoe_mean(x: ArrayLike, *, sigma: float, tau: float) -> Solution:
         return np.log(2 / np.pi) - np.logaddexp(t, -t) + likelihood
 
     reach = np.hypot(sample.mean, sigma / np.sqrt(max(sample.n, 1)))
-    local = DensityTable(of_log_local, [0.0, np.log(reach / tau)], 1.0)
-    shrunk = Shrunk(sample, partial(_log_prior, tau), tau)
-    mu, scales = Integrated(shrunk.table), Integrated(local, (0.0, np.inf))
-    mixture = partial(local.log_expectation, lambda y, t: given_local(np.exp(t), sigma).logpdf(y))
+    local = Integrated(of_log_local, [0.0, np.log(reach / tau)], 1.0, ends=(0.0, np.inf))
+    shrinkage = Shrinkage(sample, partial(_log_prior, tau), tau)
+    mu = shrinkage.posterior
+    mixture = partial(local.table.log_mixture, lambda y, t: given_local(np.exp(t), sigma).logpdf(y))
     return Solution(
         parameters={},
         net=BayesNet.of(mu=mu),
-        full_net=BayesNet.of(local=scales, mu=lambda local: given_local(local)),
-        marginals={"mu": mu, "local": scales},
-        predictive=lambda: shrunk.predictive(mixture),
+        full_net=BayesNet.of(local=local, mu=lambda local: given_local(local)),
+        marginals={"mu": mu, "local": local},
+        predictive=lambda: shrinkage.predictive(mixture),
         mode=None,
-        log_evidence=sample.log_peak + local.cells.log_mass,
+        log_evidence=sample.log_peak + local.table.log_mass,
         formula=(
             f"p(mu) ∝ Horseshoe(mu | tau={numbers(tau)})"
             f"·exp(−{numbers(sample.precision / 2)}·(mu − {numbers(sample.mean)})²), by quadrature"
         ),
         observed=Observed(x, lambda mu: Normal(mu[:, None], sigma).logpdf(x)),
         # The two integrals share no nodes, so their difference is a check on both.
-        error=max(local.cells.error, abs(local.cells.log_mass - shrunk.table.cells.log_mass)),
+        error=max(local.table.error, abs(local.table.log_mass - mu.table.log_mass)),
     )
 
 

@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
 import conjucheck_arguments as check
+from conjucheck_analytic.closed_forms._shrinkage import MeanLikelihood, Shrinkage
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.numerics.text import numbers
-from conjucheck_analytic.quadrature.shrinkage import Sample, Shrunk
-from conjucheck_analytic.quadrature.table import Integrated
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
@@ -36,29 +35,29 @@ def lp_mean(x: ArrayLike, *, sigma: float, scale: float, p: float) -> Solution:
         with np.errstate(over="ignore"):
             return -(np.abs(mu / scale) ** p) - np.log(2 * scale) - gammaln(1 + 1 / p)
 
-    sample = Sample.of(x, sigma)
-    shrunk = Shrunk(sample, log_prior, scale, lambda sample: [_outer_peak(sample, scale, p)])
-    table, peaks = shrunk.table, np.array([0.0, _outer_peak(sample, scale, p)])
-    posterior = Integrated(table)
+    sample = MeanLikelihood.of(x, sigma)
+    shrinkage = Shrinkage(sample, log_prior, scale, lambda sample: [_outer_peak(sample, scale, p)])
+    posterior, peaks = shrinkage.posterior, np.array([0.0, _outer_peak(sample, scale, p)])
+    table = posterior.table
     # With no data the prior's nodes may lie many sigmas apart, too far for a mixture over them.
-    mixture = partial(table.log_expectation, lambda y, mu: Normal(mu, sigma).logpdf(y)) if len(x) else None
+    mixture = partial(table.log_mixture, lambda y, mu: Normal(mu, sigma).logpdf(y)) if len(x) else None
     return Solution(
         parameters={},
         net=BayesNet.of(mu=posterior),
         marginals={"mu": posterior},
-        predictive=lambda: shrunk.predictive(mixture),
-        mode={"mu": peaks[np.argmax(table.log_f(peaks)) if p < 1 else 1]},
-        log_evidence=sample.log_peak + table.cells.log_mass,
+        predictive=lambda: shrinkage.predictive(mixture),
+        mode={"mu": peaks[np.argmax(posterior.log_f(peaks)) if p < 1 else 1]},
+        log_evidence=sample.log_peak + table.log_mass,
         formula=(
             f"p(mu) ∝ exp(−|mu/{numbers(scale)}|^{numbers(p)} "
             f"− {numbers(sample.precision / 2)}·(mu − {numbers(sample.mean)})²), by quadrature"
         ),
         observed=Observed(x, lambda mu: Normal(mu[:, None], sigma).logpdf(x)),
-        error=table.cells.error,
+        error=table.error,
     )
 
 
-def _outer_peak(sample: Sample, scale: float, p: float) -> float:
+def _outer_peak(sample: MeanLikelihood, scale: float, p: float) -> float:
     """The posterior's peak between 0 and the data's mean, or 0 if there is none."""
     target, stiffness = abs(sample.mean) / scale, sample.precision * scale**2
     if target == 0:

@@ -14,7 +14,7 @@ from scipy.special import i0e
 
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.tabulated import Tabulated, integrate
+from conjucheck_analytic.distributions.tabulated import Tabulated
 from conjucheck_arguments import Array
 
 
@@ -66,8 +66,7 @@ class VonMises(Tabulated):
         return self.m + Tabulated._quantile(self._centred, q, upper)
 
     def _moments(self) -> tuple[Any, Any]:
-        edges = self._cut()
-        return self.m, integrate(lambda x: x**2 * self._centred.pdf(x), edges[:-1], edges[1:]).sum()
+        return self.m, self._centred._expect(np.square)
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         return self.m + rng.vonmises(0, self.kappa, size)

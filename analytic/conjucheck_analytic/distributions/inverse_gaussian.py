@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.distributions.tabulated import Tabulated, integrate
+from conjucheck_analytic.distributions.tabulated import Tabulated
 from conjucheck_analytic.numerics.special import log_peak_width
 from conjucheck_arguments import Array
 
@@ -54,6 +54,5 @@ class GeneralisedInverseGaussian(Tabulated):
         return self.peak * np.exp(t[self._fall(t) - 2 * np.maximum(t, 0) < _DEPTH])
 
     def _moments(self) -> tuple[Any, Any]:
-        edges = self._table[0]
-        mean = integrate(lambda x: x * self.pdf(x), edges[:-1], edges[1:]).sum()
-        return mean, integrate(lambda x: (x - mean) ** 2 * self.pdf(x), edges[:-1], edges[1:]).sum()
+        mean = self._expect(lambda x: x)
+        return mean, self._expect(lambda x: (x - mean) ** 2)

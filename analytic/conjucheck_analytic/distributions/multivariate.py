@@ -14,8 +14,8 @@ from conjucheck_analytic.distributions.counts import (
     dirichlet_multinomial_draws,
     log_dirichlet_multinomial,
 )
+from conjucheck_analytic.distributions.entrywise import Entrywise
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.numerics.special import shares, sum_of_others
 from conjucheck_arguments import Array
 

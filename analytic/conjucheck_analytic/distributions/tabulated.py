@@ -1,11 +1,12 @@
-"""Distributions whose density is known but whose distribution function has to be added up.
+"""Distributions whose density is known, but whose distribution function has to be added up in a `Table`.
 
-The support is cut into cells on which the density is smooth, and Gauss-Legendre quadrature gives each
-cell's mass to rounding error. Both tails are summed from their own end, so small ones keep their digits.
+Tabulated        a formula for the density, and for the cells: von Mises, variance-gamma
+TabulatedCounts  the same on the whole numbers: beta-binomial
+FromDensity      a user's density, which may have jumps and poles
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,11 +15,12 @@ import numpy as np
 
 from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.scalar import Discrete, Scalar
+from conjucheck_analytic.quadrature.table import Table, cell_integrals
 from conjucheck_arguments import Array
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
 _BOOLE = np.array([7, 32, 12, 32, 7]) / 90
 _EXACT_TERMS = 4096
+"""So far from an end or the peak, probabilities change slowly enough to be summed by an integral."""
 _MISSING_MASS = 1e-5
 """It would take 1e10 draws to see so small an error in a distribution function."""
 _COUNTS_BEYOND = 50
@@ -26,11 +28,6 @@ _COUNTS_BEYOND = 50
 _MOST_COUNTS = 1_000_000
 _MOST_ROUGH = 10_000
 _MOST_HALVINGS = 200
-
-
-def integrate(function: Callable[[Array], Array], start: Array, stop: Array) -> Array:
-    half = (stop - start) / 2
-    return function((start + half)[..., None] + half[..., None] * _NODES) @ _WEIGHTS * half
 
 
 class Tabulated(Scalar):
@@ -41,43 +38,34 @@ class Tabulated(Scalar):
         """The increasing edges of the cells, each of which holds (start, stop]."""
 
     def _mass(self, start: Array, stop: Array) -> Array:
-        return integrate(self.pdf, start, stop)
+        return cell_integrals(self.pdf, start, stop)
 
     def _beyond(self, x: Array) -> Any:
         """The upper tail at or past the last edge."""
         return 0.0
 
     @cached_property
-    def _table(self) -> tuple[Array, Array, Array]:
+    def _table(self) -> Table:
         edges = self._cut()
-        masses = np.concatenate([[0.0], self._mass(edges[:-1], edges[1:]), [self._beyond(edges[-1])]])
-        return edges, np.cumsum(masses[:-1]), np.cumsum(masses[:0:-1])[::-1]
+        return Table(edges, self._mass, self._beyond(edges[-1]))
 
     def _tail(self, x: Array, upper: bool) -> Any:
-        edges, below, above = self._table
-        inner = np.clip(np.nan_to_num(x), edges[0], edges[-1])
-        if upper:
-            cell = np.searchsorted(edges, inner)
-            tail = above[cell] + self._mass(inner, edges[cell])
-        else:
-            cell = np.searchsorted(edges, inner, side="right") - 1
-            tail = below[cell] + self._mass(edges[cell], inner)
-        if np.any(x > edges[-1]):
-            tail = np.where(x > edges[-1], self._beyond(x) if upper else 1 - self._beyond(x), tail)
-        return np.clip(tail, 0, 1)
+        tail, is_beyond = self._table.tail(x, upper), x > self._table.edges[-1]
+        if np.any(is_beyond):
+            return np.where(is_beyond, np.clip(self._beyond(x) if upper else 1 - self._beyond(x), 0, 1), tail)
+        return tail
 
     def _quantile(self, q: Array, upper: bool) -> Any:
-        edges, below, above = self._table
-        rising, target, sign = (-above, -q, -1) if upper else (below, q, 1)
-        cell = np.clip(np.searchsorted(rising, target), 1, len(edges) - 1)
-        if self.discrete:
-            single = (edges[cell] - edges[cell - 1] == 1) & (target <= rising[-1])
-            return edges[cell] if np.all(single) else super()._quantile(q, upper)
-        x = np.interp(target, rising, edges)
-        for _ in range(5):
-            step = np.nan_to_num((sign * self._tail(x, upper) - target) / self.pdf(x))
-            x = np.clip(x - step, edges[cell - 1], edges[cell])
-        return x
+        table = self._table
+        if not self.discrete:
+            return table.quantile(q, upper)
+        start, stop = table.bracket(q, upper)
+        is_within = q >= table.above[-1] if upper else q <= table.below[-1]
+        return stop if np.all(is_within & (stop - start == 1)) else super()._quantile(q, upper)
+
+    def _expect(self, f: Callable[[Array], Array]) -> float:
+        edges = self._table.edges
+        return cell_integrals(lambda x: f(x) * self.pdf(x), edges[:-1], edges[1:]).sum()
 
 
 class TabulatedCounts(Tabulated, Discrete):
@@ -99,7 +87,7 @@ class TabulatedCounts(Tabulated, Discrete):
         if wide.any():
             start, stop = start[wide], stop[wide]
             terms = self._between(np.stack([start, start + 1, stop, stop + 1], axis=-1))
-            mass[wide] = integrate(self._between, start + 0.5, stop + 0.5) + terms @ [-1, 1, 1, -1] / 24
+            mass[wide] = cell_integrals(self._between, start + 0.5, stop + 0.5) + terms @ [-1, 1, 1, -1] / 24
         return np.maximum(mass, 0)
 
     def _between(self, x: Array) -> Array:
@@ -120,9 +108,9 @@ class FromDensity(Tabulated):
         return ()
 
     @property
-    def is_whole(self) -> bool:
-        """Whether the cells hold all of the mass. They miss an atom, or a very long tail of counts."""
-        return bool(abs(self._table[1][-1] - 1) < _MISSING_MASS)
+    def holds_all_mass(self) -> bool:
+        """The cells miss an atom, or a very long tail of counts."""
+        return bool(abs(self._table.below[-1] - 1) < _MISSING_MASS)
 
     def support(self) -> tuple[float, float]:
         return -np.inf, np.inf
@@ -153,49 +141,3 @@ class FromDensity(Tabulated):
             edges.append(middle := (start + stop) / 2)
             start, stop = np.append(start, middle), np.append(middle, stop)
         return np.unique(np.concatenate(edges))
-
-
-class ByEntry(Scalar):
-    """An array of distributions that cannot share array parameters. A subclass gives each `entry`."""
-
-    def _each(self, method: Callable[[Scalar, Array], Any], x: Any = 0.0) -> Array:
-        x = np.broadcast_to(x, np.broadcast_shapes(np.shape(x), self.shape))
-        result = np.empty(x.shape)
-        for index in np.ndindex(self.shape):
-            where = (..., *(i if n > 1 else slice(None) for i, n in zip(index, self.shape, strict=True)))
-            result[where] = method(self.entry(index), x[where])
-        return result
-
-    def support(self) -> tuple[Any, Any]:
-        return self._each(lambda part, _: part.support()[0]), self._each(lambda part, _: part.support()[1])
-
-    def _logpdf(self, x: Array) -> Any:
-        return self._each(lambda part, x: part.logpdf(x), x)
-
-    def _tail(self, x: Array, upper: bool) -> Any:
-        return self._each(lambda part, x: part._probability(x, upper), x)
-
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        return self._each(lambda part, q: part._inverse(q, upper), q)
-
-    def _moments(self) -> tuple[Any, Any]:
-        return self._each(lambda part, _: part.mean()), self._each(lambda part, _: part.var())
-
-    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
-        return self._each(lambda part, x: part.rvs(x.shape, rng), np.empty(size))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Entrywise(ByEntry):
-    parts: Any
-
-    @classmethod
-    def of(cls, parts: Sequence[Any]) -> "Entrywise":
-        return cls(np.array(parts, dtype=object))
-
-    @property
-    def discrete(self) -> bool:  # type: ignore[override]
-        return self.parts.flat[0].discrete
-
-    def entry(self, index: Size) -> Scalar:
-        return self.parts[index]

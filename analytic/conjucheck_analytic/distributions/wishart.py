@@ -13,10 +13,9 @@ import numpy as np
 
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.continuous import Gamma
-from conjucheck_analytic.distributions.inverse_wishart import inverse_wishart_entries
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import within_tail
-from conjucheck_analytic.distributions.variance_gamma import WishartEntries
+from conjucheck_analytic.distributions.wishart_entries import WishartEntries, inverse_wishart_entries
 from conjucheck_analytic.numerics.linear_algebra import cholesky, log_determinant, substituted
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array

@@ -10,15 +10,15 @@ from scipy.special import logsumexp, softmax
 
 from conjucheck_analytic.distributions.bayes_net import Points, entry_name
 from conjucheck_analytic.distributions.counts import Categorical
+from conjucheck_analytic.distributions.entrywise import Entrywise
+from conjucheck_analytic.distributions.integrated import CubatureMarginal
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.layered.variables import Continuous, Finite, require_within_limits
 from conjucheck_analytic.numerics.chunks import chunks
 from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.expectation import Mean
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand
-from conjucheck_analytic.quadrature.marginal import CubatureMarginal
 from conjucheck_analytic.quadrature.polynomials import Indices
 from conjucheck_arguments import Array
 

@@ -36,15 +36,17 @@ _EPS = np.finfo(np.float64).eps
 class Cubature:
     """`hints` (n, d) are places where a peak may be. `error` holds for `log_mass` and any probability."""
 
-    def __init__(self, integrand: Integrand, hints: Array) -> None:
+    def __init__(
+        self, integrand: Integrand, hints: Array, tolerance: float | None = None, has_one_peak: bool = False
+    ) -> None:
         self.integrand, self.size = integrand, integrand.size
-        self._target = _TARGETS[self.size - 1] * (1 if integrand.cost < 1e6 or self.size == 3 else 30)
+        is_costly = integrand.cost >= 1e6 and self.size < 3
+        self._target = tolerance or _TARGETS[self.size - 1] * (30 if is_costly else 1)
+        budget = search_budget(integrand, has_one_peak)
         integrand.progress = Progress(f"integrating over {', '.join(integrand.names)}")
-        self.survey = survey(integrand, integrand.to_line(hints))
+        self.survey = survey(integrand, integrand.to_line(hints), budget)
         self.frame = frame_of(integrand, self.survey)
-        self._partition = Refinement(integrand, self.frame, self.survey.spots, self._target).run(
-            search_budget(integrand) // 3
-        )
+        self._partition = Refinement(integrand, self.frame, self.survey.spots, self._target).run(budget // 3)
         integrand.progress = None
         self.log_mass = self._partition.log_mass
         self.error = 2 * self._partition.error + 4 * _EPS * (100 + abs(self.log_mass))
@@ -120,13 +122,17 @@ class Cubature:
 
         return mean_and_variance(powers, centre, scale, ", ".join(self.integrand.names))
 
-    def rule(self, f: Columns, cost: float) -> Mean:
+    def rule(self, f: Columns, cost: float, tolerance: float | None = None, first_count: int = 2) -> Mean:
         """Nodes that resolve the means of f, whose values lie between −1 and 1."""
-        return self._mean(f, self._partition, cost, _RULE_TARGETS[self.size - 1])
+        return self._mean(f, self._partition, cost, tolerance or _RULE_TARGETS[self.size - 1], first_count)
 
-    def _mean(self, f: Columns, partition: Partition, cost: float, target: float) -> Mean:
+    def _mean(
+        self, f: Columns, partition: Partition, cost: float, target: float, first_count: int = 2
+    ) -> Mean:
         most = np.clip(_WORK / cost, _LEAST_NODES[self.size - 1], _MOST_NODES)
-        mean = gauss_mean(lambda u: f(self.to_points(u)), partition, max(target, self.error), most)
+        mean = gauss_mean(
+            lambda u: f(self.to_points(u)), partition, max(target, self.error), most, first_count
+        )
         error = mean.error + 2 * partition.error * partition.sizes.sum()
         return Mean(mean.value, error, self.to_points(mean.nodes), mean.weights)
 

@@ -23,14 +23,14 @@ class Mean(NamedTuple):
 
 @np.errstate(all="ignore")
 def gauss_mean(
-    f: Callable[[Array], Array], partition: Partition, tolerance: float, most_nodes: float
+    f: Callable[[Array], Array], partition: Partition, tolerance: float, most_nodes: float, first_count: int
 ) -> Mean:
     """`f` takes points of the partition to (n, m) values, none much larger than the partition's weight."""
     sizes = partition.sizes
     tolerance *= max(sizes.sum() / 10, 1)
     used = np.flatnonzero(sizes > tolerance * 1e-5)
     boxes, skipped, sizes = [partition.boxes[k] for k in used], np.delete(sizes, used).sum(), sizes[used]
-    levels = np.where(sizes > tolerance / 1e3, 1, 0)
+    levels = np.where(sizes > tolerance / 1e3, _COUNTS.index(first_count), 0)
     rules = [_rule(box, level, partition) for box, level in zip(boxes, levels, strict=True)]
     sums = _sums(f, rules)
     errors, spent = sizes[:, None] + np.zeros(sums.shape), 0

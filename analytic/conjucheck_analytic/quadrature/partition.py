@@ -11,10 +11,9 @@ from conjucheck_analytic.quadrature.frame import Frame
 from conjucheck_analytic.quadrature.grading import Draft, Graded, LogWeight, graded
 from conjucheck_analytic.quadrature.integrand import Integrand
 from conjucheck_analytic.quadrature.survey import Spots
+from conjucheck_analytic.quadrature.table import LIMIT
 from conjucheck_arguments import Array
 
-LIMIT = 1e-6
-"""A larger error is refused."""
 _WORK = 8e9
 _LEAST_POINTS = (1_500, 30_000, 300_000)
 _MOST_POINTS = 2_000_000

@@ -135,3 +135,34 @@ def gauss_rules(places: Array, masses: Array, count: int) -> tuple[Array, Array]
         current, carried = following / np.maximum(length, 1e-300), length * current
     nodes, vectors = np.linalg.eigh(jacobi)
     return np.clip(nodes, -1, 1), vectors[:, 0] ** 2
+
+
+def integral_and_value(series: Array, x: Array) -> tuple[Array, Array]:
+    """Of each row's Legendre series: its integral from −1 to x, and its value there."""
+    terms = series.shape[1]
+    basis = legendre.legvander(x, terms)
+    integrals = np.c_[x + 1, (basis[:, 2:] - basis[:, :-2]) / (2 * np.arange(1, terms) + 1)]
+    return np.einsum("ij,ij->i", series, integrals), np.einsum("ij,ij->i", series, basis[:, :-1])
+
+
+@np.errstate(all="ignore")
+def invert_integral(densities: Array, masses: Array) -> Array:
+    """Where the integral from −1 of each row, a density at the Gauss nodes, reaches its mass.
+
+    The sums of Gauss weights interlace the nodes, which gives so close a start that four of Newton's steps
+    are enough. Every draw pays for them, and a bracketing search would take twice as many.
+    """
+    nodes, rows = gauss(densities.shape[1]), np.arange(len(densities))
+    sums = np.cumsum(densities * nodes.weights, axis=1)
+    cell = np.minimum(np.sum(sums < masses[:, None], axis=1), densities.shape[1] - 1)
+    places, ends = np.r_[-1, nodes.places, 1], np.cumsum(nodes.weights) - 1
+    low, high = places[cell], places[cell + 2]
+    x, series = (
+        ends[cell] - (sums[rows, cell] - masses) / densities[rows, cell],
+        densities @ nodes.to_series.T,
+    )
+    for _ in range(4):
+        x = np.clip(np.nan_to_num(x), low, high)
+        reached, height = integral_and_value(series, x)
+        x = np.where(height > 0, x - (reached - masses) / height, x)
+    return np.clip(x, low, high)

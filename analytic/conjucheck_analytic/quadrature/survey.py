@@ -44,17 +44,18 @@ class Survey(NamedTuple):
     """The peaks and the points of the tails, which may matter to a moment though they have no mass."""
 
 
-def search_budget(integrand: Integrand) -> int:
+def search_budget(integrand: Integrand, has_one_peak: bool) -> int:
     """The points that one look around may take. It follows the stated cost, so that results repeat."""
     size = integrand.size
-    return int(np.clip(_WORK[size - 1] / integrand.cost, 12 * 4**size, _MOST_POINTS[size - 1]))
+    least = 12 * 4**size
+    most = 4 * least if has_one_peak else _MOST_POINTS[size - 1]
+    return int(np.clip(_WORK[size - 1] / integrand.cost, least, most))
 
 
 @np.errstate(all="ignore")
-def survey(integrand: Integrand, hints: Array) -> Survey:
+def survey(integrand: Integrand, hints: Array, budget: int) -> Survey:
     """`hints` (n, d) are places on the line where a peak may be."""
     size, rng = integrand.size, np.random.default_rng(0)
-    budget = search_budget(integrand)
     climbs = int(np.clip(budget / (100 * size), 2, 100))
     hints = hints[np.isfinite(hints).all(axis=1)][: budget // 3]
     trials = np.vstack([hints, np.zeros(size), _scattered(integrand, min(budget // 3, 300 * size**2), rng)])

@@ -1,210 +1,189 @@
-"""A density on the line as piecewise polynomials, refined until both of its tails keep their digits."""
+"""A distribution function of one variable, as a table of cells whose masses are added up.
+
+The support is cut into cells on which the density is smooth, so Gauss–Legendre quadrature gives the mass of
+any part of a cell to rounding error. Each tail is summed from its own end, and so keeps its digits however
+small it is.
+
+`Table` takes the cells as given. `tabulate` finds them for a density that is costly, or known only up to a
+constant, and stores a polynomial in each so that the density is not needed again.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from conjucheck_analytic.distributions.base import Size
-from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.quadrature.polynomials import gauss
 from conjucheck_arguments import Array
-from conjucheck_arguments.integrals import from_line, to_line
+
+Density = Callable[[Array], Array]
+
+LIMIT = 1e-6
+"""Any quadrature whose error is larger than this is refused."""
+DEPTH = 70.0
+"""Unless it is told otherwise, `tabulate` stops where a tail holds exp(−70) of the mass."""
 
 _ORDER = 20
-_NODES, _WEIGHTS = gauss(_ORDER).places, gauss(_ORDER).weights
-_TO_SERIES = gauss(_ORDER).to_series.T
+"""The nodes of the polynomial in a cell. A Gauss rule of half as many would integrate it exactly."""
 _TOLERANCE = 1e-11
+"""The error of a cell, as a share of the smaller tail that includes it."""
 _EPS = np.finfo(np.float64).eps
 
 
-def require_accuracy(error: float, limit: float = 1e-6) -> None:
-    if not error <= limit:
-        raise ValueError(
-            f"quadrature cannot reach an error of {limit:g} here (it reached {error:.1g}). "
-            "Centre and rescale the data, give a less extreme prior, or sample the PyMC twin"
-        )
+class Table:
+    """Each cell holds (start, stop] between two `edges`, and `mass(start, stop)` gives any part of a cell.
 
+    `below` and `above` are the tails at the edges. `beyond` is the mass past the last.
+    """
 
-def nodes_between(edges: Array) -> Array:
-    half = np.diff(edges)[:, None] / 2
-    return edges[:-1, None] + half + half * _NODES
+    def __init__(self, edges: Array, mass: Callable[[Array, Array], Array], beyond: float = 0.0) -> None:
+        self.edges, self._mass = edges, mass
+        masses = np.concatenate([[0.0], mass(edges[:-1], edges[1:]), [beyond]])
+        self.below, self.above = np.cumsum(masses[:-1]), np.cumsum(masses[:0:-1])[::-1]
 
+    def tail(self, x: Array, upper: bool) -> Array:
+        """P(X > x) if `upper`, else P(X ≤ x). Outside the table, it is that at the nearer end."""
+        x = np.clip(np.nan_to_num(x), self.edges[0], self.edges[-1])
+        if upper:
+            edge = np.searchsorted(self.edges, x)
+            return np.clip(self.above[edge] + self._mass(x, self.edges[edge]), 0, 1)
+        edge = np.searchsorted(self.edges, x, side="right") - 1
+        return np.clip(self.below[edge] + self._mass(self.edges[edge], x), 0, 1)
 
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """A distribution on the line, as the Gauss nodes of each cell between the edges."""
-
-    edges: Array
-    nodes: Array
-    weights: Array
-    """The probability that each node stands for."""
-    log_mass: float
-    error: float
-
-    @classmethod
-    def of(cls, density: Callable[[Array], Array], edges: Array) -> "Cells":
-        """For a density that these edges are known to resolve."""
-        nodes = nodes_between(edges)
-        masses = density(nodes.ravel()).reshape(nodes.shape) * np.diff(edges)[:, None] / 2 * _WEIGHTS
-        return cls(edges, nodes, masses / masses.sum(), np.log(masses.sum()), 0.0)
-
-    @cached_property
-    def _sums(self) -> dict[bool, tuple[Any, Any]]:
-        """For each tail: the mass of the cells before each, and the series of the mass within it."""
-        weights = self.weights
-        masses, series = weights.sum(axis=1), ((weights / _WEIGHTS) @ _TO_SERIES).T
-        return {
-            False: (np.cumsum(np.r_[0, masses[:-1]]), legendre.legint(series, lbnd=-1)),
-            True: (np.cumsum(np.r_[0, masses[:0:-1]])[::-1], -legendre.legint(series, lbnd=1)),
-        }
-
-    def tail(self, t: Array, upper: bool) -> Array:
-        edges, (before, series) = self.edges, self._sums[upper]
-        cell = np.clip(np.searchsorted(edges, t) - 1, 0, len(before) - 1)
-        within = np.clip(2 * (t - edges[cell]) / (edges[cell + 1] - edges[cell]) - 1, -1, 1)
-        return np.clip(before[cell] + legendre.legval(within, series[:, cell], tensor=False), 0, 1)
+    def bracket(self, q: Array, upper: bool) -> tuple[Array, Array]:
+        """The ends of the cell in which the tail reaches q."""
+        stop = np.searchsorted(-self.above, -q) if upper else np.searchsorted(self.below, q)
+        stop = np.clip(stop, 1, len(self.edges) - 1)
+        return self.edges[stop - 1], self.edges[stop]
 
     def quantile(self, q: Array, upper: bool) -> Array:
         from scipy.optimize.elementwise import find_root  # slow to import, and few families need it
 
-        edges, (before, _) = self.edges, self._sums[upper]
-        cell = np.searchsorted(-before, -q) if upper else np.searchsorted(before, q) - 1
-        cell = np.clip(cell, 0, len(before) - 1)
-        ends = edges[cell], edges[cell + 1]
-        root = find_root(lambda t, q: self.tail(t, upper) - q, ends, args=(q,), tolerances={"frtol": 1e-13})
+        root = find_root(
+            lambda x, q: self.tail(x, upper) - q,
+            self.bracket(q, upper),
+            args=(q,),
+            tolerances={"frtol": 1e-13},
+        )
         # Rounding can leave the root just past the end of its cell.
         nearer = np.where(np.abs(root.f_bracket[0]) < np.abs(root.f_bracket[1]), *root.bracket)
         return np.where(root.success, root.x, nearer)
 
 
-@dataclass(frozen=True, eq=False)
-class DensityTable:
-    """`log_f` need not be normalised. `breaks` holds its peaks and kinks, and `width` its finest scale."""
-
-    log_f: Callable[[Array], Array]
-    breaks: Any
-    width: float
-    max_cells: int = 2_000
-    depth: float = 70.0
-    """The table ends where the tails hold exp(−depth) of the mass."""
-
-    def _evaluate(self, t: Array) -> Array:
-        with np.errstate(all="ignore"):
-            values = self.log_f(t.ravel()).reshape(t.shape)
-        return np.where(np.isfinite(values), values, -np.inf)
-
-    def _first_edges(self) -> Array:
-        """Cells that double in size away from each break, until no mass is left."""
-        breaks = np.unique(self.breaks)
-        edges = [breaks]
-        for start, stop in pairwise(breaks):
-            steps = self.width * 2.0 ** np.arange(np.log2((stop - start) / self.width) - 1)
-            edges += [start + steps, stop - steps]
-        top = self._evaluate(np.concatenate(edges)).max() + np.log(self.width)
-        for end, side in ((breaks[0], -1), (breaks[-1], 1)):
-            for power in range(0, 600, 4):
-                steps = self.width * 2.0 ** np.arange(power, power + 4)
-                masses = self._evaluate(end + side * steps) + np.log(steps)
-                top = max(top, masses.max())
-                is_past = masses[-1] < top - self.depth
-                edges.append(
-                    end + side * steps[: 1 + np.argmax(masses < top - self.depth) if is_past else None]
-                )
-                if is_past:
-                    break
-            else:
-                require_accuracy(np.inf)
-        return np.unique(np.concatenate(edges))
-
-    @cached_property
-    def cells(self) -> Cells:
-        edges = self._first_edges()
-        logs, fresh = np.empty((len(edges) - 1, _ORDER)), np.ones(len(edges) - 1, dtype=bool)
-        while True:
-            half, nodes = np.diff(edges) / 2, nodes_between(edges)
-            logs[fresh] = self._evaluate(nodes[fresh])
-            top = logs.max()
-            values = np.exp(logs - top) * half[:, None]
-            masses, errors = values @ _WEIGHTS, np.abs(values @ _TO_SERIES[:, -2:]).sum(axis=1)
-            tails = np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1])
-            # Rounding in the log density, and in the nodes themselves, sets a floor on the error.
-            noise = _EPS * (30 * abs(top) + 300 * np.abs(nodes[:, 0]) / half)
-            allowed = _TOLERANCE * tails + noise * masses + np.exp(-self.depth) * masses.sum()
-            split = errors > allowed
-            if not split.any() or len(edges) > self.max_cells:
-                break
-            edges = np.sort(np.r_[edges, (edges[:-1] + half)[split]])
-            logs, fresh = np.repeat(logs, 1 + split, axis=0), np.repeat(split, 1 + split)
-        total = masses.sum()
-        error = errors.sum() / total + _EPS * (1 + abs(top))
-        require_accuracy(error)
-        return Cells(edges, nodes, values * _WEIGHTS / total, top + np.log(total), error)
-
-    def log_expectation(self, log_term: Callable[[Array, Array], Array], x: Array) -> Array:
-        """For each x, the log of the mean of exp(log_term(x, t))."""
-        nodes, weights = self.cells.nodes.ravel(), self.cells.weights.ravel()
-        with np.errstate(divide="ignore"):
-            parts = np.array_split(x, 1 + len(x) // 256)
-            return np.concatenate(
-                [logsumexp(log_term(part[:, None], nodes) + np.log(weights), axis=1) for part in parts]
-            )
+def cell_integrals(f: Density, start: Array, stop: Array) -> Array:
+    """The integral of a smooth f from each start to its stop."""
+    rule = gauss(_ORDER // 2)
+    return f(_nodes(start, stop, rule.places)) @ rule.weights * (stop - start) / 2
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Integrated(Scalar):
-    """The distribution of a table, carried from the line onto `ends`.
+def _nodes(start: Array, stop: Array, places: Array) -> Array:
+    half = (stop - start) / 2
+    return (start + half)[..., None] + half[..., None] * places
 
-    `normalised` is its log density where that is known without the table, which is then built only if needed.
+
+class PolynomialTable(Table):
+    """A density is replaced in each cell by the polynomial through its `values` at the Gauss nodes.
+
+    nodes, weights  (cell, node): a rule for means over the distribution
+    log_mass        of the density, which is exp(log_scale) times the values
+    error           of the mass, as a share of it
     """
 
-    table: DensityTable
-    ends: tuple[float, float] = (-np.inf, np.inf)
-    normalised: Callable[[Array], Array] | None = None
+    def __init__(self, edges: Array, values: Array, log_scale: float = 0.0, error: float = 0.0) -> None:
+        rule, scaled = gauss(_ORDER), values * np.diff(edges)[:, None] / 2
+        total = np.sum(scaled @ rule.weights)
+        self.nodes, self.weights = _nodes(edges[:-1], edges[1:], rule.places), scaled * rule.weights / total
+        self.log_mass, self.error = log_scale + np.log(total), error
+        self._antiderivatives = legendre.legint(rule.to_series @ scaled.T / total)
+        super().__init__(edges, self._polynomial_mass)
 
-    @property
-    def shape(self) -> Size:
-        return ()
+    @classmethod
+    def of(cls, density: Density, edges: Array) -> "PolynomialTable":
+        """For a density that these edges are known to resolve."""
+        nodes = _nodes(edges[:-1], edges[1:], gauss(_ORDER).places)
+        return cls(edges, density(nodes.ravel()).reshape(nodes.shape))
 
-    def support(self) -> tuple[Any, Any]:
-        return self.ends
+    def _polynomial_mass(self, start: Array, stop: Array) -> Array:
+        cell = np.minimum(np.searchsorted(self.edges, start, side="right"), len(self.edges) - 1) - 1
+        ends = 2 * (np.stack([start, stop]) - self.edges[cell]) / np.diff(self.edges)[cell] - 1
+        before, through = legendre.legval(ends, self._antiderivatives[:, cell], tensor=False)
+        return through - before
 
-    def _logpdf(self, x: Array) -> Any:
-        t = to_line(x, *self.ends)
-        usable, result = np.isfinite(t), np.full(x.shape, -np.inf)
-        if not usable.any():
-            return result
-        if self.normalised:
-            result[usable] = self.normalised(x[usable])
-        else:
-            slope = from_line(t[usable], *self.ends)[1]
-            result[usable] = self.table.log_f(t[usable]) - slope - self.table.cells.log_mass
-        return np.where(np.isnan(result), -np.inf, result)
+    @np.errstate(divide="ignore")
+    def log_mixture(self, log_term: Callable[[Array, Array], Array], x: Array) -> Array:
+        """For each x, the log of the mean of exp(log_term(x, t)) over this distribution of t."""
+        flat, nodes, log_weights = np.ravel(x), self.nodes.ravel(), np.log(self.weights.ravel())
+        result = np.empty(len(flat))
+        for rows in in_chunks(len(flat), len(nodes)):
+            result[rows] = logsumexp(log_term(flat[rows, None], nodes) + log_weights, axis=1)
+        return result.reshape(np.shape(x))
 
-    def _tail(self, x: Array, upper: bool) -> Any:
-        return self.table.cells.tail(to_line(x, *self.ends), upper)
 
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        return from_line(self.table.cells.quantile(q, upper), *self.ends)[0]
+def tabulate(
+    log_f: Density, breaks: ArrayLike, width: float, most_cells: int, depth: float = DEPTH
+) -> PolynomialTable:
+    """The table of a log density on the line, with peaks and kinks at `breaks` and no scale below `width`.
 
-    def _moments(self) -> tuple[Any, Any]:
-        weights = self.table.cells.weights.ravel()
-        x, weights = (
-            from_line(self.table.cells.nodes.ravel()[weights > 0], *self.ends)[0],
-            weights[weights > 0],
+    A cell is halved until the last terms of its Legendre series are small beside the tail that it lies in.
+    """
+
+    @np.errstate(all="ignore")
+    def evaluate(t: Array) -> Array:
+        values = log_f(t.ravel()).reshape(t.shape)
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    rule, edges = gauss(_ORDER), _first_edges(evaluate, np.unique(breaks), width, depth)
+    logs, is_new = np.empty((len(edges) - 1, _ORDER)), np.ones(len(edges) - 1, dtype=bool)
+    while True:
+        half, nodes = np.diff(edges) / 2, _nodes(edges[:-1], edges[1:], rule.places)
+        logs[is_new] = evaluate(nodes[is_new])
+        top = logs.max()
+        values = np.exp(logs - top)
+        masses, errors = (
+            values @ rule.weights * half,
+            np.abs(values @ rule.to_series[-2:].T).sum(axis=1) * half,
         )
-        below, above = np.cumsum(weights), np.cumsum(weights[::-1])[::-1]
-        distance = np.abs(x - x[np.argmax(below > 0.5)])
+        tails = np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1])
+        # Rounding in the log density, and in the nodes themselves, sets a floor on the error.
+        noise = _EPS * (30 * abs(top) + 300 * np.abs(nodes[:, 0]) / half)
+        split = errors > _TOLERANCE * tails + noise * masses + np.exp(-depth) * masses.sum()
+        if not split.any() or len(edges) > most_cells:
+            break
+        edges = np.sort(np.r_[edges, (edges[:-1] + half)[split]])
+        logs, is_new = np.repeat(logs, 1 + split, axis=0), np.repeat(split, 1 + split)
+    error = errors.sum() / masses.sum() + _EPS * (1 + abs(top))
+    require_accuracy(error)
+    return PolynomialTable(edges, values, top, error)
 
-        def diverges(power: int, tail: Array) -> bool:
-            """A moment that still grows where almost no mass is left has no limit."""
-            terms = weights * distance**power
-            return not terms[tail < np.exp(-0.7 * self.table.depth)].sum() < 0.02 * terms.sum()
 
-        mean = weights @ x + (np.inf if diverges(1, above) else 0) - (np.inf if diverges(1, below) else 0)
-        return mean, np.inf if diverges(2, np.minimum(below, above)) else weights @ (x - mean) ** 2
+def _first_edges(log_f: Density, breaks: Array, width: float, depth: float) -> Array:
+    """Cells that double in size away from each break, until no mass is left."""
+    edges = [breaks]
+    for start, stop in pairwise(breaks):
+        steps = width * 2.0 ** np.arange(np.log2((stop - start) / width) - 1)
+        edges += [start + steps, stop - steps]
+    top = log_f(np.concatenate(edges)).max() + np.log(width)
+    for end, side in ((breaks[0], -1), (breaks[-1], 1)):
+        for power in range(0, 600, 4):
+            steps = width * 2.0 ** np.arange(power, power + 4)
+            masses = log_f(end + side * steps) + np.log(steps)
+            top = max(top, masses.max())
+            is_past = masses < top - depth
+            edges.append(end + side * steps[: 1 + is_past.argmax() if is_past[-1] else None])
+            if is_past[-1]:
+                break
+        else:
+            require_accuracy(np.inf)
+    return np.unique(np.concatenate(edges))
+
+
+def require_accuracy(error: float, limit: float = LIMIT) -> None:
+    if not error <= limit:
+        raise ValueError(
+            f"quadrature cannot reach an error of {limit:g} here (it reached {error:.1g}). "
+            "Centre and rescale the data, give a less extreme prior, or sample the PyMC twin"
+        )

@@ -26,9 +26,10 @@ from conjucheck.factor_graph.model import is_discrete
 from conjucheck.factor_graph.random_parts import random_parts
 from conjucheck.factor_graph.rewrites import stabilised
 from conjucheck_analytic.distributions.base import Distribution, Size
+from conjucheck_analytic.distributions.entrywise import Entrywise
 from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.tabulated import Entrywise, FromDensity
+from conjucheck_analytic.distributions.tabulated import FromDensity
 from conjucheck_arguments import Array
 
 Parameters = Mapping[str, Array]
@@ -249,7 +250,7 @@ class Entries(Scalar):
         if discrete and np.any(sample % 1):
             return None
         tables = [FromDensity(self._logpdf_of(at), sample[:, *at], discrete) for at in np.ndindex(self.shape)]
-        if not all(table.is_whole for table in tables):
+        if not all(table.holds_all_mass for table in tables):
             return None
         return Entrywise(Entrywise.of(tables).parts.reshape(self.shape)) if self.shape else tables[0]
 

@@ -15,8 +15,8 @@ from conjucheck_analytic.distributions.gaussian import (
     MultivariateT,
     Stacking,
 )
-from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
 from conjucheck_analytic.distributions.wishart import InverseWishart, Wishart
+from conjucheck_analytic.distributions.wishart_entries import VarianceGamma
 from conjucheck_analytic.numerics.banded import Band
 from tests.analytic.examples import EXAMPLES, MATRIX
 

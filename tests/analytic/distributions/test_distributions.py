@@ -21,7 +21,7 @@ from conjucheck_analytic.distributions.heavy_tailed import (
     UniformBelowPareto,
 )
 from conjucheck_analytic.distributions.multivariate import DirichletMultinomial
-from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
+from conjucheck_analytic.distributions.wishart_entries import VarianceGamma
 from tests.analytic import oracle
 from tests.analytic.oracle import mp
 

@@ -14,7 +14,7 @@ from conjucheck_analytic.distributions.counts import BetaNegativeBinomial, Negat
 from conjucheck_analytic.distributions.heavy_tailed import BetaPrime, Burr, Pareto, UniformBelowPareto
 from conjucheck_analytic.distributions.natural import LogGamma, LogitBeta
 from conjucheck_analytic.distributions.two_piece import TwoPiece
-from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
+from conjucheck_analytic.distributions.wishart_entries import VarianceGamma
 from tests.analytic.oracle import mp
 
 SHAPES = [1e-20, 3.0, 3e8, 3e17, 1e200]

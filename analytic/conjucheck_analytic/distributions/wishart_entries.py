@@ -1,17 +1,22 @@
 """The distributions of the entries of a Wishart matrix."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev
 
 from conjucheck_analytic.distributions.base import Size
-from conjucheck_analytic.distributions.continuous import Gamma, Normal
+from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
+from conjucheck_analytic.distributions.entrywise import ByEntry, Entrywise
 from conjucheck_analytic.distributions.interpolation import interpolate
+from conjucheck_analytic.distributions.monotone import GammaRoot
+from conjucheck_analytic.distributions.natural import LogGamma
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.tabulated import ByEntry, Tabulated
+from conjucheck_analytic.distributions.tabulated import Tabulated
 from conjucheck_analytic.numerics.special import from_tails, log_peak_width
+from conjucheck_analytic.quadrature.table import PolynomialTable
 from conjucheck_arguments import Array
 
 _STEP, _STEPS = 0.0625, 60
@@ -55,8 +60,8 @@ class VarianceGamma(Tabulated):
     @np.errstate(all="ignore")
     def to_normal(self, values: Any, rng: np.random.Generator) -> Array:
         """A matrix has many entries, so the scores are interpolated between the edges of the table itself."""
-        (edges, below, above), mean, sd = self._table, self.mean(), self.std()
-        knots = from_tails(below, above)[np.searchsorted(edges, mean + sd * _BULK)]
+        table, mean, sd = self._table, self.mean(), self.std()
+        knots = from_tails(table.below, table.above)[np.searchsorted(table.edges, mean + sd * _BULK)]
         values = np.reshape(values, (len(values), -1))
         scores = interpolate(knots, _STEPS + np.arcsinh((values - mean) / sd / 4) / _STEP)
         if (rough := np.isnan(scores)).any():
@@ -117,3 +122,63 @@ class WishartEntries(ByEntry):
                 if np.abs(series.coef[-4:]).max() < 1e-10 * np.sqrt(self.nu):
                     return scale * series(correlation)
         return super()._quantile(q, upper)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Covariance(Scalar):
+    """An entry off the diagonal of an inverse Wishart matrix: a variance times an independent slope.
+
+    The variance is inverse gamma (a, b), and the slope a Student t with 2a + 1 degrees of freedom. So the
+    entry is a mixture of scaled slopes, over a table of the log of the inverse variance.
+    """
+
+    a: float
+    b: float
+    loc: float
+    scale: float
+
+    @property
+    def _slope(self) -> Scalar:
+        return StudentT(self.loc, self.scale, 2 * self.a + 1)
+
+    def support(self) -> tuple[Any, Any]:
+        return -np.inf, np.inf
+
+    @cached_property
+    def _log_precision(self) -> PolynomialTable:
+        """Its cells resolve both its own density and that of the slope."""
+        logs = LogGamma(self.a, self.b)
+        low, high = max(logs.ppf(1e-17), -600), logs.isf(1e-17)
+        width = 3 * min(logs.std(), 0.5, self.scale / (abs(self.loc) + self.scale))
+        return PolynomialTable.of(logs.pdf, np.arange(low, high + width, width))
+
+    def _logpdf(self, x: Array) -> Any:
+        table = self._log_precision
+        return table.log_mass + table.log_mixture(lambda x, t: self._slope.logpdf(x * np.exp(t)) + t, x)
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        table = self._log_precision
+        tails = self._slope._probability(x[..., None] * np.exp(table.nodes.ravel()), upper)
+        return np.minimum(tails @ table.weights.ravel() * np.exp(table.log_mass), 1)
+
+    def _moments(self) -> tuple[Any, Any]:
+        variance, slope = GammaRoot(self.a, self.b, -1), self._slope
+        mean = variance.mean() * self.loc if self.a > 1 else np.nan
+        second = variance.var() * (self.loc**2 + slope.var()) + variance.mean() ** 2 * slope.var()
+        return mean, second if self.a > 2 else np.inf
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return self._slope.sample(size, rng) / Gamma(self.a, self.b).sample(size, rng)
+
+
+def inverse_wishart_entries(Psi: Array, nu: float) -> Entrywise:
+    size = len(Psi)
+    a = (nu - size + 1) / 2
+    parts = np.empty(Psi.shape, dtype=object)
+    for i in range(size):
+        parts[i, i] = GammaRoot(a, Psi[i, i] / 2, -1)
+        for j in range(i):
+            slope = Psi[i, j] / Psi[i, i]
+            scale = np.sqrt((Psi[j, j] / Psi[i, i] - slope**2) / (2 * a + 1))
+            parts[i, j] = parts[j, i] = _Covariance(a, Psi[i, i] / 2, slope, scale)
+    return Entrywise(parts)
