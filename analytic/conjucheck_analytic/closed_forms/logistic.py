@@ -116,11 +116,11 @@ def _log_sigmoid(z: Array) -> Array:
     return np.minimum(z, 0) - np.log1p(np.exp(-np.abs(z)))
 
 
-def _log_ways(trials: Array, k: Array) -> Array:
+def _log_ways(trials: Array, k: Array | Indices) -> Array:
     return gammaln(trials + 1) - gammaln(k + 1) - gammaln(trials - k + 1)
 
 
-def _log_binomial(k: Array, trials: Array, logits: Array) -> Array:
+def _log_binomial(k: Array | Indices, trials: Array, logits: Array) -> Array:
     return _log_ways(trials, k) + k * logits + trials * log_expit(-logits)
 
 

@@ -1,4 +1,8 @@
-"""Incomplete beta and gamma functions are slow, but a value and its normal score are smooth in each other."""
+"""Quick interpolation of a rising function, which says where it cannot be trusted.
+
+Incomplete beta and gamma functions are slow, but a value and its normal score are smooth functions of each
+other. So for many values, the scores are computed on a grid and interpolated.
+"""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view

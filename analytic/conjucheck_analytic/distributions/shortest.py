@@ -1,4 +1,8 @@
-"""The shortest interval that holds a given mass, entry by entry, from the quantiles and the density."""
+"""The shortest interval that holds a given mass, entry by entry, from the quantiles and the density.
+
+An interval is fixed by how the mass that it leaves out is split between the two sides. A grid of splits finds
+the dips in the width, and each is then refined.
+"""
 
 from typing import Any
 
@@ -10,7 +14,9 @@ from conjucheck_arguments import Array
 _ODDS = np.sinh(np.linspace(-7, 7, 57))
 """The log odds of the mass left out below against that left out above, where the search starts."""
 _HALVINGS = 16
+"""Of a dip's bracket, before one secant step squares the error that is left."""
 _ROUNDING = 1e-12
+"""A discrete interval may fall short of its level by this share, which sums of probabilities lose."""
 
 
 @np.errstate(all="ignore")
@@ -44,6 +50,7 @@ def _continuous(distribution: Any, level: float) -> tuple[Array, Array]:
     count = np.clip(dips.sum(axis=0).max(initial=0), 1, 3)
     best = np.argsort(np.where(dips, widths[1:-1], np.inf), axis=0, kind="stable")[:count]
     low, high, below, above = _ODDS[best], _ODDS[best + 2], np.nan, np.nan
+    # SciPy's root finders drop the entries that have converged, which array parameters cannot follow.
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         at_middle = imbalance(middle)

@@ -1,4 +1,8 @@
-"""The distributions of the entries of a Wishart matrix."""
+"""The distributions of single entries of Wishart and inverse Wishart matrices.
+
+On the diagonal they are Gamma and inverse Gamma. Off it, a Wishart entry is variance-gamma, and an inverse
+Wishart entry is a variance times an independent regression slope.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property

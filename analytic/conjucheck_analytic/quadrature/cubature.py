@@ -49,7 +49,7 @@ class Cubature:
         self._partition = Refinement(integrand, self.frame, self.survey.spots, self._target).run(budget // 3)
         integrand.progress = None
         self.log_mass = self._partition.log_mass
-        self.error = 2 * self._partition.error + 4 * _EPS * (100 + abs(self.log_mass))
+        self.error: float = 2 * self._partition.error + 4 * _EPS * (100 + abs(self.log_mass))
         self.rosenblatt = Rosenblatt(self._partition)
 
     def to_points(self, u: Array) -> Array:

@@ -302,7 +302,7 @@ _TABLE = (
     ),
     _regression(
         "logistic_regression",
-        "one or two weights on the log odds",
+        "up to three weights on the log odds",
         weak.logistic_regression,
         strength={"precision": 1},
         new_inputs=lambda inputs: {**_first_rows(inputs), "trials": 1},
