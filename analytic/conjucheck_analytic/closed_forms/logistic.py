@@ -23,6 +23,7 @@ from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.quadrature.cubature import Cubature
 from conjucheck_analytic.quadrature.integrand import Integrand
+from conjucheck_analytic.quadrature.polynomials import Indices
 from conjucheck_analytic.quadrature.table import LIMIT, Density, PolynomialTable
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution

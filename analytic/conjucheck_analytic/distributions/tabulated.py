@@ -1,4 +1,4 @@
-"""Distributions whose density is known, but whose distribution function has to be added up in a `Table`.
+"""Distributions whose density is known, but whose distribution function has to be added up in a `CellTable`.
 
 Tabulated        a formula for the density, and for the cells: von Mises, variance-gamma
 TabulatedCounts  the same on the whole numbers: beta-binomial
@@ -15,7 +15,7 @@ import numpy as np
 
 from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.scalar import Discrete, Scalar
-from conjucheck_analytic.quadrature.table import Table, cell_integrals
+from conjucheck_analytic.quadrature.table import CellTable, cell_integrals
 from conjucheck_arguments import Array
 
 _BOOLE = np.array([7, 32, 12, 32, 7]) / 90
@@ -45,9 +45,9 @@ class Tabulated(Scalar):
         return 0.0
 
     @cached_property
-    def _table(self) -> Table:
+    def _table(self) -> CellTable:
         edges = self._cut()
-        return Table(edges, self._mass, self._beyond(edges[-1]))
+        return CellTable(edges, self._mass, self._beyond(edges[-1]))
 
     def _tail(self, x: Array, upper: bool) -> Any:
         tail, is_beyond = self._table.tail(x, upper), x > self._table.edges[-1]

@@ -14,7 +14,7 @@ from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.layered.outer import Outer
 from conjucheck_analytic.numerics.chunks import chunks
-from conjucheck_analytic.quadrature.expectation import Mean, mean_and_variance
+from conjucheck_analytic.quadrature.cubature import Mean, mean_and_variance
 from conjucheck_arguments import Array
 
 ScalarGiven = Callable[[Points], Scalar]

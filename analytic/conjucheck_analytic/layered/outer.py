@@ -16,8 +16,7 @@ from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.layered.variables import Continuous, Finite, require_within_limits
 from conjucheck_analytic.numerics.chunks import chunks
 from conjucheck_analytic.numerics.progress import Progress
-from conjucheck_analytic.quadrature.cubature import Cubature
-from conjucheck_analytic.quadrature.expectation import Mean
+from conjucheck_analytic.quadrature.cubature import Cubature, Mean
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand
 from conjucheck_analytic.quadrature.polynomials import Indices
 from conjucheck_arguments import Array

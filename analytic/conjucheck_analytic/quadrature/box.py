@@ -1,7 +1,8 @@
-"""One box of the grid: a polynomial through the log density, and the integral of its exponential.
+"""One box of a cubature: a polynomial through the log density, and the integral of its exponential.
 
-The log density is costly but smooth, so it is sampled coarsely. Its exponential needs many more nodes,
-and those come from the polynomial at no cost.
+The log density is costly but smooth, so it is sampled coarsely, at Chebyshev's nodes. Its exponential needs
+many more, and those come from the polynomial at no cost, on a Gauss–Legendre grid. The last terms of each
+series estimate its error.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +14,9 @@ from conjucheck_analytic.quadrature import polynomials as poly
 from conjucheck_arguments import Array
 
 _FINE_COUNTS = (12, 24, 40, 64, 128)
+"""The Gauss nodes on an axis, as the grid of the exponential grows."""
 _MOST_NODES = 33
+"""Of the log density on an axis. A box that needs more is cut."""
 _TINY = 1e-300
 
 
@@ -54,24 +57,25 @@ class Box:
             self.series = poly.transformed(values, [nodes.to_series for nodes in coarse])
             self._integrate(last, log_floor)
         else:
-            self._bound(np.where(is_finite, logs - self.top, np.nan), coarse)
+            self._fit_constant(np.where(is_finite, logs - self.top, np.nan), coarse)
 
-    def _bound(self, values: Array, coarse: list[poly.Nodes]) -> None:
+    def _fit_constant(self, values: Array, coarse: list[poly.Nodes]) -> None:
         """No polynomial fits, so a constant stands in and all of the mass counts as error."""
         weights = poly.outer_product([nodes.weights for nodes in coarse])
         mean = np.nansum(np.exp(values) * weights) / 2**self.size + _TINY
         self.series, self.counts = np.full((1,) * self.size, np.log(mean)), (2,) * self.size
-        self._keep(self._densities(self.counts))
+        self._store_marginals(np.exp(self._log_densities(self.counts)))
         bound = poly.concave_bound(values, [nodes.places for nodes in coarse])
         masses = np.exp(bound - bound.max()) * weights + _TINY
         self.shares = masses / masses.sum()
         log_error = self.top + self._log_scale + bound.max() + np.log(3 * masses.sum())
         self.log_errors = np.where(np.arange(self.size) == self.roughness.argmax(), log_error, -np.inf)
         sampled = np.nan_to_num(np.exp(values)) * weights
-        ends = [_summed_to(sampled, [k])[[0, -1]] / nodes.weights[0] for k, nodes in enumerate(coarse)]
+        ends = [_summed_to(sampled, k)[[0, -1]] / nodes.weights[0] for k, nodes in enumerate(coarse)]
         self.log_faces = self.top + self._log_scale + np.log(np.transpose(ends) / self.half)
 
     def _integrate(self, last: Sequence[Array], log_floor: float) -> None:
+        """Grows the Gauss grid until its error is below the polynomial's, which its `last` terms show."""
         levels, most = np.zeros(self.size, dtype=int), len(_FINE_COUNTS) - (1 if self.size < 3 else 2)
         while True:
             self.counts = tuple(_FINE_COUNTS[level] for level in levels)
@@ -85,12 +89,8 @@ class Box:
             binning = [poly.nearest_lobatto(*pair) for pair in zip(self.logs.shape, self.counts, strict=True)]
             self.shares = poly.transformed(masses, binning) / total + _TINY
             misfit = np.array([np.sum(self.shares.sum(axis=k) * terms) for k, terms in enumerate(last)])
-            unresolved = (
-                np.array(
-                    [_last_terms(masses, k, nodes, by=nodes.weights)[0].sum() for k, nodes in enumerate(fine)]
-                )
-                / total
-            )
+            fine_terms = [_last_terms(masses, k, nodes, by=nodes.weights)[0] for k, nodes in enumerate(fine)]
+            unresolved = np.array([terms.sum() for terms in fine_terms]) / total
             is_coarse = unresolved > max(1e-13, misfit.sum() / 10, np.exp(log_floor - log_mass))
             if not np.any(is_coarse & (levels < most)):
                 break
@@ -101,7 +101,7 @@ class Box:
             self._look_for_ridge(peak)
         self.top, self.series = self.top + peak, self.series.copy()
         self.series.flat[0] -= peak
-        self._keep(densities)
+        self._store_marginals(densities)
         ends = [marginal[[0, -1]] for marginal in self._marginals]
         self.log_faces = self.top + self._log_scale + np.log(np.transpose(ends) / self.half)
 
@@ -134,15 +134,12 @@ class Box:
             [poly.chebyshev_at_gauss(*pair) for pair in zip(self.series.shape, counts, strict=True)],
         )
 
-    def _densities(self, counts: Sequence[int]) -> Array:
-        return np.exp(self._log_densities(counts))
-
-    def _keep(self, densities: Array) -> None:
+    def _store_marginals(self, densities: Array) -> None:
         """The mass and the marginals. The whole fine grid would be too large to store."""
         weights = [poly.gauss(count).weights for count in self.counts]
         masses = densities * poly.outer_product(weights)
         self.log_mass = self.top + self._log_scale + np.log(masses.sum())
-        self._marginals = [_summed_to(masses, [k]) / weights[k] for k in range(self.size)]
+        self._marginals = [_summed_to(masses, k) / weights[k] for k in range(self.size)]
         if self.size == 3:
             self._first_two = poly.gauss(self.counts[0]).to_series @ (densities @ weights[2])
 
@@ -158,8 +155,8 @@ class Box:
     def log_density(self, u: Array) -> Array:
         return self.top + poly.series_at(self.series, self.local(u))
 
-    def surprise(self, u: Array, logs: Array) -> Array:
-        """The share of the true density that the box misses at each point, if more than it admits to."""
+    def missed_share(self, u: Array, logs: Array) -> Array:
+        """The share of the true density that the box misses at each point, if above its own error."""
         if not self.is_smooth:
             return np.clip(logs - self.top, 0, 1)
         gaps = np.abs(logs - self.log_density(u))
@@ -231,5 +228,5 @@ def _last_terms(values: Array, axis: int, nodes: poly.Nodes, by: Array | float =
     return terms[..., : len(last)].sum(axis=-1), terms[..., len(last) :].sum(axis=-1)
 
 
-def _summed_to(masses: Array, axes: list[int]) -> Array:
-    return masses.sum(axis=tuple(k for k in range(masses.ndim) if k not in axes))
+def _summed_to(masses: Array, axis: int) -> Array:
+    return masses.sum(axis=tuple(k for k in range(masses.ndim) if k != axis))

@@ -1,71 +1,98 @@
-"""The integral of any density of one to three entries, and the distribution that it gives."""
+"""The integral of any density of one to three entries, and the distribution that it gives, on adaptive boxes.
+
+1. `integrand` maps each entry onto the whole line.
+2. `survey` looks for every peak, follows the tails, and chooses coordinates around the main peak.
+3. `partition` covers the mass with boxes, each holding a polynomial through the log density, and refines
+   them until their error is small.
+4. `rosenblatt` reads the distribution of each entry, given the earlier ones, off those polynomials.
+
+A mean is a sum over a Gauss rule in each box, built for that box's own density. Here x is a point in the
+entries' own units, t is that point on the line, and u is in the coordinates of the boxes.
+
+SciPy's `cubature` does not search: it returns 0, as converged, for N(850, 8) on the line.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_analytic.numerics.special import from_tails
-from conjucheck_analytic.quadrature.box import nodes_of
-from conjucheck_analytic.quadrature.expectation import Mean, gauss_mean, mean_and_variance
-from conjucheck_analytic.quadrature.frame import frame_of
+from conjucheck_analytic.quadrature.box import Box, nodes_of
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand
 from conjucheck_analytic.quadrature.partition import Partition, Refinement
 from conjucheck_analytic.quadrature.peaks import Peak
 from conjucheck_analytic.quadrature.polynomials import Mask
 from conjucheck_analytic.quadrature.rosenblatt import Rosenblatt
-from conjucheck_analytic.quadrature.survey import search_budget, survey
-from conjucheck_analytic.quadrature.tails import FLAT
+from conjucheck_analytic.quadrature.survey import FLAT_POWER, frame_of, search_budget, survey
 from conjucheck_arguments import Array
 
-Columns = Callable[[Array], Array]
-"""Takes points (n, d), in the entries' own units, to values (n, m)."""
+_Columns = Callable[[Array], Array]
+"""Takes points (n, d) to values (n, m)."""
 
-_TARGETS = (1e-11, 3e-10, 1e-7)
-_RULE_TARGETS = (1e-9, 1e-7, 1e-6)
+_TOLERANCES = (1e-11, 3e-10, 1e-7)
+"""The aim for the relative error of the mass. Here and below, a triple is for one, two and three entries."""
+_RULE_TOLERANCES = (1e-9, 1e-7, 1e-6)
 """Looser, as every later use of a mixture pays for each node."""
 _WORK = 3e9
-_LEAST_NODES = (400, 5_000, 30_000)
-_MOST_NODES = 100_000
+"""The operations that one mean may take, within these bounds on its nodes."""
+_LEAST_NODES, _MOST_NODES = (400, 5_000, 30_000), 100_000
+_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+"""The nodes on each axis of a box's Gauss rule, as it grows."""
+_MOST_IN_A_BOX = 14_000
+_WORST_MOMENT = 1e-4
+"""A mean or a variance whose error is larger, in units of the spread, is refused."""
 _PINNED = 2.0**-45
+"""A value within this share of a bound may have been rounded there from anywhere nearer."""
 _EPS = np.finfo(np.float64).eps
 
 
+class Mean(NamedTuple):
+    """The means of some columns, with the rule that gave them."""
+
+    value: Array
+    error: Array
+    nodes: Array
+    weights: Array
+
+
 class Cubature:
-    """`hints` (n, d) are places where a peak may be. `error` holds for `log_mass` and any probability."""
+    """`log_mass` is the log of the integral. `error` bounds its error, and that of any probability.
+
+    `hints` (n, d) are places where a peak may be. `has_one_peak` says that the first is the only one, which
+    spares most of the search. `tolerance` replaces the usual aim for the error.
+    """
 
     def __init__(
         self, integrand: Integrand, hints: Array, tolerance: float | None = None, has_one_peak: bool = False
     ) -> None:
         self.integrand, self.size = integrand, integrand.size
         is_costly = integrand.cost >= 1e6 and self.size < 3
-        self._target = tolerance or _TARGETS[self.size - 1] * (30 if is_costly else 1)
+        self._tolerance = tolerance or _TOLERANCES[self.size - 1] * (30 if is_costly else 1)
         budget = search_budget(integrand, has_one_peak)
         integrand.progress = Progress(f"integrating over {', '.join(integrand.names)}")
         self.survey = survey(integrand, integrand.to_line(hints), budget)
         self.frame = frame_of(integrand, self.survey)
-        self._partition = Refinement(integrand, self.frame, self.survey.spots, self._target).run(budget // 3)
+        refinement = Refinement(integrand, self.frame, self.survey.known, self._tolerance)
+        self._partition = refinement.run(fresh_points=budget // 3)
         integrand.progress = None
         self.log_mass = self._partition.log_mass
         self.error: float = 2 * self._partition.error + 4 * _EPS * (100 + abs(self.log_mass))
         self.rosenblatt = Rosenblatt(self._partition)
 
     def to_points(self, u: Array) -> Array:
-        """Kept off the bounds, where a density may be infinite."""
-        low, high = np.transpose(self.integrand.ends)
+        """The first few entries in their own units. They avoid the bounds, where there may be a pole."""
         t = np.c_[self.frame.to_line(u), np.zeros((len(u), self.size - u.shape[1]))]
-        return np.clip(self.integrand.from_line(t), np.nextafter(low, high), np.nextafter(high, low))[
-            :, : u.shape[1]
-        ]
+        return self.integrand.off_bounds(self.integrand.from_line(t))[:, : u.shape[1]]
 
     @np.errstate(all="ignore")
     def _from_points(self, x: Array) -> tuple[Array, Array]:
         """The coordinates of the first few entries, and the log of dx/du for each."""
-        low, high = np.transpose(self.integrand.ends)
         padded = np.c_[x, np.zeros((len(x), self.size - x.shape[1]))]
-        t = self.integrand.to_line(np.clip(padded, np.nextafter(low, high), np.nextafter(high, low)))
+        t = self.integrand.to_line(self.integrand.off_bounds(padded))
         u = self.frame.from_line(t[:, : x.shape[1]])
         return u, self.integrand.log_slopes(t)[:, : x.shape[1]] + self.frame.log_slopes(u)
 
@@ -89,6 +116,7 @@ class Cubature:
         )
 
     def from_score(self, earlier: Array, z: Array) -> Array:
+        """The next entry, given the `earlier` ones and its normal score."""
         u = self._from_points(earlier)[0] if earlier.shape[1] else earlier
         return self.to_points(np.c_[u, self.rosenblatt.quantile(u, ndtr(z))])[:, -1]
 
@@ -122,68 +150,152 @@ class Cubature:
 
         return mean_and_variance(powers, centre, scale, ", ".join(self.integrand.names))
 
-    def rule(self, f: Columns, cost: float, tolerance: float | None = None, first_count: int = 2) -> Mean:
-        """Nodes that resolve the means of f, whose values lie between −1 and 1."""
-        return self._mean(f, self._partition, cost, tolerance or _RULE_TARGETS[self.size - 1], first_count)
+    def rule(self, f: _Columns, cost: float, tolerance: float | None = None, first_count: int = 2) -> Mean:
+        """The means of f, which lies between −1 and 1. A box starts with `first_count` nodes an axis."""
+        return self._gauss_rule(
+            f, self._partition, cost, tolerance or _RULE_TOLERANCES[self.size - 1], first_count
+        )
 
-    def _mean(
-        self, f: Columns, partition: Partition, cost: float, target: float, first_count: int = 2
+    def _gauss_rule(
+        self, f: _Columns, partition: Partition, cost: float, tolerance: float, first_count: int = 2
     ) -> Mean:
         most = np.clip(_WORK / cost, _LEAST_NODES[self.size - 1], _MOST_NODES)
-        mean = gauss_mean(
-            lambda u: f(self.to_points(u)), partition, max(target, self.error), most, first_count
+        mean = _gauss_mean(
+            lambda u: f(self.to_points(u)), partition, max(tolerance, self.error), most, first_count
         )
         error = mean.error + 2 * partition.error * partition.sizes.sum()
         return Mean(mean.value, error, self.to_points(mean.nodes), mean.weights)
 
     @np.errstate(all="ignore")
-    def mean(self, f: Columns, cost: float = 1e3, *, may_jump: bool = False) -> Mean:
-        """The means of columns that are of order 1 where the mass is. One that diverges is inf, or NaN."""
+    def mean(self, f: _Columns, cost: float = 1e3, *, may_jump: bool = False) -> Mean:
+        """The means of columns that are of order 1 where the mass is. One that diverges is inf, or NaN.
+
+        `cost` is the arithmetic of one point. With `may_jump`, the error allows for a step in f.
+        """
         diverges = self._diverging(f)
         while True:
             try:
                 partition = self._weighted(f, diverges)
                 break
             except ImproperPosterior as error:
-                sizes = np.where(diverges, 0, _sides(f(self.integrand.from_line(error.points)))).max(axis=0)
+                sizes = np.where(diverges, 0, _signed_parts(f(self.integrand.from_line(error.points)))).max(
+                    axis=0
+                )
                 if not sizes.max() > 1:
                     raise
                 diverges |= sizes >= sizes.max() / 1e3
         is_finite = ~diverges.any(axis=0)
-        mean = self._mean(lambda x: np.where(is_finite, f(x), 0), partition, cost, 3 * self._target)
+        mean = self._gauss_rule(lambda x: np.where(is_finite, f(x), 0), partition, cost, 3 * self._tolerance)
         errors = mean.error
         if may_jump:
-            for box in np.array(partition.boxes)[partition.sizes > self._target / 1e3]:
+            for box in np.array(partition.boxes)[partition.sizes > self._tolerance / 1e3]:
                 misfit = box.misfit(lambda u: np.where(is_finite, f(self.to_points(u)), 0))
                 errors = errors + 2 * misfit * np.exp(box.log_mass - partition.log_mass)
         value = mean.value + np.where(diverges[1], np.inf, 0) - np.where(diverges[0], np.inf, 0)
         return mean._replace(value=value, error=np.where(np.isfinite(value), errors, 0))
 
-    def _diverging(self, f: Columns) -> Mask:
+    def _diverging(self, f: _Columns) -> Mask:
         """(2, m): whether the negative and the positive part of each column outgrow the fall of a tail."""
         diverges = np.zeros((2, f(self.to_points(np.zeros((1, self.size)))).shape[1]), dtype=bool)
         for tail in self.survey.tails:
             rows = tail.judged()
             if len(rows):
                 sizes = np.zeros((len(tail.logs), diverges.size))
-                sizes[rows] = _sides(f(self._inside(tail.points[rows]))).reshape(len(rows), -1)
-                diverges |= (tail.power(np.log(sizes)) <= FLAT).reshape(2, -1)
+                sizes[rows] = _signed_parts(f(self._inside(tail.points[rows]))).reshape(len(rows), -1)
+                diverges |= (tail.power(np.log(sizes)) <= FLAT_POWER).reshape(2, -1)
         return diverges
 
     def _inside(self, t: Array) -> Array:
         return self.to_points(self.frame.from_line(t))
 
-    def _weighted(self, f: Columns, diverges: Mask) -> Partition:
+    def _weighted(self, f: _Columns, diverges: Mask) -> Partition:
+        """Boxes refined for the density times the size of f, as a moment reaches farther into the tails."""
+
         def log_weight(t: Array) -> Array:
-            sizes = np.where(diverges, 0, _sides(f(self._inside(t))))
+            sizes = np.where(diverges, 0, _signed_parts(f(self._inside(t))))
             return np.log1p(np.where(np.isfinite(sizes), sizes, 0).max(axis=(1, 2)))
 
         outliers = self.survey.outliers
         outliers = outliers.take(outliers.logs > self.log_mass - 700)
-        target = max(10 * self._target, 3 * self._partition.error)
-        return Refinement(self.integrand, self.frame, outliers, target, log_weight, self._partition).run()
+        tolerance = max(10 * self._tolerance, 3 * self._partition.error)
+        return Refinement(self.integrand, self.frame, outliers, tolerance, log_weight, self._partition).run()
 
 
-def _sides(values: Array) -> Array:
+def _signed_parts(values: Array) -> Array:
     """(n, 2, m): the negative and the positive part."""
     return np.fmax(np.stack([-values, values], axis=1), 0)
+
+
+@np.errstate(all="ignore")
+def _gauss_mean(
+    f: Callable[[Array], Array], partition: Partition, tolerance: float, most_nodes: float, first_count: int
+) -> Mean:
+    """A Gauss rule in each box grows until it agrees with the one before.
+
+    `f` takes points u to (n, m) values, none much larger than the weight that the partition was refined for.
+    """
+
+    def sums_over(rules: list[tuple[Array, Array]]) -> Array:
+        return np.array([weights @ f(nodes) for nodes, weights in rules])
+
+    sizes = partition.sizes
+    tolerance *= max(sizes.sum() / 10, 1)
+    used = np.flatnonzero(sizes > tolerance * 1e-5)
+    boxes, skipped, sizes = [partition.boxes[k] for k in used], np.delete(sizes, used).sum(), sizes[used]
+    levels = np.where(sizes > tolerance / 1e3, _COUNTS.index(first_count), 0)
+    rules = [_rule(box, level, partition) for box, level in zip(boxes, levels, strict=True)]
+    sums = sums_over(rules)
+    errors, spent = sizes[:, None] + np.zeros(sums.shape), 0
+    while errors.sum(axis=0).max() > tolerance and spent < most_nodes:
+        can_grow = [
+            level + 1 < len(_COUNTS) and _COUNTS[level + 1] ** boxes[0].size <= _MOST_IN_A_BOX
+            for level in levels
+        ]
+        worst = np.where(can_grow, errors.max(axis=1), 0)
+        stuck = errors.max(axis=1).sum() - worst.sum()
+        growing = np.flatnonzero(worst > max(max(tolerance, stuck) / len(boxes), worst.max() / 30))
+        if not len(growing):
+            break
+        levels[growing] += 1
+        for k in growing:
+            rules[k] = _rule(boxes[k], levels[k], partition)
+            spent += len(rules[k][1])
+        finer = sums_over([rules[k] for k in growing])
+        # Two rules may agree by chance, or both miss where a ridge leaves the box.
+        defects = sizes[growing] * [boxes[k].defect(*rules[k]) for k in growing]
+        least = np.maximum(errors[growing] * 1e-4, defects[:, None])
+        errors[growing], sums[growing] = np.fmax(np.abs(finer - sums[growing]), least), finer
+    nodes, weights = map(np.concatenate, zip(*rules, strict=True))
+    return Mean(
+        sums.sum(axis=0) / weights.sum(),
+        3 * errors.sum(axis=0) + skipped,
+        nodes,
+        weights / weights.sum(),
+    )
+
+
+def _rule(box: Box, level: int, partition: Partition) -> tuple[Array, Array]:
+    nodes, weights = box.rule(_COUNTS[level])
+    weights = weights * np.exp(box.log_mass - partition.log_mass)
+    return nodes[weights > 0], weights[weights > 0]
+
+
+@np.errstate(invalid="ignore")
+def mean_and_variance(
+    powers: Callable[[Array], Mean], centre: Array, scale: Array, name: str
+) -> tuple[Array, Array]:
+    """`powers(scale)` gives the means of each (x − centre) / scale, and then of their squares."""
+    mean = powers(scale)
+    first, second = np.nan_to_num(mean.value.reshape(2, -1), posinf=0, neginf=0)
+    # A few draws understate a long tail, and one large column would swamp the errors of the rest.
+    sizes = np.fmax(np.abs(first), np.sqrt(second))
+    if sizes.max() > 30 and mean.error.max() < 0.01 * max(sizes.max(), second.max()):
+        scale = scale * np.maximum(sizes, 1)
+        mean = powers(scale)
+    if not mean.error.max() <= _WORST_MOMENT:
+        raise ValueError(
+            f"the moments of {name} do not converge: their error is {mean.error.max():.1g} of its spread, "
+            f"and the limit is {_WORST_MOMENT:g}"
+        )
+    first, second = mean.value.reshape(2, -1)
+    return centre + scale * first, np.where(np.isfinite(first), scale**2 * (second - first**2), np.inf)

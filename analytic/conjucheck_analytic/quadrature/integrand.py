@@ -1,4 +1,8 @@
-"""A log density of up to three entries, each carried from its interval onto the whole line."""
+"""A log density of up to three entries, each mapped from its interval onto the whole line.
+
+The map is a log for one bound and a logit for two. Floats run out beside a bound, though a pole there may
+hold much of the mass. So a density that behaves as a power near a bound is continued as that power.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -10,7 +14,9 @@ from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import from_line, to_line
 
 _NEAR_BOUND = 2.0**-30
+"""Within this share of a bound, the distance from it has too few digits to evaluate the density."""
 _LOG_HUGE = 700.0
+"""The exponential of more would overflow."""
 
 
 class ImproperPosterior(ValueError):
@@ -40,14 +46,11 @@ class Integrand:
         self.is_mapped = np.isfinite(self.ends).any(axis=1)
         self.evaluations = 0
         self.progress: Progress | None = None
-        # Floats run out beside a bound, so there the density is continued as a power.
         gaps = np.maximum(_NEAR_BOUND * np.abs(self.ends), 1e-100)
         near = self.to_line((self.ends + np.where(np.isfinite(gaps), gaps, 0) * [1, -1]).T)
         self._near = np.where(np.isfinite(near), near, [[-np.inf], [np.inf]])
-        self.limits = np.where(self.is_mapped, np.where(np.isfinite(near), 1e6, _LOG_HUGE), 1e300) * [
-            [-1],
-            [1],
-        ]
+        reach = np.where(self.is_mapped, np.where(np.isfinite(near), 1e6, _LOG_HUGE), 1e300)
+        self.limits = reach * [[-1], [1]]
         """Two rows: how far down and up the line the density can be computed."""
 
     @np.errstate(all="ignore")
@@ -62,9 +65,14 @@ class Integrand:
 
     @np.errstate(all="ignore")
     def log_slopes(self, t: Array) -> Array:
+        """The log of dx/dt for each entry."""
         return np.column_stack(
             [from_line(column, *ends)[1] for column, ends in zip(t.T, self.ends, strict=True)]
         )
+
+    def off_bounds(self, x: Array) -> Array:
+        low, high = np.transpose(self.ends)
+        return np.clip(x, np.nextafter(low, high), np.nextafter(high, low))
 
     def reordered(self, order: Sequence[int]) -> "Integrand":
         back = np.argsort(order)
@@ -82,14 +90,14 @@ class Integrand:
     def _continued(self, t: Array, axis: int) -> Array:
         """Beside a bound of the axes up to this one, a log density that is straight there is extended."""
         if axis < 0:
-            return self._evaluate(t)
-        anchor = np.clip(t[:, axis], *self._near[:, axis])
-        past = np.flatnonzero(anchor != t[:, axis])
+            return self.in_own_units(self.from_line(t)) + self.log_slopes(t).sum(axis=1)
+        edge = np.clip(t[:, axis], *self._near[:, axis])
+        past = np.flatnonzero(edge != t[:, axis])
         result = np.full(len(t), np.nan)
         if len(past):
             points = np.tile(t[past], (3, 1))
-            inward = np.sign(anchor - t[:, axis])[past]
-            points[:, axis] = (anchor[past] + np.arange(3)[:, None] * inward).ravel()
+            inward = np.sign(edge - t[:, axis])[past]
+            points[:, axis] = (edge[past] + np.arange(3)[:, None] * inward).ravel()
             places = points[:, axis] = self.to_line(self.from_line(points))[:, axis]
             values, places = self._continued(points, axis - 1).reshape(3, -1), places.reshape(3, -1)
             slopes = np.diff(values, axis=0) / np.diff(places, axis=0)
@@ -103,15 +111,12 @@ class Integrand:
         result[rest] = self._continued(t[rest], axis - 1)
         return result
 
-    def _evaluate(self, t: Array) -> Array:
-        return self.in_own_units(self.from_line(t)) + self.log_slopes(t).sum(axis=1)
-
     @np.errstate(all="ignore")
     def in_own_units(self, x: Array) -> Array:
+        """The log density at points x. It is NaN on the bounds and outside them."""
         result = np.full(len(x), np.nan)
-        rows = np.flatnonzero(
-            np.all((x > np.transpose(self.ends)[0]) & (x < np.transpose(self.ends)[1]), axis=1)
-        )
+        low, high = np.transpose(self.ends)
+        rows = np.flatnonzero(np.all((x > low) & (x < high), axis=1))
         for part in chunks(len(rows), self.cost):
             result[rows[part]] = self.log_f(x[rows[part]])
             self.evaluations += len(rows[part])

@@ -1,4 +1,8 @@
-"""The highest point of a density in its entries' own units."""
+"""The mode of a density in its entries' own units, which is not its peak on the line.
+
+The climb starts from what a cubature has found. There is no mode if the density has a pole or a plateau,
+rises without end along a tail, or is equally high at two places.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +17,9 @@ from conjucheck_arguments import Array
 
 _MOST_STARTS = 8
 _TIE = 1e-7
+"""Log densities that are so close count as equal."""
 _TOWARDS_BOUND = 20.0
+"""A step on the line that stands for going all the way to a bound."""
 
 
 class _UnboundedError(Exception):

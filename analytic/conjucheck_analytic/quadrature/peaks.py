@@ -1,4 +1,8 @@
-"""Newton's method from many starts at once, at whatever scale each peak turns out to have."""
+"""Newton's method from many starts at once, at whatever scale each peak turns out to have.
+
+Each start keeps a basis, which it stretches until the log density has unit curvature along it. Gradients and
+Hessians are finite differences over that basis, so a peak of any width is found without derivatives.
+"""
 
 from collections.abc import Callable
 from itertools import combinations
@@ -11,9 +15,13 @@ from conjucheck_arguments import Array
 
 _MAX_STEPS = 60
 _IDLE_STEPS = 5
+"""A climb is given up after so many steps with no gain and no new size of basis."""
 _SHORT = 0.1
+"""The step of the gradient's differences, in standard deviations."""
 _MULTIPLES = np.array([1 / 16, 1 / 3, 1.0, 4.0, 32.0])
+"""Of Newton's step. All are tried, and the best is taken."""
 _LONGEST_LOG_STEP = 4.0
+"""Along an entry that is on a log scale."""
 _FLAT_RIDGE = 1e-10
 """A width, as a part of the length. Stretched much further, a basis loses the width to rounding."""
 

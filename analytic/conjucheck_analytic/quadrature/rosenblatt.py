@@ -1,4 +1,8 @@
-"""The distribution of each coordinate given the earlier ones, read off the boxes of a partition."""
+"""The distribution of each coordinate given the earlier ones (Rosenblatt 1952), read off a partition.
+
+Fixing the earlier coordinates leaves a line through the boxes. On each box's part of that line the density is
+a Legendre series, whose integral is known. So draws and normal scores never call the density itself.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,7 +17,9 @@ from conjucheck_analytic.quadrature.table import PolynomialTable
 from conjucheck_arguments import Array
 
 _CELLS_IN_A_BOX = 8
+"""Of a marginal's table: 160 nodes, against at most 128 on an axis of the box."""
 _LOG_NEGLIGIBLE = -32.0
+"""A box with less of the mass is left out."""
 
 
 class Rosenblatt:

@@ -4,7 +4,7 @@ The support is cut into cells on which the density is smooth, so Gauss–Legendr
 any part of a cell to rounding error. Each tail is summed from its own end, and so keeps its digits however
 small it is.
 
-`Table` takes the cells as given. `tabulate` finds them for a density that is costly, or known only up to a
+`CellTable` takes the cells as given. `tabulate` finds them for a density that is costly, or known up to a
 constant, and stores a polynomial in each so that the density is not needed again.
 """
 
@@ -34,7 +34,7 @@ _TOLERANCE = 1e-11
 _EPS = np.finfo(np.float64).eps
 
 
-class Table:
+class CellTable:
     """Each cell holds (start, stop] between two `edges`, and `mass(start, stop)` gives any part of a cell.
 
     `below` and `above` are the tails at the edges. `beyond` is the mass past the last.
@@ -85,7 +85,7 @@ def _nodes(start: Array, stop: Array, places: Array) -> Array:
     return (start + half)[..., None] + half[..., None] * places
 
 
-class PolynomialTable(Table):
+class PolynomialTable(CellTable):
     """A density is replaced in each cell by the polynomial through its `values` at the Gauss nodes.
 
     nodes, weights  (cell, node): a rule for means over the distribution
