@@ -39,8 +39,8 @@ def by_column(table: Any, **named: Any) -> tuple[Any, ...]:
     """
     labels = column_labels(table)
     stated = [labels, *(axis for value in named.values() for axis in labelled(value)[0])]
-    order = next((each for each in stated if each and not are_positions(each)), None)
-    if order and order != labels and are_positions(sorted(order, key=lambda label: (len(label), label))):
+    order = next((each for each in stated if each and not _are_positions(each)), None)
+    if order and order != labels and _are_positions(sorted(order, key=lambda label: (len(label), label))):
         order = [str(i) for i in range(len(order))]
     return order or labels, *(aligned(name, value, order) for name, value in named.items())
 
@@ -48,7 +48,7 @@ def by_column(table: Any, **named: Any) -> tuple[Any, ...]:
 def aligned(name: str, value: Any, labels: Labels) -> Any:
     """A vector or a square matrix with its entries in the order of the labels."""
     axes, numbers = labelled(value)
-    named = [axis for axis in axes if not are_positions(axis) or set(axis) == set(labels or ())]
+    named = [axis for axis in axes if not _are_positions(axis) or set(axis) == set(labels or ())]
     if isinstance(value, Mapping):
         numbers = [aligned(name, row, labels) for row in numbers]
     if not (labels and named):
@@ -83,7 +83,7 @@ def _in_rows(name: str, value: Any, data: Any) -> Any:
     wanted = labelled(data)[0][0]
     if own == wanted or len(own) != len(wanted):
         return numbers
-    if not (are_positions(own) or are_positions(wanted)):
+    if not (_are_positions(own) or _are_positions(wanted)):
         return np.asarray(numbers)[order_of(name, own, wanted, "the data's rows")]
     if set(own) == set(wanted):
         raise ValueError(
@@ -125,7 +125,7 @@ def label_text(label: object) -> str:
     return str(label)
 
 
-def label_key(label: str) -> Hashable:
+def _label_key(label: str) -> Hashable:
     """What a label means, however it is spelt.
 
     2001 is 2001.0, and 2020-01-31 is 2020-01-31T00:00:00. Quotes, spaces and letter case do not count, nor
@@ -133,7 +133,7 @@ def label_key(label: str) -> Hashable:
     """
     text = label.strip().strip("'\"")
     if "," in text:
-        return tuple(label_key(level) for level in text.strip("()").split(","))
+        return tuple(_label_key(level) for level in text.strip("()").split(","))
     with suppress(ValueError):
         return int(text)
     with suppress(ValueError):
@@ -145,12 +145,12 @@ def label_key(label: str) -> Hashable:
     return "".join(text.split()).casefold()
 
 
-def places_of(text: str, labels: Sequence[str]) -> list[int]:
+def _places_of(text: str, labels: Sequence[str]) -> list[int]:
     """Where a label stands: as it is spelt, or else by its meaning."""
     if text in labels:
         return [place for place, label in enumerate(labels) if label == text]
-    key = label_key(text)
-    return [place for place, label in enumerate(labels) if label_key(label) == key]
+    key = _label_key(text)
+    return [place for place, label in enumerate(labels) if _label_key(label) == key]
 
 
 def split_index(index: str, axes: Axes) -> list[str]:
@@ -161,7 +161,7 @@ def split_index(index: str, axes: Axes) -> list[str]:
         if not cuts:
             break
         spare = cuts[: max(len(cuts) + len(parts) + 2 - len(axes), 1)]
-        cut = next((cut for cut in spare[:0:-1] if places_of(index[: cut.start()], labels)), cuts[0])
+        cut = next((cut for cut in spare[:0:-1] if _places_of(index[: cut.start()], labels)), cuts[0])
         parts.append(index[: cut.start()].strip())
         index = index[cut.end() :]
     return [*parts, index.strip()]
@@ -169,13 +169,13 @@ def split_index(index: str, axes: Axes) -> list[str]:
 
 def place_of(text: str, labels: Sequence[str], length: int) -> int:
     """The place on one axis that a label or a position names."""
-    places = places_of(text, labels)
+    places = _places_of(text, labels)
     if len(places) > 1:
         raise ValueError(f"the label {text} stands at the positions {_listed(places)}; give one of those")
     if places:
         return places[0]
     positions = range(-length, length)
-    numbered = ((place, label_key(label)) for place, label in enumerate(labels))
+    numbered = ((place, _label_key(label)) for place, label in enumerate(labels))
     if any(isinstance(key, int | float) and key in positions and key % length != at for at, key in numbered):
         raise ValueError(f"its labels are numbers, so an index must be one of them: {_listed(labels)}")
     if re.fullmatch("-?[0-9]+", text) and int(text) in positions:
@@ -196,18 +196,18 @@ def index_of(index: str, axes: Axes, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def are_labels(theirs: Sequence[str], ours: Sequence[str]) -> bool:
     """Whether these are exactly our labels, in any order."""
-    return Counter(theirs) == Counter(ours) or Counter(map(label_key, theirs)) == Counter(
-        map(label_key, ours)
+    return Counter(theirs) == Counter(ours) or Counter(map(_label_key, theirs)) == Counter(
+        map(_label_key, ours)
     )
 
 
-def are_positions(labels: Sequence[str]) -> bool:
+def _are_positions(labels: Sequence[str]) -> bool:
     return all(label == str(place) for place, label in enumerate(labels))
 
 
 def order_of(name: str, theirs: Sequence[str], ours: Sequence[str], of: str) -> list[int]:
     """The place of each of our labels among theirs, which must be the same ones. `of` is what has ours."""
-    spelling = str if set(theirs) == set(ours) else label_key
+    spelling = str if set(theirs) == set(ours) else _label_key
     own, wanted = list(map(spelling, theirs)), list(map(spelling, ours))
     if own == wanted:
         return list(range(len(own)))
@@ -237,12 +237,12 @@ def in_order(name: str, values: np.ndarray, theirs: Axes, ours: Axes) -> np.ndar
             values = values.transpose(*range(first), *(first + axis for axis in axes))
             theirs = [theirs[axis] for axis in axes]
     for axis, (own, wanted) in enumerate(zip(theirs, ours, strict=True), start=first):
-        if own == wanted or (are_positions(own) and not are_labels(own, wanted)):
+        if own == wanted or (_are_positions(own) and not are_labels(own, wanted)):
             continue
-        keys = set(map(label_key, wanted))
+        keys = set(map(_label_key, wanted))
         # Dates such as 01/02/2020 may well be ours, in an order that cannot be read off them.
         may_be_dates = any(isinstance(key, datetime) for key in keys) and not all(map(str.isdecimal, own))
-        if may_be_dates or not keys.isdisjoint(map(label_key, own)):
+        if may_be_dates or not keys.isdisjoint(map(_label_key, own)):
             values = values.take(order_of(name, own, wanted, "the exact answer"), axis)
     return values
 

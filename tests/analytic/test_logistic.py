@@ -114,6 +114,17 @@ def test_a_predictive_far_sharper_than_the_posterior(size):
     assert_allclose(prior.predictive(X=row, trials=300).pmf(k), [*map(chance, k)], atol=1e-8, rtol=0)
 
 
+@pytest.mark.sweep
+@pytest.mark.parametrize(("trials", "precision"), [(1, 1), (1, 0.1), (1, 0.02), (30, 0.1), (10**4, 0.01)])
+def test_the_stated_error_of_three_weights_covers_the_true_one(trials, precision):
+    """Orthonormal rows make the evidence a product of three single integrals, at any angle to the axes."""
+    X, y = stats.ortho_group.rvs(3, random_state=0), np.array([0, trials // 3, trials])
+    exact = cc.analytic.logistic_regression(X, y, trials=trials, precision=precision)
+    t, weights = rule([-120, -40, -15, -5, -1, -0.5, 0, 5, 15, 40, 120])
+    terms = stats.binom.pmf(y[:, None], trials, expit(t)) * stats.norm.pdf(t, 0, precision**-0.5)
+    assert abs(exact.log_evidence - np.log(terms @ weights).sum()) <= exact.error
+
+
 def test_far_tails_and_tiny_chances_keep_their_digits():
     prior = cc.analytic.logistic_regression(np.zeros((0, 2)), [], precision=[[2, 1], [1, 3]])
     assert_allclose(prior.marginal("w").cdf(-6), stats.norm(0, np.sqrt([0.6, 0.4])).cdf(-6), rtol=1e-8)

@@ -40,8 +40,8 @@ _MAX_DISTINCT_ROWS = 20_000
 _MAX_NEW_TRIALS = 1_000
 _TOLERANCES = (1e-12, 1e-11, 1e-8)
 """The aims for one, two and three weights. The density is smooth, so they are below a cubature's own."""
-_SHARP = 1e-10
-"""Tables cost more than a cubature, and are asked for the mass only if its error is larger than this."""
+_TABLE_ERROR = 2e-10
+"""What tables usually reach. They cost more than a cubature, and give the mass only if it did worse."""
 _COST_OF_A_TERM = 20
 """The operations in one log sigmoid or one binomial probability, as a cubature counts them."""
 
@@ -168,7 +168,7 @@ class _Weights(Distribution):
         self._back = np.argsort(self._order)
         self._cubature = _cubature(integrand.reordered(self._order.tolist()), mode[self._order])
         self.log_mass, self.error = self._cubature.log_mass, self._cubature.error
-        if self.error > _SHARP and self._tables and self._tables[1] < self.error:
+        if self.error > _TABLE_ERROR and self._tables and self._tables[1] < self.error:
             self.log_mass, self.error = self._tables[0][0].table.log_mass, self._tables[1]
 
     @property

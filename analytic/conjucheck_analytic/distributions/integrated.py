@@ -94,12 +94,16 @@ def smooth_marginals(
     begins at `start`, with strides of `step`. At each node of one entry's table, the other is integrated out.
     """
 
+    inner_error = 0.0
+
     def integrated(axis: int, t: Array) -> Array:
+        nonlocal inner_error
         across = log_f if axis else lambda second, first: log_f(first, second)
         inner = integrate(across, start[1 - axis], step[1 - axis], [t], tolerance=1e-10)
         # Shorter calls only search for the peak and the ends, and may see no part of the bulk.
         if len(t) > 20:
-            require_accuracy(inner.error[inner.log_mass > inner.log_mass.max() - 20].max(initial=0))
+            inner_error = inner.error[inner.log_mass > inner.log_mass.max() - 20].max(initial=inner_error)
+            require_accuracy(inner_error)
         return inner.log_mass
 
     log_fs = [log_f] if len(ranges) == 1 else [partial(integrated, 0), partial(integrated, 1)]
@@ -107,8 +111,9 @@ def smooth_marginals(
         Integrated.around_peak(log_fs[axis], start[axis], step[axis], ends=ends)
         for axis, ends in enumerate(ranges)
     ]
+    tables = [each.table for each in marginals]
     # The two orders of integration check each other.
-    error = max(each.table.error for each in marginals) + np.ptp([each.table.log_mass for each in marginals])
+    error = inner_error + max(each.error for each in tables) + np.ptp([each.log_mass for each in tables])
     require_accuracy(error)
     return marginals, error
 

@@ -21,7 +21,7 @@ from conjucheck_analytic.distributions.heavy_tailed import (
     UniformBelowPareto,
 )
 from conjucheck_analytic.distributions.multivariate import DirichletMultinomial
-from conjucheck_analytic.distributions.wishart_entries import VarianceGamma
+from conjucheck_analytic.distributions.wishart_entries import VarianceGamma, inverse_wishart_entries
 from tests.analytic import oracle
 from tests.analytic.oracle import mp
 
@@ -51,6 +51,7 @@ NOT_IN_SCIPY = [
     VarianceGamma(7.0, -0.999, 0.04),
     VarianceGamma(59.0, 0.1, 2.0),
     VarianceGamma(1e6, 0.6, 0.8),
+    inverse_wishart_entries(np.array([[2, 1.2], [1.2, 2]]), 14.0).entry((0, 1)),
 ]
 EVERY = [
     *(ours for ours, _ in IN_SCIPY),
