@@ -75,7 +75,7 @@ def test_quadrature_matches_the_closed_forms(family, name, x, theta, nu):
     known = getattr(cc.analytic, name)(x, theta=theta, nu=nu)
     draws, rng = known.sample(1_000, seed=0), np.random.default_rng(0)
     assert ours.log_evidence == pytest.approx(known.log_evidence, abs=1e-9)
-    assert ours.log_evidence == pytest.approx(known.log_evidence, abs=ours.error + 1e-13)
+    assert ours.log_evidence == pytest.approx(known.log_evidence, abs=ours.error)
     assert_allclose(ours.logpdf(draws), known.logpdf(draws), atol=1e-9)
     assert_allclose(ours.summary(), known.summary(), rtol=1e-8)
     assert_allclose(ours.mode["eta"], known.mode["eta"], rtol=1e-6)

@@ -38,6 +38,8 @@ from conjucheck_arguments.integrals import LogDensity, Span, from_line, locate, 
 
 __all__ = ["exponential_family"]
 
+_PRIOR_ERROR = 1e-12
+"""Of the prior's f, which is part of the evidence: the square of 1e-6, which half of its points reach."""
 _CONDITIONAL_TOLERANCE = 1e-9
 """Of the distribution function of one natural parameter given the other."""
 
@@ -120,9 +122,8 @@ def _by_quadrature(family: ExponentialFamily, theta: Array, nu: float) -> Conjug
     marginal = Entrywise.of(entries) if eta_shape(family) else entries[0]
     joint = marginal if len(entries) == 1 else _TwoParameters(log_f, entries)
     mode = _mode(partial(log_f, jacobian=False), entries)
-    return Conjugate(
-        joint, marginal, mode, partial(_predictive, family, theta, nu, entries[0].table.log_mass), error
-    )
+    predictive = partial(_predictive, family, theta, nu, entries[0].table.log_mass)
+    return Conjugate(joint, marginal, mode, predictive, error + _PRIOR_ERROR)
 
 
 @np.errstate(all="ignore")
