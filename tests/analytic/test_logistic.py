@@ -173,6 +173,20 @@ def test_separation_is_found_among_many_columns_and_one_crossing_row_ends_it():
     assert cc.models.logistic_regression(X, y, precision=0)["w"].type.shape == (8,)
 
 
+@pytest.mark.slow
+def test_a_wedge_keeps_its_digits_until_it_is_refused():
+    X, y = np.c_[np.ones(4), [-2, -1, 1, 2]], [0, 0, 1, 1]
+    exact = cc.analytic.logistic_regression(X, y, precision=1e-4)
+    assert exact.error < 1e-9
+    intercept, slope = np.meshgrid(np.arange(-500, 500, 0.5), np.arange(-30, 700, 0.2), sparse=True)
+    logs = sum(log_expit(np.sign(x) * (intercept + slope * x)) for x in X[:, 1])
+    density = np.exp(logs - 1e-4 * (intercept**2 + slope**2) / 2)
+    rare = np.sum(density * expit(intercept - 3 * slope)) / density.sum()
+    assert_allclose(exact.predictive(X=[[1, -3], [0, 0]]).pmf(1), [rare, 0.5], rtol=1e-6)
+    with pytest.raises(ValueError, match="give a larger precision"):
+        cc.analytic.logistic_regression(X, y, precision=1e-6)
+
+
 def test_what_quadrature_cannot_do_is_refused():
     with pytest.raises(ValueError, match="X has 4 columns"):
         cc.analytic.logistic_regression(np.eye(4), [0, 1, 1, 0], precision=1)

@@ -118,11 +118,11 @@ def _by_quadrature(family: ExponentialFamily, theta: Array, nu: float) -> Conjug
         slope = sum(log_slope for _, log_slope in mapped) if jacobian else 0.0
         return _log_kernel(family, [eta for eta, _ in mapped], theta, nu) + slope
 
-    entries, error = smooth_marginals(log_f, np.zeros(len(theta)), np.ones(len(theta)), ranges)
+    entries, log_mass, error = smooth_marginals(log_f, np.zeros(len(theta)), np.ones(len(theta)), ranges)
     marginal = Entrywise.of(entries) if eta_shape(family) else entries[0]
     joint = marginal if len(entries) == 1 else _TwoParameters(log_f, entries)
     mode = _mode(partial(log_f, jacobian=False), entries)
-    predictive = partial(_predictive, family, theta, nu, entries[0].table.log_mass)
+    predictive = partial(_predictive, family, theta, nu, log_mass)
     return Conjugate(joint, marginal, mode, predictive, error + _PRIOR_ERROR)
 
 

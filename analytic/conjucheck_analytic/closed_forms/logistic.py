@@ -18,7 +18,7 @@ from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, entry_name
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.entrywise import OnDemand
-from conjucheck_analytic.distributions.integrated import CubatureMarginal, Integrated, smooth_marginals
+from conjucheck_analytic.distributions.integrated import CubatureMarginal, SmoothMarginals, smooth_marginals
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.quadrature.cubature import Cubature
@@ -64,7 +64,7 @@ def logistic_regression(
     With `precision=0` the mode is the maximum likelihood estimate. If a flat direction separates successes
     from failures, even with ties on the boundary, the posterior is improper and both sides refuse. Under a
     nearly flat prior such data gives a wedge with sharp edges, which is refused once the log odds can reach
-    several hundred.
+    several hundred, and with three columns sometimes sooner.
     """
     labels, _ = check.by_column(X, precision=precision)
     X, y, trials, precision = logistic_arguments(X, y, trials, precision, scipy.optimize.nnls)
@@ -168,8 +168,8 @@ class _Weights(Distribution):
         self._back = np.argsort(self._order)
         self._cubature = _cubature(integrand.reordered(self._order.tolist()), mode[self._order])
         self.log_mass, self.error = self._cubature.log_mass, self._cubature.error
-        if self.error > _TABLE_ERROR and self._tables and self._tables[1] < self.error:
-            self.log_mass, self.error = self._tables[0][0].table.log_mass, self._tables[1]
+        if self.error > _TABLE_ERROR and self._tables and self._tables.error < self.error:
+            self.log_mass, self.error = self._tables.log_mass, self._tables.error
 
     @property
     def shape(self) -> Size:
@@ -193,17 +193,15 @@ class _Weights(Distribution):
         return self._cubature.from_normal(z[:, self._order])[:, self._back]
 
     @cached_property
-    def _tables(self) -> tuple[list[Integrated], float] | None:
+    def _tables(self) -> SmoothMarginals | None:
         return _tables(self._integrand, self._mode, self._curvature)
 
     def marginal(self) -> Scalar:
         def entry(index: Size) -> Scalar:
             (column,) = index
-            return (
-                self._tables[0][column]
-                if self._tables
-                else CubatureMarginal(self._cubature, self._back[column])
-            )
+            if self._tables:
+                return self._tables.entries[column]
+            return CubatureMarginal(self._cubature, self._back[column])
 
         return OnDemand(self.shape, entry)
 
@@ -222,7 +220,8 @@ class _Weights(Distribution):
                 partial(binomials, part), cost, self.error, 12 if len(self._mode) < 3 else 6
             )
             chances[row[part], k[part]], errors[row[part], k[part]] = mean.value, mean.error
-        for i in np.flatnonzero(errors.max(axis=1) > max(LIMIT, 10 * self.error)):
+        # A row of zeros has the same chances for all weights, so any rule is exact for it.
+        for i in np.flatnonzero((errors.max(axis=1) > max(LIMIT, 10 * self.error)) & new.any(axis=1)):
             chances[i, : int(trials[i]) + 1] = _binomial_mixture(self._log_odds(new[i]), trials[i])
         return chances
 
@@ -234,15 +233,20 @@ class _Weights(Distribution):
         inverse, names = np.linalg.inv(change), ["the log odds", *(known.names[column] for column in kept)]
         integrand = Integrand(lambda u: known.log_f(u @ inverse.T), names, known.ends, known.cost)
         tables = _tables(integrand, change @ self._mode, inverse.T @ self._curvature @ inverse)
-        return tables[0][0] if tables else CubatureMarginal(_cubature(integrand, change @ self._mode), 0)
+        return tables.entries[0] if tables else CubatureMarginal(_cubature(integrand, change @ self._mode), 0)
 
 
 def _cubature(integrand: Integrand, mode: Array) -> Cubature:
-    return Cubature(integrand, mode[None], _TOLERANCES[len(mode) - 1], has_one_peak=True)
+    try:
+        return Cubature(integrand, mode[None], _TOLERANCES[len(mode) - 1], has_one_peak=True)
+    except ValueError as error:
+        raise ValueError(
+            f"{error}. Centre and rescale X, give a larger precision, or sample the PyMC twin"
+        ) from None
 
 
-def _tables(integrand: Integrand, mode: Array, curvature: Array) -> tuple[list[Integrated], float] | None:
-    """The marginals and their error. None for three weights, or where the tables do not converge."""
+def _tables(integrand: Integrand, mode: Array, curvature: Array) -> SmoothMarginals | None:
+    """None for three weights, or where the tables do not converge."""
 
     def log_f(*entries: Array) -> Array:
         w = np.stack(np.broadcast_arrays(*entries), axis=-1)

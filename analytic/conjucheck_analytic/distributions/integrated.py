@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,10 +85,16 @@ class Integrated(Scalar):
         return mean, np.inf if diverges(2, np.minimum(below, above)) else weights @ (x - mean) ** 2
 
 
+class SmoothMarginals(NamedTuple):
+    entries: list[Integrated]
+    log_mass: float
+    error: float
+
+
 def smooth_marginals(
     log_f: LogDensity, start: Array, step: Array, ranges: Sequence[tuple[float, float]]
-) -> tuple[list[Integrated], float]:
-    """The marginals of a smooth density of one or two entries with one peak, and the error of its mass.
+) -> SmoothMarginals:
+    """The marginals of a smooth density of one or two entries with one peak, and its mass.
 
     `log_f(*t)` takes the entries once they are mapped from `ranges` onto the line. The search for the peak
     begins at `start`, with strides of `step`. At each node of one entry's table, the other is integrated out.
@@ -115,7 +121,7 @@ def smooth_marginals(
     # The two orders of integration check each other.
     error = inner_error + max(each.error for each in tables) + np.ptp([each.log_mass for each in tables])
     require_accuracy(error)
-    return marginals, error
+    return SmoothMarginals(marginals, tables[0].log_mass, error)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
