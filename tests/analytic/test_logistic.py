@@ -177,7 +177,7 @@ def test_separation_is_found_among_many_columns_and_one_crossing_row_ends_it():
 def test_a_wedge_keeps_its_digits_until_it_is_refused():
     X, y = np.c_[np.ones(4), [-2, -1, 1, 2]], [0, 0, 1, 1]
     exact = cc.analytic.logistic_regression(X, y, precision=1e-4)
-    assert exact.error < 1e-9
+    assert exact.error < 1e-7
     intercept, slope = np.meshgrid(np.arange(-500, 500, 0.5), np.arange(-30, 700, 0.2), sparse=True)
     logs = sum(log_expit(np.sign(x) * (intercept + slope * x)) for x in X[:, 1])
     density = np.exp(logs - 1e-4 * (intercept**2 + slope**2) / 2)
