@@ -48,6 +48,7 @@ class Integral(NamedTuple):
     """Relative, from the rule with half the points."""
     mean: Array
     sd: Array
+    span: Span
 
 
 def _evaluate(log_f: LogDensity, t: Array, args: Sequence[Array], rows: Any) -> Array:
@@ -132,7 +133,7 @@ def integrate(
         mean[rows] = (weights * t).sum(axis=1) / total
         sd[rows] = np.sqrt((weights * (t - mean[rows, None]) ** 2).sum(axis=1) / total)
         rows = rows[error[rows] > tolerance + 1e-15 * np.abs(largest)]
-    return Integral(log_mass, error, mean, sd)
+    return Integral(log_mass, error, mean, sd, span)
 
 
 def nesting(ranges: Sequence[tuple[float, float]]) -> slice:

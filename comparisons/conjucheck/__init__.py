@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from conjucheck.derivation_checks.variational.em import verify_em as verify_em
     from conjucheck.derivation_checks.variational.mean_field import verify_mean_field as verify_mean_field
     from conjucheck.derivation_checks.written_density import verify_density as verify_density
-    from conjucheck.elimination.solution import derive as derive
+    from conjucheck.elimination.derive import derive as derive
     from conjucheck.fitting.sensitivity import plot_prior_strength as plot_prior_strength
     from conjucheck.map_estimation.search import find_map as find_map
     from conjucheck.penalties.conversion import from_sklearn as from_sklearn
@@ -47,8 +47,8 @@ _HOMES = {
     "check_draws": "conjucheck.sampler_checks.draws",
     "check_kernel": "conjucheck.sampler_checks.kernel.check",
     "check_sampler": "conjucheck.sampler_checks.sampler",
-    "compare": "conjucheck.sampler_checks.comparison",
-    "derive": "conjucheck.elimination.solution",
+    "compare": "conjucheck.sampler_checks.comparison.compare",
+    "derive": "conjucheck.elimination.derive",
     "equivalence": "conjucheck.penalties.table",
     "find_map": "conjucheck.map_estimation.search",
     "from_sklearn": "conjucheck.penalties.conversion",

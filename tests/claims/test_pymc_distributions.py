@@ -8,7 +8,7 @@ from scipy import stats
 import conjucheck as cc
 from conjucheck.claims import as_net, pymc_graphs
 from conjucheck.claims.reading import as_named
-from conjucheck.factor_graph.graphs import numpy_function
+from conjucheck.factor_graph.numpy_backend import numpy_function
 
 pytestmark = pytest.mark.filterwarnings("ignore:The Wishart distribution")
 

@@ -10,7 +10,7 @@ import pytest
 from scipy import special, stats
 
 import conjucheck as cc
-from conjucheck.elimination.marginal import integrated_out
+from conjucheck.elimination.eliminate import integrated_out
 from conjucheck.factor_graph.joint import density_of
 
 Y = np.array([0.4, 1.9, -0.7, 2.6])
@@ -93,8 +93,8 @@ def test_a_sum_over_labels_is_that_of_enumeration(length):
 @cache
 def logistic():
     with pm.Model() as model:
-        w = pm.Normal("w", pm.Normal("m"), pm.HalfNormal("s"))
-        pm.Bernoulli("y", logit_p=w, observed=[1, 0, 1])
+        w = pm.Normal("w", pm.Normal("m"), pm.HalfNormal("s"), shape=2)
+        pm.Bernoulli("y", logit_p=np.array([[1, 0], [1, 1], [1, 2]]) @ w, observed=[1, 0, 1])
     return model
 
 

@@ -13,7 +13,7 @@ from scipy import special, stats
 import conjucheck as cc
 from benchmarks.zoo import autoregressive
 from conjucheck.catalogue.problems import FamilyProblem
-from conjucheck.elimination import solution
+from conjucheck.elimination import derive as solution
 from conjucheck.sampling.target import Target
 
 

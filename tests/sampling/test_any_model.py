@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 
-from conjucheck.factor_graph.graphs import numpy_function
+from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck.sampling import compiled
 from conjucheck.sampling.target import Target
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, special
 
 import conjucheck as cc
-from conjucheck.factor_graph.graphs import numpy_function
+from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck.sampling import by_numba, cache, compiled, machine
 from conjucheck.sampling.loops.program import Unsupported
 from conjucheck.sampling.loops.translation import translated

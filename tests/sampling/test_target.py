@@ -4,7 +4,7 @@ import pytest
 from scipy import special, stats
 
 import conjucheck as cc
-from conjucheck.factor_graph.graphs import numpy_function
+from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck.factor_graph.predictive import predictive_draws
 from conjucheck.sampling.target import Target
 

@@ -102,7 +102,7 @@ def hierarchical_normal(
         predictive=predictive,
         labels={"theta": labels},
         proper=precision > 0,
-        mode=None,  # the density is unbounded where tau is 0 and every theta is mu
+        has_mode=False,  # the density is unbounded where tau is 0 and every theta is mu
     )
 
 

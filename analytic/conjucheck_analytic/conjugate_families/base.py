@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from conjucheck_analytic.conjugate_families.statistics import MeanStatistics
 from conjucheck_analytic.distributions.base import Distribution
 from conjucheck_analytic.distributions.entrywise import Entrywise
 from conjucheck_analytic.distributions.scalar import Scalar
@@ -47,6 +48,14 @@ class ConjugateFamily(ABC):
     def in_scipy(self, *values: Any, **parameters: Any) -> Parameters:
         """The parameters as `scipy_name` takes them."""
         return parameters
+
+    def from_scipy(self, *values: Any, **parameters: Any) -> Parameters | None:
+        """The inverse of `in_scipy`, for a family that has `mean_statistics`. None if it is shifted or stretched."""
+        return None
+
+    def mean_statistics(self, *values: Any, **parameters: Any) -> MeanStatistics | None:
+        """Without them, an expectation under the family takes a quadrature."""
+        return None
 
     @abstractmethod
     def start(self, like: Array) -> Array:
@@ -119,9 +128,12 @@ class ConjugateFamily(ABC):
         """What has the distribution of the `title`."""
         return name
 
-    def t(self, x: Array) -> Array:
+    def precision(self, x: Array) -> Array:
         """For a family that may scale a Gaussian, what the precision is in proportion to."""
         return x
+
+    def from_precision(self, precision: Array) -> Array:
+        return self.precision(precision)
 
     def factor_text(self, name: str) -> str:
         return f"·{name}"

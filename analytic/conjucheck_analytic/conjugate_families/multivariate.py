@@ -4,10 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, multigammaln, softmax
+from scipy.special import digamma, log_softmax, multigammaln, softmax
 
 from conjucheck_analytic.conjugate_families.base import HAIR, STEP, ConjugateFamily, Parameters
 from conjucheck_analytic.conjugate_families.discrete import MOST_CATEGORIES
+from conjucheck_analytic.conjugate_families.statistics import (
+    MeanStatistics,
+    Statistic,
+    itself,
+    log_det,
+    mean_logs,
+)
 from conjucheck_analytic.distributions.base import Distribution
 from conjucheck_analytic.distributions.dirichlet import Dirichlet, DirichletLogOdds
 from conjucheck_analytic.distributions.natural import LogitBeta
@@ -51,6 +58,16 @@ class DirichletFamily(ConjugateFamily):
         if self.in_log_odds:
             return support.is_whole_space and len(support.shape) == 1 and support.size < MOST_CATEGORIES
         return bool(support.shape) and not support.is_box
+
+    def from_scipy(self, alpha: Array) -> Parameters:
+        return {"alpha": alpha}
+
+    def mean_statistics(self, alpha: Array) -> MeanStatistics | None:
+        means: dict[Statistic, Array] = {
+            itself: alpha / alpha.sum(axis=-1, keepdims=True),
+            np.log: mean_logs(alpha),
+        }
+        return None if self.in_log_odds else MeanStatistics(means, alpha**-0.5)
 
     def start(self, like: Array) -> Array:
         return self._x(np.zeros_like(self._logs(like)))
@@ -117,7 +134,7 @@ class WishartFamily(ConjugateFamily):
     def factor_text(self, name: str) -> str:
         return f"·{name}⁻¹" if self.inverse else f"·{name}"
 
-    def t(self, x: Array) -> Array:
+    def precision(self, x: Array) -> Array:
         """The Wishart matrix. The map is its own inverse."""
         matrices = inverses(x) if self.inverse else x
         return (matrices + matrices.mT) / 2
@@ -131,7 +148,19 @@ class WishartFamily(ConjugateFamily):
         return is_square and not (support.is_box and support.is_stated)
 
     def in_scipy(self, Psi: Array, nu: Array) -> Parameters:
-        return {"df": nu, "scale": Psi if self.inverse else self.t(inverses(Psi))}
+        return {"df": nu, "scale": Psi if self.inverse else self.precision(inverses(Psi))}
+
+    def from_scipy(self, df: Array, scale: Array) -> Parameters:
+        return {"Psi": scale if self.inverse else self.precision(inverses(scale)), "nu": df}
+
+    def mean_statistics(self, Psi: Array, nu: Array) -> MeanStatistics:
+        size, nu = Psi.shape[-1], np.asarray(nu)[..., None, None]
+        logs = np.sum(digamma((nu - np.arange(size)) / 2) + np.log(2), axis=(-2, -1)) - log_det(Psi)
+        means: dict[Statistic, Array] = {itself: nu * inverses(Psi), log_det: logs}
+        if self.inverse:
+            mean = np.where(nu > size + 1, Psi / (nu - size - 1), np.nan)
+            means = {itself: mean, np.linalg.inv: means[itself], log_det: -logs}
+        return MeanStatistics(means, (nu / 2) ** -0.5)
 
     def start(self, like: Array) -> Array:
         return np.broadcast_to(np.eye(like.shape[-1]), like.shape)
@@ -144,13 +173,13 @@ class WishartFamily(ConjugateFamily):
         return super().random_steps(unit, size, rng) / np.sqrt(unit[0])
 
     def moved(self, anchor: Array, steps: Array) -> Array:
-        lower = cholesky(self.t(anchor))
+        lower = cholesky(self.precision(anchor))
         values, vectors = np.linalg.eigh(steps)
         root = lower @ (vectors * np.exp(values[..., None, :] / 2))
-        return self.t(root @ root.mT)
+        return self.precision(root @ root.mT)
 
     def statistics(self, x: Array, anchor: Array) -> Array:
-        root = substituted(cholesky(self.t(anchor)), cholesky(self.t(x)), lower=True)
+        root = substituted(cholesky(self.precision(anchor)), cholesky(self.precision(x)), lower=True)
         rows, columns = np.tril_indices(x.shape[-1])
         change = (np.eye(x.shape[-1]) - root @ root.mT)[..., rows, columns] / np.where(rows == columns, 2, 1)
         return np.concatenate([change, log_determinant(root)[..., None]], axis=-1)
@@ -168,7 +197,7 @@ class WishartFamily(ConjugateFamily):
         rows, columns = np.tril_indices(anchor.shape[-1])
         whitened = np.empty(natural.shape[:-1] + anchor.shape[-2:])
         whitened[..., rows, columns] = whitened[..., columns, rows] = natural[..., :-1]
-        whitener = inverses(cholesky(self.t(anchor)))
+        whitener = inverses(cholesky(self.precision(anchor)))
         Psi = whitener.mT @ whitened @ whitener
         return {"Psi": (Psi + Psi.mT) / 2, "nu": natural[..., -1]}
 
@@ -177,26 +206,28 @@ class WishartFamily(ConjugateFamily):
 
     def centre(self, anchor: Array, Psi: Array, nu: Array) -> Array:
         # Where the anchor is far too small in some direction, Psi is lost in rounding there.
-        floor = 1e-10 * inverses(self.t(anchor))
+        floor = 1e-10 * inverses(self.precision(anchor))
         has_root = np.isfinite(log_determinant(cholesky(Psi)))[..., None, None]
         Psi = np.where(has_root, Psi, np.abs(Psi) * np.eye(Psi.shape[-1]) + floor)
-        return self.t(np.maximum(nu, 1)[..., None, None] * inverses(Psi))
+        return self.precision(np.maximum(nu, 1)[..., None, None] * inverses(Psi))
 
     def marginal(self, Psi: Array, nu: Array) -> Scalar:
         return self.distribution(Psi, nu).marginal()
 
     def logpdf(self, x: Array, Psi: Array, nu: Array) -> Array:
-        size, t = x.shape[-1], self.t(x)
+        size, t = x.shape[-1], self.precision(x)
         normaliser = multigammaln(np.where(nu > size - 1, nu, size) / 2, size) + nu * size / 2 * np.log(2)
         powers = nu * log_determinant(cholesky(Psi)) + nu * log_determinant(cholesky(t))
         return powers - (size + 1) * log_determinant(cholesky(x)) - np.sum(Psi * t, (-2, -1)) / 2 - normaliser
 
     def distribution(self, Psi: Array, nu: Array) -> Wishart | InverseWishart:
-        return InverseWishart(nu, Psi) if self.inverse else Wishart.from_scale(self.t(inverses(Psi)), nu)
+        return (
+            InverseWishart(nu, Psi) if self.inverse else Wishart.from_scale(self.precision(inverses(Psi)), nu)
+        )
 
     def mode(self, Psi: Array, nu: Array) -> Array:
         excess = nu - self.power * (len(Psi) + 1)
-        return self.t(excess * inverses(Psi)) if excess > 0 else np.full_like(Psi, np.nan)
+        return self.precision(excess * inverses(Psi)) if excess > 0 else np.full_like(Psi, np.nan)
 
     def written(self, Psi: Array, nu: Array) -> Parameters:
-        return {"Psi": Psi, "nu": nu} if self.inverse else {"W": self.t(inverses(Psi)), "nu": nu}
+        return {"Psi": Psi, "nu": nu} if self.inverse else {"W": self.precision(inverses(Psi)), "nu": nu}

@@ -4,9 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import digamma, expit, log_expit, logit
 
 from conjucheck_analytic.conjugate_families.base import HAIR, STEP, ConjugateFamily, Parameters, one_by_one
+from conjucheck_analytic.conjugate_families.statistics import (
+    MeanStatistics,
+    Statistic,
+    itself,
+    log_with_complement,
+    mean_logs,
+)
 from conjucheck_analytic.distributions.base import Distribution
 from conjucheck_analytic.distributions.circular import VonMises, Wrapped, log_peak, wrap
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
@@ -50,10 +57,10 @@ class GammaFamily(ConjugateFamily):
     def factor_text(self, name: str) -> str:
         return f"{'/' if self._is_inverse else '·'}{self.subject(name)}"
 
-    def t(self, x: Array) -> Array:
+    def precision(self, x: Array) -> Array:
         return np.exp(self.power * x) if self.in_logs else x ** float(self.power)
 
-    def _x(self, t: Array) -> Array:
+    def from_precision(self, t: Array) -> Array:
         return np.log(t) / self.power if self.in_logs else t ** (1 / self.power)
 
     @property
@@ -66,27 +73,40 @@ class GammaFamily(ConjugateFamily):
     def in_scipy(self, a: Array, b: Array) -> Parameters:
         return {"a": a, "scale": b if self._is_inverse else 1 / b}
 
+    def from_scipy(self, a: Array, loc: Array, scale: Array) -> Parameters | None:
+        return None if loc.any() else {"a": a, "b": scale if self._is_inverse else 1 / scale}
+
+    def mean_statistics(self, a: Array, b: Array) -> MeanStatistics | None:
+        means: dict[Statistic, Array] = {itself: a / b, np.log: digamma(a) - np.log(b)}
+        if self._is_inverse:
+            means = {
+                itself: np.where(a > 1, b / (a - 1), np.nan),
+                np.reciprocal: a / b,
+                np.log: -means[np.log],
+            }
+        return MeanStatistics(means, a**-0.5) if self.scipy_name else None
+
     def start(self, like: Array) -> Array:
-        return self._x(np.ones_like(like))
+        return self.from_precision(np.ones_like(like))
 
     def moved(self, anchor: Array, steps: Array) -> Array:
-        return self._x(self.t(anchor) * np.exp(steps))
+        return self.from_precision(self.precision(anchor) * np.exp(steps))
 
     def statistics(self, x: Array, anchor: Array) -> Array:
-        ratio = self.t(x) / self.t(anchor)
+        ratio = self.precision(x) / self.precision(anchor)
         return pair(np.log(ratio), 1 - ratio)
 
     def log_base(self, x: Array, anchor: Array) -> Any:
         return 0.0 if self.in_logs else np.log(anchor / x)
 
     def log_ratio(self, x: Array, anchor: Array) -> Any:
-        return np.log(self.t(x) / self.t(anchor))
+        return np.log(self.precision(x) / self.precision(anchor))
 
     def parameters(self, natural: Array, anchor: Array) -> Parameters:
-        return {"a": natural[..., 0], "b": natural[..., 1] / self.t(anchor)}
+        return {"a": natural[..., 0], "b": natural[..., 1] / self.precision(anchor)}
 
     def centre(self, anchor: Array, a: Array, b: Array) -> Array:
-        return self._x(np.where(b > 0, np.maximum(a, 1) / b, self.t(anchor) * _FAR))
+        return self.from_precision(np.where(b > 0, np.maximum(a, 1) / b, self.precision(anchor) * _FAR))
 
     def marginal(self, a: Array, b: Array) -> Scalar:
         if self.in_logs:
@@ -95,7 +115,7 @@ class GammaFamily(ConjugateFamily):
 
     def mode(self, a: Array, b: Array) -> Array:
         excess = a if self.in_logs else a - 1 / self.power
-        return np.where(excess >= -HAIR, self._x(np.maximum(excess, 0) / b), np.nan)
+        return np.where(excess >= -HAIR, self.from_precision(np.maximum(excess, 0) / b), np.nan)
 
 
 @dataclass(frozen=True)
@@ -122,6 +142,14 @@ class BetaFamily(ConjugateFamily):
 
     def suits(self, support: Support) -> bool:
         return support.may_be(-np.inf, np.inf) if self.in_log_odds else support.may_be(0, 1)
+
+    def from_scipy(self, a: Array, b: Array, loc: Array, scale: Array) -> Parameters | None:
+        return None if loc.any() or np.any(scale != 1) else {"a": a, "b": b}
+
+    def mean_statistics(self, a: Array, b: Array) -> MeanStatistics | None:
+        counts = np.stack(np.broadcast_arrays(a, b), axis=-1)
+        means: dict[Statistic, Array] = {itself: a / (a + b), log_with_complement: mean_logs(counts)}
+        return None if self.in_log_odds else MeanStatistics(means, counts**-0.5)
 
     def start(self, like: Array) -> Array:
         return self._x(np.zeros_like(like))

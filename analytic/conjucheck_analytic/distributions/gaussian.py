@@ -10,6 +10,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import scipy
 
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import Points
@@ -182,15 +183,18 @@ class JointGaussian:
         corner = np.diagonal(self.border[:, self._banded :], axis1=1, axis2=2)
         return np.hstack([self.band.diagonal, corner]) if self.band else corner
 
-    def dense_root(self) -> Array:
-        if not self.band:
-            return self.border
-        padding = (0, 0), (0, self.border.shape[2]), (0, 0)
-        return np.concatenate([np.pad(self.band.dense(), padding), self.border], axis=2)
+    def sparse_root(self) -> Any:
+        """At the first point, as a sparse array."""
+        m, size = self._banded, self.layout.size
+        diagonals = [x[: m - k] for k, x in enumerate(self.band.rows[0].T)] if self.band else [[]]
+        band = scipy.sparse.diags_array(diagonals, offsets=range(len(diagonals)), shape=(m, m)).tocsc()
+        band.resize((size, m))
+        return scipy.sparse.hstack([band, scipy.sparse.csc_array(self.border[0])], format="csc")
 
     def solve(self, columns: Array, *, transposed: bool = False) -> Array:
         """R⁻¹ or R⁻ᵀ times columns (n, size, count)."""
         m = self._banded
+        columns = np.broadcast_to(columns, (len(self.border), *columns.shape[1:]))
         cross, corner, head, tail = self.border[:, :m], self.border[:, m:], columns[:, :m], columns[:, m:]
         if not self.band:
             return substituted(corner.mT if transposed else corner, tail, lower=transposed)

@@ -29,6 +29,11 @@ class Support:
     def is_whole_space(self) -> bool:
         return not self.discrete and self.may_be(-np.inf, np.inf)
 
+    def holds(self, values: Any) -> np.ndarray:
+        """Entry by entry, as far as the bounds tell."""
+        is_inside = (values >= self.low) & (values <= self.high)
+        return is_inside & (values == np.round(values)) if self.discrete else is_inside
+
     def may_be(self, low: float, high: float) -> bool:
         if self.is_stated:
             return self.is_box and bool(np.all((self.low == low) & (self.high == high)))

@@ -40,6 +40,7 @@ class Inner:
     mode: Callable[[Points], Array | None] | None = None
     width: int = 0
     """The floats that one point takes, if more than a few for each entry."""
+    method: str = "in closed form"
 
     @property
     def floats(self) -> int:
@@ -92,13 +93,22 @@ class Layered:
     def method(self) -> str:
         """Which variables were integrated, and how."""
         outer = self._outer
-        inner = [name for name in self.net.conditionals if name not in outer.names]
-        ways = (
+        methods = dict.fromkeys(part.method for part in self._inner.values())
+        inner = {way: [name for name, part in self._inner.items() if part.method == way] for way in methods}
+        ways: tuple[tuple[Iterable[str], str], ...] = (
             (outer.continuous, "by adaptive quadrature"),
             (outer.finite, f"by enumerating {outer.states:,} states"),
-            (inner, f"in closed form given {', '.join(outer.names)}"),
+            *((names, f"{way} given {', '.join(outer.names)}") for way, names in inner.items()),
         )
         return "; ".join(f"{', '.join(names)} {way}" for names, way in ways if names)
+
+    @property
+    def outer_names(self) -> tuple[str, ...]:
+        return self._outer.names
+
+    def outer_draws(self, n: int) -> Points:
+        """A few draws, to learn the size of things. They are the same each time."""
+        return self._outer.draws(n, np.random.default_rng(0))
 
     def mixture(
         self, conditional: ScalarGiven, shape: Size = (), discrete: bool = False, name: str = "new data"
@@ -121,7 +131,7 @@ class Layered:
     @np.errstate(all="ignore")
     def expect(self, f: OfPoints) -> tuple[Any, Any]:
         """The posterior mean of a function of the outer variables, and a bound on its error."""
-        pilot = np.asarray(f(self._outer.draws(64, np.random.default_rng(0))), dtype=float)
+        pilot = np.asarray(f(self.outer_draws(64)), dtype=float)
         scale = np.quantile(np.abs(np.nan_to_num(pilot)), 0.75, axis=0)
         scale = np.where(scale > 0, scale, 1.0)
 
@@ -149,7 +159,7 @@ class Layered:
     def mode(self) -> dict[str, Array] | None:
         """The joint mode; None if the density is unbounded, two points tie, or an inner mode is not known."""
         outer, x = self._outer, np.zeros(0)
-        if self._inner_modes(outer.draws(1, np.random.default_rng(0))) is None:
+        if self._inner_modes(self.outer_draws(1)) is None:
             return None
         if outer.cubature:
             found = highest_point(outer.cubature, lambda x: outer.table(x, self._highest).max(axis=1))
@@ -168,19 +178,17 @@ class Layered:
         *,
         formula: str,
         predictive: Callable[..., Any] | None = None,
-        parameters: Mapping[str, Any] | None = None,
         proper: bool = True,
-        mode: Mapping[str, Any] | bool | None = True,
-        marginals: Mapping[str, Any] | None = None,
+        has_mode: bool = True,
         **more: Any,
     ) -> Solution:
-        """`proper` is said of the prior. `marginals` adds to the variables' own; `more` goes to Solution."""
+        """`proper` is said of the prior. `more` goes to Solution."""
         return Solution(
-            parameters=parameters or {},
+            parameters={},
             net=self.net,
-            marginals=self.marginals | dict(marginals or {}),
+            marginals=self.marginals,
             predictive=predictive,
-            mode=self.mode() if mode is True else mode or None,
+            mode=self.mode() if has_mode else None,
             log_evidence=self.log_mass if proper else None,
             formula=f"{formula}\n{self.method}".strip(),
             error=self.error,

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy
 from scipy.linalg.lapack import dpbtrf, dtbtrs
-from scipy.sparse.linalg import spsolve_triangular
 
 from conjucheck_arguments import Array
 
@@ -92,9 +91,11 @@ class Band:
         slopes = rows[i, k] / rows[i, 0]
         i, d, k, slopes = (each[slopes != 0] for each in (i, d, k, slopes))
         places = i * width + d, (i + np.minimum(k, d)) * width + np.abs(k - d)
-        system = sparse.csr_array((slopes, places), shape=(rows.size, rows.size)) + sparse.eye_array(
-            rows.size
-        )
+        system = scipy.sparse.csr_array(
+            (slopes, places), shape=(rows.size, rows.size)
+        ) + scipy.sparse.eye_array(rows.size)
         right = (rows[:, :1] ** -2.0 * np.eye(1, width)).ravel()
-        solved = spsolve_triangular(system.tocsr(), right, lower=False, unit_diagonal=True)
+        solved = scipy.sparse.linalg.spsolve_triangular(
+            system.tocsr(), right, lower=False, unit_diagonal=True
+        )
         return np.where(regular, solved.reshape(self.rows.shape), np.nan)[..., 0]

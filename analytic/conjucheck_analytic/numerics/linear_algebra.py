@@ -38,6 +38,8 @@ def substituted(triangles: Array, columns: Array, *, lower: bool) -> Array:
     size, count = triangles.shape[-1], int(np.prod(triangles.shape[:-2]))
     shape = np.broadcast_shapes(triangles.shape[:-2], columns.shape[:-2]) + columns.shape[-2:]
     solved = np.array(np.broadcast_to(columns, shape), dtype=float)
+    if not solved.size:
+        return solved
     if count == 1 and np.diagonal(triangles, axis1=-2, axis2=-1).all():
         rows = np.moveaxis(solved, -2, 0)
         flat = solve_triangular(

@@ -73,7 +73,7 @@ class Problem:
 
     def exact(self) -> Any:
         """The exact posterior: a Solution, or the claim that was given."""
-        from conjucheck.elimination.solution import derive
+        from conjucheck.elimination.derive import derive
 
         if self._claim is not None:
             return self._claim

@@ -20,8 +20,8 @@ from pytensor.tensor.random.op import RandomVariable
 from conjucheck.claims.named import JOINT, NamedDistribution, OutOfRange, as_arrays, named
 from conjucheck.claims.pymc_forms import Coupled, Entries, GraphForm
 from conjucheck.claims.spellings import PYMC, Spelling
-from conjucheck.factor_graph.graphs import is_generator, numpy_function
 from conjucheck.factor_graph.model import is_discrete
+from conjucheck.factor_graph.numpy_backend import is_generator, numpy_function
 from conjucheck.factor_graph.rewrites import has_dims, lowered
 
 _MOST_FORMS = 64

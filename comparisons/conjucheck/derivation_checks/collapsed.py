@@ -8,10 +8,10 @@ import numpy as np
 from conjucheck.bayes_identity.statement import Key, Names, Statement, matched_net, names_in
 from conjucheck.bayes_identity.verification import generator, verification_of, verify
 from conjucheck.derivation_checks.conditional import conditional_result, given_states
-from conjucheck.elimination.marginal import integrated_out
-from conjucheck.elimination.model_graphs import ModelGraphs
-from conjucheck.elimination.posterior import solve
+from conjucheck.elimination.eliminate import integrated_out
+from conjucheck.elimination.verified import solve
 from conjucheck.factor_graph.density import Density, Variable, batched
+from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.result import Result
 from conjucheck_analytic.distributions.bayes_net import Points
@@ -75,7 +75,7 @@ def _derived_marginal(
         gone = {name for each in removed if not each.index for name in names.parents(each.name)}
         if more or gone != set(names.density.variables) or len(names.shape(key.name)) != len(key.index):
             return None
-        derived = solve(ModelGraphs(names.density, None, rng), rng)
+        derived = solve(FactorGraph.of(names.density, rng), rng)
     except ValueError:
         return None
     if derived.error or key.name not in derived.marginals:

@@ -10,10 +10,10 @@ from conjucheck import catalogue
 from conjucheck.bayes_identity.statement import matched_net, names_in, require_known
 from conjucheck.bayes_identity.verification import generator, posterior_verification, verification_of
 from conjucheck.catalogue.problems import Problem
-from conjucheck.elimination.marginal import integrated_out
-from conjucheck.elimination.model_graphs import ModelGraphs
-from conjucheck.elimination.posterior import solve
+from conjucheck.elimination.eliminate import integrated_out
+from conjucheck.elimination.verified import solve
 from conjucheck.factor_graph.density import Density
+from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.factor_graph.model import checked_model
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
@@ -50,7 +50,7 @@ def verify_evidence(
     if posterior is None:
         density, rng = density_of(model), generator(seed)
         try:
-            derived = solve(ModelGraphs(density, None, rng), rng)
+            derived = solve(FactorGraph.of(density, rng), rng)
         except ValueError as cause:
             raise ValueError(
                 f"the evidence needs the posterior, so give one as `posterior`: {cause}"

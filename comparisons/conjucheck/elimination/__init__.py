@@ -1,1 +1,1 @@
-"""Finds the exact answer of a PyMC model."""
+"""Integrates variables out of a factor graph. `eliminate.py` chooses among the rules, which have a file each."""

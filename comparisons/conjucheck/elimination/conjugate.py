@@ -1,29 +1,173 @@
-"""One variable whose distribution, given all the others, is of a conjugate family."""
+"""The rule for variables whose distribution, given the others, is of a conjugate family.
 
-from collections.abc import Mapping
+The family's log density is linear in its k statistics T:
+
+    terms(x) − terms(base) = natural · (T(x) − T(base)) + log h(x) − log h(base)
+
+So k differences from a base point give the natural parameters, and further probes tell whether the family
+is the right one. A variable is a row of independent units: its entries, the rows of a table of chances, or one
+whole matrix. Where each entry of the terms holds one unit, all units are probed at once.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from conjucheck.elimination.degrees import exponent_degree, keeps_entries_apart
-from conjucheck.elimination.model_graphs import ModelGraphs
-from conjucheck.elimination.terms import CHUNK, EPS, Batch, Terms, length_of, owners_of, rows_of
+from conjucheck.elimination.step import Posterior, Rule, Step, bar
+from conjucheck.factor_graph.degrees import exponent_degree
+from conjucheck.factor_graph.factor_graph import EPS, FactorGraph
+from conjucheck.factor_graph.incidence import adds_up, by_unit, sole_units, sums_by, swaps
+from conjucheck.factor_graph.terms import Batch, Terms, length_of, rows_of
 from conjucheck_analytic.conjugate_families import families_for
 from conjucheck_analytic.conjugate_families.base import ConjugateFamily, Parameters
+from conjucheck_analytic.distributions.base import Constraint, Distribution
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
+from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.numerics.chunks import CHUNK
+from conjucheck_analytic.numerics.text import written
+from conjucheck_analytic.quadrature.integrand import ImproperPosterior
 from conjucheck_arguments import Array
 
 _ROUNDS = 10
+"""The moves of the base point towards the mass, where differences keep their digits."""
 _NEAR, _MOST_RISE = 5, 1e4
-"""An anchor serves if the centre is within these, in log ratio and in log density."""
+"""A base point serves if the centre is within these, in log ratio and in log density."""
 _MISFIT = 1e-11
 """Relative to the size of the terms."""
 _CANCELLED = 30
 """About how much larger than a natural parameter are the log gammas that cancel within its term."""
 _LEAST_MINIMUM = 1e-100
 _ORDINARY = 3
+"""The references that must all fit. At the later, extreme ones the model's own rounding may be worse."""
 _SECTIONS = 128
+"""The values tried at a time in the search for the start of a support."""
 _MOST_ENTRIES = 1e8
+"""Of the terms, over all the probes for one point, where the units are probed one by one."""
+
+
+class ConjugateRule(Rule):
+    """Several variables go in one step if none is in another's parameters."""
+
+    def __init__(self, graph: FactorGraph) -> None:
+        super().__init__(graph)
+        self._found: dict[str, ConjugateVariable | None] = {}
+        self._improper: set[str] = set()
+
+    def applies(self, names: Sequence[str]) -> bool:
+        *earlier, new = map(self.variable, names)
+        return new is not None and not any(
+            x and (x.name in new.parents or new.name in x.parents) for x in earlier
+        )
+
+    def mixes(self, name: str) -> bool:
+        return bool((variable := self.variable(name)) and variable.family.mixes)
+
+    def apply(self, names: Sequence[str]) -> Step:
+        return ConjugateStep(
+            self.graph, [x for name in self.graph.supports if name in names and (x := self.variable(name))]
+        )
+
+    def obstacle(self, name: str, beside: Sequence[str]) -> ValueError | None:
+        if self.variable(name) or name not in self._improper:
+            return None
+        return ImproperPosterior(f"the posterior of {name} is improper: its density has no integral")
+
+    def variable(self, name: str) -> "ConjugateVariable | None":
+        if name not in self._found:
+            self._found[name] = self._recognised(name)
+        return self._found[name]
+
+    @np.errstate(all="ignore")
+    def _recognised(self, name: str) -> "ConjugateVariable | None":
+        """With the first family of the table that fits at the graph's references."""
+        graph, support = self.graph, self.graph.supports[name]
+        if support.moves or not (graphs := graph.graphs_with([name])):
+            return None
+        terms, references = graph.function(graphs), graph.references
+        terms(graph.reference)
+        incidence = terms.incidence([name], graph.reference) if support.size > 1 else None
+        degree = exponent_degree(graphs, graph.values[name])
+        for family in (each for each in families_for(support) if degree <= each.exponent_degree):
+            variable = ConjugateVariable(name, family, terms, graph)
+            if incidence is not None and variable.units > 1:
+                variable.holders = sole_units(by_unit(incidence, variable.units))
+            # Among whole numbers, probes would miss a rare interaction.
+            if (
+                variable.units > 1
+                and variable.holders is None
+                and (support.discrete or not variable.may_probe_singly())
+            ):
+                continue
+            if not variable.fit(graph.reference, rounds=1).holds.all():
+                continue
+            fit = variable.fit(references)
+            holds = (
+                fit.holds
+                & agree(terms, references, {variable: fit}, 16)
+                & agree(terms, references, {variable: fit}, 3, 4)
+            )
+            # A constraint that rules out the base point and every probe would otherwise go unseen.
+            holds &= np.isfinite(terms({**references, **variable.value(fit.base)})).all(axis=(1, 2))
+            usable = np.flatnonzero(variable.is_usable(fit) & holds)
+            if len(usable) and (holds | ~fit.settled)[:_ORDINARY].all():
+                variable.start, variable.reference = fit.base[usable[:1]], usable[0]
+                return None if variable.has_more_mass(fit.natural[usable[:1]]) else variable
+            if holds.all():
+                self._improper.add(name)
+        return None
+
+
+class ConjugateStep(Step):
+    def __init__(self, graph: FactorGraph, variables: Sequence["ConjugateVariable"]) -> None:
+        self.variables = {each.name: each for each in variables}
+        super().__init__(graph, list(self.variables))
+        self._terms = graph.function(graph.graphs_with(self.names) or [])
+        self._share_a_term = any(len(term.names & self.variables.keys()) > 1 for term in graph.terms)
+        self.width, self.cost = max(each.width for each in variables), sum(each.cost for each in variables)
+
+    @np.errstate(all="ignore")
+    def solve(self, batch: Batch) -> Points:
+        starts = {k: x for each in self.variables.values() for k, x in each.value(each.start).items()}
+        fits = {each: each.fit({**starts, **batch}) for each in self.variables.values()}
+        batch = {**batch, **{k: x for each, fit in fits.items() for k, x in each.value(fit.base).items()}}
+        terms, found = self._terms(batch)[:, 0], dict[str, Array]()
+        log_mass, size = terms.sum(axis=1), np.abs(terms).sum(axis=1)
+        if self._share_a_term:
+            log_mass = np.where(agree(self._terms, batch, fits), log_mass, np.nan)
+        for variable, fit in fits.items():
+            log_mass, size = log_mass - variable.log_density(fit, variable.parameters(fit)), size + fit.size
+            found |= variable.named(variable.parameters(fit))
+        return found | {"log_mass": np.where(np.isneginf(terms).any(axis=1), -np.inf, log_mass), "size": size}
+
+    def parameters(self, name: str, given: Points) -> Parameters:
+        return self.variables[name].parameters_in(self.at(given))
+
+    def distribution(self, name: str, given: Points) -> Distribution:
+        return self.variables[name].family.distribution(**self.parameters(name, given))
+
+    def constraint(self, name: str) -> Constraint:
+        return "sum" if self.variables[name].family.ndim else None
+
+    def marginal(self, name: str, given: Points) -> Scalar:
+        return self.variables[name].family.marginal(**self.parameters(name, given))
+
+    def mode(self, name: str, given: Points) -> Array:
+        return self.variables[name].family.mode(**self.parameters(name, given))
+
+    def lines(self, given: Sequence[str]) -> list[str]:
+        return [
+            f"{x.family.subject(name)}{bar(given)} ~ {x.family.title}" for name, x in self.variables.items()
+        ]
+
+    @np.errstate(all="ignore")
+    def posteriors(self) -> list[Posterior]:
+        found = {
+            x: {key: value[0] for key, value in self.parameters(name, {}).items()}
+            for name, x in self.variables.items()
+        }
+        return [variable.posterior(own, variable.family.mode(**own)) for variable, own in found.items()]
 
 
 @dataclass(frozen=True)
@@ -31,9 +175,9 @@ class UnitFit:
     """At each of n points. Arrays of units have the axes (n, 1, unit, ...)."""
 
     natural: Array
-    anchor: Array
+    base: Array
     settled: np.ndarray
-    """Whether the anchor lies near the mass, where differences keep their digits."""
+    """Whether the base point lies near the mass, where differences keep their digits."""
     holds: np.ndarray
     """Whether the fit was right on fresh probes too."""
     size: Array
@@ -47,26 +191,52 @@ class UnitFit:
 
 
 class ConjugateVariable:
-    def __init__(self, name: str, family: ConjugateFamily, terms: Terms, graphs: ModelGraphs) -> None:
-        self.name, self.family, self.terms, self._support = name, family, terms, graphs.supports[name]
-        self.shape = self._support.shape
+    def __init__(self, name: str, family: ConjugateFamily, terms: Terms, graph: FactorGraph) -> None:
+        self.name, self.family, self.terms, self._graph = name, family, terms, graph
+        self.shape = graph.supports[name].shape
         self._unit = self.shape[len(self.shape) - family.ndim :]
         self.units = int(np.prod(self.shape[: len(self.shape) - family.ndim]))
         self._steps = family.steps(self._unit)
-        self.start = family.start(graphs.references[name][:1].reshape(1, 1, self.units, *self._unit))
-        self.owners: np.ndarray | None = None
+        self.start = family.start(graph.reference[name].reshape(1, 1, self.units, *self._unit))
+        self.reference = 0
+        """The graph's reference at which `start` lies near the mass."""
+        self.holders: np.ndarray | None = None
         """For each entry of the terms, the one unit that it holds. Then all units can be probed at once."""
 
     def value(self, x: Array) -> dict[str, Array]:
         return {self.name: x.reshape(*x.shape[:2], *self.shape)}
 
     def parameters(self, fit: UnitFit) -> Parameters:
-        return self.family.parameters(fit.natural, fit.anchor)
+        return self.family.parameters(fit.natural, fit.base)
 
     def shaped(self, parameters: Parameters) -> Parameters:
         """With the axes (n, *the variable's own, ...)."""
         own = self.shape[: len(self.shape) - self.family.ndim]
         return {name: x.reshape(len(x), *own, *x.shape[3:]) for name, x in parameters.items()}
+
+    def named(self, parameters: Parameters) -> dict[str, Array]:
+        """As a step keeps them among its arrays."""
+        return {f"{self.name}.{key}": x for key, x in self.shaped(parameters).items()}
+
+    def parameters_in(self, found: Points) -> Parameters:
+        parts = {key: key.rpartition(".") for key in found}
+        return {own: found[key] for key, (name, _, own) in parts.items() if name == self.name}
+
+    def log_density(self, fit: UnitFit, parameters: Parameters) -> Array:
+        """At the base point, and NaN where the fit or these parameters cannot be used."""
+        is_sound = self.is_usable(fit) & self.family.is_proper(**parameters).all(axis=(1, 2))
+        return np.where(is_sound, self.family.logpdf(fit.base, **parameters).sum(axis=(1, 2)), np.nan)
+
+    def posterior(self, parameters: Parameters, mode: Array) -> Posterior:
+        """From the parameters at a single point."""
+        family, name, shown = self.family, self.name, self.family.written(**parameters)
+        return Posterior(
+            {name: Conditional(family.distribution(**parameters))},
+            {name: family.marginal(**parameters)},
+            lambda: {name: mode},
+            f"{family.subject(name)} ~ {written(family.title, **shown)}",
+            [(name, shown)],
+        )
 
     def is_usable(self, fit: UnitFit) -> np.ndarray:
         return fit.holds & fit.settled & self.family.is_proper(**self.parameters(fit)).all(axis=(1, 2))
@@ -78,109 +248,97 @@ class ConjugateVariable:
 
     @property
     def cost(self) -> float:
-        probes = 3 + len(self._steps) * (self.units if self.owners is None else 1)
+        probes = 3 + len(self._steps) * (self.units if self.holders is None else 1)
         probes *= 100 if self.family.starts_at_anchor else 1
         return 3 * probes * self.terms.function.work + 400 * probes * self.units
 
-    def probe(self, anchor: Array, count: int, reach: float = 1.0) -> Array:
+    def probe(self, base: Array, count: int, reach: float = 1.0) -> Array:
         """Points at which every unit has moved."""
         steps = self.family.random_steps(self._unit, (count, self.units), np.random.default_rng(count))
-        return self.family.moved(anchor, steps if self.family.discrete else reach * steps)
+        return self.family.moved(base, steps if self.family.discrete else reach * steps)
 
-    def with_only(self, masks: np.ndarray, moved: Array, anchor: Array) -> dict[str, Array]:
+    def with_only(self, masks: np.ndarray, moved: Array, base: Array) -> dict[str, Array]:
         """A probe for each mask of units."""
-        return self.value(np.where(masks.reshape(*masks.shape, *(1,) * self.family.ndim), moved, anchor))
+        return self.value(np.where(masks.reshape(*masks.shape, *(1,) * self.family.ndim), moved, base))
 
-    def find_owners(self, batch: Batch, anchor: Array) -> None:
-        def changed(masks: np.ndarray) -> np.ndarray:
-            moves = (self.family.moved(anchor, step) for step in self._steps[:64])
-            base = self.terms({**batch, **self.value(anchor)})
-            each = (self.terms({**batch, **self.with_only(masks, moved, anchor)}) != base for moved in moves)
-            return np.any(list(each), axis=(0, 1))
+    def may_probe_singly(self) -> bool:
+        """Whether that is affordable, and the units do not interact."""
 
-        self.owners = owners_of(changed, self.units) if self.units > 1 else None
+        def total(x: Array) -> tuple[Array, Array]:
+            terms = self.terms({**self._graph.reference, **self.value(x[None])})[0]
+            return terms.sum(axis=1), np.abs(terms).sum(axis=1)
+
+        pairs = swaps(self.start[0, 0], self.probe(self.start, 1)[0, 0], (self.units,))
+        return self.units * len(self._steps) * self.terms.entries < _MOST_ENTRIES and adds_up(
+            total, pairs, 1e-8
+        )
 
     @np.errstate(all="ignore")
     def fit(self, batch: Batch, rounds: int = _ROUNDS) -> UnitFit:
         batch = {name: batch[name] for name in self.terms.names if name != self.name}
-        fit = self._fit(batch, rounds, self.owners)
-        # The owners are those of one point. An index or a switch may change them at others.
-        again = np.flatnonzero(~fit.holds & fit.settled)
-        if self.owners is not None and len(again) and self._is_small:
-            fit = fit.with_rows(again, self._fit(rows_of(batch, again), rounds, None))
-        return fit
-
-    @property
-    def _is_small(self) -> bool:
-        return self.units * len(self._steps) * self.terms.entries < _MOST_ENTRIES
-
-    def may_probe_singly(self, batch: Batch) -> bool:
-        """Whether that is affordable, and moving the odd and the even units has effects that add up."""
-        is_odd = np.arange(self.units) % 2 == 1
-        masks = np.array([is_odd & False, is_odd, ~is_odd, is_odd | True])
-        values = self.terms({**batch, **self.with_only(masks, self.probe(self.start, 1), self.start)})[0]
-        interaction = np.sum(values[3] - values[2] - values[1] + values[0])
-        return self._is_small and not abs(interaction) > 1e-8 * (1 + np.abs(values).sum())
-
-    def _fit(self, batch: Batch, rounds: int, owners: np.ndarray | None) -> UnitFit:
-        anchor = np.broadcast_to(self.start, (length_of(batch), *self.start.shape[1:]))
-        anchor = self._minimum(batch, anchor, owners) if self.family.starts_at_anchor else anchor
-        fit, centre = self._step(batch, anchor, owners)
-        rows = np.arange(len(anchor))
+        base = np.broadcast_to(self.start, (length_of(batch), *self.start.shape[1:]))
+        base = self._minimum(batch, base) if self.family.starts_at_anchor else base
+        fit, centre = self._step(batch, base)
+        rows = np.arange(len(base))
         for _ in range(rounds - 1):
             goes_on = ~fit.settled[rows] & np.isfinite(centre).reshape(len(rows), -1).all(axis=1)
             if not goes_on.any():
                 break
             rows = rows[goes_on]
-            better, centre = self._step(rows_of(batch, rows), centre[goes_on], owners)
+            better, centre = self._step(rows_of(batch, rows), centre[goes_on])
             fit = fit.with_rows(rows, better)
         return replace(fit, holds=fit.holds & agree(self.terms, batch, {self: fit}))
 
-    def _step(self, batch: Batch, anchor: Array, owners: np.ndarray | None) -> tuple[UnitFit, Array]:
-        """The fit at an anchor, and a better anchor."""
+    def _step(self, batch: Batch, base: Array) -> tuple[UnitFit, Array]:
+        """The fit at a base point, and a better base point."""
         family = self.family
-        x = family.moved(anchor, self._steps[:, None])
-        differences, sizes = self._differences(batch, anchor, x, owners)
-        natural = family.natural(x, anchor, differences, 16 * EPS * sizes.max(axis=1))
-        centre = family.centre(anchor, **family.parameters(natural, anchor))
-        settled = (np.abs(family.log_ratio(centre, anchor)) < _NEAR) & (
-            family.kernel(natural, centre, anchor) < _MOST_RISE
+        x = family.moved(base, self._steps[:, None])
+        differences, sizes = self._differences(batch, base, x)
+        natural = family.natural(x, base, differences, 16 * EPS * sizes.max(axis=1))
+        centre = family.centre(base, **family.parameters(natural, base))
+        settled = (np.abs(family.log_ratio(centre, base)) < _NEAR) & (
+            family.kernel(natural, centre, base) < _MOST_RISE
         )
         magnitudes = np.abs(natural) * (0 if family.discrete else _CANCELLED)
         size = sizes.max(axis=1).sum(axis=1) + np.nansum(magnitudes, axis=(1, 2, 3))
-        holds = np.all(anchor > _LEAST_MINIMUM, axis=(1, 2)) if family.starts_at_anchor else size >= 0
-        return UnitFit(natural, anchor, settled.all(axis=(1, 2)), holds, size), centre
+        holds = np.all(base > _LEAST_MINIMUM, axis=(1, 2)) if family.starts_at_anchor else size >= 0
+        return UnitFit(natural, base, settled.all(axis=(1, 2)), holds, size), centre
 
-    def _differences(
-        self, batch: Batch, anchor: Array, x: Array, owners: np.ndarray | None
-    ) -> tuple[Array, Array]:
+    def _differences(self, batch: Batch, base: Array, x: Array) -> tuple[Array, Array]:
         """What moving each unit alone to x adds to the log density, and the size of the terms it changes."""
         count, masks = x.shape[1], np.ones((1, self.units), dtype=bool)
 
         def probes(which: slice) -> Batch:
-            steps, units = np.divmod(np.arange(which.start, which.stop), self.units if owners is None else 1)
+            steps, units = np.divmod(
+                np.arange(which.start, which.stop), self.units if self.holders is None else 1
+            )
             return self.with_only(
-                units[:, None] == np.arange(self.units) if owners is None else masks, x[:, steps], anchor
+                units[:, None] == np.arange(self.units) if self.holders is None else masks, x[:, steps], base
             )
 
-        base, parts = self.terms({**batch, **self.value(anchor)}), []
-        for terms in self.terms.probed(batch, probes, count * (self.units if owners is None else 1)):
-            changed = terms != base
-            sizes = np.nan_to_num(np.abs(terms) + np.abs(base), posinf=0)
-            both = np.where(changed, [terms - base, sizes], 0)
-            parts.append(both.sum(axis=-1) if owners is None else _sums_by(owners, self.units, both))
-        differences, sizes = np.concatenate(parts, axis=2).reshape(2, len(anchor), count, self.units)
+        before, parts = self.terms({**batch, **self.value(base)}), []
+        for terms in self.terms.probed(batch, probes, count * (self.units if self.holders is None else 1)):
+            changed = terms != before
+            sizes = np.nan_to_num(np.abs(terms) + np.abs(before), posinf=0)
+            both = np.where(changed, [terms - before, sizes], 0)
+            parts.append(
+                both.sum(axis=-1) if self.holders is None else sums_by(self.holders, self.units, both)
+            )
+        differences, sizes = np.concatenate(parts, axis=2).reshape(2, len(base), count, self.units)
         return differences, sizes
 
-    def _minimum(self, batch: Batch, like: Array, owners: np.ndarray | None) -> Array:
+    def _minimum(self, batch: Batch, like: Array) -> Array:
         """The least value with a density, by cutting up the floats, which are ordered like their bits."""
         inside = self.family.start(like)
 
         def is_inside(x: Array) -> np.ndarray:
-            return np.isfinite(self._differences(batch, inside, x, owners)[0])
+            return np.isfinite(self._differences(batch, inside, x)[0])
 
         least = (
-            np.maximum(np.broadcast_to(self._support.low, self.shape).ravel(), _LEAST_MINIMUM) + 0 * inside
+            np.maximum(
+                np.broadcast_to(self._graph.supports[self.name].low, self.shape).ravel(), _LEAST_MINIMUM
+            )
+            + 0 * inside
         )
         low, high = least.view(np.int64), np.where(is_inside(least), least, inside).view(np.int64)
         while np.any(high - low > 1):
@@ -190,6 +348,34 @@ class ConjugateVariable:
             high = np.where(found, cuts, high).min(axis=1, keepdims=True)
         return high.view(float)
 
+    def has_more_mass(self, natural: Array) -> bool:
+        """Whether the density rises above the fit at one of the model's numbers, as at a step far from any probe."""
+        if self.family.ndim or self.family.discrete:
+            return False
+        x = self._graph.numbers[None, : 1 + CHUNK // self.terms.entries, None] + 0 * self.start
+        batch = rows_of(self._graph.references, [self.reference])
+        values = self.terms({**batch, **self.value(np.concatenate([self.start, x], axis=1))})
+        excess = np.sum(values[:, 1:] - values[:, :1], axis=2) - self.family.kernel(
+            natural, x, self.start
+        ).sum(axis=2)
+        size = 1 + np.abs(values).sum(axis=2)[:, 1:] + np.abs(values[:, 0]).sum() + np.abs(natural).sum()
+        return bool(np.any(excess > 1e-6 * size))
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def parents(self) -> frozenset[str]:
+        """The variables that its parameters depend on. It may share a term with others too."""
+        references, row = self._graph.references, self.reference
+
+        def moves_it(other: str) -> bool:
+            batch = {**rows_of(references, [row]), other: references[other]}
+            fit = self._step(batch, np.repeat(self.start, length_of(batch), axis=0))[0]
+            noise = _MISFIT * (1 + fit.size + fit.size[row])[:, None, None, None]
+            is_same = (fit.natural == fit.natural[row]) | (np.abs(fit.natural - fit.natural[row]) <= noise)
+            return not is_same.all() or not np.ptp(references[other], axis=0).any()
+
+        return frozenset(other for other in self.terms.names if other != self.name and moves_it(other))
+
 
 @np.errstate(all="ignore")
 def agree(
@@ -198,101 +384,12 @@ def agree(
     """At each point, whether the terms change as the fits say when all their units move together."""
     probes, expected, size = dict(batch), np.zeros(1), np.ones(1)
     for part, fit in fits.items():
-        x = part.probe(fit.anchor, count, reach)
-        probes |= part.value(np.concatenate([fit.anchor, x], axis=1))
-        kernels = part.family.kernel(fit.natural, x, fit.anchor)
+        x = part.probe(fit.base, count, reach)
+        probes |= part.value(np.concatenate([fit.base, x], axis=1))
+        kernels = part.family.kernel(fit.natural, x, fit.base)
         expected = expected + kernels.sum(axis=2)
-        statistics = np.abs(part.family.statistics(x, fit.anchor)).max(axis=(2, 3))
+        statistics = np.abs(part.family.statistics(x, fit.base)).max(axis=(2, 3))
         size = size + fit.size[:, None] * (1 + statistics)
     values = terms(probes)
     found = np.where(values[:, 1:] != values[:, :1], values[:, 1:] - values[:, :1], 0).sum(axis=2)
     return np.all((found == expected) | (np.abs(found - expected) <= _MISFIT * size), axis=1)
-
-
-def _sums_by(owners: np.ndarray, units: int, values: Array) -> Array:
-    owned = np.flatnonzero(owners >= 0)
-    adder = sparse.csr_array((np.ones(len(owned)), (owners[owned], owned)), shape=(units, len(owners)))
-    return (adder @ values.reshape(-1, len(owners)).T).T.reshape(*values.shape[:-1], units)
-
-
-@dataclass(frozen=True)
-class Recognition:
-    conjugate: ConjugateVariable | None = None
-    parents: frozenset[str] = frozenset()
-    """The variables that its parameters depend on."""
-    is_improper: bool = False
-    """Whether a family fits, but with parameters for which it has no integral."""
-
-
-@np.errstate(all="ignore")
-def recognise(name: str, graphs: ModelGraphs) -> Recognition:
-    support, terms = graphs.supports[name], graphs.function(graphs.keys_with([name]))
-    is_apart = (
-        not support.discrete or support.size == 1 or keeps_entries_apart(terms.graphs, graphs.values[name])
-    )
-    if support.moves or not is_apart:
-        return Recognition()
-    first, is_improper = graphs.reference, False
-    degree = exponent_degree(terms.graphs, graphs.values[name])
-    for family in (each for each in families_for(support) if degree <= each.exponent_degree):
-        part = ConjugateVariable(name, family, terms, graphs)
-        part.find_owners(first, part.start)
-        if part.owners is None and part.units > 1 and (support.discrete or not part.may_probe_singly(first)):
-            continue
-        if support.discrete and any(
-            graphs.supports[other].discrete for other in terms.names if other != name
-        ):
-            part.owners = None  # a check on whole numbers may miss that the owners have changed
-        if not part._fit(_without(first, name), 1, part.owners).holds.all():
-            continue
-        fit = part.fit(graphs.references)
-        holds = (
-            fit.holds
-            & agree(terms, graphs.references, {part: fit}, 16)
-            & agree(terms, graphs.references, {part: fit}, 3, 4)
-        )
-        usable = np.flatnonzero(part.is_usable(fit) & holds)
-        # At the later, extreme references the model's own rounding may be worse than its terms' size tells.
-        if len(usable) and (holds | ~fit.settled)[:_ORDINARY].all():
-            part.start = fit.anchor[usable[:1]]
-            if _has_more_mass(
-                part, fit.natural[usable[:1]], rows_of(graphs.references, usable[:1]), graphs.numbers
-            ):
-                break
-            return Recognition(part, _parents(part, graphs.references, usable[0]))
-        is_improper |= bool(holds.all())
-    return Recognition(is_improper=is_improper)
-
-
-def _has_more_mass(part: ConjugateVariable, natural: Array, batch: Batch, numbers: Array) -> bool:
-    """Whether the density rises above the fit at one of the numbers, as at a step far from any probe."""
-    if part.family.ndim or part.family.discrete:
-        return False
-    x = numbers[None, : 1 + CHUNK // part.terms.entries, None] + 0 * part.start
-    values = part.terms({**batch, **part.value(np.concatenate([part.start, x], axis=1))})
-    found, expected = (
-        np.sum(values[:, 1:] - values[:, :1], axis=2),
-        part.family.kernel(natural, x, part.start).sum(axis=2),
-    )
-    return bool(
-        np.any(
-            found - expected
-            > 1e-6
-            * (1 + np.abs(values).sum(axis=2)[:, 1:] + np.abs(values[:, 0]).sum() + np.abs(natural).sum())
-        )
-    )
-
-
-def _without(batch: Batch, name: str) -> Batch:
-    return {other: values for other, values in batch.items() if other != name}
-
-
-def _parents(part: ConjugateVariable, references: Batch, row: int) -> frozenset[str]:
-    def moves_it(other: str) -> bool:
-        batch = {**rows_of(references, [row]), other: references[other]}
-        fit = part._step(batch, np.repeat(part.start, length_of(batch), axis=0), part.owners)[0]
-        noise = _MISFIT * (1 + fit.size + fit.size[row])[:, None, None, None]
-        is_same = (fit.natural == fit.natural[row]) | (np.abs(fit.natural - fit.natural[row]) <= noise)
-        return not is_same.all() or not np.ptp(references[other], axis=0).any()
-
-    return frozenset(other for other in part.terms.names if other != part.name and moves_it(other))

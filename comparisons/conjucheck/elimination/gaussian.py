@@ -1,191 +1,390 @@
-"""Variables that are jointly Gaussian given the others, solved as a problem of least squares.
+"""The rule for variables that are jointly Gaussian given the others: the log joint is quadratic in them.
 
-In their entries u, the log density is  constant − |r + J·u|²/2 + g·u − uᵀ·H·u/2.
-The rows of r + J·u are whatever the graph squares. g and H hold any other term, and are mostly absent.
+A Gaussian may go with its scale, as in a Normal-Gamma or a Normal-Wishart. Its mean is then free of the scale.
+With the Gaussian held at that mean the scale has its own family, and integrating the Gaussian out takes ½ from
+the scale's shape for each entry that it scales. Those entries are then Student-t.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
-import pytensor
-import pytensor.tensor as pt
-from pytensor.graph.replace import graph_replace
-from scipy import sparse
+from pytensor.graph.traversal import graph_inputs
+from scipy.sparse.csgraph import connected_components
 
-from conjucheck.elimination.affine import Affine, Shapes
-from conjucheck.elimination.degrees import degree_of, squares_in
-from conjucheck.elimination.terms import EPS, Batch, Terms, length_of, rows_of
-from conjucheck_analytic.distributions.gaussian import Stacking
-from conjucheck_analytic.numerics.linear_algebra import cholesky, log_determinant, substituted
-from conjucheck_analytic.numerics.special import LOG_2PI
-from conjucheck_arguments import Array
+from conjucheck.elimination.conjugate import ConjugateVariable
+from conjucheck.elimination.least_squares import LeastSquares
+from conjucheck.elimination.step import MarginalGiven, Posterior, Rule, Step, bar
+from conjucheck.factor_graph.affine import Affine
+from conjucheck.factor_graph.degrees import degree_of
+from conjucheck.factor_graph.density import table_of, take
+from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck.factor_graph.numpy_backend import is_generator
+from conjucheck.factor_graph.terms import Batch
+from conjucheck_analytic.conjugate_families.base import Parameters
+from conjucheck_analytic.distributions.base import Distribution, Size
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
+from conjucheck_analytic.distributions.continuous import Normal, StudentT
+from conjucheck_analytic.distributions.gaussian import JointGaussian, MultivariateNormal
+from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.numerics.linear_algebra import cholesky, inverses
+from conjucheck_analytic.numerics.text import numbers, written
+from conjucheck_analytic.quadrature.integrand import ImproperPosterior
+from conjucheck_arguments import Array, PastLimit
 
-_CHOLESKY_ERROR = 1e-10
-_LEAST_PIVOT = 1e-13
+MAX_DENSE = 2_000
+"""The entries of a dense root. A band and its border may hold as many floats as that root does."""
+_MOST_KEPT = 2e7
+"""The means that are kept for the marginals, which ask at the same points for each variable."""
+_SAME = 1e-8
+"""Relative: two roots or means that differ by less are taken to be equal."""
+
+
+class GaussianRule(Rule):
+    def __init__(self, graph: FactorGraph) -> None:
+        super().__init__(graph)
+        self._problems: dict[frozenset[str], LeastSquares] = {}
+
+    def applies(self, names: Sequence[str]) -> bool:
+        return self._is_quadratic(names) and self._is_within_limit(names)
+
+    def _is_quadratic(self, names: Sequence[str]) -> bool:
+        terms, values = self.graph.graphs_with(names), [self.graph.values[name] for name in names]
+        is_free = all(self.graph.supports[name].is_whole_space for name in names)
+        return is_free and terms is not None and degree_of(terms, values) <= 2
+
+    def _size(self, names: Sequence[str]) -> int:
+        return sum(self.graph.supports[name].size for name in names)
+
+    def _is_within_limit(self, names: Sequence[str]) -> bool:
+        return self._size(names) <= MAX_DENSE or self._problem(names).stored <= MAX_DENSE**2
+
+    def _problem(self, names: Sequence[str]) -> LeastSquares:
+        if (key := frozenset(names)) not in self._problems:
+            self._problems[key] = LeastSquares(self.graph, names)
+        return self._problems[key]
+
+    def apply(self, names: Sequence[str]) -> "GaussianStep":
+        problem = self._problem(names)
+        if name := problem.undetermined(self.graph.references):
+            raise ImproperPosterior(
+                f"the posterior of {name} is improper: in some direction, neither its prior nor the data confines it"
+            )
+        return GaussianStep(self.graph, problem)
+
+    def obstacle(self, name: str, beside: Sequence[str]) -> ValueError | None:
+        if not self._is_quadratic([name]) or self._size([name, *beside]) <= MAX_DENSE:
+            return None
+        return PastLimit(
+            f"no closed form was found for {name}: with it the Gaussian part has {self._size([name, *beside]):,} "
+            f"entries, and the limit is {MAX_DENSE:,} unless most of them form a narrow band"
+        )
 
 
 @dataclass(frozen=True)
-class Solved:
-    """At each of n points."""
+class Scale:
+    """A conjugate variable to which the precision of some of the Gaussian's entries is in proportion."""
 
-    mean: Array
-    root: Array
-    """Upper triangular, with precision rootᵀ·root."""
-    log_integral: Array
-    error: Array
-    """What rounding may have done to `log_integral`."""
-
-
-class Gaussian:
-    """`graphs` are the terms of the log density that hold the variables of `shapes`."""
-
-    def __init__(
-        self, shapes: Shapes, graphs: Sequence[Any], values: Mapping[str, Any], references: Batch
-    ) -> None:
-        self.layout = layout = Stacking(shapes)
-        own = [values[name] for name in shapes]
-        squares = squares_in(graphs, own)
-        roots = [node.inputs[0] for node in squares]
-        sizes = Terms(roots, values).each(rows_of(references, slice(1)))
-        slots = [pt.tensor(dtype="float64", shape=node.outputs[0].type.shape) for node in squares]
-        total = pt.add(0.0, *(graph.sum() for graph in graphs))
-        total = graph_replace(
-            total, {node.outputs[0]: slot for node, slot in zip(squares, slots, strict=True)}
-        )
-        zeros = {slot: pt.constant(np.zeros(size.shape[2:])) for slot, size in zip(slots, sizes, strict=True)}
-
-        def without_squares(outputs: list[Any]) -> list[Any]:
-            return graph_replace(outputs, zeros, strict=False) if zeros else outputs
-
-        def gradients(variables: list[Any]) -> list[Any]:
-            constants = [value for value in values.values() if value not in variables]
-            found = pytensor.grad(total, variables, consider_constant=constants, disconnected_inputs="ignore")
-            return without_squares(found)
-
-        self._rows = Affine(Terms(roots, values), layout, references)
-        self._weights = Terms(without_squares([total]) + gradients(slots), values)
-        self._rest = (
-            Affine(Terms(gradients(own), values), layout, references) if degree_of([total], own) else None
-        )
+    variable: ConjugateVariable
+    units: np.ndarray
+    """For each of the Gaussian's entries, the unit that scales it, or −1."""
 
     @property
-    def width(self) -> int:
-        """Floats held for one point."""
-        rows, size = self._rows.rows, self.layout.size
-        return max(size**2, 4 * rows if self._rows.is_sparse else rows * size, self._weights.function.width)
+    def is_matrix(self) -> bool:
+        return bool(self.variable.family.ndim)
 
-    @property
-    def cost(self) -> float:
-        size = self.layout.size
-        return 10 * (self._weights.function.work + self._rows.pairs) + size**3 / 10 + 60 * self.width
+    def integrated(self, parameters: Parameters) -> Parameters:
+        """The parameters once the Gaussian is integrated out, from those at its mean."""
+        if self.is_matrix:
+            return parameters | {"nu": parameters["nu"] - 1}
+        counts = np.bincount(self.units[self.units >= 0], minlength=self.variable.units)
+        return parameters | {"a": parameters["a"] - counts / 2}
 
-    @np.errstate(all="ignore")
-    def solve(self, batch: Batch) -> Solved:
-        size = self.layout.size
-        batch = {**batch, **self.layout.split(np.zeros((1, 1, size)))}
-        n = length_of(batch)
-        packed = np.broadcast_to(self._weights(batch)[:, 0], (n, 1 + self._rows.rows))
-        constant, weights = packed[:, 0], np.sqrt(-2 * packed[:, 1:])
-        offsets, slopes = self._rows(batch)
-        offsets = weights * offsets
-        slopes = (
-            sparse.diags_array(weights.ravel()) @ slopes
-            if sparse.issparse(slopes)
-            else weights[..., None] * slopes
+    def weights(self, x: Array) -> Array:
+        """For n values of a Gamma scale, the factor (n, entries) on the precision of each entry."""
+        return np.where(
+            self.units >= 0, self.variable.family.precision(x).reshape(len(x), -1)[:, self.units], 1
         )
 
-        gram, pull = _gram(slopes, n), -_times(_transposed(slopes), offsets)
-        if self._rest:
-            linear, hessian = self._rest(batch)
-            hessian = _dense(hessian, n, np.arange(n))
-            gram, pull = gram - hessian, pull + linear
-        root = cholesky(gram).mT
-        mean = _solved(root, _solved(root.mT, pull, lower=True))
-        lengths = np.sqrt(np.diagonal(gram, axis1=1, axis2=2))
-        condition = _condition(lengths, root)
-        error = EPS * condition**2
 
-        # Cholesky's error goes with the square of the condition number, and that of QR only with the number.
-        is_lost = ~(error + EPS * condition * np.linalg.norm(lengths * mean, axis=1) < _CHOLESKY_ERROR)
-        lost = np.flatnonzero(is_lost & np.isfinite(lengths).all(axis=1))
-        if len(lost) and not (self._rest and hessian.any()):
-            for part in np.array_split(lost, -(-len(lost) * self._rows.rows * size // 2**22) or 1):
-                if len(part):
-                    root[part], target = _triangle(_dense(slopes, n, part), -offsets[part])
-                    target += _solved(root[part].mT, linear[part], lower=True) if self._rest else 0
-                    mean[part] = _solved(root[part], target)
-            error[lost] = EPS * _condition(lengths[lost], root[lost])
+class GaussianStep(Step):
+    title = "Normal"
 
-        residuals = offsets + _times(slopes, mean)
-        lost_digits = EPS * (np.abs(offsets) + _times(abs(slopes), np.abs(mean)))
-        error += np.sum(lost_digits * (lost_digits + np.abs(residuals)), axis=1)
-        peak = constant - np.sum(residuals**2, axis=1) / 2
-        if self._rest:
-            peak += np.sum(mean * (linear + _times(hessian, mean) / 2), axis=1)
-            error += EPS * np.abs(constant)
-        log_integral = np.where(
-            np.isneginf(constant), -np.inf, peak + size * LOG_2PI / 2 - log_determinant(root)
+    def __init__(self, graph: FactorGraph, problem: LeastSquares, scales: Sequence[Scale] = ()) -> None:
+        self.problem, self.layout, self.scales = problem, problem.layout, scales
+        variables = [scale.variable for scale in scales]
+        super().__init__(graph, [*(each.name for each in variables), *reversed(self.layout.shapes)])
+        self.width = max([problem.width, *(each.width for each in variables)])
+        self.cost = problem.cost * (2 if scales else 1) + sum(each.cost for each in variables)
+        own = graph.terms_with(self.layout.shapes)
+        self._scales_alone = graph.function(
+            [term.graph for term in graph.terms_with(self.names) if term not in own]
         )
-        log_integral[np.isfinite(constant) & np.any(lengths == 0, axis=1)] = np.inf
-        return Solved(mean, root, log_integral, np.where(np.isinf(log_integral), 0, error))
+        self._moments: dict[bytes, Array] = {}
 
-    @np.errstate(all="ignore")
-    def undetermined(self, batch: Batch) -> str | None:
-        """A variable along which the density is flat at all of these points, if there is one."""
-        root = self.solve(batch).root
-        pivots = np.abs(np.diagonal(root, axis1=1, axis2=2)) / np.linalg.norm(np.nan_to_num(root), axis=1)
-        is_flat = ~(pivots > _LEAST_PIVOT)
-        if not is_flat.any(axis=1).all():
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_moments": {}}
+
+    def with_scales(self, variables: Sequence[ConjugateVariable]) -> "GaussianStep | None":
+        """None unless each of them scales entries of its own."""
+        scales = [scale for each in variables if (scale := self._scale(each))]
+        if len(scales) < len(variables) or np.any(np.sum([scale.units >= 0 for scale in scales], axis=0) > 1):
             return None
-        return next(name for name, place in self.layout.places.items() if is_flat[0, place].any())
+        return GaussianStep(self.graph, self.problem, scales)
+
+    @np.errstate(all="ignore")
+    def _scale(self, variable: ConjugateVariable) -> Scale | None:
+        family, size = variable.family, self.layout.size
+        if not family.power or (family.ndim and (len(self.names) > 1 or size != variable.shape[-1])):
+            return None
+        batch = self._at_mean(self.graph.reference)
+        centre = variable.fit(batch).base
+        x = [centre, variable.probe(centre, 2, reach=3)]
+        if not family.ndim:  # each unit's precision gets a factor of its own, from which its entries know it
+            factors = 1 + np.arange(1, variable.units + 1) / variable.units
+            x.append(family.from_precision(family.precision(centre) * factors))
+        values = np.concatenate(x, axis=1)
+        joint = self.problem.joint(
+            self.problem.solve({**batch, variable.name: variable.value(values)[variable.name].swapaxes(0, 1)})
+        )
+        if family.ndim:
+            scale = Scale(variable, np.zeros(size, dtype=int))
+            ratios = np.linalg.solve(family.precision(values[0, :, 0]), joint.border.mT @ joint.border)
+            is_scaled = np.allclose(ratios / ratios[0, 0, 0], np.eye(size), rtol=0, atol=1e-6)
+        else:
+            found = np.round(((joint.diagonal[-1] / joint.diagonal[0]) ** 2 - 1) * variable.units) - 1
+            if not np.all((found >= -1) & (found < variable.units)):
+                return None
+            scale = Scale(variable, found.astype(int))
+            z = np.random.default_rng(0).standard_normal((1, size, 1))
+            steps = joint.solve(z)[..., 0] * np.sqrt(scale.weights(values[0]))
+            is_scaled = bool(
+                np.all(
+                    np.abs(steps - steps[0])
+                    <= _SAME * (np.abs(steps[0]) + joint.sd[0] * np.sqrt(scale.weights(values[0])[0]))
+                )
+            )
+        sd = 1 / np.abs(joint.diagonal[0])
+        is_fixed = np.all(
+            np.abs(joint.mean - joint.mean[0]) <= _SAME * joint.sd[0] + 1e-13 * (np.abs(joint.mean[0]) + sd)
+        )
+        return scale if is_scaled and is_fixed else None
+
+    def _at_mean(self, batch: Batch) -> dict[str, Array]:
+        return {**batch, **self.layout.split(self.problem.solve(batch)["mean"][:, None])}
+
+    @np.errstate(all="ignore")
+    def solve(self, batch: Batch) -> Points:
+        if not self.scales:
+            return self.problem.solve(batch)
+        variables = [scale.variable for scale in self.scales]
+        batch = self._at_mean(
+            {**batch, **{k: x for each in variables for k, x in each.value(each.start).items()}}
+        )
+        fits = [each.fit(batch) for each in variables]
+        batch |= {
+            k: x for each, fit in zip(variables, fits, strict=True) for k, x in each.value(fit.base).items()
+        }
+        found, rest = self.problem.solve(batch), self._scales_alone(batch)[:, 0]
+        log_mass, size = found["log_mass"] + rest.sum(axis=1), found["size"] + np.abs(rest).sum(axis=1)
+        is_impossible = np.isneginf(log_mass)
+        for scale, fit in zip(self.scales, fits, strict=True):
+            variable, at_mean = scale.variable, scale.variable.parameters(fit)
+            log_mass = log_mass - variable.log_density(fit, scale.integrated(at_mean))
+            size = size + fit.size
+            found |= variable.named(scale.integrated(at_mean))
+            found |= {f"at the mean, {key}": x for key, x in variable.named(at_mean).items()}
+        return found | {"log_mass": np.where(is_impossible, -np.inf, log_mass), "size": size}
+
+    def joint(self, given: Points) -> JointGaussian:
+        return self.problem.joint(self.at(given))
+
+    def distribution(self, name: str, given: Points) -> Distribution:
+        return self.joint(given).conditional(name, given)
+
+    def marginal(self, name: str, given: Points) -> Scalar:
+        keys = (
+            [row.tobytes() for row in table_of({k: given[k] for k in self.parents})]
+            if self.parents
+            else [b""]
+        )
+        found = {key: self._moments[key] for key in keys if key in self._moments}
+        if missing := [i for i, key in enumerate(keys) if key not in found]:
+            joint = self.joint(take(given, missing))
+            found |= zip((keys[i] for i in missing), np.stack([joint.mean, joint.sd], axis=1), strict=True)
+            if len(self._moments) * self.layout.size < _MOST_KEPT:
+                self._moments |= found
+        both = self.layout.split(np.array([found[key] for key in keys]))[name]
+        return Normal(both[:, 0], both[:, 1])
+
+    def mode(self, name: str, given: Points) -> Array:
+        return self.layout.split(self.at(given)["mean"])[name]
+
+    def _affine_deterministics(self, known: Sequence[str]) -> Iterator[tuple[str, Size, Affine]]:
+        """Those that are affine in the Gaussian, given the `known` variables: a non-centred effect, for one."""
+        graph, written = self.graph, self.graph.joint.model.deterministics
+        own = [graph.values[name] for name in self.layout.shapes]
+        for name, value in zip((each.name for each in written), graph.in_values(written), strict=True):
+            if degree_of([value], own) != 1 or any(map(is_generator, graph_inputs([value]))):
+                continue
+            terms = graph.function([value])
+            shape = terms.each(graph.reference)[0].shape[2:]
+            if prod(shape) * self.layout.size <= MAX_DENSE**2 and set(terms.names) <= {
+                *known,
+                *self.layout.shapes,
+            }:
+                yield name, shape, Affine(terms, self.layout, graph.reference)
+
+    def deterministics(self, known: Sequence[str]) -> dict[str, tuple[Size, MarginalGiven]]:
+        def normal(shape: Size, affine: Affine, given: Points) -> Normal:
+            def moments(batch: Batch) -> Points:
+                offsets, slopes = affine(batch)
+                found = self.problem.joint(self.solve(batch)).combination(offsets, slopes.dense())
+                return {"mean": found.loc, "sd": found.scale}
+
+            width = max(self.width, affine.rows * self.layout.size)
+            found = self.graph.in_chunks(moments, {name: given[name] for name in known}, width)
+            # An entry that an indicator switches off is a point mass.
+            return Normal(
+                found["mean"].reshape(-1, *shape), np.maximum(found["sd"], 1e-150).reshape(-1, *shape)
+            )
+
+        return {
+            name: (shape, partial(normal, shape, affine))
+            for name, shape, affine in self._affine_deterministics(known)
+        }
+
+    @np.errstate(all="ignore")
+    def posteriors(self) -> list[Posterior]:
+        form = _ClosedForm(self)
+        first, *others = map(form.posterior, form.groups())
+        marginals = dict(first.marginals)
+        for name, shape, affine in self._affine_deterministics([]):
+            offsets, slopes = affine({})
+            if marginal := form.combination(offsets, slopes.dense(), shape):
+                marginals[name] = marginal
+        return [replace(first, marginals=marginals), *others]
 
 
-def _solved(triangles: Array, vectors: Array, lower: bool = False) -> Array:
-    return substituted(triangles, vectors[..., None], lower=lower)[..., 0]
+class _ClosedForm:
+    """A Gaussian step with no parents, written out as a textbook would."""
+
+    def __init__(self, step: GaussianStep) -> None:
+        self._layout, self._scales, self._found = step.layout, step.scales, step.at({})
+        self._df, unit, typical = np.full(step.layout.size, np.inf), {}, {}
+        for scale in step.scales:
+            variable, own = scale.variable, self._parameters(scale)
+            if scale.is_matrix:
+                self._df[:] = own["nu"] - step.layout.size + 1
+                one, precision = np.eye(step.layout.size), self._df[0] * inverses(own["Psi"])
+            else:
+                self._df = np.where(scale.units >= 0, 2 * np.ravel(own["a"])[scale.units], self._df)
+                one, precision = np.ones(variable.shape), np.asarray(own["a"] / own["b"])
+            unit[variable.name], typical[variable.name] = (
+                variable.family.from_precision(x)[None, None] for x in (one, precision)
+            )
+        self._unit, self._spread = (
+            step.problem.joint(
+                (step.problem.solve(values) if values else {**self._found}) | {"mean": self._found["mean"]}
+            )
+            for values in (unit, typical)
+        )
+        """The Gaussian where each scale is 1, and where its covariance is the shape matrix of the Student t."""
+
+    def _parameters(self, scale: Scale) -> Parameters:
+        return {key: x[0] for key, x in scale.variable.parameters_in(self._found).items()}
+
+    def _mode(self, scale: Scale) -> Array:
+        """The joint mode has the Gaussian at its mean."""
+        found = {
+            key.removeprefix("at the mean, "): x[0]
+            for key, x in self._found.items()
+            if key.startswith("at the mean")
+        }
+        return scale.variable.family.mode(**scale.variable.parameters_in(found))
+
+    def combination(self, offsets: Array, slopes: Array, shape: Size) -> Scalar | None:
+        """The marginal of offsets + slopes @ the Gaussian's entries. None if it has no closed form."""
+        used = np.any(slopes != 0, axis=(0, 1))
+        if any(len(set(scale.units[used])) > 1 for scale in self._scales):
+            return None
+        normal = self._spread.combination(offsets, slopes)
+        loc, width = normal.loc.reshape(shape), normal.scale.reshape(shape)
+        return _student(loc, width, self._df[used.argmax()]) if width.all() else None
+
+    def groups(self) -> list[list[str]]:
+        """The Gaussian's variables, in groups that share neither a covariance nor a scale."""
+        names = list(reversed(self._layout.places))
+        places, root = [self._layout.places[name] for name in names], self._unit.sparse_root()
+        links = np.array([[root[first, second].count_nonzero() > 0 for first in places] for second in places])
+        for scale in self._scales:
+            is_scaled = np.array([np.any(scale.units[place] >= 0) for place in places])
+            links |= np.outer(is_scaled, is_scaled)
+        count, labels = connected_components(links, directed=False)
+        return [[name for name, label in zip(names, labels, strict=True) if label == i] for i in range(count)]
+
+    def posterior(self, names: list[str]) -> Posterior:
+        layout, mean = self._layout, self._unit.mean[0]
+        entries = np.concatenate([np.arange(layout.size)[layout.places[name]] for name in names])
+        scales = [scale for scale in self._scales if np.any(scale.units[entries] >= 0)]
+        before = [scale.variable.posterior(self._parameters(scale), self._mode(scale)) for scale in scales]
+        centres, widths, dfs = map(layout.split, (mean, self._spread.sd[0], self._df))
+        parameters = self._written(names, entries, scales)
+        m, *precision = parameters.values()
+        for each in before:
+            ((name, own),) = each.parameters
+            parameters |= {f"{name}.{key}" if len(scales) > 1 else key: value for key, value in own.items()}
+        shown = numbers(precision[0]) if precision else "a band matrix"
+        shown += "".join(scale.variable.family.factor_text(scale.variable.name) for scale in scales)
+        given = [scale.variable.name for scale in scales]
+        formula = f"{', '.join(names)}{bar(given)} ~ {written('Normal', m=m, precision=shown)}"
+        conditionals = {name: x for each in before for name, x in each.conditionals.items()}
+        for i, name in enumerate(names):
+            conditionals[name] = Conditional(
+                partial(self._given, name, scales), layout.shapes[name], parents=(*names[:i], *given)
+            )
+        mode = {name: x for each in before for name, x in (each.mode() or {}).items()} | {
+            name: centres[name] for name in names
+        }
+        return Posterior(
+            conditionals,
+            {name: x for each in before for name, x in each.marginals.items()}
+            | {name: _student(centres[name], widths[name], dfs[name]) for name in names},
+            lambda: mode,
+            "\n".join([*(each.formula for each in before), formula]),
+            [(next(iter(conditionals)), parameters)],
+        )
+
+    def _written(self, names: list[str], entries: np.ndarray, scales: list[Scale]) -> dict[str, Any]:
+        """The mean and the precision, as the catalogue names them. A long band's precision is left out."""
+        m, columns = self._unit.mean[0, entries], self._unit.sparse_root()[:, entries]
+        if scales and scales[0].is_matrix:
+            return {"m": m, "kappa": self._unit.diagonal[0, 0] ** 2}
+        shape, is_diagonal = self._layout.shapes[names[0]], columns.count_nonzero() == len(entries)
+        if len(names) == 1 and is_diagonal and all(scale.variable.shape == shape for scale in scales):
+            key = "kappa" if scales else "precision"
+            return {"m": m.reshape(shape), key: self._unit.diagonal[0, entries].reshape(shape) ** 2}
+        if len(entries) > MAX_DENSE:
+            return {"m": m}
+        root = columns[entries].toarray()
+        return {"m": m, "precision": root.T @ root}
+
+    def _given(self, name: str, scales: list[Scale], /, **given: Array) -> Distribution:
+        if scales and scales[0].is_matrix:
+            precision = scales[0].variable.family.precision(given[scales[0].variable.name])
+            return MultivariateNormal(self._unit.mean[0], self._unit.diagonal[0, 0] * cholesky(precision).mT)
+        # Entries that pull on each other have the same scale, so it cancels from the conditional mean.
+        weight = prod(
+            scale.weights(given[scale.variable.name])[:, self._layout.places[name]] for scale in scales
+        )
+        n, centres = max(map(len, given.values()), default=1), self._layout.split(self._unit.mean)
+        other_groups = {other: np.broadcast_to(x, (n, *x.shape[1:])) for other, x in centres.items()}
+        return self._unit.conditional(name, other_groups | given, weight)
 
 
-def _condition(lengths: Array, root: Array) -> Array:
-    """The most by which a column shrinks when the earlier ones are projected out of it."""
-    return np.max(lengths / np.abs(np.diagonal(root, axis1=1, axis2=2)), axis=1)
-
-
-def _triangle(slopes: Array, target: Array) -> tuple[Array, Array]:
-    """R and Qᵀ·target. With the heavy rows first, the light ones keep their digits."""
-    size = slopes.shape[2]
-    order = np.argsort(-np.abs(slopes).max(axis=2), axis=1)
-    table = np.take_along_axis(np.concatenate([slopes, target[..., None]], axis=2), order[..., None], axis=1)
-    triangle = np.linalg.qr(np.pad(table, ((0, 0), (0, max(size - table.shape[1], 0)), (0, 0))), mode="r")
-    triangle = triangle[:, :size] * np.where(
-        np.diagonal(triangle, axis1=1, axis2=2)[:, :size, None] < 0, -1, 1
-    )
-    return triangle[..., :size], triangle[..., size]
-
-
-def _transposed(slopes: Any) -> Any:
-    return slopes.T if sparse.issparse(slopes) else slopes.mT
-
-
-def _times(slopes: Any, vectors: Array) -> Array:
-    if sparse.issparse(slopes):
-        return (slopes @ vectors.ravel()).reshape(len(vectors), -1)
-    return (slopes @ vectors[..., None])[..., 0]
-
-
-def _gram(slopes: Any, n: int) -> Array:
-    return _dense(_transposed(slopes) @ slopes, n, slice(None))
-
-
-def _dense(blocks: Any, n: int, which: Any) -> Array:
-    """Some of the n blocks of a block-diagonal matrix, or of a stack."""
-    if not sparse.issparse(blocks):
-        return blocks[which]
-    (rows, columns), entries = (size // n for size in blocks.shape), blocks.tocoo()
-    place = np.full(n, -1)
-    place[which] = np.arange(len(place[which]))
-    block = place[entries.row // rows]
-    kept = block >= 0
-    stack = np.zeros((place.max() + 1, rows, columns))
-    stack[block[kept], entries.row[kept] % rows, entries.col[kept] % columns] = entries.data[kept]
-    return stack
+def _student(loc: Array, scale: Array, df: Array) -> Scalar:
+    """An entry that nothing scales is Normal, which a t of so many degrees equals to the last digit."""
+    return Normal(loc, scale) if np.isinf(df).all() else StudentT(loc, scale, np.minimum(df, 1e20))

@@ -1,6 +1,6 @@
 """The distribution of one more observation: it is derived as one more variable of the model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,25 +10,15 @@ from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
 from conjucheck.bayes_identity.verification import generator
-from conjucheck.elimination.layers import Layers
-from conjucheck.elimination.model_graphs import ModelGraphs
-from conjucheck.elimination.outer import integrate
-from conjucheck.elimination.posterior import solve
-from conjucheck.elimination.splits import Splitter
+from conjucheck.elimination.cubature import integrate
+from conjucheck.elimination.eliminate import Planner, eliminate
+from conjucheck.elimination.verified import solve
 from conjucheck.factor_graph.density import repeat
+from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.factor_graph.predictive import predictive_draws
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_arguments import Array
-
-
-def others_integrated(graphs: ModelGraphs, names: Sequence[str]) -> Layers:
-    """The log density of these variables and the data, with all the others in closed form."""
-    layers = Splitter(graphs, kept=names).closed_form()
-    if layers is None:
-        others = ", ".join(name for name in graphs.values if name not in names)
-        raise ValueError(f"no closed form was found for {others} given {', '.join(names)}")
-    return layers
 
 
 class Predictive:
@@ -51,14 +41,17 @@ class Predictive:
 
     def _derived(self, name: str) -> Any:
         rng = generator(self._seed)
-        graphs = ModelGraphs(density_of(self._model, name), self._held, rng)
-        if graphs.supports[name].shape:
-            without = ModelGraphs(density_of(self._model), self._held, rng)
-            log_mass = others_integrated(without, []).log_density({})[0]
-            return NewVector(self, name, others_integrated(graphs, [name]), log_mass)
-        if not Splitter(graphs).closed_form() and (layers := Splitter(graphs, kept=[name]).closed_form()):
-            return integrate(layers, rng, with_inner=False).marginals[name]
-        return solve(graphs, rng).marginals[name]
+        graph = FactorGraph.of(density_of(self._model, name), rng, self._held)
+        others = [other for other in graph.supports if other != name]
+        if graph.supports[name].shape:
+            without = FactorGraph.of(density_of(self._model), rng, self._held)
+            log_mass = eliminate(without, others).graph.log_density({})[0]
+            return NewVector(self, name, eliminate(graph, others).graph, log_mass)
+        if not Planner(graph, [*others, name]).in_closed_form() and (
+            found := Planner(graph, others).in_closed_form()
+        ):
+            return integrate(found.graph, (), rng).marginals[name]
+        return solve(graph, rng).marginals[name]
 
     def draws(self, name: str, n: int, rng: np.random.Generator) -> Array:
         with self._with_own_data():
@@ -85,14 +78,14 @@ class NewVector:
 
     _predictive: Predictive
     _name: str
-    _layers: Layers
+    _graph: FactorGraph
     _log_evidence: float
 
     def logpdf(self, x: ArrayLike) -> Any:
-        values, shape = check.as_floats("x", x), self._layers.graphs.supports[self._name].shape
+        values, shape = check.as_floats("x", x), self._graph.supports[self._name].shape
         if values.shape[-len(shape) :] != shape:
             raise ValueError(f"x must end in the shape {shape}, but it has shape {values.shape}")
-        logs = self._layers.log_density({self._name: values.reshape(-1, *shape)}) - self._log_evidence
+        logs = self._graph.log_density({self._name: values.reshape(-1, *shape)}) - self._log_evidence
         return logs.reshape(values.shape[: -len(shape)])[()]
 
     def pdf(self, x: ArrayLike) -> Any:

@@ -12,7 +12,7 @@ from pytensor.tensor.random.basic import CategoricalRV, MultinomialRV
 from pytensor.tensor.random.op import RandomVariable
 
 from conjucheck.factor_graph.broadcasting import Broadcast
-from conjucheck.factor_graph.graphs import is_foreign, is_generator, random_function
+from conjucheck.factor_graph.numpy_backend import is_foreign, is_generator, random_function
 from conjucheck.factor_graph.rewrites import placeholder, plain, widened
 from conjucheck_arguments import Array
 

@@ -17,11 +17,10 @@ from pytensor.tensor.elemwise import CAReduce, Elemwise
 from scipy import special
 from scipy.sparse import issparse
 
-from conjucheck.factor_graph.graphs import Step, as_value_of, name_of, numpy_function
+from conjucheck.factor_graph.numpy_backend import Step, as_value_of, name_of, numpy_function
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverses, substituted
 from conjucheck_arguments import Array
 
-"""Up to this size, a loop over the rows of many triangles is quicker than one over the triangles."""
 GATHERS = (
     *("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1", "ExtractDiag", "Repeat"),
     *("Reshape", "JoinDims", "SplitDims", "SpecifyShape", "Alloc"),
@@ -172,9 +171,9 @@ def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
         return plain(x[0, 0])
     if name in ("ViewOp", "ScalarFromTensor", "TensorFromScalar"):
         return [x]
-    if name in ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1") and (taken := _indexed(node, values)):
-        return taken
-    if (sources := _sources(node)) and all(node.inputs[i].dtype in ("float64", "int64") for i in sources):
+    if any(map(_is_batched, values[1:], node.inputs[1:])) and (axes := label_axes(node, values)):
+        return [_looked_up(node, values, axes)]
+    if (sources := sources_of(node)) and all(node.inputs[i].dtype in ("float64", "int64") for i in sources):
         return [_gathered(node, plain, values, sources)]
     if name in _RULES and (result := _RULES[name](node, *values)) is not None:
         return [result]
@@ -206,7 +205,7 @@ def _looped(inputs: Sequence[Any], plain: Step, values: Sequence[Any]) -> list[A
     return [np.reshape(stack, front + np.shape(stack[0])) for stack in stacks]
 
 
-def _sources(node: Any) -> list[int]:
+def sources_of(node: Any) -> list[int]:
     """If an operation only rearranges entries, the inputs that they come from."""
     name = name_of(node.op)
     if name == "Join":
@@ -214,17 +213,24 @@ def _sources(node: Any) -> list[int]:
     return [0] if name in GATHERS else [0, 1] if getattr(node.op, "set_instead_of_inc", False) else []
 
 
-def _indexed(node: Any, values: list[Any]) -> list[Array] | None:
-    """Indexing by labels that differ from point to point, as in `mu[z]`. None for any other indexing."""
-    if not any(map(_is_batched, values[1:], node.inputs[1:])) or hasattr(node.op, "core_op"):
-        return None
-    given = iter(zip(values[1:], node.inputs[1:], strict=True))
+def label_axes(node: Any, values: Sequence[Any]) -> dict[int, int]:
+    """For indexing by whole numbers alone, as in `mu[z]`: the input that holds the labels of each axis."""
+    if name_of(node.op) not in ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"):
+        return {}
+    inputs = iter(range(1, len(values)))
     slots = getattr(node.op, "idx_list", None) or [0] * (len(values) - 1)
-    axes = [(slot, None) if isinstance(slot, slice) else next(given) for slot in slots]
-    labels = {axis: pair for axis, pair in enumerate(axes) if not isinstance(pair[0], slice)}
-    is_whole = bool(labels) and all(index == slice(None) for index, _ in axes if isinstance(index, slice))
-    if not is_whole or not all(getattr(used, "dtype", "").startswith("int") for _, used in labels.values()):
-        return None
+    if any(isinstance(slot, slice) and slot != slice(None) for slot in slots):
+        return {}
+    places = {axis: next(inputs) for axis, slot in enumerate(slots) if not isinstance(slot, slice)}
+    axes = {axis: i for axis, i in places.items() if not isinstance(values[i], slice)}
+    is_whole = all(values[i] == slice(None) for axis, i in places.items() if axis not in axes)
+    are_labels = all(getattr(node.inputs[i], "dtype", "").startswith("int") for i in axes.values())
+    return axes if is_whole and are_labels else {}
+
+
+def _looked_up(node: Any, values: list[Any], axes: dict[int, int]) -> Array:
+    """Indexing by labels that differ from point to point."""
+    labels = {axis: (values[i], node.inputs[i]) for axis, i in axes.items()}
     ndim = max(getattr(used, "ndim", 0) for _, used in labels.values())
 
     def in_front(value: Any, used: Any) -> Array:
@@ -240,7 +246,7 @@ def _indexed(node: Any, values: list[Any]) -> list[Array] | None:
     taken = x[index]
     # NumPy leaves the axes of the labels in place if no slice parts them.
     first = min(labels) if max(labels) - min(labels) < len(labels) else 0
-    return [np.moveaxis(taken, range(2, 2 + ndim), range(2 + first, 2 + first + ndim))]
+    return np.moveaxis(taken, range(2, 2 + ndim), range(2 + first, 2 + first + ndim))
 
 
 def _gathered(node: Any, plain: Step, values: list[Any], sources: list[int]) -> Array:

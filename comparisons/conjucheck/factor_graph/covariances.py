@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
 from conjucheck.factor_graph.density import OUT_OF_RANGE
-from conjucheck.factor_graph.graphs import name_of, numpy_function
+from conjucheck.factor_graph.numpy_backend import name_of, numpy_function
 from conjucheck_arguments import Array
 from conjucheck_models.wishart import LogCholesky
 

@@ -14,8 +14,8 @@ from scipy.sparse import issparse
 
 from conjucheck.factor_graph.batching import Batched, RandomDraws
 from conjucheck.factor_graph.density import FLOAT32_EPS, OUT_OF_RANGE, Point, Variable, join, repeat
-from conjucheck.factor_graph.graphs import numpy_function
 from conjucheck.factor_graph.model import comes_back
+from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck.factor_graph.parametrisation import Parametrisation, flat
 from conjucheck.factor_graph.rewrites import widened
 from conjucheck_analytic.distributions.bayes_net import Points

@@ -17,8 +17,8 @@ from conjucheck.factor_graph.covariances import PositiveDefinite, covariances_am
 from conjucheck.factor_graph.density import Density, Variable, Vectorised
 from conjucheck.factor_graph.dependence import dependents
 from conjucheck.factor_graph.evaluation import Evaluation, PointSource
-from conjucheck.factor_graph.graphs import numpy_function
 from conjucheck.factor_graph.model import checked_model, is_discrete, is_flat, round_trip, support_transforms
+from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck.factor_graph.parametrisation import Parametrisation, flat
 from conjucheck.factor_graph.random_parts import terms_of
 from conjucheck.factor_graph.rewrites import (

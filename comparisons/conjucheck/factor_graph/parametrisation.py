@@ -13,7 +13,7 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from conjucheck.factor_graph.batching import Batched
-from conjucheck.factor_graph.graphs import numpy_function, random_function
+from conjucheck.factor_graph.numpy_backend import numpy_function, random_function
 from conjucheck.factor_graph.rewrites import placeholder, plain, plain_input, standing_for
 from conjucheck_arguments import Array
 

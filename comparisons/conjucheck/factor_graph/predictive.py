@@ -7,8 +7,8 @@ import numpy as np
 from pymc.distributions.shape_utils import change_dist_size
 
 from conjucheck.factor_graph.batching import RandomDraws
-from conjucheck.factor_graph.graphs import numpy_function
 from conjucheck.factor_graph.model import checked_model
+from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck_arguments import Array
 
 

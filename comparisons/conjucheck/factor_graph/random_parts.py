@@ -12,7 +12,7 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
 
-from conjucheck.factor_graph.graphs import is_generator
+from conjucheck.factor_graph.numpy_backend import is_generator
 
 _cleared: WeakKeyDictionary[Any, tuple[Any, ...]] = WeakKeyDictionary()
 """Models found to have no random part, with what they held then. One check asks several times."""

@@ -12,8 +12,8 @@ from pytensor.graph.traversal import ancestors
 
 from conjucheck.factor_graph.batching import Batched, RandomDraws
 from conjucheck.factor_graph.density import Point, Variable, count_of, join, pinned, repeat, take
-from conjucheck.factor_graph.graphs import numpy_function, random_function
 from conjucheck.factor_graph.model import checked_model, comes_back, is_flat, round_trip, support_transforms
+from conjucheck.factor_graph.numpy_backend import numpy_function, random_function
 from conjucheck.factor_graph.random_parts import terms_of
 from conjucheck.factor_graph.rewrites import lowered, placeholder, plain, stabilised, standing_for
 from conjucheck_analytic.distributions.bayes_net import Points

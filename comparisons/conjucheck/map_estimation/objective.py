@@ -22,8 +22,8 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 
-from conjucheck.factor_graph.graphs import numpy_function
 from conjucheck.factor_graph.model import NoTarget, continuous_model, gradient_of, support_transforms
+from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck.factor_graph.parametrisation import Parametrisation, flat, summed
 from conjucheck.factor_graph.rewrites import has_dims, lowered, placeholder, plain, with_dims
 from conjucheck_arguments import Array

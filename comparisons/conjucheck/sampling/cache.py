@@ -25,7 +25,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.graph.type import Type
 from scipy import sparse
 
-from conjucheck.factor_graph.graphs import is_foreign
+from conjucheck.factor_graph.numpy_backend import is_foreign
 from conjucheck.sampling import PYTENSOR_LOCK
 from conjucheck.sampling.machine import Native, processor
 

@@ -21,8 +21,8 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor import TensorVariable
 
-from conjucheck.factor_graph.graphs import numpy_function
 from conjucheck.factor_graph.model import gradient_of
+from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck.factor_graph.parametrisation import flat
 from conjucheck.sampling import machine
 from conjucheck.sampling.cache import cached, fingerprint

@@ -22,8 +22,8 @@ from pytensor.tensor import TensorVariable
 from scipy import special, stats
 
 from conjucheck.factor_graph.batching import Batched
-from conjucheck.factor_graph.graphs import name_of
 from conjucheck.factor_graph.model import gradient_of
+from conjucheck.factor_graph.numpy_backend import name_of
 from conjucheck.factor_graph.parametrisation import Parametrisation
 from conjucheck.factor_graph.rewrites import plain
 from conjucheck_analytic.numerics.chunks import in_chunks

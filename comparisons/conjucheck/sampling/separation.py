@@ -18,7 +18,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 
 from conjucheck.factor_graph.dependence import dependents, is_shape
-from conjucheck.factor_graph.graphs import numpy_function
+from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck.factor_graph.parametrisation import Parametrisation, flat, summed
 from conjucheck.factor_graph.rewrites import plain
 from conjucheck_arguments import Array

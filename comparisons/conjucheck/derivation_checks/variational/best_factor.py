@@ -7,15 +7,18 @@ from functools import partial
 
 import numpy as np
 
-from conjucheck.bayes_identity.rounding import EPS, varies
-from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Term, error_of
+from conjucheck.bayes_identity.rounding import EPS
+from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Summand, error_of
 from conjucheck.derivation_checks.variational.parts import Part
-from conjucheck.elimination.terms import Batch
 from conjucheck.factor_graph.density import FLOAT32_EPS, Density, Point, Vectorised, point_of, repeat
+from conjucheck.factor_graph.incidence import adds_up, swaps
+from conjucheck.factor_graph.terms import Batch
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 _POINTS = 256
+_INTERACTION = 1e3 * EPS
+"""Relative to the size of the terms: less than this may be rounding."""
 _ROUNDINGS = 16
 """The identity allows so many roundings of a density's size."""
 
@@ -25,15 +28,15 @@ class BestFactor:
 
     def __init__(
         self,
-        whole: Density,
-        terms: Mapping[str, Term],
+        density: Density,
+        terms: Mapping[str, Summand],
         parts: Mapping[str, Part],
         name: str,
         draws: Array,
         rng: np.random.Generator,
         rows: tuple[int, ...] = (),
     ) -> None:
-        self._whole, self.name, self.draws = whole, name, draws
+        self._density, self.name, self.draws = density, name, draws
         self.kept = f"{name}, row by row" if rows else name
         own = {key: term for key, term in terms.items() if name in term.names}
         if rows:
@@ -49,9 +52,9 @@ class BestFactor:
                 values - values.mean(axis=1, keepdims=True), axis=0, where=np.isfinite(values)
             )
         states = {**self.averager.states, name: self.averager.states[self.kept]}
-        possible = np.flatnonzero(np.isfinite(whole({k: states[k] for k in whole.variables})[0]))
+        possible = np.flatnonzero(np.isfinite(density({k: states[k] for k in density.variables})[0]))
         self._state = (
-            point_of(states, possible[0]) if len(possible) and name in whole.joint.transforms else None
+            point_of(states, possible[0]) if len(possible) and name in density.joint.transforms else None
         )
 
     def at_draws(self, expectation: ExpectedTerms) -> Array:
@@ -63,7 +66,7 @@ class BestFactor:
             (value,), (size,) = self._at_each(repeat(point, 1))
             return float(value), float(size)
 
-        alone = self._whole.over([self.name], Vectorised(at, self._at_each))
+        alone = self._density.over([self.name], Vectorised(at, self._at_each))
         return replace(alone, rounded_constants=0, cost=self.expectation.cost)
 
     def _at_each(self, points: Points) -> tuple[Array, Array]:
@@ -71,35 +74,29 @@ class BestFactor:
         replicates, sizes = self.expectation({self.kept: points[self.name]})
         values = replicates.mean(axis=1)
         if self._state:  # a transform, such as an ordering, narrows the support and is in no term
-            others = {k: self._state[k] for k in self._whole.variables if k != self.name}
-            values[np.isneginf(self._whole.given(others)({self.name: points[self.name]})[0])] = -np.inf
-        errors = error_of(replicates - self._offsets) + rounding_of_constants(self._whole) * sizes
+            others = {k: self._state[k] for k in self._density.variables if k != self.name}
+            values[np.isneginf(self._density.given(others)({self.name: points[self.name]})[0])] = -np.inf
+        errors = error_of(replicates - self._offsets) + rounding_of_constants(self._density) * sizes
         return values, np.where(np.isfinite(values), sizes + errors / (_ROUNDINGS * EPS), 0)
 
     def adds_up(self, rows: tuple[int, ...]) -> bool:
-        """Whether the rows do not interact: then swapping some between two points leaves the sum alone."""
-        count, draws = math.prod(rows), self.draws
-        masks = np.arange(count) & 2 ** np.arange(count.bit_length() + 1)[:, None] > 0
-        masks = masks.reshape(-1, 1, *rows, *[1] * (draws.ndim - 1 - len(rows)))
-        for pair in (draws[[i, -1 - i]] for i in range(min(len(draws) // 2, 8))):
-            values, sizes = self._at_each({self.name: np.concatenate(np.where(masks, pair, pair[::-1]))})
-            if varies(values.reshape(-1, 2).sum(axis=1), sizes.reshape(-1, 2).sum(axis=1)):
-                return False
-        return True
+        """Whether the rows do not interact."""
+        pairs = (swaps(self.draws[i], self.draws[-1 - i], rows) for i in range(min(len(self.draws) // 2, 8)))
+        return all(adds_up(lambda x: self._at_each({self.name: x}), each, _INTERACTION) for each in pairs)
 
 
-def rounding_of_constants(whole: Density) -> float:
+def rounding_of_constants(density: Density) -> float:
     """The relative error of a term that holds float32 numbers."""
-    return FLOAT32_EPS * 4 if whole.rounded_constants else 0.0
+    return FLOAT32_EPS * 4 if density.rounded_constants else 0.0
 
 
-def _row_by_row(term: Term, name: str, kept: str, rows: tuple[int, ...]) -> Term:
+def _row_by_row(term: Summand, name: str, kept: str, rows: tuple[int, ...]) -> Summand:
     count = math.prod(rows)
     function = partial(_each_row_replaced, term, name, kept, rows)
-    return Term([*term.names, kept], function, term.width * count, count)
+    return Summand([*term.names, kept], function, term.width * count, count, term.incidence)
 
 
-def _each_row_replaced(term: Term, name: str, kept: str, rows: tuple[int, ...], batch: Batch) -> Array:
+def _each_row_replaced(term: Summand, name: str, kept: str, rows: tuple[int, ...], batch: Batch) -> Array:
     """The sum over the rows of the term, with that one row taken from `kept`."""
     count, ndim = math.prod(rows), batch[name].ndim - 2
     n = max(len(batch[each]) for each in (*term.names, kept))

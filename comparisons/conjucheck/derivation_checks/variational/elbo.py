@@ -12,7 +12,7 @@ from conjucheck.bayes_identity.rounding import float32_roundoff
 from conjucheck.bayes_identity.verification import generator
 from conjucheck.bayes_identity.wording import failed, is_but_should_be, point_text
 from conjucheck.derivation_checks.variational.best_factor import rounding_of_constants
-from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Term, error_of
+from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Summand, error_of
 from conjucheck.derivation_checks.variational.factors import (
     MeanField,
     mean_field_of,
@@ -21,12 +21,13 @@ from conjucheck.derivation_checks.variational.factors import (
 )
 from conjucheck.derivation_checks.variational.parts import GaussianPart
 from conjucheck.derivation_checks.variational.slips import expectation_slips
-from conjucheck.elimination.model_graphs import ModelGraphs
-from conjucheck.elimination.posterior import solve
-from conjucheck.elimination.splits import Splitter
-from conjucheck.elimination.terms import Batch
+from conjucheck.elimination.eliminate import Planner
+from conjucheck.elimination.quadrature_by_group import GroupStep
+from conjucheck.elimination.verified import solve
 from conjucheck.factor_graph.density import Density, point_of
+from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
+from conjucheck.factor_graph.terms import Batch
 from conjucheck.results.finding import Finding
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
@@ -50,14 +51,14 @@ def verify_elbo(model: Any, q: Any, value: float, *, seed: int = 0) -> Result:
     `q` is a claim with no functions. `details` has the `elbo`, its `terms` and the `resolution`; and, where
     `derive` has a quick answer, the `log_evidence` and the `gap`, which is KL(q ‖ posterior).
     """
-    whole, rng, claimed = density_of(model), generator(seed), float(number("value", value))
-    field = mean_field_of("q", q, whole, rng)
-    require_factors(field, list(whole.variables), whole)
-    bound = _Bound(whole, field, float32_roundoff(whole, [claimed, *field.parameters]), rng)
+    density, rng, claimed = density_of(model), generator(seed), float(number("value", value))
+    field = mean_field_of("q", q, density, rng)
+    require_factors(field, list(density.variables), density)
+    bound = _Bound(density, field, float32_roundoff(density, [claimed, *field.parameters]), rng)
     details: dict[str, Any] = {"elbo": bound.value, "terms": bound.terms, "resolution": bound.error}
     reason = f"the ELBO is {bound.value:.10g}, as claimed, to within {bound.error:.0e}"
-    gap = ". A flat prior counts as a density of 1 here" if whole.flat_prior else ""
-    if np.isfinite(bound.value) and (evidence := _log_evidence(whole, rng)) is not None:
+    gap = ". A flat prior counts as a density of 1 here" if density.flat_prior else ""
+    if np.isfinite(bound.value) and (evidence := _log_evidence(density, rng)) is not None:
         details |= {"log_evidence": evidence, "gap": evidence - bound.value}
         gap = f". The bound is {max(details['gap'], 0):.6g} below the log evidence, {evidence:.10g}"
     panels = partial(_panels, bound.terms, claimed, details.get("log_evidence"))
@@ -81,10 +82,10 @@ def verify_elbo(model: Any, q: Any, value: float, *, seed: int = 0) -> Result:
 
 
 class _Bound:
-    def __init__(self, whole: Density, q: MeanField, roundoff: float, rng: np.random.Generator) -> None:
+    def __init__(self, density: Density, q: MeanField, roundoff: float, rng: np.random.Generator) -> None:
         """`roundoff` is the relative error that float32 may have put in each term of the claimed value."""
-        self._titles = {key: term_titles(whole.joint.model)[key] for key in whole.joint.terms}
-        terms, self._parts = model_terms(whole, whole.initial(rng)), q.parts(rng)
+        self._titles = {key: term_titles(density.joint.model)[key] for key in density.joint.terms}
+        terms, self._parts = model_terms(density, density.initial(rng)), q.parts(rng)
         known = {_entropy(name): part.entropy for name, part in self._parts.items()}
         unknown = {
             _entropy(name): _surprise(name, q.conditionals[name])
@@ -105,12 +106,12 @@ class _Bound:
         size = 1 + sum(sizes[0] for _, sizes in found.values()) + sum(abs(x or 0) for x in known.values())
         self.value = sum(self.terms.values())
         self.error = float(
-            np.nan_to_num(error_of(replicates)) + (_SLACK + roundoff + rounding_of_constants(whole)) * size
+            np.nan_to_num(error_of(replicates)) + (_SLACK + roundoff + rounding_of_constants(density)) * size
         )
 
-        draws = own_draws(BayesNet(q.conditionals), whole.variables, 64, rng)
+        draws = own_draws(BayesNet(q.conditionals), density.variables, 64, rng)
         self.ruled_out = ""
-        for i in np.flatnonzero(np.isneginf(whole(draws)[0]))[:1]:
+        for i in np.flatnonzero(np.isneginf(density(draws)[0]))[:1]:
             self.value, self.ruled_out = -np.inf, point_text(point_of(draws, i))
 
     def finding(self, claimed: float, remark: str) -> Finding:
@@ -148,23 +149,24 @@ def _number(expectation: ExpectedTerms) -> float:
     return float(expectation({})[0].mean())
 
 
-def _surprise(name: str, factor: Conditional) -> Term:
+def _surprise(name: str, factor: Conditional) -> Summand:
     def minus_log_density(batch: Batch) -> Array:
         values = batch[name]
         return -factor.logpdf(values.reshape(-1, *factor.shape), {}).reshape(*values.shape[:2], 1)
 
-    return Term([name], minus_log_density, int(np.prod(factor.shape)))
+    return Summand([name], minus_log_density, int(np.prod(factor.shape)))
 
 
-def _log_evidence(whole: Density, rng: np.random.Generator) -> float | None:
+def _log_evidence(density: Density, rng: np.random.Generator) -> float | None:
     """If it has a closed form, or takes a short quadrature or enumeration."""
-    if whole.flat_prior:
+    if density.flat_prior:
         return None
     try:
-        graphs = ModelGraphs(whole, None, rng)
-        outer = next(iter(Splitter(graphs))).outer
-        is_quick = sum(graphs.supports[name].size for name in outer) <= _MOST_INTEGRATED
-        return float(solve(graphs, rng).log_mass) if is_quick else None
+        graph = FactorGraph.of(density, rng)
+        found = next(iter(Planner(graph, list(graph.supports))))
+        is_quick = sum(each.size for each in found.graph.supports.values()) <= _MOST_INTEGRATED
+        is_quick = is_quick and not any(isinstance(step, GroupStep) and step.parents for step in found.steps)
+        return float(solve(graph, rng).log_mass) if is_quick else None
     except ValueError:
         return None
 

@@ -12,7 +12,8 @@ from conjucheck.derivation_checks.variational.factors import model_terms
 from conjucheck.derivation_checks.variational.latents import Latents, NoConditional
 from conjucheck.derivation_checks.variational.m_step import COARSEST, MStep
 from conjucheck.derivation_checks.variational.starts import ParameterVector, jittered, tied_points
-from conjucheck.factor_graph.density import Density, Point, count_of, only, point_of, repeat, table_of
+from conjucheck.factor_graph.density import Density, Point, count_of, point_of, repeat, table_of
+from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.user_code import Undefined, as_point, called
@@ -30,23 +31,23 @@ def verify_em(model: Any, step: Step, latent: Iterable[str], *, seed: int = 0) -
     count, with no Jacobian, so for maximum likelihood give them flat ones. The step is tried from several
     starts, and one from which it misses the maximum is a fail.
     """
-    whole, rng = density_of(model), generator(seed)
-    names, parameters = _split(whole, latent)
+    density, rng = density_of(model), generator(seed)
+    names, parameters = _split(density, latent)
     if not callable(step):
         raise ValueError(f"step must be a function, but it is of type {type(step).__name__}")
-    likely = tied_points(whole, names, rng)
+    likely = tied_points(density, names, rng)
     if not count_of(likely):
         return _inconclusive("no point was found at which the model has a density; give an `initval`")
-    coordinates = ParameterVector(whole, parameters, point_of(likely, 0))
-    starts = [jittered(whole, coordinates, point_of(likely, i), rng) for i in range(count_of(likely))]
-    pairs = list(_steps(step, starts, whole))
-    terms = model_terms(whole, likely)
-    latents = Latents(whole, terms, only(point_of(likely, 0), names), rng)
+    coordinates = ParameterVector(density, parameters, point_of(likely, 0))
+    starts = [jittered(density, coordinates, point_of(likely, i), rng) for i in range(count_of(likely))]
+    pairs = list(_steps(step, starts, density))
+    terms = model_terms(density, likely)
+    latents = Latents(FactorGraph.of(density, rng), names, rng)
 
     held, doubt = [], "the step returned numbers that are not finite"
     for old, new in pairs:
         try:
-            tried = MStep(whole, terms, coordinates, latents.given(old), old, new, rng)
+            tried = MStep(density, terms, coordinates, latents.given(old), old, new, rng)
         except NoConditional as error:
             doubt = str(error)
             continue
@@ -80,26 +81,26 @@ def verify_em(model: Any, step: Step, latent: Iterable[str], *, seed: int = 0) -
     return conclude(Verdict.PASS, reason, name="verify", details=details, panels=held[0][0].panels)
 
 
-def _split(whole: Density, latent: Iterable[str]) -> tuple[list[str], list[str]]:
+def _split(density: Density, latent: Iterable[str]) -> tuple[list[str], list[str]]:
     names = list(latent) if isinstance(latent, Iterable) and not isinstance(latent, str) else [latent]
-    known = ", ".join(whole.variables)
+    known = ", ".join(density.variables)
     for name in names:
-        if not isinstance(name, str) or name not in whole.variables:
+        if not isinstance(name, str) or name not in density.variables:
             raise ValueError(f"latent names {name!r}, but the unobserved variables are {known}")
-    parameters = [name for name in whole.variables if name not in names]
+    parameters = [name for name in density.variables if name not in names]
     if not names or not parameters:
         raise ValueError(f"latent must name some of {known}, and leave the rest as the step's parameters")
-    if discrete := [name for name in parameters if whole.variables[name].discrete]:
+    if discrete := [name for name in parameters if density.variables[name].discrete]:
         raise ValueError(
             f"the parameters must be continuous, but {', '.join(discrete)} is discrete; name it in latent, "
             "or fix its value with pm.do"
         )
-    return [name for name in whole.variables if name in names], parameters
+    return [name for name in density.variables if name in names], parameters
 
 
-def _steps(step: Step, starts: list[dict[str, Any]], whole: Density) -> Iterator[tuple[Point, Point]]:
+def _steps(step: Step, starts: list[dict[str, Any]], density: Density) -> Iterator[tuple[Point, Point]]:
     """Old and new parameters, from each start and then from where a few steps lead, if they are finite."""
-    variables = {name: whole.variables[name] for name in starts[0]}
+    variables = {name: density.variables[name] for name in starts[0]}
     errors = []
 
     def after(old: Point | None) -> Point | None:

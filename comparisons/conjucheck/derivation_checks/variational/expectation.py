@@ -16,10 +16,12 @@ from scipy.special import ndtri, softmax
 from scipy.stats import qmc
 
 from conjucheck.derivation_checks.variational.parts import Part, wide_scores
-from conjucheck.derivation_checks.variational.rules import NO_VARIABLE, Rule, evenly
-from conjucheck.elimination.terms import Batch, Terms, as_batch, length_of, rows_of
+from conjucheck.derivation_checks.variational.rules import NO_VARIABLE, Quadrature, evenly
 from conjucheck.factor_graph.density import OUT_OF_RANGE, count_of, only, take
+from conjucheck.factor_graph.incidence import Incidence, adds_up, swaps
+from conjucheck.factor_graph.terms import Batch, Terms, as_batch, length_of, rows_of
 from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.numerics.chunks import CHUNK
 from conjucheck_arguments import Array
 
 REPLICATES = 8
@@ -28,7 +30,6 @@ _ERRORS = 12
 _MISFIT = 1e-10
 _STATES, _STATES_OF_FEW_LABELS, _FEW_LABELS = 4, 24, 16
 _MOST_POINTS = 50_000
-_NUMBERS_AT_ONCE = 400_000
 _REACH = (7.0, 10.0)
 """Of a grid, in normal scores. It differs between replicates, so that a heavy tail shows as error."""
 _MOST_SPREAD = 64
@@ -36,7 +37,7 @@ _MOST_SPREAD = 64
 
 
 @dataclass(frozen=True)
-class Term:
+class Summand:
     names: Sequence[str]
     function: Callable[[Batch], Array]
     """Gives shape (points, points of a rule, entries)."""
@@ -44,13 +45,14 @@ class Term:
     """The size of the largest array that one evaluation makes."""
     cost: int = 1
     """In evaluations of the model."""
+    incidence: Callable[[Sequence[str]], Incidence | None] = lambda names: None
 
 
 @dataclass(frozen=True)
 class ExpectedTerms:
     """A function of the variables that are not averaged over."""
 
-    rules: Sequence[tuple[Term, Sequence[Rule]]]
+    rules: Sequence[tuple[Summand, Sequence[Quadrature]]]
     """Each term has one exact rule, or a rule for each replicate."""
 
     @property
@@ -72,11 +74,11 @@ class ExpectedTerms:
         return np.where(np.isfinite(values), values, -np.inf), np.where(np.isfinite(sizes), sizes, 0)
 
 
-def term_of(graph: Any, values: Mapping[str, Any], example: Points) -> Term:
+def term_of(graph: Any, values: Mapping[str, Any], example: Points) -> Summand:
     """`values` are the graph's inputs, and `example` holds a possible point."""
     function = Terms([graph], values)
-    function(as_batch(take(example, slice(1))))
-    return Term(function.names, function, max(function.function.width, function.entries))
+    function(like := as_batch(take(example, slice(1))))
+    return Summand(function.names, function, function.width, incidence=partial(function.incidence, like=like))
 
 
 def error_of(replicates: Array) -> Array:
@@ -88,7 +90,7 @@ def error_of(replicates: Array) -> Array:
 class Averager:
     def __init__(
         self,
-        terms: Mapping[str, Term],
+        terms: Mapping[str, Summand],
         parts: Sequence[Part],
         others: Points,
         points: int,
@@ -101,10 +103,13 @@ class Averager:
         self.states = {name: values[np.arange(count) % len(values)] for name, values in others.items()}
         for part in parts:
             self.states |= part.probes(count, rng)
-        self._exact: dict[tuple[str, Part], Rule | None] = {}
+        self._exact: dict[tuple[str, Part], Quadrature | None] = {}
 
     def expectation(
-        self, keys: Iterable[str], kept: Collection[str] = (), instead: Mapping[tuple[str, Part], Rule] = {}
+        self,
+        keys: Iterable[str],
+        kept: Collection[str] = (),
+        instead: Mapping[tuple[str, Part], Quadrature] = {},
     ) -> ExpectedTerms:
         """Of these terms, as a function of the `kept` variables. `instead` overrides some rules."""
         rules = []
@@ -115,10 +120,10 @@ class Averager:
             rules.append((self.terms[key], self._rules(self.terms[key], exact)))
         return ExpectedTerms(rules)
 
-    def _exact_rule(self, key: str, part: Part) -> Rule | None:
+    def _exact_rule(self, key: str, part: Part) -> Quadrature | None:
         if (key, part) not in self._exact:
             term = partial(self._at_states, self.terms[key])
-            trials = part.trials(term, self._rng)
+            trials = part.trials(partial(self.terms[key].incidence, part.names), self._rng)
             held = (
                 trial.rule
                 for trial in trials
@@ -128,8 +133,8 @@ class Averager:
             self._exact[key, part] = next(held, None)
         return self._exact[key, part]
 
-    def _at_states(self, term: Term, points: Points) -> Array:
-        step = max(_NUMBERS_AT_ONCE // (term.width * count_of(self.states)), 1)
+    def _at_states(self, term: Summand, points: Points) -> Array:
+        step = max(CHUNK // (term.width * count_of(self.states)), 1)
         chunks = (take(points, slice(start, start + step)) for start in range(0, count_of(points), step))
         found = [_evaluated(term, as_batch(self.states), chunk) for chunk in chunks]
         return (
@@ -138,12 +143,12 @@ class Averager:
             else found[0] * np.nan
         )
 
-    def _vanishes(self, term: Term, null: Rule) -> bool:
+    def _vanishes(self, term: Summand, null: Quadrature) -> bool:
         parts = _weighted(null.weights, self._at_states(term, null.points))
         sizes = np.abs(parts).sum(axis=1)
         return bool(np.isfinite(sizes).all() and np.all(np.abs(parts.sum(axis=1)) <= _MISFIT * (1 + sizes)))
 
-    def _rules(self, term: Term, found: Mapping[Part, Rule | None]) -> list[Rule]:
+    def _rules(self, term: Summand, found: Mapping[Part, Quadrature | None]) -> list[Quadrature]:
         exact = self._merged(term, [rule for rule in found.values() if rule])
         inexact = [part for part, rule in found.items() if not rule]
         count = math.prod(map(len, exact))
@@ -155,34 +160,40 @@ class Averager:
         on_grids = len(inexact) <= 2 and all(self._adds_up(term, part) for part in inexact)
         return [(self._grid if on_grids else self._sobol)(inexact) * product for _ in range(REPLICATES)]
 
-    def _merged(self, term: Term, rules: Sequence[Rule]) -> list[Rule]:
+    def _merged(self, term: Summand, rules: Sequence[Quadrature]) -> list[Quadrature]:
         """Variables whose effects add up, as those of a mixture's components do, can move together."""
-        groups: list[Rule] = []
+        groups: list[Quadrature] = []
         for rule in rules:
             for i, group in enumerate(groups if len(rules) > 2 else ()):
                 if group.weights.shape[1] == 1 and np.array_equal(group.weights, rule.weights):
                     first, second = (
-                        Rule(only(take(self.states, slice(2)), list(each.points)), np.array([[1.0], [-1.0]]))
+                        Quadrature(
+                            only(take(self.states, slice(2)), list(each.points)), np.array([[1.0], [-1.0]])
+                        )
                         for each in (group, rule)
                     )
                     if self._vanishes(term, first * second):
-                        groups[i] = Rule({**group.points, **rule.points}, rule.weights)
+                        groups[i] = Quadrature({**group.points, **rule.points}, rule.weights)
                         break
             else:
                 groups.append(rule)
         return groups
 
-    def _adds_up(self, term: Term, part: Part) -> bool:
+    def _adds_up(self, term: Summand, part: Part) -> bool:
         """Whether the entries have quantiles, and swapping some between two points leaves the sum alone."""
         if not part.quantiles or part.dimension == 1:
             return bool(part.quantiles)
-        masks = np.arange(part.dimension) & 2 ** np.arange(part.dimension.bit_length())[:, None] > 0
-        scores = [wide_scores((part.dimension,), self._rng)[[0, 3]] for _ in masks]
-        swapped = [np.where(mask, pair, pair[::-1]) for mask, pair in zip(masks, scores, strict=True)]
-        before, after = (evenly(part.at_scores(np.vstack(z), self._rng)) for z in (scores, swapped))
-        return self._vanishes(term, before - after)
 
-    def _grid(self, parts: Sequence[Part]) -> Rule:
+        def total(z: Array) -> tuple[Array, Array]:
+            values = self._at_states(term, part.at_scores(z, self._rng))
+            return values.sum(axis=(0, 2)), np.abs(values).sum(axis=(0, 2))
+
+        first, second = wide_scores((part.dimension,), self._rng)[[0, 3]]
+        return np.isfinite(total(second[None])[0][0]) and adds_up(
+            total, swaps(first, second, first.shape), _MISFIT
+        )
+
+    def _grid(self, parts: Sequence[Part]) -> Quadrature:
         """The trapezoid rule in normal scores, shifted at random. On a smooth term it is all but exact."""
         count, rules = round(self._points**0.5) if len(parts) == 2 else self._points // 8, []
         for part in parts:
@@ -191,11 +202,11 @@ class Averager:
                 * (2 * (np.arange(count) + self._rng.random()) / count - 1)[:, None]
             )
             rules.append(
-                Rule(part.at_scores(z.repeat(part.dimension, axis=1), self._rng), softmax(-(z**2) / 2))
+                Quadrature(part.at_scores(z.repeat(part.dimension, axis=1), self._rng), softmax(-(z**2) / 2))
             )
         return reduce(mul, rules)
 
-    def _sobol(self, parts: Sequence[Part]) -> Rule:
+    def _sobol(self, parts: Sequence[Part]) -> Quadrature:
         ends = np.cumsum([part.dimension for part in parts])
         uniform = self._rng.random((self._points, ends[-1]))
         spread = min(ends[-1], _MOST_SPREAD)
@@ -204,7 +215,7 @@ class Averager:
         return evenly({name: x for part, z in pairs for name, x in part.at_scores(z, self._rng).items()})
 
 
-def _evaluated(term: Term, batch: Batch, points: Points) -> Array:
+def _evaluated(term: Summand, batch: Batch, points: Points) -> Array:
     """Shape (batch, points, entries). An index out of range, or the like, is a density of 0."""
     rows = length_of({name: batch[name] for name in term.names if name not in points})
     shape = rows, count_of(points) if points else 1
@@ -223,9 +234,9 @@ def _weighted(weights: Array, values: Array) -> Array:
     return np.where(weights == 0, 0, weights * values)
 
 
-def _summed(term: Term, rule: Rule, batch: Batch) -> Array:
+def _summed(term: Summand, rule: Quadrature, batch: Batch) -> Array:
     """The weighted sum of a term's entries, and of their sizes, at each point of the batch."""
-    n, across = length_of(batch), max(_NUMBERS_AT_ONCE // term.width, 1)
+    n, across = length_of(batch), max(CHUNK // term.width, 1)
     down, totals = max(across // len(rule), 1), np.zeros((2, n))
     for first in range(0, len(rule), across):
         columns = slice(first, first + across)

@@ -12,7 +12,7 @@ from conjucheck.bayes_identity.statement import matched_net, require_known
 from conjucheck.claims.conditional import distribution_of
 from conjucheck.claims.named import NamedDistribution
 from conjucheck.claims.reading import is_distribution
-from conjucheck.derivation_checks.variational.expectation import Term, term_of
+from conjucheck.derivation_checks.variational.expectation import Summand, term_of
 from conjucheck.derivation_checks.variational.families import part_of
 from conjucheck.derivation_checks.variational.parts import Part
 from conjucheck.factor_graph.density import Density
@@ -38,7 +38,7 @@ class MeanField:
         }
 
 
-def mean_field_of(title: str, claim: Any, whole: Density, rng: np.random.Generator) -> MeanField:
+def mean_field_of(title: str, claim: Any, density: Density, rng: np.random.Generator) -> MeanField:
     """`title` is the argument's name."""
     if isinstance(claim, Solution):
         dependent = {
@@ -59,25 +59,27 @@ def mean_field_of(title: str, claim: Any, whole: Density, rng: np.random.Generat
             f"the factors of {title} must not depend on each other, but that for {name} {fault}"
             f"{' of ' * bool(parents)}{parents}; under mean field each is one fixed distribution"
         )
-    require_known(names, whole.joint.model, title)
-    factors = matched_net(claim, whole.variables).conditionals
-    return MeanField(factors, {name: _written(name, factor, whole, rng) for name, factor in factors.items()})
+    require_known(names, density.joint.model, title)
+    factors = matched_net(claim, density.variables).conditionals
+    return MeanField(
+        factors, {name: _written(name, factor, density, rng) for name, factor in factors.items()}
+    )
 
 
-def require_factors(q: MeanField, names: list[str], whole: Density) -> None:
+def require_factors(q: MeanField, names: list[str], density: Density) -> None:
     """These are the variables to average over."""
     if omitted := [name for name in names if name not in q.conditionals]:
         raise ValueError(f"q omits {', '.join(omitted)}; give a factor for each of {', '.join(names)}")
     kinds = ("continuous", "discrete")
     for name in names:
-        if (is_discrete := whole.variables[name].discrete) != q.conditionals[name].discrete:
+        if (is_discrete := density.variables[name].discrete) != q.conditionals[name].discrete:
             raise ValueError(
                 f"q's factor for {name} is {kinds[not is_discrete]}, but {name} is {kinds[is_discrete]}"
             )
 
 
-def model_terms(whole: Density, example: Points) -> dict[str, Term]:
-    return {key: term_of(graph, whole.joint.values, example) for key, graph in whole.joint.terms.items()}
+def model_terms(density: Density, example: Points) -> dict[str, Summand]:
+    return {key: term_of(graph, density.joint.values, example) for key, graph in density.joint.terms.items()}
 
 
 def _parents(function: Any) -> list[str]:
@@ -85,6 +87,6 @@ def _parents(function: Any) -> list[str]:
 
 
 def _written(
-    name: str, factor: Conditional, whole: Density, rng: np.random.Generator
+    name: str, factor: Conditional, density: Density, rng: np.random.Generator
 ) -> NamedDistribution | None:
-    return distribution_of(factor, {}) or named_form(factor, name, whole, rng)
+    return distribution_of(factor, {}) or named_form(factor, name, density, rng)

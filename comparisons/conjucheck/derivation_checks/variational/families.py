@@ -1,45 +1,42 @@
 """A factor as a part: the mean statistics of the usual families, and of any other from its density."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 from scipy import stats
-from scipy.special import digamma, expit, log_expit, ndtr
 
 from conjucheck.claims.named import NamedDistribution
-from conjucheck.derivation_checks.variational.labels import Labels
+from conjucheck.derivation_checks.variational.labels import LabelsPart
 from conjucheck.derivation_checks.variational.parts import (
-    Evaluate,
+    Edges,
     GaussianPart,
     Part,
     PositivePart,
-    RuleTrial,
     SharesPart,
+    Trial,
     quadratic_trials,
     wide_scores,
 )
-from conjucheck.derivation_checks.variational.rules import (
-    Expect,
-    Statistic,
-    itself,
-    log_determinant,
-    log_with_complement,
-)
+from conjucheck_analytic.conjugate_families import FAMILIES
+from conjucheck_analytic.conjugate_families.base import ConjugateFamily, Parameters
+from conjucheck_analytic.conjugate_families.statistics import Statistic, itself, log_with_complement
+from conjucheck_analytic.distributions.base import Distribution
 from conjucheck_analytic.distributions.bayes_net import Conditional
 from conjucheck_analytic.distributions.circular import Wrapped
 from conjucheck_analytic.distributions.gaussian import Stacking
+from conjucheck_analytic.distributions.gridded import Gridded
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_arguments import Array
 
 _DRAWS = 64
 _MOST_VALUES = 1024
-_NODES = np.linspace(-5, 5, 641)
 _ACCURACY = 1e-11
 
 
 def part_of(name: str, written: NamedDistribution, rng: np.random.Generator) -> Part:
-    family, shape, factor = written.family, written.shape, written.factor()
+    """A factor as a user wrote it."""
+    family, shape, entries = written.family, written.shape, written.distribution
     p = {key: np.broadcast_to(x, shape) if written.entrywise else x for key, x in written.parameters.items()}
     if family == "norm":
         return GaussianPart({name: shape}, p["loc"], p["scale"].reshape(-1, 1, 1) ** 2)
@@ -47,67 +44,42 @@ def part_of(name: str, written: NamedDistribution, rng: np.random.Generator) -> 
         return GaussianPart({name: shape}, p["mean"], p["cov"].reshape(-1, shape[-1], shape[-1]))
     if family == "matrix_normal":
         return GaussianPart({name: shape}, p["mean"], np.kron(p["rowcov"], p["colcov"])[None])
-    if family == "dirichlet":
-        return dirichlet_part(name, factor, p["alpha"])
-    if family in ("wishart", "invwishart"):
-        return _wishart_part(name, factor, p["df"], p["scale"], inverse=family == "invwishart")
-    entries = written.distribution
-    entries = entries.marginal() if isinstance(entries, Wrapped) else entries
-    if not isinstance(entries, Scalar):
-        return Part(name, factor)
-    part: Part
-    if family in ("gamma", "invgamma") and not p["loc"].any():
-        part = _gamma_part(name, factor, p["a"], p["scale"], inverse=family == "invgamma")
-    elif family == "beta" and not p["loc"].any() and np.all(p["scale"] == 1):
-        counts = np.stack([p["a"], p["b"]], axis=-1)
-        means: dict[Statistic, Array] = {
-            itself: p["a"] / counts.sum(axis=-1),
-            log_with_complement: _mean_logs(counts),
-        }
-        part = SharesPart(name, factor, _known(means), counts**-0.5, single=True)
-    else:
-        part = entrywise_part(name, entries, shape, rng)
+    row = next((each for each in FAMILIES if each.scipy_name == family and written.freeze is None), None)
+    parameters = row.from_scipy(**p) if row else None
+    part = part_in_family(name, written.factor(), entries, row, parameters, rng)
     # Without a formula of its own, SciPy finds each quantile by a search.
-    if written.freeze is None and not factor.discrete and "_ppf" in vars(type(getattr(stats, family))):
-        part.quantiles = lambda z: np.where(z < 0, entries.ppf(ndtr(z)), entries.isf(ndtr(-z)))
+    is_stock = isinstance(entries, Scalar) and written.freeze is None and not written.discrete
+    if is_stock and "_ppf" in vars(type(getattr(stats, family))):
+        part.quantiles = entries.from_normal
     return part
 
 
-def _known(means: Mapping[Statistic, Array]) -> Expect:
-    return lambda statistic: means[statistic]
-
-
-def _mean_logs(alpha: Array) -> Array:
-    return digamma(alpha) - digamma(alpha.sum(axis=-1, keepdims=True))
-
-
-def dirichlet_part(name: str, factor: Conditional, alpha: Array) -> Part:
-    means: dict[Statistic, Array] = {
-        itself: alpha / alpha.sum(axis=-1, keepdims=True),
-        np.log: _mean_logs(alpha),
-    }
-    return SharesPart(name, factor, _known(means), alpha**-0.5, single=False)
-
-
-def _gamma_part(name: str, factor: Conditional, a: Array, scale: Array, *, inverse: bool) -> Part:
-    means: dict[Statistic, Array] = {itself: a * scale, np.log: np.log(scale) + digamma(a)}
-    if inverse:
-        mean = np.where(a > 1, scale / (a - 1), np.nan)
-        means = {itself: mean, np.reciprocal: a / scale, np.log: np.log(scale) - digamma(a)}
-    return PositivePart(name, factor, _known(means), a**-0.5, matrices=False, inverse=inverse)
-
-
-def _wishart_part(name: str, factor: Conditional, df: Array, scale: Array, *, inverse: bool) -> Part:
-    size, df = scale.shape[-1], np.asarray(df)[..., None, None]
-    logs = np.sum(digamma((df - np.arange(size)) / 2) + np.log(2), axis=(-2, -1))
-    means: dict[Statistic, Array] = {itself: df * scale, log_determinant: log_determinant(scale) + logs}
-    if inverse:
-        means = {
-            itself: np.where(df > size + 1, scale / (df - size - 1), np.nan),
-            np.linalg.inv: df * np.linalg.inv(scale),
-            log_determinant: log_determinant(scale) - logs,
-        }
-    return PositivePart(name, factor, _known(means), (df / 2) ** -0.5, matrices=True, inverse=inverse)
+def part_in_family(
+    name: str,
+    factor: Conditional,
+    entries: Distribution,
+    family: ConjugateFamily | None,
+    parameters: Parameters | None,
+    rng: np.random.Generator,
+) -> Part:
+    """With the mean statistics from the table of families, if it has them."""
+    if family and parameters and (found := family.mean_statistics(**parameters)):
+        if family.ndim == 1 or log_with_complement in found.means:
+            return SharesPart(name, factor, found.means.__getitem__, found.spread, single=not family.ndim)
+        return PositivePart(
+            name,
+            factor,
+            found.means.__getitem__,
+            found.spread,
+            matrices=family.ndim == 2,
+            inverse=family.power < 0,
+        )
+    entries = entries.marginal() if isinstance(entries, Wrapped) else entries
+    return (
+        entrywise_part(name, entries, factor.shape, rng)
+        if isinstance(entries, Scalar)
+        else Part(name, factor)
+    )
 
 
 def entrywise_part(name: str, entries: Scalar, shape: tuple[int, ...], rng: np.random.Generator) -> Part:
@@ -121,7 +93,7 @@ def entrywise_part(name: str, entries: Scalar, shape: tuple[int, ...], rng: np.r
         values = np.add.outer(np.arange(np.max(last - first) + 1), first)
         chances = np.exp(entries.logpdf(values))
         if np.all(np.abs(chances.sum(axis=0) - 1) < _ACCURACY):
-            return Labels(name, np.minimum(values, last), chances)
+            return LabelsPart(name, np.minimum(values, last), chances)
     return Part(name, factor)
 
 
@@ -137,19 +109,21 @@ class TabulatedPart(Part):
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:
-        """Nodes and weights. The support is first mapped to the whole line."""
-        low, high = self._low, self._high
-        has_low, has_high = np.isfinite(low), np.isfinite(high)
-        cases = [has_low & has_high, has_low, has_high]
-        above, below = np.log(self._draws - low), np.log(high - self._draws)
-        line = np.select(cases, [above - below, above, below], self._draws)
-        first, middle, third = np.quantile(line, [0.25, 0.5, 0.75], axis=0)
-        u = middle + np.multiply.outer(np.sinh(_NODES), third - first)
-        x = np.select(cases, [low + (high - low) * expit(u), low + np.exp(u), high - np.exp(u)], u)
-        slopes = np.select(cases, [np.log(high - low) + log_expit(u) + log_expit(-u), u, u], 0)
-        steps = np.multiply.outer(np.cosh(_NODES), third - first) * (_NODES[1] - _NODES[0])
-        weights = np.exp(self._entries.logpdf(x) + slopes) * steps
-        is_used = (low < x) & (x < high) & (weights > 0)
+        """Nodes and weights, which hold a share of the mass that is 1 unless a mode was missed."""
+        start = np.median(self._draws, axis=0)
+
+        def log_density(x: Array, rows: np.ndarray) -> Array:
+            values = np.tile(start.ravel(), (x.shape[1], 1))
+            values[:, rows[:, 0]] = x.T
+            return (
+                self._entries.logpdf(values.reshape(-1, *self.shape)).reshape(values.shape)[:, rows[:, 0]].T
+            )
+
+        gridded = Gridded.of(log_density, self._low, self._high, np.asarray(start))
+        x, weights = gridded.nodes
+        peak = np.take_along_axis(x, np.nan_to_num(weights).argmax(axis=0)[None], axis=0)
+        weights = weights * np.exp(self._entries.logpdf(peak) - gridded.logpdf(peak))
+        is_used = (self._low < x) & (x < self._high) & (weights > 0)
         return np.where(is_used, x, self._draws[0]), np.where(is_used, weights, 0)
 
     def _expect(self, statistic: Statistic) -> Array:
@@ -167,7 +141,7 @@ class TabulatedPart(Part):
         found = -float(self._expect(self._entries.logpdf).sum())
         return None if np.isnan(found) else found
 
-    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
         name, factor, mean = self.name, self.factor, self._expect(itself)
         variances = self._expect(lambda x: (x - mean) ** 2).ravel()
         if np.isfinite(variances).all():
@@ -183,6 +157,8 @@ class TabulatedPart(Part):
             spread = np.log(self._draws).std(axis=0)
             for inverse in (False, True):
                 part = PositivePart(name, factor, self._expect, spread, matrices=False, inverse=inverse)
-                yield from part.trials(term, rng)
+                yield from part.trials(incidence, rng)
             if np.all(self._high <= 1):
-                yield from SharesPart(name, factor, self._expect, np.ones(1), single=True).trials(term, rng)
+                yield from SharesPart(name, factor, self._expect, np.ones(1), single=True).trials(
+                    incidence, rng
+                )

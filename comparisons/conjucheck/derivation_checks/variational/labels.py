@@ -5,19 +5,21 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import entr, ndtr
 
-from conjucheck.derivation_checks.variational.parts import Evaluate, Part, RuleTrial
-from conjucheck.derivation_checks.variational.rules import Rule, evenly
-from conjucheck.elimination.terms import owners_of
+from conjucheck.derivation_checks.variational.parts import Edges, Part, Trial
+from conjucheck.derivation_checks.variational.rules import Quadrature, evenly
+from conjucheck.factor_graph.density import take
+from conjucheck.factor_graph.incidence import Incidence, colouring
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.distributions.label_chain import LabelChain
 from conjucheck_arguments import Array
 
 _MOST_POINTS = 8192
 _MOST_NUMBERS = 2e7
-_MOST_MOVED_ALONE = 1000
 _PROBES = 6
 
 
-class Labels(Part):
+class LabelsPart(Part):
     discrete = True
 
     def __init__(self, name: str, values: Array, chances: Array) -> None:
@@ -46,9 +48,9 @@ class Labels(Part):
         ends = np.cumsum(self.chances, axis=0)
         return self._points(np.sum([ndtr(z) * ends[-1] > end for end in ends], axis=0))
 
-    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
         probes = self._choices(max(_PROBES, len(self._values)), rng)
-        holders = self._holders(term)
+        holders = self._holders(incidence())
         is_tabled = holders is not None and self._fits(float(len(self._values)) ** len(holders))
         if holders is not None and is_tabled and len(holders) <= 2:
             yield self._trial(*self._table(holders), probes)
@@ -61,37 +63,29 @@ class Labels(Part):
     def _fits(self, count: float) -> bool:
         return count <= _MOST_POINTS and count * self.dimension <= _MOST_NUMBERS
 
-    def _trial(self, choices: np.ndarray, weights: Callable[[Array], Array], probes: Array) -> RuleTrial:
+    def _trial(self, choices: np.ndarray, weights: Callable[[Array], Array], probes: Array) -> Trial:
         """`weights` takes chances. Given certainty of a probe, the rule must give the term at that probe."""
         certain = (np.arange(len(self._values))[:, None] == probe for probe in probes)
         theirs = np.mean([weights(chances.astype(float)) for chances in certain], axis=0)
         points = self._points(choices)
-        return RuleTrial(
-            Rule(points, weights(self.chances)), evenly(self._points(probes)) - Rule(points, theirs)
+        return Trial(
+            Quadrature(points, weights(self.chances)),
+            evenly(self._points(probes)) - Quadrature(points, theirs),
         )
 
-    def _holders(self, term: Evaluate) -> np.ndarray | None:
+    def _holders(self, incidence: Incidence | None) -> np.ndarray | None:
         """Colours the entries so that no entry of the term holds two of one colour.
 
         The result (colours, entries of the term) tells which one it holds, or some other of that colour.
         """
-        base, moved = self._likeliest, (self._likeliest + 1) % len(self._values)
-        before = term(self._points(base[None]))
-
-        def changed(masks: np.ndarray) -> np.ndarray:
-            return np.any(term(self._points(np.where(masks, moved, base))) != before, axis=0)
-
-        self._colours = np.zeros(self.dimension, dtype=int)
-        if (owners := owners_of(changed, self.dimension)) is not None:
-            return np.maximum(owners, 0)[None]
-        if self.dimension > _MOST_MOVED_ALONE:
+        if incidence is None or not self._fits(
+            float(len(self._values)) ** min(np.diff(incidence.indptr).max(initial=0), 64)
+        ):
             return None
-        holds = changed(np.eye(self.dimension, dtype=bool))
-        meets = holds.astype(float) @ holds.T > 0
-        for unit in self._units:
-            self._colours[unit] = np.setdiff1d(self._units, self._colours[:unit][meets[unit, :unit]])[0]
-        members = (np.flatnonzero(self._colours == colour) for colour in range(self._colours.max() + 1))
-        return np.array([each[holds[each].argmax(axis=0)] for each in members])
+        self._colours, (rows, units) = colouring(incidence), incidence.nonzero()
+        holders = np.unique(self._colours, return_index=True)[1][:, None].repeat(incidence.shape[0], axis=1)
+        holders[self._colours[units], rows] = units
+        return holders
 
     def _table(self, holders: np.ndarray) -> tuple[np.ndarray, Callable[[Array], Array]]:
         """Every combination of a value for each colour. Each entry of the term has weights of its own."""
@@ -129,23 +123,41 @@ class Labels(Part):
         return np.vstack([self._likeliest, singles, pairs]), weights
 
 
-class LabelChain(Labels):
-    """A Markov chain. `neighbours` (entries − 1, values, values) has the chances of each pair in turn."""
+class ChainPart(LabelsPart):
+    """Labels that form a Markov chain."""
 
-    def __init__(self, name: str, values: Array, neighbours: Array) -> None:
-        super().__init__(name, values, np.vstack([neighbours.sum(axis=2), neighbours[-1].sum(axis=0)]).T)
-        self._neighbours, self.entropy = neighbours, None
+    def __init__(self, name: str, chain: LabelChain, shape: Size) -> None:
+        (chances,), (transitions,) = chain.chances, chain.transitions
+        values = chain.low + np.arange(chances.shape[1])[:, None]
+        super().__init__(name, values.reshape(-1, *shape), chances.T.reshape(-1, *shape))
+        self._chain, self._neighbours, self.entropy = chain, chances[:-1, :, None] * transitions[1:], None
 
     def at_scores(self, z: Array, rng: np.random.Generator) -> Points:
-        choices = np.zeros(z.shape, dtype=int)
-        for i in self._units:
-            ends = np.cumsum(
-                self._neighbours[i - 1, choices[:, i - 1]] if i else self.chances[:, :1].T, axis=1
-            )
-            choices[:, i] = np.sum(ndtr(z[:, i, None]) * ends[:, -1:] > ends, axis=1)
-        return self._points(choices)
+        return {self.name: self._chain.from_normal(z).reshape(-1, *self.shape)}
 
-    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
         choices, weights = self._changes(1)
         null = self._trial(choices, weights, self._choices(_PROBES, rng)).null
-        yield RuleTrial(Rule(self._points(choices), weights(self.chances, self._neighbours)), null)
+        yield Trial(Quadrature(self._points(choices), weights(self.chances, self._neighbours)), null)
+
+
+class CombinationsPart(Part):
+    """Labels with any dependence, and few enough combinations to list with their chances."""
+
+    discrete = True
+
+    def __init__(self, combinations: Points, chances: Array) -> None:
+        self._rule, self._ends = Quadrature(combinations, chances[:, None]), np.cumsum(chances)
+        self.names, self.dimension = list(combinations), 1
+        self.name = self.names[0]
+
+    def probes(self, n: int, rng: np.random.Generator) -> Points:
+        return take(self._rule.points, rng.choice(np.flatnonzero(self._rule.weights), n))
+
+    def at_scores(self, z: Array, rng: np.random.Generator) -> Points:
+        return take(self._rule.points, np.searchsorted(self._ends, ndtr(z[:, 0]) * self._ends[-1]))
+
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
+        """The rule is exact on any term, so its test is empty."""
+        probes = evenly(self.probes(1, rng))
+        yield Trial(self._rule, probes - probes)

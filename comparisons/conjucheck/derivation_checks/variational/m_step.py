@@ -9,7 +9,7 @@ from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explainin
 from conjucheck.bayes_identity.rounding import FLOOR, float32_roundoff
 from conjucheck.bayes_identity.wording import is_but_should_be
 from conjucheck.derivation_checks.variational.best_factor import rounding_of_constants
-from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Term
+from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Summand
 from conjucheck.derivation_checks.variational.maximum import Slopes, gradient, maximised, slopes_at
 from conjucheck.derivation_checks.variational.parts import Part
 from conjucheck.derivation_checks.variational.slips import count_slip, expectation_slips, fitted_to
@@ -32,22 +32,22 @@ _ASIDE = 0.1
 class MStep:
     def __init__(
         self,
-        whole: Density,
-        terms: Mapping[str, Term],
+        density: Density,
+        terms: Mapping[str, Summand],
         coordinates: ParameterVector,
         latents: Sequence[Part],
         old: Point,
         new: Point,
         rng: np.random.Generator,
     ) -> None:
-        self._whole, self._coordinates, self.old, self._new = whole, coordinates, old, new
+        self._density, self._coordinates, self.old, self._new = density, coordinates, old, new
         own = {key: term for key, term in terms.items() if set(term.names) & set(old)}
         self._averager = Averager(own, latents, repeat(old, 1), _POINTS, rng)
         self._expectation = self._averager.expectation(own, old)
         self._objective = partial(self._at, self._expectation)
         self._start, self._end = coordinates.positions(old, new)
         back = coordinates.point(self._end)
-        self._roundoff = float32_roundoff(whole, new.values())
+        self._roundoff = float32_roundoff(density, new.values())
         slack = FLOOR + 4 * self._roundoff
         self._outside = [k for k in new if not np.abs(back[k] - new[k]).max() <= slack * np.abs(new[k]).max()]
         self._before, self._after = self._expectation(join([repeat(old, 1), repeat(new, 1)]))[0].mean(axis=1)
@@ -56,7 +56,7 @@ class MStep:
         return expectation(self._coordinates.parameters(positions))
 
     def _slopes_at(self, position: Array, roundoff: float = 0.0) -> Slopes:
-        rounding = roundoff + rounding_of_constants(self._whole)
+        rounding = roundoff + rounding_of_constants(self._density)
         return slopes_at(self._objective, position, self._coordinates.longest, rounding)
 
     @cached_property
@@ -102,7 +102,7 @@ class MStep:
         claimed = self._new[name]
         worst = np.unravel_index(np.abs(claimed - right).argmax(), right.shape)
         index = () if right.ndim < 2 and right.size <= _FEW else tuple(map(int, worst))
-        entry = entry_name(name, index, self._whole.variables[name].labels)
+        entry = entry_name(name, index, self._density.variables[name].labels)
         text = f"{entry} {is_but_should_be(claimed[index], right[index])}"
         slip = diagnosed(partial(self._slip, name, right))
         text += f": {slip}" if slip else ", and the model rules it out" * (name in self._outside)
@@ -138,7 +138,7 @@ class MStep:
             mixed = np.where(self._coordinates.owners == other, self._start, ends)
             words = f"it is the best for the old {other}, where the new one is needed"
             yield words, slopes(self._expectation, mixed) - slopes(self._expectation)
-        titles = {key: term_titles(self._whole.joint.model)[key] for key in self._averager.terms}
+        titles = {key: term_titles(self._density.joint.model)[key] for key in self._averager.terms}
         slips = expectation_slips(self._averager, titles, slopes, kept=self.old)
         yield from ((words, shift) for words, shift, _ in slips)
 

@@ -12,14 +12,14 @@ from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explainin
 from conjucheck.bayes_identity.points import own_draws
 from conjucheck.bayes_identity.verification import generator, verification_of
 from conjucheck.derivation_checks.variational.best_factor import BestFactor
-from conjucheck.derivation_checks.variational.expectation import Term
+from conjucheck.derivation_checks.variational.expectation import Summand
 from conjucheck.derivation_checks.variational.factors import (
     MeanField,
     mean_field_of,
     model_terms,
     require_factors,
 )
-from conjucheck.derivation_checks.variational.labels import Labels
+from conjucheck.derivation_checks.variational.labels import LabelsPart
 from conjucheck.derivation_checks.variational.parts import Part
 from conjucheck.derivation_checks.variational.slips import count_slip, expectation_slips
 from conjucheck.factor_graph.density import Density
@@ -41,15 +41,15 @@ def verify_mean_field(model: Any, q: Any, update: Any = None, *, seed: int = 0) 
     With no `update`, `q` must be a fixed point. Both are claims with no functions. Where an array has a
     factor for each entry or row, each is the best given the rest. The result has a part for each factor.
     """
-    whole, rng = density_of(model), generator(seed)
-    old = mean_field_of("q", q, whole, rng)
-    new = old if update is None else mean_field_of("update", update, whole, rng)
+    density, rng = density_of(model), generator(seed)
+    old = mean_field_of("q", q, density, rng)
+    new = old if update is None else mean_field_of("update", update, density, rng)
     require_factors(
         old,
-        [name for name in whole.variables if name in old.conditionals or {*new.conditionals} != {name}],
-        whole,
+        [name for name in density.variables if name in old.conditionals or {*new.conditionals} != {name}],
+        density,
     )
-    updates = _Updates(whole, model_terms(whole, whole.initial(rng)), old, old.parts(rng), new, rng)
+    updates = _Updates(density, model_terms(density, density.initial(rng)), old, old.parts(rng), new, rng)
     parts = [replace(updates.result(name), name=name) for name in new.conditionals]
 
     verdict = combine(parts).verdict
@@ -72,8 +72,8 @@ def verify_mean_field(model: Any, q: Any, update: Any = None, *, seed: int = 0) 
 
 @dataclass
 class _Updates:
-    whole: Density
-    terms: Mapping[str, Term]
+    density: Density
+    terms: Mapping[str, Summand]
     old: MeanField
     parts: Mapping[str, Part]
     new: MeanField
@@ -84,10 +84,10 @@ class _Updates:
         if not len(draws):
             reason = f"{name}: floating point pins the factor's draws to a boundary; try a less extreme prior"
             return conclude(Verdict.INCONCLUSIVE, reason)
-        best, rows = BestFactor(self.whole, self.terms, self.parts, name, draws, self.rng), self._rows(name)
+        best, rows = BestFactor(self.density, self.terms, self.parts, name, draws, self.rng), self._rows(name)
         rows = rows if rows and not best.adds_up(rows) else ()
         if rows:
-            best = BestFactor(self.whole, self.terms, self.parts, name, draws, self.rng, rows)
+            best = BestFactor(self.density, self.terms, self.parts, name, draws, self.rng, rows)
         checked = verification_of(best.density, net, self.rng)
         result = checked.result(f"the best factor for {name}")
         reason, is_exact = reason_of(result), best.expectation.is_exact
@@ -112,10 +112,10 @@ class _Updates:
     def _draws(self, name: str) -> Array:
         """Labels go through all their values, as their draws may all be equal."""
         part = self.parts.get(name) if self.new is self.old else self.new.parts(self.rng)[name]
-        if isinstance(part, Labels):
+        if isinstance(part, LabelsPart):
             return part.probes(_DRAWS, self.rng)[name]
         return own_draws(
-            BayesNet({name: self.new.conditionals[name]}), self.whole.variables, _DRAWS, self.rng
+            BayesNet({name: self.new.conditionals[name]}), self.density.variables, _DRAWS, self.rng
         )[name]
 
     def _rows(self, name: str) -> tuple[int, ...]:
@@ -137,7 +137,7 @@ class _Updates:
         return "it is near enough that the iteration may not have converged" if is_near else None
 
     def _slips(self, best: BestFactor, rows: tuple[int, ...], right: Array) -> Iterator[Slip]:
-        titles = {key: term_titles(self.whole.joint.model)[key] for key in best.averager.terms}
+        titles = {key: term_titles(self.density.joint.model)[key] for key in best.averager.terms}
         slips = expectation_slips(best.averager, titles, best.at_draws, [best.kept])
         yield from ((words, shift) for words, shift, _ in slips)
         earlier = list(self.new.conditionals)[: list(self.new.conditionals).index(best.name)]
@@ -146,6 +146,6 @@ class _Updates:
                 **self.parts,
                 **{k: part for k, part in self.new.parts(self.rng).items() if k in earlier},
             }
-            swept = BestFactor(self.whole, self.terms, parts, best.name, best.draws, self.rng, rows)
+            swept = BestFactor(self.density, self.terms, parts, best.name, best.draws, self.rng, rows)
             words = f"it is the best given the updated {', '.join(earlier)}; to check a sweep, put that in q"
             yield words, swept.at_draws(swept.expectation) - right

@@ -1,6 +1,6 @@
 """The independent parts of a distribution, over which an expectation is taken."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -11,35 +11,35 @@ from scipy.special import softmax
 from conjucheck.derivation_checks.variational.rules import (
     Covariance,
     Expect,
-    Rule,
+    Quadrature,
     evenly,
-    itself,
     quadratic_points,
     scale_rule,
     shares_rule,
-    with_complement,
 )
-from conjucheck.elimination.affine import Shapes
+from conjucheck.factor_graph.incidence import Incidence
+from conjucheck_analytic.conjugate_families.statistics import itself, with_complement
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.gaussian import Stacking
 from conjucheck_arguments import Array
 
-Evaluate = Callable[[Points], Array]
-"""A term at these points of a part, with the other variables at a few states: (states, points, entries)."""
+Edges = Callable[[], Incidence | None]
+"""Gives the entries of the part that each entry of a term holds, if the graph tells."""
 _LARGEST_BLOCK = 2000
 _WIDEST = 6.0
 """In log ratio."""
 
 
 @dataclass(frozen=True)
-class RuleTrial:
+class Trial:
     """A rule, and a test of it: the `null` rule sums to 0 on a term that the rule integrates exactly.
 
     The null is the mean over points from far in the tails, less the rule for those points' own statistics.
     """
 
-    rule: Rule
-    null: Rule
+    rule: Quadrature
+    null: Quadrature
 
 
 class Part:
@@ -62,7 +62,7 @@ class Part:
         """Ordinary points of the support."""
         return {self.name: self.factor.sample(n, rng, {})}
 
-    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
         """The cheapest first."""
         return iter(())
 
@@ -82,11 +82,11 @@ def wide_scores(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     return z
 
 
-def _matched(rule: Callable[[Expect], Rule], expect: Expect, probes: Points) -> Iterator[RuleTrial]:
+def _matched(rule: Callable[[Expect], Quadrature], expect: Expect, probes: Points) -> Iterator[Trial]:
     (values,) = probes.values()
     own = rule(expect)
     if all(np.isfinite(each).all() for each in (own.weights, *own.points.values())):
-        yield RuleTrial(own, evenly(probes) - rule(lambda statistic: statistic(values).mean(axis=0)))
+        yield Trial(own, evenly(probes) - rule(lambda statistic: statistic(values).mean(axis=0)))
 
 
 class PositivePart(Part):
@@ -117,7 +117,7 @@ class PositivePart(Part):
         )
         return {self.name: lower @ lower.mT}
 
-    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
         return _matched(self._rule, self._expect, self._moved(wide_scores(self.shape, rng)))
 
 
@@ -140,7 +140,7 @@ class SharesPart(Part):
         shares = softmax(self._logs + np.clip(self._spread * z, -_WIDEST / 2, _WIDEST / 2), axis=-1)
         return {self.name: shares[..., 0] if self._single else shares}
 
-    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
         probes = self._moved(wide_scores(self._logs.shape, rng))
         return _matched(
             lambda expect: shares_rule(self.name, expect, single=self._single), self._expect, probes
@@ -150,7 +150,7 @@ class SharesPart(Part):
 class GaussianPart(Part):
     """One or more variables as one vector, whose rows are independent and have these `covariances`."""
 
-    def __init__(self, shapes: Shapes, mean: Array, covariances: np.ndarray) -> None:
+    def __init__(self, shapes: Mapping[str, Size], mean: Array, covariances: np.ndarray) -> None:
         self._layout, self._mean, self._covariances = Stacking(shapes), mean.ravel(), covariances
         self.names, self.dimension = list(shapes), mean.size
         self.name, self.shape = self.names[0], shapes[self.names[0]] if len(shapes) == 1 else (mean.size,)
@@ -181,14 +181,14 @@ class GaussianPart(Part):
         within = self._covariances[rows[:, :, None], columns[:, :, None], columns[:, None]]
         return np.where(rows[:, :, None] == rows[:, None], within, 0)
 
-    def trials(self, term: Evaluate, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
         probes = self._mean + self._sds * wide_scores(self._mean.shape, rng)
         return quadratic_trials(self._layout, self.shape, self._mean, self._covariance, probes)
 
 
 def quadratic_trials(
     layout: Stacking, shape: tuple[int, ...], mean: Array, covariance: Covariance, probes: Array
-) -> Iterator[RuleTrial]:
+) -> Iterator[Trial]:
     """For a term that multiplies no two entries, then only those of one row or column, then any."""
     centred = probes - probes.mean(axis=0)
 
@@ -202,6 +202,6 @@ def quadratic_trials(
             blocks = np.moveaxis(numbers, inner, range(-len(inner), 0)).reshape(-1, size)
             own = quadratic_points(mean, covariance, blocks)
             theirs = quadratic_points(probes.mean(axis=0), among_probes, blocks)
-            yield RuleTrial(
+            yield Trial(
                 evenly(layout.split(own)), evenly(layout.split(probes)) - evenly(layout.split(theirs))
             )

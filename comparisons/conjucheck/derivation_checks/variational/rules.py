@@ -11,10 +11,16 @@ import numpy as np
 from scipy.linalg import helmert
 
 from conjucheck.factor_graph.density import join, take
+from conjucheck_analytic.conjugate_families.statistics import (
+    Statistic,
+    itself,
+    log_det,
+    log_with_complement,
+    with_complement,
+)
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
-Statistic = Callable[[Array], Array]
 Expect = Callable[[Statistic], Array]
 """Gives the mean of a statistic, and NaN if that is not known."""
 Covariance = Callable[[np.ndarray], Array]
@@ -24,7 +30,7 @@ _FARTHEST = 3.0
 
 
 @dataclass(frozen=True)
-class Rule:
+class Quadrature:
     points: Points
     weights: Array
     """Shape (points, 1), or with a column for each entry of the term. Some may be negative."""
@@ -32,46 +38,30 @@ class Rule:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def __mul__(self, other: "Rule") -> "Rule":
+    def __mul__(self, other: "Quadrature") -> "Quadrature":
         """Every pair of points, for variables that are independent."""
         mine, theirs = np.indices((len(self), len(other))).reshape(2, -1)
         points = take(self.points, mine) | take(other.points, theirs)
-        return Rule(points, self.weights[mine] * other.weights[theirs])
+        return Quadrature(points, self.weights[mine] * other.weights[theirs])
 
-    def __sub__(self, other: "Rule") -> "Rule":
+    def __sub__(self, other: "Quadrature") -> "Quadrature":
         columns = max(self.weights.shape[1], other.weights.shape[1])
         weights = [np.broadcast_to(each, (len(each), columns)) for each in (self.weights, -other.weights)]
-        return Rule(join([self.points, other.points]), np.concatenate(weights))
+        return Quadrature(join([self.points, other.points]), np.concatenate(weights))
 
 
-NO_VARIABLE = Rule({}, np.ones((1, 1)))
+NO_VARIABLE = Quadrature({}, np.ones((1, 1)))
 
 
-def evenly(points: Points) -> Rule:
+def evenly(points: Points) -> Quadrature:
     count = len(next(iter(points.values())))
-    return Rule(points, np.full((count, 1), 1 / count))
+    return Quadrature(points, np.full((count, 1), 1 / count))
 
 
-def itself(x: Array) -> Array:
-    return x
-
-
-def log_determinant(x: Array) -> Array:
-    return np.linalg.slogdet(x)[1]
-
-
-def with_complement(x: Array) -> Array:
-    return np.stack([x, 1 - x], axis=-1)
-
-
-def log_with_complement(x: Array) -> Array:
-    return np.stack([np.log(x), np.log1p(-x)], axis=-1)
-
-
-def scale_rule(name: str, expect: Expect, *, matrices: bool, inverse: bool) -> Rule:
+def scale_rule(name: str, expect: Expect, *, matrices: bool, inverse: bool) -> Quadrature:
     """Two multiples of the mean of x, or of x⁻¹, with that mean and the right E[log det x]."""
     invert: Statistic = np.linalg.inv if matrices else np.reciprocal
-    log: Statistic = log_determinant if matrices else np.log
+    log: Statistic = log_det if matrices else np.log
     mean = expect(invert if inverse else itself)
     gaps = ((-1 if inverse else 1) * expect(log) - log(mean)) / (mean.shape[-1] if matrices else 1)
     share = _share_of_the_way(gaps)
@@ -81,7 +71,7 @@ def scale_rule(name: str, expect: Expect, *, matrices: bool, inverse: bool) -> R
     return _extrapolated(name, invert(points) if inverse else points, share)
 
 
-def shares_rule(name: str, expect: Expect, *, single: bool) -> Rule:
+def shares_rule(name: str, expect: Expect, *, single: bool) -> Quadrature:
     """Two points on the simplex with the right E[log x]. A `single` share stands for itself and the rest.
 
     The largest share takes two values, and the others divide what it leaves in fixed proportions.
@@ -103,10 +93,10 @@ def _share_of_the_way(gaps: Array) -> float:
     return _FARTHEST / max(_FARTHEST, np.abs(gaps).max())
 
 
-def _extrapolated(name: str, points: Array, share: float) -> Rule:
+def _extrapolated(name: str, points: Array, share: float) -> Quadrature:
     """The first two points have statistics a `share` of the way from the third's to those wanted."""
     count = 2 if share == 1 else 3
-    return Rule({name: points[:count]}, np.array([[0.5], [0.5], [share - 1]])[:count] / share)
+    return Quadrature({name: points[:count]}, np.array([[0.5], [0.5], [share - 1]])[:count] / share)
 
 
 def quadratic_points(mean: Array, covariance: Covariance, blocks: np.ndarray) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from conjucheck.bayes_identity.diagnosis.slips import explaining, term_slips
 from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms
-from conjucheck.derivation_checks.variational.labels import Labels
+from conjucheck.derivation_checks.variational.labels import LabelsPart
 from conjucheck.derivation_checks.variational.parts import Part
 from conjucheck.derivation_checks.variational.rules import evenly
 from conjucheck_arguments import Array
@@ -46,7 +46,11 @@ def fitted_to(right: Array) -> Array:
 def count_slip(claimed: Array, right: Array, entry: Sequence[int], parts: Sequence[Part]) -> str | None:
     """N for N_k: in a sum of counts, or as a cluster's divisor. `entry` places a single number."""
     for part in parts:
-        if not isinstance(part, Labels) or not 1 < len(part.chances) <= _MOST_CLUSTERS or part.dimension == 1:
+        if (
+            not isinstance(part, LabelsPart)
+            or not 1 < len(part.chances) <= _MOST_CLUSTERS
+            or part.dimension == 1
+        ):
             continue
         counts, n = part.chances.sum(axis=1), part.dimension
         if entry and entry[0] < len(counts):

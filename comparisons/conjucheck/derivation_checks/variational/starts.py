@@ -18,12 +18,12 @@ _MOST_LABELS = 1000
 class ParameterVector:
     """The parameters as one vector with no constraint. `example` is a possible point of the whole model."""
 
-    def __init__(self, whole: Density, names: Sequence[str], example: Point) -> None:
-        self._space, self._names, self._example = whole.joint.space, names, example
+    def __init__(self, density: Density, names: Sequence[str], example: Point) -> None:
+        self._space, self._names, self._example = density.joint.space, names, example
         blocks = [np.arange(self._space.dim)[self._space.blocks[name]] for name in names]
-        self._places, self._whole = np.concatenate(blocks), self._space.unconstrain(repeat(example, 1))
+        self._places, self._position = np.concatenate(blocks), self._space.unconstrain(repeat(example, 1))
         self.owners = np.repeat(names, list(map(len, blocks)))
-        self.longest = np.where(np.isin(self.owners, list(whole.joint.transforms)), 1.0, np.inf)
+        self.longest = np.where(np.isin(self.owners, list(density.joint.transforms)), 1.0, np.inf)
         """A log or a logit is far from quadratic over more than this."""
 
     def positions(self, *points: Point) -> Array:
@@ -32,34 +32,34 @@ class ParameterVector:
         ]
 
     def parameters(self, positions: Array) -> dict[str, Array]:
-        whole = self._whole.repeat(len(positions), axis=0)
-        whole[:, self._places] = positions
-        return only(self._space.constrain(whole), self._names)
+        full = self._position.repeat(len(positions), axis=0)
+        full[:, self._places] = positions
+        return only(self._space.constrain(full), self._names)
 
     def point(self, position: Array) -> dict[str, Array]:
         return {name: values[0] for name, values in self.parameters(position[None]).items()}
 
 
-def tied_points(whole: Density, latent: Sequence[str], rng: np.random.Generator) -> Points:
+def tied_points(density: Density, latent: Sequence[str], rng: np.random.Generator) -> Points:
     """Likely points with the labels spread evenly, as no data tie an empty cluster's parameters."""
     labels = {}
     for name in latent:
-        (low, high), shape = whole.variables[name].bounds, whole.variables[name].shape
+        (low, high), shape = density.variables[name].bounds, density.variables[name].shape
         if high - low < _MOST_LABELS:
             labels[name] = low + rng.permutation(math.prod(shape)).reshape(shape) % (high - low + 1)
-    found, _ = likely_points(whole.given(labels), rng)
+    found, _ = likely_points(density.given(labels), rng)
     if labels and not count_of(found):
-        return likely_points(whole, rng)[0]
+        return likely_points(density, rng)[0]
     return {**found, **repeat(labels, count_of(found))}
 
 
 def jittered(
-    whole: Density, coordinates: ParameterVector, point: Point, rng: np.random.Generator
+    density: Density, coordinates: ParameterVector, point: Point, rng: np.random.Generator
 ) -> dict[str, Array]:
     """Parameters a few standard deviations from a likely point's. At a fixed point, many slips vanish."""
 
     def objective(positions: Array) -> tuple[Array, Array]:
-        values, sizes = whole({**repeat(point, len(positions)), **coordinates.parameters(positions)})
+        values, sizes = density({**repeat(point, len(positions)), **coordinates.parameters(positions)})
         return values[:, None], sizes
 
     (position,) = coordinates.positions(point)

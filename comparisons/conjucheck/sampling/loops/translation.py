@@ -13,7 +13,7 @@ from pytensor.scalar.basic import ScalarOp
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 
-from conjucheck.factor_graph.graphs import numpy_function
+from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck.sampling.loops import operations
 from conjucheck.sampling.loops.program import (
     Formula,

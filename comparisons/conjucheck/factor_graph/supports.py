@@ -1,14 +1,14 @@
 """Where each variable may lie, as its transform or its distribution tells."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.transforms import CircularTransform, _default_transform
 
-from conjucheck.elimination.terms import Batch, Terms, owners_of
+from conjucheck.factor_graph.incidence import sole_units
 from conjucheck.factor_graph.rewrites import has_dims, with_dims
+from conjucheck.factor_graph.terms import Batch, Terms
 from conjucheck_analytic.distributions.support import Support
 from conjucheck_arguments import Array
 
@@ -30,24 +30,24 @@ def support_of(name: str, joint: Any, references: Batch) -> Support:
     shape = np.shape(joint.data[joint.model.observed_RVs.index(rv)]) if is_new else variable.shape
     size, argument = int(np.prod(shape)), pt.tensor(dtype="float64", shape=(None,) * len(shape))
 
-    def function(graph: Any) -> Callable[[Array], Array]:
-        terms = Terms(joint.in_values([graph]), {**joint.values, "": argument})
-        return lambda rows: terms({**references, "": rows.reshape(1, -1, *shape)})
+    def function(graph: Any) -> Terms:
+        return Terms(joint.in_values([graph]), {**joint.values, "": argument})
+
+    def at(rows: Array) -> Batch:
+        return {**references, "": rows.reshape(1, -1, *shape)}
 
     like_rv = with_dims(argument, rv.dims) if has_dims(rv) else argument
     forward = transform.forward(like_rv, *rv.owner.inputs)
     far = np.outer([-_FAR, _FAR], np.random.default_rng(0).standard_normal(size))
-    if function(forward)(far).shape[2] != size:
+    if function(forward)(at(far)).shape[2] != size:
         return Support(variable.shape, is_stated=True, is_box=False)
-    returned = function(transform.backward(forward, *rv.owner.inputs))(far)
+    returned = function(transform.backward(forward, *rv.owner.inputs))(at(far))
     if np.allclose(returned, far, rtol=0, atol=1e-4 * _FAR):
         return Support(variable.shape, is_stated=True)
     backward = function(transform.backward(like_rv, *rv.owner.inputs))
-    centre = backward(np.zeros(size))[0]
-    owners = owners_of(lambda masks: backward(1.0 * masks)[0] != centre, size)
-    if owners is None or np.any(owners != np.arange(size)):
+    if not np.array_equal(sole_units(backward.incidence([""], at(np.zeros(size)))), np.arange(size)):  # type: ignore[arg-type]
         return Support(variable.shape, is_stated=True, is_box=False)
-    ends = np.sort(backward(np.outer([-1e300, 1e300], np.ones(size))), axis=1)
+    ends = np.sort(backward(at(np.outer([-1e300, 1e300], np.ones(size)))), axis=1)
     moves = np.any(ends != ends[0], axis=0)
     low, high = np.where(moves | (np.abs(ends[0]) > _FAR), [[-np.inf], [np.inf]], ends[0]).reshape(2, *shape)
     if is_new:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph.traversal import toposort, walk
+from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import get_underlying_scalar_constant_value
 from pytensor.tensor.elemwise import Elemwise
@@ -58,18 +58,6 @@ def squares_in(outputs: Sequence[Any], variables: Iterable[Any]) -> list[Any]:
         for node in toposort(outputs)
         if found.get(node.outputs[0]) == 2 and found.get(node.inputs[0]) == 1 and _is_square(node)
     ]
-
-
-def keeps_entries_apart(outputs: Sequence[Any], variable: Any) -> bool:
-    """Whether no sum, product or the like runs over the variable's entries. Checks of parameters aside."""
-
-    def inputs(used: Any) -> list[Any]:
-        node = used.owner
-        return [] if node is None else node.inputs[:1] if isinstance(node.op, CheckAndRaise) else node.inputs
-
-    moving = degrees(outputs, {variable: 1})
-    nodes = (used.owner for used in walk(outputs, inputs) if used.owner and moving.get(used))
-    return all(isinstance(node.op, Elemwise | CheckAndRaise) or _name(node) in _SELECTIONS for node in nodes)
 
 
 def exponent_degree(outputs: Sequence[Any], variable: Any) -> float:

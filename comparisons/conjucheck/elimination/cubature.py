@@ -1,0 +1,219 @@
+"""The last rule: up to three numbers are integrated by adaptive cubature, over a list of any discrete states.
+
+    p(outer, inner | data) = p(outer | data) · Π_steps p(step's variables | outer, data)
+
+The first factor is what the earlier steps left of the graph. An inner variable's marginal is a mixture of its
+conditionals over the outer posterior.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from conjucheck.elimination.step import Posterior, Step
+from conjucheck.factor_graph.density import count_of, join, only, take
+from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.distributions.support import Support
+from conjucheck_analytic.layered.posterior import Inner, Layered
+from conjucheck_analytic.layered.variables import MAX_CONTINUOUS, MAX_STATES, Continuous, Finite
+from conjucheck_arguments import Array, PastLimit
+
+_USUAL_POINTS = (1 / 20, 300, 5_000, 50_000)
+"""For each number of continuous entries. Enumeration alone is exact and sure, which is worth more work."""
+_USUAL_COUNTS = 300
+"""The values that an unbounded count is taken to need."""
+_DRAWS = 256
+"""From the prior, as places to look for modes."""
+_AUDITED = 8
+"""The draws of the outer variables at which each step states its error."""
+_NEGLIGIBLE = 40
+"""How far below its peak the log mass of a count must lie, to be left out."""
+
+
+def _sizes(supports: Collection[Support]) -> tuple[int, float]:
+    """The continuous entries, and the decimal log of the number of states."""
+    spans = [(each.size, each.high - each.low + 1) for each in supports if each.discrete]
+    digits = sum(size * np.log10(span if span <= MAX_STATES else _USUAL_COUNTS) for size, span in spans)
+    return sum(each.size for each in supports if not each.discrete), digits
+
+
+def outer_points(supports: Collection[Support]) -> tuple[float, float]:
+    """About how many points these outer variables take. Past a limit that is inf, and the second number ranks."""
+    entries, digits = _sizes(supports)
+    if entries > MAX_CONTINUOUS or digits > np.log10(MAX_STATES + 0.5) or not all(x.is_box for x in supports):
+        return np.inf, entries + digits
+    return 10**digits * _USUAL_POINTS[entries], 0
+
+
+def past_limit(supports: Mapping[str, Support]) -> PastLimit:
+    entries, digits = _sizes(supports.values())
+    names = [name for name, each in supports.items() if not each.discrete]
+    if entries > MAX_CONTINUOUS:
+        cause = f"quadrature would take {entries:,} entries, and the limit is {MAX_CONTINUOUS}"
+    elif tied := [name for name in names if not supports[name].is_box]:
+        names, cause = tied, "quadrature needs entries that do not constrain each other"
+    else:
+        count = f"{round(10**digits):,}" if digits < 12 else f"over 1e{int(digits)}"
+        names = [name for name in supports if name not in names]
+        cause = f"enumeration would take {count} states, and the limit is {MAX_STATES:,}"
+    return PastLimit(f"no closed form was found for {', '.join(names)}: {cause}")
+
+
+def integrate(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generator) -> Posterior:
+    """`graph` is what the `steps` left."""
+    inner = {name: _inner(step, name, graph) for step in steps for name in step.names}
+    layered, outer = _layered(graph, inner, rng), list(graph.supports)
+    marginals, error = dict(layered.marginals), layered.error
+    for step in steps:
+        error += step.error(layered.outer_draws(_AUDITED))
+        for name, (shape, marginal) in step.deterministics(outer).items():
+            marginals[name] = layered.mixture(marginal, shape, name=name)
+
+    def mode() -> dict[str, Array] | None:
+        try:
+            return layered.mode()
+        except _NoSingleMode:
+            return None
+
+    return Posterior(
+        layered.net.conditionals,
+        marginals,
+        mode,
+        "\n".join([*(line for step in steps for line in step.lines(outer)), layered.method]),
+        log_mass=layered.log_mass,
+        error=error,
+        expectations={"outer": layered.outer_names, "outer_mean": layered.expect},
+    )
+
+
+class _NoSingleMode(Exception):
+    pass
+
+
+def _inner(step: Step, name: str, graph: FactorGraph) -> Inner:
+    def mode(given: Points) -> Array:
+        """If the density is unbounded at any possible outer point, so is the joint one."""
+        with np.errstate(all="ignore"):
+            found = step.mode(name, given)
+        if not np.isfinite(found).all():
+            is_possible = np.isfinite(graph.log_density(given))
+            if not np.isfinite(
+                np.broadcast_to(found, (len(is_possible), *found.shape[1:]))[is_possible]
+            ).all():
+                raise _NoSingleMode
+        return found
+
+    support = step.graph.supports[name]
+    return Inner(
+        partial(step.distribution, name),
+        support.shape,
+        support.discrete,
+        step.constraint(name),
+        marginal=partial(step.marginal, name),
+        mode=mode,
+        width=step.width,
+        method=step.method,
+    )
+
+
+def _layered(graph: FactorGraph, inner: Mapping[str, Inner], rng: np.random.Generator) -> Layered:
+    """A count with no bound gets a window of values, which is widened until its ends have no mass."""
+    supports, hints = graph.supports, _hints(graph, rng)
+    unlisted = [
+        name for name, each in supports.items() if each.discrete and each.high - each.low >= MAX_STATES
+    ]
+    windows = {name: _window(name, graph, hints) for name in unlisted}
+    starts = {name: hints[name] for name, each in supports.items() if not each.discrete}
+    while True:
+        outer = {name: _outer_variable(each, windows.get(name)) for name, each in supports.items()}
+        layered = Layered(outer, graph.log_density, inner, hints=starts, cost=graph.cost)
+        wider = {name: _widened(name, window, supports[name], layered) for name, window in windows.items()}
+        if wider == windows:
+            return layered
+        windows = wider
+
+
+def _outer_variable(support: Support, window: range | None) -> Continuous | Finite:
+    if support.discrete:
+        return Finite(window or range(int(support.low), int(support.high) + 1), support.shape)
+    return Continuous(support.low, support.high, support.shape)
+
+
+def _hints(graph: FactorGraph, rng: np.random.Generator) -> Points:
+    """Possible points, prior draws, and points made of the model's numbers."""
+    density, supports = graph.source, graph.supports
+    known = {name: values[:, 0] for name, values in graph.references.items()}
+    firsts = only(join([density.initial(rng), known]), list(supports))
+    prior = density.prior(_DRAWS, rng)
+    drawn = only(prior if count_of(prior) else density.scatter(_DRAWS, rng), list(supports))
+    numbers = graph.numbers
+    backgrounds = join([firsts, drawn])
+    made = take(backgrounds, rng.integers(count_of(backgrounds), size=2 * len(numbers)))
+    for name, support in supports.items():
+        # First each number for all entries at once, and then numbers at random.
+        alike = np.multiply.outer(numbers, np.ones(support.shape))
+        values = np.concatenate([alike, rng.choice(numbers, alike.shape)])
+        alike_in_shape = [
+            each
+            for each in density.constants
+            if support.shape and each.shape[each.ndim - len(support.shape) :] == support.shape
+        ]
+        rows = np.concatenate(
+            [values[:0], *(each.reshape(-1, *support.shape)[:16] for each in alike_in_shape)]
+        )[: len(numbers)]
+        values[len(values) - len(rows) :] = rows
+        made[name] = np.where(
+            (values > support.low) & (values < support.high),
+            np.round(values) if support.discrete else values,
+            made[name],
+        )
+    rest = join([made, drawn])
+    turns = np.concatenate([np.linspace(0, 1, len(numbers)), rng.random(count_of(rest) - len(numbers))])
+    return join([firsts, take(rest, np.argsort(turns))])
+
+
+def _window(name: str, graph: FactorGraph, hints: Points) -> range:
+    """The values of an unbounded count that have any mass when the other variables are at the best hint."""
+    support = graph.supports[name]
+    logs = np.nan_to_num(graph.log_density(hints), nan=-np.inf)
+    best = take(hints, [logs.argmax()])
+    steps = np.floor(2 ** np.arange(0, 50, 0.125))
+    centre = best[name].ravel()[0]
+    values = np.concatenate([[centre], centre + steps, centre - steps, hints[name].ravel()[:_DRAWS]])
+    for _ in range(6):
+        values = np.unique(np.clip(np.round(values), support.low, support.high))
+        if len(values) == 1:
+            break
+        points = {
+            **take(best, np.zeros(len(values), int)),
+            name: np.multiply.outer(values, np.ones(support.shape)),
+        }
+        logs = np.nan_to_num(graph.log_density(points), nan=-np.inf) + np.log(np.gradient(values))
+        kept = np.flatnonzero(logs > logs.max() - _NEGLIGIBLE)
+        low, high = values[max(kept[0] - 1, 0)], values[min(kept[-1] + 1, len(values) - 1)]
+        values = np.append(np.linspace(low, high, 256), values[kept])
+    return _within_limit(name, range(int(values.min()), int(values.max()) + 1))
+
+
+def _widened(name: str, window: range, support: Support, posterior: Layered) -> range:
+    """Extended on each side where the mass, weighted as in a variance, is not yet negligible."""
+    marginal, reach = posterior.marginals[name], len(window)
+
+    def has_mass(values: range) -> bool:
+        chances = marginal.pdf(np.reshape(values, (-1, *(1,) * len(support.shape))))
+        return bool(np.any(chances * reach**3 > 1e-12 * np.maximum(marginal.var(), 1)))
+
+    start = max(window.start - reach, support.low) if has_mass(window[:2]) else window.start
+    stop = min(window.stop + reach, support.high + 1) if has_mass(window[-2:]) else window.stop
+    return _within_limit(name, range(int(start), int(stop)))
+
+
+def _within_limit(name: str, window: range) -> range:
+    if len(window) > MAX_STATES:
+        raise PastLimit(
+            f"the posterior of {name} spreads over more than {MAX_STATES:,} values, "
+            "the limit of enumeration, or is improper"
+        )
+    return window

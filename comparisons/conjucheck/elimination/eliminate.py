@@ -1,0 +1,214 @@
+"""Variable elimination: which rule removes which variables, so that the least is left to integrate numerically.
+
+A plan gives variables to rules one by one, the largest first. Steps of different rules share no term, so each is
+solved alone given the variables that stay. Those are the outer ones, and `cubature` integrates them. A few
+orders of rules are tried, and the plans are ranked by the outer points that they need.
+
+`derive` eliminates everything, a collapsed Gibbs step some variables, an E step the latent ones, and a predictive
+all but the new data.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from conjucheck.elimination.components import product
+from conjucheck.elimination.conjugate import ConjugateRule
+from conjucheck.elimination.cubature import integrate, outer_points, past_limit
+from conjucheck.elimination.discrete_sum import MOST_COMBINATIONS, ChainRule, combinations_of, sum_over
+from conjucheck.elimination.gaussian import GaussianRule
+from conjucheck.elimination.quadrature_by_group import GroupRule
+from conjucheck.elimination.step import Posterior, Rule, Step
+from conjucheck.factor_graph.density import Density
+from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck_arguments import PastLimit
+
+Plan = Mapping[str, Rule]
+
+
+@dataclass(frozen=True)
+class Elimination:
+    graph: FactorGraph
+    """What is left."""
+    steps: tuple[Step, ...] = ()
+
+    def then(self, *steps: Step) -> "Elimination":
+        graph = self.graph
+        for step in steps:
+            graph = graph.without(step.names, step)
+        return Elimination(graph, (*self.steps, *steps))
+
+
+def eliminate(graph: FactorGraph, names: Sequence[str]) -> Elimination:
+    """Integrates these variables out, whatever the values of the others, or says which cannot be."""
+    planner = Planner(graph, names)
+    if found := planner.in_closed_form() or planner.in_one_layer():
+        return found
+    continuous = [name for name in names if not graph.supports[name].discrete]
+    if len(continuous) == len(names):
+        raise planner.cannot_integrate()
+    found = eliminate(graph, continuous) if continuous else Elimination(graph)
+    return found.then(sum_over(found.graph, [name for name in names if name not in continuous]))
+
+
+def integrated_out(model: Density, masks: Mapping[str, np.ndarray], rng: np.random.Generator) -> Density:
+    """`masks` pick the entries. A variable that has others too stays, and the density ignores those picked."""
+    graph, names = FactorGraph.of(model, rng), []
+    for name, mask in masks.items():
+        graph, part = (graph, name) if mask.all() else graph.split(name, mask)
+        names.append(part)
+    return eliminate(graph, names).graph.density
+
+
+def posteriors(graph: FactorGraph, rng: np.random.Generator) -> Iterator[Posterior]:
+    """Eliminates everything, in each way that is within the limits, the cheapest first. Raises if there is none."""
+    is_solved = False
+    try:
+        for found in Planner(graph, list(graph.supports)):
+            yield integrate(found.graph, found.steps, rng) if found.graph.supports else _closed(found)
+            is_solved = True
+    except PastLimit:
+        parts = graph.components()
+        if len(parts) > 1 and not is_solved:
+            yield product([next(posteriors(part, rng)) for part in parts])
+        elif not is_solved:
+            raise
+
+
+def _closed(found: Elimination) -> Posterior:
+    order = list(found.steps[0].graph.supports)
+    parts = [part for step in found.steps for part in step.posteriors()]
+    parts.sort(key=lambda part: min(map(order.index, part.conditionals)))
+    return replace(product(parts), log_mass=found.graph.log_density({})[0])
+
+
+class Planner:
+    """For some of a graph's variables. The others are kept."""
+
+    def __init__(self, graph: FactorGraph, names: Sequence[str]) -> None:
+        self._graph = graph
+        self._names = sorted(
+            (name for name in graph.supports if name in names), key=lambda name: -graph.supports[name].size
+        )
+        self._gaussian, self._conjugate = GaussianRule(graph), ConjugateRule(graph)
+        self._chain, self._groups = ChainRule(graph), GroupRule(graph)
+
+    def in_closed_form(self) -> Elimination | None:
+        """All of them, as Gaussian or conjugate variables, or as a Gaussian and its scales."""
+        plan = self._grown([self._gaussian, self._conjugate], self._grown([self._gaussian]), mixed=False)
+        rest, gaussian = self._left(plan), _given_to(self._gaussian, plan)
+        if not rest:
+            return self._applied(plan)
+        conjugate = _given_to(self._conjugate, plan)
+        scales = [each for name in rest if gaussian and (each := self._conjugate.variable(name))]
+        if (
+            len(scales) < len(rest)
+            or any(each.parents & {*rest} for each in scales)
+            or self._graph.share_a_term(rest, conjugate)
+        ):
+            return None
+        step = self._gaussian.apply(gaussian).with_scales(scales)
+        return self._applied({name: plan[name] for name in conjugate}).then(step) if step else None
+
+    def in_one_layer(self) -> Elimination | None:
+        """All of them, by any rules."""
+        for first in ([], [self._chain]):
+            plan = self._grown(
+                [self._gaussian, self._conjugate, self._chain, self._groups], self._grown(first), mixed=False
+            )
+            if not self._left(plan):
+                return self._applied(plan)
+        return None
+
+    def __iter__(self) -> Iterator[Elimination]:
+        """Those whose outer variables are within the limits of cubature, the cheapest first."""
+        closed = self.in_closed_form()
+        if closed:
+            yield closed
+        gaussian, usual = self._grown([self._gaussian]), [self._gaussian, self._conjugate]
+        continuous_first = sorted(self._names, key=lambda name: self._graph.supports[name].discrete)
+        plans = [
+            self._grown(usual, gaussian, continuous_first),
+            self._grown(usual, order=continuous_first),
+            self._grown(usual),
+            gaussian,
+            {},
+        ]
+        chain = self._grown([self._chain])
+        if (
+            chain
+            and not closed
+            and combinations_of(self._graph, list(chain)) > np.log(MOST_COMBINATIONS + 0.5)
+        ):
+            plans.append(self._grown(usual, chain))
+        plans = [plan for plan in plans if self._left(plan) or plan.keys() >= chain.keys() > set()]
+        if not closed and min(map(self._points, plans))[0] == np.inf:
+            # Quadrature by group is by far the dearest rule, and a single number is better left outer.
+            arrays = [name for name in self._names if self._graph.supports[name].size > 1]
+            plans.append(self._grown(usual, self._grown([*usual, self._groups], order=arrays)))
+        plans = sorted({frozenset(plan.items()): plan for plan in plans}.values(), key=self._points)
+        within = [plan for plan in plans if self._points(plan)[0] < np.inf]
+        if not within and not closed:
+            raise self._refusal(plans[0])
+        yield from map(self._applied, within)
+
+    def _grown(
+        self,
+        rules: Sequence[Rule],
+        plan: Plan | None = None,
+        order: Sequence[str] | None = None,
+        *,
+        mixed: bool = True,
+    ) -> Plan:
+        """Each variable joins the first rule that takes it. If it is `mixed`, its marginal must take many parameters."""
+        plan = dict(plan or {})
+        for name in (name for name in (self._names if order is None else order) if name not in plan):
+            for rule in rules:
+                own = _given_to(rule, plan)
+                if not self._graph.share_a_term([name], plan.keys() - {*own}) and rule.applies([*own, name]):
+                    if not (mixed and rule is self._conjugate and not self._conjugate.mixes(name)):
+                        plan[name] = rule
+                    break
+        return plan
+
+    def _left(self, plan: Plan) -> list[str]:
+        return [name for name in self._names if name not in plan]
+
+    def _points(self, plan: Plan) -> tuple[float, float]:
+        return outer_points([self._graph.supports[name] for name in self._left(plan)])
+
+    def _applied(self, plan: Plan) -> Elimination:
+        rules = (self._gaussian, self._conjugate, self._chain, self._groups)
+        return Elimination(self._graph).then(
+            *(rule.apply(_given_to(rule, plan)) for rule in rules if rule in plan.values())
+        )
+
+    def _refusal(self, plan: Plan) -> ValueError:
+        for name in self._left(plan):
+            for rule in (self._conjugate, self._gaussian):
+                if found := rule.obstacle(name, _given_to(rule, plan)):
+                    return found
+        return past_limit({name: self._graph.supports[name] for name in self._left(plan)})
+
+    def cannot_integrate(self) -> ValueError:
+        for name in self._names:
+            if len(self._names) == 1 or not Planner(self._graph, [name]).in_one_layer():
+                others = [
+                    each
+                    for each in self._graph.supports
+                    if each != name and each in self._graph.source.variables
+                ]
+                return ValueError(
+                    f"{name} cannot be integrated out: no closed form was found for it given {', '.join(others)}, "
+                    "as its density is then neither Gaussian nor of a conjugate family, nor that of smooth, "
+                    "independent entries"
+                )
+        return ValueError(
+            f"{', '.join(self._names)} cannot be integrated out together: each can be, given the others, but no "
+            "closed form was found for them all"
+        )
+
+
+def _given_to(rule: Rule, plan: Plan) -> list[str]:
+    return [name for name in plan if plan[name] is rule]

@@ -1,0 +1,245 @@
+"""The rule for an array whose entries are independent given the others, and of no known family.
+
+So are the group effects of a GLMM. Each entry of a term then holds one entry of the array, and
+
+    ∫ exp(Σ terms) du = Π_j ∫ exp(Σ of the terms that hold u[j]) du[j]
+
+All the integrals are taken at once, by the trapezoid rule on a grid about each peak. A scan of the whole line
+looks for mass that the grid lacks, and an entry that has some, or that the rule does not resolve, is not known.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.optimize.elementwise import find_root
+
+from conjucheck.elimination.step import Rule, Step
+from conjucheck.factor_graph.factor_graph import EPS, FactorGraph
+from conjucheck.factor_graph.incidence import adds_up, sole_units, sums_by, swaps
+from conjucheck.factor_graph.terms import Batch, as_batch, length_of, rows_of
+from conjucheck_analytic.distributions.base import Distribution, Size
+from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.distributions.gridded import ByRow, Gridded, from_line_each, on_line, to_line_each
+from conjucheck_arguments import Array
+from conjucheck_arguments.integrals import Span, integrate
+
+_TOLERANCE = 1e-8
+"""For the rule with half the points. On a smooth density the full rule's error is about its square."""
+_SCAN = 1e-3 * np.sinh(np.linspace(-25, 25, 401))
+"""Steps along the line, out to 3·10⁷, each 13% longer than the last."""
+_FEW_POINTS = 8
+"""So many are scanned in full. More get every 16th step."""
+_NEGLIGIBLE = 30
+"""Beyond its grid, an entry's log density must lie this far below its average."""
+_EVALUATIONS = 250
+"""About so many find and resolve a smooth peak."""
+
+
+class GroupRule(Rule):
+    def __init__(self, graph: FactorGraph) -> None:
+        super().__init__(graph)
+        self._steps: dict[str, GroupStep | None] = {}
+
+    def applies(self, names: Sequence[str]) -> bool:
+        if len(names) == 1 and names[0] not in self._steps:
+            self._steps[names[0]] = self._tried(names[0])
+        return len(names) == 1 and self._steps[names[0]] is not None
+
+    def _tried(self, name: str) -> "GroupStep | None":
+        support, graphs = self.graph.supports[name], self.graph.graphs_with([name])
+        if support.discrete or not support.is_box or not graphs:
+            return None
+        groups = sole_units(self.graph.function(graphs).incidence([name], self.graph.reference))
+        step = None if groups is None else GroupStep(self.graph, name, groups)
+        return step if step and step.holds() else None
+
+    def apply(self, names: Sequence[str]) -> Step:
+        step = self._steps[names[0]]
+        assert step
+        return step
+
+
+class GroupStep(Step):
+    title, method = "independent entries", "by quadrature, entry by entry,"
+
+    def __init__(self, graph: FactorGraph, name: str, groups: np.ndarray) -> None:
+        """`groups` has, for each entry of the terms, the entry of the variable that it holds, or −1."""
+        super().__init__(graph, [name])
+        self._name, self._groups, self._support = name, groups, graph.supports[name]
+        self._terms = graph.function(graph.graphs_with([name]) or [])
+        self._terms(graph.reference)
+        self.width = _EVALUATIONS // 8 * self._terms.width
+        self.cost = _EVALUATIONS * (3 * self._terms.function.work + 100 * self._support.size)
+
+    @np.errstate(all="ignore")
+    def holds(self) -> bool:
+        """Whether the entries do not interact in an experiment either, and are resolved at a reference."""
+
+        def total(x: Array) -> tuple[Array, Array]:
+            terms = self._terms({**self.graph.reference, self._name: x[None]})[0]
+            return terms.sum(axis=1), np.abs(terms).sum(axis=1)
+
+        first, *_, last = self.graph.references[self._name][[0, -1], 0]
+        if not adds_up(total, swaps(first, last, first.shape), _TOLERANCE):
+            return False
+        return bool(np.isfinite(self.solve(rows_of(self.graph.references, slice(3)))["log_mass"]).any())
+
+    def by_row(self, batch: Batch) -> ByRow:
+        """The log density of each entry at each point. They are numbered point · entries + entry."""
+        size, start = self._support.size, self.graph.reference[self._name].reshape(1, 1, -1)
+        parents = {name: batch[name] for name in self.parents}
+
+        def log_density(x: Array, rows: np.ndarray) -> Array:
+            points, places = np.unique(rows[:, 0].astype(int) // size, return_inverse=True)
+            index = places, slice(None), rows[:, 0].astype(int) % size
+            values = np.array(np.broadcast_to(start, (len(points), x.shape[1], size)))
+            # One value outside the support could fail a check on all the entries.
+            is_inside = np.isfinite(x) & (x > low[index[2], None]) & (x < high[index[2], None])
+            values[index] = np.where(is_inside, x, values[index])
+            values = values.reshape(*values.shape[:2], *self._support.shape)
+            parts = self._terms.probed(
+                {**rows_of(parents, points), self._name: values[:, :1]},
+                lambda which: {self._name: values[:, which]},
+                x.shape[1],
+            )
+            logs = np.concatenate([sums_by(self._groups, size, part) for part in parts], axis=1)[index]
+            return np.where(is_inside & ~np.isnan(logs), logs, -np.inf)
+
+        low, high = (
+            np.broadcast_to(end, self._support.shape).ravel()
+            for end in (self._support.low, self._support.high)
+        )
+        return log_density
+
+    def _stated(self, n: int) -> tuple[Array, Array, Array]:
+        """The bounds of each entry at each point, and a value between them."""
+        support = self._support
+        low, high, start = (
+            np.broadcast_to(each, (n, *support.shape)).ravel()
+            for each in (support.low, support.high, self.graph.reference[self._name][0])
+        )
+        return low, high, start
+
+    def _scanned(self, low: Array, high: Array, start: Array, steps: Array) -> Array:
+        return from_line_each(to_line_each(start, low, high)[:, None] + steps, low[:, None], high[:, None])[0]
+
+    @cached_property
+    def _has_edges(self) -> bool:
+        """Whether the terms cut the density off inside the stated support, where it is not yet negligible."""
+        log_density, stated = self.by_row(self.graph.reference), self._stated(1)
+        low, high, start = self._edges(log_density, *stated)
+        rows = np.arange(len(start))[:, None]
+        logs = log_density(np.c_[start, low, high], rows)
+        return bool(
+            np.any((np.c_[low, high] != np.transpose(stated[:2])) & (logs[:, 1:] > logs[:, :1] - 1e4))
+        )
+
+    def _edges(self, log_density: ByRow, low: Array, high: Array, start: Array) -> tuple[Array, Array, Array]:
+        """The last values with a density on each side of the scan's best, and that best."""
+        rows, x = np.arange(len(start)), self._scanned(low, high, start, _SCAN)
+        logs = log_density(x, rows[:, None])
+        is_inside, ends = np.isfinite(logs), []
+
+        def side(value: Array, rows: np.ndarray) -> Array:
+            return np.where(np.isfinite(log_density(value[:, None], rows[:, None]))[:, 0], 1.0, -1.0)
+
+        for stated, inside, step in (
+            (low, is_inside.argmax(axis=1), -1),
+            (high, len(_SCAN) - 1 - is_inside[:, ::-1].argmax(axis=1), 1),
+        ):
+            outside = x[rows, np.clip(inside + step, 0, len(_SCAN) - 1)]
+            found = find_root(
+                side,
+                (np.minimum(x[rows, inside], outside), np.maximum(x[rows, inside], outside)),
+                args=(rows,),
+                tolerances={"xatol": EPS**2},
+            )
+            ends.append(np.where(found.success & (outside != stated), found.bracket[step < 0], stated))
+        return ends[0], ends[1], x[rows, logs.argmax(axis=1)]
+
+    @np.errstate(all="ignore")
+    def solve(self, batch: Batch) -> Points:
+        n, log_density = length_of({name: batch[name] for name in self.parents}), self.by_row(batch)
+        stated = self._stated(n)
+        low, high, start = self._edges(log_density, *stated) if self._has_edges else stated
+        log_f, rows = on_line(log_density, low, high), np.arange(len(start))
+        found = integrate(
+            log_f,
+            np.nan_to_num(to_line_each(start, low, high), posinf=0, neginf=0),
+            args=[rows.astype(float)],
+            tolerance=_TOLERANCE,
+        )
+
+        far = found.mean[:, None] + (_SCAN if n <= _FEW_POINTS else _SCAN[::16])
+        if n <= _FEW_POINTS:
+            far = np.hstack([far, to_line_each(self.graph.numbers, low[:, None], high[:, None])])
+        first, last = np.hsplit(found.span.at(np.array([0.0, 1.0]))[0], 2)
+        is_reached = (far > first) & (far < last)
+        missed = np.where(is_reached | np.isnan(far), -np.inf, log_f(np.nan_to_num(far), rows[:, None])).max(
+            axis=1
+        )
+        is_known = (found.error <= _TOLERANCE + 1e-15 * np.abs(found.log_mass)) & np.isfinite(found.log_mass)
+        is_known &= ~(missed > found.log_mass - np.log(found.sd) - _NEGLIGIBLE)
+
+        centre = from_line_each(found.mean, low, high)[0].reshape(n, *self._support.shape)
+        terms = self._terms({**batch, self._name: centre[:, None]})[:, 0]
+        log_masses, error = (
+            np.where(is_known, found.log_mass, np.nan).reshape(n, -1),
+            found.error.reshape(n, -1).sum(axis=1),
+        )
+        return {
+            "log_mass": log_masses.sum(axis=1) + terms[:, self._groups < 0].sum(axis=1),
+            "size": np.abs(terms).sum(axis=1) + error / EPS,
+            "error": error,
+            "log_masses": log_masses,
+            "centre": centre,
+            "span": np.stack(found.span, axis=1).reshape(n, -1, len(found.span)),
+            "low": low.reshape(centre.shape),
+            "high": high.reshape(centre.shape),
+        }
+
+    def error(self, given: Points) -> float:
+        found = self.at(given)
+        if np.isnan(found["log_mass"]).any():
+            raise ValueError(
+                f"quadrature does not resolve {self._name}: some entry is rough, or has a mode far from its others"
+            )
+        return float(found["error"].max())
+
+    def distribution(self, name: str, given: Points) -> "_Entries":
+        return _Entries(self.by_row(as_batch({k: given[k] for k in self.parents})), self.at(given))
+
+    def marginal(self, name: str, given: Points) -> Gridded:
+        return self.distribution(name, given).gridded
+
+
+@dataclass(frozen=True, eq=False)
+class _Entries(Distribution):
+    """The density is the model's own, so it holds far beyond the grid, from which all else is read."""
+
+    log_density: ByRow
+    found: Points
+
+    @property
+    def shape(self) -> Size:
+        return self.found["centre"].shape
+
+    @cached_property
+    def gridded(self) -> Gridded:
+        low, high, centre, span = (self.found[key] for key in ("low", "high", "centre", "span"))
+        return Gridded.of(self.log_density, low, high, centre, Span(*np.concatenate(span).T))
+
+    def logpdf(self, values: Array) -> Array:
+        masses = self.found["log_masses"]
+        columns = values.reshape(len(values), -1).T if len(masses) == 1 else values.reshape(-1, 1)
+        logs = self.log_density(columns, np.arange(len(columns))[:, None])
+        return (logs.T if len(masses) == 1 else logs.reshape(masses.shape)) - masses
+
+    def sample(self, size: Size, rng: np.random.Generator) -> Any:
+        return self.gridded.sample(size, rng)
+
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
+        return self.gridded.to_normal(values, rng)

@@ -1,0 +1,30 @@
+"""An elimination is believed only once Bayes' identity holds for it, on the model's own log density.
+
+The identity never uses the structure that the rules read. So a misread structure may cause a refusal, but not a
+wrong answer.
+"""
+
+import numpy as np
+
+from conjucheck.bayes_identity.agreement import agreement
+from conjucheck.bayes_identity.wording import point_text
+from conjucheck.elimination.eliminate import posteriors
+from conjucheck.elimination.step import Posterior
+from conjucheck.factor_graph.factor_graph import FactorGraph
+
+_ERRORS = 10
+"""The identity's constant is the log mass, within so many times the error that the identity states."""
+
+
+def solve(graph: FactorGraph, rng: np.random.Generator) -> Posterior:
+    """The first posterior of all the graph's variables that verifies on fresh points."""
+    doubts = []
+    for posterior in posteriors(graph, rng):
+        found = agreement(graph.source, posterior.net, rng, error=posterior.error)
+        if found.holds and abs(found.constant - posterior.log_mass) <= _ERRORS * found.constant_error:
+            return posterior
+        where = found.discrepancy and point_text(found.discrepancy.point)
+        doubts.append(
+            f"it differs from the model's density at {where}" if where else "rounding hides too much"
+        )
+    raise ValueError(f"the answer found for {', '.join(graph.supports)} does not verify: {doubts[0]}")

@@ -1,0 +1,115 @@
+"""The offsets and slopes of graphs that are affine in some variables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from conjucheck.factor_graph.incidence import colouring, sums_by
+from conjucheck.factor_graph.terms import Batch, Terms, length_of
+from conjucheck_analytic.distributions.gaussian import Stacking
+from conjucheck_arguments import Array
+
+_STEP = 2.0**200
+"""A slope is the same over any step, and over a long one the offset takes no digits from it."""
+_SPARSE_PRODUCT = 50
+"""A product of two sparse entries takes about as long as so many in a dense matrix product."""
+
+
+@dataclass(frozen=True)
+class SparseSlopes:
+    """n matrices with one `pattern`. `values` (n, nonzero entries) are in its order."""
+
+    pattern: sparse.coo_array
+    values: Array
+
+    def times(self, vectors: Array) -> Array:
+        rows, columns = self.pattern.coords
+        return sums_by(rows, self.pattern.shape[0], self.values * vectors[:, columns])
+
+    def transposed(self) -> "SparseSlopes":
+        return SparseSlopes(self.pattern.T, self.values)
+
+    def scaled(self, weights: Array) -> "SparseSlopes":
+        """With each row multiplied by its weight."""
+        return SparseSlopes(self.pattern, self.values * weights[:, self.pattern.coords[0]])
+
+    def absolute(self) -> "SparseSlopes":
+        return SparseSlopes(self.pattern, np.abs(self.values))
+
+    def dense(self, points: np.ndarray | slice = slice(None)) -> Array:
+        values = self.values[points]
+        stack = np.zeros((len(values), *self.pattern.shape))
+        stack[:, *self.pattern.coords] = values
+        return stack
+
+
+@dataclass(frozen=True)
+class DenseSlopes:
+    """The same for matrices (n, rows, size) that are held whole."""
+
+    values: Array
+
+    def times(self, vectors: Array) -> Array:
+        return (self.values @ vectors[..., None])[..., 0]
+
+    def transposed(self) -> "DenseSlopes":
+        return DenseSlopes(self.values.mT)
+
+    def scaled(self, weights: Array) -> "DenseSlopes":
+        return DenseSlopes(weights[..., None] * self.values)
+
+    def absolute(self) -> "DenseSlopes":
+        return DenseSlopes(np.abs(self.values))
+
+    def dense(self, points: np.ndarray | slice = slice(None)) -> Array:
+        return self.values[points]
+
+
+Slopes = SparseSlopes | DenseSlopes
+
+
+class Affine:
+    """Terms that are affine in the variables of a layout. `like` is any possible point.
+
+    Where each row holds few entries, those that share no row are probed together.
+    """
+
+    def __init__(self, terms: Terms, layout: Stacking, like: Batch) -> None:
+        self._terms, self._layout = terms, layout
+        self.rows = terms(like).shape[2]
+        self._incidence = found = terms.incidence(list(layout.shapes), like)
+        counts = (
+            np.full(self.rows, float(layout.size)) if found is None else np.diff(found.indptr).astype(float)
+        )
+        self.pairs = counts @ counts
+        """Of entries that share a row."""
+        is_sparse = found is not None and _SPARSE_PRODUCT * self.pairs < self.rows * layout.size**2
+        self.pattern = found.sorted_indices().tocoo() if found is not None and is_sparse else None
+
+    def __call__(self, batch: Batch) -> tuple[Array, Slopes]:
+        """The offsets (n, rows), and the slopes. They are NaN where a further probe belies the pattern."""
+        if self.pattern is None:
+            offsets, changes = self._along(batch, np.eye(self._layout.size))
+            return offsets, DenseSlopes(changes.mT)
+        colours, audit = self._colours, np.random.default_rng(0).uniform(1, 2, (1, self._layout.size))
+        offsets, changes = self._along(
+            batch, np.vstack([colours == np.arange(colours.max() + 1)[:, None], audit])
+        )
+        rows, columns = self.pattern.coords
+        slopes = SparseSlopes(self.pattern, changes[:, colours[columns], rows])
+        misfit, size = np.abs(slopes.times(audit) - changes[:, -1]), slopes.absolute().times(audit)
+        slopes.values[np.any(misfit > 1e-12 * size, axis=1)] = np.nan
+        return offsets, slopes
+
+    def _along(self, batch: Batch, directions: Array) -> tuple[Array, Array]:
+        steps = np.vstack([np.zeros(self._layout.size), _STEP * directions])
+        parts = self._terms.probed(batch, lambda which: self._layout.split(steps[None, which]), len(steps))
+        values = np.concatenate(list(parts), axis=1)
+        values = np.broadcast_to(values, (length_of(batch), *values.shape[1:]))
+        return values[:, 0], (values[:, 1:] - values[:, :1]) / _STEP
+
+    @cached_property
+    def _colours(self) -> np.ndarray:
+        return colouring(self._incidence)

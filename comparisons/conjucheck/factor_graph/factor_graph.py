@@ -1,0 +1,372 @@
+"""A model as a factor graph: its unknowns, the terms of its log joint, and which entries each term holds.
+
+    log p(unknowns, data) = Σ terms
+
+Integrating a variable out replaces the terms that hold it by one new term, and gives a smaller graph
+(Kschischang, Frey and Loeliger 2001). A term from the model is a PyTensor graph, from which its structure can be
+read. A new term can only be evaluated.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+from pytensor.graph.replace import graph_replace
+from scipy.sparse.csgraph import connected_components
+
+import conjucheck_arguments as check
+from conjucheck.factor_graph.coords import labels_of
+from conjucheck.factor_graph.density import Density, batched, count_of, join, pinned, repeat, table_of, take
+from conjucheck.factor_graph.model import comes_back, is_flat
+from conjucheck.factor_graph.supports import support_of
+from conjucheck.factor_graph.terms import (
+    Batch,
+    Integral,
+    Term,
+    Terms,
+    as_batch,
+    length_of,
+    names_in,
+    rows_of,
+    summands,
+)
+from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.distributions.support import Support
+from conjucheck_analytic.numerics.chunks import in_chunks
+from conjucheck_arguments import Array
+from conjucheck_arguments.labels import label_text, order_of
+
+EPS = float(np.finfo(float).eps)
+_REFERENCES = 6
+_TRIES = (16, 256)
+"""The points drawn in each round of the search for references."""
+_MOST_NUMBERS = 200
+_WORST_ERROR, _WORST_RELATIVE_ERROR = 1e-3, 1e-9
+"""A log density whose rounding may pass both is not known."""
+_PLAIN_COST = 2e4
+"""The arithmetic of one evaluation of a small model."""
+
+
+@dataclass(frozen=True, eq=False)
+class FactorGraph:
+    supports: Mapping[str, Support]
+    """Of the unknowns, in the model's order."""
+    terms: tuple[Term, ...]
+    values: Mapping[str, Variable]
+    """What stands for each unknown in the terms' graphs."""
+    references: Batch
+    """A few points of ordinary size at which the density is finite."""
+    source: Density
+    """The density of the model itself, with the `held` variables at their values."""
+    joint: Any
+    held: Mapping[str, Array]
+    round_trips: Mapping[str, Variable]
+    """Of the variables whose support is no box. Only a value inside it comes back from its round trip."""
+
+    @classmethod
+    def of(
+        cls, model: Density, rng: np.random.Generator, given: Mapping[str, Any] | None = None
+    ) -> "FactorGraph":
+        """`given` holds variables at values, as a user states them."""
+        joint, held = model.joint, _checked(given, model)
+        source = model.given(held) if held else model
+        values = {name: joint.values[name] for name in source.variables}
+        references = as_batch(_possible_points(source, held, rng))
+        supports = {name: support_of(name, joint, as_batch(repeat(held, 1)) | references) for name in values}
+        graph = cls(supports, (), values, references, source, joint, held, {})
+        potentials = {each.name for each in joint.model.potentials}
+        terms = [
+            Term(key, frozenset(names_in([part], values)), part)
+            for key, term in zip(joint.terms, graph.with_held(list(joint.terms.values())), strict=True)
+            for part in summands(term, values.values(), is_potential=key in potentials)
+        ]
+        trips = {k: trip for k, trip in joint.round_trips().items() if k in values and not supports[k].is_box}
+        trips = dict(zip(trips, graph.with_held(list(trips.values())), strict=True))
+        return replace(graph, terms=tuple(terms), round_trips=trips)
+
+    # Its structure.
+
+    @property
+    def reference(self) -> Batch:
+        return rows_of(self.references, slice(1))
+
+    def terms_with(self, names: Iterable[str]) -> list[Term]:
+        """The terms that hold any of these variables."""
+        names = set(names)
+        return [term for term in self.terms if term.names & names]
+
+    def share_a_term(self, names: Iterable[str], others: Collection[str]) -> bool:
+        return any(term.names.intersection(others) for term in self.terms_with(names))
+
+    def graphs_with(self, names: Iterable[str]) -> list[Variable] | None:
+        """The graphs of those terms, or None if one of them is an integral."""
+        graphs = [term.graph for term in self.terms_with(names)]
+        return None if any(graph is None for graph in graphs) else graphs
+
+    def function(self, graphs: Sequence[Variable]) -> Terms:
+        return Terms(graphs, self.values)
+
+    def in_values(self, graphs: Sequence[Variable]) -> list[Variable]:
+        """Graphs of the model's variables, such as its Deterministics, as graphs of `values`."""
+        return self.with_held(self.joint.in_values(graphs))
+
+    def with_held(self, graphs: Sequence[Variable]) -> list[Variable]:
+        values = self.joint.values
+        constants = {values[name]: pt.constant(x, dtype=values[name].dtype) for name, x in self.held.items()}
+        return graph_replace(graphs, constants, strict=False) if constants and graphs else list(graphs)
+
+    @cached_property
+    def numbers(self) -> Array:
+        """Those that the model holds. A narrow mode far from the rest is likely to lie near one of them."""
+        return _numbers(self.source.constants, self.source.responses)
+
+    # Other graphs.
+
+    def restricted(self, terms: Sequence[Term], names: Collection[str] = ()) -> "FactorGraph":
+        """The graph of some terms alone, and of the unknowns that they hold or that are named."""
+        held = {*names, *(name for term in terms for name in term.names)}
+        supports = {name: support for name, support in self.supports.items() if name in held}
+        return replace(self, supports=supports, terms=tuple(terms))
+
+    def without(self, names: Collection[str], integral: Integral) -> "FactorGraph":
+        """The smaller graph in which the integral stands for the terms that held these variables."""
+        used = self.terms_with(names)
+        parents = frozenset(name for term in used for name in term.names).difference(names)
+        terms = [term for term in self.terms if term not in used]
+        terms.append(Term(", ".join(names), parents, integral=integral))
+        return self.restricted(terms, self.supports.keys() - set(names))
+
+    def components(self) -> list["FactorGraph"]:
+        """The parts that share no unknown. The first also has the terms that hold none."""
+        names = list(self.supports)
+        holds = np.array([[name in term.names for name in names] for term in self.terms])
+        count, labels = connected_components(holds.T @ holds, directed=False)
+        parts = [
+            [name for name, label in zip(names, labels, strict=True) if label == i] for i in range(count)
+        ]
+        constants = [term for term in self.terms if not term.names]
+        return [
+            self.restricted(self.terms_with(part) + constants * (i == 0), part)
+            for i, part in enumerate(parts)
+        ]
+
+    def split(self, name: str, mask: np.ndarray) -> tuple["FactorGraph", str]:
+        """Makes the entries that a mask picks a variable of their own, and gives its name.
+
+        The array stays an unknown, but the terms ignore those of its entries.
+        """
+        support, label = self.supports[name], f"part of {name}"
+        picked = mask if support.is_box else mask.all(axis=-1)
+        if not support.is_box and (mask.ndim < 2 or np.any(picked != mask.any(axis=-1))):
+            raise ValueError(f"{label} cannot be integrated out, as its entries constrain each other")
+        index, array = np.nonzero(picked), self.values[name].type()
+        low, high = (np.broadcast_to(end, mask.shape)[index] for end in (support.low, support.high))
+        part = pt.TensorType(array.dtype, low.shape)(label)
+        values = {**self.values, name: array, label: part}
+        replacement = {self.values[name]: pt.set_subtensor(array[index], part)}
+        graphs = graph_replace([term.graph for term in self.terms], replacement, strict=False)
+        supports = {}
+        for other, each in self.supports.items():
+            supports[other] = each
+            if other == name:
+                supports[name] = replace(
+                    each, low=np.where(mask, -np.inf, each.low), high=np.where(mask, np.inf, each.high)
+                )
+                supports[label] = replace(each, shape=low.shape, low=low, high=high)
+        return replace(
+            self,
+            supports=supports,
+            terms=tuple(
+                Term(term.source, frozenset(names_in([graph], values)), graph)
+                for term, graph in zip(self.terms, graphs, strict=True)
+            ),
+            values=values,
+            references={**self.references, label: self.references[name][:, :, *index]},
+            round_trips={
+                k: trip
+                for k, trip in self.round_trips.items()
+                if not names_in([trip], {name: self.values[name]})
+            },
+        ), label
+
+    # Its values.
+
+    @cached_property
+    def _written(self) -> Terms:
+        """The model's own terms. One evaluation tells their size."""
+        terms = self.function([term.graph for term in self.terms if term.graph is not None])
+        terms(self.reference)
+        return terms
+
+    @cached_property
+    def _integrals(self) -> list[Integral]:
+        return [term.integral for term in self.terms if term.integral]
+
+    @cached_property
+    def _round_trips(self) -> dict[str, Terms]:
+        trips = {k: self.function([trip]) for k, trip in self.round_trips.items() if k in self.supports}
+        return {name: trip for name, trip in trips.items() if self.supports.keys() >= set(trip.names)}
+
+    @cached_property
+    def width(self) -> int:
+        """The floats held for one point."""
+        return max([self._written.width, *(each.width for each in self._integrals)])
+
+    @cached_property
+    def cost(self) -> float:
+        """The arithmetic for one point."""
+        return _PLAIN_COST / 2 + 3 * self._written.function.work + sum(each.cost for each in self._integrals)
+
+    def in_chunks(self, function: Callable[[Batch], Points], points: Points, width: int) -> dict[str, Array]:
+        """A function of batches, at points that each take `width` floats.
+
+        A label that is out of range may be an index, so a possible one stands in for it.
+        """
+        batch = as_batch(points)
+        for name, x in batch.items():
+            if self.supports[name].discrete:
+                batch[name] = np.where(self.supports[name].holds(x), x, self.reference[name])
+        parts = []
+        for rows in in_chunks(length_of(batch), width):
+            found, n = function(rows_of(batch, rows)), rows.stop - rows.start
+            parts.append({key: np.broadcast_to(x, (n, *x.shape[1:])) for key, x in found.items()})
+        return join(parts) if len(parts) > 1 else parts[0]
+
+    def evaluate(self, points: Points) -> tuple[Array, Array]:
+        """The sum of the terms at n points, and the size that sets its rounding error.
+
+        The sum is −inf outside the support, and NaN where an integral is not known or rounding spoils it.
+        """
+        points = {name: points[name] for name in self.supports}
+        if not (n := length_of(points)):
+            return np.zeros(0), np.zeros(0)
+        try:
+            found = self.in_chunks(self._summed, points, self.width)
+        except IndexError:  # a count that serves as a label, and has no bound
+            if n == 1:
+                return np.array([-np.inf]), np.zeros(1)
+            halves = [self.evaluate(rows_of(points, half)) for half in (slice(n // 2), slice(n // 2, n))]
+            total, size = np.hstack(halves)
+            return total, size
+        total = found["total"]
+        for name, x in points.items():
+            total = np.where(self.supports[name].holds(x).reshape(len(x), -1).all(axis=1), total, -np.inf)
+        return total, np.where(np.isfinite(total), found["size"], 0)
+
+    @np.errstate(all="ignore")
+    def _summed(self, batch: Batch) -> Points:
+        terms = self._written(batch)[:, 0]
+        total, size, is_impossible = (
+            terms.sum(axis=1),
+            np.abs(terms).sum(axis=1),
+            np.isneginf(terms).any(axis=1),
+        )
+        for found in (integral.solve(batch) for integral in self._integrals):
+            total, size = total + found["log_mass"], size + found["size"]
+            is_impossible = is_impossible | np.isneginf(found["log_mass"])
+        for name, trip in self._round_trips.items():
+            is_impossible = is_impossible | ~comes_back(table_of({name: batch[name]}), trip(batch)[:, 0])
+        is_known = EPS * size <= _WORST_ERROR + _WORST_RELATIVE_ERROR * np.abs(total)
+        return {"total": np.where(is_impossible, -np.inf, np.where(is_known, total, np.nan)), "size": size}
+
+    def log_density(self, points: Points) -> Array:
+        return self.evaluate(points)[0]
+
+    @property
+    def density(self) -> Density:
+        """As Bayes' identity takes it."""
+        density = self.source.over(list(self.supports), batched(self.evaluate))
+        return replace(density, cost=max(self.cost / _PLAIN_COST, 1), rounded_constants=0)
+
+    def log_evidence(self, log_mass: float) -> float | None:
+        """log p(data | held), from the integral of all the terms.
+
+        None under a flat prior, or if a held variable has a parent that is not held.
+        """
+        priors = [term for term in self.terms if term.source in self.held]
+        if any(is_flat(self.joint.model[name]) for name in self.supports) or any(t.names for t in priors):
+            return None
+        return log_mass - float(self.restricted(priors).log_density({})[0])
+
+
+def _possible_points(density: Density, held: Collection[str], rng: np.random.Generator) -> Points:
+    found = density.initial(rng)
+    found = take(found, np.isfinite(density(found)[0]))
+    for count in _TRIES:
+        points = join([_scattered(density, count, rng), density.prior(count // 2, rng)])
+        points = take(points, ~pinned(points, density.variables))
+        if count_of(points):
+            found = join([take(points, np.isfinite(density(points)[0])), found])
+        if count_of(found) >= _REFERENCES:
+            break
+    if count_of(found):
+        return {name: values[:_REFERENCES].astype(float) for name, values in found.items()}
+    at = f" with {', '.join(held)} as given" if held else ""
+    raise ValueError(
+        f"the model has no finite density{at} at the points tried; check its data, or give an initval"
+    )
+
+
+@np.errstate(all="ignore")
+def _numbers(constants: Sequence[Array], responses: Array) -> Array:
+    """Those of small arrays come first, as they are the parameters of priors."""
+    arrays = [np.unique(each[np.isfinite(each)]).astype(float) for each in (*constants, responses)]
+    spreads = np.array([np.std(responses), np.mean(np.abs(responses))] if responses.size else [1.0])
+    arrays.append(np.concatenate([spreads, spreads**2, 1 / spreads, spreads**-2, np.log(spreads)]))
+    spaced = [each[:: 1 + len(each) // _MOST_NUMBERS] for each in sorted(arrays, key=len)]
+    numbers = np.array(list(dict.fromkeys(np.concatenate([*spaced, -np.concatenate(spaced)]).tolist())))
+    return numbers[np.isfinite(numbers)][: 4 * _MOST_NUMBERS]
+
+
+def _scattered(density: Density, count: int, rng: np.random.Generator) -> Points:
+    """Those with the most ordinary numbers first."""
+    points = dict(density.scatter(count, rng))
+    for name, variable in density.variables.items():
+        low, high = variable.bounds
+        if variable.discrete and high - low < 2**62:
+            labels: Any = rng.integers(int(low), int(high), points[name].shape, endpoint=True)
+            points[name] = labels
+    return take(points, np.argsort(np.abs(np.log(np.abs(table_of(points)) + 1e-3)).max(axis=1)))
+
+
+def _checked(given: Mapping[str, Any] | None, density: Density) -> dict[str, Array]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise ValueError(f"given must be a dict of values, but it is of type {type(given).__name__}")
+    held = {}
+    for name, written in given.items():
+        if name not in density.variables:
+            raise ValueError(
+                f"given names {name}, but the unobserved variables are {', '.join(density.variables)}"
+            )
+        variable, value = (
+            density.variables[name],
+            check.as_floats(name, _in_order(name, written, density.joint.model)),
+        )
+        check.require(name, value, np.isfinite(value), "finite")
+        if variable.discrete:
+            check.require(name, value, value == np.round(value), "a whole number")
+        if value.shape not in ((), variable.shape):
+            raise ValueError(f"given {name} must have shape {variable.shape}, but it has shape {value.shape}")
+        held[name] = np.array(np.broadcast_to(value, variable.shape))
+    if len(held) == len(density.variables):
+        raise ValueError("given holds every variable of the model, so nothing is left to derive")
+    return held
+
+
+def _in_order(name: str, value: Any, model: Any) -> Any:
+    """A Series is read by its labels, where the variable has some."""
+    labels = labels_of(model, name)
+    if (
+        isinstance(labels, list)
+        and isinstance(value, pd.Series)
+        and not isinstance(value.index, pd.RangeIndex)
+    ):
+        return value.iloc[order_of(f"given {name}", list(map(label_text, value.index)), labels, "the model")]
+    return value
