@@ -29,6 +29,7 @@ from conjucheck_arguments.priors import (
     regression_noise_prior,
 )
 from conjucheck_arguments.values import (
+    EPS,
     ArgumentError,
     Array,
     PastLimit,

@@ -11,6 +11,7 @@ from conjucheck_arguments.carried import CarriedArray, CarriedFloat
 from conjucheck_arguments.labels import by_row
 
 Array = NDArray[np.float64]
+EPS = float(np.finfo(np.float64).eps)
 
 
 class ArgumentError(ValueError):

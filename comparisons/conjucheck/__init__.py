@@ -47,7 +47,7 @@ _HOMES = {
     "check_draws": "conjucheck.sampler_checks.draws",
     "check_kernel": "conjucheck.sampler_checks.kernel.check",
     "check_sampler": "conjucheck.sampler_checks.sampler",
-    "compare": "conjucheck.sampler_checks.comparison.compare",
+    "compare": "conjucheck.sampler_checks.comparison",
     "derive": "conjucheck.elimination.derive",
     "equivalence": "conjucheck.penalties.table",
     "find_map": "conjucheck.map_estimation.search",

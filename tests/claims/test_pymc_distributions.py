@@ -82,7 +82,7 @@ def test_a_form_is_built_once_for_all_values_of_its_parameters():
     scales = (0.3, 0.7, 1.1)
     found = [as_named(pm.Truncated.dist(pm.Laplace.dist(0.1, b), lower=0.1)) for b in scales]
     assert len(pymc_graphs._forms) == 1
-    densities = [each.factor().logpdf(np.array([1.1]), {})[0] for each in found]
+    densities = [each.conditional().logpdf(np.array([1.1]), {})[0] for each in found]
     np.testing.assert_allclose(densities, stats.expon.logpdf(1, scale=scales))
 
 

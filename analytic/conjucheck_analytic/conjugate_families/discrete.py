@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammaln, softmax
 
-from conjucheck_analytic.conjugate_families.base import HAIR, ConjugateFamily, Parameters
+from conjucheck_analytic.conjugate_families.base import FIT_ERROR, ConjugateFamily, Parameters
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.scalar import Scalar
@@ -20,7 +20,7 @@ MOST_CATEGORIES = 64
 
 @dataclass(frozen=True)
 class CategoricalFamily(ConjugateFamily):
-    """Any chances on `count` values from `low`. Its natural parameters are log odds against the anchor."""
+    """Any chances on `count` values from `low`. Its natural parameters are log odds against the origin."""
 
     low: int
     count: int
@@ -56,27 +56,27 @@ class CategoricalFamily(ConjugateFamily):
     def random_steps(self, unit: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator) -> Array:
         return rng.integers(self.count, size=size).astype(float)
 
-    def moved(self, anchor: Array, steps: Array) -> Array:
-        return self.low + (anchor - self.low + steps) % self.count
+    def moved(self, origin: Array, steps: Array) -> Array:
+        return self.low + (origin - self.low + steps) % self.count
 
-    def statistics(self, x: Array, anchor: Array) -> Array:
-        return ((x - anchor) % self.count)[..., None] == self.steps(())
+    def statistics(self, x: Array, origin: Array) -> Array:
+        return ((x - origin) % self.count)[..., None] == self.steps(())
 
-    def natural(self, x: Array, anchor: Array, differences: Array, noise: Array) -> Array:
+    def natural(self, x: Array, origin: Array, differences: Array, noise: Array) -> Array:
         return np.moveaxis(np.where(np.isnan(differences), -np.inf, differences), 1, -1)[:, None]
 
-    def kernel(self, natural: Array, x: Array, anchor: Array) -> Array:
-        return np.where(self.statistics(x, anchor), natural, 0).sum(axis=-1)
+    def kernel(self, natural: Array, x: Array, origin: Array) -> Array:
+        return np.where(self.statistics(x, origin), natural, 0).sum(axis=-1)
 
-    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+    def parameters(self, natural: Array, origin: Array) -> Parameters:
         values = self.low + np.arange(self.count, dtype=float)
-        log_odds = self.kernel(natural[..., None, :], values, anchor[..., None])
+        log_odds = self.kernel(natural[..., None, :], values, origin[..., None])
         return {"p": softmax(np.minimum(log_odds, 1e300), axis=-1)}
 
     def is_proper(self, p: Array) -> np.ndarray:
         return np.isfinite(p).all(axis=-1)
 
-    def centre(self, anchor: Array, p: Array) -> Array:
+    def centre(self, origin: Array, p: Array) -> Array:
         return self.low + p.argmax(axis=-1).astype(float)
 
     def marginal(self, p: Array) -> Scalar:
@@ -84,7 +84,7 @@ class CategoricalFamily(ConjugateFamily):
 
     def mode(self, p: Array) -> Array:
         second, first = np.moveaxis(np.sort(p)[..., -2:], -1, 0)
-        return np.where(first - second > 2 * HAIR, self.low + p.argmax(axis=-1), np.nan)
+        return np.where(first - second > 2 * FIT_ERROR, self.low + p.argmax(axis=-1), np.nan)
 
     def written(self, p: Array) -> Parameters:
         return {"p": p[..., 1] if self._is_binary else p}
@@ -105,23 +105,23 @@ class PoissonFamily(ConjugateFamily):
     def steps(self, unit: tuple[int, ...]) -> Array:
         return np.array([1.0])
 
-    def moved(self, anchor: Array, steps: Array) -> Array:
-        return np.abs(np.round(anchor + steps * (2 + np.sqrt(anchor))))
+    def moved(self, origin: Array, steps: Array) -> Array:
+        return np.abs(np.round(origin + steps * (2 + np.sqrt(origin))))
 
-    def statistics(self, x: Array, anchor: Array) -> Array:
-        return (x - anchor)[..., None]
+    def statistics(self, x: Array, origin: Array) -> Array:
+        return (x - origin)[..., None]
 
-    def log_base(self, x: Array, anchor: Array) -> Any:
-        return gammaln(anchor + 1) - gammaln(x + 1)
+    def log_base(self, x: Array, origin: Array) -> Any:
+        return gammaln(origin + 1) - gammaln(x + 1)
 
-    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+    def parameters(self, natural: Array, origin: Array) -> Parameters:
         return {"rate": np.exp(natural[..., 0])}
 
-    def centre(self, anchor: Array, rate: Array) -> Array:
+    def centre(self, origin: Array, rate: Array) -> Array:
         return np.floor(rate)
 
     def marginal(self, rate: Array) -> Scalar:
         return Frozen(stats.poisson, {"mu": rate})
 
     def mode(self, rate: Array) -> Array:
-        return np.where(np.abs(rate - np.maximum(np.round(rate), 1)) > HAIR * rate, np.floor(rate), np.nan)
+        return np.where(np.abs(rate - np.maximum(np.round(rate), 1)) > FIT_ERROR * rate, np.floor(rate), np.nan)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, log_softmax, multigammaln, softmax
 
-from conjucheck_analytic.conjugate_families.base import HAIR, STEP, ConjugateFamily, Parameters
+from conjucheck_analytic.conjugate_families.base import FIT_ERROR, STEP, ConjugateFamily, Parameters
 from conjucheck_analytic.conjugate_families.discrete import MOST_CATEGORIES
 from conjucheck_analytic.conjugate_families.statistics import (
     MeanStatistics,
@@ -75,25 +75,25 @@ class DirichletFamily(ConjugateFamily):
     def steps(self, unit: tuple[int, ...]) -> Array:
         return STEP * np.eye(unit[0] + self.in_log_odds)
 
-    def moved(self, anchor: Array, steps: Array) -> Array:
-        return self._x(self._logs(anchor) + steps)
+    def moved(self, origin: Array, steps: Array) -> Array:
+        return self._x(self._logs(origin) + steps)
 
-    def statistics(self, x: Array, anchor: Array) -> Array:
-        return self._logs(x) - self._logs(anchor)
+    def statistics(self, x: Array, origin: Array) -> Array:
+        return self._logs(x) - self._logs(origin)
 
-    def log_base(self, x: Array, anchor: Array) -> Any:
-        return 0.0 if self.in_log_odds else -self.statistics(x, anchor).sum(axis=-1)
+    def log_base(self, x: Array, origin: Array) -> Any:
+        return 0.0 if self.in_log_odds else -self.statistics(x, origin).sum(axis=-1)
 
-    def log_ratio(self, x: Array, anchor: Array) -> Any:
-        return np.abs(self.statistics(x, anchor)).max(axis=-1)
+    def log_ratio(self, x: Array, origin: Array) -> Any:
+        return np.abs(self.statistics(x, origin)).max(axis=-1)
 
-    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+    def parameters(self, natural: Array, origin: Array) -> Parameters:
         return {"alpha": natural}
 
     def is_proper(self, alpha: Array) -> np.ndarray:
         return np.all(alpha > 0, axis=-1)
 
-    def centre(self, anchor: Array, alpha: Array) -> Array:
+    def centre(self, origin: Array, alpha: Array) -> Array:
         return self._x(np.log(np.maximum(alpha, 1)))
 
     def marginal(self, alpha: Array) -> Scalar:
@@ -113,7 +113,7 @@ class DirichletFamily(ConjugateFamily):
             return self._x(np.log(alpha))
         excess = np.maximum(alpha - 1, 0)
         total = excess.sum(axis=-1, keepdims=True)
-        return np.where((alpha >= 1 - HAIR) & (total > HAIR * alpha.shape[-1]), excess / total, np.nan)
+        return np.where((alpha >= 1 - FIT_ERROR) & (total > FIT_ERROR * alpha.shape[-1]), excess / total, np.nan)
 
 
 @dataclass(frozen=True)
@@ -172,41 +172,41 @@ class WishartFamily(ConjugateFamily):
     def random_steps(self, unit: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator) -> Array:
         return super().random_steps(unit, size, rng) / np.sqrt(unit[0])
 
-    def moved(self, anchor: Array, steps: Array) -> Array:
-        lower = cholesky(self.precision(anchor))
+    def moved(self, origin: Array, steps: Array) -> Array:
+        lower = cholesky(self.precision(origin))
         values, vectors = np.linalg.eigh(steps)
         root = lower @ (vectors * np.exp(values[..., None, :] / 2))
         return self.precision(root @ root.mT)
 
-    def statistics(self, x: Array, anchor: Array) -> Array:
-        root = substituted(cholesky(self.precision(anchor)), cholesky(self.precision(x)), lower=True)
+    def statistics(self, x: Array, origin: Array) -> Array:
+        root = substituted(cholesky(self.precision(origin)), cholesky(self.precision(x)), lower=True)
         rows, columns = np.tril_indices(x.shape[-1])
         change = (np.eye(x.shape[-1]) - root @ root.mT)[..., rows, columns] / np.where(rows == columns, 2, 1)
         return np.concatenate([change, log_determinant(root)[..., None]], axis=-1)
 
-    def log_base(self, x: Array, anchor: Array) -> Any:
-        return (x.shape[-1] + 1) * (log_determinant(cholesky(anchor)) - log_determinant(cholesky(x)))
+    def log_base(self, x: Array, origin: Array) -> Any:
+        return (x.shape[-1] + 1) * (log_determinant(cholesky(origin)) - log_determinant(cholesky(x)))
 
-    def log_ratio(self, x: Array, anchor: Array) -> Any:
-        root = substituted(cholesky(anchor), cholesky(x), lower=True)
+    def log_ratio(self, x: Array, origin: Array) -> Any:
+        root = substituted(cholesky(origin), cholesky(x), lower=True)
         return np.log(
             np.maximum(*(np.sum(each**2, axis=(-2, -1)) for each in (root, inverses(root)))) / x.shape[-1]
         )
 
-    def parameters(self, natural: Array, anchor: Array) -> Parameters:
-        rows, columns = np.tril_indices(anchor.shape[-1])
-        whitened = np.empty(natural.shape[:-1] + anchor.shape[-2:])
+    def parameters(self, natural: Array, origin: Array) -> Parameters:
+        rows, columns = np.tril_indices(origin.shape[-1])
+        whitened = np.empty(natural.shape[:-1] + origin.shape[-2:])
         whitened[..., rows, columns] = whitened[..., columns, rows] = natural[..., :-1]
-        whitener = inverses(cholesky(self.precision(anchor)))
+        whitener = inverses(cholesky(self.precision(origin)))
         Psi = whitener.mT @ whitened @ whitener
         return {"Psi": (Psi + Psi.mT) / 2, "nu": natural[..., -1]}
 
     def is_proper(self, Psi: Array, nu: Array) -> np.ndarray:
         return (nu > Psi.shape[-1] - 1) & np.isfinite(log_determinant(cholesky(Psi)))
 
-    def centre(self, anchor: Array, Psi: Array, nu: Array) -> Array:
-        # Where the anchor is far too small in some direction, Psi is lost in rounding there.
-        floor = 1e-10 * inverses(self.precision(anchor))
+    def centre(self, origin: Array, Psi: Array, nu: Array) -> Array:
+        # Where the origin is far too small in some direction, Psi is lost in rounding there.
+        floor = 1e-10 * inverses(self.precision(origin))
         has_root = np.isfinite(log_determinant(cholesky(Psi)))[..., None, None]
         Psi = np.where(has_root, Psi, np.abs(Psi) * np.eye(Psi.shape[-1]) + floor)
         return self.precision(np.maximum(nu, 1)[..., None, None] * inverses(Psi))

@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, expit, log_expit, logit
 
-from conjucheck_analytic.conjugate_families.base import HAIR, STEP, ConjugateFamily, Parameters, one_by_one
+from conjucheck_analytic.conjugate_families.base import (
+    FIT_ERROR,
+    STEP,
+    ConjugateFamily,
+    Parameters,
+    one_by_one,
+)
 from conjucheck_analytic.conjugate_families.statistics import (
     MeanStatistics,
     Statistic,
@@ -27,7 +33,7 @@ from conjucheck_analytic.numerics.special import pair
 from conjucheck_arguments import Array
 
 _FAR = 1e10
-"""How far to move an anchor at which one of the statistics had no visible effect."""
+"""How far to move an origin at which one of the statistics had no visible effect."""
 
 
 @dataclass(frozen=True)
@@ -89,24 +95,24 @@ class GammaFamily(ConjugateFamily):
     def start(self, like: Array) -> Array:
         return self.from_precision(np.ones_like(like))
 
-    def moved(self, anchor: Array, steps: Array) -> Array:
-        return self.from_precision(self.precision(anchor) * np.exp(steps))
+    def moved(self, origin: Array, steps: Array) -> Array:
+        return self.from_precision(self.precision(origin) * np.exp(steps))
 
-    def statistics(self, x: Array, anchor: Array) -> Array:
-        ratio = self.precision(x) / self.precision(anchor)
+    def statistics(self, x: Array, origin: Array) -> Array:
+        ratio = self.precision(x) / self.precision(origin)
         return pair(np.log(ratio), 1 - ratio)
 
-    def log_base(self, x: Array, anchor: Array) -> Any:
-        return 0.0 if self.in_logs else np.log(anchor / x)
+    def log_base(self, x: Array, origin: Array) -> Any:
+        return 0.0 if self.in_logs else np.log(origin / x)
 
-    def log_ratio(self, x: Array, anchor: Array) -> Any:
-        return np.log(self.precision(x) / self.precision(anchor))
+    def log_ratio(self, x: Array, origin: Array) -> Any:
+        return np.log(self.precision(x) / self.precision(origin))
 
-    def parameters(self, natural: Array, anchor: Array) -> Parameters:
-        return {"a": natural[..., 0], "b": natural[..., 1] / self.precision(anchor)}
+    def parameters(self, natural: Array, origin: Array) -> Parameters:
+        return {"a": natural[..., 0], "b": natural[..., 1] / self.precision(origin)}
 
-    def centre(self, anchor: Array, a: Array, b: Array) -> Array:
-        return self.from_precision(np.where(b > 0, np.maximum(a, 1) / b, self.precision(anchor) * _FAR))
+    def centre(self, origin: Array, a: Array, b: Array) -> Array:
+        return self.from_precision(np.where(b > 0, np.maximum(a, 1) / b, self.precision(origin) * _FAR))
 
     def marginal(self, a: Array, b: Array) -> Scalar:
         if self.in_logs:
@@ -115,7 +121,7 @@ class GammaFamily(ConjugateFamily):
 
     def mode(self, a: Array, b: Array) -> Array:
         excess = a if self.in_logs else a - 1 / self.power
-        return np.where(excess >= -HAIR, self.from_precision(np.maximum(excess, 0) / b), np.nan)
+        return np.where(excess >= -FIT_ERROR, self.from_precision(np.maximum(excess, 0) / b), np.nan)
 
 
 @dataclass(frozen=True)
@@ -154,22 +160,22 @@ class BetaFamily(ConjugateFamily):
     def start(self, like: Array) -> Array:
         return self._x(np.zeros_like(like))
 
-    def moved(self, anchor: Array, steps: Array) -> Array:
-        return self._x((anchor if self.in_log_odds else logit(anchor)) + steps)
+    def moved(self, origin: Array, steps: Array) -> Array:
+        return self._x((origin if self.in_log_odds else logit(origin)) + steps)
 
-    def statistics(self, x: Array, anchor: Array) -> Array:
-        return self._logs(x) - self._logs(anchor)
+    def statistics(self, x: Array, origin: Array) -> Array:
+        return self._logs(x) - self._logs(origin)
 
-    def log_base(self, x: Array, anchor: Array) -> Any:
-        return 0.0 if self.in_log_odds else np.log(anchor * (1 - anchor) / (x * (1 - x)))
+    def log_base(self, x: Array, origin: Array) -> Any:
+        return 0.0 if self.in_log_odds else np.log(origin * (1 - origin) / (x * (1 - x)))
 
-    def log_ratio(self, x: Array, anchor: Array) -> Any:
-        return x - anchor if self.in_log_odds else logit(x) - logit(anchor)
+    def log_ratio(self, x: Array, origin: Array) -> Any:
+        return x - origin if self.in_log_odds else logit(x) - logit(origin)
 
-    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+    def parameters(self, natural: Array, origin: Array) -> Parameters:
         return {"a": natural[..., 0], "b": natural[..., 1]}
 
-    def centre(self, anchor: Array, a: Array, b: Array) -> Array:
+    def centre(self, origin: Array, a: Array, b: Array) -> Array:
         return self._x(np.minimum(np.log(np.maximum(a, 1) / np.maximum(b, 1)), 27))
 
     def marginal(self, a: Array, b: Array) -> Scalar:
@@ -178,13 +184,13 @@ class BetaFamily(ConjugateFamily):
     def mode(self, a: Array, b: Array) -> Array:
         if self.in_log_odds:
             return np.log(a / b)
-        exists = (np.minimum(a, b) >= 1 - HAIR) & (a + b > 2 + 2 * HAIR)
+        exists = (np.minimum(a, b) >= 1 - FIT_ERROR) & (a + b > 2 + 2 * FIT_ERROR)
         return np.where(exists, np.clip((a - 1) / (a + b - 2), 0, 1), np.nan)
 
 
 @dataclass(frozen=True)
 class NormalFamily(ConjugateFamily):
-    """An anchor lies one sd beyond the mean, away from 0. So its size is a fit length for a step."""
+    """An origin lies one sd beyond the mean, away from 0. So its size is a fit length for a step."""
 
     in_logs: bool = False
 
@@ -215,28 +221,28 @@ class NormalFamily(ConjugateFamily):
     def start(self, like: Array) -> Array:
         return self._x(np.ones_like(like))
 
-    def moved(self, anchor: Array, steps: Array) -> Array:
-        return self._x(self._y(anchor) * (1 + steps / 2))
+    def moved(self, origin: Array, steps: Array) -> Array:
+        return self._x(self._y(origin) * (1 + steps / 2))
 
-    def statistics(self, x: Array, anchor: Array) -> Array:
-        change = self._y(x) / self._y(anchor) - 1
+    def statistics(self, x: Array, origin: Array) -> Array:
+        change = self._y(x) / self._y(origin) - 1
         return pair(change, -(change**2) / 2)
 
-    def log_base(self, x: Array, anchor: Array) -> Any:
-        return np.log(anchor / x) if self.in_logs else 0.0
+    def log_base(self, x: Array, origin: Array) -> Any:
+        return np.log(origin / x) if self.in_logs else 0.0
 
-    def log_ratio(self, x: Array, anchor: Array) -> Any:
-        return 2 * np.log(np.abs(self._y(x) / self._y(anchor)))
+    def log_ratio(self, x: Array, origin: Array) -> Any:
+        return 2 * np.log(np.abs(self._y(x) / self._y(origin)))
 
-    def parameters(self, natural: Array, anchor: Array) -> Parameters:
-        y, slope, curvature = self._y(anchor), natural[..., 0], natural[..., 1]
+    def parameters(self, natural: Array, origin: Array) -> Parameters:
+        y, slope, curvature = self._y(origin), natural[..., 0], natural[..., 1]
         return {"m": y * (1 + slope / curvature), "precision": curvature / y**2}
 
     def is_proper(self, m: Array, precision: Array) -> np.ndarray:
         return precision > 0
 
-    def centre(self, anchor: Array, m: Array, precision: Array) -> Array:
-        return self._x(np.where(precision > 0, m + np.copysign(precision**-0.5, m), self._y(anchor) * _FAR))
+    def centre(self, origin: Array, m: Array, precision: Array) -> Array:
+        return self._x(np.where(precision > 0, m + np.copysign(precision**-0.5, m), self._y(origin) * _FAR))
 
     def marginal(self, m: Array, precision: Array) -> Scalar:
         return (LogNormal if self.in_logs else Normal)(m, precision**-0.5)
@@ -277,28 +283,28 @@ class InverseGaussianFamily(ConjugateFamily):
     def random_steps(self, unit: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator) -> Array:
         return STEP * rng.standard_normal(size)
 
-    def moved(self, anchor: Array, steps: Array) -> Array:
-        return anchor * np.exp(steps)
+    def moved(self, origin: Array, steps: Array) -> Array:
+        return origin * np.exp(steps)
 
-    def statistics(self, x: Array, anchor: Array) -> Array:
-        return np.stack([1 - x / anchor, 1 - anchor / x, np.log(x / anchor)][: 2 + self.generalised], axis=-1)
+    def statistics(self, x: Array, origin: Array) -> Array:
+        return np.stack([1 - x / origin, 1 - origin / x, np.log(x / origin)][: 2 + self.generalised], axis=-1)
 
-    def log_base(self, x: Array, anchor: Array) -> Any:
-        return (1 if self.generalised else 1.5) * np.log(anchor / x)
+    def log_base(self, x: Array, origin: Array) -> Any:
+        return (1 if self.generalised else 1.5) * np.log(origin / x)
 
-    def log_ratio(self, x: Array, anchor: Array) -> Any:
-        return np.log(x / anchor)
+    def log_ratio(self, x: Array, origin: Array) -> Any:
+        return np.log(x / origin)
 
-    def parameters(self, natural: Array, anchor: Array) -> Parameters:
-        a, b = 2 * natural[..., 0] / anchor, 2 * natural[..., 1] * anchor
+    def parameters(self, natural: Array, origin: Array) -> Parameters:
+        a, b = 2 * natural[..., 0] / origin, 2 * natural[..., 1] * origin
         return {"p": natural[..., 2] if self.generalised else np.full_like(a, -0.5), "a": a, "b": b}
 
     def is_proper(self, p: Array, a: Array, b: Array) -> np.ndarray:
         return (a > 0) & (b > 0)
 
-    def centre(self, anchor: Array, p: Array, a: Array, b: Array) -> Array:
+    def centre(self, origin: Array, p: Array, a: Array, b: Array) -> Array:
         peak = GeneralisedInverseGaussian(p, np.maximum(a, 0), np.maximum(b, 0)).peak
-        return np.clip(np.nan_to_num(peak), anchor / _FAR, anchor * _FAR)
+        return np.clip(np.nan_to_num(peak), origin / _FAR, origin * _FAR)
 
     def marginal(self, p: Array, a: Array, b: Array) -> Scalar:
         return one_by_one(GeneralisedInverseGaussian, p, a, b)
@@ -328,20 +334,20 @@ class VonMisesFamily(ConjugateFamily):
     def steps(self, unit: tuple[int, ...]) -> Array:
         return np.array([2.0, -2.0])
 
-    def moved(self, anchor: Array, steps: Array) -> Array:
-        return wrap(anchor + steps)
+    def moved(self, origin: Array, steps: Array) -> Array:
+        return wrap(origin + steps)
 
-    def statistics(self, x: Array, anchor: Array) -> Array:
-        return np.stack([np.cos(x) - np.cos(anchor), np.sin(x) - np.sin(anchor)], axis=-1)
+    def statistics(self, x: Array, origin: Array) -> Array:
+        return np.stack([np.cos(x) - np.cos(origin), np.sin(x) - np.sin(origin)], axis=-1)
 
-    def parameters(self, natural: Array, anchor: Array) -> Parameters:
+    def parameters(self, natural: Array, origin: Array) -> Parameters:
         along, across = natural[..., 0], natural[..., 1]
         return {"m": np.arctan2(across, along), "kappa": np.hypot(along, across)}
 
     def is_proper(self, m: Array, kappa: Array) -> np.ndarray:
         return kappa >= 0
 
-    def centre(self, anchor: Array, m: Array, kappa: Array) -> Array:
+    def centre(self, origin: Array, m: Array, kappa: Array) -> Array:
         return m
 
     def marginal(self, m: Array, kappa: Array) -> Scalar:
@@ -358,9 +364,9 @@ class VonMisesFamily(ConjugateFamily):
 
 
 class ParetoFamily(ConjugateFamily):
-    """Its anchor is the minimum itself, which the fit finds by bisection."""
+    """Its origin is the minimum itself, which the fit finds by bisection."""
 
-    title, scipy_name, mixes, starts_at_anchor = "Pareto", "pareto", False, True
+    title, scipy_name, mixes, starts_at_origin = "Pareto", "pareto", False, True
 
     def suits(self, support: Support) -> bool:
         return support.is_box and bool(np.all(support.high == np.inf))
@@ -374,20 +380,20 @@ class ParetoFamily(ConjugateFamily):
     def steps(self, unit: tuple[int, ...]) -> Array:
         return np.array([STEP])
 
-    def moved(self, anchor: Array, steps: Array) -> Array:
-        return anchor * np.exp(np.abs(steps))
+    def moved(self, origin: Array, steps: Array) -> Array:
+        return origin * np.exp(np.abs(steps))
 
-    def statistics(self, x: Array, anchor: Array) -> Array:
-        return np.log(anchor / x)[..., None]
+    def statistics(self, x: Array, origin: Array) -> Array:
+        return np.log(origin / x)[..., None]
 
-    def log_base(self, x: Array, anchor: Array) -> Any:
-        return np.log(anchor / x)
+    def log_base(self, x: Array, origin: Array) -> Any:
+        return np.log(origin / x)
 
-    def parameters(self, natural: Array, anchor: Array) -> Parameters:
-        return {"minimum": anchor, "a": natural[..., 0]}
+    def parameters(self, natural: Array, origin: Array) -> Parameters:
+        return {"minimum": origin, "a": natural[..., 0]}
 
-    def centre(self, anchor: Array, minimum: Array, a: Array) -> Array:
-        return anchor
+    def centre(self, origin: Array, minimum: Array, a: Array) -> Array:
+        return origin
 
     def marginal(self, minimum: Array, a: Array) -> Scalar:
         return one_by_one(Pareto, minimum, a)

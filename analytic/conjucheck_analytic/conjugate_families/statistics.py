@@ -12,7 +12,7 @@ Statistic = Callable[[Array], Array]
 
 
 class MeanStatistics(NamedTuple):
-    """What mean field and EM need of a factor: each term of a conjugate model is linear in these statistics."""
+    """What mean field and EM need of a factor, as each term of a conjugate model is linear in them."""
 
     means: Mapping[Statistic, Array]
     """NaN where one diverges."""

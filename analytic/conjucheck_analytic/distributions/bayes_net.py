@@ -138,26 +138,26 @@ class FunctionOfParents:
 class Held(Conditional):
     """A conditional with some of its parents held at one point."""
 
-    def __init__(self, factor: Conditional, given: Mapping[str, Any]) -> None:
-        self.factor, self.given = factor, given
-        self.shape, self.discrete, self.constraint = factor.shape, factor.discrete, factor.constraint
-        self.parents = tuple(name for name in factor.parents if name not in given)
+    def __init__(self, conditional: Conditional, given: Mapping[str, Any]) -> None:
+        self.conditional, self.given = conditional, given
+        self.shape, self.discrete, self.constraint = conditional.shape, conditional.discrete, conditional.constraint
+        self.parents = tuple(name for name in conditional.parents if name not in given)
 
     def _with(self, given: Points, n: int) -> Points:
         held = {name: np.broadcast_to(value, (n, *np.shape(value))) for name, value in self.given.items()}
         return {**held, **given}
 
     def logpdf(self, values: Array, given: Points) -> Array:
-        return self.factor.logpdf(values, self._with(given, len(values)))
+        return self.conditional.logpdf(values, self._with(given, len(values)))
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self.factor.sample(n, rng, self._with(given, n))
+        return self.conditional.sample(n, rng, self._with(given, n))
 
     def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self.factor.to_normal(values, rng, self._with(given, len(values)))
+        return self.conditional.to_normal(values, rng, self._with(given, len(values)))
 
     def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
-        return self.factor.from_normal(z, rng, self._with(given, len(z)))
+        return self.conditional.from_normal(z, rng, self._with(given, len(z)))
 
 
 @dataclass(frozen=True)

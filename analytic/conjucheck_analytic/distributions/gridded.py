@@ -202,7 +202,7 @@ class Gridded(Scalar):
 
 
 def _interpolated(logs: Array, rows: np.ndarray, positions: Array) -> Array:
-    """The polynomial through the nearest nodes. Beside a cut-off it may swing, so it is held near the cell's ends."""
+    """The polynomial through the nearest nodes. It may swing beside a cut-off, so it is capped."""
     size, flat = logs.shape[-1], logs.ravel()
     cell = np.minimum(positions.astype(int), size - 2)
     first = np.clip(cell - (_STENCIL // 2 - 1), 0, size - _STENCIL)

@@ -24,8 +24,9 @@ _TIE = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class LabelChain(Distribution):
-    """At each of n points, `tables` (n, labels, values, values) has the log weight of each label given the one
-    before it. For the first label, every row of the table is the same. The values count from `low`.
+    """At each of n points, `tables` (n, labels, values, values) weighs each label given the one before it.
+
+    They hold logs. For the first label, every row of the table is the same. The values count from `low`.
     """
 
     tables: Array
@@ -81,7 +82,7 @@ class LabelChain(Distribution):
         return np.where(is_tied, np.nan, self.low + best.argmax(axis=2)).reshape(self.shape)
 
     def segment(self, place: slice, layout: Size, before: Array | None) -> "LabelChain":
-        """Some labels in a row, given the value (n,) of the one before them. The later ones are summed out."""
+        """Some labels in a row, given the value (n,) of the one before. Later ones are summed out."""
         tables = self.tables[:, place].copy()
         tables[:, -1] += self._beta[:, place.stop - 1, None]
         if before is not None:

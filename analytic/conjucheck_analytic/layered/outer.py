@@ -19,11 +19,10 @@ from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_analytic.quadrature.cubature import Cubature, Mean
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand
 from conjucheck_analytic.quadrature.polynomials import Indices
-from conjucheck_arguments import Array
+from conjucheck_arguments import EPS, Array
 
 OfPoints = Callable[[Points], Array]
 
-_EPS = np.finfo(np.float64).eps
 _NEGLIGIBLE = 1e-30
 _DROPPED_MASS = 1e-13
 
@@ -52,7 +51,7 @@ class Outer:
             self.log_mass, self.error = self.cubature.log_mass, self.cubature.error
         else:
             self.log_mass = logsumexp(self._only_table)
-            self.error = 4 * _EPS * (1 + abs(self.log_mass))
+            self.error = 4 * EPS * (1 + abs(self.log_mass))
 
     def before(self, name: str) -> tuple[str, ...]:
         return self.names[: self.names.index(name)]

@@ -29,7 +29,6 @@ from conjucheck.bayes_identity.points import (
     past_the_model,
 )
 from conjucheck.bayes_identity.rounding import (
-    EPS,
     FLOOR,
     LogDensity,
     constant_errors,
@@ -50,6 +49,7 @@ from conjucheck.factor_graph.density import (
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points, entry_name
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
+from conjucheck_arguments.values import EPS
 
 DRAWS = 32
 THOROUGH = 1 / 64

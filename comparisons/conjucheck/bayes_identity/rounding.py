@@ -27,10 +27,9 @@ from conjucheck.factor_graph.density import (
 )
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_arguments import Array
+from conjucheck_arguments import EPS, Array
 
 LogDensity = Callable[[Points], Array]
-EPS = float(np.finfo(float).eps)
 FLOOR = 1e-7
 """Relative slack for the claim's own arithmetic, which cannot be seen."""
 SAFETY = 10
@@ -142,11 +141,11 @@ def claim_error(
 
 def _parameter_error(claimed: NamedDistribution, roundoff: float, rng: np.random.Generator) -> float:
     """How far the log density moves at its draws if each parameter is off by this relative error."""
-    draws = claimed.factor().sample(8, rng, {})
-    before, error = claimed.factor().logpdf(draws, {}), 0.0
+    draws = claimed.conditional().sample(8, rng, {})
+    before, error = claimed.conditional().logpdf(draws, {}), 0.0
     for name, value in claimed.parameters.items():
         if (moved := claimed.changed(**{name: value * (1 + roundoff)})).valid:
-            changes = np.abs(moved.factor().logpdf(draws, {}) - before)
+            changes = np.abs(moved.conditional().logpdf(draws, {}) - before)
             error += np.max(changes, where=np.isfinite(changes), initial=0)
     return error
 

@@ -1,4 +1,4 @@
-"""Reads a claim, an ordered dict of distributions or of functions that return them, as a chain."""
+"""Reads a claim, an ordered dict of distributions or of functions that return them, as a Bayes net."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ _DRAWS = 15
 
 
 def as_net(claim: Any, given: Points | None = None) -> BayesNet:
-    """The chain of a Solution or of a claim.
+    """The net of a Solution or of a claim.
 
     `given` holds one point of any variables outside the claim that its functions may name; discrete
     ones are integers.
@@ -26,16 +26,16 @@ def as_net(claim: Any, given: Points | None = None) -> BayesNet:
             'a claim must be a Solution or a dict from variable name to distribution, such as {"mu": '
             f"stats.norm(0, 1)}}, but it is {found}"
         )
-    factors: dict[str, Conditional] = {}
+    conditionals: dict[str, Conditional] = {}
     example = dict(given or {})
     rng = np.random.default_rng(0)
     for name, entry in claim.items():
-        factors[name] = ClaimedConditional(
+        conditionals[name] = ClaimedConditional(
             name, entry, example, later=[other for other in claim if other not in example]
         )
         # A function is first tried at a middling draw of its arguments, clear of any boundary.
-        draws = factors[name].sample(_DRAWS, rng, {k: v.repeat(_DRAWS, axis=0) for k, v in example.items()})
+        draws = conditionals[name].sample(_DRAWS, rng, {k: v.repeat(_DRAWS, axis=0) for k, v in example.items()})
         example[name] = draws[np.argsort(draws.reshape(_DRAWS, -1)[:, 0])[[_DRAWS // 2]]]
-        if factors[name].discrete:
+        if conditionals[name].discrete:
             example[name] = example[name].astype(np.int64)
-    return BayesNet(factors)
+    return BayesNet(conditionals)

@@ -1,4 +1,4 @@
-"""One entry of a claim as a factor: a distribution, or a function of earlier variables that returns one."""
+"""One entry of a claim as a Conditional: a distribution, or a function of earlier variables that returns one."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -44,10 +44,10 @@ class ClaimedConditional(Conditional):
         self.example = self._first_distribution(
             {k: example[k][0] for k in self.parents}, "returns" if is_function else "is"
         )
-        self._factor = self.example.factor()
+        self._example = self.example.conditional()
         self._latest: tuple[bytes | None, NamedDistribution | None] = None, None
-        self.shape, self.discrete = self._factor.shape, self._factor.discrete
-        self.constraint = self._factor.constraint
+        self.shape, self.discrete = self._example.shape, self._example.discrete
+        self.constraint = self._example.constraint
 
     def distribution_at(self, point: Mapping[str, Array]) -> NamedDistribution | None:
         key = b"".join(np.asarray(point[name], dtype=np.float64).tobytes() for name in self.parents)
@@ -88,14 +88,14 @@ class ClaimedConditional(Conditional):
         return found if found.entrywise or found.valid else _out_of_range(found)
 
     def logpdf(self, values: Array, given: Points) -> Array:
-        return self._gather((len(values),), given, lambda factor, rows: factor.logpdf(values[rows], {}))
+        return self._gather((len(values),), given, lambda conditional, rows: conditional.logpdf(values[rows], {}))
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self._gather((n, *self.shape), given, lambda factor, rows: factor.sample(len(rows), rng, {}))
+        return self._gather((n, *self.shape), given, lambda conditional, rows: conditional.sample(len(rows), rng, {}))
 
     def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         shape = (len(values), len(self.entries))
-        return self._gather(shape, given, lambda factor, rows: factor.to_normal(values[rows], rng, {}))
+        return self._gather(shape, given, lambda conditional, rows: conditional.to_normal(values[rows], rng, {}))
 
     def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         return self.sample(len(z), rng, given)
@@ -104,25 +104,25 @@ class ClaimedConditional(Conditional):
         self, shape: tuple[int, ...], given: Points, method: Callable[[Conditional, Any], Array]
     ) -> Array:
         result = np.full(shape, np.nan)
-        for factor, rows in self._groups(shape[0], {name: given[name] for name in self.parents}):
+        for conditional, rows in self._groups(shape[0], {name: given[name] for name in self.parents}):
             if len(rows):
-                result[rows] = method(factor, rows)
+                result[rows] = method(conditional, rows)
         return result
 
     def _groups(self, n: int, parents: Points) -> Iterator[tuple[Conditional, np.ndarray]]:
         if not parents or not n:
-            yield self._factor, np.arange(n)
+            yield self._example, np.arange(n)
             return
         table = np.concatenate([values.reshape(n, -1) for values in parents.values()], axis=1)
         if np.all(table == table[0]):
             found = self.distribution_at({name: values[0] for name, values in parents.items()})
-            yield from [(found.factor(), np.arange(n))] if found and found.valid else []
+            yield from [(found.conditional(), np.arange(n))] if found and found.valid else []
             return
         whole = self._all_at_once(parents, table) if n > _FEW else None
         for found, rows in [(whole, np.arange(n))] if whole else self._one_by_one(parents, table):
             found, rows = _valid_rows(found, rows)
             if len(rows):
-                yield found.factor(), rows
+                yield found.conditional(), rows
 
     def _all_at_once(self, parents: Points, table: Array) -> NamedDistribution | None:
         """One call on arrays, trusted only if it agrees with separate calls.
@@ -201,11 +201,11 @@ class ClaimedConditional(Conditional):
         return found
 
 
-def distribution_of(factor: Conditional, point: Mapping[str, Array]) -> NamedDistribution | None:
+def distribution_of(conditional: Conditional, point: Mapping[str, Array]) -> NamedDistribution | None:
     """As the user wrote it, if they did."""
-    if isinstance(factor, Held):
-        return distribution_of(factor.factor, {**factor.given, **point})
-    return factor.distribution_at(point) if isinstance(factor, ClaimedConditional) else None
+    if isinstance(conditional, Held):
+        return distribution_of(conditional.conditional, {**conditional.given, **point})
+    return conditional.distribution_at(point) if isinstance(conditional, ClaimedConditional) else None
 
 
 def arguments_of(name: str, function: Any, earlier: Collection[str], later: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from conjucheck.claims.factors import Multinomial, PolyaCounts, matrix_normal, multivariate_t
+from conjucheck.claims.distributions import Multinomial, PolyaCounts, matrix_normal, multivariate_t
 from conjucheck.claims.spellings import Spelling
 from conjucheck_analytic.distributions.base import Distribution
 from conjucheck_analytic.distributions.bayes_net import Conditional
@@ -160,11 +160,11 @@ class NamedDistribution:
             return 0, self.parameters["p"].shape[-1] - 1
         return self._entries().support() if self.entrywise else (-np.inf, np.inf)
 
-    def factor(self) -> Conditional:
-        return self._factor
+    def conditional(self) -> Conditional:
+        return self._conditional
 
     @cached_property
-    def _factor(self) -> Conditional:
+    def _conditional(self) -> Conditional:
         found = self.distribution
         return Conditional(lambda: found, self.shape, self.discrete, found.constraint)
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 from scipy.stats._multivariate import multi_rv_generic
 
-from conjucheck.claims.factors import ListedValues, RandomVariable
+from conjucheck.claims.distributions import ListedValues, RandomVariable
 from conjucheck.claims.named import JOINT, NamedDistribution, OutOfRange, as_arrays, named
 from conjucheck_analytic.distributions.frozen import Frozen, as_scalar
 from conjucheck_arguments import Array

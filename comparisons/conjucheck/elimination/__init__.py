@@ -1,1 +1,1 @@
-"""Integrates variables out of a factor graph. `eliminate.py` chooses among the rules, which have a file each."""
+"""Integrates variables out of a factor graph. `eliminate.py` chooses among the rules, one to a file."""

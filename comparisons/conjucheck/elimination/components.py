@@ -1,4 +1,4 @@
-"""The rule that removes nothing: parts that share no unknown are solved alone, and their posteriors multiply."""
+"""The rule for parts that share no unknown: each is solved alone, and their posteriors multiply."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,27 +1,23 @@
 """The rule for variables whose distribution, given the others, is of a conjugate family.
 
-The family's log density is linear in its k statistics T:
-
-    terms(x) − terms(base) = natural · (T(x) − T(base)) + log h(x) − log h(base)
-
-So k differences from a base point give the natural parameters, and further probes tell whether the family
-is the right one. A variable is a row of independent units: its entries, the rows of a table of chances, or one
-whole matrix. Where each entry of the terms holds one unit, all units are probed at once.
+`ConjugateFamily.fit` reads the parameters off differences of the terms, and further probes tell whether the
+family is the right one. Where each entry of the terms holds one unit of the variable, all units are probed at
+once, and otherwise one by one.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from conjucheck.elimination.step import Posterior, Rule, Step, bar
 from conjucheck.factor_graph.degrees import exponent_degree
-from conjucheck.factor_graph.factor_graph import EPS, FactorGraph
+from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.incidence import adds_up, by_unit, sole_units, sums_by, swaps
 from conjucheck.factor_graph.terms import Batch, Terms, length_of, rows_of
 from conjucheck_analytic.conjugate_families import families_for
-from conjucheck_analytic.conjugate_families.base import ConjugateFamily, Parameters
+from conjucheck_analytic.conjugate_families.base import ROUNDS, ConjugateFamily, Fit, Parameters
 from conjucheck_analytic.distributions.base import Constraint, Distribution
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
@@ -30,15 +26,10 @@ from conjucheck_analytic.numerics.text import written
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior
 from conjucheck_arguments import Array
 
-_ROUNDS = 10
-"""The moves of the base point towards the mass, where differences keep their digits."""
-_NEAR, _MOST_RISE = 5, 1e4
-"""A base point serves if the centre is within these, in log ratio and in log density."""
 _MISFIT = 1e-11
 """Relative to the size of the terms."""
-_CANCELLED = 30
-"""About how much larger than a natural parameter are the log gammas that cancel within its term."""
 _LEAST_MINIMUM = 1e-100
+"""A support that starts below this starts at 0, and is no Pareto's."""
 _ORDINARY = 3
 """The references that must all fit. At the later, extreme ones the model's own rounding may be worse."""
 _SECTIONS = 128
@@ -108,11 +99,11 @@ class ConjugateRule(Rule):
                 & agree(terms, references, {variable: fit}, 16)
                 & agree(terms, references, {variable: fit}, 3, 4)
             )
-            # A constraint that rules out the base point and every probe would otherwise go unseen.
-            holds &= np.isfinite(terms({**references, **variable.value(fit.base)})).all(axis=(1, 2))
+            # A constraint that rules out the origin and every probe would otherwise go unseen.
+            holds &= np.isfinite(terms({**references, **variable.value(fit.origin)})).all(axis=(1, 2))
             usable = np.flatnonzero(variable.is_usable(fit) & holds)
             if len(usable) and (holds | ~fit.settled)[:_ORDINARY].all():
-                variable.start, variable.reference = fit.base[usable[:1]], usable[0]
+                variable.start, variable.reference = fit.origin[usable[:1]], usable[0]
                 return None if variable.has_more_mass(fit.natural[usable[:1]]) else variable
             if holds.all():
                 self._improper.add(name)
@@ -131,7 +122,7 @@ class ConjugateStep(Step):
     def solve(self, batch: Batch) -> Points:
         starts = {k: x for each in self.variables.values() for k, x in each.value(each.start).items()}
         fits = {each: each.fit({**starts, **batch}) for each in self.variables.values()}
-        batch = {**batch, **{k: x for each, fit in fits.items() for k, x in each.value(fit.base).items()}}
+        batch = {**batch, **{k: x for each, fit in fits.items() for k, x in each.value(fit.origin).items()}}
         terms, found = self._terms(batch)[:, 0], dict[str, Array]()
         log_mass, size = terms.sum(axis=1), np.abs(terms).sum(axis=1)
         if self._share_a_term:
@@ -170,26 +161,6 @@ class ConjugateStep(Step):
         return [variable.posterior(own, variable.family.mode(**own)) for variable, own in found.items()]
 
 
-@dataclass(frozen=True)
-class UnitFit:
-    """At each of n points. Arrays of units have the axes (n, 1, unit, ...)."""
-
-    natural: Array
-    base: Array
-    settled: np.ndarray
-    """Whether the base point lies near the mass, where differences keep their digits."""
-    holds: np.ndarray
-    """Whether the fit was right on fresh probes too."""
-    size: Array
-    """Of the terms, which sets their rounding error."""
-
-    def with_rows(self, rows: np.ndarray, other: "UnitFit") -> "UnitFit":
-        merged = {name: np.array(values) for name, values in vars(self).items()}
-        for name, values in merged.items():
-            values[rows] = getattr(other, name)
-        return UnitFit(**merged)
-
-
 class ConjugateVariable:
     def __init__(self, name: str, family: ConjugateFamily, terms: Terms, graph: FactorGraph) -> None:
         self.name, self.family, self.terms, self._graph = name, family, terms, graph
@@ -206,8 +177,8 @@ class ConjugateVariable:
     def value(self, x: Array) -> dict[str, Array]:
         return {self.name: x.reshape(*x.shape[:2], *self.shape)}
 
-    def parameters(self, fit: UnitFit) -> Parameters:
-        return self.family.parameters(fit.natural, fit.base)
+    def parameters(self, fit: Fit) -> Parameters:
+        return self.family.parameters(fit.natural, fit.origin)
 
     def shaped(self, parameters: Parameters) -> Parameters:
         """With the axes (n, *the variable's own, ...)."""
@@ -222,10 +193,10 @@ class ConjugateVariable:
         parts = {key: key.rpartition(".") for key in found}
         return {own: found[key] for key, (name, _, own) in parts.items() if name == self.name}
 
-    def log_density(self, fit: UnitFit, parameters: Parameters) -> Array:
-        """At the base point, and NaN where the fit or these parameters cannot be used."""
+    def log_density(self, fit: Fit, parameters: Parameters) -> Array:
+        """At the origin, and NaN where the fit or these parameters cannot be used."""
         is_sound = self.is_usable(fit) & self.family.is_proper(**parameters).all(axis=(1, 2))
-        return np.where(is_sound, self.family.logpdf(fit.base, **parameters).sum(axis=(1, 2)), np.nan)
+        return np.where(is_sound, self.family.logpdf(fit.origin, **parameters).sum(axis=(1, 2)), np.nan)
 
     def posterior(self, parameters: Parameters, mode: Array) -> Posterior:
         """From the parameters at a single point."""
@@ -238,7 +209,7 @@ class ConjugateVariable:
             [(name, shown)],
         )
 
-    def is_usable(self, fit: UnitFit) -> np.ndarray:
+    def is_usable(self, fit: Fit) -> np.ndarray:
         return fit.holds & fit.settled & self.family.is_proper(**self.parameters(fit)).all(axis=(1, 2))
 
     @property
@@ -249,17 +220,17 @@ class ConjugateVariable:
     @property
     def cost(self) -> float:
         probes = 3 + len(self._steps) * (self.units if self.holders is None else 1)
-        probes *= 100 if self.family.starts_at_anchor else 1
+        probes *= 100 if self.family.starts_at_origin else 1
         return 3 * probes * self.terms.function.work + 400 * probes * self.units
 
-    def probe(self, base: Array, count: int, reach: float = 1.0) -> Array:
+    def probe(self, origin: Array, count: int, reach: float = 1.0) -> Array:
         """Points at which every unit has moved."""
         steps = self.family.random_steps(self._unit, (count, self.units), np.random.default_rng(count))
-        return self.family.moved(base, steps if self.family.discrete else reach * steps)
+        return self.family.moved(origin, steps if self.family.discrete else reach * steps)
 
-    def with_only(self, masks: np.ndarray, moved: Array, base: Array) -> dict[str, Array]:
+    def with_only(self, masks: np.ndarray, moved: Array, origin: Array) -> dict[str, Array]:
         """A probe for each mask of units."""
-        return self.value(np.where(masks.reshape(*masks.shape, *(1,) * self.family.ndim), moved, base))
+        return self.value(np.where(masks.reshape(*masks.shape, *(1,) * self.family.ndim), moved, origin))
 
     def may_probe_singly(self) -> bool:
         """Whether that is affordable, and the units do not interact."""
@@ -274,37 +245,19 @@ class ConjugateVariable:
         )
 
     @np.errstate(all="ignore")
-    def fit(self, batch: Batch, rounds: int = _ROUNDS) -> UnitFit:
+    def fit(self, batch: Batch, rounds: int = ROUNDS) -> Fit:
         batch = {name: batch[name] for name in self.terms.names if name != self.name}
-        base = np.broadcast_to(self.start, (length_of(batch), *self.start.shape[1:]))
-        base = self._minimum(batch, base) if self.family.starts_at_anchor else base
-        fit, centre = self._step(batch, base)
-        rows = np.arange(len(base))
-        for _ in range(rounds - 1):
-            goes_on = ~fit.settled[rows] & np.isfinite(centre).reshape(len(rows), -1).all(axis=1)
-            if not goes_on.any():
-                break
-            rows = rows[goes_on]
-            better, centre = self._step(rows_of(batch, rows), centre[goes_on])
-            fit = fit.with_rows(rows, better)
-        return replace(fit, holds=fit.holds & agree(self.terms, batch, {self: fit}))
+        origin = np.broadcast_to(self.start, (length_of(batch), *self.start.shape[1:]))
+        origin = self._minimum(batch, origin) if self.family.starts_at_origin else origin
+        fit = self.family.fit(partial(self._probed, batch), origin, rounds)
+        has_start = np.all(origin > _LEAST_MINIMUM, axis=(1, 2)) if self.family.starts_at_origin else True
+        return replace(fit, holds=fit.holds & has_start & agree(self.terms, batch, {self: fit}))
 
-    def _step(self, batch: Batch, base: Array) -> tuple[UnitFit, Array]:
-        """The fit at a base point, and a better base point."""
-        family = self.family
-        x = family.moved(base, self._steps[:, None])
-        differences, sizes = self._differences(batch, base, x)
-        natural = family.natural(x, base, differences, 16 * EPS * sizes.max(axis=1))
-        centre = family.centre(base, **family.parameters(natural, base))
-        settled = (np.abs(family.log_ratio(centre, base)) < _NEAR) & (
-            family.kernel(natural, centre, base) < _MOST_RISE
-        )
-        magnitudes = np.abs(natural) * (0 if family.discrete else _CANCELLED)
-        size = sizes.max(axis=1).sum(axis=1) + np.nansum(magnitudes, axis=(1, 2, 3))
-        holds = np.all(base > _LEAST_MINIMUM, axis=(1, 2)) if family.starts_at_anchor else size >= 0
-        return UnitFit(natural, base, settled.all(axis=(1, 2)), holds, size), centre
+    def _probed(self, batch: Batch, points: np.ndarray, origin: Array) -> tuple[Array, Array, Array]:
+        x = self.family.moved(origin, self._steps[:, None])
+        return x, *self._differences(rows_of(batch, points), origin, x)
 
-    def _differences(self, batch: Batch, base: Array, x: Array) -> tuple[Array, Array]:
+    def _differences(self, batch: Batch, origin: Array, x: Array) -> tuple[Array, Array]:
         """What moving each unit alone to x adds to the log density, and the size of the terms it changes."""
         count, masks = x.shape[1], np.ones((1, self.units), dtype=bool)
 
@@ -313,10 +266,12 @@ class ConjugateVariable:
                 np.arange(which.start, which.stop), self.units if self.holders is None else 1
             )
             return self.with_only(
-                units[:, None] == np.arange(self.units) if self.holders is None else masks, x[:, steps], base
+                units[:, None] == np.arange(self.units) if self.holders is None else masks,
+                x[:, steps],
+                origin,
             )
 
-        before, parts = self.terms({**batch, **self.value(base)}), []
+        before, parts = self.terms({**batch, **self.value(origin)}), []
         for terms in self.terms.probed(batch, probes, count * (self.units if self.holders is None else 1)):
             changed = terms != before
             sizes = np.nan_to_num(np.abs(terms) + np.abs(before), posinf=0)
@@ -324,7 +279,7 @@ class ConjugateVariable:
             parts.append(
                 both.sum(axis=-1) if self.holders is None else sums_by(self.holders, self.units, both)
             )
-        differences, sizes = np.concatenate(parts, axis=2).reshape(2, len(base), count, self.units)
+        differences, sizes = np.concatenate(parts, axis=2).reshape(2, len(origin), count, self.units)
         return differences, sizes
 
     def _minimum(self, batch: Batch, like: Array) -> Array:
@@ -349,7 +304,7 @@ class ConjugateVariable:
         return high.view(float)
 
     def has_more_mass(self, natural: Array) -> bool:
-        """Whether the density rises above the fit at one of the model's numbers, as at a step far from any probe."""
+        """Whether the density rises above the fit at one of the model's numbers, as at a far step."""
         if self.family.ndim or self.family.discrete:
             return False
         x = self._graph.numbers[None, : 1 + CHUNK // self.terms.entries, None] + 0 * self.start
@@ -369,7 +324,9 @@ class ConjugateVariable:
 
         def moves_it(other: str) -> bool:
             batch = {**rows_of(references, [row]), other: references[other]}
-            fit = self._step(batch, np.repeat(self.start, length_of(batch), axis=0))[0]
+            fit = self.family.fit(
+                partial(self._probed, batch), np.repeat(self.start, length_of(batch), axis=0), 1
+            )
             noise = _MISFIT * (1 + fit.size + fit.size[row])[:, None, None, None]
             is_same = (fit.natural == fit.natural[row]) | (np.abs(fit.natural - fit.natural[row]) <= noise)
             return not is_same.all() or not np.ptp(references[other], axis=0).any()
@@ -379,16 +336,16 @@ class ConjugateVariable:
 
 @np.errstate(all="ignore")
 def agree(
-    terms: Terms, batch: Batch, fits: Mapping[ConjugateVariable, UnitFit], count: int = 1, reach: float = 1
+    terms: Terms, batch: Batch, fits: Mapping[ConjugateVariable, Fit], count: int = 1, reach: float = 1
 ) -> np.ndarray:
     """At each point, whether the terms change as the fits say when all their units move together."""
     probes, expected, size = dict(batch), np.zeros(1), np.ones(1)
     for part, fit in fits.items():
-        x = part.probe(fit.base, count, reach)
-        probes |= part.value(np.concatenate([fit.base, x], axis=1))
-        kernels = part.family.kernel(fit.natural, x, fit.base)
+        x = part.probe(fit.origin, count, reach)
+        probes |= part.value(np.concatenate([fit.origin, x], axis=1))
+        kernels = part.family.kernel(fit.natural, x, fit.origin)
         expected = expected + kernels.sum(axis=2)
-        statistics = np.abs(part.family.statistics(x, fit.base)).max(axis=(2, 3))
+        statistics = np.abs(part.family.statistics(x, fit.origin)).max(axis=(2, 3))
         size = size + fit.size[:, None] * (1 + statistics)
     values = terms(probes)
     found = np.where(values[:, 1:] != values[:, :1], values[:, 1:] - values[:, :1], 0).sum(axis=2)

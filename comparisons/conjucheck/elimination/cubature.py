@@ -40,7 +40,7 @@ def _sizes(supports: Collection[Support]) -> tuple[int, float]:
 
 
 def outer_points(supports: Collection[Support]) -> tuple[float, float]:
-    """About how many points these outer variables take. Past a limit that is inf, and the second number ranks."""
+    """About how many points these variables take. Past a limit that is inf, and the second number ranks."""
     entries, digits = _sizes(supports)
     if entries > MAX_CONTINUOUS or digits > np.log10(MAX_STATES + 0.5) or not all(x.is_box for x in supports):
         return np.inf, entries + digits

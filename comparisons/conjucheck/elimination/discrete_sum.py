@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from conjucheck.elimination.step import Rule, Step
-from conjucheck.factor_graph.factor_graph import EPS, FactorGraph
+from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.incidence import sums_by
 from conjucheck.factor_graph.terms import Batch, length_of, rows_of
 from conjucheck_analytic.distributions.base import Distribution
@@ -26,12 +26,13 @@ from conjucheck_analytic.distributions.gaussian import Stacking
 from conjucheck_analytic.distributions.label_chain import LabelChain
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_arguments import Array, PastLimit
+from conjucheck_arguments.values import EPS
 
 MOST_COMBINATIONS = 4096
 _MOST_NUMBERS = 2e7
 """In the probes for one point."""
 _TRIALS = 24
-"""So many random rows of labels, and as many rows of equal ones, must bear out tables that were probed in pairs."""
+"""So many random rows of labels, and as many of equal ones, must bear out tables probed in pairs."""
 _AUDITS = 2
 """The same for tables that the graph shows."""
 _ROUNDINGS = 1e3
@@ -129,7 +130,7 @@ class _Labels:
 
 
 class Enumeration(Step):
-    """It gives the sum and the chances of the combinations. A Solution lists them as outer variables instead."""
+    """The sum over every combination. For a Solution, `cubature` lists them as outer states instead."""
 
     title = "any chances"
 

@@ -1,4 +1,4 @@
-"""Variable elimination: which rule removes which variables, so that the least is left to integrate numerically.
+"""Variable elimination: which rule removes which variables, so that the least is left to quadrature.
 
 A plan gives variables to rules one by one, the largest first. Steps of different rules share no term, so each is
 solved alone given the variables that stay. Those are the outer ones, and `cubature` integrates them. A few
@@ -53,7 +53,7 @@ def eliminate(graph: FactorGraph, names: Sequence[str]) -> Elimination:
 
 
 def integrated_out(model: Density, masks: Mapping[str, np.ndarray], rng: np.random.Generator) -> Density:
-    """`masks` pick the entries. A variable that has others too stays, and the density ignores those picked."""
+    """`masks` pick the entries. An array that has others stays, and the density ignores those picked."""
     graph, names = FactorGraph.of(model, rng), []
     for name, mask in masks.items():
         graph, part = (graph, name) if mask.all() else graph.split(name, mask)
@@ -62,7 +62,7 @@ def integrated_out(model: Density, masks: Mapping[str, np.ndarray], rng: np.rand
 
 
 def posteriors(graph: FactorGraph, rng: np.random.Generator) -> Iterator[Posterior]:
-    """Eliminates everything, in each way that is within the limits, the cheapest first. Raises if there is none."""
+    """Eliminates everything, in each way within the limits, the cheapest first. Raises if there is none."""
     is_solved = False
     try:
         for found in Planner(graph, list(graph.supports)):
@@ -161,7 +161,7 @@ class Planner:
         *,
         mixed: bool = True,
     ) -> Plan:
-        """Each variable joins the first rule that takes it. If it is `mixed`, its marginal must take many parameters."""
+        """Each variable joins the first rule that takes it. If `mixed`, its family must allow mixtures."""
         plan = dict(plan or {})
         for name in (name for name in (self._names if order is None else order) if name not in plan):
             for rule in rules:
@@ -200,13 +200,13 @@ class Planner:
                     if each != name and each in self._graph.source.variables
                 ]
                 return ValueError(
-                    f"{name} cannot be integrated out: no closed form was found for it given {', '.join(others)}, "
-                    "as its density is then neither Gaussian nor of a conjugate family, nor that of smooth, "
-                    "independent entries"
+                    f"{name} cannot be integrated out: no closed form was found for it given "
+                    f"{', '.join(others)}, as its density is then neither Gaussian nor of a conjugate "
+                    "family, nor that of smooth, independent entries"
                 )
         return ValueError(
-            f"{', '.join(self._names)} cannot be integrated out together: each can be, given the others, but no "
-            "closed form was found for them all"
+            f"{', '.join(self._names)} cannot be integrated out together: each can be, given the others, "
+            "but no closed form was found for them all"
         )
 
 

@@ -71,7 +71,8 @@ class GaussianRule(Rule):
         problem = self._problem(names)
         if name := problem.undetermined(self.graph.references):
             raise ImproperPosterior(
-                f"the posterior of {name} is improper: in some direction, neither its prior nor the data confines it"
+                f"the posterior of {name} is improper: in some direction, "
+                "neither its prior nor the data confines it"
             )
         return GaussianStep(self.graph, problem)
 
@@ -79,8 +80,9 @@ class GaussianRule(Rule):
         if not self._is_quadratic([name]) or self._size([name, *beside]) <= MAX_DENSE:
             return None
         return PastLimit(
-            f"no closed form was found for {name}: with it the Gaussian part has {self._size([name, *beside]):,} "
-            f"entries, and the limit is {MAX_DENSE:,} unless most of them form a narrow band"
+            f"no closed form was found for {name}: with it the Gaussian part has "
+            f"{self._size([name, *beside]):,} entries, and the limit is {MAX_DENSE:,} unless most of them "
+            "form a narrow band"
         )
 
 
@@ -141,7 +143,7 @@ class GaussianStep(Step):
         if not family.power or (family.ndim and (len(self.names) > 1 or size != variable.shape[-1])):
             return None
         batch = self._at_mean(self.graph.reference)
-        centre = variable.fit(batch).base
+        centre = variable.fit(batch).origin
         x = [centre, variable.probe(centre, 2, reach=3)]
         if not family.ndim:  # each unit's precision gets a factor of its own, from which its entries know it
             factors = 1 + np.arange(1, variable.units + 1) / variable.units
@@ -186,7 +188,7 @@ class GaussianStep(Step):
         )
         fits = [each.fit(batch) for each in variables]
         batch |= {
-            k: x for each, fit in zip(variables, fits, strict=True) for k, x in each.value(fit.base).items()
+            k: x for each, fit in zip(variables, fits, strict=True) for k, x in each.value(fit.origin).items()
         }
         found, rest = self.problem.solve(batch), self._scales_alone(batch)[:, 0]
         log_mass, size = found["log_mass"] + rest.sum(axis=1), found["size"] + np.abs(rest).sum(axis=1)
@@ -224,7 +226,7 @@ class GaussianStep(Step):
         return self.layout.split(self.at(given)["mean"])[name]
 
     def _affine_deterministics(self, known: Sequence[str]) -> Iterator[tuple[str, Size, Affine]]:
-        """Those that are affine in the Gaussian, given the `known` variables: a non-centred effect, for one."""
+        """Those that are affine in the Gaussian given the `known` variables, as non-centred effects are."""
         graph, written = self.graph, self.graph.joint.model.deterministics
         own = [graph.values[name] for name in self.layout.shapes]
         for name, value in zip((each.name for each in written), graph.in_values(written), strict=True):
@@ -292,7 +294,7 @@ class _ClosedForm:
             )
             for values in (unit, typical)
         )
-        """The Gaussian where each scale is 1, and where its covariance is the shape matrix of the Student t."""
+        """The Gaussian where each scale is 1, and where its covariance is the Student t's shape matrix."""
 
     def _parameters(self, scale: Scale) -> Parameters:
         return {key: x[0] for key, x in scale.variable.parameters_in(self._found).items()}

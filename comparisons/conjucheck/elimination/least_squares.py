@@ -21,7 +21,7 @@ from pytensor.graph.replace import graph_replace
 
 from conjucheck.factor_graph.affine import Affine, Slopes, SparseSlopes
 from conjucheck.factor_graph.degrees import degree_of, squares_in
-from conjucheck.factor_graph.factor_graph import EPS, FactorGraph
+from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.incidence import sums_by
 from conjucheck.factor_graph.terms import Batch, length_of
 from conjucheck_analytic.distributions.bayes_net import Points
@@ -31,6 +31,7 @@ from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.numerics.linear_algebra import cholesky, upright
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import Array
+from conjucheck_arguments.values import EPS
 
 _CHOLESKY_ERROR = 1e-10
 """The most that Cholesky may lose before QR takes over."""
@@ -75,7 +76,7 @@ class LeastSquares:
 
         self._weights = graph.function(without_squares([total]) + gradients(slots))
         self._weights(like)
-        # With an upper root, each variable is conditioned on those after it, which come before it in the model.
+        # With an upper root, each variable is conditioned on those after it: the model's earlier ones.
         order = [name for name in reversed(list(graph.supports)) if name in names]
         largest = max(order, key=lambda name: graph.supports[name].size)
         self._banded, self._diagonals = graph.supports[largest].size, 0
@@ -269,7 +270,7 @@ class LeastSquares:
 
 
 def _triangle(table: Array) -> Array:
-    """The rows of R for all columns but the last. With the heavy rows first, the light ones keep their digits."""
+    """The rows of R for all columns but the last. With heavy rows first, light ones keep their digits."""
     size = table.shape[2] - 1
     order = np.argsort(-np.abs(table[..., :size]).max(axis=2), axis=1)
     table = np.take_along_axis(table, order[..., None], axis=1)

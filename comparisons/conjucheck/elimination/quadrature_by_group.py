@@ -17,7 +17,7 @@ import numpy as np
 from scipy.optimize.elementwise import find_root
 
 from conjucheck.elimination.step import Rule, Step
-from conjucheck.factor_graph.factor_graph import EPS, FactorGraph
+from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.incidence import adds_up, sole_units, sums_by, swaps
 from conjucheck.factor_graph.terms import Batch, as_batch, length_of, rows_of
 from conjucheck_analytic.distributions.base import Distribution, Size
@@ -25,6 +25,7 @@ from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.gridded import ByRow, Gridded, from_line_each, on_line, to_line_each
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import Span, integrate
+from conjucheck_arguments.values import EPS
 
 _TOLERANCE = 1e-8
 """For the rule with half the points. On a smooth density the full rule's error is about its square."""
@@ -205,7 +206,7 @@ class GroupStep(Step):
         found = self.at(given)
         if np.isnan(found["log_mass"]).any():
             raise ValueError(
-                f"quadrature does not resolve {self._name}: some entry is rough, or has a mode far from its others"
+                f"quadrature does not resolve {self._name}: some entry is rough, or has a far mode"
             )
         return float(found["error"].max())
 

@@ -43,7 +43,7 @@ class Posterior:
 
 
 class Step(ABC):
-    """The `names` are in the order of their conditionals. Methods that take `given` need n points of the parents."""
+    """The `names` are in the order of their conditionals. `given` holds n points of the parents."""
 
     title: str
     """The name of the conditional distribution."""
@@ -91,7 +91,7 @@ class Step(ABC):
         return 0.0
 
     def deterministics(self, known: Sequence[str]) -> dict[str, tuple[Size, MarginalGiven]]:
-        """The model's Deterministics whose distributions follow from the `known` variables, with their shapes."""
+        """The shapes and marginals of the Deterministics that follow from the `known` variables."""
         return {}
 
     def lines(self, given: Sequence[str]) -> list[str]:
@@ -134,7 +134,7 @@ class Rule(ABC):
     def apply(self, names: Sequence[str]) -> Step: ...
 
     def obstacle(self, name: str, beside: Sequence[str]) -> ValueError | None:
-        """What keeps a variable from joining those `beside` it, if that tells a user more than a count does."""
+        """What keeps a variable from joining those `beside` it, if that tells more than a count does."""
         return None
 
 

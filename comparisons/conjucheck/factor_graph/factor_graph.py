@@ -38,10 +38,9 @@ from conjucheck.factor_graph.terms import (
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.support import Support
 from conjucheck_analytic.numerics.chunks import in_chunks
-from conjucheck_arguments import Array
+from conjucheck_arguments import EPS, Array
 from conjucheck_arguments.labels import label_text, order_of
 
-EPS = float(np.finfo(float).eps)
 _REFERENCES = 6
 _TRIES = (16, 256)
 """The points drawn in each round of the search for references."""

@@ -186,7 +186,7 @@ def _links(
 
 
 def _link(sources: Any, targets: Any) -> Link:
-    """Both give each entry a label. A target draws on all the sources with its label, or on none if it is −1."""
+    """Both label their entries. A target draws on all the sources with its label, and on none for −1."""
 
     def link(rows: Incidence) -> Incidence:
         labels, wanted = np.ravel(sources), np.ravel(targets)

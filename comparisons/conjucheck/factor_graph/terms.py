@@ -20,7 +20,7 @@ from conjucheck_analytic.numerics.chunks import CHUNK
 from conjucheck_arguments import Array
 
 Batch = Mapping[str, Array]
-"""Values with two axes in front that broadcast. The first runs over points, the second over probes at each."""
+"""Values with two axes in front that broadcast. One runs over points, and one over probes at each."""
 
 
 class Integral(Protocol):
@@ -37,7 +37,7 @@ class Integral(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A summand of the log joint, which is a factor of the factor graph. It has a `graph` or an `integral`."""
+    """A summand of the log joint: a factor of the graph. It has either a `graph` or an `integral`."""
 
     source: str
     """The variable or potential of the model that it comes from."""

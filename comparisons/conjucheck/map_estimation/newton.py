@@ -20,11 +20,10 @@ from scipy.sparse.csgraph import connected_components
 
 from conjucheck.map_estimation.breakpoints import Breakpoints, Mask, beside, is_beside
 from conjucheck.map_estimation.objective import Objective
-from conjucheck_arguments import Array, PastLimit
+from conjucheck_arguments import EPS, Array, PastLimit
 
 _Matrix: TypeAlias = "Array | sparse.csr_array"
 
-_EPS = np.finfo(np.float64).eps
 FLAT = 1e-14
 """Below this, an eigenvalue of a curvature matrix with a unit diagonal may be rounding error."""
 _SMALL_DECREMENT = 1e-10
@@ -73,11 +72,11 @@ class Ascent:
             crawling = (self.breaks.sharp & (np.abs(step) > 1e-3 * np.abs(self.x - self.breaks.corner))).any()
             if self._runs_off(step, decrement):
                 return Ending.RAN_OFF
-            sizes = _EPS * np.abs(self.x[free])
+            sizes = EPS * np.abs(self.x[free])
             is_close = decrement <= _SMALL_DECREMENT + min(1e-4, 100 * float(sizes @ abs(curvature) @ sizes))
             arrives = (self.breaks.settle(target) != target) & (step != 0)
             is_settled = is_close and not (crawling or arrives.any())
-            if is_settled and (decrement >= previous or np.all(np.abs(step) <= 4 * _EPS * np.abs(self.x))):
+            if is_settled and (decrement >= previous or np.all(np.abs(step) <= 4 * EPS * np.abs(self.x))):
                 return Ending.LEVEL
             if not self._advance(target, free, curvature, is_close) or self._short_steps > _MOST_SHORT_STEPS:
                 self.moving = step != 0

@@ -12,12 +12,11 @@ from conjucheck.penalties.solvers import Minima
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
 from conjucheck_analytic.solution.panels import CONTRAST, PALETTE, SAMPLED, Panel, Series
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import Array
+from conjucheck_arguments import EPS, Array
 
 TOLERANCE = 1e-8
 """Half of float64's digits, which leaves the other half to the conditioning of the problem."""
 PYMC = "PyMC's mode"
-_EPS = np.finfo(np.float64).eps
 _TABLE_ROWS = 40
 
 
@@ -128,7 +127,7 @@ def _disagreement(
     if others_agree and not paths.minima.converged:
         advice = "Centre and scale the columns"
         return Verdict.INCONCLUSIVE, f"{reason}, but {paths.minima.name} did not converge. {advice}"
-    if gap <= min(1e-4, 10 * _EPS * paths.condition):
+    if gap <= min(1e-4, 10 * EPS * paths.condition):
         cause = f"rounding can explain it at a condition number of {paths.condition:.0e}"
         return Verdict.INCONCLUSIVE, f"{reason}, but {cause}. Try a stronger prior"
     if others and others_agree:
@@ -166,7 +165,7 @@ def _panels(paths: Paths, extra: tuple[Panel, ...]) -> list[Panel]:
         marks.append(Series("line", x, paths.minima.estimates[:, i], paths.labels[i], colour))
         marks.append(Series("points", x, paths.modes[PYMC][:, i], colour=colour))
     gaps = [
-        Series("line", x, np.clip(paths.gaps(PYMC, name).max(axis=1), _EPS / 2, 1e3), name, colour)
+        Series("line", x, np.clip(paths.gaps(PYMC, name).max(axis=1), EPS / 2, 1e3), name, colour)
         for name, colour in zip(list(paths.computations)[:0:-1], (SAMPLED, 3, 4), strict=False)
     ]
     limit = Series("dashed", x[[0, -1]], [TOLERANCE] * 2, "allowed", CONTRAST)

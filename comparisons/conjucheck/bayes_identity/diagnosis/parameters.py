@@ -60,7 +60,7 @@ def _effect(fit: Refit, name: str, values: Array) -> float:
     if not mixed.valid:
         return np.inf
     with np.errstate(all="ignore"):
-        first, second = (each.factor().logpdf(values, {}) for each in (mixed, fit.right))
+        first, second = (each.conditional().logpdf(values, {}) for each in (mixed, fit.right))
         change = np.where(first == second, 0, np.abs(first - second))
     return float(np.nan_to_num(change, nan=np.inf, posinf=np.inf).max())
 

@@ -19,7 +19,6 @@ from scipy.special import softmax
 from conjucheck.bayes_identity.agreement import THOROUGH, Agreement, agreement
 from conjucheck.bayes_identity.bisection import edges
 from conjucheck.bayes_identity.points import affordable, own_draws
-from conjucheck.bayes_identity.rounding import EPS
 from conjucheck.claims.conditional import distribution_of
 from conjucheck.claims.named import NamedDistribution, named
 from conjucheck.factor_graph.density import Density, Variable, batched, pinned
@@ -27,6 +26,7 @@ from conjucheck_analytic.conjugate_families import FAMILIES
 from conjucheck_analytic.conjugate_families.base import ConjugateFamily, Parameters
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_arguments import Array
+from conjucheck_arguments.values import EPS
 
 _TABLE = {family.scipy_name: family for family in FAMILIES if family.scipy_name}
 _GAUSSIAN = "multivariate_normal"
@@ -84,7 +84,9 @@ def exact_fit(
             yield from (_by_differences(density, family, few) for family in candidates if family != own)
 
     valid = (found for found in fits() if found and found.valid)
-    return next((each for each in valid if agreement_of(density, each.factor(), rng, thorough).holds), None)
+    return next(
+        (each for each in valid if agreement_of(density, each.conditional(), rng, thorough).holds), None
+    )
 
 
 def named_form(
@@ -106,7 +108,9 @@ def named_form(
 
 def refit(density: Density, near: NamedDistribution, rng: np.random.Generator) -> NamedDistribution | None:
     """A quick fit that is not verified, in the family of an earlier one of the `LINEAR_FAMILIES`."""
-    return _by_differences(density, near.family, _sample_at(density, draws_of(near.factor(), 4, rng)), near)
+    return _by_differences(
+        density, near.family, _sample_at(density, draws_of(near.conditional(), 4, rng)), near
+    )
 
 
 def agreement_of(
@@ -144,7 +148,7 @@ def candidates_for(variable: Variable) -> list[str]:
 
     def suits(family: ConjugateFamily) -> bool:
         is_shaped = not family.ndim or (len(shape) == family.ndim and len(set(shape)) == 1)
-        return is_shaped and family.discrete == variable.discrete and not (family.starts_at_anchor and shape)
+        return is_shaped and family.discrete == variable.discrete and not (family.starts_at_origin and shape)
 
     names = [name for name, family in _TABLE.items() if suits(family)]
     names += [_GAUSSIAN] if len(shape) == 1 and not variable.discrete else []
@@ -169,7 +173,7 @@ def _by_differences(
     if not len(sample.values):
         return None
     (variable,), values = density.variables.values(), sample.values
-    has_minimum = family in _TABLE and _TABLE[family].starts_at_anchor
+    has_minimum = family in _TABLE and _TABLE[family].starts_at_origin
     # The likeliest value may lie right beside a bound, which would leave no room for a step.
     start = np.asarray(values.min() if has_minimum else values[len(values) // 4])
     try:
@@ -188,7 +192,7 @@ def _by_differences(
     if not found.valid:
         return None
     likeliest = slice(max(len(values) // 2, 4))
-    own = found.factor().logpdf(values[likeliest], {})
+    own = found.conditional().logpdf(values[likeliest], {})
     gaps = sample.log_density[likeliest] - own
     is_rounded = np.isneginf(own) & variable.discrete  # as 1 − p is, for a p next to 1
     if not np.all((np.abs(gaps - gaps[0]) < _MISFIT * (1 + sample.sizes[likeliest])) | is_rounded):
@@ -202,17 +206,10 @@ def _by_differences(
 def _conjugate(density: Density, family: ConjugateFamily, start: Array) -> Parameters | None:
     """Arrays have the table's axes, (outer point, probe, unit, ...), with one outer point."""
     split = start.ndim - family.ndim
-    anchor, parameters, is_near = start.reshape(1, 1, -1, *start.shape[split:]), None, False
-    for _ in range(_ROUNDS):
-        natural = _natural(density, family, anchor)
-        if natural is None:  # The support is cut short of the last fit's centre.
-            break
-        parameters = family.parameters(natural, anchor)
-        if is_near:
-            break
-        centre = family.centre(anchor, **parameters)
-        anchor, is_near = centre, bool(np.all(np.abs(family.log_ratio(centre, anchor)) < _NEAR))
-    if parameters is None or not np.all(family.is_proper(**parameters)):
+    origin = start.reshape(1, 1, -1, *start.shape[split:])
+    fit = family.fit(lambda points, origin: _probed(density, family, origin), origin)
+    parameters = family.parameters(fit.natural, fit.origin)
+    if not (fit.holds.all() and np.all(family.is_proper(**parameters))):
         return None
     found = {
         name: value.reshape((*start.shape[:split], *value.shape[3:]))
@@ -225,23 +222,22 @@ def _conjugate(density: Density, family: ConjugateFamily, start: Array) -> Param
     return found
 
 
-def _natural(density: Density, family: ConjugateFamily, anchor: Array) -> Array | None:
-    """The natural parameters, from moving each unit alone. Steps that leave the support are shortened."""
+def _probed(density: Density, family: ConjugateFamily, origin: Array) -> tuple[Array, Array, Array]:
+    """Moves each unit alone. Steps that leave the support are shortened, and all is NaN if none stays."""
     ((name, variable),) = density.variables.items()
-    units, steps = anchor.shape[2], family.steps(anchor.shape[3:])[:, None]
+    units, steps = origin.shape[2], family.steps(origin.shape[3:])[:, None]
     is_moved = np.eye(units, dtype=bool).reshape(units, units, *[1] * family.ndim)
     for length in 4.0 ** -np.arange(1 if family.discrete else 10):
-        x = family.moved(anchor, length * steps)
+        x = family.moved(origin, length * steps)
         if not np.isfinite(x).all():
-            return None
-        probes = np.where(is_moved, x[0, :, None], anchor).reshape(-1, *variable.shape)
-        logs, sizes = density({name: np.concatenate([anchor.reshape(1, *variable.shape), probes])})
+            break
+        probes = np.where(is_moved, x[0, :, None], origin).reshape(-1, *variable.shape)
+        logs, sizes = density({name: np.concatenate([origin.reshape(1, *variable.shape), probes])})
         if not np.isfinite(logs[0]):
-            return None
+            break
         if family.discrete or np.isfinite(logs).all():
-            differences = (logs[1:] - logs[0]).reshape(x.shape[:3])
-            return family.natural(x, anchor, differences, np.full((1, units), 16 * EPS * sizes[0]))
-    return None
+            return x, (logs[1:] - logs[0]).reshape(x.shape[:3]), np.full(x.shape[:3], sizes[0])
+    return x, np.full(x.shape[:3], np.nan), np.full(x.shape[:3], np.nan)
 
 
 def _gaussian(density: Density, mean: Array, root: Array) -> Parameters | None:
@@ -300,7 +296,7 @@ def _adjusted(
     values, log_density, _ = sample
     if not len(values) or not claimed.parameters or (claimed.discrete and not claimed.entrywise):
         return
-    inside = np.isfinite(claimed.factor().logpdf(values, {}))
+    inside = np.isfinite(claimed.conditional().logpdf(values, {}))
     # Far points would outweigh all the rest, and a density that is a series keeps no digits there.
     inside &= log_density >= np.median(log_density) - 10
     values, log_density = values[inside], log_density[inside]
@@ -311,7 +307,9 @@ def _adjusted(
     def misfit(tried: NamedDistribution) -> Array:
         if not tried.valid:
             return np.full(len(values) + len(bounds), _HUGE_MISFIT)
-        difference = np.nan_to_num(log_density - tried.factor().logpdf(values, {}), posinf=1e6, neginf=-1e6)
+        difference = np.nan_to_num(
+            log_density - tried.conditional().logpdf(values, {}), posinf=1e6, neginf=-1e6
+        )
         gaps = [(tried.support()[side] - bound) / np.ptp(values) for side, bound in bounds.items()]
         residuals = np.concatenate([difference - difference.mean(), np.nan_to_num(gaps, posinf=0, neginf=0)])
         return np.clip(np.nan_to_num(residuals, nan=_HUGE_MISFIT), -_HUGE_MISFIT, _HUGE_MISFIT)

@@ -106,7 +106,7 @@ def _marginal(density: Density, name: str, conditional: Conditional | NamedDistr
         if not isinstance(conditional, NamedDistribution):
             held: Conditional = Held(conditional, point)
         elif found := refit(density.given(point), conditional, np.random.default_rng(0)):
-            held = found.factor()
+            held = found.conditional()
         else:
             return np.nan, 0.0
         for value in draws_of(held, 2, np.random.default_rng(0)):
@@ -206,7 +206,7 @@ class _LastVariable:
                 fits.append(Refit.of(given, there, fit))
         fits = [fit for fit in fits if fit.right.written.keys() == fits[0].right.written.keys()]
         return parameter_findings(
-            self.name, fits, self.density.responses, draws_of(right.factor(), 16, self.rng)
+            self.name, fits, self.density.responses, draws_of(right.conditional(), 16, self.rng)
         )
 
     def _wrong_family(self, right: NamedDistribution, discrepancy: Discrepancy) -> Finding:

@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from conjucheck.bayes_identity.rounding import EPS
 from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Summand, error_of
 from conjucheck.derivation_checks.variational.parts import Part
-from conjucheck.factor_graph.density import FLOAT32_EPS, Density, Point, Vectorised, point_of, repeat
+from conjucheck.factor_graph.density import Density, Point, Vectorised, point_of, repeat
 from conjucheck.factor_graph.incidence import adds_up, swaps
 from conjucheck.factor_graph.terms import Batch
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
+from conjucheck_arguments.values import EPS
 
 _POINTS = 256
 _INTERACTION = 1e3 * EPS
@@ -83,11 +83,6 @@ class BestFactor:
         """Whether the rows do not interact."""
         pairs = (swaps(self.draws[i], self.draws[-1 - i], rows) for i in range(min(len(self.draws) // 2, 8)))
         return all(adds_up(lambda x: self._at_each({self.name: x}), each, _INTERACTION) for each in pairs)
-
-
-def rounding_of_constants(density: Density) -> float:
-    """The relative error of a term that holds float32 numbers."""
-    return FLOAT32_EPS * 4 if density.rounded_constants else 0.0
 
 
 def _row_by_row(term: Summand, name: str, kept: str, rows: tuple[int, ...]) -> Summand:

@@ -11,8 +11,13 @@ from conjucheck.bayes_identity.points import own_draws
 from conjucheck.bayes_identity.rounding import float32_roundoff
 from conjucheck.bayes_identity.verification import generator
 from conjucheck.bayes_identity.wording import failed, is_but_should_be, point_text
-from conjucheck.derivation_checks.variational.best_factor import rounding_of_constants
-from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Summand, error_of
+from conjucheck.derivation_checks.variational.expectation import (
+    Averager,
+    ExpectedTerms,
+    Summand,
+    error_of,
+    rounding_of_constants,
+)
 from conjucheck.derivation_checks.variational.factors import (
     MeanField,
     mean_field_of,

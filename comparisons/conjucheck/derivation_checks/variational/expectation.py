@@ -17,7 +17,7 @@ from scipy.stats import qmc
 
 from conjucheck.derivation_checks.variational.parts import Part, wide_scores
 from conjucheck.derivation_checks.variational.rules import NO_VARIABLE, Quadrature, evenly
-from conjucheck.factor_graph.density import OUT_OF_RANGE, count_of, only, take
+from conjucheck.factor_graph.density import FLOAT32_EPS, OUT_OF_RANGE, Density, count_of, only, take
 from conjucheck.factor_graph.incidence import Incidence, adds_up, swaps
 from conjucheck.factor_graph.terms import Batch, Terms, as_batch, length_of, rows_of
 from conjucheck_analytic.distributions.bayes_net import Points
@@ -246,3 +246,8 @@ def _summed(term: Summand, rule: Quadrature, batch: Batch) -> Array:
             parts = _weighted(rule.weights[columns], _evaluated(term, rows_of(batch, rows), points))
             totals[:, rows] += parts.sum(axis=(1, 2)), np.abs(parts).sum(axis=(1, 2))
     return totals
+
+
+def rounding_of_constants(density: Density) -> float:
+    """The relative error of a term that holds float32 numbers."""
+    return FLOAT32_EPS * 4 if density.rounded_constants else 0.0

@@ -46,7 +46,7 @@ def part_of(name: str, written: NamedDistribution, rng: np.random.Generator) -> 
         return GaussianPart({name: shape}, p["mean"], np.kron(p["rowcov"], p["colcov"])[None])
     row = next((each for each in FAMILIES if each.scipy_name == family and written.freeze is None), None)
     parameters = row.from_scipy(**p) if row else None
-    part = part_in_family(name, written.factor(), entries, row, parameters, rng)
+    part = part_in_family(name, written.conditional(), entries, row, parameters, rng)
     # Without a formula of its own, SciPy finds each quantile by a search.
     is_stock = isinstance(entries, Scalar) and written.freeze is None and not written.discrete
     if is_stock and "_ppf" in vars(type(getattr(stats, family))):

@@ -45,8 +45,9 @@ class Latents:
             if all(parts):
                 return [part for each in parts for part in each]
         raise NoConditional(
-            f"no closed form was found for {', '.join(self._names)} given the parameters; that takes independent "
-            "Gaussian or conjugate variables, arrays of independent entries, or labels: a Markov chain, or a few"
+            f"no closed form was found for {', '.join(self._names)} given the parameters; that takes "
+            "independent Gaussian or conjugate variables, arrays of independent entries, or labels that are "
+            "few or form a Markov chain"
         )
 
     def _parts(self, step: Step, point: Points) -> Iterator[Part]:

@@ -8,8 +8,12 @@ import numpy as np
 from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explaining, term_titles
 from conjucheck.bayes_identity.rounding import FLOOR, float32_roundoff
 from conjucheck.bayes_identity.wording import is_but_should_be
-from conjucheck.derivation_checks.variational.best_factor import rounding_of_constants
-from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms, Summand
+from conjucheck.derivation_checks.variational.expectation import (
+    Averager,
+    ExpectedTerms,
+    Summand,
+    rounding_of_constants,
+)
 from conjucheck.derivation_checks.variational.maximum import Slopes, gradient, maximised, slopes_at
 from conjucheck.derivation_checks.variational.parts import Part
 from conjucheck.derivation_checks.variational.slips import count_slip, expectation_slips, fitted_to

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from conjucheck.bayes_identity.rounding import EPS
 from conjucheck.derivation_checks.variational.expectation import error_of
 from conjucheck_arguments import Array
+from conjucheck_arguments.values import EPS
 
 Objective = Callable[[Array], tuple[Array, Array]]
 """Takes positions (n, dim). Gives values (n, replicates), and the sizes of their terms."""
