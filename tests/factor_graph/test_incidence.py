@@ -25,7 +25,7 @@ EXACT = {
     "diagonal": lambda: pt.diag(X[0]),
     "shape": lambda: X.shape[0] * pt.ones_like(X),
     "unknown labels": lambda: X[Z] * (1 + Z[:, None]),
-    "unknown and fixed labels": lambda: X[Z, np.array([0, 3, 3])] + X[:, Z].sum(axis=0),
+    "unknown and fixed labels": lambda: X[Z, np.array([0, 3, 3])] + X[:, :3][:, Z].sum(axis=0),
     "pairs of labels": lambda: X[Z[1:], Z[:-1]],
 }
 WIDER = {

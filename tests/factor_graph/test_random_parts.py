@@ -14,8 +14,7 @@ from scipy import stats
 import conjucheck as cc
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.factor_graph.model import checked_model
-from conjucheck.factor_graph.predictive import predictive_draws
-from conjucheck.factor_graph.simulation import Simulation
+from conjucheck.factor_graph.simulation import Simulation, predictive_draws
 from conjucheck.sampling.posterior import sample_posterior
 from conjucheck.sampling.target import Target
 

@@ -5,8 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import conjucheck as cc
-from conjucheck.factor_graph.predictive import predictive_draws
-from conjucheck.factor_graph.simulation import NoPriorDraws, Simulation
+from conjucheck.factor_graph.simulation import NoPriorDraws, Simulation, predictive_draws
 from conjucheck.sampling.cache import fingerprint
 from conjucheck.sampling.target import Target
 

@@ -5,7 +5,7 @@ from scipy import special, stats
 
 import conjucheck as cc
 from conjucheck.factor_graph.numpy_backend import numpy_function
-from conjucheck.factor_graph.predictive import predictive_draws
+from conjucheck.factor_graph.simulation import predictive_draws
 from conjucheck.sampling.target import Target
 
 

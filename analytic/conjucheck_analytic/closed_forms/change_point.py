@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Gamma
 from conjucheck_analytic.distributions.counts import NegativeBinomial
+from conjucheck_analytic.layered.outer import Finite
 from conjucheck_analytic.layered.posterior import Inner, Layered
-from conjucheck_analytic.layered.variables import Finite
 from conjucheck_analytic.numerics.special import log_poisson, log_ratio
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution

@@ -9,8 +9,8 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.counts import Categorical, NegativeBinomial
+from conjucheck_analytic.layered.outer import Continuous
 from conjucheck_analytic.layered.posterior import Inner, Layered
-from conjucheck_analytic.layered.variables import Continuous
 from conjucheck_analytic.numerics.special import LOG_2PI, log_multinomial, log_poisson, log_rising, pair
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution

@@ -10,8 +10,8 @@ from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.layered.outer import Continuous
 from conjucheck_analytic.layered.posterior import Layered
-from conjucheck_analytic.layered.variables import Continuous
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, families

@@ -9,8 +9,8 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.gaussian import MultivariateNormal
+from conjucheck_analytic.layered.outer import Finite
 from conjucheck_analytic.layered.posterior import Inner, Layered
-from conjucheck_analytic.layered.variables import Finite
 from conjucheck_analytic.numerics.linear_algebra import log_determinant, regression_triangle, upright
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.solution.observed import Observed

@@ -17,7 +17,7 @@ from conjucheck_analytic.conjugate_families.scalar import (
     ParetoFamily,
     VonMisesFamily,
 )
-from conjucheck_analytic.distributions.support import Support
+from conjucheck_analytic.distributions.base import Support
 
 FAMILIES: tuple[ConjugateFamily, ...] = (
     NormalFamily(),

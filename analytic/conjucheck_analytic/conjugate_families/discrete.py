@@ -8,10 +8,10 @@ from scipy import stats
 from scipy.special import gammaln, softmax
 
 from conjucheck_analytic.conjugate_families.base import FIT_ERROR, ConjugateFamily, Parameters
+from conjucheck_analytic.distributions.base import Support
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.frozen import Frozen
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.support import Support
 from conjucheck_arguments import Array
 
 MOST_CATEGORIES = 64
@@ -124,4 +124,6 @@ class PoissonFamily(ConjugateFamily):
         return Frozen(stats.poisson, {"mu": rate})
 
     def mode(self, rate: Array) -> Array:
-        return np.where(np.abs(rate - np.maximum(np.round(rate), 1)) > FIT_ERROR * rate, np.floor(rate), np.nan)
+        return np.where(
+            np.abs(rate - np.maximum(np.round(rate), 1)) > FIT_ERROR * rate, np.floor(rate), np.nan
+        )

@@ -15,11 +15,10 @@ from conjucheck_analytic.conjugate_families.statistics import (
     log_det,
     mean_logs,
 )
-from conjucheck_analytic.distributions.base import Distribution
+from conjucheck_analytic.distributions.base import Distribution, Support
 from conjucheck_analytic.distributions.dirichlet import Dirichlet, DirichletLogOdds
-from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.support import Support
+from conjucheck_analytic.distributions.transformed import LogitBeta
 from conjucheck_analytic.distributions.wishart import InverseWishart, Wishart
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverses, log_determinant, substituted
 from conjucheck_analytic.numerics.special import log_dirichlet
@@ -113,7 +112,9 @@ class DirichletFamily(ConjugateFamily):
             return self._x(np.log(alpha))
         excess = np.maximum(alpha - 1, 0)
         total = excess.sum(axis=-1, keepdims=True)
-        return np.where((alpha >= 1 - FIT_ERROR) & (total > FIT_ERROR * alpha.shape[-1]), excess / total, np.nan)
+        return np.where(
+            (alpha >= 1 - FIT_ERROR) & (total > FIT_ERROR * alpha.shape[-1]), excess / total, np.nan
+        )
 
 
 @dataclass(frozen=True)

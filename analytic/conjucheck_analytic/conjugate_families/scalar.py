@@ -20,15 +20,13 @@ from conjucheck_analytic.conjugate_families.statistics import (
     log_with_complement,
     mean_logs,
 )
-from conjucheck_analytic.distributions.base import Distribution
+from conjucheck_analytic.distributions.base import Distribution, Support
 from conjucheck_analytic.distributions.circular import VonMises, Wrapped, log_peak, wrap
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.heavy_tailed import Pareto
 from conjucheck_analytic.distributions.inverse_gaussian import GeneralisedInverseGaussian
-from conjucheck_analytic.distributions.monotone import GammaExponent, GammaRoot, LogNormal
-from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.support import Support
+from conjucheck_analytic.distributions.transformed import GammaExponent, GammaRoot, LogitBeta, LogNormal
 from conjucheck_analytic.numerics.special import pair
 from conjucheck_arguments import Array
 

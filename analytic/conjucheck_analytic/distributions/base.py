@@ -5,18 +5,72 @@ Normal quantile function. Its values are called normal scores. Right draws have 
 N(0, 1) whatever the distribution, so one judge serves them all.
 """
 
+import io
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
+import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_analytic.numerics.text import numbers
 from conjucheck_arguments import Array
 from conjucheck_arguments.labels import in_order, labelled
+
+
+class Picklable:
+    """The standard pickler hands such an object to cloudpickle, whole, so shared parts stay shared."""
+
+    def __reduce__(self) -> Any:
+        stream = io.BytesIO()
+        _Pickler(stream).dump(self)
+        return pickle.loads, (stream.getvalue(),)
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, part: Any) -> Any:
+        if isinstance(part, Picklable):
+            return object.__new__, (type(part),), vars(part)
+        return super().reducer_override(part)
+
+
+@dataclass(frozen=True)
+class Support:
+    """No entry lies outside `low` and `high`, which broadcast to the shape."""
+
+    shape: tuple[int, ...]
+    discrete: bool = False
+    low: Any = -np.inf
+    high: Any = np.inf
+    is_stated: bool = False
+    """Whether the bounds are the variable's own. Without a transform, only its density knows them."""
+    is_box: bool = True
+    """False if the entries constrain each other, as on a simplex."""
+    moves: bool = False
+    """Whether a bound depends on another variable."""
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+    @property
+    def is_whole_space(self) -> bool:
+        return not self.discrete and self.may_be(-np.inf, np.inf)
+
+    def holds(self, values: Any) -> np.ndarray:
+        """Entry by entry, as far as the bounds tell."""
+        is_inside = (values >= self.low) & (values <= self.high)
+        return is_inside & (values == np.round(values)) if self.discrete else is_inside
+
+    def may_be(self, low: float, high: float) -> bool:
+        if self.is_stated:
+            return self.is_box and bool(np.all((self.low == low) & (self.high == high)))
+        return not self.moves
+
 
 Size = tuple[int, ...]
 Labels = list[str] | tuple[list[str], ...] | None

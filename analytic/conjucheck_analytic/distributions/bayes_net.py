@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from conjucheck_analytic.distributions.base import Constraint, Distribution, Labels, Size, along
+from conjucheck_analytic.distributions.base import Constraint, Distribution, Labels, Picklable, Size, along
 from conjucheck_analytic.distributions.frozen import as_scalar
-from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_arguments import Array
@@ -140,7 +139,11 @@ class Held(Conditional):
 
     def __init__(self, conditional: Conditional, given: Mapping[str, Any]) -> None:
         self.conditional, self.given = conditional, given
-        self.shape, self.discrete, self.constraint = conditional.shape, conditional.discrete, conditional.constraint
+        self.shape, self.discrete, self.constraint = (
+            conditional.shape,
+            conditional.discrete,
+            conditional.constraint,
+        )
         self.parents = tuple(name for name in conditional.parents if name not in given)
 
     def _with(self, given: Points, n: int) -> Points:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from conjucheck_analytic.distributions.base import Size
-from conjucheck_analytic.distributions.incomplete_beta import beta_tail
+from conjucheck_analytic.distributions.continuous import beta_tail
 from conjucheck_analytic.distributions.scalar import Discrete
 from conjucheck_analytic.distributions.tabulated import TabulatedCounts
 from conjucheck_analytic.numerics.evidence import dirichlet_bayes_rule

@@ -13,8 +13,8 @@ from scipy.special import log_expit, softmax
 
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.continuous import Beta
-from conjucheck_analytic.distributions.natural import LogitBeta
 from conjucheck_analytic.distributions.scores import PINNED_TO_ZERO, within_tail
+from conjucheck_analytic.distributions.transformed import LogitBeta
 from conjucheck_analytic.numerics.special import (
     TINY,
     log_dirichlet,

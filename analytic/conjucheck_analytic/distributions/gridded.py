@@ -1,8 +1,8 @@
 """Many smooth densities at once, each known on the grid of the batched quadrature.
 
-A density is carried onto the line, and its grid is uniform in v, where t = centre + width·sinh(v). The log of the
-density of v is smooth and nearly quadratic, so a polynomial through six nodes gives it between them. Each tail
-is summed from its own end, and keeps its digits out to where the grid stops, at e⁻⁵⁰ of the peak.
+A density is carried onto the line, and its grid is uniform in v, where t = centre + width·sinh(v). The log of
+the density of v is smooth and nearly quadratic, so a polynomial through six nodes gives it between them. Each
+tail is summed from its own end, and keeps its digits out to where the grid stops, at e⁻⁵⁰ of the peak.
 """
 
 from collections.abc import Callable

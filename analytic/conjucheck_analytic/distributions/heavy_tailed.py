@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from conjucheck_analytic.distributions.base import Size
-from conjucheck_analytic.distributions.incomplete_beta import beta_tail, from_log_tail
+from conjucheck_analytic.distributions.continuous import beta_tail, from_log_tail
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.special import (
     UNDERFLOW,

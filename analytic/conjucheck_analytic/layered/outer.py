@@ -1,25 +1,101 @@
-"""The posterior of the outer variables: quadrature over the continuous ones of a sum over the finite ones."""
+"""The posterior of the outer variables: cubature over the continuous ones of a sum over the finite ones.
 
-from collections.abc import Callable, Mapping
+    p(x, state | data) ∝ exp(log_joint(x, state))
+
+In a Bayes net the continuous variables come first, and each entry is conditioned on all those before it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, ndtr, softmax
 
-from conjucheck_analytic.distributions.bayes_net import Points, entry_name
+from conjucheck_analytic.distributions.base import Distribution, Size
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points, entry_name
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.entrywise import Entrywise
 from conjucheck_analytic.distributions.integrated import CubatureMarginal
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.layered.variables import Continuous, Finite, require_within_limits
-from conjucheck_analytic.numerics.chunks import chunks
+from conjucheck_analytic.distributions.tabulated import Entrywise
+from conjucheck_analytic.numerics.chunks import chunks, in_chunks
 from conjucheck_analytic.numerics.progress import Progress
-from conjucheck_analytic.quadrature.cubature import Cubature, Mean
+from conjucheck_analytic.numerics.special import from_tails
+from conjucheck_analytic.quadrature.cubature import Cubature
+from conjucheck_analytic.quadrature.expectation import Mean
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand
-from conjucheck_analytic.quadrature.polynomials import Indices
-from conjucheck_arguments import EPS, Array
+from conjucheck_analytic.quadrature.marginal import CubatureMarginal
+from conjucheck_analytic.quadrature.polynomials import Indices, Mask
+from conjucheck_arguments import EPS, Array, PastLimit
+
+MAX_CONTINUOUS = 3
+MAX_STATES = 65_536
+_MAX_SPAN = 2**20
+_MAX_WORK = 1e12
+_USUAL_POINTS = (1, 300, 5_000, 50_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Continuous:
+    """The bounds broadcast to `shape`. `breaks` are known kinks and jumps, which saves finding them."""
+
+    low: ArrayLike = -np.inf
+    high: ArrayLike = np.inf
+    shape: Size = ()
+    breaks: Sequence[float] = ()
+
+    @property
+    def ends(self) -> list[tuple[float, float]]:
+        low, high = (
+            np.broadcast_to(np.asarray(end, dtype=float), self.shape).ravel() for end in (self.low, self.high)
+        )
+        return list(zip(low.tolist(), high.tolist(), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Finite:
+    """Each entry takes one of the whole numbers `values`."""
+
+    values: ArrayLike
+    shape: Size = ()
+
+    @property
+    def levels(self) -> Array:
+        return np.unique(np.asarray(self.values, dtype=float))
+
+
+def require_within_limits(
+    continuous: Mapping[str, Continuous], finite: Mapping[str, Finite], cost: float
+) -> None:
+    for name, variable in continuous.items():
+        if not all(low < high for low, high in variable.ends):
+            raise ValueError(f"the lower bound of {name} must lie below its upper bound")
+    for name, listed in finite.items():
+        levels = listed.levels
+        if not len(levels) or np.any(levels != np.round(levels)) or np.ptp(levels) > _MAX_SPAN:
+            raise ValueError(f"{name} must take whole numbers, which span at most {_MAX_SPAN:,}")
+    entries = sum(prod(variable.shape) for variable in continuous.values())
+    if entries > MAX_CONTINUOUS:
+        raise PastLimit(
+            f"quadrature over {', '.join(continuous)} has {entries:,} entries, "
+            f"and the limit is {MAX_CONTINUOUS}"
+        )
+    digits = sum(prod(listed.shape) * np.log10(len(listed.levels)) for listed in finite.values())
+    if digits > np.log10(MAX_STATES + 0.5):
+        count = f"{round(10**digits):,}" if digits < 12 else f"over 1e{int(digits)}"
+        raise PastLimit(
+            f"enumerating {', '.join(finite)} takes {count} states, and the limit is {MAX_STATES:,}"
+        )
+    work = cost * 10**digits * _USUAL_POINTS[entries]
+    if work > _MAX_WORK:
+        raise PastLimit(
+            f"integrating over {', '.join([*continuous, *finite])} would take about {work:.0g} operations, "
+            f"and the limit is {_MAX_WORK:g}"
+        )
+
 
 OfPoints = Callable[[Points], Array]
 
@@ -51,7 +127,7 @@ class Outer:
             self.log_mass, self.error = self.cubature.log_mass, self.cubature.error
         else:
             self.log_mass = logsumexp(self._only_table)
-            self.error = 4 * EPS * (1 + abs(self.log_mass))
+            self.error = np.float64(4 * EPS * (1 + abs(self.log_mass)))
 
     def before(self, name: str) -> tuple[str, ...]:
         return self.names[: self.names.index(name)]
@@ -220,3 +296,152 @@ def _places(variables: Mapping[str, Continuous | Finite]) -> dict[str, range]:
     """Where each variable's entries lie, when all are put in a row."""
     stops = np.cumsum([0, *(prod(each.shape) for each in variables.values())])
     return {name: range(start, stop) for name, start, stop in zip(variables, stops, stops[1:], strict=False)}
+
+
+def outer_conditional(outer: Outer, name: str) -> Conditional:
+    kind, parents = _ContinuousEntries if name in outer.continuous else _FiniteEntries, outer.before(name)
+    return Conditional(
+        lambda **given: kind(outer, name, given), outer.variables[name].shape, kind.discrete, parents=parents
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _OuterEntries(Distribution):
+    """One variable, at n points of those before it."""
+
+    _outer: Outer
+    _name: str
+    _given: Points
+
+    @property
+    def shape(self) -> Size:
+        return self._outer.variables[self._name].shape
+
+    def inverts(self, entries: int, *, has_parents: bool) -> bool:
+        return True
+
+    def sample(self, size: Size, rng: np.random.Generator) -> Array:
+        return self.from_normal(rng.standard_normal(size))
+
+    def _earlier_rows(self, n: int) -> Array:
+        earlier = {name: x for name, x in self._given.items() if name in self._outer.continuous}
+        return self._outer.rows(earlier) if earlier else np.zeros((n, 0))
+
+
+class _ContinuousEntries(_OuterEntries):
+    @property
+    def _cubature(self) -> Cubature:
+        assert self._outer.cubature
+        return self._outer.cubature
+
+    @property
+    def _axes(self) -> range:
+        return self._outer.columns[self._name]
+
+    def _rows(self, values: Array) -> Array:
+        return np.c_[self._earlier_rows(len(values)), np.reshape(values, (-1, len(self._axes)))]
+
+    @np.errstate(all="ignore")
+    def logpdf(self, values: Array) -> Array:
+        """The last variable takes the true density less the others' shares, so the net's sum is exact."""
+        x, cubature = self._rows(values), self._cubature
+        low, high = np.transpose(cubature.integrand.ends[: x.shape[1]])
+        inside = np.all((x >= low) & (x <= high) & np.isfinite(x), axis=1)
+        x, result = x[inside], np.full(len(x), -np.inf)
+        if not len(x):
+            return result
+        if x.shape[1] < cubature.size:
+            result[inside] = sum(cubature.log_conditional(x[:, : axis + 1]) for axis in self._axes)
+        else:
+            shares = sum(cubature.log_conditional(x[:, : axis + 1]) for axis in range(self._axes.start))
+            result[inside] = cubature.integrand.in_own_units(x) - cubature.log_mass - shares
+        return np.where(np.isnan(result), -np.inf, result)
+
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
+        x = self._rows(values)
+        return np.column_stack([self._cubature.score(x[:, : axis + 1], rng) for axis in self._axes])
+
+    def from_normal(self, z: Array) -> Array:
+        x = self._earlier_rows(len(z))
+        for column in z.reshape(len(z), len(self._axes)).T:
+            x = np.c_[x, self._cubature.from_score(x, column)]
+        return x[:, self._axes].reshape(len(z), *self.shape)
+
+
+class _FiniteEntries(_OuterEntries):
+    """An entry's chances sit in a table with a row for each point and each state of the earlier entries."""
+
+    discrete = True
+
+    @property
+    def _levels(self) -> Array:
+        return self._outer.finite[self._name].levels
+
+    def _digits(self, name: str, values: Array) -> tuple[Indices, Mask]:
+        """Each entry's place among its levels, and whether all of a point's entries have one."""
+        levels, flat = (
+            self._outer.finite[name].levels,
+            np.reshape(values, (-1, len(self._outer.digits[name]))),
+        )
+        digits = np.minimum(np.searchsorted(levels, flat), len(levels) - 1)
+        return digits, np.all(levels[digits] == flat, axis=1)
+
+    def _tables(self, n: int) -> Iterator[tuple[slice, Array, Indices]]:
+        """For runs of points: log masses (rows, states from this variable on), and each point's row."""
+        outer, earlier = self._outer, np.zeros(n, dtype=int)
+        for name in outer.before(self._name)[len(outer.continuous) :]:
+            for digit in self._digits(name, self._given[name])[0].T:
+                earlier = earlier * len(outer.finite[name].levels) + digit
+        x = self._earlier_rows(n)
+        before = prod(len(levels) for levels in outer.levels[: outer.digits[self._name].start])
+        for part in in_chunks(n, outer.states) if outer.cubature else [slice(n)]:
+            table = outer.log_table(x[part])
+            rows = earlier[part] + before * np.arange(len(table))
+            yield part, table.reshape(len(table) * before, -1), rows
+
+    def _chances(self, table: Array, entry: int) -> Array:
+        """(rows and states of this variable's earlier entries, levels)"""
+        count = len(self._levels)
+        logs = logsumexp(table.reshape(len(table) * count**entry, count, -1), axis=2)
+        return np.nan_to_num(np.exp(logs - logsumexp(logs, axis=1, keepdims=True)))
+
+    @np.errstate(all="ignore")
+    def logpdf(self, values: Array) -> Array:
+        digits, is_valid = self._digits(self._name, values)
+        count, result = len(self._levels), np.empty(len(digits))
+        states = digits @ count ** np.arange(digits.shape[1])[::-1]
+        for part, table, rows in self._tables(len(digits)):
+            logs = logsumexp(table.reshape(len(table), count ** digits.shape[1], -1), axis=2)
+            result[part] = logs[rows, states[part]] - logsumexp(logs, axis=1)[rows]
+        return np.where(is_valid & ~np.isnan(result), result, -np.inf)
+
+    @np.errstate(all="ignore")
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
+        digits, is_valid = self._digits(self._name, values)
+        z, spread = np.empty(digits.shape), rng.random(digits.shape)
+        for part, table, rows in self._tables(len(digits)):
+            for entry, digit in enumerate(digits[part].T):
+                chances, share = self._chances(table, entry), spread[part, entry]
+                own = chances[rows, digit]
+                is_possible = np.any(table.reshape(*chances.shape, -1) > -np.inf, axis=2)
+                below = np.cumsum(chances, axis=1)[rows, digit] - (1 - share) * own
+                above = np.cumsum(chances[:, ::-1], axis=1)[rows, -1 - digit] - share * own
+                z[part, entry] = np.where(is_possible[rows, digit], from_tails(below, above), np.nan)
+                rows = rows * len(self._levels) + digit
+        return np.where(is_valid[:, None], z, np.nan)
+
+    @np.errstate(all="ignore")
+    def from_normal(self, z: Array) -> Array:
+        z = z.reshape(len(z), prod(self.shape))
+        count, digits = len(self._levels), np.empty(z.shape, dtype=int)
+        shares = np.clip(ndtr(z), 1e-9, 1 - 1e-9)
+        for part, table, rows in self._tables(len(z)):
+            for entry in range(z.shape[1]):
+                sums = np.minimum(np.cumsum(self._chances(table, entry), axis=1), 1)
+                # Adding its number to each row lets one search serve them all.
+                found = np.searchsorted(
+                    (sums + np.arange(len(sums))[:, None]).ravel(), rows + shares[part, entry]
+                )
+                digits[part, entry] = np.clip(found - rows * count, 0, count - 1)
+                rows = rows * count + digits[part, entry]
+        return self._levels[digits].reshape(len(z), *self.shape)

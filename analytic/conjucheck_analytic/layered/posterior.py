@@ -11,11 +11,8 @@ from numpy.typing import ArrayLike
 from conjucheck_analytic.distributions.base import Constraint, Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.layered.mixed import Mixed, ScalarGiven
-from conjucheck_analytic.layered.mixture import Mixture
-from conjucheck_analytic.layered.outer import OfPoints, Outer
-from conjucheck_analytic.layered.outer_factors import outer_conditional
-from conjucheck_analytic.layered.variables import Continuous, Finite
+from conjucheck_analytic.layered.mixture import Mixed, Mixture, ScalarGiven
+from conjucheck_analytic.layered.outer import Continuous, Finite, OfPoints, Outer, outer_conditional
 from conjucheck_analytic.quadrature.mode import highest_point
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array

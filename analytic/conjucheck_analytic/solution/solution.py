@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import conjucheck_arguments as check
-from conjucheck_analytic.distributions.base import Labels, as_level, axes_of
+from conjucheck_analytic.distributions.base import Labels, Picklable, as_level, axes_of
 from conjucheck_analytic.distributions.bayes_net import BayesNet, FunctionOfParents, Points
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.multivariate import Multivariate
-from conjucheck_analytic.distributions.pickling import Picklable
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.exact import finite
 from conjucheck_analytic.solution import display

@@ -21,7 +21,6 @@ import numpy as np
 from conjucheck.claims import as_net
 from conjucheck.claims.conditional import FunctionOf, arguments_of
 from conjucheck.claims.reading import is_distribution
-from conjucheck.factor_graph.coords import labels_of
 from conjucheck.factor_graph.density import (
     Density,
     Point,
@@ -33,6 +32,7 @@ from conjucheck.factor_graph.density import (
     repeat,
 )
 from conjucheck.factor_graph.deterministics import Deterministic, inverse_of
+from conjucheck.factor_graph.model import labels_of
 from conjucheck_analytic.distributions.base import axes_of
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_analytic.solution.solution import Solution

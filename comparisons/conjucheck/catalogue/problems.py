@@ -110,7 +110,7 @@ class Problem:
         self, model: Any, exact: Any, points: Mapping[str, Array], rng: np.random.Generator
     ) -> Prediction | None:
         """A new observation for each of the `points`, where a derived answer has a scalar predictive."""
-        from conjucheck.factor_graph.predictive import predictive_draws
+        from conjucheck.factor_graph.simulation import predictive_draws
 
         if self._claim is not None:
             return None
@@ -162,7 +162,7 @@ class FamilyProblem(Problem):
     def _prediction(
         self, model: Any, exact: Any, points: Mapping[str, Array], rng: np.random.Generator
     ) -> Prediction:
-        from conjucheck.factor_graph.predictive import predictive_draws
+        from conjucheck.factor_graph.simulation import predictive_draws
 
         family, inputs = self._family, self._family.bind(**self.inputs)
         new = family.new_inputs(inputs)

@@ -34,7 +34,9 @@ def as_net(claim: Any, given: Points | None = None) -> BayesNet:
             name, entry, example, later=[other for other in claim if other not in example]
         )
         # A function is first tried at a middling draw of its arguments, clear of any boundary.
-        draws = conditionals[name].sample(_DRAWS, rng, {k: v.repeat(_DRAWS, axis=0) for k, v in example.items()})
+        draws = conditionals[name].sample(
+            _DRAWS, rng, {k: v.repeat(_DRAWS, axis=0) for k, v in example.items()}
+        )
         example[name] = draws[np.argsort(draws.reshape(_DRAWS, -1)[:, 0])[[_DRAWS // 2]]]
         if conditionals[name].discrete:
             example[name] = example[name].astype(np.int64)

@@ -1,4 +1,4 @@
-"""One entry of a claim as a Conditional: a distribution, or a function of earlier variables that returns one."""
+"""One entry of a claim: a distribution, or a function of earlier variables that returns one."""
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -88,14 +88,20 @@ class ClaimedConditional(Conditional):
         return found if found.entrywise or found.valid else _out_of_range(found)
 
     def logpdf(self, values: Array, given: Points) -> Array:
-        return self._gather((len(values),), given, lambda conditional, rows: conditional.logpdf(values[rows], {}))
+        return self._gather(
+            (len(values),), given, lambda conditional, rows: conditional.logpdf(values[rows], {})
+        )
 
     def sample(self, n: int, rng: np.random.Generator, given: Points) -> Array:
-        return self._gather((n, *self.shape), given, lambda conditional, rows: conditional.sample(len(rows), rng, {}))
+        return self._gather(
+            (n, *self.shape), given, lambda conditional, rows: conditional.sample(len(rows), rng, {})
+        )
 
     def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         shape = (len(values), len(self.entries))
-        return self._gather(shape, given, lambda conditional, rows: conditional.to_normal(values[rows], rng, {}))
+        return self._gather(
+            shape, given, lambda conditional, rows: conditional.to_normal(values[rows], rng, {})
+        )
 
     def from_normal(self, z: Array, rng: np.random.Generator, given: Points) -> Array:
         return self.sample(len(z), rng, given)

@@ -20,11 +20,10 @@ from pytensor.tensor.random.op import RandomVariable
 
 from conjucheck.claims.named import OutOfRange
 from conjucheck.factor_graph.batching import Batched, RandomDraws
-from conjucheck.factor_graph.bounds import bounds_of
-from conjucheck.factor_graph.model import is_discrete
+from conjucheck.factor_graph.model import is_discrete, random_parts
 from conjucheck.factor_graph.numpy_backend import is_generator, numpy_function
-from conjucheck.factor_graph.random_parts import random_parts
 from conjucheck.factor_graph.rewrites import stabilised
+from conjucheck.factor_graph.supports import bounds_of
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.entrywise import Entrywise
 from conjucheck_analytic.distributions.frozen import Frozen

@@ -29,8 +29,7 @@ from conjucheck.factor_graph.density import (
     table_of,
     take,
 )
-from conjucheck.factor_graph.evaluation import Evaluation
-from conjucheck.factor_graph.joint import Joint
+from conjucheck.factor_graph.joint import Evaluation, Joint
 from conjucheck.factor_graph.model import gradient_of
 from conjucheck.factor_graph.parametrisation import Parametrisation, summed
 from conjucheck.factor_graph.rewrites import widened

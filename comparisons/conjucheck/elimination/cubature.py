@@ -14,10 +14,10 @@ import numpy as np
 from conjucheck.elimination.step import Posterior, Step
 from conjucheck.factor_graph.density import count_of, join, only, take
 from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck_analytic.distributions.base import Support
 from conjucheck_analytic.distributions.bayes_net import Points
-from conjucheck_analytic.distributions.support import Support
+from conjucheck_analytic.layered.outer import MAX_CONTINUOUS, MAX_STATES, Continuous, Finite
 from conjucheck_analytic.layered.posterior import Inner, Layered
-from conjucheck_analytic.layered.variables import MAX_CONTINUOUS, MAX_STATES, Continuous, Finite
 from conjucheck_arguments import Array, PastLimit
 
 _USUAL_POINTS = (1 / 20, 300, 5_000, 50_000)

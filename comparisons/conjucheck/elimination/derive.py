@@ -9,9 +9,9 @@ import numpy as np
 from conjucheck.bayes_identity.verification import generator
 from conjucheck.elimination.predictive import Predictive
 from conjucheck.elimination.verified import solve
-from conjucheck.factor_graph.coords import labels_of
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
+from conjucheck.factor_graph.model import labels_of
 from conjucheck.factor_graph.terms import Terms
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution

@@ -3,9 +3,9 @@
 Labels that are independent of each other are a conjugate variable, of the categorical family.
 
 A chain runs through the labels in the model's order. Its tables are read off the terms. Where the graph shows
-that each entry of a term holds only a label and the next, values² probes read all the tables at once, with the
-even labels at one value and the odd ones at another. Where it does not, as after an integral, each pair is
-probed by itself. Either way the tables are then tried on random rows of labels, so a density that is no
+that each entry of a term holds only a label and the next, values² probes read all the tables at once, with
+the even labels at one value and the odd ones at another. Where it does not, as after an integral, each pair
+is probed by itself. Either way the tables are then tried on random rows of labels, so a density that is no
 chain is never summed as one.
 """
 

@@ -1,11 +1,11 @@
 """Variable elimination: which rule removes which variables, so that the least is left to quadrature.
 
-A plan gives variables to rules one by one, the largest first. Steps of different rules share no term, so each is
-solved alone given the variables that stay. Those are the outer ones, and `cubature` integrates them. A few
+A plan gives variables to rules one by one, the largest first. Steps of different rules share no term, so each
+is solved alone given the variables that stay. Those are the outer ones, and `cubature` integrates them. A few
 orders of rules are tried, and the plans are ranked by the outer points that they need.
 
-`derive` eliminates everything, a collapsed Gibbs step some variables, an E step the latent ones, and a predictive
-all but the new data.
+`derive` eliminates everything, a collapsed Gibbs step some variables, an E step the latent ones, and a
+predictive all but the new data.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,8 +1,8 @@
 """The rule for variables that are jointly Gaussian given the others: the log joint is quadratic in them.
 
-A Gaussian may go with its scale, as in a Normal-Gamma or a Normal-Wishart. Its mean is then free of the scale.
-With the Gaussian held at that mean the scale has its own family, and integrating the Gaussian out takes ½ from
-the scale's shape for each entry that it scales. Those entries are then Student-t.
+A Gaussian may go with its scale, as in a Normal-Gamma or a Normal-Wishart. Its mean is then free of the
+scale. With the Gaussian held at that mean the scale has its own family, and integrating the Gaussian out
+takes ½ from the scale's shape for each entry that it scales. Those entries are then Student-t.
 """
 
 from collections.abc import Iterator, Sequence

@@ -4,7 +4,8 @@ In their entries u, the log density is   constant − |r + J·u|²/2 + g·u − 
 
 The rows of r + J·u are whatever the graph squares. g and H hold any other term, and are mostly absent. The
 precision JᵀJ + H is factored as RᵀR. If the largest variable's own block of it is a narrow band, as that of
-group effects or of a random walk is, the other variables form a dense border and the cost is linear in the length.
+group effects or of a random walk is, the other variables form a dense border and the cost is linear in the
+length.
 
 Cholesky's error goes with the square of the condition number, and that of QR only with the number. So QR
 takes over at the points where Cholesky would lose digits (Golub and Van Loan 2013, section 5.3).

@@ -16,7 +16,7 @@ from conjucheck.elimination.verified import solve
 from conjucheck.factor_graph.density import repeat
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
-from conjucheck.factor_graph.predictive import predictive_draws
+from conjucheck.factor_graph.simulation import predictive_draws
 from conjucheck_analytic.distributions.bayes_net import BayesNet
 from conjucheck_arguments import Array
 

@@ -5,7 +5,8 @@ So are the group effects of a GLMM. Each entry of a term then holds one entry of
     ∫ exp(Σ terms) du = Π_j ∫ exp(Σ of the terms that hold u[j]) du[j]
 
 All the integrals are taken at once, by the trapezoid rule on a grid about each peak. A scan of the whole line
-looks for mass that the grid lacks, and an entry that has some, or that the rule does not resolve, is not known.
+looks for mass that the grid lacks, and an entry that has some, or that the rule does not resolve, is not
+known.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,7 @@
 """An elimination is believed only once Bayes' identity holds for it, on the model's own log density.
 
-The identity never uses the structure that the rules read. So a misread structure may cause a refusal, but not a
-wrong answer.
+The identity never uses the structure that the rules read. So a misread structure may cause a refusal, but not
+a wrong answer.
 """
 
 import numpy as np

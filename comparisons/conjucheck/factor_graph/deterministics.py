@@ -11,8 +11,7 @@ from scipy.special import expit
 
 from conjucheck.factor_graph.batching import Batched
 from conjucheck.factor_graph.density import Density
-from conjucheck.factor_graph.model import NoTarget, gradient_of
-from conjucheck.factor_graph.random_parts import random_parts
+from conjucheck.factor_graph.model import NoTarget, gradient_of, random_parts
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.numerics.linear_algebra import inverses
 from conjucheck_arguments import Array

@@ -3,8 +3,8 @@
     log p(unknowns, data) = Σ terms
 
 Integrating a variable out replaces the terms that hold it by one new term, and gives a smaller graph
-(Kschischang, Frey and Loeliger 2001). A term from the model is a PyTensor graph, from which its structure can be
-read. A new term can only be evaluated.
+(Kschischang, Frey and Loeliger 2001). A term from the model is a PyTensor graph, from which its structure can
+be read. A new term can only be evaluated.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -20,9 +20,8 @@ from pytensor.graph.replace import graph_replace
 from scipy.sparse.csgraph import connected_components
 
 import conjucheck_arguments as check
-from conjucheck.factor_graph.coords import labels_of
 from conjucheck.factor_graph.density import Density, batched, count_of, join, pinned, repeat, table_of, take
-from conjucheck.factor_graph.model import comes_back, is_flat
+from conjucheck.factor_graph.model import comes_back, is_flat, labels_of
 from conjucheck.factor_graph.supports import support_of
 from conjucheck.factor_graph.terms import (
     Batch,
@@ -35,8 +34,8 @@ from conjucheck.factor_graph.terms import (
     rows_of,
     summands,
 )
+from conjucheck_analytic.distributions.base import Support
 from conjucheck_analytic.distributions.bayes_net import Points
-from conjucheck_analytic.distributions.support import Support
 from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_arguments import EPS, Array
 from conjucheck_arguments.labels import label_text, order_of

@@ -1,4 +1,4 @@
-"""Evaluating PyTensor graphs with NumPy, which takes milliseconds where compiling takes seconds."""
+"""Evaluates PyTensor graphs with NumPy, which takes milliseconds where compiling takes seconds."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce

@@ -1,20 +1,28 @@
 """A model run forwards: its variables and data drawn together, and the model given such data."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
+from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.traversal import ancestors
 
 from conjucheck.factor_graph.batching import Batched, RandomDraws
 from conjucheck.factor_graph.density import Point, Variable, count_of, join, pinned, repeat, take
-from conjucheck.factor_graph.model import checked_model, comes_back, is_flat, round_trip, support_transforms
+from conjucheck.factor_graph.model import (
+    checked_model,
+    comes_back,
+    is_flat,
+    round_trip,
+    support_transforms,
+    terms_of,
+)
 from conjucheck.factor_graph.numpy_backend import numpy_function, random_function
-from conjucheck.factor_graph.random_parts import terms_of
 from conjucheck.factor_graph.rewrites import lowered, placeholder, plain, stabilised, standing_for
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
@@ -198,3 +206,37 @@ class Simulation:
 
     def _batched(self, name: str, graph: Any) -> Batched:
         return Batched([self._values[each] for each in self.depends_on[name]], [graph])
+
+
+def predictive_draws(
+    model: Any,
+    points: Mapping[str, Array],
+    new_inputs: Mapping[str, Any],
+    rng: np.random.Generator,
+    name: str | None = None,
+) -> Array:
+    """One new observation of `name`, by default the first observed variable, for each of n points.
+
+    `new_inputs` take the place of `pm.Data`. If they hold a matrix, there is one for each of its rows.
+    """
+    observed = _observed(model, name)
+    rows = next((len(value) for value in new_inputs.values() if np.ndim(value) == 2), None)
+    data = {
+        model[key]: np.broadcast_to(value, (rows or 1, *model[key].get_value(borrow=True).shape[1:]))
+        for key, value in new_inputs.items()
+        if key in model.named_vars
+    }
+    others = [rv for rv in model.observed_RVs if rv is not observed]
+    values = numpy_function([], [model.rvs_to_values[rv] for rv in others])()
+    held = data | dict(zip(others, values, strict=True))
+    free = [points[rv.name] for rv in model.free_RVs]
+    draw = RandomDraws([*model.free_RVs, *held], [change_dist_size(observed, (rows or 1,))])
+    (found,) = draw(len(free[0]), rng, *free, *(np.asarray(value)[None] for value in held.values()))
+    return np.asarray(found if rows else found[:, 0], dtype=float)
+
+
+def _observed(model: Any, name: str | None) -> Any:
+    known = {rv.name: rv for rv in checked_model(model).observed_RVs}
+    if not known or (name is not None and name not in known):
+        raise ValueError(f"the model has no observed variable {name or 'at all'}")
+    return known[name or next(iter(known))]

@@ -11,7 +11,7 @@ import numpy as np
 from conjucheck import catalogue
 from conjucheck.catalogue.problems import Problem
 from conjucheck.claims import as_net
-from conjucheck.factor_graph.coords import labels_of
+from conjucheck.factor_graph.model import labels_of
 from conjucheck.readers.draws import as_arrays, divergences, one_for_each_draw, with_weights
 from conjucheck.readers.weights import LOG_WEIGHT
 from conjucheck.results.result import Result, Verdict, conclude, reason_of, reworded

@@ -12,7 +12,7 @@ from conjucheck_analytic.distributions.circular import VonMises, VonMisesSum
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, StudentT
 from conjucheck_analytic.distributions.counts import BetaNegativeBinomial, NegativeBinomial
 from conjucheck_analytic.distributions.heavy_tailed import BetaPrime, Burr, Pareto, UniformBelowPareto
-from conjucheck_analytic.distributions.natural import LogGamma, LogitBeta
+from conjucheck_analytic.distributions.transformed import LogGamma, LogitBeta
 from conjucheck_analytic.distributions.two_piece import TwoPiece
 from conjucheck_analytic.distributions.wishart_entries import VarianceGamma
 from tests.analytic.oracle import mp

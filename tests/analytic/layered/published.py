@@ -6,8 +6,8 @@ from scipy.special import gammaln
 
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.gaussian import JointGaussian, Stacking
+from conjucheck_analytic.layered.outer import Continuous, Finite
 from conjucheck_analytic.layered.posterior import Inner, Layered
-from conjucheck_analytic.layered.variables import Continuous, Finite
 from conjucheck_analytic.numerics.linear_algebra import upright
 from conjucheck_analytic.numerics.special import log_rising
 

@@ -11,8 +11,8 @@ from scipy.special import gammaln, logsumexp
 from conjucheck_analytic.distributions.continuous import Beta, Gamma, Normal
 from conjucheck_analytic.distributions.counts import BetaBinomial, NegativeBinomial
 from conjucheck_analytic.distributions.dirichlet import Dirichlet
+from conjucheck_analytic.layered.outer import Continuous, Finite
 from conjucheck_analytic.layered.posterior import Inner, Layered
-from conjucheck_analytic.layered.variables import Continuous, Finite
 from conjucheck_arguments import PastLimit
 from tests.analytic.layered import published
 from tests.analytic.layered.published import gaussian_parts

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import gammaln
 
+from conjucheck_analytic.layered.outer import Continuous
 from conjucheck_analytic.layered.posterior import Layered
-from conjucheck_analytic.layered.variables import Continuous
 
 LINE, POSITIVE = (-np.inf, np.inf), (0, np.inf)
 

@@ -1,30 +1,49 @@
-"""`verify_em`: with q the latent variables' conditional, a step's result must maximise E[log p(data, θ)]."""
+"""`verify_em`: is a user's step that of expectation–maximisation (Dempster, Laird and Rubin 1977)?
 
-from collections.abc import Callable, Iterable, Iterator
+E step   q(latent) = p(latent | data, old parameters), which `eliminate` gives
+M step   the new parameters maximise E_q[log p(data, latent, parameters)]
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from conjucheck.bayes_identity.verification import generator
 from conjucheck.bayes_identity.wording import failed, point_text
 from conjucheck.derivation_checks.variational.factors import model_terms
-from conjucheck.derivation_checks.variational.latents import Latents, NoConditional
-from conjucheck.derivation_checks.variational.m_step import COARSEST, MStep
-from conjucheck.derivation_checks.variational.starts import ParameterVector, jittered, tied_points
+from conjucheck.derivation_checks.variational.families import part_in_family
+from conjucheck.derivation_checks.variational.labels import ChainPart, CombinationsPart, LabelsPart
+from conjucheck.derivation_checks.variational.m_step import (
+    COARSEST,
+    MStep,
+    ParameterVector,
+    jittered,
+    tied_points,
+)
+from conjucheck.derivation_checks.variational.parts import GaussianPart, Part
+from conjucheck.elimination.conjugate import ConjugateStep
+from conjucheck.elimination.discrete_sum import ChainStep, Enumeration
+from conjucheck.elimination.eliminate import eliminate
+from conjucheck.elimination.gaussian import MAX_DENSE, GaussianStep
+from conjucheck.elimination.quadrature_by_group import GroupStep
+from conjucheck.elimination.step import Step
 from conjucheck.factor_graph.density import Density, Point, count_of, point_of, repeat, table_of
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.user_code import Undefined, as_point, called
+from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 
-Step = Callable[[dict[str, Any]], Any]
+UsersStep = Callable[[dict[str, Any]], Any]
 _LATER = 5
 _FEWEST = 2
 
 
 @np.errstate(all="ignore")
-def verify_em(model: Any, step: Step, latent: Iterable[str], *, seed: int = 0) -> Result:
+def verify_em(model: Any, step: UsersStep, latent: Iterable[str], *, seed: int = 0) -> Result:
     """Check an EM step: `step(parameters)` must return those that maximise the expected log joint.
 
     The parameters are a dict of the model's unobserved variables other than the `latent` ones. Their priors
@@ -98,7 +117,7 @@ def _split(density: Density, latent: Iterable[str]) -> tuple[list[str], list[str
     return [name for name in density.variables if name in names], parameters
 
 
-def _steps(step: Step, starts: list[dict[str, Any]], density: Density) -> Iterator[tuple[Point, Point]]:
+def _steps(step: UsersStep, starts: list[dict[str, Any]], density: Density) -> Iterator[tuple[Point, Point]]:
     """Old and new parameters, from each start and then from where a few steps lead, if they are finite."""
     variables = {name: density.variables[name] for name in starts[0]}
     errors = []
@@ -128,3 +147,64 @@ def _failure(tried: MStep, result: Result) -> Result:
 
 def _inconclusive(reason: str, details: dict[str, Any] | None = None) -> Result:
     return conclude(Verdict.INCONCLUSIVE, reason, name="verify", details=details)
+
+
+_NO_WEIGHT = 1e-25
+"""A node with less is left out, as a term may overflow there."""
+
+
+class NoConditional(Exception):
+    """At one value of the parameters."""
+
+
+class Latents:
+    def __init__(self, graph: FactorGraph, names: Sequence[str], rng: np.random.Generator) -> None:
+        self._names, self._rng = names, rng
+        try:
+            self._steps = eliminate(graph, names).steps
+        except ValueError:
+            self._steps = ()
+
+    def given(self, parameters: Point) -> list[Part]:
+        """Independent parts, so no step may have a latent variable for a parent."""
+        point = repeat(parameters, 1)
+        if self._steps and all(
+            parameters.keys() >= set(step.parents) and np.isfinite(step.at(point)["log_mass"][0])
+            for step in self._steps
+        ):
+            parts = [list(self._parts(step, point)) for step in self._steps]
+            if all(parts):
+                return [part for each in parts for part in each]
+        raise NoConditional(
+            f"no closed form was found for {', '.join(self._names)} given the parameters; that takes "
+            "independent Gaussian or conjugate variables, arrays of independent entries, or labels that are "
+            "few or form a Markov chain"
+        )
+
+    def _parts(self, step: Step, point: Points) -> Iterator[Part]:
+        name = step.names[0]
+        match step:
+            case ConjugateStep():
+                for name, variable in step.variables.items():
+                    parameters = {key: x[0] for key, x in step.parameters(name, point).items()}
+                    distribution = variable.family.distribution(**parameters)
+                    factor = Conditional(distribution, variable.shape)
+                    yield part_in_family(name, factor, distribution, variable.family, parameters, self._rng)
+            case GaussianStep() if not step.scales:
+                joint, size = step.joint(point), step.layout.size
+                if joint.sparse_root().count_nonzero() == size:
+                    yield GaussianPart(step.layout.shapes, joint.mean[0], joint.sd.reshape(-1, 1, 1) ** 2)
+                elif size <= MAX_DENSE:
+                    spread = joint.solve(np.eye(size)[None])
+                    yield GaussianPart(step.layout.shapes, joint.mean[0], spread @ spread.mT)
+            case ChainStep() if len(step.names) == 1:
+                yield ChainPart(name, step.chain(point), step.graph.supports[name].shape)
+            case Enumeration():
+                yield CombinationsPart(step.combinations, softmax(step.at(point)["logs"][0]))
+            case GroupStep():
+                nodes, weights = step.marginal(name, point).entry((0,)).nodes
+                if np.isfinite(weights).all():
+                    is_used = weights > _NO_WEIGHT
+                    yield LabelsPart(
+                        name, np.where(is_used, nodes, step.at(point)["centre"]), is_used * weights
+                    )

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from conjucheck.factor_graph.coords import labels_of
 from conjucheck.factor_graph.density import count_of, join, take
-from conjucheck.factor_graph.model import is_discrete
+from conjucheck.factor_graph.model import is_discrete, labels_of
 from conjucheck.factor_graph.simulation import NoPriorDraws, Simulation
 from conjucheck.sampler_checks.judge.scores import UnusableDraws
 from conjucheck.sampler_checks.judge.wording import listed, value_text
