@@ -15,9 +15,9 @@ from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, S
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
 from conjucheck_analytic.distributions.counts import Categorical, NegativeBinomial
 from conjucheck_analytic.distributions.dirichlet import DirichletLogOdds
-from conjucheck_analytic.distributions.tabulated import Entrywise
+from conjucheck_analytic.distributions.entrywise import Entrywise
 from conjucheck_analytic.distributions.transformed import LogGamma, LogitBeta, NegatedGamma
-from conjucheck_analytic.distributions.variance_gamma import VarianceGamma
+from conjucheck_analytic.distributions.wishart_entries import VarianceGamma
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, families

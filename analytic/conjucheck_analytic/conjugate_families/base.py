@@ -17,8 +17,8 @@ import numpy as np
 
 from conjucheck_analytic.conjugate_families.statistics import MeanStatistics
 from conjucheck_analytic.distributions.base import Distribution, Support
+from conjucheck_analytic.distributions.entrywise import Entrywise
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.numerics.linear_algebra import inverses
 from conjucheck_analytic.numerics.special import pair
 from conjucheck_arguments import EPS, Array

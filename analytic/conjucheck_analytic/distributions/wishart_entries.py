@@ -15,10 +15,9 @@ from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.continuous import Gamma, Normal, StudentT
 from conjucheck_analytic.distributions.entrywise import ByEntry, Entrywise
 from conjucheck_analytic.distributions.interpolation import interpolate
-from conjucheck_analytic.distributions.monotone import GammaRoot
-from conjucheck_analytic.distributions.natural import LogGamma
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Tabulated
+from conjucheck_analytic.distributions.transformed import GammaRoot, LogGamma
 from conjucheck_analytic.numerics.special import from_tails, log_peak_width
 from conjucheck_analytic.quadrature.table import PolynomialTable
 from conjucheck_arguments import Array

@@ -23,9 +23,9 @@ from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.scores import normal_scores
 from conjucheck_analytic.layered.outer import Outer
-from conjucheck_analytic.numerics.chunks import chunks
+from conjucheck_analytic.numerics.chunks import chunks, in_chunks
 from conjucheck_analytic.numerics.special import from_tails
-from conjucheck_analytic.quadrature.expectation import Mean, mean_and_variance
+from conjucheck_analytic.quadrature.cubature import Mean, mean_and_variance
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import from_line, to_line
 
@@ -164,7 +164,6 @@ class Mixed:
         )
 
 
-_VALUES_AT_ONCE = 2**19
 _LISTED_COUNTS = 10_000
 _MOST_STEPS = 120
 
@@ -223,9 +222,8 @@ class Mixture(Scalar):
         rows = np.broadcast_to(x, full).reshape(-1, 1, *self.shape)
         total = np.full((len(rows), *self.shape), -np.inf if in_logs else 0.0)
         for d, weights in self._parts:
-            step = max(_VALUES_AT_ONCE // (len(weights) * prod(self.shape)), 1)
             weights = weights.reshape(-1, *(1,) * len(self.shape))
-            for run in (slice(start, start + step) for start in range(0, len(rows), step)):
+            for run in in_chunks(len(rows), len(weights) * prod(self.shape)):
                 if in_logs:
                     total[run] = np.logaddexp(
                         total[run], logsumexp(term(d, rows[run]) + np.log(weights), axis=1)

@@ -20,14 +20,11 @@ from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.entrywise import Entrywise
 from conjucheck_analytic.distributions.integrated import CubatureMarginal
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.distributions.tabulated import Entrywise
 from conjucheck_analytic.numerics.chunks import chunks, in_chunks
 from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_analytic.numerics.special import from_tails
-from conjucheck_analytic.quadrature.cubature import Cubature
-from conjucheck_analytic.quadrature.expectation import Mean
+from conjucheck_analytic.quadrature.cubature import Cubature, Mean
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand
-from conjucheck_analytic.quadrature.marginal import CubatureMarginal
 from conjucheck_analytic.quadrature.polynomials import Indices, Mask
 from conjucheck_arguments import EPS, Array, PastLimit
 

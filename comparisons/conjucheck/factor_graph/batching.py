@@ -14,9 +14,8 @@ from pytensor.tensor.random.op import RandomVariable
 from conjucheck.factor_graph.broadcasting import Broadcast
 from conjucheck.factor_graph.numpy_backend import is_foreign, is_generator, random_function
 from conjucheck.factor_graph.rewrites import placeholder, plain, widened
+from conjucheck_analytic.numerics.chunks import CHUNK
 from conjucheck_arguments import Array
-
-_NUMBERS_AT_ONCE = 500_000
 
 
 class Batched:
@@ -37,7 +36,7 @@ class Batched:
         n, start = max(map(len, arguments), default=1), 0
         layout = tuple((len(x) == 1, np.shape(x)[1:]) for x in arguments)
         while start < n:
-            stop = min(n, start + 1 + _NUMBERS_AT_ONCE // self._widths.get(layout, 2 * _NUMBERS_AT_ONCE))
+            stop = min(n, start + 1 + CHUNK // self._widths.get(layout, 2 * CHUNK))
             found = self._function(*(x[0] if len(x) == 1 else x[start:stop, None] for x in arguments))
             self._widths[layout] = self._function.width
             yield [
