@@ -79,3 +79,12 @@ def test_pages_named_in_source_exist():
     files = [p for name in folders for p in (ROOT / name).rglob("*.py")]
     named = {page for p in files for page in re.findall(r"docs/[\w-]+\.md", p.read_text(encoding="utf-8"))}
     assert [page for page in named if not (ROOT / page).exists()] == []
+
+
+def test_no_two_classes_share_a_name():
+    sources = [
+        path for folder in ("analytic", "comparisons", "models") for path in (ROOT / folder).rglob("*.py")
+    ]
+    names = [name for path in sources for name in re.findall(r"^class (\w+)", path.read_text("utf-8"), re.M)]
+    assert len(names) > 100
+    assert sorted(names) == sorted(set(names))

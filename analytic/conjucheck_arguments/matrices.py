@@ -7,6 +7,7 @@ import numpy as np
 from conjucheck_arguments.carried import root_of
 from conjucheck_arguments.labels import by_row, column_labels
 from conjucheck_arguments.values import (
+    EPS,
     ArgumentError,
     Array,
     PastLimit,
@@ -17,7 +18,6 @@ from conjucheck_arguments.values import (
 )
 
 MAX_COLUMNS = 2_000
-_EPS = np.finfo(np.float64).eps
 
 
 def rows(name: str, value: Any, width: int | None = None) -> Array:
@@ -86,7 +86,7 @@ def gaussian_prior(m: Any, precision: Any, size: int) -> tuple[Array, Array]:
     if as_floats("precision", precision).ndim < 2:
         precision = np.diag(one_each("precision", precision, size, "columns"))
     matrix = _symmetric("precision", precision, size)
-    if np.linalg.eigvalsh(_unit_diagonal(matrix))[0] < -100 * size * _EPS:
+    if np.linalg.eigvalsh(_unit_diagonal(matrix))[0] < -100 * size * EPS:
         raise ArgumentError(
             "precision",
             "must be positive definite, or zero where the prior is flat, "
@@ -111,7 +111,7 @@ def flat_directions(precision: Array) -> Array:
         return np.empty((len(precision), 0))
     eigenvalues, vectors = np.linalg.eigh(_unit_diagonal(precision))
     scale = np.sqrt(np.diag(precision))
-    return vectors[:, eigenvalues <= 4 * len(precision) * _EPS] / np.where(scale > 0, scale, 1.0)[:, None]
+    return vectors[:, eigenvalues <= 4 * len(precision) * EPS] / np.where(scale > 0, scale, 1.0)[:, None]
 
 
 def identified(X: Array, precision: Array, labels: list[str] | None = None) -> None:

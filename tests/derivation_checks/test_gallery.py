@@ -5,8 +5,11 @@ import pytest
 from benchmarks.gallery import derivations
 
 GALLERY = derivations()
-QUICK = ("posterior_normal_gamma", "mean_field_regression", "elbo_normal_gamma", "em_pca")
-"""These run by default, right and with their first slip."""
+QUICK = (
+    *("posterior_normal_gamma", "gibbs_mixture_labels", "collapsed_spike_and_slab", "marginal_hidden_markov"),
+    *("mean_field_regression", "elbo_normal_gamma", "em_pca", "density_robust_regression"),
+)
+"""One of each kind runs by default, right and with its first slip."""
 
 
 def cases():
@@ -27,5 +30,6 @@ def test_a_right_derivation_passes_and_a_slip_is_named(derivation, slip):
 
 
 def test_each_derivation_has_three_slips():
+    assert {name.split("_")[0] for name in QUICK} == {name.split("_")[0] for name in GALLERY}
     assert set(QUICK) <= set(GALLERY)
     assert all(len(derivation.slips) >= 3 for derivation in GALLERY.values())

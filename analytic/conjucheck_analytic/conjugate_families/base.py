@@ -41,7 +41,7 @@ FIT_ERROR = 1e-9
 
 
 @dataclass(frozen=True)
-class Fit:
+class NaturalFit:
     """At each of n points. Arrays of units have the axes (n, 1, unit, ...)."""
 
     natural: Array
@@ -53,13 +53,13 @@ class Fit:
     size: Array
     """Of the terms, which sets their rounding error."""
 
-    def with_points(self, points: np.ndarray, other: "Fit") -> "Fit":
+    def with_points(self, points: np.ndarray, other: "NaturalFit") -> "NaturalFit":
         """Where the other fit failed, as at an origin outside the support, this one stays."""
         is_found = ~np.isnan(other.natural).any(axis=(1, 2, 3))
         merged = {name: np.array(values) for name, values in vars(self).items()}
         for name, values in merged.items():
             values[points[is_found]] = getattr(other, name)[is_found]
-        return Fit(**merged)
+        return NaturalFit(**merged)
 
 
 class ConjugateFamily(ABC):
@@ -118,7 +118,7 @@ class ConjugateFamily(ABC):
         return 0.0
 
     @np.errstate(all="ignore")
-    def fit(self, probe: Probe, origin: Array, rounds: int = ROUNDS) -> Fit:
+    def fit(self, probe: Probe, origin: Array, rounds: int = ROUNDS) -> NaturalFit:
         """The origin moves to the centre of each fit, until it is near enough for the next to be sharp."""
         points = np.arange(len(origin))
         fit, centre = self._fit_at(probe, points, origin)
@@ -131,7 +131,7 @@ class ConjugateFamily(ABC):
             fit = fit.with_points(points, better)
         return fit
 
-    def _fit_at(self, probe: Probe, points: np.ndarray, origin: Array) -> tuple[Fit, Array]:
+    def _fit_at(self, probe: Probe, points: np.ndarray, origin: Array) -> tuple[NaturalFit, Array]:
         x, differences, sizes = probe(points, origin)
         natural = self.natural(x, origin, differences, 16 * EPS * sizes.max(axis=1))
         centre = self.centre(origin, **self.parameters(natural, origin))
@@ -139,7 +139,7 @@ class ConjugateFamily(ABC):
         settled = is_near & (self.kernel(natural, centre, origin) < _MOST_RISE)
         cancelled = np.abs(natural) * (0 if self.discrete else _CANCELLED)
         size = sizes.max(axis=1).sum(axis=1) + np.nansum(cancelled, axis=(1, 2, 3))
-        return Fit(natural, origin, settled.all(axis=(1, 2)), size >= 0, size), centre
+        return NaturalFit(natural, origin, settled.all(axis=(1, 2)), size >= 0, size), centre
 
     def natural(self, x: Array, origin: Array, differences: Array, noise: Array) -> Array:
         """The coefficients of the statistics. One whose effect is within the `noise` is 0."""

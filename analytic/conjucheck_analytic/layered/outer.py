@@ -109,6 +109,7 @@ class Outer:
         log_joint: OfPoints,
         hints: Mapping[str, ArrayLike] | None,
         cost: float,
+        tolerance: float | None,
     ) -> None:
         self.continuous = {name: each for name, each in variables.items() if isinstance(each, Continuous)}
         self.finite = {name: each for name, each in variables.items() if isinstance(each, Finite)}
@@ -119,7 +120,7 @@ class Outer:
         self.digits = _places(self.finite)
         self.levels = [each.levels for each in self.finite.values() for _ in np.ndindex(each.shape)]
         self.states = prod(map(len, self.levels))
-        self.cubature = self._integrate(hints) if self.continuous else None
+        self.cubature = self._integrate(hints, tolerance) if self.continuous else None
         if self.cubature:
             self.log_mass, self.error = self.cubature.log_mass, self.cubature.error
         else:
@@ -129,7 +130,7 @@ class Outer:
     def before(self, name: str) -> tuple[str, ...]:
         return self.names[: self.names.index(name)]
 
-    def _integrate(self, hints: Mapping[str, ArrayLike] | None) -> Cubature:
+    def _integrate(self, hints: Mapping[str, ArrayLike] | None, tolerance: float | None) -> Cubature:
         entries = [
             (name, index, each) for name, each in self.continuous.items() for index in np.ndindex(each.shape)
         ]
@@ -140,7 +141,7 @@ class Outer:
             self.cost * self.states,
             [each.breaks for _, _, each in entries],
         )
-        return Cubature(integrand, self.rows(hints) if hints else np.zeros((0, len(entries))))
+        return Cubature(integrand, self.rows(hints) if hints else np.zeros((0, len(entries))), tolerance)
 
     def rows(self, given: Mapping[str, ArrayLike]) -> Array:
         """The continuous entries of those variables that are given, which must be the first ones."""

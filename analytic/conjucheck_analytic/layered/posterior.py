@@ -63,6 +63,7 @@ class Layered:
     `log_joint(given)` is log p(outer, data) at n points, in the variables' own units: −inf where the
     density is 0, and NaN where it cannot be computed. `cost` is the arithmetic of one point.
     `hints` holds values of the continuous variables, stacked, near which there may be a mode.
+    `tolerance` replaces the cubature's usual aim for its error.
     """
 
     def __init__(
@@ -73,8 +74,9 @@ class Layered:
         *,
         hints: Mapping[str, ArrayLike] | None = None,
         cost: float = 1e4,
+        tolerance: float | None = None,
     ) -> None:
-        self._outer, self._inner = Outer(outer, log_joint, hints, cost), inner
+        self._outer, self._inner = Outer(outer, log_joint, hints, cost, tolerance), inner
         self.log_mass, self.error = self._outer.log_mass, self._outer.error
         conditionals = {name: outer_conditional(self._outer, name) for name in self._outer.names}
         self._outer_net = BayesNet(dict(conditionals))

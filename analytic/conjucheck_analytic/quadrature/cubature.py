@@ -28,7 +28,7 @@ from conjucheck_analytic.quadrature.peaks import Peak
 from conjucheck_analytic.quadrature.polynomials import Mask
 from conjucheck_analytic.quadrature.rosenblatt import Rosenblatt
 from conjucheck_analytic.quadrature.survey import FLAT_POWER, frame_of, search_budget, survey
-from conjucheck_arguments import Array
+from conjucheck_arguments import EPS, Array
 
 _Columns = Callable[[Array], Array]
 """Takes points (n, d) to values (n, m)."""
@@ -47,7 +47,6 @@ _WORST_MOMENT = 1e-4
 """A mean or a variance whose error is larger, in units of the spread, is refused."""
 _PINNED = 2.0**-45
 """A value within this share of a bound may have been rounded there from anywhere nearer."""
-_EPS = np.finfo(np.float64).eps
 
 
 class Mean(NamedTuple):
@@ -80,7 +79,7 @@ class Cubature:
         self._partition = refinement.run(fresh_points=budget // 3)
         integrand.progress = None
         self.log_mass = self._partition.log_mass
-        self.error: float = 2 * self._partition.error + 4 * _EPS * (100 + abs(self.log_mass))
+        self.error: float = 2 * self._partition.error + 4 * EPS * (100 + abs(self.log_mass))
         self.rosenblatt = Rosenblatt(self._partition)
 
     def to_points(self, u: Array) -> Array:
@@ -143,7 +142,7 @@ class Cubature:
         """Each entry's mean and variance."""
         draws = self.from_normal(np.random.default_rng(0).standard_normal((64, self.size)))
         centre = np.median(draws, axis=0)
-        scale = np.quantile(np.abs(draws - centre), 0.75, axis=0) + _EPS * np.abs(centre)
+        scale = np.quantile(np.abs(draws - centre), 0.75, axis=0) + EPS * np.abs(centre)
 
         def powers(scale: Array) -> Mean:
             return self.mean(lambda x: np.c_[(x - centre) / scale, ((x - centre) / scale) ** 2])

@@ -18,7 +18,7 @@ from scipy.special import logsumexp
 
 from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.quadrature.polynomials import gauss
-from conjucheck_arguments import Array
+from conjucheck_arguments import EPS, Array
 
 Density = Callable[[Array], Array]
 
@@ -31,7 +31,6 @@ _ORDER = 20
 """The nodes of the polynomial in a cell. A Gauss rule of half as many would integrate it exactly."""
 _TOLERANCE = 1e-11
 """The error of a cell, as a share of the smaller tail that includes it."""
-_EPS = np.finfo(np.float64).eps
 
 
 class CellTable:
@@ -149,13 +148,13 @@ def tabulate(
         )
         tails = np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1])
         # Rounding in the log density, and in the nodes themselves, sets a floor on the error.
-        noise = _EPS * (30 * abs(top) + 300 * np.abs(nodes[:, 0]) / half)
+        noise = EPS * (30 * abs(top) + 300 * np.abs(nodes[:, 0]) / half)
         split = errors > _TOLERANCE * tails + noise * masses + np.exp(-depth) * masses.sum()
         if not split.any() or len(edges) > most_cells:
             break
         edges = np.sort(np.r_[edges, (edges[:-1] + half)[split]])
         logs, is_new = np.repeat(logs, 1 + split, axis=0), np.repeat(split, 1 + split)
-    error = errors.sum() / masses.sum() + _EPS * (1 + abs(top))
+    error = errors.sum() / masses.sum() + EPS * (1 + abs(top))
     require_accuracy(error)
     return PolynomialTable(edges, values, top, error)
 

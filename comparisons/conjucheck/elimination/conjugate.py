@@ -17,7 +17,7 @@ from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.incidence import adds_up, by_unit, sole_units, sums_by, swaps
 from conjucheck.factor_graph.terms import Batch, Terms, length_of, rows_of
 from conjucheck_analytic.conjugate_families import families_for
-from conjucheck_analytic.conjugate_families.base import ROUNDS, ConjugateFamily, Fit, Parameters
+from conjucheck_analytic.conjugate_families.base import ROUNDS, ConjugateFamily, NaturalFit, Parameters
 from conjucheck_analytic.distributions.base import Constraint, Distribution
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
@@ -177,7 +177,7 @@ class ConjugateVariable:
     def value(self, x: Array) -> dict[str, Array]:
         return {self.name: x.reshape(*x.shape[:2], *self.shape)}
 
-    def parameters(self, fit: Fit) -> Parameters:
+    def parameters(self, fit: NaturalFit) -> Parameters:
         return self.family.parameters(fit.natural, fit.origin)
 
     def shaped(self, parameters: Parameters) -> Parameters:
@@ -193,7 +193,7 @@ class ConjugateVariable:
         parts = {key: key.rpartition(".") for key in found}
         return {own: found[key] for key, (name, _, own) in parts.items() if name == self.name}
 
-    def log_density(self, fit: Fit, parameters: Parameters) -> Array:
+    def log_density(self, fit: NaturalFit, parameters: Parameters) -> Array:
         """At the origin, and NaN where the fit or these parameters cannot be used."""
         is_sound = self.is_usable(fit) & self.family.is_proper(**parameters).all(axis=(1, 2))
         return np.where(is_sound, self.family.logpdf(fit.origin, **parameters).sum(axis=(1, 2)), np.nan)
@@ -209,7 +209,7 @@ class ConjugateVariable:
             [(name, shown)],
         )
 
-    def is_usable(self, fit: Fit) -> np.ndarray:
+    def is_usable(self, fit: NaturalFit) -> np.ndarray:
         return fit.holds & fit.settled & self.family.is_proper(**self.parameters(fit)).all(axis=(1, 2))
 
     @property
@@ -245,7 +245,7 @@ class ConjugateVariable:
         )
 
     @np.errstate(all="ignore")
-    def fit(self, batch: Batch, rounds: int = ROUNDS) -> Fit:
+    def fit(self, batch: Batch, rounds: int = ROUNDS) -> NaturalFit:
         batch = {name: batch[name] for name in self.terms.names if name != self.name}
         origin = np.broadcast_to(self.start, (length_of(batch), *self.start.shape[1:]))
         origin = self._minimum(batch, origin) if self.family.starts_at_origin else origin
@@ -336,7 +336,7 @@ class ConjugateVariable:
 
 @np.errstate(all="ignore")
 def agree(
-    terms: Terms, batch: Batch, fits: Mapping[ConjugateVariable, Fit], count: int = 1, reach: float = 1
+    terms: Terms, batch: Batch, fits: Mapping[ConjugateVariable, NaturalFit], count: int = 1, reach: float = 1
 ) -> np.ndarray:
     """At each point, whether the terms change as the fits say when all their units move together."""
     probes, expected, size = dict(batch), np.zeros(1), np.ones(1)

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from conjucheck.elimination.step import Posterior, Step
+from conjucheck.elimination.step import Aim, Posterior, Step
 from conjucheck.factor_graph.density import count_of, join, only, take
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck_analytic.distributions.base import Support
@@ -26,6 +26,8 @@ _USUAL_COUNTS = 300
 """The values that an unbounded count is taken to need."""
 _DRAWS = 256
 """From the prior, as places to look for modes."""
+_MARGIN = 10
+"""Cubature aims so far below the error that is asked for, as what it states is twice its own estimate."""
 _AUDITED = 8
 """The draws of the outer variables at which each step states its error."""
 _NEGLIGIBLE = 40
@@ -61,10 +63,10 @@ def past_limit(supports: Mapping[str, Support]) -> PastLimit:
     return PastLimit(f"no closed form was found for {', '.join(names)}: {cause}")
 
 
-def integrate(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generator) -> Posterior:
+def integrate(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generator, aim: Aim) -> Posterior:
     """`graph` is what the `steps` left."""
     inner = {name: _inner(step, name, graph) for step in steps for name in step.names}
-    layered, outer = _layered(graph, inner, rng), list(graph.supports)
+    layered, outer = _layered(graph, inner, rng, aim), list(graph.supports)
     marginals, error = dict(layered.marginals), layered.error
     for step in steps:
         error += step.error(layered.outer_draws(_AUDITED))
@@ -118,9 +120,10 @@ def _inner(step: Step, name: str, graph: FactorGraph) -> Inner:
     )
 
 
-def _layered(graph: FactorGraph, inner: Mapping[str, Inner], rng: np.random.Generator) -> Layered:
+def _layered(graph: FactorGraph, inner: Mapping[str, Inner], rng: np.random.Generator, aim: Aim) -> Layered:
     """A count with no bound gets a window of values, which is widened until its ends have no mass."""
     supports, hints = graph.supports, _hints(graph, rng)
+    hints = join([only(aim.hints, list(supports)), hints]) if aim.hints else hints
     unlisted = [
         name for name, each in supports.items() if each.discrete and each.high - each.low >= MAX_STATES
     ]
@@ -128,7 +131,14 @@ def _layered(graph: FactorGraph, inner: Mapping[str, Inner], rng: np.random.Gene
     starts = {name: hints[name] for name, each in supports.items() if not each.discrete}
     while True:
         outer = {name: _outer_variable(each, windows.get(name)) for name, each in supports.items()}
-        layered = Layered(outer, graph.log_density, inner, hints=starts, cost=graph.cost)
+        layered = Layered(
+            outer,
+            graph.log_density,
+            inner,
+            hints=starts,
+            cost=graph.cost,
+            tolerance=aim.error and aim.error / _MARGIN,
+        )
         wider = {name: _widened(name, window, supports[name], layered) for name, window in windows.items()}
         if wider == windows:
             return layered

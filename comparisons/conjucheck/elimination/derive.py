@@ -8,6 +8,7 @@ import numpy as np
 
 from conjucheck.bayes_identity.verification import generator
 from conjucheck.elimination.predictive import Predictive
+from conjucheck.elimination.step import Aim
 from conjucheck.elimination.verified import solve
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
@@ -15,20 +16,24 @@ from conjucheck.factor_graph.model import labels_of
 from conjucheck.factor_graph.terms import Terms
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
-from conjucheck_arguments import Array
+from conjucheck_arguments import Array, positive
 
 
-def derive(model: Any, *, given: Mapping[str, Any] | None = None, seed: int = 0) -> Solution:
+def derive(
+    model: Any, *, given: Mapping[str, Any] | None = None, seed: int = 0, error: float | None = None
+) -> Solution:
     """The exact posterior of a PyMC model, or a ValueError that names the variable in the way.
 
     Variables that are Gaussian or conjugate given the others are solved in closed form, a Markov chain of
     labels is summed, and independent group effects are integrated one by one. The others are integrated
     (three continuous entries) or enumerated (65,536 states). The answer is returned only if it verifies on
     fresh points. `given` holds variables at values, which gives a Gibbs step's answer.
+
+    `error` is the accuracy to work for, and past which to refuse. A larger one is quicker.
     """
     rng = generator(seed)
     graph = FactorGraph.of(density_of(model), rng, given)
-    posterior = solve(graph, rng)
+    posterior = solve(graph, rng, Aim(None if error is None else positive("error", error)))
     return Solution(
         parameters={
             f"{first}.{name}" if len(posterior.parameters) > 1 else name: value

@@ -19,7 +19,7 @@ from conjucheck.elimination.cubature import integrate, outer_points, past_limit
 from conjucheck.elimination.discrete_sum import MOST_COMBINATIONS, ChainRule, combinations_of, sum_over
 from conjucheck.elimination.gaussian import GaussianRule
 from conjucheck.elimination.quadrature_by_group import GroupRule
-from conjucheck.elimination.step import Posterior, Rule, Step
+from conjucheck.elimination.step import Aim, Posterior, Rule, Step
 from conjucheck.factor_graph.density import Density
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck_arguments import PastLimit
@@ -61,17 +61,17 @@ def integrated_out(model: Density, masks: Mapping[str, np.ndarray], rng: np.rand
     return eliminate(graph, names).graph.density
 
 
-def posteriors(graph: FactorGraph, rng: np.random.Generator) -> Iterator[Posterior]:
+def posteriors(graph: FactorGraph, rng: np.random.Generator, aim: Aim) -> Iterator[Posterior]:
     """Eliminates everything, in each way within the limits, the cheapest first. Raises if there is none."""
     is_solved = False
     try:
         for found in Planner(graph, list(graph.supports)):
-            yield integrate(found.graph, found.steps, rng) if found.graph.supports else _closed(found)
+            yield integrate(found.graph, found.steps, rng, aim) if found.graph.supports else _closed(found)
             is_solved = True
     except PastLimit:
         parts = graph.components()
         if len(parts) > 1 and not is_solved:
-            yield product([next(posteriors(part, rng)) for part in parts])
+            yield product([next(posteriors(part, rng, aim)) for part in parts])
         elif not is_solved:
             raise
 

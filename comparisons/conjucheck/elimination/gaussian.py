@@ -16,7 +16,7 @@ from pytensor.graph.traversal import graph_inputs
 from scipy.sparse.csgraph import connected_components
 
 from conjucheck.elimination.conjugate import ConjugateVariable
-from conjucheck.elimination.least_squares import LeastSquares
+from conjucheck.elimination.least_squares import GaussianIntegral
 from conjucheck.elimination.step import MarginalGiven, Posterior, Rule, Step, bar
 from conjucheck.factor_graph.affine import Affine
 from conjucheck.factor_graph.degrees import degree_of
@@ -46,7 +46,7 @@ _SAME = 1e-8
 class GaussianRule(Rule):
     def __init__(self, graph: FactorGraph) -> None:
         super().__init__(graph)
-        self._problems: dict[frozenset[str], LeastSquares] = {}
+        self._problems: dict[frozenset[str], GaussianIntegral] = {}
 
     def applies(self, names: Sequence[str]) -> bool:
         return self._is_quadratic(names) and self._is_within_limit(names)
@@ -62,9 +62,9 @@ class GaussianRule(Rule):
     def _is_within_limit(self, names: Sequence[str]) -> bool:
         return self._size(names) <= MAX_DENSE or self._problem(names).stored <= MAX_DENSE**2
 
-    def _problem(self, names: Sequence[str]) -> LeastSquares:
+    def _problem(self, names: Sequence[str]) -> GaussianIntegral:
         if (key := frozenset(names)) not in self._problems:
-            self._problems[key] = LeastSquares(self.graph, names)
+            self._problems[key] = GaussianIntegral(self.graph, names)
         return self._problems[key]
 
     def apply(self, names: Sequence[str]) -> "GaussianStep":
@@ -115,7 +115,7 @@ class Scale:
 class GaussianStep(Step):
     title = "Normal"
 
-    def __init__(self, graph: FactorGraph, problem: LeastSquares, scales: Sequence[Scale] = ()) -> None:
+    def __init__(self, graph: FactorGraph, problem: GaussianIntegral, scales: Sequence[Scale] = ()) -> None:
         self.problem, self.layout, self.scales = problem, problem.layout, scales
         variables = [scale.variable for scale in scales]
         super().__init__(graph, [*(each.name for each in variables), *reversed(self.layout.shapes)])

@@ -44,7 +44,7 @@ _FRONT = 32
 """The columns of a band that one QR factorisation finishes."""
 
 
-class LeastSquares:
+class GaussianIntegral:
     def __init__(self, graph: FactorGraph, names: Sequence[str]) -> None:
         own, like = [graph.values[name] for name in names], graph.reference
         terms = graph.graphs_with(names) or []

@@ -12,6 +12,7 @@ import conjucheck_arguments as check
 from conjucheck.bayes_identity.verification import generator
 from conjucheck.elimination.cubature import integrate
 from conjucheck.elimination.eliminate import Planner, eliminate
+from conjucheck.elimination.step import Aim
 from conjucheck.elimination.verified import solve
 from conjucheck.factor_graph.density import repeat
 from conjucheck.factor_graph.factor_graph import FactorGraph
@@ -50,7 +51,7 @@ class Predictive:
         if not Planner(graph, [*others, name]).in_closed_form() and (
             found := Planner(graph, others).in_closed_form()
         ):
-            return integrate(found.graph, (), rng).marginals[name]
+            return integrate(found.graph, (), rng, Aim()).marginals[name]
         return solve(graph, rng).marginals[name]
 
     def draws(self, name: str, n: int, rng: np.random.Generator) -> Array:

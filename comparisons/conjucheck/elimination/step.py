@@ -22,6 +22,16 @@ MarginalGiven = Callable[[Points], Scalar]
 
 
 @dataclass(frozen=True)
+class Aim:
+    """What a caller asks of the numerical rules."""
+
+    error: float | None = None
+    """The accuracy to work for, and past which to refuse. None leaves it to each rule."""
+    hints: Points = field(default_factory=dict)
+    """Points near which the posterior may have mass."""
+
+
+@dataclass(frozen=True)
 class Posterior:
     """Of some variables that depend on no others."""
 

@@ -9,17 +9,21 @@ import numpy as np
 from conjucheck.bayes_identity.agreement import agreement
 from conjucheck.bayes_identity.wording import point_text
 from conjucheck.elimination.eliminate import posteriors
-from conjucheck.elimination.step import Posterior
+from conjucheck.elimination.step import Aim, Posterior
 from conjucheck.factor_graph.factor_graph import FactorGraph
 
 _ERRORS = 10
 """The identity's constant is the log mass, within so many times the error that the identity states."""
 
 
-def solve(graph: FactorGraph, rng: np.random.Generator) -> Posterior:
+def solve(graph: FactorGraph, rng: np.random.Generator, aim: Aim | None = None) -> Posterior:
     """The first posterior of all the graph's variables that verifies on fresh points."""
-    doubts = []
-    for posterior in posteriors(graph, rng):
+    aim, doubts = aim or Aim(), []
+    for posterior in posteriors(graph, rng, aim):
+        if aim.error and posterior.error > aim.error:
+            raise ValueError(
+                f"quadrature reached an error of {posterior.error:.1g}, but error={aim.error:g} was asked for"
+            )
         found = agreement(graph.source, posterior.net, rng, error=posterior.error)
         if found.holds and abs(found.constant - posterior.log_mass) <= _ERRORS * found.constant_error:
             return posterior

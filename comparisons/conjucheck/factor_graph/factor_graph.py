@@ -25,7 +25,7 @@ from conjucheck.factor_graph.model import comes_back, is_flat, labels_of
 from conjucheck.factor_graph.supports import support_of
 from conjucheck.factor_graph.terms import (
     Batch,
-    Integral,
+    IntegratedTerms,
     Term,
     Terms,
     as_batch,
@@ -131,7 +131,7 @@ class FactorGraph:
         supports = {name: support for name, support in self.supports.items() if name in held}
         return replace(self, supports=supports, terms=tuple(terms))
 
-    def without(self, names: Collection[str], integral: Integral) -> "FactorGraph":
+    def without(self, names: Collection[str], integral: IntegratedTerms) -> "FactorGraph":
         """The smaller graph in which the integral stands for the terms that held these variables."""
         used = self.terms_with(names)
         parents = frozenset(name for term in used for name in term.names).difference(names)
@@ -202,7 +202,7 @@ class FactorGraph:
         return terms
 
     @cached_property
-    def _integrals(self) -> list[Integral]:
+    def _integrals(self) -> list[IntegratedTerms]:
         return [term.integral for term in self.terms if term.integral]
 
     @cached_property

@@ -23,7 +23,7 @@ Batch = Mapping[str, Array]
 """Values with two axes in front that broadcast. One runs over points, and one over probes at each."""
 
 
-class Integral(Protocol):
+class IntegratedTerms(Protocol):
     """What is left of some terms once their variables are integrated out."""
 
     width: int
@@ -44,7 +44,7 @@ class Term:
     names: frozenset[str]
     """The unknowns that it holds."""
     graph: Variable | None = None
-    integral: Integral | None = None
+    integral: IntegratedTerms | None = None
 
 
 class Terms:

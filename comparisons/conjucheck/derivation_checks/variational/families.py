@@ -13,8 +13,8 @@ from conjucheck.derivation_checks.variational.parts import (
     GaussianPart,
     Part,
     PositivePart,
+    RuleTrial,
     SharesPart,
-    Trial,
     quadratic_trials,
     wide_scores,
 )
@@ -141,7 +141,7 @@ class TabulatedPart(Part):
         found = -float(self._expect(self._entries.logpdf).sum())
         return None if np.isnan(found) else found
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
         name, factor, mean = self.name, self.factor, self._expect(itself)
         variances = self._expect(lambda x: (x - mean) ** 2).ravel()
         if np.isfinite(variances).all():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import entr, ndtr
 
-from conjucheck.derivation_checks.variational.parts import Edges, Part, Trial
+from conjucheck.derivation_checks.variational.parts import Edges, Part, RuleTrial
 from conjucheck.derivation_checks.variational.rules import Quadrature, evenly
 from conjucheck.factor_graph.density import take
 from conjucheck.factor_graph.incidence import Incidence, colouring
@@ -48,7 +48,7 @@ class LabelsPart(Part):
         ends = np.cumsum(self.chances, axis=0)
         return self._points(np.sum([ndtr(z) * ends[-1] > end for end in ends], axis=0))
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
         probes = self._choices(max(_PROBES, len(self._values)), rng)
         holders = self._holders(incidence())
         is_tabled = holders is not None and self._fits(float(len(self._values)) ** len(holders))
@@ -63,12 +63,12 @@ class LabelsPart(Part):
     def _fits(self, count: float) -> bool:
         return count <= _MOST_POINTS and count * self.dimension <= _MOST_NUMBERS
 
-    def _trial(self, choices: np.ndarray, weights: Callable[[Array], Array], probes: Array) -> Trial:
+    def _trial(self, choices: np.ndarray, weights: Callable[[Array], Array], probes: Array) -> RuleTrial:
         """`weights` takes chances. Given certainty of a probe, the rule must give the term at that probe."""
         certain = (np.arange(len(self._values))[:, None] == probe for probe in probes)
         theirs = np.mean([weights(chances.astype(float)) for chances in certain], axis=0)
         points = self._points(choices)
-        return Trial(
+        return RuleTrial(
             Quadrature(points, weights(self.chances)),
             evenly(self._points(probes)) - Quadrature(points, theirs),
         )
@@ -135,10 +135,10 @@ class ChainPart(LabelsPart):
     def at_scores(self, z: Array, rng: np.random.Generator) -> Points:
         return {self.name: self._chain.from_normal(z).reshape(-1, *self.shape)}
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
         choices, weights = self._changes(1)
         null = self._trial(choices, weights, self._choices(_PROBES, rng)).null
-        yield Trial(Quadrature(self._points(choices), weights(self.chances, self._neighbours)), null)
+        yield RuleTrial(Quadrature(self._points(choices), weights(self.chances, self._neighbours)), null)
 
 
 class CombinationsPart(Part):
@@ -157,7 +157,7 @@ class CombinationsPart(Part):
     def at_scores(self, z: Array, rng: np.random.Generator) -> Points:
         return take(self._rule.points, np.searchsorted(self._ends, ndtr(z[:, 0]) * self._ends[-1]))
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
         """The rule is exact on any term, so its test is empty."""
         probes = evenly(self.probes(1, rng))
-        yield Trial(self._rule, probes - probes)
+        yield RuleTrial(self._rule, probes - probes)

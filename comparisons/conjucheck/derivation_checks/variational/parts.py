@@ -32,7 +32,7 @@ _WIDEST = 6.0
 
 
 @dataclass(frozen=True)
-class Trial:
+class RuleTrial:
     """A rule, and a test of it: the `null` rule sums to 0 on a term that the rule integrates exactly.
 
     The null is the mean over points from far in the tails, less the rule for those points' own statistics.
@@ -62,7 +62,7 @@ class Part:
         """Ordinary points of the support."""
         return {self.name: self.factor.sample(n, rng, {})}
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
         """The cheapest first."""
         return iter(())
 
@@ -82,11 +82,11 @@ def wide_scores(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     return z
 
 
-def _matched(rule: Callable[[Expect], Quadrature], expect: Expect, probes: Points) -> Iterator[Trial]:
+def _matched(rule: Callable[[Expect], Quadrature], expect: Expect, probes: Points) -> Iterator[RuleTrial]:
     (values,) = probes.values()
     own = rule(expect)
     if all(np.isfinite(each).all() for each in (own.weights, *own.points.values())):
-        yield Trial(own, evenly(probes) - rule(lambda statistic: statistic(values).mean(axis=0)))
+        yield RuleTrial(own, evenly(probes) - rule(lambda statistic: statistic(values).mean(axis=0)))
 
 
 class PositivePart(Part):
@@ -117,7 +117,7 @@ class PositivePart(Part):
         )
         return {self.name: lower @ lower.mT}
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
         return _matched(self._rule, self._expect, self._moved(wide_scores(self.shape, rng)))
 
 
@@ -140,7 +140,7 @@ class SharesPart(Part):
         shares = softmax(self._logs + np.clip(self._spread * z, -_WIDEST / 2, _WIDEST / 2), axis=-1)
         return {self.name: shares[..., 0] if self._single else shares}
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
         probes = self._moved(wide_scores(self._logs.shape, rng))
         return _matched(
             lambda expect: shares_rule(self.name, expect, single=self._single), self._expect, probes
@@ -181,14 +181,14 @@ class GaussianPart(Part):
         within = self._covariances[rows[:, :, None], columns[:, :, None], columns[:, None]]
         return np.where(rows[:, :, None] == rows[:, None], within, 0)
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[Trial]:
+    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
         probes = self._mean + self._sds * wide_scores(self._mean.shape, rng)
         return quadratic_trials(self._layout, self.shape, self._mean, self._covariance, probes)
 
 
 def quadratic_trials(
     layout: Stacking, shape: tuple[int, ...], mean: Array, covariance: Covariance, probes: Array
-) -> Iterator[Trial]:
+) -> Iterator[RuleTrial]:
     """For a term that multiplies no two entries, then only those of one row or column, then any."""
     centred = probes - probes.mean(axis=0)
 
@@ -202,6 +202,6 @@ def quadratic_trials(
             blocks = np.moveaxis(numbers, inner, range(-len(inner), 0)).reshape(-1, size)
             own = quadratic_points(mean, covariance, blocks)
             theirs = quadratic_points(probes.mean(axis=0), among_probes, blocks)
-            yield Trial(
+            yield RuleTrial(
                 evenly(layout.split(own)), evenly(layout.split(probes)) - evenly(layout.split(theirs))
             )
