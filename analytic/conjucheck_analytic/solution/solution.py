@@ -59,6 +59,7 @@ class Solution(Picklable):
         full_net: BayesNet | None = None,
         outer: tuple[str, ...] = (),
         outer_mean: Callable[[Callable[[Points], Array]], tuple[Any, Any]] | None = None,
+        origin: Any = None,
     ) -> None:
         """`marginals` hold SciPy-like distributions, and `predictive` builds one from keyword arguments.
 
@@ -66,7 +67,8 @@ class Solution(Picklable):
         `responses` is the data that the evidence is the probability of, if not just the one `observed`
         variable. `outer_mean` gives the mean, and its error, of a function of the `outer` variables.
         `dims` are a model's own, for its variables and its data. `other_names` are its Deterministics and
-        the variables that were held, which a sampler may save beside the draws.
+        the variables that were held, which a sampler may save beside the draws. `origin` is what `derive`
+        keeps of the model, for the checks and the Bayes factor.
         """
         self.parameters = {name: _plain(value) for name, value in parameters.items()}
         for name, value in self.parameters.items():
@@ -81,6 +83,7 @@ class Solution(Picklable):
         self._marginals, self._predictive = marginals, predictive
         self._observed = {"observed": observed} if isinstance(observed, Observed) else observed or {}
         self._outer, self._outer_mean = outer, outer_mean
+        self._origin = origin
         self._labelled: dict[str, Any] = {}
         if responses is None:
             (responses,) = (each.values for each in self._observed.values())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.bayes_identity.verification import generator
+from conjucheck.elimination.origin import Origin
 from conjucheck.elimination.predictive import Predictive
 from conjucheck.elimination.step import Aim
 from conjucheck.elimination.verified import solve
@@ -33,7 +34,11 @@ def derive(
     """
     rng = generator(seed)
     graph = FactorGraph.of(density_of(model), rng, given)
-    posterior = solve(graph, rng, Aim(None if error is None else positive("error", error)))
+    return _solved(graph, seed, rng, Aim(None if error is None else positive("error", error)))
+
+
+def _solved(graph: FactorGraph, seed: int, rng: np.random.Generator, aim: Aim) -> Solution:
+    model, posterior = graph.joint.model, solve(graph, rng, aim)
     return Solution(
         parameters={
             f"{first}.{name}" if len(posterior.parameters) > 1 else name: value
@@ -56,6 +61,7 @@ def derive(
         },
         labels={name: labels_of(model, name) for name in model.named_vars if name not in graph.held},
         other_names=[*graph.held, *(each.name for each in model.deterministics)],
+        origin=Origin(graph, aim, posterior.log_mass, partial(_solved, graph, seed)),
         **posterior.expectations,
     )
 

@@ -1,0 +1,44 @@
+"""Where a derived Solution came from, so that its model can be asked again."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from conjucheck.elimination.step import Aim
+from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.solution.solution import Solution
+
+
+class Origin:
+    """`log_mass` is the integral of all the graph's terms. `solved` builds the Solution for another aim."""
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        aim: Aim,
+        log_mass: float,
+        solved: Callable[[np.random.Generator, Aim], Solution],
+    ) -> None:
+        self.graph, self.aim, self.log_mass, self._solved = graph, aim, log_mass, solved
+        variables = graph.joint.model.data_vars
+        self._data = {each: each.get_value(borrow=True) for each in variables if hasattr(each, "get_value")}
+
+    def again(self, hints: Points, rng: np.random.Generator) -> Solution:
+        """The answer of a search that starts from these points too."""
+        with self.own_data():
+            return self._solved(rng, replace(self.aim, hints=hints))
+
+    @contextmanager
+    def own_data(self) -> Iterator[None]:
+        """`pm.set_data` may have changed the model since it was solved."""
+        current = {each: each.get_value(borrow=True) for each in self._data}
+        try:
+            for each, value in self._data.items():
+                each.set_value(value, borrow=True)
+            yield
+        finally:
+            for each, value in current.items():
+                each.set_value(value, borrow=True)
