@@ -32,8 +32,8 @@ STEP = np.log(2)
 """A move, in the log of a scale or of odds."""
 ROUNDS = 10
 """The moves of the origin towards the mass, where differences keep their digits."""
-_NEAR, _MOST_RISE = 5, 1e4
-"""An origin serves if the centre is within these, in log ratio and in log density."""
+_NEAR = 5
+"""An origin serves if the centre is within this log ratio of it."""
 _CANCELLED = 30
 """About how much larger than a natural parameter are the log gammas that cancel within its term."""
 FIT_ERROR = 1e-9
@@ -75,6 +75,8 @@ class ConjugateFamily(ABC):
     """For a family that may scale a Gaussian, the power of the variable that the precision goes with."""
     starts_at_origin = False
     """Whether its support starts at a parameter. The origin must then be the least possible value."""
+    most_rise = 1e4
+    """How far the log density at an origin may lie below that at the centre."""
     scipy_name: str | None = None
     """Its name in `scipy.stats`, if it has one. A claim can then be refitted in this family."""
 
@@ -136,7 +138,7 @@ class ConjugateFamily(ABC):
         natural = self.natural(x, origin, differences, 16 * EPS * sizes.max(axis=1))
         centre = self.centre(origin, **self.parameters(natural, origin))
         is_near = np.abs(self.log_ratio(centre, origin)) < _NEAR
-        settled = is_near & (self.kernel(natural, centre, origin) < _MOST_RISE)
+        settled = is_near & (self.kernel(natural, centre, origin) < self.most_rise)
         cancelled = np.abs(natural) * (0 if self.discrete else _CANCELLED)
         size = sizes.max(axis=1).sum(axis=1) + np.nansum(cancelled, axis=(1, 2, 3))
         return NaturalFit(natural, origin, settled.all(axis=(1, 2)), size >= 0, size), centre

@@ -25,6 +25,8 @@ class CategoricalFamily(ConjugateFamily):
     low: int
     count: int
     discrete, exponent_degree = True, np.inf
+    most_rise = 500
+    """The chance of the origin must not underflow."""
 
     @property
     def _is_binary(self) -> bool:

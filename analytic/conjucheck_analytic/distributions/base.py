@@ -52,6 +52,12 @@ class Support:
     """False if the entries constrain each other, as on a simplex."""
     moves: bool = False
     """Whether a bound depends on another variable."""
+    has_atoms: bool = False
+    """Whether single values hold mass beside the density, as the bound of a censoring does."""
+    is_circle: bool = False
+    """Whether the ends are one point, as for an angle."""
+    is_zero_sum: bool = False
+    """Whether the entries of each row sum to 0, and are otherwise free."""
 
     @property
     def size(self) -> int:
@@ -69,7 +75,7 @@ class Support:
     def may_be(self, low: float, high: float) -> bool:
         if self.is_stated:
             return self.is_box and bool(np.all((self.low == low) & (self.high == high)))
-        return not self.moves
+        return not (self.moves or self.has_atoms)
 
 
 Size = tuple[int, ...]

@@ -4,6 +4,7 @@ The density repeats every turn. Tails, quantiles, moments and draws refer to the
 interval is one piece even where it crosses ±π.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -124,3 +125,38 @@ class Wrapped(Distribution):
 
     def from_normal(self, z: Array) -> Array:
         return wrap(self.angle.from_normal(z))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Turned(Scalar):
+    """An angle that is known between −π and π, told on the turn about its mean direction `m`."""
+
+    angle: Scalar
+    m: float
+    find_moments: Callable[[], tuple[Any, Any]]
+
+    @property
+    def shape(self) -> Size:
+        return ()
+
+    def support(self) -> tuple[Any, Any]:
+        return self.m - np.pi, self.m + np.pi
+
+    def _logpdf(self, x: Array) -> Any:
+        return self.angle.logpdf(wrap(x))
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        def turns(x: Any) -> Array:
+            return self.angle.cdf(wrap(x)) + np.round((x - wrap(x)) / (2 * np.pi))
+
+        low, high = map(np.float64, self.support())
+        return np.clip(turns(high) - turns(x) if upper else turns(x) - turns(low), 0, 1)
+
+    def _moments(self) -> tuple[Any, Any]:
+        return self.find_moments()
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return self.m + wrap(self.angle.sample(size, rng) - self.m)
+
+    def to_normal(self, values: ArrayLike, rng: np.random.Generator) -> Array:
+        return super().to_normal(self.m + wrap(np.subtract(values, self.m)), rng)

@@ -137,6 +137,41 @@ class MultivariateT(Multivariate):
         return StudentT(0.0, 1.0, df).to_normal(z / earlier * np.sqrt(df), rng)
 
 
+@dataclass(frozen=True, eq=False)
+class Centred(Distribution):
+    """Rows that sum to 0: the deviations of a `free` Gaussian from each row's mean.
+
+    A row's sum in that Gaussian must be independent of the deviations, and Normal with its length for a
+    variance. The density is with respect to orthonormal coordinates, as PyMC's is.
+    """
+
+    free: Distribution
+
+    constraint = "sum"
+
+    @property
+    def shape(self) -> Size:
+        return self.free.shape
+
+    def _is_centred(self, values: Array, slack: float) -> np.ndarray:
+        is_centred = np.abs(values.mean(axis=-1)) <= slack * (1 + np.abs(values).max(axis=-1))
+        return is_centred.reshape(len(values), -1).all(axis=1)
+
+    def logpdf(self, values: Array) -> Array:
+        logs = self.free.logpdf(values) + prod(values.shape[1:-1]) * LOG_2PI / 2
+        return np.where(self._is_centred(values, 1e-9), logs, -np.inf)
+
+    def sample(self, size: Size, rng: np.random.Generator) -> Array:
+        draws = self.free.sample(size, rng)
+        return draws - draws.mean(axis=-1, keepdims=True)
+
+    def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
+        """With fresh sums the values are the free Gaussian's, whose scores are independent."""
+        sums = rng.standard_normal((*values.shape[:-1], 1)) / np.sqrt(values.shape[-1])
+        z = self.free.to_normal(values + sums, rng).reshape(values.shape)[..., :-1].reshape(len(values), -1)
+        return np.where(self._is_centred(values, 1e-4)[:, None], z, np.nan)
+
+
 class Stacking:
     """Several variables as one vector."""
 

@@ -210,3 +210,51 @@ def _interpolated(logs: Array, rows: np.ndarray, positions: Array) -> Array:
     weights = weights.T.reshape(_STENCIL, *positions.shape)
     found = sum(weight * flat[rows * size + first + k] for k, weight in enumerate(weights))
     return np.minimum(found, np.maximum(flat[rows * size + cell], flat[rows * size + cell + 1]) + 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WithAtoms(Scalar):
+    """A density, and single values that hold mass. Those and their `chances` lie along a last axis."""
+
+    rest: Scalar
+    rest_chance: Array
+    atoms: Array
+    chances: Array
+
+    has_atoms = True
+
+    @property
+    def shape(self) -> Size:
+        return self.rest.shape
+
+    def entry(self, index: Size) -> "WithAtoms":
+        parts: list[Any] = [self.rest_chance, self.atoms, self.chances]
+        return WithAtoms(self.rest.entry(index), *(x[(*index, ...)] for x in parts))
+
+    def support(self) -> tuple[Any, Any]:
+        """A float wider at the lower end, where an atom may lie: the mass below a support's start is 0."""
+        (low, high), is_atom = self.rest.support(), self.chances > 0
+        low = np.minimum(low, np.nextafter(self.atoms.min(axis=-1, where=is_atom, initial=np.inf), -np.inf))
+        return low, np.maximum(high, self.atoms.max(axis=-1, where=is_atom, initial=-np.inf))
+
+    def _logpdf(self, x: Array) -> Any:
+        mass = np.sum(self.chances * (x[..., None] == self.atoms), axis=-1)
+        return np.where(mass > 0, np.log(mass), np.log(self.rest_chance) + self.rest.logpdf(x))
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        mass = np.sum(self.chances * ((x[..., None] < self.atoms) == upper), axis=-1)
+        return mass + self.rest_chance * self.rest._probability(x, upper)
+
+    def _moments(self) -> tuple[Any, Any]:
+        atoms, centre = np.where(self.chances > 0, self.atoms, 0), self.rest.mean()
+        mean = self.rest_chance * centre + np.sum(self.chances * atoms, axis=-1)
+        spread = np.sum(self.chances * (atoms - mean[..., None]) ** 2, axis=-1)
+        return mean, spread + self.rest_chance * (self.rest.var() + (centre - mean) ** 2)
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        draws, share = self.rest.sample(size, rng), rng.random(size)
+        for atom, end in zip(
+            *(np.moveaxis(x, -1, 0)[::-1] for x in (self.atoms, np.cumsum(self.chances, -1))), strict=True
+        ):
+            draws = np.where(share < end, atom, draws)
+        return draws

@@ -30,6 +30,8 @@ class Scalar(SciPyLike):
     """A subclass is a dataclass of its parameters. Its private methods see only points of the support."""
 
     __iter__: ClassVar[None] = None
+    has_atoms: ClassVar[bool] = False
+    """Whether single values hold mass, though it is not discrete. `logpdf` there is the log of that mass."""
 
     @abstractmethod
     def _logpdf(self, x: Array) -> Any: ...
@@ -179,7 +181,10 @@ class Scalar(SciPyLike):
             return np.hstack(
                 [self.entry(i).to_normal(values[:, *i].copy(), rng) for i in np.ndindex(self.shape)]
             )
-        return normal_scores(self, values, rng, scalar=not self.shape).reshape(len(values), -1)
+        scores = normal_scores(
+            self, values, rng, scalar=not self.shape and not self.has_atoms, atoms=self.has_atoms
+        )
+        return scores.reshape(len(values), -1)
 
     def inverts(self, entries: int, *, has_parents: bool) -> bool:
         return not has_parents and entries <= MOST_INVERTED

@@ -183,6 +183,10 @@ class Mixture(Scalar):
     def shape(self) -> Size:
         return self.mixed.shape[len(self.index) :]
 
+    @cached_property
+    def has_atoms(self) -> bool:  # type: ignore[override]
+        return self.mixed.at(self.mixed.outer.draws(1, np.random.default_rng(0))).has_atoms
+
     @property
     def error(self) -> float:
         """Of the distribution function."""
@@ -250,7 +254,7 @@ class Mixture(Scalar):
         return np.minimum(self._over_parts(x, lambda d, x: d.sf(x) if upper else d.cdf(x)), 1)
 
     def _quantile(self, q: Array, upper: bool) -> Any:
-        if self.discrete:
+        if self.discrete or self.has_atoms:
             return self._listed._quantile(q, upper) if self._listed else super()._quantile(q, upper)
         q = np.where((q > 0) & (q < 1), q, 0.5) + np.zeros(self.shape)
         targets = (-ndtri(q) if upper else ndtri(q)).reshape(-1, *self.shape)
@@ -298,7 +302,7 @@ class Mixture(Scalar):
         return draws.reshape(size)
 
     def to_normal(self, values: Any, rng: np.random.Generator) -> Array:
-        if self.shape or self.discrete:
+        if self.shape or self.discrete or self.has_atoms:
             return super().to_normal(values, rng)
         values = np.asarray(values, dtype=np.float64)
         spline = ScoreSpline(self, float(self._pilot.centre), float(self._pilot.scale), values)

@@ -74,7 +74,12 @@ class ConjugateRule(Rule):
     def _recognised(self, name: str) -> "ConjugateVariable | None":
         """With the first family of the table that fits at the graph's references."""
         graph, support = self.graph, self.graph.supports[name]
-        if support.moves or not (graphs := graph.graphs_with([name])):
+        if (
+            support.moves
+            or support.has_atoms
+            or support.is_zero_sum
+            or not (graphs := graph.graphs_with([name]))
+        ):
             return None
         terms, references = graph.function(graphs), graph.references
         terms(graph.reference)

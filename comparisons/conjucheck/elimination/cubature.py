@@ -6,16 +6,19 @@ The first factor is what the earlier steps left of the graph. An inner variable'
 conditionals over the outer posterior.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, partial
 
 import numpy as np
 
 from conjucheck.elimination.step import Aim, Posterior, Step
-from conjucheck.factor_graph.density import count_of, join, only, take
+from conjucheck.factor_graph.density import at_entry, count_of, join, only, table_of, take
 from conjucheck.factor_graph.factor_graph import FactorGraph
-from conjucheck_analytic.distributions.base import Support
+from conjucheck_analytic.distributions.base import Size, Support
 from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.distributions.circular import Turned, wrap
+from conjucheck_analytic.distributions.entrywise import OnDemand
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.layered.outer import MAX_CONTINUOUS, MAX_STATES, Continuous, Finite
 from conjucheck_analytic.layered.posterior import Inner, Layered
 from conjucheck_arguments import Array, PastLimit
@@ -30,6 +33,7 @@ _MARGIN = 10
 """Cubature aims so far below the error that is asked for, as what it states is twice its own estimate."""
 _AUDITED = 8
 """The draws of the outer variables at which each step states its error."""
+_MOST_WINDOWS = 16
 _NEGLIGIBLE = 40
 """How far below its peak the log mass of a count must lie, to be left out."""
 
@@ -44,7 +48,11 @@ def _sizes(supports: Collection[Support]) -> tuple[int, float]:
 def outer_points(supports: Collection[Support]) -> tuple[float, float]:
     """About how many points these variables take. Past a limit that is inf, and the second number ranks."""
     entries, digits = _sizes(supports)
-    if entries > MAX_CONTINUOUS or digits > np.log10(MAX_STATES + 0.5) or not all(x.is_box for x in supports):
+    if (
+        entries > MAX_CONTINUOUS
+        or digits > np.log10(MAX_STATES + 0.5)
+        or not all(x.is_box and not x.has_atoms for x in supports)
+    ):
         return np.inf, entries + digits
     return 10**digits * _USUAL_POINTS[entries], 0
 
@@ -53,13 +61,26 @@ def past_limit(supports: Mapping[str, Support]) -> PastLimit:
     entries, digits = _sizes(supports.values())
     names = [name for name, each in supports.items() if not each.discrete]
     if entries > MAX_CONTINUOUS:
-        cause = f"quadrature would take {entries:,} entries, and the limit is {MAX_CONTINUOUS}"
+        cause = (
+            f"quadrature would take {entries:,} entries, and the limit is {MAX_CONTINUOUS}. Hold some "
+            "with `given`, or give them conjugate priors"
+        )
+    elif with_atoms := [name for name in names if supports[name].has_atoms]:
+        names, cause = (
+            with_atoms,
+            "a variable with an atom must share no term with another, and be smooth between",
+        )
     elif tied := [name for name in names if not supports[name].is_box]:
-        names, cause = tied, "quadrature needs entries that do not constrain each other"
+        names, cause = (
+            tied,
+            "quadrature needs entries that do not constrain each other. Write them as free ones",
+        )
     else:
         count = f"{round(10**digits):,}" if digits < 12 else f"over 1e{int(digits)}"
         names = [name for name in supports if name not in names]
-        cause = f"enumeration would take {count} states, and the limit is {MAX_STATES:,}"
+        cause = (
+            f"enumeration would take {count} states, and the limit is {MAX_STATES:,}. Hold some with `given`"
+        )
     return PastLimit(f"no closed form was found for {', '.join(names)}: {cause}")
 
 
@@ -68,6 +89,8 @@ def integrate(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generato
     inner = {name: _inner(step, name, graph) for step in steps for name in step.names}
     layered, outer = _layered(graph, inner, rng, aim), list(graph.supports)
     marginals, error = dict(layered.marginals), layered.error
+    for name in (name for name, each in graph.supports.items() if each.is_circle):
+        marginals[name] = _turned(layered, name, graph.supports[name].shape)
     for step in steps:
         error += step.error(layered.outer_draws(_AUDITED))
         for name, (shape, marginal) in step.deterministics(outer).items():
@@ -88,6 +111,25 @@ def integrate(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generato
         error=error,
         expectations={"outer": layered.outer_names, "outer_mean": layered.expect},
     )
+
+
+def _turned(layered: Layered, name: str, shape: Size) -> Scalar:
+    """An angle's marginal, on the turn about its mean direction as a von Mises posterior's is."""
+
+    def entry(index: Size) -> Scalar:
+        def mean_of(f: Callable[[Array], Array]) -> Array:
+            return layered.expect(lambda given: f(given[name][at_entry(index)]))[0]
+
+        m = float(np.arctan2(*mean_of(lambda x: np.c_[np.sin(x), np.cos(x)])))
+
+        @cache
+        def moments() -> tuple[float, float]:
+            first, second = mean_of(lambda x: wrap(x - m)[:, None] ** [1, 2])
+            return m + first, second - first**2
+
+        return Turned(layered.marginals[name].entry(index), m, moments)
+
+    return OnDemand(shape, entry) if shape else entry(())
 
 
 class _NoSingleMode(Exception):
@@ -185,10 +227,20 @@ def _hints(graph: FactorGraph, rng: np.random.Generator) -> Points:
 
 
 def _window(name: str, graph: FactorGraph, hints: Points) -> range:
-    """The values of an unbounded count that have any mass when the other variables are at the best hint."""
-    support = graph.supports[name]
+    """The values of an unbounded count that have any mass, at the best hint for each state of the labels."""
     logs = np.nan_to_num(graph.log_density(hints), nan=-np.inf)
-    best = take(hints, [logs.argmax()])
+    order = np.argsort(-logs)
+    labels = [k for k, each in graph.supports.items() if each.discrete and each.high - each.low < MAX_STATES]
+    states = table_of(only(hints, labels))[order] if labels else np.zeros((len(order), 1))
+    firsts = order[np.sort(np.unique(states, axis=0, return_index=True)[1])][:_MOST_WINDOWS]
+    ends = [
+        _ends(name, graph, hints, take(hints, [i])) for i in firsts if logs[i] >= logs.max() - 3 * _NEGLIGIBLE
+    ]
+    return _within_limit(name, range(int(np.min(ends)), int(np.max(ends)) + 1))
+
+
+def _ends(name: str, graph: FactorGraph, hints: Points, best: Points) -> tuple[float, float]:
+    support = graph.supports[name]
     steps = np.floor(2 ** np.arange(0, 50, 0.125))
     centre = best[name].ravel()[0]
     values = np.concatenate([[centre], centre + steps, centre - steps, hints[name].ravel()[:_DRAWS]])
@@ -204,7 +256,7 @@ def _window(name: str, graph: FactorGraph, hints: Points) -> range:
         kept = np.flatnonzero(logs > logs.max() - _NEGLIGIBLE)
         low, high = values[max(kept[0] - 1, 0)], values[min(kept[-1] + 1, len(values) - 1)]
         values = np.append(np.linspace(low, high, 256), values[kept])
-    return _within_limit(name, range(int(values.min()), int(values.max()) + 1))
+    return values.min(), values.max()
 
 
 def _widened(name: str, window: range, support: Support, posterior: Layered) -> range:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from conjucheck.elimination.components import product
+from conjucheck.elimination.components import Entries, by_parts, product
 from conjucheck.elimination.conjugate import ConjugateRule
 from conjucheck.elimination.cubature import integrate, outer_points, past_limit
 from conjucheck.elimination.discrete_sum import MOST_COMBINATIONS, ChainRule, combinations_of, sum_over
@@ -69,11 +69,19 @@ def posteriors(graph: FactorGraph, rng: np.random.Generator, aim: Aim) -> Iterat
             yield integrate(found.graph, found.steps, rng, aim) if found.graph.supports else _closed(found)
             is_solved = True
     except PastLimit:
-        parts = graph.components()
-        if len(parts) > 1 and not is_solved:
-            yield product([next(posteriors(part, rng, aim)) for part in parts])
-        elif not is_solved:
-            raise
+
+        def solve(part: FactorGraph, entries: Entries) -> Posterior:
+            hints = {
+                name: x.reshape(len(x), -1)[:, entries[name]]
+                for name, x in aim.hints.items()
+                if name in entries
+            }
+            return next(posteriors(part, rng, replace(aim, hints=hints) if entries else aim))
+
+        if not is_solved:
+            if not (found_by_parts := by_parts(graph, solve)):
+                raise
+            yield found_by_parts
 
 
 def _closed(found: Elimination) -> Posterior:
@@ -87,6 +95,7 @@ class Planner:
     """For some of a graph's variables. The others are kept."""
 
     def __init__(self, graph: FactorGraph, names: Sequence[str]) -> None:
+        graph.audit_supports(names)
         self._graph = graph
         self._names = sorted(
             (name for name in graph.supports if name in names), key=lambda name: -graph.supports[name].size
@@ -142,7 +151,11 @@ class Planner:
             and combinations_of(self._graph, list(chain)) > np.log(MOST_COMBINATIONS + 0.5)
         ):
             plans.append(self._grown(usual, chain))
-        plans = [plan for plan in plans if self._left(plan) or plan.keys() >= chain.keys() > set()]
+        plans = [plan for plan in plans if self._left(plan) or self._chain in plan.values()]
+        # Cubature takes no atoms, and a bound that moves is a jump askew to its axes.
+        awkward = [name for name in self._names if (x := self._graph.supports[name]).has_atoms or x.moves]
+        if not closed and (plan := self._grown([self._groups], order=awkward[::-1])):
+            plans.append(self._grown(usual, plan))
         if not closed and min(map(self._points, plans))[0] == np.inf:
             # Quadrature by group is by far the dearest rule, and a single number is better left outer.
             arrays = [name for name in self._names if self._graph.supports[name].size > 1]

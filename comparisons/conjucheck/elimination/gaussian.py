@@ -25,10 +25,10 @@ from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.numpy_backend import is_generator
 from conjucheck.factor_graph.terms import Batch
 from conjucheck_analytic.conjugate_families.base import Parameters
-from conjucheck_analytic.distributions.base import Distribution, Size
+from conjucheck_analytic.distributions.base import Constraint, Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
-from conjucheck_analytic.distributions.gaussian import JointGaussian, MultivariateNormal
+from conjucheck_analytic.distributions.gaussian import Centred, JointGaussian, MultivariateNormal
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverses
 from conjucheck_analytic.numerics.text import numbers, written
@@ -53,7 +53,7 @@ class GaussianRule(Rule):
 
     def _is_quadratic(self, names: Sequence[str]) -> bool:
         terms, values = self.graph.graphs_with(names), [self.graph.values[name] for name in names]
-        is_free = all(self.graph.supports[name].is_whole_space for name in names)
+        is_free = all((x := self.graph.supports[name]).is_whole_space or x.is_zero_sum for name in names)
         return is_free and terms is not None and degree_of(terms, values) <= 2
 
     def _size(self, names: Sequence[str]) -> int:
@@ -132,6 +132,8 @@ class GaussianStep(Step):
 
     def with_scales(self, variables: Sequence[ConjugateVariable]) -> "GaussianStep | None":
         """None unless each of them scales entries of its own."""
+        if any(map(self.constraint, self.names)):
+            return None
         scales = [scale for each in variables if (scale := self._scale(each))]
         if len(scales) < len(variables) or np.any(np.sum([scale.units >= 0 for scale in scales], axis=0) > 1):
             return None
@@ -205,7 +207,23 @@ class GaussianStep(Step):
         return self.problem.joint(self.at(given))
 
     def distribution(self, name: str, given: Points) -> Distribution:
-        return self.joint(given).conditional(name, given)
+        free = self.joint(given).conditional(name, given)
+        return Centred(free) if self.graph.supports[name].is_zero_sum else free
+
+    def constraint(self, name: str) -> Constraint:
+        return "sum" if self.graph.supports[name].is_zero_sum else None
+
+    def _sd(self, joint: JointGaussian) -> Array:
+        """A zero-sum variable's entries are the deviations of those that were solved for."""
+        sd = joint.sd.copy()
+        for name, place in self.layout.places.items():
+            if self.constraint(name):
+                units = np.eye(place.stop - place.start, self.layout.size, place.start)
+                rows = units.reshape(-1, self.layout.shapes[name][-1], self.layout.size)
+                sd[:, place] = joint.combination(
+                    np.zeros(1), (rows - rows.mean(axis=1, keepdims=True)).reshape(1, *units.shape)
+                ).scale
+        return sd
 
     def marginal(self, name: str, given: Points) -> Scalar:
         keys = (
@@ -216,7 +234,9 @@ class GaussianStep(Step):
         found = {key: self._moments[key] for key in keys if key in self._moments}
         if missing := [i for i, key in enumerate(keys) if key not in found]:
             joint = self.joint(take(given, missing))
-            found |= zip((keys[i] for i in missing), np.stack([joint.mean, joint.sd], axis=1), strict=True)
+            found |= zip(
+                (keys[i] for i in missing), np.stack([joint.mean, self._sd(joint)], axis=1), strict=True
+            )
             if len(self._moments) * self.layout.size < _MOST_KEPT:
                 self._moments |= found
         both = self.layout.split(np.array([found[key] for key in keys]))[name]
@@ -261,6 +281,8 @@ class GaussianStep(Step):
 
     @np.errstate(all="ignore")
     def posteriors(self) -> list[Posterior]:
+        if any(map(self.constraint, self.names)):
+            return super().posteriors()
         form = _ClosedForm(self)
         first, *others = map(form.posterior, form.groups())
         marginals = dict(first.marginals)

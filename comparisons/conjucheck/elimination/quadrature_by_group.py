@@ -4,9 +4,9 @@ So are the group effects of a GLMM. Each entry of a term then holds one entry of
 
     ∫ exp(Σ terms) du = Π_j ∫ exp(Σ of the terms that hold u[j]) du[j]
 
-All the integrals are taken at once, by the trapezoid rule on a grid about each peak. A scan of the whole line
-looks for mass that the grid lacks, and an entry that has some, or that the rule does not resolve, is not
-known.
+An entry's interval may move with the other variables, and its atoms add their masses. All the integrals are
+taken at once, by the trapezoid rule on a grid about each peak. A scan of the whole line looks for mass that
+the grid lacks, and an entry that has some, or that the rule does not resolve, is not known.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize.elementwise import find_root
+from scipy.optimize.elementwise import find_minimum, find_root
+from scipy.special import logsumexp
 
 from conjucheck.elimination.step import Rule, Step
 from conjucheck.factor_graph.factor_graph import FactorGraph
@@ -23,7 +24,15 @@ from conjucheck.factor_graph.incidence import adds_up, sole_units, sums_by, swap
 from conjucheck.factor_graph.terms import Batch, as_batch, length_of, rows_of
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import Points
-from conjucheck_analytic.distributions.gridded import ByRow, Gridded, from_line_each, on_line, to_line_each
+from conjucheck_analytic.distributions.gridded import (
+    ByRow,
+    Gridded,
+    WithAtoms,
+    from_line_each,
+    on_line,
+    to_line_each,
+)
+from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import Span, integrate
 from conjucheck_arguments.values import EPS
@@ -36,6 +45,8 @@ _FEW_POINTS = 8
 """So many are scanned in full. More get every 16th step."""
 _NEGLIGIBLE = 30
 """Beyond its grid, an entry's log density must lie this far below its average."""
+_FAR = 1e100
+"""A bound beyond this is none."""
 _EVALUATIONS = 250
 """About so many find and resolve a smooth peak."""
 
@@ -52,7 +63,7 @@ class GroupRule(Rule):
 
     def _tried(self, name: str) -> "GroupStep | None":
         support, graphs = self.graph.supports[name], self.graph.graphs_with([name])
-        if support.discrete or not support.is_box or not graphs:
+        if support.discrete or not support.is_box or not graphs or support.is_circle:
             return None
         groups = sole_units(self.graph.function(graphs).incidence([name], self.graph.reference))
         step = None if groups is None else GroupStep(self.graph, name, groups)
@@ -73,6 +84,7 @@ class GroupStep(Step):
         self._name, self._groups, self._support = name, groups, graph.supports[name]
         self._terms = graph.function(graph.graphs_with([name]) or [])
         self._terms(graph.reference)
+        self._limits = graph.limits(name)
         self.width = _EVALUATIONS // 8 * self._terms.width
         self.cost = _EVALUATIONS * (3 * self._terms.function.work + 100 * self._support.size)
 
@@ -116,14 +128,17 @@ class GroupStep(Step):
         )
         return log_density
 
-    def _stated(self, n: int) -> tuple[Array, Array, Array]:
-        """The bounds of each entry at each point, and a value between them."""
-        support = self._support
-        low, high, start = (
+    def _stated(self, batch: Batch) -> tuple[Array, Array, Array, Array]:
+        """For each entry at each point: the bounds of its density, a value between them, and its atoms."""
+        support, n = self._support, length_of({name: batch[name] for name in self.parents})
+        limits = [x[:, 0] for x in self._limits.each(batch)] if self._limits else [support.low, support.high]
+        start, low, high, *atoms = (
             np.broadcast_to(each, (n, *support.shape)).ravel()
-            for each in (support.low, support.high, self.graph.reference[self._name][0])
+            for each in (self.graph.reference[self._name][0], *limits)
         )
-        return low, high, start
+        low, high = np.where(low < -_FAR, -np.inf, low), np.where(high > _FAR, np.inf, high)
+        start = np.where((low < start) & (start < high), start, from_line_each(0 * start, low, high)[0])
+        return low, high, start, np.reshape(atoms, (len(atoms), len(start))).T
 
     def _scanned(self, low: Array, high: Array, start: Array, steps: Array) -> Array:
         return from_line_each(to_line_each(start, low, high)[:, None] + steps, low[:, None], high[:, None])[0]
@@ -131,7 +146,7 @@ class GroupStep(Step):
     @cached_property
     def _has_edges(self) -> bool:
         """Whether the terms cut the density off inside the stated support, where it is not yet negligible."""
-        log_density, stated = self.by_row(self.graph.reference), self._stated(1)
+        log_density, stated = self.by_row(self.graph.reference), self._stated(self.graph.reference)[:3]
         low, high, start = self._edges(log_density, *stated)
         rows = np.arange(len(start))[:, None]
         logs = log_density(np.c_[start, low, high], rows)
@@ -165,7 +180,7 @@ class GroupStep(Step):
     @np.errstate(all="ignore")
     def solve(self, batch: Batch) -> Points:
         n, log_density = length_of({name: batch[name] for name in self.parents}), self.by_row(batch)
-        stated = self._stated(n)
+        *stated, atoms = self._stated(batch)
         low, high, start = self._edges(log_density, *stated) if self._has_edges else stated
         log_f, rows = on_line(log_density, low, high), np.arange(len(start))
         found = integrate(
@@ -186,10 +201,16 @@ class GroupStep(Step):
         is_known = (found.error <= _TOLERANCE + 1e-15 * np.abs(found.log_mass)) & np.isfinite(found.log_mass)
         is_known &= ~(missed > found.log_mass - np.log(found.sd) - _NEGLIGIBLE)
 
+        # An atom counts once, though two of them meet.
+        is_new = ~np.any(np.triu(atoms[:, :, None] == atoms[:, None], 1), axis=1)
+        at_atoms = np.where(is_new, log_density(atoms, rows[:, None]), -np.inf) if atoms.size else atoms
+        parts = np.c_[found.log_mass, at_atoms]
+        log_mass = logsumexp(parts, axis=1)
+
         centre = from_line_each(found.mean, low, high)[0].reshape(n, *self._support.shape)
         terms = self._terms({**batch, self._name: centre[:, None]})[:, 0]
         log_masses, error = (
-            np.where(is_known, found.log_mass, np.nan).reshape(n, -1),
+            np.where(is_known, log_mass, np.nan).reshape(n, -1),
             found.error.reshape(n, -1).sum(axis=1),
         )
         return {
@@ -198,6 +219,8 @@ class GroupStep(Step):
             "error": error,
             "log_masses": log_masses,
             "centre": centre,
+            "atoms": atoms.reshape(*centre.shape, atoms.shape[1]),
+            "chances": np.exp(parts - log_mass[:, None]).reshape(*centre.shape, -1),
             "span": np.stack(found.span, axis=1).reshape(n, -1, len(found.span)),
             "low": low.reshape(centre.shape),
             "high": high.reshape(centre.shape),
@@ -214,8 +237,22 @@ class GroupStep(Step):
     def distribution(self, name: str, given: Points) -> "_Entries":
         return _Entries(self.by_row(as_batch({k: given[k] for k in self.parents})), self.at(given))
 
-    def marginal(self, name: str, given: Points) -> Gridded:
-        return self.distribution(name, given).gridded
+    def marginal(self, name: str, given: Points) -> Scalar:
+        return self.distribution(name, given).entries
+
+    @np.errstate(all="ignore")
+    def mode(self, name: str, given: Points) -> Array:
+        """Beside the highest node of each grid. Under outer variables that would be asked too often."""
+        if self.parents or self._support.has_atoms:
+            return super().mode(name, given)
+        log_density, rows = self.by_row({}), np.arange(self._support.size)
+        x = self.distribution(name, given).gridded.nodes[0].reshape(-1, len(rows)).T
+        best = np.clip(log_density(x, rows[:, None]).argmax(axis=1), 1, x.shape[1] - 2)
+        bracket = [x[rows, best + step] for step in (-1, 0, 1)]
+        found = find_minimum(
+            lambda x, rows: -log_density(x[:, None], rows[:, None])[:, 0], bracket, args=(rows,)
+        )
+        return np.where(found.success, found.x, np.nan).reshape(1, *self._support.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,6 +271,13 @@ class _Entries(Distribution):
         low, high, centre, span = (self.found[key] for key in ("low", "high", "centre", "span"))
         return Gridded.of(self.log_density, low, high, centre, Span(*np.concatenate(span).T))
 
+    @cached_property
+    def entries(self) -> Scalar:
+        atoms, chances = self.found["atoms"], self.found["chances"]
+        return (
+            WithAtoms(self.gridded, chances[..., 0], atoms, chances[..., 1:]) if atoms.size else self.gridded
+        )
+
     def logpdf(self, values: Array) -> Array:
         masses = self.found["log_masses"]
         columns = values.reshape(len(values), -1).T if len(masses) == 1 else values.reshape(-1, 1)
@@ -241,7 +285,7 @@ class _Entries(Distribution):
         return (logs.T if len(masses) == 1 else logs.reshape(masses.shape)) - masses
 
     def sample(self, size: Size, rng: np.random.Generator) -> Any:
-        return self.gridded.sample(size, rng)
+        return self.entries.sample(size, rng)
 
     def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
-        return self.gridded.to_normal(values, rng)
+        return self.entries.to_normal(values, rng)

@@ -114,7 +114,7 @@ class Step(ABC):
         for name in self.names:
             support, function = self.graph.supports[name], partial(self._distribution_of, name)
             conditionals[name] = Conditional(
-                function, support.shape, support.discrete, parents=tuple(conditionals)
+                function, support.shape, support.discrete, self.constraint(name), parents=tuple(conditionals)
             )
         return [
             Posterior(

@@ -8,8 +8,9 @@ be read. A new term can only be evaluated.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,23 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
+from pytensor.raise_op import CheckAndRaise
 from scipy.sparse.csgraph import connected_components
 
 import conjucheck_arguments as check
-from conjucheck.factor_graph.density import Density, batched, count_of, join, pinned, repeat, table_of, take
+from conjucheck.factor_graph.density import (
+    OUT_OF_RANGE,
+    Density,
+    batched,
+    count_of,
+    join,
+    pinned,
+    repeat,
+    table_of,
+    take,
+)
 from conjucheck.factor_graph.model import comes_back, is_flat, labels_of
-from conjucheck.factor_graph.supports import support_of
+from conjucheck.factor_graph.supports import audit, limits_of, support_of
 from conjucheck.factor_graph.terms import (
     Batch,
     IntegratedTerms,
@@ -35,14 +47,17 @@ from conjucheck.factor_graph.terms import (
     summands,
 )
 from conjucheck_analytic.distributions.base import Support
-from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.distributions.bayes_net import Points, entry_name
 from conjucheck_analytic.numerics.chunks import in_chunks
+from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_arguments import EPS, Array
 from conjucheck_arguments.labels import label_text, order_of
 
 _REFERENCES = 6
 _TRIES = (16, 256)
 """The points drawn in each round of the search for references."""
+_AUDITED_DRAWS = 256
+"""An atom of 2% shows as a tie among so many, 96 times in 100."""
 _MOST_NUMBERS = 200
 _WORST_ERROR, _WORST_RELATIVE_ERROR = 1e-3, 1e-9
 """A log density whose rounding may pass both is not known."""
@@ -74,9 +89,14 @@ class FactorGraph:
         joint, held = model.joint, _checked(given, model)
         source = model.given(held) if held else model
         values = {name: joint.values[name] for name in source.variables}
-        references = as_batch(_possible_points(source, held, rng))
+        references = as_batch(_possible_points(source, joint, held, rng))
         supports = {name: support_of(name, joint, as_batch(repeat(held, 1)) | references) for name in values}
         graph = cls(supports, (), values, references, source, joint, held, {})
+        noise = [
+            Term(name, frozenset([name]), -(values[name].sum(axis=-1) ** 2 / each.shape[-1] + LOG_2PI) / 2)
+            for name, each in supports.items()
+            if each.is_zero_sum
+        ]
         potentials = {each.name for each in joint.model.potentials}
         terms = [
             Term(key, frozenset(names_in([part], values)), part)
@@ -84,8 +104,8 @@ class FactorGraph:
             for part in summands(term, values.values(), is_potential=key in potentials)
         ]
         trips = {k: trip for k, trip in joint.round_trips().items() if k in values and not supports[k].is_box}
-        trips = dict(zip(trips, graph.with_held(list(trips.values())), strict=True))
-        return replace(graph, terms=tuple(terms), round_trips=trips)
+        trips = dict(zip(trips, replace(graph, supports={}).with_held(list(trips.values())), strict=True))
+        return replace(graph, terms=(*terms, *noise), round_trips=trips)
 
     # Its structure.
 
@@ -114,9 +134,53 @@ class FactorGraph:
         return self.with_held(self.joint.in_values(graphs))
 
     def with_held(self, graphs: Sequence[Variable]) -> list[Variable]:
+        """With the held variables as constants, and each zero-sum variable as the deviations of a free one.
+
+        The free one's mean has a standard Normal term of its own, so the integral over it is unchanged.
+        """
         values = self.joint.values
-        constants = {values[name]: pt.constant(x, dtype=values[name].dtype) for name, x in self.held.items()}
-        return graph_replace(graphs, constants, strict=False) if constants and graphs else list(graphs)
+        changes = {values[name]: pt.constant(x, dtype=values[name].dtype) for name, x in self.held.items()}
+        zero_sum = [name for name, each in self.supports.items() if each.is_zero_sum and graphs]
+        # Their own densities check the sum, which would hide that they are quadratic.
+        checked = [self.joint.terms.get(name) for name in zero_sum]
+        graphs = [
+            x.owner.inputs[0] if x in checked and isinstance(x.owner.op, CheckAndRaise) else x for x in graphs
+        ]
+        graphs = graph_replace(graphs, changes, strict=False) if changes and graphs else graphs
+        for value in (self.values[name] for name in zero_sum):
+            stand_in = value.type()
+            graphs = graph_replace(graphs, {value: stand_in}, strict=False)
+            graphs = graph_replace(
+                graphs, {stand_in: value - value.mean(axis=-1, keepdims=True)}, strict=False
+            )
+        return list(graphs)
+
+    def limits(self, name: str) -> Terms | None:
+        """A function of a variable's parents that gives its ends and atoms, where its Support cannot."""
+        support = self.supports[name]
+        found = (
+            limits_of(name, self.joint)
+            if (support.moves or support.has_atoms) and name in self.joint.variables
+            else []
+        )
+        return self.function(self.in_values(found)) if found else None
+
+    def audit_supports(self, names: Iterable[str]) -> None:
+        """Raises unless these variables can be integrated over their supports as those were read."""
+        points = cache(lambda: self.source.prior(_AUDITED_DRAWS, np.random.default_rng(0)))
+
+        def draws(name: str) -> Array:
+            return points()[name]
+
+        for name in (each.removeprefix("part of ") for each in names):
+            if name in self.joint.terms:
+                audit(
+                    name, self.supports[name], self.joint, partial(draws, name), partial(self._own_term, name)
+                )
+
+    def _own_term(self, name: str, values: Array) -> Array:
+        terms = self.function([term.graph for term in self.terms if term.source == name])
+        return terms({**self.reference, name: values[None]})[0]
 
     @cached_property
     def numbers(self) -> Array:
@@ -140,7 +204,7 @@ class FactorGraph:
         return self.restricted(terms, self.supports.keys() - set(names))
 
     def components(self) -> list["FactorGraph"]:
-        """The parts that share no unknown. The first also has the terms that hold none."""
+        """The parts that share no variable. The first also has the terms that hold none."""
         names = list(self.supports)
         holds = np.array([[name in term.names for name in names] for term in self.terms])
         count, labels = connected_components(holds.T @ holds, directed=False)
@@ -152,6 +216,55 @@ class FactorGraph:
             self.restricted(self.terms_with(part) + constants * (i == 0), part)
             for i, part in enumerate(parts)
         ]
+
+    def sliced(self, entries: Mapping[str, np.ndarray], rows: Sequence[np.ndarray]) -> "FactorGraph":
+        """The graph of some entries of its variables, and of those of each term, which must hold no others.
+
+        Both are numbered as in a flat array. Each variable becomes a vector, under the same name.
+        """
+
+        def picked(points: Points, depth: int = 1) -> dict[str, Array]:
+            return {
+                name: points[name].reshape(*points[name].shape[:depth], self.supports[name].size)[..., index]
+                for name, index in entries.items()
+            }
+
+        values = {
+            name: pt.TensorType(self.values[name].dtype, index.shape)(name) for name, index in entries.items()
+        }
+        changes, supports = {}, {}
+        for name, support in self.supports.items():
+            array = pt.constant(self.reference[name].ravel(), dtype=self.values[name].dtype)
+            if name in entries:
+                array = pt.set_subtensor(array[entries[name]], values[name])
+                low, high = (
+                    np.ravel(x)[entries[name]] if np.ndim(x) else x for x in (support.low, support.high)
+                )
+                supports[name] = replace(support, shape=entries[name].shape, low=low, high=high)
+            changes[self.values[name]] = array.reshape(support.shape)
+        used = [(term, index) for term, index in zip(self.terms, rows, strict=True) if len(index)]
+        graphs = graph_replace([pt.flatten(term.graph)[index] for term, index in used], changes, strict=False)
+        source = replace(
+            self.source,
+            variables={
+                name: self.source.variables[name].reshaped(each.shape) for name, each in supports.items()
+            },
+            prior=lambda n, rng: picked(self.source.prior(n, rng)),
+            scatter=lambda n, rng: picked(self.source.scatter(n, rng)),
+            initial=lambda rng: picked(self.source.initial(rng)),
+        )
+        terms = (
+            Term(term.source, frozenset(names_in([x], values)), x)
+            for (term, _), x in zip(used, graphs, strict=True)
+        )
+        return replace(
+            self,
+            supports=supports,
+            terms=tuple(terms),
+            values=values,
+            references=picked(self.references, 2),
+            source=source,
+        )
 
     def split(self, name: str, mask: np.ndarray) -> tuple["FactorGraph", str]:
         """Makes the entries that a mask picks a variable of their own, and gives its name.
@@ -292,9 +405,29 @@ class FactorGraph:
         return log_mass - float(self.restricted(priors).log_density({})[0])
 
 
-def _possible_points(density: Density, held: Collection[str], rng: np.random.Generator) -> Points:
-    found = density.initial(rng)
-    found = take(found, np.isfinite(density(found)[0]))
+def _impossible_entry(joint: Any, point: Points) -> str:
+    """Names the first entry of a term that has no finite value at this point."""
+    terms = Terms(list(joint.terms.values()), joint.values).each(as_batch(point))
+    data = dict(zip((rv.name for rv in joint.model.observed_RVs), joint.data, strict=True))
+    for name, term in zip(joint.terms, (each[0, 0] for each in terms), strict=True):
+        if not np.isfinite(term).all():
+            index = np.unravel_index(np.isfinite(term).argmin(), term.shape)
+            entry = entry_name(name, index, labels_of(joint.model, name)) if np.isfinite(term).any() else name
+            seen = (
+                f" = {data[name][index]:g}"
+                if name in data and data[name].shape == term.shape and entry != name
+                else ""
+            )
+            cause = "is NaN, as from a NaN in a predictor" if np.isnan(term[index]) else "is 0"
+            return f": the density of {entry}{seen} {cause}"
+    return ""
+
+
+def _possible_points(
+    density: Density, joint: Any, held: Mapping[str, Array], rng: np.random.Generator
+) -> Points:
+    initial = density.initial(rng)
+    found = take(initial, np.isfinite(density(initial)[0]))
     for count in _TRIES:
         points = join([_scattered(density, count, rng), density.prior(count // 2, rng)])
         points = take(points, ~pinned(points, density.variables))
@@ -305,9 +438,9 @@ def _possible_points(density: Density, held: Collection[str], rng: np.random.Gen
     if count_of(found):
         return {name: values[:_REFERENCES].astype(float) for name, values in found.items()}
     at = f" with {', '.join(held)} as given" if held else ""
-    raise ValueError(
-        f"the model has no finite density{at} at the points tried; check its data, or give an initval"
-    )
+    with suppress(*OUT_OF_RANGE):
+        at += " at the points tried" + _impossible_entry(joint, {**initial, **repeat(held, 1)})
+    raise ValueError(f"the model has no finite density{at}; check its data, or give an initval")
 
 
 @np.errstate(all="ignore")

@@ -12,8 +12,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.simulator import SimulatorRV
 from pymc.distributions.transforms import _default_transform
+from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.transforms import IntervalTransform
 from pymc.logprob.utils import replace_rvs_by_values
@@ -44,6 +47,14 @@ def checked_model(model: Any) -> Any:
 
 
 def is_discrete(rv: Any) -> bool:
+    """Whether its values are whole numbers. A truncated or censored count may have a float dtype."""
+    match op := getattr(rv.owner, "op", None):
+        case TruncatedRV() if rv.dtype.startswith("float"):
+            return op.base_rv_op.dtype.startswith("int") if hasattr(op.base_rv_op, "dtype") else False
+        case CensoredRV():
+            return is_discrete(rv.owner.inputs[0])
+        case MixtureRV():
+            return all(map(is_discrete, rv.owner.inputs[2:]))
     return not rv.dtype.startswith("float")
 
 
@@ -70,7 +81,10 @@ def support_transforms(model: Any) -> dict[Any, Any]:
     A log density alone knows nothing of an ordering or a simplex, and switching a transform off does not
     widen the support.
     """
-    return {rv: model.rvs_to_transforms[rv] or _default_transform(rv.owner.op, rv) for rv in model.free_RVs}
+    return {
+        rv: None if is_discrete(rv) else model.rvs_to_transforms[rv] or _default_transform(rv.owner.op, rv)
+        for rv in model.free_RVs
+    }
 
 
 def round_trip(rv: Any, transform: Any) -> Any:

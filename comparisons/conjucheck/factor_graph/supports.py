@@ -1,28 +1,38 @@
-"""Where each variable may lie.
+"""Where each variable may lie, read from its distribution and never from its dtype.
 
-A continuous variable's support is the range of its transform. A discrete one's bounds follow from the
-parameters of its distribution, over all the values of its parents.
+A continuous variable's support is the range of its transform, with the atoms that a censoring or a hurdle
+adds. A discrete one's bounds follow from the parameters of its distribution, over all the values of its
+parents.
+
+Bayes' identity cannot see a support that is misread. So a distribution of the user's own making is audited.
 """
 
 from collections.abc import Callable
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
+from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.mixture import MixtureRV
-from pymc.distributions.transforms import CircularTransform, _default_transform
+from pymc.distributions.transforms import CircularTransform, ZeroSumTransform, _default_transform
 from pymc.distributions.truncated import TruncatedRV
 from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.random.op import RandomVariable
 
 from conjucheck.factor_graph.dependence import dependents
 from conjucheck.factor_graph.incidence import sole_units
+from conjucheck.factor_graph.numpy_backend import is_foreign, name_of
 from conjucheck.factor_graph.rewrites import has_dims, with_dims
 from conjucheck.factor_graph.terms import Batch, Terms
 from conjucheck_analytic.distributions.base import Support
 from conjucheck_arguments import Array
 
 _FAR = 1e100
+"""A bound beyond this is none."""
+_COUNTED = 2000
+"""A density with no draws is summed over so many whole numbers on each side of 0."""
 
 
 def support_of(name: str, joint: Any, references: Batch) -> Support:
@@ -33,9 +43,11 @@ def support_of(name: str, joint: Any, references: Batch) -> Support:
     is_new = rv in joint.model.observed_RVs
     transform = _default_transform(rv.owner.op, rv) if is_new else joint.transforms.get(name)
     if transform is None:
-        return Support(variable.shape)
+        return Support(variable.shape, has_atoms=not is_new and len(limits_of(name, joint)) > 2)
+    if isinstance(transform, ZeroSumTransform) and len(transform.zerosum_axes) == 1 and not is_new:
+        return Support(variable.shape, is_stated=True, is_box=False, is_zero_sum=not has_dims(rv))
     if isinstance(transform, CircularTransform):
-        return Support(variable.shape, low=-np.pi, high=np.pi, is_stated=True)
+        return Support(variable.shape, low=-np.pi, high=np.pi, is_stated=True, is_circle=True)
 
     shape = np.shape(joint.data[joint.model.observed_RVs.index(rv)]) if is_new else variable.shape
     size, argument = int(np.prod(shape)), pt.tensor(dtype="float64", shape=(None,) * len(shape))
@@ -63,6 +75,66 @@ def support_of(name: str, joint: Any, references: Batch) -> Support:
     if is_new:
         low, high = low.min(), high.max()
     return Support(variable.shape, False, low, high, is_stated=not moves.any(), moves=bool(moves.any()))
+
+
+def limits_of(name: str, joint: Any) -> list[Any]:
+    """Graphs of a continuous variable's parents: the two ends of its density, and then its atoms."""
+    rv, shape = joint.model[name], joint.variables[name].shape
+
+    def ends(rv: Any, transform: Any) -> list[Any]:
+        far = [pt.constant(np.full(shape, end)) for end in (-1e300, 1e300)]
+        first, second = (transform.backward(end, *rv.owner.inputs) for end in far) if transform else far
+        return [pt.minimum(first, second), pt.maximum(first, second)]
+
+    def limits(rv: Any) -> list[Any]:
+        node = rv.owner
+        if isinstance(node.op, CensoredRV):
+            base, lower, upper = node.inputs
+            low, high, *atoms = limits(base)
+            return [pt.maximum(low, lower), pt.minimum(high, upper), lower, upper, *atoms]
+        if name_of(node.op) == "_HurdleRV":
+            return [*limits(node.inputs[-1]), pt.constant(0.0)]
+        with catch_warnings(action="ignore"):  # that a mixture's parts have different transforms
+            return ends(rv, _default_transform(node.op, rv))
+
+    if has_dims(rv):
+        return []
+    found = ends(rv, joint.transforms[name]) if name in joint.transforms else limits(rv)
+    return [pt.cast(each, "float64") + np.zeros(shape) for each in found]
+
+
+@np.errstate(all="ignore")
+def audit(
+    name: str, support: Support, joint: Any, prior: Callable[[], Array], own_term: Callable[[Array], Array]
+) -> None:
+    """Refuses a variable that is read as a plain density, but counts or has an atom.
+
+    `prior` gives draws, if there are any. `own_term` is its log density (n, entries) at n values.
+    """
+    op = joint.model[name].owner.op
+    is_stock = isinstance(op, RandomVariable) and not isinstance(op, CustomDistRV) and not is_foreign(op)
+    if support.discrete or support.has_atoms or not support.is_box or is_stock:
+        return
+    draws = prior()
+    columns = np.sort(draws.reshape(len(draws), support.size), axis=0)
+    # Rounding ties values at a bound, and makes whole numbers of huge ones.
+    low, high = (np.broadcast_to(end, support.shape).ravel() for end in (support.low, support.high))
+    is_plain = (columns - low > 1e-9) & (high - columns > 1e-9) & (np.abs(columns) < 1e9)
+    counts = is_plain.any() and np.all(columns % 1 == 0)
+    if not len(draws) and isinstance(op, CustomDistRV) and not support.is_stated:
+        # The masses of a count sum to 1 on the whole numbers, and hardly ever half-way between them too.
+        steps = np.multiply.outer(np.arange(-_COUNTED, _COUNTED), np.ones(support.shape))
+        on, between = (np.nansum(np.exp(own_term(steps + shift)), axis=0) for shift in (0, 0.5))
+        counts = np.any((np.abs(on - 1) < 1e-9) & ~(np.abs(between - 1) < 1e-6))
+    if counts:
+        raise ValueError(
+            f'{name} has a float dtype, but seems to take whole numbers only; give it dtype="int64"'
+        )
+    if np.any(is_tied := is_plain[1:] & (np.diff(columns, axis=0) == 0)):
+        raise ValueError(
+            f"{name} has mass at the single value {columns[1:][is_tied][0]:g}, which its density does "
+            "not set apart; write it with pm.Censored, a hurdle, or a Bernoulli that switches it"
+        )
 
 
 Bounds = tuple[float, float]

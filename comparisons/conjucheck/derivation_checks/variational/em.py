@@ -190,7 +190,7 @@ class Latents:
                     distribution = variable.family.distribution(**parameters)
                     factor = Conditional(distribution, variable.shape)
                     yield part_in_family(name, factor, distribution, variable.family, parameters, self._rng)
-            case GaussianStep() if not step.scales:
+            case GaussianStep() if not step.scales and not any(map(step.constraint, step.names)):
                 joint, size = step.joint(point), step.layout.size
                 if joint.sparse_root().count_nonzero() == size:
                     yield GaussianPart(step.layout.shapes, joint.mean[0], joint.sd.reshape(-1, 1, 1) ** 2)
@@ -201,8 +201,8 @@ class Latents:
                 yield ChainPart(name, step.chain(point), step.graph.supports[name].shape)
             case Enumeration():
                 yield CombinationsPart(step.combinations, softmax(step.at(point)["logs"][0]))
-            case GroupStep():
-                nodes, weights = step.marginal(name, point).entry((0,)).nodes
+            case GroupStep() if not step.graph.supports[name].has_atoms:
+                nodes, weights = step.distribution(name, point).gridded.entry((0,)).nodes
                 if np.isfinite(weights).all():
                     is_used = weights > _NO_WEIGHT
                     yield LabelsPart(
