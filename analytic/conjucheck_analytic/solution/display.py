@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, entry_name
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.solution.panels import Panel, Series
+from conjucheck_analytic.solution.sampled import Sampled
 from conjucheck_arguments import Array
 
 if TYPE_CHECKING:
@@ -19,22 +21,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PANELS = 12
-_MOST_ROWS = 40
+MOST_ROWS = 40
 _TITLE_WIDTH = 34
 
 
-def summary(net: BayesNet, marginals: Mapping[str, Scalar], level: float) -> "pd.DataFrame":
+def summary(name: str, marginal: Scalar, shape: Size, level: float) -> "pd.DataFrame":
     import pandas as pd
 
-    tables = []
-    for name, conditional in net.conditionals.items():
-        marginal, shape = marginals[name], conditional.shape
-        lower, upper = marginal.interval(level)
-        columns = {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
-        flat = {title: np.broadcast_to(column, shape).ravel() for title, column in columns.items()}
-        entries = [entry_name(name, index, marginal.labels) for index in np.ndindex(shape)]
-        tables.append(pd.DataFrame(flat, entries))
-    return pd.concat(tables)
+    lower, upper = marginal.interval(level)
+    columns = {"mean": marginal.mean(), "sd": marginal.std(), "lower": lower, "upper": upper}
+    flat = {title: np.broadcast_to(column, shape).ravel() for title, column in columns.items()}
+    return pd.DataFrame(flat, [entry_name(name, index, marginal.labels) for index in np.ndindex(shape)])
 
 
 def panels(net: BayesNet, marginals: Mapping[str, Scalar]) -> list[Panel]:
@@ -65,9 +62,12 @@ def _density(name: str, marginal: Scalar, quantiles: Array, index: tuple[int, ..
         return Panel(title, "value", "posterior probability", (mass,))
 
     def curve(start: Array, stop: Array) -> tuple[Array, Array]:
-        x = np.linspace(start, stop, 201)
-        with np.errstate(over="ignore"):
-            y = np.exp(marginal.logpdf(x))[column]
+        x, reach = np.linspace(start, stop, 201), (upper - lower) / 40
+        with np.errstate(all="ignore"):
+            if isinstance(marginal, Sampled):
+                y = ((marginal.cdf(x + reach) - marginal.cdf(x - reach)) / (2 * reach))[column]
+            else:
+                y = np.exp(marginal.logpdf(x))[column]
         finite = np.isfinite(y)
         return x[column][finite], y[finite]
 
@@ -106,11 +106,11 @@ def html(formula: str, notes: list[str], rows: "pd.DataFrame", figure: "Figure")
     figure.savefig(picture, format="png", dpi=90)
     plt.close(figure)
     digits = max(4, *map(_digits, rows["lower"], rows["upper"]))
-    table = rows.to_html(escape=True, max_rows=_MOST_ROWS, float_format=f"{{:.{digits}g}}".format)
+    table = rows.to_html(escape=True, max_rows=MOST_ROWS, float_format=f"{{:.{digits}g}}".format)
     # These classes keep Jupyter from reading dollar signs in labels as TeX.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><pre>{escape(formula)}</pre>'
-        f"<p>{'; '.join(notes)}</p>{table}"
+        f"<p>{escape('; '.join(notes))}</p>{table}"
         '<img alt="Marginal posterior densities" style="max-width: 100%" '
         f'src="data:image/png;base64,{b64encode(picture.getvalue()).decode()}"></div>'
     )

@@ -50,11 +50,18 @@ class Expectation:
         )
         return Expectation(value, error) if np.ndim(value) else Expectation(float(value), float(error))
 
+    def unless(self, divergence: Array) -> "Expectation":
+        """`divergence` is 0 for each entry whose estimate stands, and else ±inf or NaN, which replaces it."""
+        divergence = divergence.reshape(np.shape(self.value))
+        value = np.where(divergence == 0, self.value, divergence)
+        error = np.where(divergence == 0, self.error, np.inf)
+        return Expectation(value, error) if np.ndim(value) else Expectation(float(value), float(error))
 
-def checked_values(function: FunctionOfParents, net: BayesNet, points: Points) -> Array:
+
+def checked_values(function: FunctionOfParents, points: Points) -> Array:
     n = len(points[function.parents[0]])
     with np.errstate(all="ignore"):
-        values = np.asarray(function(net.typed(points)))
+        values = np.asarray(function(points))
     if values.dtype.kind not in "biuf" or values.shape[:1] != (n,):
         raise ValueError(
             f"f must return real numbers whose first axis is the draw, but for {n:,} draws it returns "
@@ -68,16 +75,34 @@ def checked_values(function: FunctionOfParents, net: BayesNet, points: Points) -
 
 
 def expectation(net: BayesNet, function: Callable[[Points], Array], rng: np.random.Generator) -> Expectation:
+    values, weights = replicated(net, function, rng)
+    shape, entries = values.shape[:-2], values.reshape(-1, *weights.shape)
+    value, error = np.reshape([mean_and_error(each, weights) for each in entries], (-1, 2)).T.reshape(
+        2, *shape
+    )
+    return Expectation(value, error) if shape else Expectation(float(value), float(error))
+
+
+def replicated(
+    net: BayesNet, function: Callable[[Points], Array], rng: np.random.Generator, width: int = 0
+) -> tuple[Array, Array]:
+    """The function's values (*shape, replicate, point), and weights (replicate, point) that average 1.
+
+    `width` is the entries that the function computes, if it returns fewer.
+    """
     size = sum(len(each.entries) for each in net.conditionals.values())
     shape = function(net.sample(7, rng)).shape[1:]
-    n = 2 ** int(np.clip(np.log2(_BUDGET / _REPLICATES / (size + np.prod(shape))), 8, 14))
+    n = 2 ** int(np.clip(np.log2(_BUDGET / _REPLICATES / (size + max(np.prod(shape), width))), 8, 14))
     values, weights = np.empty((int(np.prod(shape)), _REPLICATES, n)), np.empty((_REPLICATES, n))
     for replicate in range(_REPLICATES):
         points, weights[replicate] = _weighted_points(net, n, size, rng)
         values[:, replicate] = function(points).reshape(n, -1).T
-    weights /= weights.mean()
-    value, error = np.reshape([_mean(entry, weights) for entry in values], (-1, 2)).T.reshape(2, *shape)
-    return Expectation(value, error) if shape else Expectation(float(value), float(error))
+    return values.reshape(*shape, *weights.shape), weights / weights.mean()
+
+
+def spread_of(replicates: Array) -> Any:
+    """The half-width of the t interval for the mean of the estimates along the first axis."""
+    return -stdtrit(_REPLICATES - 1, _RISK / 2) * replicates.std(axis=0, ddof=1) / np.sqrt(_REPLICATES)
 
 
 def _weighted_points(net: BayesNet, n: int, size: int, rng: np.random.Generator) -> tuple[Points, Any]:
@@ -93,7 +118,7 @@ def _weighted_points(net: BayesNet, n: int, size: int, rng: np.random.Generator)
 
 
 @np.errstate(all="ignore")
-def _mean(values: Array, weights: Array) -> tuple[float, float]:
+def mean_and_error(values: Array, weights: Array) -> tuple[float, float]:
     """The mean of one entry and its error. The arguments are (replicate, point); the weights average 1."""
     if not np.isfinite(values).all():
         return values[~np.isfinite(values)].sum(), np.inf
@@ -107,8 +132,7 @@ def _mean(values: Array, weights: Array) -> tuple[float, float]:
         ends = [end for end, index in zip((np.inf, -np.inf), indices, strict=True) if index >= 1]
         return sum(ends) if np.ptp(weights) else centre + offset, np.inf
 
-    replicates = (terms - offset * weights).mean(axis=1)
-    error = -stdtrit(_REPLICATES - 1, _RISK / 2) * replicates.std(ddof=1) / np.sqrt(_REPLICATES)
+    error = spread_of((terms - offset * weights).mean(axis=1))
     error += _INTERPOLATION * np.abs(terms).mean() + 4 * np.spacing(abs(centre))
     # The spread of the replicates says nothing of what none of them met: a rare event, or a far tail.
     unseen, hits, index = -np.log(_RISK) / values.size, np.count_nonzero(gaps), max(indices)

@@ -43,8 +43,8 @@ Dims = Mapping[str, Sequence[Any]]
 """The name of each axis, with its coordinates, which may be empty."""
 
 CHAINS = 4
-_MOST_TERMS = 10**8
-"""Of the pointwise log likelihood, which then takes 800 MB."""
+MOST_TERMS = 10**8
+"""Of the pointwise log likelihood, or of a Deterministic's draws, which then take 800 MB."""
 
 
 def inference_data(
@@ -52,25 +52,27 @@ def inference_data(
     observed: Mapping[str, Observed],
     labels: Mapping[str, Labels],
     dims: Mapping[str, Dims],
+    deterministics: Points,
+    log_prior: Points,
 ) -> Any:
     """InferenceData with ArviZ 0.x, and a DataTree from 1.0."""
     import arviz as az
 
-    for name in {"chain", "draw"} & {*points, *observed}:
+    for name in {"chain", "draw"} & {*points, *deterministics, *observed}:
         raise ValueError(
             f"ArviZ keeps the name {name} for a dimension, so no variable can have it; rename it"
         )
     for each in observed.values():
         each.require_unchanged()
     groups = {
-        "posterior": {name: _in_chains(values) for name, values in points.items()},
+        "posterior": {name: _in_chains(values) for name, values in {**points, **deterministics}.items()},
         "observed_data": {name: each.values for name, each in observed.items()},
     }
     terms = len(next(iter(points.values()))) * sum(each.values.size for each in observed.values())
-    if terms > _MOST_TERMS:
+    if terms > MOST_TERMS:
         warnings.warn(
             f"the log likelihood is left out: the draws times the data make {terms:,} terms, "
-            f"and the limit is {_MOST_TERMS:,}. Ask for fewer draws",
+            f"and the limit is {MOST_TERMS:,}. Ask for fewer draws",
             stacklevel=3,
         )
     elif terms:
@@ -82,13 +84,25 @@ def inference_data(
         name: {f"{name}_dim_{axis}": along(labels[name], axis) for axis in range(points[name].ndim - 1)}
         for name in labels.keys() & points.keys()
     } | dict(dims)
-    axes = {
-        "dims": {name: list(own) for name, own in dims.items()},
-        "coords": {
-            dim: _index(values) for own in dims.values() for dim, values in own.items() if len(values)
-        },
-    }
-    return az.from_dict(**groups, **axes) if az.__version__.startswith("0.") else az.from_dict(groups, **axes)
+    coords = {dim: _index(values) for own in dims.values() for dim, values in own.items() if len(values)}
+    is_old = az.__version__.startswith("0.")
+
+    def converted(groups: Mapping[str, Points], dims: Mapping[str, list[str]]) -> Any:
+        axes = {"dims": dims, "coords": coords}
+        return az.from_dict(**groups, **axes) if is_old else az.from_dict(groups, **axes)
+
+    data = converted(groups, {name: list(own) for name, own in dims.items()})
+    if log_prior:
+        # A vector's density lacks its last axes. ArviZ allows for that in the log likelihood alone.
+        group = converted(
+            {"posterior": {name: _in_chains(values) for name, values in log_prior.items()}},
+            {name: list(dims.get(name, ()))[: values.ndim - 1] for name, values in log_prior.items()},
+        ).posterior
+        if is_old:
+            data.add_groups(log_prior=group)
+        else:
+            data["log_prior"] = group.to_dataset()
+    return data
 
 
 def _index(coordinates: Sequence[Any]) -> Any:

@@ -1,9 +1,11 @@
 """The exact answer to one problem."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from functools import partial
+from math import prod
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,9 +19,19 @@ from conjucheck_analytic.distributions.multivariate import Multivariate
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.exact import finite
 from conjucheck_analytic.solution import display
+from conjucheck_analytic.solution.divergence import Landscape
 from conjucheck_analytic.solution.expectation import Expectation, checked_values, expectation
-from conjucheck_analytic.solution.observed import CHAINS, Dims, Observed, fingerprint, inference_data
+from conjucheck_analytic.solution.monotone import ChangedVariable
+from conjucheck_analytic.solution.observed import (
+    CHAINS,
+    MOST_TERMS,
+    Dims,
+    Observed,
+    fingerprint,
+    inference_data,
+)
 from conjucheck_analytic.solution.panels import Panel, draw
+from conjucheck_analytic.solution.sampled import MOST_ENTRIES, Quantity, Sample, Sampled
 from conjucheck_arguments import Array
 from conjucheck_arguments.labels import index_of
 
@@ -56,6 +68,9 @@ class Solution(Picklable):
         dims: Mapping[str, Dims] | None = None,
         other_names: Collection[str] = (),
         error: float = 0.0,
+        deterministics: Mapping[str, Callable[[], Quantity]] = {},
+        log_prior: Callable[[Points], Points] | None = None,
+        landscape: Landscape | None = None,
         full_net: BayesNet | None = None,
         outer: tuple[str, ...] = (),
         outer_mean: Callable[[Callable[[Points], Array]], tuple[Any, Any]] | None = None,
@@ -69,6 +84,8 @@ class Solution(Picklable):
         `dims` are a model's own, for its variables and its data. `other_names` are its Deterministics and
         the variables that were held, which a sampler may save beside the draws. `origin` is what `derive`
         keeps of the model, for the checks and the Bayes factor.
+        `deterministics` build each of those when it is first needed. Any of them, or any variable, that is
+        not in `marginals` gets a sampled marginal, and `landscape` tells which of its moments diverge.
         """
         self.parameters = {name: _plain(value) for name, value in parameters.items()}
         for name, value in self.parameters.items():
@@ -84,16 +101,23 @@ class Solution(Picklable):
         self._observed = {"observed": observed} if isinstance(observed, Observed) else observed or {}
         self._outer, self._outer_mean = outer, outer_mean
         self._origin = origin
+        self._deterministics, self._log_prior, self._landscape = deterministics, log_prior, landscape
+        self._quantities: dict[str, Quantity] = {}
         self._labelled: dict[str, Any] = {}
         if responses is None:
             (responses,) = (each.values for each in self._observed.values())
         self.n, self._fingerprint = len(np.atleast_1d(responses)), fingerprint(responses)
 
     def marginal(self, name: str) -> Any:
-        """The distribution of a variable, entry by entry, or of an entry such as `w[bmi]`.
+        """The distribution of a variable or a Deterministic, entry by entry, or of an entry such as `w[bmi]`.
 
         It has SciPy's frozen methods (`mean`, `std`, `cdf`, `ppf`, `interval`, `logpdf`, `rvs`), `labels` and
         `hdi`. A moment that diverges is inf, and one that is undefined is NaN.
+
+        A Deterministic with no exact marginal gets one from the points of `expect`. Its `error` bounds that
+        of the distribution function, and of the mean in sds. Its moments and intervals are rounded to the
+        digits that are known, a moment that cannot be found is NaN, and it has no `pdf`. A monotone
+        function of one entry has exact quantiles and a `pdf`.
 
         `hdi(level=0.95)` is the shortest single interval with that mass:
 
@@ -103,12 +127,42 @@ class Solution(Picklable):
         discrete              it includes both limits; of the shortest that hold `level`, it has most mass
         von Mises             it is centred on the mean direction, and may cross ±π
         """
-        arrays = [each for each in self._marginals if str(name).startswith(f"{each}[") and name[-1] == "]"]
-        if arrays and name not in self._marginals:
+        names = dict.fromkeys([*self._marginals, *self.net.conditionals, *self._deterministics])
+        arrays = [each for each in names if str(name).startswith(f"{each}[") and name[-1] == "]"]
+        if arrays and name not in names:
             return self._entry(max(arrays, key=len), name)
-        if check.choice("variable", name, self._marginals) not in self._labelled:
-            self._labelled[name] = as_scalar(self._marginals[name]).labelled(self.labels.get(name))
+        if check.choice("variable", name, names) not in self._labelled:
+            found = as_scalar(self._marginals[name]) if name in self._marginals else self._sampled(name)
+            self._labelled[name] = found.labelled(self.labels.get(name))
         return self._labelled[name]
+
+    def _sampled(self, name: str) -> Scalar:
+        quantity = self._quantity(name)
+        by_quadrature = self._outer_mean if set(quantity.parents) <= set(self._outer) else None
+        width, (parent, *others) = prod(quantity.shape), quantity.parents
+        sampled = Sampled(Sample(quantity, self.net, self._landscape, self.error, width, by_quadrature))
+        if parent in self._marginals and not others:
+            with suppress(ValueError):  # the parent's own marginal may be refused
+                return ChangedVariable.if_monotone(sampled, self.marginal(parent))
+        return sampled
+
+    def _quantity(self, name: str) -> Quantity:
+        if name not in self._deterministics:
+            shape = {**self.net.conditionals, **self.full_net.conditionals}[name].shape
+            return Quantity(name, (name,), itemgetter(name), shape)
+        if name not in self._quantities:
+            self._quantities[name] = self._deterministics[name]()
+        return self._quantities[name]
+
+    def _each_deterministic(self, use: Callable[[Quantity], Any]) -> tuple[dict[str, Any], list[str]]:
+        """What `use` gives for each, and the refusals. One that is refused must not hide the others."""
+        found, refusals = {}, []
+        for name in self._deterministics:
+            try:
+                found[name] = use(self._quantity(name))
+            except ValueError as error:
+                refusals.append(f"{name} is left out: {error}")
+        return found, refusals
 
     def _entry(self, variable: str, name: str) -> Any:
         array = self.marginal(variable)
@@ -167,7 +221,8 @@ class Solution(Picklable):
     def expect(self, f: Callable[..., ArrayLike], seed: Any = 0) -> Expectation:
         """The posterior mean of `f(**variables)`, as an object with `value` and `error`.
 
-        `f` names the variables that it needs, or takes `**variables`. It gets arrays whose first axis is the
+        `f` names the variables and Deterministics that it needs, or takes `**variables`.
+        It gets arrays whose first axis is the
         draw, with discrete variables as integers. If its result has more axes, so do `value` and `error`. The
         true mean is within `error` of `value`, but for a chance of about 1 in 1,000. The method depends on
         the entries of those variables, and of those that they depend on:
@@ -192,19 +247,40 @@ class Solution(Picklable):
         function = FunctionOfParents(f, self.net.conditionals)
         if not function.parents:
             raise ValueError(f"f must name at least one of the variables {', '.join(self.net.conditionals)}")
-        known = {**self.net.conditionals, **self.full_net.conditionals}
-        names = {check.choice("variable", name, known) for name in function.parents}
+        known = dict.fromkeys([*self.net.conditionals, *self.full_net.conditionals, *self._deterministics])
+        quantities = [self._quantity(check.choice("variable", name, known)) for name in function.parents]
+        names = {name for each in quantities for name in each.parents}
         net = (self.net if names <= self.net.conditionals.keys() else self.full_net).marginal(names)
-        checked = partial(checked_values, function, net)
-        sampled = expectation(net, checked, np.random.default_rng(seed))
+
+        def arguments(points: Points) -> Points:
+            return net.typed({each.name: each.function(points) for each in quantities})
+
+        def checked(points: Points) -> Array:
+            return checked_values(function, arguments(points))
+
+        found, is_sampled = expectation(net, checked, np.random.default_rng(seed)), True
         if self._outer_mean and names <= set(self._outer):
             # Quadrature is the sharper for a smooth function, and gives up on a rough one.
             with suppress(ValueError):
-                return sampled.sharpened(*self._outer_mean(checked))
-        return sampled
+                found, is_sampled = found.sharpened(*self._outer_mean(checked)), False
+        if self._landscape:
+            divisors = [divisor for each in quantities for divisor in each.divisors]
+            # f need not be written for values that no draw takes.
+            with suppress(ValueError, IndexError, ArithmeticError):
+                divergence = self._landscape.divergence(
+                    self.net,
+                    lambda points: np.asarray(function(arguments(points))),
+                    divisors,
+                    is_sampled=is_sampled,
+                )
+                found = found.unless(divergence[0])
+        return found
 
     def to_arviz(self, draws: int = 1000, seed: Any = None) -> Any:
         """Four chains of exact draws as ArviZ's data, with the observed data and its log likelihood.
+
+        A derived Solution adds its Deterministics, and the `log_prior` that `az.psense` needs. As in PyMC, a
+        Potential is in neither the log prior nor the log likelihood.
 
         It is an `InferenceData` with ArviZ 0.x and a `DataTree` from 1.0. A family's data is named
         `observed`. Past 10⁸ terms (4 × draws × data) the log likelihood is left out, with a warning. A
@@ -214,11 +290,41 @@ class Solution(Picklable):
         count = check.whole_number("draws", draws)
         check.require("draws", np.asarray(count), count > 0, "positive")
         points = self.net.typed(self.sample(CHAINS * count, seed))
-        return inference_data(points, self._observed, self.labels, self._dims)
+
+        def drawn(quantity: Quantity) -> Array:
+            if (size := CHAINS * count * prod(quantity.shape)) > MOST_TERMS:
+                raise ValueError(f"its draws make {size:,} numbers, and the limit is {MOST_TERMS:,}")
+            return np.array(quantity.function(points))
+
+        deterministics, refusals = self._each_deterministic(drawn)
+        _warn(refusals)
+        log_prior = self._log_prior(points) if self._log_prior else {}
+        return inference_data(points, self._observed, self.labels, self._dims, deterministics, log_prior)
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """The mean, the standard deviation and the central interval of every entry."""
-        return display.summary(self.net, self._variables_marginals(), as_level(level))
+        """The mean, the standard deviation and the central interval of every entry.
+
+        Deterministics follow the variables. One that `marginal` refuses, or that has over 10,000 entries, is
+        left out with a warning.
+        """
+        table, refusals = self._summary(as_level(level), MOST_ENTRIES)
+        _warn(refusals)
+        return table
+
+    def _summary(self, level: float, most_entries: int) -> tuple["pd.DataFrame", list[str]]:
+        import pandas as pd
+
+        def rows(quantity: Quantity) -> "pd.DataFrame":
+            return display.summary(quantity.name, self.marginal(quantity.name), quantity.shape, level)
+
+        def if_few(quantity: Quantity) -> "pd.DataFrame":
+            if (size := prod(quantity.shape)) > most_entries:
+                raise ValueError(f"it has {size:,} entries; ask for its marginal")
+            return rows(quantity)
+
+        tables = [rows(self._quantity(name)) for name in self.net.conditionals]
+        more, refusals = self._each_deterministic(if_few)
+        return pd.concat([*tables, *more.values()]), refusals
 
     def panels(self) -> list[Panel]:
         """What `plot` draws, as plain data."""
@@ -235,15 +341,21 @@ class Solution(Picklable):
         return f"<Solution: {'; '.join(self.formula.splitlines())}>"
 
     def _repr_html_(self) -> str:
-        evidence = self.log_evidence
+        evidence, (table, refusals) = self.log_evidence, self._summary(0.95, display.MOST_ROWS)
         notes = [
             "no evidence, as the prior is improper" if evidence is None else f"log evidence {evidence:.6g}",
             *(["no single finite mode"] if self.mode is None else []),
+            *refusals,
         ]
-        return display.html(self.formula, notes, self.summary(), self.plot())
+        return display.html(self.formula, notes, table, self.plot())
 
     def _variables_marginals(self) -> dict[str, Scalar]:
         return {name: self.marginal(name) for name in self.net.conditionals}
+
+
+def _warn(refusals: list[str]) -> None:
+    for refusal in refusals:
+        warnings.warn(refusal, stacklevel=3)
 
 
 def _plain(value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conjucheck.bayes_identity.verification import generator
+from conjucheck.elimination.model_functions import ModelFunctions
 from conjucheck.elimination.origin import Origin
 from conjucheck.elimination.predictive import Predictive
 from conjucheck.elimination.step import Aim
@@ -15,6 +16,7 @@ from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.factor_graph.model import labels_of
 from conjucheck.factor_graph.terms import Terms
+from conjucheck_analytic.solution.divergence import Landscape
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, positive
@@ -39,6 +41,8 @@ def derive(
 
 def _solved(graph: FactorGraph, seed: int, rng: np.random.Generator, aim: Aim) -> Solution:
     model, posterior = graph.joint.model, solve(graph, rng, aim)
+    origin = Origin(graph, aim, posterior.log_mass, partial(_solved, graph, seed))
+    functions = ModelFunctions(origin)
     return Solution(
         parameters={
             f"{first}.{name}" if len(posterior.parameters) > 1 else name: value
@@ -61,7 +65,10 @@ def _solved(graph: FactorGraph, seed: int, rng: np.random.Generator, aim: Aim) -
         },
         labels={name: labels_of(model, name) for name in model.named_vars if name not in graph.held},
         other_names=[*graph.held, *(each.name for each in model.deterministics)],
-        origin=Origin(graph, aim, posterior.log_mass, partial(_solved, graph, seed)),
+        origin=origin,
+        deterministics={name: partial(functions.deterministic, name) for name in functions.deterministics},
+        log_prior=functions.log_prior,
+        landscape=Landscape(graph.supports, functions.log_density),
         **posterior.expectations,
     )
 
