@@ -8,18 +8,23 @@ import numpy as np
 
 from conjucheck import catalogue
 from conjucheck.bayes_identity.statement import matched_net, names_in, require_known
-from conjucheck.bayes_identity.verification import generator, posterior_verification, verification_of
+from conjucheck.bayes_identity.verification import (
+    Verification,
+    generator,
+    posterior_verification,
+    verification_of,
+)
 from conjucheck.catalogue.problems import Problem
+from conjucheck.elimination.derive import derive
 from conjucheck.elimination.eliminate import integrated_out
-from conjucheck.elimination.verified import solve
+from conjucheck.elimination.refutation import places_for_more_mass, refutable
 from conjucheck.factor_graph.density import Density
-from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.factor_graph.model import checked_model
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.sampler_checks.draws import check_settings
-from conjucheck.sampler_checks.judge.evidence import TOLERANCE, as_estimate, judge_evidence
-from conjucheck_arguments import as_floats
+from conjucheck.sampler_checks.judge.evidence import TOLERANCE, EvidenceEstimate, as_estimate, judge_evidence
+from conjucheck_arguments import as_floats, whole_number
 
 
 def verify_evidence(
@@ -48,19 +53,27 @@ def verify_evidence(
     if isinstance(model := catalogue.resolved(model), Problem):
         model, posterior = model.model(), model.exact() if posterior is None else posterior
     if posterior is None:
-        density, rng = density_of(model), generator(seed)
+        model, seed = checked_model(model), whole_number("seed", seed)
         try:
-            derived = solve(FactorGraph.of(density, rng), rng)
+            posterior = derive(model, seed=seed)
         except ValueError as cause:
             raise ValueError(
                 f"the evidence needs the posterior, so give one as `posterior`: {cause}"
             ) from None
-        checked = verification_of(density, derived.net, rng, error=derived.error)
-    else:
+    claimed = estimate.value if estimate else as_floats("log_evidence", log_evidence).item()
+
+    def check() -> Result:
         checked = posterior_verification(model, posterior, seed)
-    checked = replace(
-        checked, log_evidence=None if estimate else as_floats("log_evidence", log_evidence).item()
-    )
+        return _judged(
+            replace(checked, log_evidence=None if estimate else claimed), estimate, alpha, tolerance
+        )
+
+    return refutable(posterior, check, lambda: places_for_more_mass(posterior, claimed))
+
+
+def _judged(
+    checked: Verification, estimate: EvidenceEstimate | None, alpha: float, tolerance: float
+) -> Result:
     result = checked.result("the posterior")
     if not result and not checked.wrong_evidence:
         return replace(result, message=f"{result.verdict}: the posterior comes first: {reason_of(result)}")

@@ -23,6 +23,8 @@ class Origin:
         solved: Callable[[np.random.Generator, Aim], Solution],
     ) -> None:
         self.graph, self.aim, self.log_mass, self._solved = graph, aim, log_mass, solved
+        self.doubt = ""
+        """How the answer was refuted, if it was and could not be mended."""
         variables = graph.joint.model.data_vars
         self._data = {each: each.get_value(borrow=True) for each in variables if hasattr(each, "get_value")}
 

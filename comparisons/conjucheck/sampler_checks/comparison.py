@@ -5,6 +5,7 @@ holds the exact density against the model's. Where only the draws disagree, the 
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,9 @@ from conjucheck.catalogue.problems import (
 )
 from conjucheck.catalogue.weak_priors import Inputs
 from conjucheck.claims import as_net
+from conjucheck.elimination.refutation import refutable
 from conjucheck.results.result import Result, Verdict, combine, reason_of, reworded
-from conjucheck.sampler_checks.draws import check_draws, check_predictive, check_settings
+from conjucheck.sampler_checks.draws import check_draws, check_predictive, check_settings, pooled
 from conjucheck.sampler_checks.judge.verdict import bound_text, settle
 from conjucheck.sampler_checks.judge.wording import counted
 from conjucheck.sampler_checks.runner import chosen_seed, seed_for
@@ -87,9 +89,9 @@ def compare_problem(
     with threadpool_limits(1):
         rounds = _Rounds(problem, seed, sampler, tolerance, alpha)
         tolerance = rounds.tolerance
-        # Chains start at exact draws, so they could never show a mode that the exact answer lacks.
-        verified = verification(rounds.model, rounds.exact)
         sampled = settle(rounds.attempt, alpha=alpha, draws=rounds.first_draws, max_draws=rounds.max_draws)
+        # Chains start at exact draws, so they seldom show a mode that the exact answer lacks.
+        verified = verification(rounds.model, rounds.exact)
         if verified.verdict != Verdict.FAIL:
             sampled = _excused(sampled, rounds.rounded)
     details = {
@@ -131,7 +133,6 @@ class _Rounds:
         self.exact, self.source = problem.exact(), prepared(problem)
         has_target = isinstance(self.source, Target)
         self.model = self.source.model if has_target else self.source
-        self.net = getattr(self.exact, "full_net", None) or as_net(self.exact)
         self.tolerance = tolerance or (TOLERANCE if has_target else COMPOUND_TOLERANCE)
         self.target_accept = problem._target_accept
         self.draws: dict[str, Array] = {}
@@ -149,10 +150,21 @@ class _Rounds:
         cap = 0 if self.is_hopeless else min(_MAX_DRAWS, _MAX_NUMBERS // dim)
         self.max_draws = max(self.first_draws, cap)
 
+    @property
+    def net(self) -> BayesNet:
+        """A round may have mended a derived answer."""
+        return getattr(self.exact, "full_net", None) or as_net(self.exact)
+
     def attempt(self, draws: int, alpha: float, number: int) -> Result:
         nuts_seed, predictive_seed, judge_seed = (seed_for(self.seed, number, use) for use in range(3))
         run = self._sample(draws, nuts_seed)
         self.draws = run.values
+        judged = partial(self._judged, run, draws, alpha, predictive_seed, judge_seed)
+        return refutable(self.exact, judged, lambda: [pooled(self.draws)])
+
+    def _judged(
+        self, run: PosteriorDraws, draws: int, alpha: float, predictive_seed: int, judge_seed: int
+    ) -> Result:
         new = self._prediction(np.random.default_rng(predictive_seed))
         settings = (alpha / 2 if new else alpha, self.tolerance)
         parts = [replace(check_draws(self.draws, self.exact, *settings, seed=judge_seed), name="posterior")]
@@ -165,8 +177,7 @@ class _Rounds:
     def _prediction(self, rng: np.random.Generator) -> Prediction | None:
         if not all(np.isfinite(value).all() for value in self.draws.values()):
             return None
-        points = {name: value.reshape(-1, *value.shape[2:]) for name, value in self.draws.items()}
-        return self.problem._prediction(self.model, self.exact, points, rng)
+        return self.problem._prediction(self.model, self.exact, pooled(self.draws), rng)
 
     def _sample(self, draws: int, seed: int) -> PosteriorDraws:
         # Warm-up alone cannot find data in odd units. Chains forget their start, or never pass.

@@ -11,6 +11,7 @@ import numpy as np
 from conjucheck import catalogue
 from conjucheck.catalogue.problems import Problem
 from conjucheck.claims import as_net
+from conjucheck.elimination.refutation import refutable
 from conjucheck.factor_graph.model import labels_of
 from conjucheck.readers.draws import as_arrays, divergences, one_for_each_draw, with_weights
 from conjucheck.readers.weights import LOG_WEIGHT
@@ -159,6 +160,11 @@ def variables_of(
     ]
 
 
+def pooled(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Arrays (chain, draw, ...) as points."""
+    return {name: values.reshape(-1, *values.shape[2:]) for name, values in arrays.items()}
+
+
 def _check_posterior(
     draws: Any, given: Any, criteria: Criteria, seed: int = 0, log_weights: Any = None
 ) -> Result:
@@ -179,9 +185,13 @@ def _check_posterior(
         facts["divergences"] = diverged
     if weights:
         facts |= {"weights_ess": weights.ess, "pareto_k": weights.pareto_k}
-    variables = variables_of(net, exact, arrays, labels)
-    score = partial(score_draws, net, variables, np.random.default_rng(own_stream(seed)), weights=weights)
-    result = _check(score, variables, criteria, facts)
+
+    def check() -> Result:
+        net, rng = as_net(exact), np.random.default_rng(own_stream(seed))
+        variables = variables_of(net, exact, arrays, labels)
+        return _check(partial(score_draws, net, variables, rng, weights=weights), variables, criteria, facts)
+
+    result = refutable(exact, check, lambda: [pooled(arrays)])
     if weights and not result and _sum_to_one(log_weights):
         return reworded(result, f"{reason_of(result)} log_weights sums to 1: give the weights' logs.")
     return result

@@ -8,6 +8,7 @@ import numpy as np
 
 from conjucheck import catalogue
 from conjucheck.catalogue.problems import Problem
+from conjucheck.elimination.refutation import refutable
 from conjucheck.results.finding import Finding
 from conjucheck.results.result import Result, Verdict, conclude
 from conjucheck.sampler_checks.draws import check_settings, own_stream
@@ -100,16 +101,27 @@ def check_kernel(
     on = catalogue.resolved(on)
     if doubt := getattr(on, "_doubt", str)():
         return conclude(Verdict.INCONCLUSIVE, doubt, details=facts)
-    starts = _starts(on, for_scores)
-    if chains * starts.values_per_chain > _MOST_VALUES:
+    on = on.exact() if isinstance(on, Problem) else on
+    looks, starts = {steps: 1.0} if steps else _LOOKS, list[Starts]()
+
+    def check() -> Result:
+        starts[:] = [_starts(on, for_scores)]
+        return _checked(Experiment(step, starts[0], chains, group, for_runs), looks, facts)
+
+    # Of the other forms, only a Target has an answer. Asking whether it is one would import PyMC.
+    return refutable(on.exact() if hasattr(on, "_doubt") else on, check, lambda: starts[0].reached)
+
+
+def _checked(experiment: Experiment, looks: dict[int, float], facts: dict[str, Any]) -> Result:
+    chains, each = experiment.chains, experiment.starts.values_per_chain
+    if chains * each > _MOST_VALUES:
         raise PastLimit(
-            f"a state of {chains:,} chains with {starts.values_per_chain:,} values each is past the limit of "
-            f"{_MOST_VALUES:,} values. Use at most {_MOST_VALUES // starts.values_per_chain:,} chains, or a "
-            "smaller model"
+            f"a state of {chains:,} chains with {each:,} values each is past the limit of "
+            f"{_MOST_VALUES:,} values. Use at most {_MOST_VALUES // each:,} chains, or a smaller model"
         )
-    experiment, looks = Experiment(step, starts, chains, group, for_runs), {steps: 1.0} if steps else _LOOKS
     try:
-        return _judge(_deciding_trial(experiment, looks, alpha, tolerance), alpha, facts)
+        trial = _deciding_trial(experiment, looks, facts["alpha"], facts["tolerance"])
+        return _judge(trial, facts["alpha"], facts)
     except UnusableDraws as error:
         raised = error.__cause__.details if isinstance(error.__cause__, Raised) else {}
         return failure(error.finding, facts | raised)
@@ -118,8 +130,6 @@ def check_kernel(
 def _starts(on: Any, seed: np.random.SeedSequence) -> Starts:
     if isinstance(on, Solution | Mapping):
         return PosteriorStarts(on, seed)
-    if isinstance(on, Problem):
-        return PosteriorStarts(on.exact(), seed)
     # Only these forms wait for PyMC's import.
     import pymc as pm
 

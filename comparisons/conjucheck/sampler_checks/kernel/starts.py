@@ -18,6 +18,9 @@ from conjucheck_arguments import Array
 if TYPE_CHECKING:
     from conjucheck.sampling.target import Target
 
+_REMEMBERED, _REMEMBERED_VALUES = 10, 10_000_000
+"""The most states, and values in them, that are kept to hold a derived answer against."""
+
 
 class ScoreRow(NamedTuple):
     """What one row of scores stands for."""
@@ -45,6 +48,8 @@ class Starts(ABC):
     is_array = False
     """Whether the step takes the state's one array, and no dict."""
     labels: dict[str, Labels]
+    reached: Sequence[Points] = ()
+    """The latest states to which a step has led, in the model's variables."""
 
     @abstractmethod
     def draw(self, n: int, rng: np.random.Generator) -> Points:
@@ -98,6 +103,8 @@ class PosteriorStarts(Starts):
         return self._net.typed(self._net.sample(n, rng))
 
     def require_support(self, state: Points) -> None:
+        room = np.clip(_REMEMBERED_VALUES // sum(values.size for values in state.values()), 1, _REMEMBERED)
+        self.reached = [self.variables(state), *self.reached][:room]
         # The density is the quicker to find, and the scores know a value that only rounding put on an edge.
         if not np.isfinite(self._log_density(state)).all():
             self._score(self.variables(state))

@@ -1,0 +1,190 @@
+"""Before a derived answer fails a user's work, that work has the chance to refute the answer.
+
+Quadrature can miss a mode, and right draws then look wrong. Bayes' identity does not show that, as the
+answer's density is the model's over a constant. The constant does: the model is solved again, with the search
+starting from the user's points, and if its mass changes the new answer takes the place of the old.
+
+A search may stay blind even so. Then importance sampling estimates the mass of the region R that the answer
+all but rules out, from a Normal q around the user's points there:
+
+    mass(R) ≈ mean of 1[x in R] · p(x, data) / (evidence · q(x)),   x ~ q
+
+That is unbiased, so by Markov's inequality it is seldom far too large, wherever wrong draws may lie.
+"""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special, stats
+
+from conjucheck.bayes_identity.points import affordable
+from conjucheck.bayes_identity.wording import point_text
+from conjucheck.factor_graph.density import count_of, join, only, pinned, point_of, repeat, table_of, take
+from conjucheck.results.result import Result, Verdict, conclude, reason_of, reworded
+from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import Array
+
+if TYPE_CHECKING:
+    from conjucheck.elimination.origin import Origin
+
+Reached = Callable[[], Sequence[Points]]
+
+_POINTS, _FEWEST = 2048, 64
+"""At which the model is evaluated, and as many if it is costly."""
+_SEARCHED = 300_000
+"""Points in the search for the mass that an evidence claims. A third are from the prior."""
+_NEGLIGIBLE = 20
+"""In nats, for each entry. A mode that is so much lower holds no mass unless it is e²⁰ times as wide."""
+_FAR = 7
+"""A normal score. The answer gives a chance of 3e-12 to one beyond it."""
+_LEAST_MASS = 1e-8
+"""A change of less would move no draw in a run."""
+_MARKOV = 1e3
+"""An unbiased estimate is so many times too large with a chance of one in as many."""
+
+_in_question: ContextVar[Solution | None] = ContextVar("in_question", default=None)
+"""A check that is part of another against the same answer leaves the second look to that one."""
+
+
+class _Refuted(Exception):
+    """The answer is at fault, and no better one was found."""
+
+
+def refutable(exact: Any, check: Callable[[], Result], reached: Reached) -> Result:
+    """The result of a `check` against `exact`, which is mended in place if the work refutes it.
+
+    `reached` gives batches of the points of the work that has just failed. Only a derived answer with an error is open
+    to doubt. One that is refuted and cannot be mended judges nothing from then on.
+    """
+    is_derived = isinstance(exact, Solution) and exact.error and exact._origin
+    if not is_derived or _in_question.get() is exact:
+        return check()
+    token = _in_question.set(exact)
+    try:
+        return _with_second_look(exact, check, reached)
+    finally:
+        _in_question.reset(token)
+
+
+def places_for_more_mass(exact: Solution, log_evidence: float) -> list[Points]:
+    """A claimed evidence has no points. If it is above the answer's, the best of a far wider search stand in."""
+    density = exact._origin.graph.source
+    if log_evidence <= exact._origin.log_mass:
+        return []
+    found = density.inner_points(max(affordable(density, _SEARCHED), _FEWEST), np.random.default_rng(1))
+    return [take(found, slice(_POINTS // 8))]
+
+
+def _with_second_look(exact: Solution, check: Callable[[], Result], reached: Reached) -> Result:
+    result, first, rng = check(), exact._origin, np.random.default_rng(0)
+    # Each turn adds mass that the work has reached, so few are needed.
+    while result.verdict == Verdict.FAIL and not exact._origin.doubt:
+        try:
+            with exact._origin.own_data(), np.errstate(all="ignore"):
+                better = _better_answer(exact, reached(), rng)
+        except _Refuted as refuted:
+            exact._origin.doubt = str(refuted)
+            break
+        if better is None:
+            break
+        # Whoever holds the old answer, such as a Problem, a Target or the user, must not go on using it.
+        exact.__dict__ = better.__dict__
+        result = check()
+    if doubt := exact._origin.doubt:
+        return _withdrawn(result, f"the derived answer is at fault, so it cannot judge: {doubt}.")
+    if exact._origin is first:
+        return result
+    share = -np.expm1(first.log_mass - exact._origin.log_mass)
+    note = f"The derived answer had missed {100 * share:.3g}% of the posterior, and has been mended."
+    return reworded(result, f"{reason_of(result).rstrip('.')}. {note}", missed_mass=float(share))
+
+
+def _withdrawn(result: Result, reason: str) -> Result:
+    parts = [_withdrawn(part, reason) for part in result.parts]
+    details = {"doubt": "answer", "draws_needed": None, "findings": []}
+    return conclude(
+        Verdict.INCONCLUSIVE, reason, name=result.name, details=_facts(result) | details, parts=parts
+    )
+
+
+def _facts(result: Result) -> dict[str, Any]:
+    """The details, but for those that would have a sampler run again."""
+    return {key: value for key, value in result.details.items() if key not in ("missed_mode", "marginal")}
+
+
+def _better_answer(exact: Solution, batches: Sequence[Points], rng: np.random.Generator) -> Solution | None:
+    """None if the answer stands."""
+    origin: Origin = exact._origin
+    density = origin.graph.source
+    n = max(affordable(density, _POINTS), _FEWEST)
+    own = exact.net.sample(n, rng)
+    own = take(own, ~pinned(own, density.variables))
+    own_logs = density(own)[0] if count_of(own) else np.zeros(0)
+    # Rounding may put one draw across an edge.
+    if len(impossible := np.flatnonzero(np.isneginf(own_logs))) > 1:
+        raise _Refuted(f"it has mass at {point_text(point_of(own, impossible[0]))}, where the model has none")
+
+    points = join([take(own, slice(0)), *batches])
+    points = _sample_of(take(points, ~pinned(points, density.variables)), n, rng)
+    if not count_of(points):
+        return None
+    logs, entries = density(points)[0], table_of(points).shape[1]
+    lowest = np.min(own_logs, where=np.isfinite(own_logs), initial=np.inf)
+    is_likely = np.isfinite(logs) & (logs > lowest - _NEGLIGIBLE * (1 + entries))
+    if not is_likely.any():
+        return None
+    points, logs = take(points, is_likely), logs[is_likely]
+    scores = _largest_scores(exact, points, rng)
+
+    # A costly search takes only its first hints, so the kinds take turns. The answer's own keep its modes.
+    turns = np.transpose([np.argsort(-scores), np.argsort(-logs), rng.permutation(len(logs))]).ravel()
+    order = np.array(list(dict.fromkeys(turns))[: n // 8 + _FEWEST])
+    hints = join([take(points, order[:6]), take(own, slice(8)), take(points, order[6:])])
+    try:
+        again = origin.again(hints, rng)
+    except ValueError as refusal:
+        raise _Refuted(f"when the search also starts from this work's points, {refusal}") from None
+    gain, error = again._origin.log_mass - origin.log_mass, exact.error + again.error
+    if gain > _LEAST_MASS + 10 * error:
+        return again
+    far = take(points, scores > _FAR)
+    if _mass_around(far, exact, n, rng) > _MARKOV * (_LEAST_MASS + exact.error):
+        where = point_text(point_of(far, logs[scores > _FAR].argmax()))
+        raise _Refuted(f"the model has mass near {where} that it lacks, even when derived again from there")
+    return None
+
+
+def _sample_of(points: Points, n: int, rng: np.random.Generator) -> Points:
+    """Some at random, and the extremes of the smallest variables, as a single far draw can make a fail."""
+    if count_of(points) <= n:
+        return points
+    table = table_of(only(points, sorted(points, key=lambda name: points[name].size)))[:, :_FEWEST]
+    rows = [table.argmin(axis=0), table.argmax(axis=0), rng.choice(len(table), n, replace=False)]
+    return take(points, np.unique(np.concatenate(rows)))
+
+
+def _largest_scores(exact: Solution, points: Points, rng: np.random.Generator) -> Array:
+    """Of each point. Where the model has a density, a point outside the answer's support is infinitely far."""
+    return np.nan_to_num(np.abs(table_of(exact.net.to_normal(points, rng))), nan=np.inf).max(axis=1)
+
+
+def _mass_around(far: Points, exact: Solution, n: int, rng: np.random.Generator) -> float:
+    """The estimate of mass(R). Discrete variables stay as at one point, which can only make it smaller."""
+    graph = exact._origin.graph
+    if not count_of(far) or not all(each.is_box for each in graph.supports.values()):
+        return 0.0
+    points, log_q = repeat(point_of(far, 0), n), np.zeros(n)
+    for name in (name for name, each in graph.supports.items() if not each.discrete):
+        q = stats.norm(np.median(far[name], axis=0), stats.median_abs_deviation(far[name], scale="normal"))
+        if not np.all(q.std() > 0):
+            return 0.0
+        points[name] = q.rvs(points[name].shape, rng)
+        log_q += q.logpdf(points[name]).reshape(n, -1).sum(axis=1)
+    logs = graph.source(points)[0] - exact._origin.log_mass - log_q
+    if not (is_possible := np.isfinite(logs)).any():
+        return 0.0
+    is_far = _largest_scores(exact, take(points, is_possible), rng) > _FAR
+    return float(np.exp(special.logsumexp(np.where(is_far, logs[is_possible], -np.inf))) / n)
