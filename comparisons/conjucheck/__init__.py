@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from conjucheck.elimination.derive import derive as derive
     from conjucheck.fitting.sensitivity import plot_prior_strength as plot_prior_strength
     from conjucheck.map_estimation.search import find_map as find_map
+    from conjucheck.model_comparison.bayes_factor import bayes_factor as bayes_factor
     from conjucheck.penalties.conversion import from_sklearn as from_sklearn
     from conjucheck.penalties.conversion import to_sklearn as to_sklearn
     from conjucheck.penalties.table import equivalence as equivalence
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from conjucheck.sampler_checks.draws import check_draws as check_draws
     from conjucheck.sampler_checks.kernel.check import check_kernel as check_kernel
     from conjucheck.sampler_checks.sampler import check_sampler as check_sampler
-    from conjucheck_analytic.solution.bayes_factor import bayes_factor as bayes_factor
     from conjucheck_analytic.solution.solution import Solution as Solution
     from conjucheck_arguments.exponential_family import ExponentialFamily as ExponentialFamily
 
@@ -42,7 +42,7 @@ _HOMES = {
     "Problem": "conjucheck.catalogue.problems",
     "Result": "conjucheck.results.result",
     "Solution": "conjucheck_analytic.solution.solution",
-    "bayes_factor": "conjucheck_analytic.solution.bayes_factor",
+    "bayes_factor": "conjucheck.model_comparison.bayes_factor",
     "calibrate": "conjucheck.sampler_checks.calibration",
     "check_draws": "conjucheck.sampler_checks.draws",
     "check_kernel": "conjucheck.sampler_checks.kernel.check",

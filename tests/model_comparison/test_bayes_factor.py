@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 
 import conjucheck_analytic as analytic
-from conjucheck_analytic.solution.bayes_factor import bayes_factor
+from conjucheck import bayes_factor
 from tests.analytic.examples import ROWS, VALUES
 
 

@@ -1,0 +1,1 @@
+"""Bayes factors between Solutions, Problems and PyMC models."""
