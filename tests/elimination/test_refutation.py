@@ -4,12 +4,16 @@ import pickle
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
+from pytensor.graph.op import Op
 from pytest import approx
 from scipy import stats
 
 import conjucheck as cc
-from conjucheck.elimination import cubature, origin
+from conjucheck.elimination import derive, origin
+from conjucheck.elimination.eliminate import posteriors
+from conjucheck.factor_graph.factor_graph import FactorGraph
 
 # u ~ N(0, 10²), and a likelihood with a wide peak and a narrow one. The posterior is a mixture of two Normals.
 PLACES, WIDTHS, SHARES = np.array([0.0, 13.7]), np.array([1.0, 0.02]), np.array([0.5, 0.5])
@@ -35,26 +39,22 @@ def right(rng, size):
 
 @pytest.fixture
 def blind(monkeypatch):
-    """Quadrature sees no density near the narrow peak unless a check's hints lie there. Each search is listed."""
-    searches, layered, of_hints = [], cubature.Layered, cubature._layered
+    """`derive` sees no density near the narrow peak unless hints lie there. The list tells of each search."""
+    searches, solve, evaluate = [], derive.solve, FactorGraph.evaluate
 
-    def with_aim(graph, inner, rng, aim, *more):
-        searches.append(bool(aim.hints) and bool(np.any(np.abs(aim.hints["u"] - MEANS[1]) < 5 * SDS[1])))
-        return of_hints(graph, inner, rng, aim, *more)
+    def hiding(graph, points):
+        logs, sizes = evaluate(graph, points)
+        return np.where(np.abs(points.get("u", 0) - MEANS[1]) < 1, -np.inf, logs), sizes
 
-    def hiding(outer, log_joint, *more, **settings):
-        is_hidden = [not searches[-1] or "always" in searches]
+    def blindly(graph, rng, aim):
+        searches.append(bool(np.any(np.abs(aim.hints.get("u", 0) - MEANS[1]) < 5 * SDS[1])))
+        if searches[-1] and "always" not in searches:
+            return solve(graph, rng, aim)
+        with monkeypatch.context() as patch:
+            patch.setattr(FactorGraph, "evaluate", hiding)
+            return next(posteriors(graph, rng, aim))
 
-        def seen(points):
-            far = np.abs(points["u"] - MEANS[1]) < 1
-            return np.where(far & is_hidden[0], -np.inf, log_joint(points))
-
-        found = layered(outer, seen, *more, **settings)
-        is_hidden[0] = False
-        return found
-
-    monkeypatch.setattr(cubature, "_layered", with_aim)
-    monkeypatch.setattr(cubature, "Layered", hiding)
+    monkeypatch.setattr(derive, "solve", blindly)
     return searches
 
 
@@ -70,11 +70,7 @@ def test_right_draws_mend_the_answer(blind, seed):
     assert result, result.message
     assert result.details["missed_mass"] == approx(CHANCES[1])
     assert exact.log_evidence == approx(LOG_EVIDENCE)
-    assert (
-        pickle.loads(pickle.dumps(exact)).marginal("u").mean() == approx(CHANCES @ MEANS)
-        if seed == 0
-        else True
-    )
+    assert pickle.loads(pickle.dumps(exact)).marginal("u").mean() == approx(CHANCES @ MEANS)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -198,3 +194,39 @@ def test_wrong_draws_still_fail(schools, spoil):
     draws = {name: x.reshape(4, -1, *x.shape[1:]) for name, x in schools.sample(4000, 0).items()}
     result = cc.check_draws(draws | spoil(draws), schools)
     assert result.verdict == "fail" and "missed_mass" not in result.details, result.message
+
+
+class Needle(Op):
+    """A log likelihood with a peak at 0, and a needle that no search could find. Nothing is patched."""
+
+    itypes, otypes = [pt.dscalar], [pt.dscalar]  # noqa: RUF012
+    places, widths = np.array([0.0, 23.4567]), np.array([1.0, 1e-6])
+    masses = np.array([1, 10]) * stats.norm(0, np.hypot(10, widths)).pdf(places)
+
+    def perform(self, node, inputs, outputs):
+        z = (inputs[0] - self.places) / self.widths
+        outputs[0][0] = np.asarray(
+            np.logaddexp(*(np.log([1, 10] / self.widths / (2 * np.pi) ** 0.5) - z * z / 2))
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_needle_in_a_users_own_operation(seed):
+    with pm.Model() as model:
+        pm.Potential("fit", Needle()(pm.Normal("u", 0, 10)))
+    exact, rng, evidence = (
+        cc.derive(model, seed=seed),
+        np.random.default_rng(seed),
+        np.log(Needle.masses.sum()),
+    )
+    assert exact.log_evidence == approx(np.log(Needle.masses[0]))
+    assert cc.verify_evidence(model, evidence, exact).verdict == "inconclusive"
+    assert cc.verify_evidence(model, evidence - 3, exact).verdict == "fail"
+    assert cc.check_draws({"u": rng.normal(0.3, 1, (4, 2000))}, exact).verdict == "fail"
+
+    peak = (rng.random((4, 2000)) < Needle.masses[1] / Needle.masses.sum()).astype(int)
+    draws = rng.normal(Needle.places[peak], (10**-2 + Needle.widths[peak] ** -2) ** -0.5)
+    result = cc.check_draws({"u": draws}, exact)
+    assert result, result.message
+    assert cc.verify_evidence(model, evidence, exact)

@@ -91,6 +91,12 @@ def test_a_cut_prior_is_scaled_to_one(prior):
     assert round(result.factor, 2) == 1.87
 
 
+def test_a_peak_on_the_cut():
+    model = with_mean(with_potential(lambda d: pt.switch(d >= 0, 0, -np.inf)), -Y)
+    expected = np.log(2 * np.exp(log_evidence(stats.norm())) - np.exp(log_evidence(stats.halfnorm()))) - NULL
+    assert cc.bayes_factor(model, with_mean(lambda: 0, -Y)).log_factor == approx(expected)
+
+
 def test_a_narrower_interval_on_a_bounded_prior():
     narrow = transforms.Interval(0, 1)
     model = with_mean(lambda: pm.Uniform("d", -2, 2, default_transform=narrow, initval=0.5))

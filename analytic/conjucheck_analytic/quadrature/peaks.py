@@ -22,6 +22,8 @@ _MULTIPLES = np.array([1 / 16, 1 / 3, 1.0, 4.0, 32.0])
 """Of Newton's step. All are tried, and the best is taken."""
 _LONGEST_LOG_STEP = 4.0
 """Along an entry that is on a log scale."""
+_LEVEL = 1e-12
+"""A change of log density that is little more than rounding."""
 _FLAT_RIDGE = 1e-10
 """A width, as a part of the length. Stretched much further, a basis loses the width to rounding."""
 
@@ -99,6 +101,9 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
         basis = bases[rows]
         near = offsets @ basis.mT
         rises = at(near)
+        # Against a wall at 0, steps could shrink for ever. One too short to matter the other way ignores it.
+        opposite = rises[:, (offsets[:, None] == -offsets).all(axis=2).argmax(axis=1)]
+        rises = np.where(np.isneginf(rises) & (np.abs(opposite) < _LEVEL), -np.abs(opposite), rises)
         unit = np.maximum(1, 1e-7 * np.abs(heights[rows]))[:, None]
         gradient, curvature = _differences(np.clip(rises, -1e6 * unit, 1e6 * unit), size)
         bends, axes = np.linalg.eigh(curvature)

@@ -17,7 +17,7 @@ from conjucheck.bayes_identity.verification import (
 from conjucheck.catalogue.problems import Problem
 from conjucheck.elimination.derive import derive
 from conjucheck.elimination.eliminate import integrated_out
-from conjucheck.elimination.refutation import places_for_more_mass, refutable
+from conjucheck.elimination.refutation import refutable_by_evidence
 from conjucheck.factor_graph.density import Density
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.factor_graph.model import checked_model
@@ -68,7 +68,7 @@ def verify_evidence(
             replace(checked, log_evidence=None if estimate else claimed), estimate, alpha, tolerance
         )
 
-    return refutable(posterior, check, lambda: places_for_more_mass(posterior, claimed))
+    return refutable_by_evidence(posterior, check, claimed)
 
 
 def _judged(

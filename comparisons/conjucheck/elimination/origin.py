@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+from pytensor.graph.traversal import toposort
 
 from conjucheck.elimination.step import Aim
 from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck.factor_graph.numpy_backend import is_foreign
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.solution.solution import Solution
 
@@ -27,6 +29,12 @@ class Origin:
         """How the answer was refuted, if it was and could not be mended."""
         variables = graph.joint.model.data_vars
         self._data = {each: each.get_value(borrow=True) for each in variables if hasattr(each, "get_value")}
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether the density runs a user's own code, in which a narrow mode leaves no trace."""
+        ops = (node.op for node in toposort([term.graph for term in self.graph.terms]))
+        return any(is_foreign(getattr(op, "scalar_op", getattr(op, "core_op", op))) for op in ops)
 
     def again(self, hints: Points, rng: np.random.Generator) -> Solution:
         """The answer of a search that starts from these points too."""

@@ -59,8 +59,7 @@ def refutable(exact: Any, check: Callable[[], Result], reached: Reached) -> Resu
     `reached` gives batches of the points of the work that has just failed. Only a derived answer with an error is open
     to doubt. One that is refuted and cannot be mended judges nothing from then on.
     """
-    is_derived = isinstance(exact, Solution) and exact.error and exact._origin
-    if not is_derived or _in_question.get() is exact:
+    if not _is_open_to_doubt(exact) or _in_question.get() is exact:
         return check()
     token = _in_question.set(exact)
     try:
@@ -69,13 +68,35 @@ def refutable(exact: Any, check: Callable[[], Result], reached: Reached) -> Resu
         _in_question.reset(token)
 
 
-def places_for_more_mass(exact: Solution, log_evidence: float) -> list[Points]:
-    """A claimed evidence has no points. If it is above the answer's, the best of a far wider search stand in."""
-    density = exact._origin.graph.source
-    if log_evidence <= exact._origin.log_mass:
-        return []
-    found = density.inner_points(max(affordable(density, _SEARCHED), _FEWEST), np.random.default_rng(1))
-    return [take(found, slice(_POINTS // 8))]
+def refutable_by_evidence(exact: Any, check: Callable[[], Result], claimed: float) -> Result:
+    """A log evidence above the answer's claims more mass, but not where. A far wider search stands in for that.
+
+    In a user's own operation, a mode can be too narrow for any search. Then only a known slip fails.
+    """
+
+    def reached() -> list[Points]:
+        density, rng = exact._origin.graph.source, np.random.default_rng(1)
+        if claimed <= exact._origin.log_mass:
+            return []
+        found = density.inner_points(max(affordable(density, _SEARCHED), _FEWEST), rng)
+        return [take(found, slice(_POINTS // 8))]
+
+    result = refutable(exact, check, reached)
+    is_above = (
+        result.verdict == Verdict.FAIL and _is_open_to_doubt(exact) and claimed > exact._origin.log_mass
+    )
+    if not is_above or not exact._origin.is_opaque or any(x.get("slip") for x in result.details["findings"]):
+        return result
+    return _withdrawn(
+        result,
+        f"{reason_of(result).rstrip('.')}. But the model runs an operation of your own, in which the derived "
+        "answer may have missed a narrow mode. Give the answer and your draws to check_draws first, or give "
+        "your `posterior`.",
+    )
+
+
+def _is_open_to_doubt(exact: Any) -> bool:
+    return bool(isinstance(exact, Solution) and exact.error and exact._origin)
 
 
 def _with_second_look(exact: Solution, check: Callable[[], Result], reached: Reached) -> Result:

@@ -68,8 +68,9 @@ def role_of(variable: Variable, sinks: Sequence[Variable], unknowns: Sequence[Va
                 roles |= dict.fromkeys(outputs, held[location])
             elif held and not (is_effect and _is_scaling(node)) and _kind(node) not in ("Shape", "Shape_i"):
                 roles |= dict.fromkeys(outputs, _role_after(node, held, others, not variable.type.ndim))
+        found = tuple(map(roles.get, sinks))
         # A variable that does nothing but scale effects has that for its role.
-        if any(role is not None for role in (found := tuple(map(roles.get, sinks)))):
+        if any(role is not None for role in found):
             break
     return found
 
