@@ -15,7 +15,7 @@ from conjucheck.elimination import derive, origin
 from conjucheck.elimination.eliminate import posteriors
 from conjucheck.factor_graph.factor_graph import FactorGraph
 
-# u ~ N(0, 10²), and a likelihood with a wide peak and a narrow one. The posterior is a mixture of two Normals.
+# u ~ N(0, 10²), and a likelihood with a wide peak and a narrow one. The posterior mixes two Normals.
 PLACES, WIDTHS, SHARES = np.array([0.0, 13.7]), np.array([1.0, 0.02]), np.array([0.5, 0.5])
 MASSES = SHARES * stats.norm(0, np.hypot(10, WIDTHS)).pdf(PLACES)
 SDS = (10**-2 + WIDTHS**-2) ** -0.5
@@ -166,7 +166,7 @@ def test_a_pass_and_a_closed_form_cost_no_search(blind):
     with pm.Model() as closed:
         pm.Normal("y", pm.Normal("u"), observed=1)
     assert cc.check_draws({"u": right(np.random.default_rng(0), (4, 2000))}, closed).verdict == "fail"
-    assert len(blind) == 1
+    assert len(blind) == 2  # one for each model
 
 
 @pytest.fixture(scope="module")
@@ -199,7 +199,7 @@ def test_wrong_draws_still_fail(schools, spoil):
 class Needle(Op):
     """A log likelihood with a peak at 0, and a needle that no search could find. Nothing is patched."""
 
-    itypes, otypes = [pt.dscalar], [pt.dscalar]  # noqa: RUF012
+    itypes, otypes = [pt.dscalar], [pt.dscalar]
     places, widths = np.array([0.0, 23.4567]), np.array([1.0, 1e-6])
     masses = np.array([1, 10]) * stats.norm(0, np.hypot(10, widths)).pdf(places)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from pytensor.graph.traversal import toposort
@@ -30,7 +31,7 @@ class Origin:
         variables = graph.joint.model.data_vars
         self._data = {each: each.get_value(borrow=True) for each in variables if hasattr(each, "get_value")}
 
-    @property
+    @cached_property
     def is_opaque(self) -> bool:
         """Whether the density runs a user's own code, in which a narrow mode leaves no trace."""
         ops = (node.op for node in toposort([term.graph for term in self.graph.terms]))

@@ -56,8 +56,8 @@ class _Refuted(Exception):
 def refutable(exact: Any, check: Callable[[], Result], reached: Reached) -> Result:
     """The result of a `check` against `exact`, which is mended in place if the work refutes it.
 
-    `reached` gives batches of the points of the work that has just failed. Only a derived answer with an error is open
-    to doubt. One that is refuted and cannot be mended judges nothing from then on.
+    `reached` gives the points, in batches, of the work that has just failed. An answer that is refuted and
+    cannot be mended judges nothing from then on.
     """
     if not _is_open_to_doubt(exact) or _in_question.get() is exact:
         return check()
@@ -69,7 +69,7 @@ def refutable(exact: Any, check: Callable[[], Result], reached: Reached) -> Resu
 
 
 def refutable_by_evidence(exact: Any, check: Callable[[], Result], claimed: float) -> Result:
-    """A log evidence above the answer's claims more mass, but not where. A far wider search stands in for that.
+    """A log evidence above the answer's claims more mass, but not where. A far wider search stands in.
 
     In a user's own operation, a mode can be too narrow for any search. Then only a known slip fails.
     """
@@ -96,7 +96,8 @@ def refutable_by_evidence(exact: Any, check: Callable[[], Result], claimed: floa
 
 
 def _is_open_to_doubt(exact: Any) -> bool:
-    return bool(isinstance(exact, Solution) and exact.error and exact._origin)
+    """A closed form is not, unless it was fitted to the values of a user's own operation."""
+    return bool(isinstance(exact, Solution) and exact._origin and (exact.error or exact._origin.is_opaque))
 
 
 def _with_second_look(exact: Solution, check: Callable[[], Result], reached: Reached) -> Result:
@@ -125,7 +126,7 @@ def _with_second_look(exact: Solution, check: Callable[[], Result], reached: Rea
 
 def _withdrawn(result: Result, reason: str) -> Result:
     parts = [_withdrawn(part, reason) for part in result.parts]
-    details = {"doubt": "answer", "draws_needed": None, "findings": []}
+    details: dict[str, Any] = {"doubt": "answer", "draws_needed": None, "findings": []}
     return conclude(
         Verdict.INCONCLUSIVE, reason, name=result.name, details=_facts(result) | details, parts=parts
     )
@@ -148,7 +149,7 @@ def _better_answer(exact: Solution, batches: Sequence[Points], rng: np.random.Ge
     if len(impossible := np.flatnonzero(np.isneginf(own_logs))) > 1:
         raise _Refuted(f"it has mass at {point_text(point_of(own, impossible[0]))}, where the model has none")
 
-    points = join([take(own, slice(0)), *batches])
+    points: Points = join([take(own, slice(0)), *batches])
     points = _sample_of(take(points, ~pinned(points, density.variables)), n, rng)
     if not count_of(points):
         return None
@@ -188,7 +189,7 @@ def _sample_of(points: Points, n: int, rng: np.random.Generator) -> Points:
 
 
 def _largest_scores(exact: Solution, points: Points, rng: np.random.Generator) -> Array:
-    """Of each point. Where the model has a density, a point outside the answer's support is infinitely far."""
+    """Of each point. One outside the answer's support is infinitely far."""
     return np.nan_to_num(np.abs(table_of(exact.net.to_normal(points, rng))), nan=np.inf).max(axis=1)
 
 

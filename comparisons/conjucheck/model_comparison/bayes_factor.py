@@ -74,14 +74,14 @@ def _difference(a: Solution, b: Solution, first: "Prior | None", second: "Prior 
     """Of the data, or nothing if it is the same."""
     if (first and first.likelihood) != (second and second.likelihood):
         return (
-            "a likelihood is a Potential, and the other is not the same one, so its data and constants cannot be "
-            "compared. Write each as an observed variable, if need be a pm.CustomDist"
+            "a likelihood is a Potential, and the other is not the same one, so its data and constants "
+            "cannot be compared. Write each as an observed variable, if need be a pm.CustomDist"
         )
     if a._fingerprint != b._fingerprint:
         sizes = f"they have {a.n:,} and {b.n:,} observations"
         return sizes if a.n != b.n else "their responses differ in value or in order"
     if first and second and first.counts != second.counts:
-        return "one takes for discrete what the other takes for continuous, and a probability over a density depends on the units"
+        return "it is discrete in only one, and a probability over a density depends on the units"
     return ""
 
 

@@ -86,7 +86,7 @@ class Prior:
             soft = [each.name for each in self._potentials if not self._only_rules_out(each.name)]
             if not self._observed and len(soft) != 1:
                 raise ValueError(
-                    f"{label} observes no data, and no single Potential can be taken for its likelihood. {_ADVICE}"
+                    f"{label} observes no data, and no one Potential can be its likelihood. {_ADVICE}"
                 )
             self._soft, self._likelihood = (soft, []) if self._observed else ([], soft)
             self.likelihood = self._signature(self._terms_of(self._likelihood)) if self._likelihood else None
@@ -116,8 +116,8 @@ class Prior:
             found, failure = np.nan, str(error)
         if part.doubtful and not is_shared and not abs(found) <= _UNIT_MASS:
             raise ValueError(
-                f"{self._label} has the Potential {', '.join(part.doubtful)}, which may be part of the prior or "
-                f"of the likelihood, and the Bayes factor depends on which. {_ADVICE}"
+                f"{self._label} has the Potential {', '.join(part.doubtful)}, which may be part of the "
+                f"prior or of the likelihood, and the Bayes factor depends on which. {_ADVICE}"
             )
         if np.isfinite(found):
             return float(found)
@@ -127,8 +127,8 @@ class Prior:
             else "The other model does not share it, with the same name, shape and prior"
         )
         raise ValueError(
-            f"{self._label} has an improper prior on {', '.join(graph.supports)}, or one whose mass cannot be "
-            f"found, because of {part.causes}. {why}, so it does not cancel. Give it a proper prior. "
+            f"{self._label} has an improper prior on {', '.join(graph.supports)}, or one whose mass cannot "
+            f"be found, because of {part.causes}. {why}, so it does not cancel. Give it a proper prior. "
             f"(Without the data, {failure})"
         )
 
@@ -159,7 +159,7 @@ class Prior:
         priors = self._terms_of(list(self._graph.held))
         if free := [term.source for term in priors if term.names]:
             raise ValueError(
-                f"{self._label} holds {free[0]} at a value but leaves a parent of it free, so it has no evidence"
+                f"{self._label} holds {free[0]} but leaves its parent free, so it has no evidence"
             )
         return float(self._graph.restricted(priors).log_density({})[0]) if priors else 0.0
 
@@ -236,7 +236,7 @@ class Prior:
             for name in own:
                 if name not in doubtful and self._reads_data(name):
                     raise ValueError(
-                        f"{self._label} has a prior that may not sum to 1, and in which {name} depends on the data"
+                        f"{self._label} may have an unnormalised prior, in which {name} depends on the data"
                     )
             supports = [
                 (name, each.shape, type(graph.joint.transforms.get(name)))

@@ -49,9 +49,9 @@ class Signatures:
 def role_of(variable: Variable, sinks: Sequence[Variable], unknowns: Sequence[Variable]) -> Hashable:
     """How a free variable enters each of the `sinks`, which hold the likelihood.
 
-    That is its way through the graph, less what is only added to it and the effects that it only scales. So an
-    intercept or a noise scale keeps its role when a slope, a standardised effect, a group effect or heavier
-    tails are added. It loses it when it is rescaled, or passes through another link.
+    That is its way through the graph, less what is only added to it and the effects that it only scales. So
+    an intercept or a noise scale keeps its role when a slope, a standardised effect, a group effect or
+    heavier tails are added. It loses it when it is rescaled, or passes through another link.
     """
     nodes = list(toposort(sinks))
     others = Signatures([used for node in nodes for used in node.inputs], {rv: rv.name for rv in unknowns})
