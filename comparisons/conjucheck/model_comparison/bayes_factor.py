@@ -9,7 +9,7 @@ from conjucheck.catalogue.problems import Problem
 from conjucheck_analytic.solution.solution import Solution
 
 if TYPE_CHECKING:
-    from conjucheck.model_comparison.priors import Prior
+    from conjucheck.model_comparison.priors import ModelPrior
 
 # The scale of Kass and Raftery (1995): each word holds from its factor up.
 _STRENGTHS = ((150, "very strong"), (20, "strong"), (3, "positive"), (1, "weak"))
@@ -48,8 +48,8 @@ def bayes_factor(a: Any, b: Any) -> BayesFactor:
         return BayesFactor(float(np.exp(log_factor)), log_factor, _sentence(log_factor))
 
 
-def _solved(label: str, given: Any) -> tuple[Solution, "Prior | None"]:
-    """A family's closed form has no Prior, as its own sums to 1 or is known not to."""
+def _solved(label: str, given: Any) -> tuple[Solution, "ModelPrior | None"]:
+    """A family's closed form has no ModelPrior, as its own sums to 1 or is known not to."""
     if isinstance(given, Problem):
         given = given.exact() if given._claim is None else given.model()
     if isinstance(given, Solution) and not given._origin:
@@ -59,7 +59,7 @@ def _solved(label: str, given: Any) -> tuple[Solution, "Prior | None"]:
             f"{label} must be a Solution, a Problem or a pm.Model, but it is a {type(given).__name__}"
         )
     # Only models wait for PyMC's import.
-    from conjucheck.model_comparison.priors import Prior, solution_of
+    from conjucheck.model_comparison.priors import ModelPrior, solution_of
 
     try:
         solution = given if isinstance(given, Solution) else solution_of(given)
@@ -67,10 +67,10 @@ def _solved(label: str, given: Any) -> tuple[Solution, "Prior | None"]:
         raise ValueError(f"the evidence of {label} cannot be found: {cause}") from None
     if doubt := solution._origin.doubt:
         raise ValueError(f"a check has refuted {label}: {doubt}")
-    return solution, Prior(label, solution._origin)
+    return solution, ModelPrior(label, solution._origin)
 
 
-def _difference(a: Solution, b: Solution, first: "Prior | None", second: "Prior | None") -> str:
+def _difference(a: Solution, b: Solution, first: "ModelPrior | None", second: "ModelPrior | None") -> str:
     """Of the data, or nothing if it is the same."""
     if (first and first.likelihood) != (second and second.likelihood):
         return (
@@ -85,7 +85,9 @@ def _difference(a: Solution, b: Solution, first: "Prior | None", second: "Prior 
     return ""
 
 
-def _log_evidence(label: str, solution: Solution, prior: "Prior | None", other: "Prior | None") -> float:
+def _log_evidence(
+    label: str, solution: Solution, prior: "ModelPrior | None", other: "ModelPrior | None"
+) -> float:
     """Less any constant that the other has too."""
     if prior:
         return prior.log_integral - prior.log_mass(other)

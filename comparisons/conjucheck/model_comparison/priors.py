@@ -65,7 +65,7 @@ class PriorPart:
     """Its Potentials that may be part of the likelihood."""
 
 
-class Prior:
+class ModelPrior:
     """Of a derived Solution, which messages call `label`."""
 
     def __init__(self, label: str, origin: Origin) -> None:
@@ -93,7 +93,7 @@ class Prior:
             """The signature of a likelihood that is a Potential. Its data are in there."""
             self.parts = list(self._parts())
 
-    def log_mass(self, other: "Prior | None") -> float:
+    def log_mass(self, other: "ModelPrior | None") -> float:
         """Of the parts that do not cancel against the other model's."""
         theirs = {part.signature: part.roles for part in other.parts} if other else {}
         with self._origin.own_data():
