@@ -12,6 +12,7 @@ the grid lacks, and an entry that has some, or that the rule does not resolve, i
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -242,17 +243,18 @@ class GroupStep(Step):
 
     @np.errstate(all="ignore")
     def mode(self, name: str, given: Points) -> Array:
-        """Beside the highest node of each grid. Under outer variables that would be asked too often."""
-        if self.parents or self._support.has_atoms:
+        """Beside the highest node of each grid. A search over outer variables would ask an array too often."""
+        if (self.parents and self._support.size > 1) or self._support.has_atoms:
             return super().mode(name, given)
-        log_density, rows = self.by_row({}), np.arange(self._support.size)
-        x = self.distribution(name, given).gridded.nodes[0].reshape(-1, len(rows)).T
+        entries = self.distribution(name, given)
+        log_density, rows = entries.log_density, np.arange(prod(entries.shape))
+        x = entries.gridded.nodes[0].reshape(-1, len(rows)).T
         best = np.clip(log_density(x, rows[:, None]).argmax(axis=1), 1, x.shape[1] - 2)
         bracket = [x[rows, best + step] for step in (-1, 0, 1)]
         found = find_minimum(
             lambda x, rows: -log_density(x[:, None], rows[:, None])[:, 0], bracket, args=(rows,)
         )
-        return np.where(found.success, found.x, np.nan).reshape(1, *self._support.shape)
+        return np.where(found.success, found.x, np.nan).reshape(entries.shape)
 
 
 @dataclass(frozen=True, eq=False)
