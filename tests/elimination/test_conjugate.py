@@ -135,3 +135,15 @@ def test_an_inverse_wishart():
     shares = np.mean(right.rvs(40_000, random_state=0) < marginal.ppf(0.2), axis=0)
     assert_allclose(shares, 0.2, atol=0.01)
     assert_allclose(exact.marginal("mu").var(), np.diag(right.mean()) / 11)
+
+
+@pytest.mark.parametrize("rows", [(), (3,)])
+def test_a_dirichlet_of_thousands_of_shares(rows):
+    rng = np.random.default_rng(0)
+    prior, counts = rng.uniform(0.2, 3, 2000), rng.multinomial(5000, rng.dirichlet(np.ones(2000)), rows)
+    with pm.Model() as model:
+        pm.Multinomial("y", 5000, pm.Dirichlet("p", prior, shape=counts.shape), observed=counts)
+    exact = cc.derive(model)
+    np.testing.assert_allclose(exact.parameters["alpha"], prior + counts, rtol=1e-10)
+    evidence = np.sum(stats.dirichlet_multinomial(prior, 5000).logpmf(counts))
+    assert exact.log_evidence == pytest.approx(evidence, abs=1e-7)

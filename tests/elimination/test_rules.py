@@ -4,10 +4,11 @@ import pickle
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
+from scipy import integrate, signal, special, stats
 
 import conjucheck as cc
 
@@ -202,12 +203,14 @@ def test_a_collapsed_step_integrates_group_effects_too():
     )
 
 
-def test_groups_with_a_far_mode_are_refused():
+def test_groups_with_a_far_mode_are_left_to_cubature():
+    y = np.arange(5) * 70.0
     with pm.Model() as model:
         u = pm.NormalMixture("u", [0.5, 0.5], [0, 300], [1, 1], shape=5)
-        pm.StudentT("y", 3, mu=u, sigma=200, observed=np.arange(5) * 70.0)
-    with pytest.raises(ValueError, match="u: quadrature would take 5 entries"):
-        cc.derive(model)
+        pm.StudentT("y", 3, mu=u, sigma=200, observed=y)
+    z, weights = np.polynomial.hermite_e.hermegauss(20)
+    near, far = (stats.t(3, centre + z, 200).pdf(y[:, None]) @ weights for centre in (0, 300))
+    assert_allclose(cc.derive(model).marginal("u").sf(150), far / (near + far), 1e-6)
 
 
 def test_parts_that_share_no_unknown_are_solved_alone():
@@ -238,3 +241,32 @@ def test_a_collapsed_step_keeps_an_ordering_that_only_a_transform_states():
         pm.Normal("y", pm.Normal("noise", shape=2) + cut, observed=[0.0, 0.0])
     unordered = {"cut": stats.norm([0, 0], np.sqrt(2 / 3))}
     assert cc.verify_conditional(model, unordered, integrate_out=["noise"]).verdict == "fail"
+
+
+@pytest.mark.slow
+def test_a_recursion_in_scan():
+    """An ARMA(1, 1) by its innovations, with a second tap and an output that is not fed back."""
+    y = signal.lfilter([1, 0.25, 0.1], [1, -0.25], np.random.default_rng(3).normal(size=200))
+    with pm.Model() as model:
+        phi, theta = pm.Uniform("phi", -0.5, 0.5), pm.Uniform("theta", -0.5, 0.5)
+
+        def step(now, before, older, last, phi, theta):
+            error = now - phi * before - theta * last - 0.1 * older
+            return error, -(error**2) / 2
+
+        _, terms = pytensor.scan(
+            step,
+            [pt.as_tensor(y[1:]), pt.as_tensor(y[:-1])],
+            [dict(initial=pt.zeros(2), taps=[-2, -1]), None],
+            [phi, theta],
+            return_updates=False,
+        )
+        pm.Potential("y", terms)
+    nodes, weights = np.polynomial.legendre.leggauss(80)
+    (phi, theta), errors = np.meshgrid(nodes / 2, nodes / 2), [0, 0]
+    for now, before in zip(y[1:], y[:-1], strict=True):
+        errors.append(now - phi * before - theta * errors[-1] - 0.1 * errors[-2])
+    logs = np.log(np.outer(weights, weights) / 4) - sum(error**2 for error in errors) / 2
+    assert cc.derive(model).marginal("theta").mean() == pytest.approx(
+        np.sum(special.softmax(logs) * theta), abs=1e-7
+    )

@@ -74,6 +74,9 @@ class DirichletFamily(ConjugateFamily):
     def steps(self, unit: tuple[int, ...]) -> Array:
         return STEP * np.eye(unit[0] + self.in_log_odds)
 
+    def random_steps(self, unit: tuple[int, ...], size: tuple[int, int], rng: np.random.Generator) -> Array:
+        return STEP * rng.standard_normal((*size, unit[0] + self.in_log_odds))
+
     def moved(self, origin: Array, steps: Array) -> Array:
         return self._x(self._logs(origin) + steps)
 

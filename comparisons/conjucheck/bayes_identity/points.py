@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize.elementwise import find_root
 
 from conjucheck.bayes_identity.bisection import Difference, edges, first_exit, narrowed
-from conjucheck.claims.conditional import distribution_of
+from conjucheck.claims.conditional import ClaimedConditional, distribution_of
 from conjucheck.factor_graph.density import (
     Density,
     Point,
@@ -28,7 +28,9 @@ from conjucheck.factor_graph.density import (
     take,
     vary,
 )
-from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Held, Points
+from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.numerics.chunks import CHUNK
 from conjucheck_arguments import Array
 
 _REACH = 7.0
@@ -124,6 +126,16 @@ def far_points(
             values += _beside_each_bound(
                 claimed.support(), start, np.abs(steps).max(axis=0), affordable(density, 4096) // 8, rng
             )
+        elif with_edges and start.size > _MOST_BISECTED and not claimed:
+            # A Solution's own distributions tell their bounds too.
+            own = (
+                None
+                if conditional.parents or isinstance(conditional, Held | ClaimedConditional)
+                else conditional.at({})
+            )
+            if isinstance(own, Scalar):
+                most, is_bisected = min(affordable(density, 4096) // 8, 1 + CHUNK // start.size), False
+                values += _beside_each_bound(own.support(), start, np.abs(steps).max(axis=0), most, rng)
         if with_edges and is_bisected:
             lines = steps[: min(2 * start.size - 1, 6)]
             inside = partial(_is_inside, conditional, name, centre)

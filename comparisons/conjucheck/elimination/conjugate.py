@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
+import pytensor
 
 from conjucheck.elimination.step import Posterior, Rule, Step, bar
 from conjucheck.factor_graph.degrees import exponent_degree
@@ -17,7 +18,8 @@ from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.incidence import adds_up, by_unit, sole_units, sums_by, swaps
 from conjucheck.factor_graph.terms import Batch, Terms, length_of, rows_of
 from conjucheck_analytic.conjugate_families import families_for
-from conjucheck_analytic.conjugate_families.base import ROUNDS, ConjugateFamily, NaturalFit, Parameters
+from conjucheck_analytic.conjugate_families.base import ROUNDS, STEP, ConjugateFamily, NaturalFit, Parameters
+from conjucheck_analytic.conjugate_families.multivariate import DirichletFamily
 from conjucheck_analytic.distributions.base import Constraint, Distribution
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
@@ -34,6 +36,8 @@ _ORDINARY = 3
 """The references that must all fit. At the later, extreme ones the model's own rounding may be worse."""
 _SECTIONS = 128
 """The values tried at a time in the search for the start of a support."""
+_MOST_SHARES = 64
+"""Of a Dirichlet that is fitted by a probe for each."""
 _MOST_ENTRIES = 1e8
 """Of the terms, over all the probes for one point, where the units are probed one by one."""
 
@@ -86,7 +90,8 @@ class ConjugateRule(Rule):
         incidence = terms.incidence([name], graph.reference) if support.size > 1 else None
         degree = exponent_degree(graphs, graph.values[name])
         for family in (each for each in families_for(support) if degree <= each.exponent_degree):
-            variable = ConjugateVariable(name, family, terms, graph)
+            is_long = family == DirichletFamily() and support.shape[-1] > _MOST_SHARES
+            variable = (_LongDirichlet if is_long else ConjugateVariable)(name, family, terms, graph)
             if incidence is not None and variable.units > 1:
                 variable.holders = sole_units(by_unit(incidence, variable.units))
             # Among whole numbers, probes would miss a rare interaction.
@@ -172,12 +177,15 @@ class ConjugateVariable:
         self.shape = graph.supports[name].shape
         self._unit = self.shape[len(self.shape) - family.ndim :]
         self.units = int(np.prod(self.shape[: len(self.shape) - family.ndim]))
-        self._steps = family.steps(self._unit)
         self.start = family.start(graph.reference[name].reshape(1, 1, self.units, *self._unit))
         self.reference = 0
         """The graph's reference at which `start` lies near the mass."""
         self.holders: np.ndarray | None = None
         """For each entry of the terms, the one unit that it holds. Then all units can be probed at once."""
+
+    @cached_property
+    def _steps(self) -> Array:
+        return self.family.steps(self._unit)
 
     def value(self, x: Array) -> dict[str, Array]:
         return {self.name: x.reshape(*x.shape[:2], *self.shape)}
@@ -220,7 +228,11 @@ class ConjugateVariable:
     @property
     def width(self) -> int:
         """Floats held for one point."""
-        return 2 * max(self.terms.entries, self.terms.function.width // 2, self.units * len(self._steps) ** 2)
+        return 2 * max(
+            self.terms.entries,
+            self.terms.function.width // 2,
+            self.units * len(self._steps) * max(self._steps[0].size, len(self._steps)),
+        )
 
     @property
     def cost(self) -> float:
@@ -254,9 +266,12 @@ class ConjugateVariable:
         batch = {name: batch[name] for name in self.terms.names if name != self.name}
         origin = np.broadcast_to(self.start, (length_of(batch), *self.start.shape[1:]))
         origin = self._minimum(batch, origin) if self.family.starts_at_origin else origin
-        fit = self.family.fit(partial(self._probed, batch), origin, rounds)
+        fit = self._fitted(batch, origin, rounds)
         has_start = np.all(origin > _LEAST_MINIMUM, axis=(1, 2)) if self.family.starts_at_origin else True
         return replace(fit, holds=fit.holds & has_start & agree(self.terms, batch, {self: fit}))
+
+    def _fitted(self, batch: Batch, origin: Array, rounds: int) -> NaturalFit:
+        return self.family.fit(partial(self._probed, batch), origin, rounds)
 
     def _probed(self, batch: Batch, points: np.ndarray, origin: Array) -> tuple[Array, Array, Array]:
         x = self.family.moved(origin, self._steps[:, None])
@@ -329,14 +344,42 @@ class ConjugateVariable:
 
         def moves_it(other: str) -> bool:
             batch = {**rows_of(references, [row]), other: references[other]}
-            fit = self.family.fit(
-                partial(self._probed, batch), np.repeat(self.start, length_of(batch), axis=0), 1
-            )
+            fit = self._fitted(batch, np.repeat(self.start, length_of(batch), axis=0), 1)
             noise = _MISFIT * (1 + fit.size + fit.size[row])[:, None, None, None]
             is_same = (fit.natural == fit.natural[row]) | (np.abs(fit.natural - fit.natural[row]) <= noise)
             return not is_same.all() or not np.ptp(references[other], axis=0).any()
 
         return frozenset(other for other in self.terms.names if other != self.name and moves_it(other))
+
+
+class _LongDirichlet(ConjugateVariable):
+    """With many shares, a gradient stands in for a probe of each: alpha[k] = 1 + x[k] · (∂ terms/∂x[k] + c).
+
+    Off the simplex the terms may be anything, which leaves one constant c open in each row. One move tells
+    it.
+    """
+
+    @cached_property
+    def _steps(self) -> Array:
+        return STEP * (np.arange(self.shape[-1]) % 2)[None]
+
+    @cached_property
+    def _gradient(self) -> Terms:
+        total = sum(term.sum() for term in self.terms.graphs)
+        value, others = self._graph.values[self.name], [self._graph.values[k] for k in self.terms.names]
+        constants = [other for other in others if other is not value]
+        return self._graph.function([pytensor.grad(total, value, consider_constant=constants)])
+
+    def _fitted(self, batch: Batch, origin: Array, rounds: int) -> NaturalFit:
+        x, differences, sizes = self._probed(batch, np.arange(len(origin)), origin)
+        slopes = self._gradient({**batch, **self.value(origin)}).reshape(-1, *origin.shape[1:])
+        logs = self.family.statistics(x, origin)
+        c = (differences - np.sum(origin * slopes * logs, axis=-1)) / np.sum(origin * logs, axis=-1)
+        alpha = 1 + origin * (slopes + c[..., None])
+        size = sizes.sum(axis=(1, 2)) + 30 * np.abs(alpha).sum(axis=(1, 2, 3))
+        if rounds > 1 and np.isfinite(size).all():  # near the mass, the terms are smaller
+            return self._fitted(batch, self.family.centre(origin, alpha), 1)
+        return NaturalFit(alpha, origin, np.isfinite(size), size >= 0, size)
 
 
 @np.errstate(all="ignore")

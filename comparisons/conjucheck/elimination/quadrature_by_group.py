@@ -243,7 +243,7 @@ class GroupStep(Step):
 
     @np.errstate(all="ignore")
     def mode(self, name: str, given: Points) -> Array:
-        """Beside the highest node of each grid. A search over outer variables would ask an array too often."""
+        """Beside the highest node of each grid. A search over outer variables would be too slow."""
         if (self.parents and self._support.size > 1) or self._support.has_atoms:
             return super().mode(name, given)
         entries = self.distribution(name, given)

@@ -179,12 +179,47 @@ def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
         return [result]
     if isinstance(op, OpFromGraph):
         return _inner(op)(*values)
+    if name_of(op) == "Scan" and (outputs := _scanned(node, values)):
+        return outputs
     return _looped(node.inputs, plain, values)
 
 
 @lru_cache(maxsize=64)
 def _inner(op: Any) -> Broadcast:
     return Broadcast(op.inner_inputs, op.inner_outputs)
+
+
+def _scanned(node: Any, values: list[Any]) -> list[Array] | None:
+    """A recursion, with all the points in each step. None if it may stop early, or keeps other state."""
+    op, info = node.op, node.op.info
+    taps = [*info.mit_sot_in_slices, *info.sit_sot_in_slices]
+    if (
+        info.as_while
+        or np.ndim(values[0])
+        or len(node.outputs) != len(taps) + info.n_nit_sot
+        or not values[0]
+    ):
+        return None
+    steps, inputs = int(values[0]), list(zip(values, node.inputs, strict=True))
+
+    def in_time(value: Any, variable: Any) -> list[Any]:
+        return list(np.moveaxis(value, 2, 0) if _is_batched(value, variable) else value)
+
+    sequences = [in_time(*each) for each in op.outer_seqs(inputs)]
+    histories = [in_time(*each) for each in (*op.outer_mitsot(inputs), *op.outer_sitsot(inputs))]
+    starts = [-min(each) for each in taps]
+    lengths = [len(each) - start for each, start in zip(histories, starts, strict=True)]
+    if any(np.ndim(length) or length != steps for length in (*lengths, *op.outer_nitsot(values))):
+        return None
+    outputs = [history[:start] for history, start in zip(histories, starts, strict=True)]
+    outputs += [[] for _ in range(info.n_nit_sot)]
+    for t in range(steps):
+        earlier = [output[tap] for output, own in zip(outputs, taps, strict=False) for tap in own]
+        found = _inner(op)(*(each[t] for each in sequences), *earlier, *op.outer_non_seqs(values))
+        for output, value in zip(outputs, found, strict=True):
+            output.append(value)
+    stacks = zip((np.broadcast_arrays(*output) for output in outputs), node.outputs, strict=True)
+    return [np.stack(each, axis=-result.ndim).astype(result.dtype) for each, result in stacks]
 
 
 def _looped(inputs: Sequence[Any], plain: Step, values: Sequence[Any]) -> list[Array]:
