@@ -215,6 +215,18 @@ def test_named_dimensions():
     assert cc.bayes_factor(model(True), model(False)).log_factor == approx(expected, abs=1e-5)
 
 
+def censored(prior):
+    return built(lambda: pm.Censored("y", pm.Normal.dist(prior()), None, 1.5, observed=Y))
+
+
+def test_data_that_both_censor():
+    def log_likelihood(d):
+        return stats.norm(d).logpdf(Y[Y < 1.5]).sum() + stats.norm(d).logsf(1.5)
+
+    found = cc.bayes_factor(censored(lambda: 1), censored(lambda: 0))
+    assert found.log_factor == approx(log_likelihood(1) - log_likelihood(0))
+
+
 def flat(name="mu"):
     return with_mean(lambda: pm.Flat(name))
 
@@ -242,6 +254,7 @@ def flat(name="mu"):
         ),
         (lambda: as_potential(Y), lambda: as_potential(Y + 1), "likelihood is a Potential"),
         (lambda: as_potential(Y), lambda: with_mean(plain), "likelihood is a Potential"),
+        (lambda: censored(plain), lambda: with_mean(plain), "censored in only one"),
         (lambda: built(plain), lambda: built(plain), "observes no data"),
         (lambda: with_mean(plain, total_size=80), lambda: with_mean(plain), "total_size"),
         (lambda: with_mean(plain), lambda: with_mean(lambda: 0, Y[::-1]), "responses differ"),

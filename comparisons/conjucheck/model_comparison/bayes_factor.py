@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from conjucheck.catalogue import resolved
 from conjucheck.catalogue.problems import Problem
 from conjucheck_analytic.solution.solution import Solution
 
@@ -50,7 +51,7 @@ def bayes_factor(a: Any, b: Any) -> BayesFactor:
 
 def _solved(label: str, given: Any) -> tuple[Solution, "ModelPrior | None"]:
     """A family's closed form has no ModelPrior, as its own sums to 1 or is known not to."""
-    if isinstance(given, Problem):
+    if isinstance(given := resolved(given), Problem):
         given = given.exact() if given._claim is None else given.model()
     if isinstance(given, Solution) and not given._origin:
         return given, None
@@ -80,8 +81,8 @@ def _difference(a: Solution, b: Solution, first: "ModelPrior | None", second: "M
     if a._fingerprint != b._fingerprint:
         sizes = f"they have {a.n:,} and {b.n:,} observations"
         return sizes if a.n != b.n else "their responses differ in value or in order"
-    if first and second and first.counts != second.counts:
-        return "it is discrete in only one, and a probability over a density depends on the units"
+    if first and second and first.chances != second.chances:
+        return "some is discrete or censored in only one, and a probability over a density has units"
     return ""
 
 

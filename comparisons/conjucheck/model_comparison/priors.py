@@ -34,6 +34,7 @@ from conjucheck.factor_graph.numpy_backend import is_generator
 from conjucheck.factor_graph.terms import Term
 from conjucheck.model_comparison.signatures import Signatures, role_of
 from conjucheck_analytic.solution.solution import Solution
+from conjucheck_arguments import Array
 
 _UNNORMALISED = ("Flat", "HalfFlat", "ICAR", "CAR", "LKJ", "_LKJ")
 """How the names of PyMC's operations begin where their densities have no constant, or leave it out."""
@@ -75,12 +76,10 @@ class ModelPrior:
         self._observed = [rv for rv in joint.model.observed_RVs if rv.name in joint.terms]
         self._potentials = [each for each in joint.model.potentials if each.name in joint.terms]
         self._unknowns = [joint.model[name] for name in joint.values]
-        self.counts = sum(
-            x.size for rv, x in zip(joint.model.observed_RVs, joint.data, strict=False) if is_discrete(rv)
-        )
-        """How many of the observations are discrete."""
         with origin.own_data(), np.errstate(all="ignore"):
             self._require_whole_likelihood()
+            self.chances = sum(map(self._chances_in, self._observed))
+            """How many observations have a probability, and not a density."""
             self.log_integral = origin.log_mass - self._log_held()
             """Z, given the variables that were held."""
             soft = [each.name for each in self._potentials if not self._only_rules_out(each.name)]
@@ -146,10 +145,23 @@ class ModelPrior:
                     "PyMC does not sum to 1"
                 )
 
+    def _chances_in(self, rv: Any) -> int:
+        graph, values = self._graph, self._values_of(rv)
+        if is_discrete(rv):
+            return values.size
+        kind = type(rv.owner.op).__name__
+        if kind != "CensoredRV":
+            return int(np.sum(values == 0)) if kind == "_HurdleRV" else 0
+        atoms = graph.function(graph.in_values(rv.owner.inputs[-2:])).each(graph.reference)
+        return int(np.sum(np.any([values == each[0, 0] for each in atoms], axis=0)))
+
+    def _values_of(self, rv: Any) -> Array:
+        joint = self._graph.joint
+        return np.asarray(joint.data[joint.model.observed_RVs.index(rv)])
+
     def _stated_sizes(self, rv: Any) -> tuple[Any, Any]:
         """PyMC holds each axis's total size, or None, after the variable."""
-        joint = self._graph.joint
-        shape = np.shape(joint.data[joint.model.observed_RVs.index(rv)])
+        shape = self._values_of(rv).shape
         sizes = [getattr(each, "data", 0) for each in rv.owner.inputs[1:]]
         return [own if size is None else size for size, own in zip(sizes, shape, strict=False)], shape[
             : len(sizes)
