@@ -21,13 +21,14 @@ _ERRORS = 10
 def solve(graph: FactorGraph, rng: np.random.Generator, aim: Aim | None = None) -> Posterior:
     """The first posterior of all the graph's variables that verifies on fresh points."""
     aim, doubts = aim or Aim(), []
-    # The identity is tried at the initial point, and so it is at the hints.
-    source = replace(graph.source, initial=lambda rng: aim.hints) if aim.hints else graph.source
     for posterior in posteriors(graph, rng, aim):
         if aim.error and posterior.error > aim.error:
             raise ValueError(
                 f"quadrature reached an error of {posterior.error:.1g}, but error={aim.error:g} was asked for"
             )
+        # Quadrature has already looked at the hints. A closed form meets them here, as initial points.
+        is_hinted = aim.hints and not posterior.error
+        source = replace(graph.source, initial=lambda rng: aim.hints) if is_hinted else graph.source
         found = agreement(source, posterior.net, rng, error=posterior.error)
         if found.holds and abs(found.constant - posterior.log_mass) <= _ERRORS * found.constant_error:
             return posterior
