@@ -68,7 +68,7 @@ def measure(name: str, with_sampler: bool) -> tuple[str, list[float]]:
 
     def exact() -> None:
         solution = derive(model)
-        methods.append(solution.formula.splitlines()[-1].split(" by ")[0])
+        methods.append(solution.formula.splitlines()[-2].split(" by ")[0])
         for variable in solution.net.conditionals:
             solution.marginal(variable).std()
 

@@ -95,6 +95,8 @@ def require_within_limits(
 
 
 OfPoints = Callable[[Points], Array]
+Search = Callable[["Outer", Integrand, Array, float | None], Cubature]
+"""Makes the cubature from its hints and its tolerance, after a search of its own for modes."""
 
 _NEGLIGIBLE = 1e-30
 _DROPPED_MASS = 1e-13
@@ -110,6 +112,7 @@ class Outer:
         hints: Mapping[str, ArrayLike] | None,
         cost: float,
         tolerance: float | None,
+        search: Search | None = None,
     ) -> None:
         self.continuous = {name: each for name, each in variables.items() if isinstance(each, Continuous)}
         self.finite = {name: each for name, each in variables.items() if isinstance(each, Finite)}
@@ -120,7 +123,7 @@ class Outer:
         self.digits = _places(self.finite)
         self.levels = [each.levels for each in self.finite.values() for _ in np.ndindex(each.shape)]
         self.states = prod(map(len, self.levels))
-        self.cubature = self._integrate(hints, tolerance) if self.continuous else None
+        self.cubature = self._integrate(hints, tolerance, search) if self.continuous else None
         if self.cubature:
             self.log_mass, self.error = self.cubature.log_mass, self.cubature.error
         else:
@@ -130,7 +133,9 @@ class Outer:
     def before(self, name: str) -> tuple[str, ...]:
         return self.names[: self.names.index(name)]
 
-    def _integrate(self, hints: Mapping[str, ArrayLike] | None, tolerance: float | None) -> Cubature:
+    def _integrate(
+        self, hints: Mapping[str, ArrayLike] | None, tolerance: float | None, search: Search | None
+    ) -> Cubature:
         entries = [
             (name, index, each) for name, each in self.continuous.items() for index in np.ndindex(each.shape)
         ]
@@ -141,7 +146,8 @@ class Outer:
             self.cost * self.states,
             [each.breaks for _, _, each in entries],
         )
-        return Cubature(integrand, self.rows(hints) if hints else np.zeros((0, len(entries))), tolerance)
+        rows = self.rows(hints) if hints else np.zeros((0, len(entries)))
+        return search(self, integrand, rows, tolerance) if search else Cubature(integrand, rows, tolerance)
 
     def rows(self, given: Mapping[str, ArrayLike]) -> Array:
         """The continuous entries of those variables that are given, which must be the first ones."""

@@ -12,7 +12,7 @@ from conjucheck_analytic.distributions.base import Constraint, Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.layered.mixture import Mixed, Mixture, ScalarGiven
-from conjucheck_analytic.layered.outer import Continuous, Finite, OfPoints, Outer, outer_conditional
+from conjucheck_analytic.layered.outer import Continuous, Finite, OfPoints, Outer, Search, outer_conditional
 from conjucheck_analytic.quadrature.mode import highest_point
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array
@@ -75,8 +75,9 @@ class Layered:
         hints: Mapping[str, ArrayLike] | None = None,
         cost: float = 1e4,
         tolerance: float | None = None,
+        search: Search | None = None,
     ) -> None:
-        self._outer, self._inner = Outer(outer, log_joint, hints, cost, tolerance), inner
+        self._outer, self._inner = Outer(outer, log_joint, hints, cost, tolerance, search), inner
         self.log_mass, self.error = self._outer.log_mass, self._outer.error
         conditionals = {name: outer_conditional(self._outer, name) for name in self._outer.names}
         self._outer_net = BayesNet(dict(conditionals))

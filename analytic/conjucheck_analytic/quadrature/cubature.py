@@ -27,7 +27,7 @@ from conjucheck_analytic.quadrature.partition import Partition, Refinement
 from conjucheck_analytic.quadrature.peaks import Peak
 from conjucheck_analytic.quadrature.polynomials import Mask
 from conjucheck_analytic.quadrature.rosenblatt import Rosenblatt
-from conjucheck_analytic.quadrature.survey import FLAT_POWER, frame_of, search_budget, survey
+from conjucheck_analytic.quadrature.survey import FLAT_POWER, KnownPoints, frame_of, search_budget, survey
 from conjucheck_arguments import EPS, Array
 
 _Columns = Callable[[Array], Array]
@@ -58,22 +58,32 @@ class Mean(NamedTuple):
     weights: Array
 
 
+def usual_tolerance(integrand: Integrand) -> float:
+    is_costly = integrand.cost >= 1e6 and integrand.size < 3
+    return _TOLERANCES[integrand.size - 1] * (30 if is_costly else 1)
+
+
 class Cubature:
     """`log_mass` is the log of the integral. `error` bounds its error, and that of any probability.
 
     `hints` (n, d) are places where a peak may be. `has_one_peak` says that the first is the only one, which
-    spares most of the search. `tolerance` replaces the usual aim for the error.
+    spares most of the search. `tolerance` replaces the usual aim for the error. The boxes are held against
+    the `known` points, which another search has found.
     """
 
     def __init__(
-        self, integrand: Integrand, hints: Array, tolerance: float | None = None, has_one_peak: bool = False
+        self,
+        integrand: Integrand,
+        hints: Array,
+        tolerance: float | None = None,
+        has_one_peak: bool = False,
+        known: KnownPoints | None = None,
     ) -> None:
         self.integrand, self.size = integrand, integrand.size
-        is_costly = integrand.cost >= 1e6 and self.size < 3
-        self._tolerance = tolerance or _TOLERANCES[self.size - 1] * (30 if is_costly else 1)
+        self._tolerance = tolerance or usual_tolerance(integrand)
         budget = search_budget(integrand, has_one_peak)
         integrand.progress = Progress(f"integrating over {', '.join(integrand.names)}")
-        self.survey = survey(integrand, integrand.to_line(hints), budget)
+        self.survey = survey(integrand, integrand.to_line(hints), budget, known)
         self.frame = frame_of(integrand, self.survey)
         refinement = Refinement(integrand, self.frame, self.survey.known, self._tolerance)
         self._partition = refinement.run(fresh_points=budget // 3)
@@ -81,6 +91,11 @@ class Cubature:
         self.log_mass = self._partition.log_mass
         self.error: float = 2 * self._partition.error + 4 * EPS * (100 + abs(self.log_mass))
         self.rosenblatt = Rosenblatt(self._partition)
+
+    def covers(self, t: Array) -> Mask:
+        """Whether each point lies in a box."""
+        u, (low, high) = self.frame.from_line(t), self._partition.corners
+        return np.all((u >= low) & (u <= high), axis=1)
 
     def to_points(self, u: Array) -> Array:
         """The first few entries in their own units. They avoid the bounds, where there may be a pole."""

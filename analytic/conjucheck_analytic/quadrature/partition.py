@@ -28,6 +28,10 @@ _MOST_FITTING = 1.5e8
 """The work on the polynomials themselves, as a number of Gauss nodes. It takes some seconds."""
 _FITTING_OF_A_BOX = 5e4
 """The work of a box beyond its Gauss nodes, in the same unit."""
+_MOST_PARTS = 1024
+"""Known breaks may cut new boxes into so many at once."""
+_BESIDE = 2.0**-48
+"""A few roundings."""
 _AUDITS = 4
 _MOST_MISSES = 100
 """Of the fresh points that one box got wrong, so many are kept."""
@@ -77,7 +81,7 @@ class Refinement:
         )
 
     def _breaks_along(self, axis: int) -> Array:
-        """Where to cut by choice: at the known kinks, and at zero, which is the usual place for one."""
+        """Where to cut by choice: at the known kinks, and last at zero, which is the usual place for one."""
         if self._frame.is_sheared(axis):
             return np.zeros(0)
         places = np.outer([*self._integrand.breaks[axis], 0.0], np.ones(self._integrand.size))
@@ -136,7 +140,10 @@ class Refinement:
         return self._integrand(self._frame.to_line(u)) + self._frame.log_slopes(u).sum(axis=1)
 
     def _fit(self, drafts: list["_Draft"]) -> list["_Graded"]:
-        missing = [draft.missing() for draft in drafts]
+        for axis, breaks in enumerate(self._breaks):
+            parts = [part for draft in drafts for part in draft.cut(axis, breaks[:-1])]
+            drafts = parts if len(parts) <= max(_MOST_PARTS, len(drafts)) else drafts
+        missing = [self._off_breaks(draft) for draft in drafts]
         logs, boxes = self._evaluate(np.concatenate(missing)), []
         for draft, part in zip(drafts, np.split(logs, np.cumsum(list(map(len, missing)))), strict=False):
             draft.logs[draft.logs == np.inf] = part
@@ -145,6 +152,20 @@ class Refinement:
         self._points += len(logs)
         self._fitting += sum(_FITTING_OF_A_BOX + np.prod(box.counts) for box in boxes)
         return self._grade(boxes)
+
+    def _off_breaks(self, draft: "_Draft") -> Array:
+        """The nodes that are still to be evaluated. One on a break is moved to the draft's own side of it."""
+        ends = np.array([draft.low, draft.high])
+        is_break = np.transpose(
+            [np.isin(x, breaks[:-1]) for x, breaks in zip(ends.T, self._breaks, strict=True)]
+        )
+        if not is_break.any():
+            return draft.missing()
+        digits = _BESIDE * (
+            (1 + np.abs(self._frame.centre)) / self._frame.scale / np.cosh(ends) + np.abs(ends)
+        )
+        steps = np.where(is_break, np.minimum(digits, 1e-10 * (draft.high - draft.low)), 0)
+        return np.clip(draft.missing(), draft.low + steps[0], draft.high - steps[1])
 
     def _grade(self, boxes: list[Box]) -> list["_Graded"]:
         return [
@@ -217,6 +238,20 @@ class _Draft(NamedTuple):
     def between(cls, low: Array, high: Array, log_weight: float = 0.0) -> "_Draft":
         return cls(low, high, np.full((9 if len(low) < 3 else 5,) * len(low), np.inf), log_weight)
 
+    def cut(self, axis: int, places: Array) -> list["_Draft"]:
+        inside = np.sort(places[(places > self.low[axis]) & (places < self.high[axis])])
+        is_cut = np.arange(len(self.low)) == axis
+        return (
+            [
+                _Draft.between(
+                    np.where(is_cut, start, self.low), np.where(is_cut, stop, self.high), self.log_weight
+                )
+                for start, stop in pairwise([self.low[axis], *inside, self.high[axis]])
+            ]
+            if len(inside)
+            else [self]
+        )
+
     def missing(self) -> Array:
         return nodes_of(self.low, self.high, self.logs.shape)[self.logs.ravel() == np.inf]
 
@@ -244,14 +279,9 @@ class _Graded(NamedTuple):
         if box.ridge and box.ridge[0] == axis:
             cuts = box.ridge[1] + np.array([-0.1, 0.1]) * half
             cuts = cuts[np.abs(cuts - middle) < 0.98 * half]
-        edges = [box.low[axis], *(cuts if len(cuts) else [middle]), box.high[axis]]
-        is_cut = np.arange(box.size) == axis
-        return [
-            _Draft.between(
-                np.where(is_cut, start, box.low), np.where(is_cut, stop, box.high), self.log_weight
-            )
-            for start, stop in pairwise(edges)
-        ]
+        return _Draft.between(box.low, box.high, self.log_weight).cut(
+            axis, cuts if len(cuts) else np.r_[middle]
+        )
 
     def checked_against(self, known: KnownPoints, known_weights: Array) -> "_Graded":
         """The mass of a known point that the box misses is its error, until cuts bring it into view."""
@@ -260,7 +290,9 @@ class _Graded(NamedTuple):
         if not len(inside):
             return self
         points, logs, widths = known.take(inside)
-        masses = logs + np.log(np.minimum(widths, box.half)).sum(axis=1) + known_weights[inside]
+        # A point may also lie in a hole that the box has filled.
+        heights = np.fmax(logs, box.log_density(points)) if box.is_smooth else logs
+        masses = heights + np.log(np.minimum(widths, box.half)).sum(axis=1) + known_weights[inside]
         missed = np.fmax(masses + np.log(box.missed_share(points, logs)), -np.inf)
         if missed.max() <= self.log_errors.max():
             return self

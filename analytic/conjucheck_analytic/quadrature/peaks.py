@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjucheck_analytic.quadrature.polynomials import Mask
+from conjucheck_analytic.quadrature.polynomials import Indices, Mask
 from conjucheck_arguments import Array
 
 _MAX_STEPS = 60
@@ -78,13 +78,16 @@ def _differences(rises: Array, size: int) -> tuple[Array, Array]:
 
 
 @np.errstate(all="ignore")
-def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: Mask) -> list[Peak]:
+def climb(
+    log_f: Callable[..., Array], starts: Array, bases: Array, is_log: Mask, states: Indices | None = None
+) -> list[Peak]:
     """The distinct peaks above the starts, the heaviest first. `bases` guesses the basis of each.
 
-    The differences span a standard deviation, so they also cope with kinks and with rounding.
+    The differences span a standard deviation, so they also cope with kinks and with rounding. With `states`,
+    each start has a density of its own, and `log_f` also takes the state of each point.
     """
     size = starts.shape[1]
-    places, heights = starts.copy(), log_f(starts)
+    places, heights = starts.copy(), log_f(starts) if states is None else log_f(starts, states)
     bases = bases + np.zeros((len(starts), size, size))
     offsets, rows = _stencil(size), np.flatnonzero(np.isfinite(heights))
     idle, extremes = np.zeros(len(starts)), np.full((len(starts), 2 * size), -np.inf)
@@ -92,7 +95,8 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
     longest = np.where(is_log, _LONGEST_LOG_STEP, 1e100)
 
     def at(moves: Array) -> Array:
-        values = log_f((places[rows, None] + moves).reshape(-1, size)).reshape(moves.shape[:2])
+        own = [] if states is None else [np.repeat(states[rows], moves.shape[1])]
+        values = log_f((places[rows, None] + moves).reshape(-1, size), *own).reshape(moves.shape[:2])
         return np.where(np.isnan(values), -np.inf, values) - heights[rows, None]
 
     for _ in range(_MAX_STEPS):
@@ -129,6 +133,7 @@ def climb(log_f: Callable[[Array], Array], starts: Array, bases: Array, is_log: 
         narrowest = np.linalg.svdvals(bases[rows] / np.exp(log_sd)[..., None])[:, -1]
         is_lost |= (gain < 0.02) & (narrowest < _FLAT_RIDGE)
         is_following = _is_following(places[rows], heights[rows], bases[rows], places, heights)
+        is_following &= states is None
         heights[rows[is_following & ~is_settled]] = -np.inf
         rows = rows[~(is_settled | is_lost | is_following)]
     found = np.flatnonzero(np.isfinite(heights))

@@ -42,6 +42,10 @@ _JITTER = 1e-4
 
 _WORTH_SHEARING = 0.5
 """An entry is sheared if the earlier ones leave less than this share of its sd."""
+_DEPTH = 35.0
+"""A point with so much less log mass than the main peak does not matter."""
+_BULK = 7.0
+"""An entry with a known break within so many sds is not sheared."""
 _HEAVY_POWER = 30.0
 """A tail that falls by a lesser power is heavy."""
 _FIRST_DEPTH = 26.0
@@ -110,11 +114,17 @@ def search_budget(integrand: Integrand, has_one_peak: bool) -> int:
 
 
 @np.errstate(all="ignore")
-def survey(integrand: Integrand, hints: Array, budget: int) -> Survey:
-    """`hints` (n, d) are places on the line where a peak may be. `budget` is from `search_budget`."""
+def survey(integrand: Integrand, hints: Array, budget: int, given: KnownPoints | None = None) -> Survey:
+    """`hints` (n, d) are places on the line where a peak may be. `budget` is from `search_budget`.
+
+    `given` are points that another search has found. A width of NaN is not known.
+    """
     size, rng = integrand.size, np.random.default_rng(0)
     climbs = int(np.clip(budget / (100 * size), 2, 100))
     hints = hints[np.isfinite(hints).all(axis=1)][: budget // 3]
+    if given:
+        given = given.take(np.isfinite(given.points).all(axis=1) & ~np.isnan(given.logs))
+        hints = np.r_[hints, given.points[np.argsort(-given.logs)[:1]]]
     trials = np.vstack([hints, np.zeros(size), _scattered(integrand, min(budget // 3, 300 * size**2), rng)])
     logs = integrand(trials)
     if not np.isfinite(logs).any():
@@ -146,6 +156,13 @@ def survey(integrand: Integrand, hints: Array, budget: int) -> Survey:
             break
     tops = [KnownPoints(peak.place[None], np.array([peak.height]), 2.5 * peak.widths[None]) for peak in peaks]
     outliers = KnownPoints.joined(tops + [_seen_from(main, tail.points, tail.logs) for tail in tails])
+    if given:
+        widths = np.where(np.isnan(given.widths), peaks[0].widths, given.widths)
+        known.append(given._replace(widths=widths))
+        # A tail may have turned to noise on its way to another peak.
+        far = given.points[given.logs + np.log(widths).sum(axis=1) > peaks[0].log_mass - _DEPTH]
+        for side, (pick, step) in enumerate(((np.min, -1), (np.max, 1))):
+            integrand.limits[side] = pick(np.vstack([integrand.limits[side], far + step]), axis=0)
     return Survey(peaks, tails, KnownPoints.joined([outliers, *known]), outliers)
 
 
@@ -199,7 +216,7 @@ def _look_around(
         is_summit[:, -1] = rises[:, -1] > 1e-6 * (1 + np.abs(logs[:, -1]))
         summits.append(_seen_from(peak, points[:, 1:][is_summit], logs[:, 1:][is_summit]))
         known = _seen_from(peak, points.reshape(-1, size), logs.ravel())
-        known = known.take(known.logs + np.log(known.widths).sum(axis=1) > peak.log_mass - 35)
+        known = known.take(known.logs + np.log(known.widths).sum(axis=1) > peak.log_mass - _DEPTH)
         seen.append(known.take(rng.permutation(len(known.logs))[:_MOST_KEPT]))
     found = KnownPoints.joined(summits)
     order = np.argsort(-found.logs)
@@ -308,6 +325,9 @@ def frame_of(integrand: Integrand, found: Survey) -> Frame:
     root = root * np.sign(np.diag(root))
     # A shear would turn kinks and walls askew, so weak correlation is left as it is.
     is_sheared = np.diag(root) < _WORTH_SHEARING * peak.sd
+    for axis, breaks in enumerate(integrand.breaks):
+        places = integrand.to_line(np.outer(breaks, np.ones(size)))[:, axis]
+        is_sheared[axis] &= not np.any(np.abs(places - peak.place[axis]) < _BULK * peak.sd[axis])
     residuals = solve_triangular(root / np.diag(root), np.eye(size), lower=True)
     shear = solve_triangular(np.where(is_sheared[:, None], residuals, np.eye(size)), np.eye(size), lower=True)
     basis = solve_triangular(shear, peak.basis, lower=True)

@@ -15,6 +15,7 @@ import pytensor
 from conjucheck.elimination.step import Posterior, Rule, Step, bar
 from conjucheck.factor_graph.degrees import exponent_degree
 from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck.factor_graph.hazards import Hazards, between
 from conjucheck.factor_graph.incidence import adds_up, by_unit, sole_units, sums_by, swaps
 from conjucheck.factor_graph.terms import Batch, Terms, length_of, rows_of
 from conjucheck_analytic.conjugate_families import families_for
@@ -34,6 +35,8 @@ _LEAST_MINIMUM = 1e-100
 """A support that starts below this starts at 0, and is no Pareto's."""
 _ORDINARY = 3
 """The references that must all fit. At the later, extreme ones the model's own rounding may be worse."""
+_UNDERFLOW = 600
+"""So far below its peak, a density may vanish by rounding."""
 _SECTIONS = 128
 """The values tried at a time in the search for the start of a support."""
 _MOST_SHARES = 64
@@ -114,7 +117,7 @@ class ConjugateRule(Rule):
             usable = np.flatnonzero(variable.is_usable(fit) & holds)
             if len(usable) and (holds | ~fit.settled)[:_ORDINARY].all():
                 variable.start, variable.reference = fit.origin[usable[:1]], usable[0]
-                return None if variable.has_more_mass(fit.natural[usable[:1]]) else variable
+                return None if variable.departs(fit.natural[usable[:1]]) else variable
             if holds.all():
                 self._improper.add(name)
         return None
@@ -138,7 +141,9 @@ class ConjugateStep(Step):
         if self._share_a_term:
             log_mass = np.where(agree(self._terms, batch, fits), log_mass, np.nan)
         for variable, fit in fits.items():
-            log_mass, size = log_mass - variable.log_density(fit, variable.parameters(fit)), size + fit.size
+            log_mass = log_mass - variable.log_density(fit, variable.parameters(fit))
+            # The rounding at a label that is far less likely than the best one has no effect.
+            size = size + (np.minimum(fit.size, 4 * size) if variable.family.discrete else fit.size)
             found |= variable.named(variable.parameters(fit))
         return found | {"log_mass": np.where(np.isneginf(terms).any(axis=1), -np.inf, log_mass), "size": size}
 
@@ -323,18 +328,29 @@ class ConjugateVariable:
             high = np.where(found, cuts, high).min(axis=1, keepdims=True)
         return high.view(float)
 
-    def has_more_mass(self, natural: Array) -> bool:
-        """Whether the density rises above the fit at one of the model's numbers, as at a far step."""
+    def departs(self, natural: Array) -> bool:
+        """Whether the density leaves the fit where probes seldom land.
+
+        It may rise above it at one of the model's numbers, or differ from it between the edges of switches.
+        """
         if self.family.ndim or self.family.discrete:
             return False
-        x = self._graph.numbers[None, : 1 + CHUNK // self.terms.entries, None] + 0 * self.start
-        batch = rows_of(self._graph.references, [self.reference])
+        graph, batch = self._graph, rows_of(self._graph.references, [self.reference])
+        ends = np.min(graph.supports[self.name].low), np.max(graph.supports[self.name].high)
+        beside = between(Hazards(self.terms.graphs, graph.values, self.name).edges(batch, *ends), *ends)
+        beside = beside[None, :, None] + 0 * self.start
+        # Other variables may bring the mass to an edge that is now far from it.
+        least = -np.inf if len(self.terms.names) > 1 else -_UNDERFLOW
+        is_inside = self.family.kernel(natural, beside, self.start) > least
+        is_inside &= (beside > self.start) | (not self.family.starts_at_origin)
+        numbers = graph.numbers[None, : 1 + CHUNK // self.terms.entries, None] + 0 * self.start
+        x = np.concatenate([np.where(is_inside, beside, self.start), numbers], axis=1)
         values = self.terms({**batch, **self.value(np.concatenate([self.start, x], axis=1))})
-        excess = np.sum(values[:, 1:] - values[:, :1], axis=2) - self.family.kernel(
-            natural, x, self.start
-        ).sum(axis=2)
-        size = 1 + np.abs(values).sum(axis=2)[:, 1:] + np.abs(values[:, 0]).sum() + np.abs(natural).sum()
-        return bool(np.any(excess > 1e-6 * size))
+        kernels = self.family.kernel(natural, x, self.start).sum(axis=2)
+        excess = np.sum(values[:, 1:] - values[:, :1], axis=2) - kernels
+        size = 1 + np.abs(kernels) + np.abs(values[:, 0]).sum() + np.abs(natural).sum()
+        allowed = 1e-6 * (size + np.nan_to_num(np.abs(values[:, 1:]), posinf=0).sum(axis=2))
+        return bool(np.any(excess > allowed) or np.any((excess < -allowed)[:, : beside.shape[1]]))
 
     @cached_property
     @np.errstate(all="ignore")

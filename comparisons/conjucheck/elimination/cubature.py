@@ -11,6 +11,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from conjucheck.elimination.mode_search import ModeSearch
 from conjucheck.elimination.step import Aim, Posterior, Step
 from conjucheck.factor_graph.density import at_entry, count_of, join, only, table_of, take
 from conjucheck.factor_graph.factor_graph import FactorGraph
@@ -87,7 +88,9 @@ def past_limit(supports: Mapping[str, Support]) -> PastLimit:
 def integrate(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generator, aim: Aim) -> Posterior:
     """`graph` is what the `steps` left."""
     inner = {name: _inner(step, name, graph) for step in steps for name in step.names}
-    layered, outer = _layered(graph, inner, rng, aim), list(graph.supports)
+    prior = graph.source.prior(_DRAWS, rng)
+    search = ModeSearch(graph, steps, prior)
+    layered, outer = _layered(graph, inner, _hints(graph, prior, rng), search, aim), list(graph.supports)
     marginals, error = dict(layered.marginals), layered.error
     for name in (name for name, each in graph.supports.items() if each.is_circle):
         marginals[name] = _turned(layered, name, graph.supports[name].shape)
@@ -106,7 +109,7 @@ def integrate(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generato
         layered.net.conditionals,
         marginals,
         mode,
-        "\n".join([*(line for step in steps for line in step.lines(outer)), layered.method]),
+        "\n".join([*(line for step in steps for line in step.lines(outer)), layered.method, *search.lines]),
         log_mass=layered.log_mass,
         error=error,
         expectations={"outer": layered.outer_names, "outer_mean": layered.expect},
@@ -162,9 +165,11 @@ def _inner(step: Step, name: str, graph: FactorGraph) -> Inner:
     )
 
 
-def _layered(graph: FactorGraph, inner: Mapping[str, Inner], rng: np.random.Generator, aim: Aim) -> Layered:
+def _layered(
+    graph: FactorGraph, inner: Mapping[str, Inner], hints: Points, search: ModeSearch, aim: Aim
+) -> Layered:
     """A count with no bound gets a window of values, which is widened until its ends have no mass."""
-    supports, hints = graph.supports, _hints(graph, rng)
+    supports = graph.supports
     hints = join([only(aim.hints, list(supports)), hints]) if aim.hints else hints
     unlisted = [
         name for name, each in supports.items() if each.discrete and each.high - each.low >= MAX_STATES
@@ -180,6 +185,7 @@ def _layered(graph: FactorGraph, inner: Mapping[str, Inner], rng: np.random.Gene
             hints=starts,
             cost=graph.cost,
             tolerance=aim.error and aim.error / _MARGIN,
+            search=search,
         )
         wider = {name: _widened(name, window, supports[name], layered) for name, window in windows.items()}
         if wider == windows:
@@ -193,12 +199,11 @@ def _outer_variable(support: Support, window: range | None) -> Continuous | Fini
     return Continuous(support.low, support.high, support.shape)
 
 
-def _hints(graph: FactorGraph, rng: np.random.Generator) -> Points:
+def _hints(graph: FactorGraph, prior: Points, rng: np.random.Generator) -> Points:
     """Possible points, prior draws, and points made of the model's numbers."""
     density, supports = graph.source, graph.supports
     known = {name: values[:, 0] for name, values in graph.references.items()}
     firsts = only(join([density.initial(rng), known]), list(supports))
-    prior = density.prior(_DRAWS, rng)
     drawn = only(prior if count_of(prior) else density.scatter(_DRAWS, rng), list(supports))
     numbers = graph.numbers
     backgrounds = join([firsts, drawn])

@@ -21,6 +21,7 @@ from scipy.special import logsumexp
 
 from conjucheck.elimination.step import Rule, Step
 from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck.factor_graph.hazards import Hazards, between
 from conjucheck.factor_graph.incidence import adds_up, sole_units, sums_by, swaps
 from conjucheck.factor_graph.terms import Batch, as_batch, length_of, rows_of
 from conjucheck_analytic.distributions.base import Distribution, Size
@@ -44,6 +45,8 @@ _SCAN = 1e-3 * np.sinh(np.linspace(-25, 25, 401))
 """Steps along the line, out to 3·10⁷, each 13% longer than the last."""
 _FEW_POINTS = 8
 """So many are scanned in full. More get every 16th step."""
+_DRAWS, _MOST_SCANNED = 64, 4096
+"""A periodic term is scanned over twice the range of so many prior draws, if so many points will do."""
 _NEGLIGIBLE = 30
 """Beyond its grid, an entry's log density must lie this far below its average."""
 _FAR = 1e100
@@ -98,9 +101,35 @@ class GroupStep(Step):
             return terms.sum(axis=1), np.abs(terms).sum(axis=1)
 
         first, *_, last = self.graph.references[self._name][[0, -1], 0]
-        if not adds_up(total, swaps(first, last, first.shape), _TOLERANCE):
+        if not adds_up(total, swaps(first, last, first.shape), _TOLERANCE) or self._landmarks is None:
             return False
         return bool(np.isfinite(self.solve(rows_of(self.graph.references, slice(3)))["log_mass"]).any())
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _landmarks(self) -> Array | None:
+        """Where else to look for mass. None if an entry has a jump or a hole, or too many turns to scan."""
+        graph, (low, high, start, _) = self.graph, self._stated(self.graph.reference)
+        hazards, ends = Hazards(self._terms.graphs, graph.values, self._name), (low.min(), high.max())
+        edges = hazards.edges(graph.reference, *ends)
+        if len(edges):
+            sides = edges[:, None] + np.outer(np.abs(edges) + 1e-30, [-1e-12, 1e-12])
+            logs = self.by_row(graph.reference)(
+                sides.ravel() + 0 * start[:, None], np.arange(len(start))[:, None]
+            )
+            left, right = logs[:, ::2], logs[:, 1::2]
+            jumps = np.nan_to_num(np.abs(right - left), posinf=0) > 1e-6 * (1 + np.abs(left))
+            if jumps.any() or np.any(
+                np.isfinite(right) & np.maximum.accumulate(np.isfinite(left) & (right == -np.inf), axis=1)
+            ):
+                return None
+        places = np.r_[graph.numbers, between(edges, *ends)]
+        if not hazards.is_periodic:
+            return places
+        draws = np.append(start, graph.source.prior(_DRAWS, np.random.default_rng(0))[self._name])
+        first, last = np.clip([draws.min() - np.ptp(draws) / 2, draws.max() + np.ptp(draws) / 2], *ends)
+        grid = hazards.scan([graph.reference], first, last, _MOST_SCANNED)
+        return None if grid is None else np.r_[places, grid]
 
     def by_row(self, batch: Batch) -> ByRow:
         """The log density of each entry at each point. They are numbered point · entries + entry."""
@@ -192,8 +221,9 @@ class GroupStep(Step):
         )
 
         far = found.mean[:, None] + (_SCAN if n <= _FEW_POINTS else _SCAN[::16])
-        if n <= _FEW_POINTS:
-            far = np.hstack([far, to_line_each(self.graph.numbers, low[:, None], high[:, None])])
+        if n <= _FEW_POINTS and self._landmarks is not None:
+            far = np.sort(np.hstack([far, to_line_each(self._landmarks, low[:, None], high[:, None])]))
+            far = np.hstack([far, _summits(far, log_f(np.nan_to_num(far), rows[:, None]))])
         first, last = np.hsplit(found.span.at(np.array([0.0, 1.0]))[0], 2)
         is_reached = (far > first) & (far < last)
         missed = np.where(is_reached | np.isnan(far), -np.inf, log_f(np.nan_to_num(far), rows[:, None])).max(
@@ -255,6 +285,15 @@ class GroupStep(Step):
             lambda x, rows: -log_density(x[:, None], rows[:, None])[:, 0], bracket, args=(rows,)
         )
         return np.where(found.success, found.x, np.nan).reshape(entries.shape)
+
+
+def _summits(x: Array, logs: Array) -> Array:
+    """The tops of the parabolas through three neighbours in each row. A narrow mode shows by its foot."""
+    middles, slopes = (x[:, 1:] + x[:, :-1]) / 2, np.diff(logs) / np.diff(x)
+    bends = np.diff(slopes) / np.diff(middles)
+    tops = np.where(bends < 0, middles[:, 1:] - slopes[:, 1:] / bends, np.nan)
+    tops = np.sort(np.where((tops > x[:, :-2]) & (tops < x[:, 2:]), tops, np.nan))
+    return tops[:, ~np.isnan(tops).all(axis=0)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@
 them, and the places at which the formula changes.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,6 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import graph_inputs, toposort
-from pytensor.scalar.basic import GE, GT, LE, LT, Abs, Clip, Maximum, Minimum, Sign
 from pytensor.scalar.math import GammaLn
 from scipy.sparse import issparse
 
@@ -33,6 +32,7 @@ from conjucheck.factor_graph.density import (
     repeat,
 )
 from conjucheck.factor_graph.dependence import dependents
+from conjucheck.factor_graph.hazards import margins_of
 from conjucheck.factor_graph.model import (
     checked_model,
     comes_back,
@@ -346,14 +346,5 @@ class Switches:
         moving = dependents(self._terms, continuous).changed
         moving -= dependents(self._terms, self._values.values()).resized
         nodes = [node for node in toposort(self._terms) if node.outputs[0] in moving]
-        margins = [margin for node in nodes for margin in _margins(node)]
+        margins = [margin for node in nodes for margin in margins_of(node)]
         return Batched(list(self._values.values()), margins) if margins else None
-
-
-def _margins(node: Any) -> Iterator[Any]:
-    first, *others = node.inputs
-    operation = getattr(node.op, "scalar_op", None)
-    if isinstance(operation, Abs | Sign):
-        yield first
-    elif isinstance(operation, GE | GT | LE | LT | Maximum | Minimum | Clip):
-        yield from (pt.cast(first, "float64") - other for other in others)
