@@ -6,16 +6,18 @@ interval is one piece even where it crosses ±π.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import i0e
+from scipy.special import i0e, ndtr
 
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.distributions.tabulated import Tabulated
+from conjucheck_analytic.quadrature.table import cell_integrals
 from conjucheck_arguments import Array
 
 
@@ -160,3 +162,47 @@ class Turned(Scalar):
 
     def to_normal(self, values: ArrayLike, rng: np.random.Generator) -> Array:
         return super().to_normal(self.m + wrap(np.subtract(values, self.m)), rng)
+
+
+def about_mean_direction(angle: Scalar) -> Turned:
+    """For an angle with a smooth density between −π and π."""
+    edges = np.union1d(np.linspace(-np.pi, np.pi, 33), angle.ppf(ndtr(np.linspace(-7, 7, 29))))
+
+    def mean_of(f: Callable[[Array], Array], edges: Array) -> Any:
+        return cell_integrals(lambda x: f(x) * angle.pdf(x), edges[:-1], edges[1:]).sum()
+
+    m = float(np.angle(mean_of(lambda x: np.exp(1j * x), edges)))
+
+    @cache
+    def moments() -> tuple[float, float]:
+        cut = np.union1d(edges, wrap(np.array([m + np.pi])))
+        first, second = (mean_of(lambda x, k=k: wrap(x - m) ** k, cut) for k in (1, 2))  # type: ignore[misc]
+        return m + first, second - first**2
+
+    return Turned(angle, m, moments)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OnTurn(Scalar):
+    """Von Mises angles between −π and π, so that those with different centres can be mixed."""
+
+    m: Array
+    kappa: Array
+
+    def support(self) -> tuple[Any, Any]:
+        return -np.pi, np.pi
+
+    def _logpdf(self, x: Array) -> Any:
+        return log_peak(self.kappa) - 2 * self.kappa * np.sin((x - self.m) / 2) ** 2
+
+    def _tail(self, x: Array, upper: bool) -> Any:
+        # SciPy's distribution function gains 1 with each turn.
+        start, stop = (x, np.pi) if upper else (-np.pi, x)
+        cdf = scipy.stats.vonmises.cdf
+        return np.clip(cdf(stop - self.m, self.kappa) - cdf(start - self.m, self.kappa), 0, 1)
+
+    def _moments(self) -> tuple[Any, Any]:
+        return np.nan, np.nan
+
+    def _draw(self, size: Size, rng: np.random.Generator) -> Any:
+        return wrap(self.m + rng.vonmises(0, self.kappa, size))

@@ -58,7 +58,7 @@ class Pilot(NamedTuple):
         return np.where(rate > 0, bounded, self.centre + self.scale * 4 * np.sinh(z / 4))
 
 
-class _Components(NamedTuple):
+class Components(NamedTuple):
     parts: list[tuple[Scalar, Array]]
     """Runs of components along the first axis, with their weights."""
     error: float
@@ -141,7 +141,7 @@ class Mixed:
 
     @cached_property
     @np.errstate(all="ignore")
-    def components(self) -> _Components:
+    def components(self) -> Components:
         tests = [self.pilot.from_line(z) for z in _TEST_SCORES]
 
         def probabilities(given: Points) -> Array:
@@ -158,7 +158,7 @@ class Mixed:
                 f"{_WORST_ERROR:g}. Its moments and draws are not affected"
             )
         runs = chunks(len(weights), self.cost)
-        return _Components(
+        return Components(
             [(self.at({name: values[run] for name, values in given.items()}), weights[run]) for run in runs],
             error,
         )

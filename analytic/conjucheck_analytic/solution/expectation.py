@@ -20,7 +20,7 @@ from conjucheck_arguments import Array
 _REPLICATES = 16
 _RISK = 5e-4
 """The chance that the t interval misses, and again that an event is larger than its absence suggests."""
-_BUDGET = 2**24
+BUDGET = 2**24
 """Entries of the draws and of the function's values, in all."""
 _MOST_SOBOL = 64
 """With more entries, Sobol points do no better than independent draws."""
@@ -92,7 +92,7 @@ def replicated(
     """
     size = sum(len(each.entries) for each in net.conditionals.values())
     shape = function(net.sample(7, rng)).shape[1:]
-    n = 2 ** int(np.clip(np.log2(_BUDGET / _REPLICATES / (size + max(np.prod(shape), width))), 8, 14))
+    n = 2 ** int(np.clip(np.log2(BUDGET / _REPLICATES / (size + max(np.prod(shape), width))), 8, 14))
     values, weights = np.empty((int(np.prod(shape)), _REPLICATES, n)), np.empty((_REPLICATES, n))
     for replicate in range(_REPLICATES):
         points, weights[replicate] = _weighted_points(net, n, size, rng)

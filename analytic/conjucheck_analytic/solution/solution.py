@@ -177,6 +177,9 @@ class Solution(Picklable):
 
         Each family names the keywords that it takes. A discrete one has `logpmf`. For a vector it has the
         density, `rvs`, the moments, `cov()`, and `marginal()` for its entries.
+
+        A derived Solution takes new values of the model's `pm.Data` by name, and the `name` of the observed
+        variable if there are several. It works row by row, and states the `error` of its `cdf`.
         """
         if self._predictive is None:
             raise ValueError("this solution has no closed form for its predictive")

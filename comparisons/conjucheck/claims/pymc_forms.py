@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import SimplexTransform
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
 
 from conjucheck.claims.named import OutOfRange
 from conjucheck.factor_graph.batching import Batched, RandomDraws
-from conjucheck.factor_graph.model import is_discrete, random_parts
+from conjucheck.factor_graph.model import is_discrete, random_parts, without_draws
 from conjucheck.factor_graph.numpy_backend import is_generator, numpy_function
 from conjucheck.factor_graph.rewrites import stabilised
 from conjucheck.factor_graph.supports import bounds_of
@@ -63,7 +62,7 @@ class GraphForm:
         self.may_count = not self.discrete and bool(np.all(drawn % 1 == 0))
         """Whether its values may be whole numbers in spite of their type, as those of a rounded one are."""
         self._value = pt.tensor(dtype="int64" if self.discrete else "float64", shape=self.shape)
-        logp = _without_draws(pm.logp(self._rv, self._value, warn_rvs=False))
+        logp = without_draws(pm.logp(self._rv, self._value, warn_rvs=False))
         if part := next(random_parts([logp]), None):
             raise NotImplementedError(f"it has a random parameter, {part}, where only numbers will do")
         self._logp = Batched([self._value, *self._inputs], stabilised([logp]))
@@ -95,7 +94,7 @@ class GraphForm:
 
     @cached_property
     def _logcdf(self) -> Batched:
-        logcdf = _without_draws(pm.logcdf(self._rv, self._value, warn_rvs=False))
+        logcdf = without_draws(pm.logcdf(self._rv, self._value, warn_rvs=False))
         return Batched([self._value, *self._inputs], [logcdf])
 
     @cached_property
@@ -150,13 +149,6 @@ def _widest(parameter: Any, may_be_count: bool) -> Any:
     """PyMC 5 keeps 100 in a byte, where 100 + 100 overflows; and to find a slip, 100 may have to be 100.5."""
     is_count = may_be_count and is_discrete(parameter)
     return pt.tensor(dtype="int64" if is_count else "float64", shape=parameter.type.shape)
-
-
-def _without_draws(graph: Any) -> Any:
-    """A draw may be there only to lend its shape."""
-    if not any(random_parts([graph])):
-        return graph
-    return rewrite_graph(clone_replace(graph), ("ShapeOpt", "canonicalize"), clone=False)
 
 
 def _is_scalar(op: Any) -> bool:

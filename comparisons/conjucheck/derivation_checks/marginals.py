@@ -1,6 +1,7 @@
 """Claims about what is left once the parameters are integrated out: the evidence and the predictive."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,9 @@ from conjucheck.catalogue.problems import Problem
 from conjucheck.elimination.derive import derive
 from conjucheck.elimination.eliminate import integrated_out
 from conjucheck.elimination.refutation import refutable_by_evidence
+from conjucheck.elimination.verified import solve
 from conjucheck.factor_graph.density import Density
+from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.factor_graph.model import checked_model
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
@@ -109,7 +112,27 @@ def verify_predictive(model: Any, claim: Any, *, seed: int = 0) -> Result:
     net = matched_net(claim, density.variables)
     if len(names) < len(density.variables):
         density = _integrated(density, names, rng)
-    return verification_of(density, net, rng).result(f"the predictive of {', '.join(names)}")
+    checked = verification_of(density, net, rng)
+    result = checked.result(f"the predictive of {', '.join(names)}")
+    if result and observed and (share := _share_covered(model, checked, rng)):
+        reason = (
+            f"the claim has the right shape, but where it has mass the model's predictive has {share:.6g}, "
+            f"not 1: {observed[0]} has an atom, is a count with a float dtype, or is not normalised"
+        )
+        return conclude(Verdict.INCONCLUSIVE, reason, name="verify", details=result.details)
+    return result
+
+
+def _share_covered(model: Any, checked: Verification, rng: np.random.Generator) -> float | None:
+    """The identity's constant over the evidence, unless that is 1. The identity alone cannot see an atom."""
+    if all(type(rv.owner.op).__module__.startswith("pytensor.") for rv in model.observed_RVs):
+        return None
+    with suppress(ValueError):
+        evidence = solve(FactorGraph.of(density_of(model), rng), rng)
+        gap = float(checked.agreements[0].constant) - evidence.log_mass
+        if abs(gap) > 10 * (checked.evidence_error + evidence.error):
+            return float(np.exp(gap))
+    return None
 
 
 def _integrated(joint: Density, names: Sequence[str], rng: np.random.Generator) -> Density:

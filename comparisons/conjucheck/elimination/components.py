@@ -55,6 +55,8 @@ def product(parts: Sequence[Posterior]) -> Posterior:
         sum(part.log_mass for part in parts),
         sum(part.error for part in parts),
         next((part.expectations for part in parts if part.expectations), {}),
+        [step for part in parts for step in part.steps],
+        [layer for part in parts for layer in part.layers],
     )
 
 
@@ -125,7 +127,9 @@ def _side_by_side(graph: FactorGraph, parts: Sequence[tuple[Entries, Posterior]]
     formula = "\n".join(
         [f"{len(parts)} parts of {', '.join(order)} share no unknown, and are solved alone", *lines]
     )
-    joined_parts = replace(product([part for _, part in parts]), parameters=(), expectations={})
+    joined_parts = replace(
+        product([part for _, part in parts]), parameters=(), expectations={}, steps=(), layers=()
+    )
     return product(
         [replace(joined_parts, conditionals=conditionals, marginals=marginals, mode=mode, formula=formula)]
     )

@@ -113,6 +113,8 @@ def integrate(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generato
         log_mass=layered.log_mass,
         error=error,
         expectations={"outer": layered.outer_names, "outer_mean": layered.expect},
+        steps=steps,
+        layers=[layered],
     )
 
 

@@ -55,7 +55,7 @@ def _solved(graph: FactorGraph, seed: int, rng: np.random.Generator, aim: Aim) -
         log_evidence=graph.log_evidence(posterior.log_mass),
         formula=posterior.formula,
         error=posterior.error,
-        predictive=Predictive(model, graph.held, posterior.net, seed) if model.observed_RVs else None,
+        predictive=Predictive(graph, posterior, seed) if model.observed_RVs else None,
         observed=_observed(graph),
         responses=graph.source.responses,
         dims={

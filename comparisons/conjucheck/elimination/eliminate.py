@@ -5,7 +5,7 @@ is solved alone given the variables that stay. Those are the outer ones, and `cu
 orders of rules are tried, and the plans are ranked by the outer points that they need.
 
 `derive` eliminates everything, a collapsed Gibbs step some variables, an E step the latent ones, and a
-predictive all but the new data.
+conjugate predictive all but the new data.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -88,7 +88,7 @@ def _closed(found: Elimination) -> Posterior:
     order = list(found.steps[0].graph.supports)
     parts = [part for step in found.steps for part in step.posteriors()]
     parts.sort(key=lambda part: min(map(order.index, part.conditionals)))
-    return replace(product(parts), log_mass=found.graph.log_density({})[0])
+    return replace(product(parts), log_mass=found.graph.log_density({})[0], steps=found.steps)
 
 
 class Planner:

@@ -16,6 +16,7 @@ from conjucheck.factor_graph.terms import Batch, length_of
 from conjucheck_analytic.distributions.base import Constraint, Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.layered.posterior import Layered
 from conjucheck_arguments import Array
 
 MarginalGiven = Callable[[Points], Scalar]
@@ -46,6 +47,9 @@ class Posterior:
     error: float = 0.0
     expectations: Mapping[str, Any] = field(default_factory=dict)
     """What a Solution needs to take expectations by quadrature."""
+    steps: Sequence["Step"] = ()
+    layers: Sequence[Layered] = ()
+    """The steps and the cubatures that it is made of, where those are of whole variables."""
 
     @property
     def net(self) -> BayesNet:

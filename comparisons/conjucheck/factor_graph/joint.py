@@ -16,7 +16,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import clone_replace
-from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.scalar.math import GammaLn
 from scipy.sparse import issparse
 
@@ -42,6 +42,8 @@ from conjucheck.factor_graph.model import (
     round_trip,
     support_transforms,
     terms_of,
+    unscaled,
+    without_draws,
 )
 from conjucheck.factor_graph.numpy_backend import numpy_function
 from conjucheck.factor_graph.parametrisation import Parametrisation, PositiveDefinite, covariances_among, flat
@@ -135,6 +137,9 @@ class Joint:
         """Graphs of the model's variables, as graphs of `values`."""
         return plain(replace_rvs_by_values(graphs, rvs_to_values=self._written)) if graphs else []
 
+    def data_of(self, name: str) -> Array:
+        return self.data[self.model.observed_RVs.index(self.model[name])]
+
     def round_trips(self) -> dict[str, Any]:
         trips = [round_trip(self.model[name], transform) for name, transform in self.transforms.items()]
         return dict(zip(self.transforms, self.in_values(trips), strict=True))
@@ -145,10 +150,12 @@ class Joint:
 
     def _distribution(self, rv: Any) -> Any:
         """The variable on plain tensors. With `pymc.dims`, its parents are then their values."""
-        if not has_dims(rv):
-            return rv
+        return self.given_parents(rv) if has_dims(rv) else rv
+
+    def given_parents(self, rv: Any) -> Any:
+        """With values in place of its parents, which `pm.logp` might otherwise copy and draw afresh."""
         parents = {parent: value for parent, value in self._written.items() if parent is not rv}
-        return lowered([clone_replace(rv, parents)])[0]
+        return unscaled(lowered([clone_replace(rv, parents)])[0])
 
     def _variable(self, rv: Any, shape: tuple[int, ...]) -> Variable:
         bounds = (
@@ -159,26 +166,34 @@ class Joint:
         return Variable(shape, is_discrete(rv), bounds, labels_of(self.model, rv.name) if is_free else None)
 
     def _one_more(self, rv: Any, data_shape: tuple[int, ...]) -> Any:
-        single = self._distribution(rv)
+        single = self.given_parents(rv)
         shape = data_shape[len(data_shape) - getattr(single.owner.op, "ndim_supp", 0) :]
         value = placeholder(pt.TensorType(rv.dtype, shape)(rv.name))
         ones = (1,) * (len(data_shape) - len(shape))
         try:
-            single = change_dist_size(single, ones) if ones else single
+            # Resizing a CustomDist brings its parents back.
+            single = self.given_parents(change_dist_size(single, ones)) if ones else single
             term = pm.logp(single, pt.shape_padleft(value.astype(rv.dtype), len(ones)), warn_rvs=False)
-            (term,) = self.in_values([term])
+            (term,) = self.in_values([without_draws(term)])
             evaluate = numpy_function([*self.values.values(), value], [term])
             is_shared = evaluate(*self._start.values(), np.ones(shape))[0].size == 1
         except (ValueError, AssertionError):
             is_shared = False
         if not is_shared:
-            raise ValueError(
-                f"each observation of {rv.name} has parameters of its own, so one more is not defined; add "
-                "the new data to the model as an unobserved variable, and name that in the claim"
-            )
+            raise own_parameters(rv.name, [rv], self.model)
         self.values[rv.name] = value
         self.variables[rv.name] = self._variable(rv, shape)
         return term
+
+
+def own_parameters(name: str, parameters: Sequence[Any], model: Any) -> ValueError:
+    used = set(ancestors(parameters))
+    inputs = ", ".join(f"{each.name}=..." for each in model.data_vars if each in used and each.ndim)
+    return ValueError(
+        f"each observation of {name} has parameters of its own, so one more is not defined; "
+        + (f"give new inputs, as in predictive({inputs}), or " if inputs else "")
+        + "add the new data to the model as an unobserved variable, and name that in the claim"
+    )
 
 
 _MAGNITUDES = (1.0, 3.0, 1.0, 10.0, 1.0, 3.0, 1e3, 1e6)

@@ -20,8 +20,11 @@ from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.transforms import IntervalTransform
 from pymc.logprob.utils import replace_rvs_by_values
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.graph.utils import MethodNotDefined
 from pytensor.tensor.random.op import RandomVariable
@@ -103,6 +106,11 @@ def comes_back(values: Array, trips: Array) -> np.ndarray:
     )
 
 
+def unscaled(rv: Any) -> Any:
+    """`total_size` scales the likelihood of the old data, and is no part of the distribution of new data."""
+    return rv.owner.inputs[0] if isinstance(rv.owner.op, MinibatchRandomVariable) else rv
+
+
 def is_flat(rv: Any) -> bool:
     return isinstance(getattr(rv.owner.op, "core_op", rv.owner.op), (pm.Flat, pm.HalfFlat))
 
@@ -143,6 +151,13 @@ def _is_plainly_fixed(model: Any) -> bool:
     own = {rv.owner for rv in model.basic_RVs if type(rv.owner.op).__module__.startswith("pytensor.tensor")}
     nodes = toposort([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
     return all(node in own for node in nodes if any(map(is_generator, node.inputs)))
+
+
+def without_draws(graph: Any) -> Any:
+    """A draw may be there only to lend its shape."""
+    if not any(random_parts([graph])):
+        return graph
+    return rewrite_graph(clone_replace(graph), ("ShapeOpt", "canonicalize"), clone=False)
 
 
 def random_parts(graphs: Sequence[Any]) -> Iterator[str]:

@@ -21,9 +21,10 @@ from conjucheck.factor_graph.model import (
     round_trip,
     support_transforms,
     terms_of,
+    unscaled,
 )
 from conjucheck.factor_graph.numpy_backend import numpy_function, random_function
-from conjucheck.factor_graph.rewrites import lowered, placeholder, plain, stabilised, standing_for
+from conjucheck.factor_graph.rewrites import has_dims, lowered, placeholder, plain, stabilised, standing_for
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
@@ -230,7 +231,14 @@ def predictive_draws(
     values = numpy_function([], [model.rvs_to_values[rv] for rv in others])()
     held = data | dict(zip(others, values, strict=True))
     free = [points[rv.name] for rv in model.free_RVs]
-    draw = RandomDraws([*model.free_RVs, *held], [change_dist_size(observed, (rows or 1,))])
+    inputs = [*model.free_RVs, *held]
+    if has_dims(observed):
+        plain_inputs = {each: placeholder(each) for each in inputs}
+        (observed,), inputs = lowered([observed], plain_inputs), list(plain_inputs.values())
+    observed = unscaled(observed)
+    ones = (1,) * (observed.ndim - getattr(observed.owner.op, "ndim_supp", 0) - 1)
+    new = change_dist_size(observed, (rows or 1, *ones))
+    draw = RandomDraws(inputs, [new[:, *(0 for _ in ones)] if ones else new])
     (found,) = draw(len(free[0]), rng, *free, *(np.asarray(value)[None] for value in held.values()))
     return np.asarray(found if rows else found[:, 0], dtype=float)
 

@@ -1,0 +1,206 @@
+"""A likelihood averaged over a posterior, by a cubature's rule or on scrambled Sobol points.
+
+    F(x) = Σ_i weight[i] · F(x | point i)
+
+A rule is by far the more exact for a smooth likelihood of a few variables. Sobol points take over where there
+are more, or where the likelihood is narrow or has an edge that moves. The spread of their independent
+scramblings then gives the error.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import prod
+
+import numpy as np
+from scipy.special import logit
+
+from conjucheck_analytic.distributions.base import Size
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
+from conjucheck_analytic.distributions.gaussian import Stacking
+from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.layered.mixture import Components, Mixed, Mixture, ScalarGiven
+from conjucheck_analytic.layered.posterior import Layered
+from conjucheck_analytic.numerics.chunks import chunks
+from conjucheck_analytic.solution.expectation import BUDGET, mean_and_error, replicated, spread_of
+from conjucheck_arguments import Array
+
+_ROW_FLOATS, _ROW_COST = 8, 400
+"""What a row of a distribution holds at one point, and the arithmetic of its distribution function."""
+_WORST_MOMENT = 0.1
+"""In sds. A larger error means that a few points carry the sum."""
+_ROUGH = 1e-5
+"""A rule with a larger error may do worse than Sobol points."""
+_TESTS = 2048
+"""Test values of all the rows together, though a row has from 5 to 32."""
+_NEGLIGIBLE = 1e-8
+"""The weight of the farthest points, which may overflow."""
+
+
+def _test_values(mixed: Mixed, shift: float = 0.25) -> list[Array]:
+    """Close together in the bulk, and staggered from row to row, so as to meet a kink or a narrow part."""
+    rows = prod(mixed.shape)
+    count = int(np.clip(_TESTS // rows, 5, 32))
+    shifts = (np.arange(rows).reshape(mixed.shape) * 0.618 + shift) % 1
+    values = [mixed.pilot.from_line(1.5 * logit((k + shifts) / count)) for k in range(count)]
+    return list(np.floor(values)) if mixed.discrete else values
+
+
+class SobolPoints:
+    """`place` takes points of the `net` to those of the variables, which have these `shapes`.
+
+    There are `count` points, or fewer for many `rows`.
+    """
+
+    def __init__(
+        self,
+        net: BayesNet,
+        shapes: Mapping[str, Size],
+        place: Callable[[Points], Points],
+        count: int,
+        rows: int,
+        seed: int,
+    ) -> None:
+        def table(points: Points) -> Array:
+            found = place(points)
+            return np.hstack([found[name].reshape(len(found[name]), -1) for name in shapes])
+
+        layout, self.names = Stacking(shapes), tuple(shapes)
+        values, self.weights = replicated(
+            net, table, np.random.default_rng(seed), max(BUDGET // (2 * count), _ROW_FLOATS * rows)
+        )
+        flat, is_lost = values.reshape(layout.size, -1).T, ~np.isfinite(values).all(axis=0).ravel()
+        if np.mean(self.weights.ravel() * is_lost) < _NEGLIGIBLE:
+            flat[is_lost] = flat[self.weights.argmax()]
+        self.points = layout.split(flat)
+
+    def draws(self, n: int, rng: np.random.Generator) -> Points:
+        rows = rng.choice(self.weights.size, n, p=self.weights.ravel() / self.weights.sum())
+        return {name: values[rows] for name, values in self.points.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class SobolMixed(Mixed):
+    outer: SobolPoints  # type: ignore[assignment]
+    error: float
+    """Of the posterior itself."""
+
+    @cached_property
+    def _parts(self) -> list[tuple[Scalar, Array]]:
+        points, weights = self.outer.points, self.outer.weights.ravel() / self.outer.weights.size
+        return [
+            (self.at({name: values[run] for name, values in points.items()}), weights[run])
+            for run in chunks(len(weights), self.cost)
+        ]
+
+    @np.errstate(all="ignore")
+    def _each(self, method: Callable[[Scalar], Array]) -> Array:
+        """Shape (entry, replicate, point)."""
+        parts = [np.broadcast_to(method(d), (len(weights), *self.shape)) for d, weights in self._parts]
+        return (
+            np.concatenate(parts)
+            .reshape(self.outer.weights.size, -1)
+            .T.reshape(-1, *self.outer.weights.shape)
+        )
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def estimates(self) -> tuple[Array, Array, Array]:
+        """Each entry's mean and variance, and the mean's error in sds."""
+        weights, means = self.outer.weights, self._each(lambda d: d.mean())
+        mean, error = np.transpose([mean_and_error(each, weights) for each in means])
+        squares = self._each(lambda d: d.var()) + (means - mean[:, None, None]) ** 2
+        variance, doubt = np.transpose([mean_and_error(each, weights) for each in squares])
+        variance = np.where(np.isfinite(mean), variance, np.inf)
+        is_sure = np.isinf(variance) | (doubt <= 2 * _WORST_MOMENT * variance)
+        return mean, np.where(is_sure, variance, np.nan), error / self.pilot.scale.ravel()
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        mean, variance, error = self.estimates
+        if np.any(np.isfinite(mean) & ~((error <= _WORST_MOMENT) & ~np.isnan(variance))):
+            raise ValueError(
+                f"the moments of {self.name} cannot be found, as a few points in a far tail carry them. Its "
+                "quantiles and draws are not affected"
+            )
+        return mean.reshape(self.shape), variance.reshape(self.shape)
+
+    @cached_property
+    def components(self) -> Components:
+        weights, errors = self.outer.weights, []
+        for x in _test_values(self):
+            chances = self._each(lambda d, x=x: d.cdf(x))  # type: ignore[misc]
+            errors.append(spread_of((np.sum(chances * weights, axis=2) / weights.sum(axis=1)).T))
+        # The largest error lies between two test values, and is seldom twice theirs.
+        error = 2 * float(np.max(errors))
+        if np.isnan(error):
+            raise ValueError(
+                f"the parameters of {self.name} are out of range at some of the posterior's points"
+            )
+        return Components(self._parts, error + self.error)
+
+
+class SobolMixture(Mixture):
+    mixed: SobolMixed
+
+    @property
+    def error(self) -> float:
+        """Of the distribution function, and of each mean in sds where that can be found."""
+        errors = self.mixed.estimates[2]
+        return max(self.mixed.components.error, errors.max(initial=0, where=errors <= _WORST_MOMENT))
+
+
+@dataclass(frozen=True, eq=False)
+class RuleMixed(Mixed):
+    """The moments are always the cubature's, as they stay smooth."""
+
+    sampled: Callable[[], SobolMixed]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def components(self) -> Components:
+        def probabilities(tests: list[Array], given: Points) -> Array:
+            d = self.at(given)
+            return np.hstack([self._flat(d.cdf(x), given) for x in tests])
+
+        def rule(tests: list[Array]) -> Components:
+            task = f"mixing {self.name}"
+            given, weights, error = self.outer.rule(partial(probabilities, tests), self.cost, task)
+            runs = chunks(len(weights), self.cost)
+            return Components(
+                [(self.at({k: x[run] for k, x in given.items()}), weights[run]) for run in runs], error
+            )
+
+        def cdf(found: Components) -> Array:
+            return sum(np.array([np.tensordot(w, d.cdf(x), 1) for x in others]) for d, w in found.parts)  # type: ignore[return-value]
+
+        # A rule is refined for its own test values, so another is needed to tell its error between them.
+        others = _test_values(self, 0.75)
+        first, second = rule(_test_values(self)), rule(others)
+        error = float(np.max([first.error, second.error, 4 * np.abs(cdf(first) - cdf(second)).max()]))
+        if not error <= _ROUGH and not error <= (sampled := self.sampled().components).error:
+            return sampled
+        return Components(first.parts, error)
+
+
+def averaged(
+    conditional: ScalarGiven,
+    shape: Size,
+    discrete: bool,
+    name: str,
+    net: BayesNet,
+    points: Callable[[], SobolPoints],
+    layer: Layered | None,
+    error: float,
+) -> Mixture:
+    """`net` is the posterior of the conditional's variables, to within `error`, and `layer` its cubature."""
+
+    def sampled() -> SobolMixed:
+        return SobolMixed(points(), net, conditional, shape, discrete, name, _ROW_COST * prod(shape), error)
+
+    if layer is None:
+        return SobolMixture(sampled())
+    mixed = layer.mixture(conditional, shape, discrete, name).mixed  # type: ignore[attr-defined]
+    return Mixture(
+        RuleMixed(**vars(mixed) | {"cost": max(mixed.cost, _ROW_COST * prod(shape))}, sampled=sampled)
+    )
