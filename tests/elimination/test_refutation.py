@@ -196,6 +196,24 @@ def test_wrong_draws_still_fail(schools, spoil):
     assert result.verdict == "fail" and "missed_mass" not in result.details, result.message
 
 
+def test_fractions_of_a_count_still_fail():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Poisson("n", 20), 3, observed=[15, 18])
+    exact = cc.derive(model)
+    assert cc.check_draws({"n": exact.sample(4000, 0)["n"].reshape(4, -1) + 0.5}, exact).verdict == "fail"
+
+
+def test_a_mode_between_two_that_were_found(blind):
+    blind.append("always")
+    places, widths = np.r_[PLACES, 27], np.r_[WIDTHS, 1]
+    with pm.Model() as model:
+        pm.NormalMixture("y", np.ones(3) / 3, pm.Flat("u") - places, widths, observed=0.0)
+    rng = np.random.default_rng(0)
+    peak = rng.integers(3, size=(4, 2000))
+    result = cc.check_draws({"u": rng.normal(places[peak], widths[peak])}, model)
+    assert (result.verdict, result.details["doubt"]) == ("inconclusive", "answer")
+
+
 class Needle(Op):
     """A log likelihood with a peak at 0, and a needle that no search could find. Nothing is patched."""
 

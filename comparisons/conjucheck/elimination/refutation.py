@@ -14,6 +14,7 @@ That is unbiased, so by Markov's inequality it is seldom far too large, wherever
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -150,7 +151,10 @@ def _better_answer(exact: Solution, batches: Sequence[Points], rng: np.random.Ge
         raise _Refuted(f"it has mass at {point_text(point_of(own, impossible[0]))}, where the model has none")
 
     points: Points = join([take(own, slice(0)), *batches])
-    points = _sample_of(take(points, ~pinned(points, density.variables)), n, rng)
+    is_usable = ~pinned(points, density.variables)
+    for name in (name for name, each in density.variables.items() if each.discrete):
+        is_usable &= np.all(table_of({name: points[name] % 1 == 0}), axis=1)
+    points = _sample_of(take(points, is_usable), n, rng)
     if not count_of(points):
         return None
     logs, entries = density(points)[0], table_of(points).shape[1]
@@ -159,7 +163,8 @@ def _better_answer(exact: Solution, batches: Sequence[Points], rng: np.random.Ge
     if not is_likely.any():
         return None
     points, logs = take(points, is_likely), logs[is_likely]
-    scores = _largest_scores(exact, points, rng)
+    remoteness = partial(_remoteness, exact, take(own, slice(_FEWEST)), rng)
+    scores = remoteness(points)
 
     # A costly search takes only its first hints, so the kinds take turns. The answer's own keep its modes.
     turns = np.transpose([np.argsort(-scores), np.argsort(-logs), rng.permutation(len(logs))]).ravel()
@@ -172,9 +177,9 @@ def _better_answer(exact: Solution, batches: Sequence[Points], rng: np.random.Ge
     gain, error = again._origin.log_mass - origin.log_mass, exact.error + again.error
     if gain > _LEAST_MASS + 10 * error:
         return again
-    far = take(points, scores > _FAR)
-    if _mass_around(far, exact, n, rng) > _MARKOV * (_LEAST_MASS + exact.error):
-        where = point_text(point_of(far, logs[scores > _FAR].argmax()))
+    far = take(points, np.argsort(np.where(scores > _FAR, -logs, np.inf))[: np.sum(scores > _FAR)])
+    if _mass_around(far, origin, remoteness, n, rng) > _MARKOV * (_LEAST_MASS + exact.error):
+        where = point_text(point_of(far, 0))
         raise _Refuted(f"the model has mass near {where} that it lacks, even when derived again from there")
     return None
 
@@ -188,25 +193,41 @@ def _sample_of(points: Points, n: int, rng: np.random.Generator) -> Points:
     return take(points, np.unique(np.concatenate(rows)))
 
 
-def _largest_scores(exact: Solution, points: Points, rng: np.random.Generator) -> Array:
-    """Of each point. One outside the answer's support is infinitely far."""
-    return np.nan_to_num(np.abs(table_of(exact.net.to_normal(points, rng))), nan=np.inf).max(axis=1)
+def _remoteness(exact: Solution, own: Points, rng: np.random.Generator, points: Points) -> Array:
+    """The largest normal score of each point. It is infinite outside the answer's support, and in its gaps.
+
+    In a gap between two modes the distribution function is level, so a point does not come back from its
+    score. The answer's `own` draws show how closely one should.
+    """
+    both, net, n = join([own, points]), exact.net, count_of(own)
+    scores = table_of(net.to_normal(both, rng))
+    scores = np.clip(np.nan_to_num(scores, nan=np.inf), -2 * _FAR, 2 * _FAR)
+    values = table_of(both)
+    moves = np.abs(table_of(net.from_normal(np.clip(scores, -_FAR, _FAR), rng)) - values)
+    allowed = 100 * moves[:n].max(axis=0, initial=0) + np.ptp(values[:n], axis=0) / 1000 if n else np.inf
+    return np.where(np.any(moves > allowed, axis=1), np.inf, np.abs(scores).max(axis=1))[n:]
 
 
-def _mass_around(far: Points, exact: Solution, n: int, rng: np.random.Generator) -> float:
-    """The estimate of mass(R). Discrete variables stay as at one point, which can only make it smaller."""
-    graph = exact._origin.graph
+def _mass_around(
+    far: Points, origin: "Origin", remoteness: Callable[[Points], Array], n: int, rng: np.random.Generator
+) -> float:
+    """The estimate of mass(R), near the first point. Discrete variables stay, which can only lessen it."""
+    graph = origin.graph
     if not count_of(far) or not all(each.is_box for each in graph.supports.values()):
         return 0.0
+    # The points may lie in several modes, so q is fitted to the nearest quarter.
+    table = table_of(far)
+    distances = np.nansum(np.square((table - table[0]) / table.std(axis=0)), axis=1)
+    near = take(far, np.argsort(distances)[: len(table) // 4 + 2])
     points, log_q = repeat(point_of(far, 0), n), np.zeros(n)
     for name in (name for name, each in graph.supports.items() if not each.discrete):
-        q = stats.norm(np.median(far[name], axis=0), stats.median_abs_deviation(far[name], scale="normal"))
+        q = stats.norm(np.median(near[name], axis=0), stats.median_abs_deviation(near[name], scale="normal"))
         if not np.all(q.std() > 0):
             return 0.0
         points[name] = q.rvs(points[name].shape, rng)
         log_q += q.logpdf(points[name]).reshape(n, -1).sum(axis=1)
-    logs = graph.source(points)[0] - exact._origin.log_mass - log_q
+    logs = graph.source(points)[0] - origin.log_mass - log_q
     if not (is_possible := np.isfinite(logs)).any():
         return 0.0
-    is_far = _largest_scores(exact, take(points, is_possible), rng) > _FAR
+    is_far = remoteness(take(points, is_possible)) > _FAR
     return float(np.exp(special.logsumexp(np.where(is_far, logs[is_possible], -np.inf))) / n)
