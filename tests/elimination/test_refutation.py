@@ -153,6 +153,7 @@ def test_compare(blind, monkeypatch):
     assert result and result.log_evidence == approx(LOG_EVIDENCE), result.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_an_evidence_above_the_answers(blind, seed):
     assert cc.verify_evidence(two_peaks(), LOG_EVIDENCE, seed=seed)

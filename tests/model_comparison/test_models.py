@@ -175,6 +175,7 @@ def test_a_flat_location_under_other_tails():
     assert cc.bayes_factor(heavy, with_mean(lambda: pm.Flat("mu"))).factor == approx(masses[0] / masses[1])
 
 
+@pytest.mark.slow
 def test_the_jzs_t_test():
     def test(effect):
         sigma = pm.HalfFlat("sigma")
