@@ -11,6 +11,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, sparse, special, stats
 
 import conjucheck as cc
+from conjucheck.elimination.barren import leaves
+from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck.factor_graph.joint import density_of
 
 ONE = np.float64(1)
 """PyMC 5 keeps a plain 1.5 as a float32, and then takes its log to seven digits."""
@@ -313,3 +316,71 @@ def test_labels_that_are_all_but_certain():
 def test_impossible_data_is_named_by_its_row(model, words):
     with pytest.raises(ValueError, match=words):
         cc.derive(built(model))
+
+
+@pytest.mark.filterwarnings("ignore:Data in y contains missing values")
+def test_missing_counts_cost_nothing():
+    rng, years, missing = np.random.default_rng(0), np.arange(111), [39, 83]
+    y = np.ma.masked_array(np.r_[rng.poisson(3, 40), rng.poisson(1, 71)], np.isin(years, missing))
+
+    def model():
+        rate = pt.switch(
+            pm.DiscreteUniform("s", 0, 110) >= years, pm.Exponential("a", 1), pm.Exponential("b", 1)
+        )
+        pm.Poisson("y", rate, observed=y)
+
+    is_early = years <= years[:, None]
+    sums, counts = (
+        np.array([side @ x for side in (is_early, ~is_early)]) for x in (y.filled(0), 1.0 * ~y.mask)
+    )
+    logs = np.sum(special.gammaln(1 + sums) - (1 + sums) * np.log(1 + counts), axis=0)
+    early, late = ((1 + sums) / (1 + counts))[..., None]
+    exact = cc.derive(built(model))
+    assert exact.log_evidence == pytest.approx(
+        special.logsumexp(logs) - np.log(111) - special.gammaln(1 + y.compressed()).sum()
+    )
+    found = exact.marginal("y_unobserved")
+    assert found.error < 5e-3
+    assert np.all(
+        np.abs(found.mean() - special.softmax(logs) @ np.where(is_early[:, missing], early, late))
+        < found.error * found.std()
+    )
+    assert_own_draws_pass(exact)
+
+
+def test_an_unobserved_count_in_a_poisson_regression():
+    x, y = np.linspace(0, 1, 5), np.array([1, 3, 2, 6, 8])
+
+    def model():
+        a, b = pm.Normal("a", 0, 2), pm.Normal("b", 0, 2)
+        pm.Poisson("y", pt.exp(a + b * x), observed=y)
+        pm.Poisson("new", pt.exp(a + 1.25 * b))
+
+    a, b = np.meshgrid(np.linspace(-6, 4, 500), np.linspace(-3, 9, 500))
+    weights = special.softmax(
+        stats.poisson(np.exp(a[..., None] + b[..., None] * x)).logpmf(y).sum(axis=2) - (a**2 + b**2) / 8
+    )
+    exact, rates = pickle.loads(pickle.dumps(cc.derive(built(model)))), np.exp(a + 1.25 * b)
+    new = exact.marginal("new")
+    assert_allclose(
+        [new.mean(), new.pmf(10)],
+        [np.sum(weights * rates), np.sum(weights * stats.poisson(rates).pmf(10))],
+        1e-6,
+    )
+    assert round(new.mean(), 3) == 12.607
+    assert list(exact.summary().index) == ["a", "b", "new"]
+
+
+def test_a_leaf_that_a_potential_or_a_transform_cuts_is_not_barren():
+    def model(cut):
+        a, b = pm.HalfNormal("a"), pm.HalfNormal("b")
+        pm.StudentT("y", 3, mu=a, sigma=b, observed=[0.5, 1])
+        new = pm.Normal(
+            "new", -a, shape=2, transform=pm.distributions.transforms.log if cut else None, initval=[1, 1]
+        )
+        pm.Potential("tilt", pt.zeros(()) if cut else -(new.sum() ** 4))
+
+    with pytest.raises(ValueError, match="quadrature would take 4 entries"):
+        cc.derive(built(lambda: model(False)))
+    graph = FactorGraph.of(density_of(built(lambda: model(True))), np.random.default_rng(0))
+    assert not leaves(graph)

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from math import prod
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -76,8 +77,9 @@ class Solution(Picklable):
         outer_mean: Callable[[Callable[[Points], Array]], tuple[Any, Any]] | None = None,
         origin: Any = None,
     ) -> None:
-        """`marginals` hold SciPy-like distributions, and `predictive` builds one from keyword arguments.
+        """`marginals` hold SciPy-like distributions, or a `partial` that finds a costly one.
 
+        `predictive` builds such a distribution from keyword arguments.
         `net` is the posterior, and `full_net` also covers a twin's auxiliary variables.
         `responses` is the data that the evidence is the probability of, if not just the one `observed`
         variable. `outer_mean` gives the mean, and its error, of a function of the `outer` variables.
@@ -132,7 +134,12 @@ class Solution(Picklable):
         if arrays and name not in names:
             return self._entry(max(arrays, key=len), name)
         if check.choice("variable", name, names) not in self._labelled:
-            found = as_scalar(self._marginals[name]) if name in self._marginals else self._sampled(name)
+            known = self._marginals.get(name)
+            found = (
+                self._sampled(name)
+                if known is None
+                else as_scalar(known() if isinstance(known, partial) else known)
+            )
             self._labelled[name] = found.labelled(self.labels.get(name))
         return self._labelled[name]
 

@@ -42,7 +42,7 @@ def derive(
 def _solved(graph: FactorGraph, seed: int, rng: np.random.Generator, aim: Aim) -> Solution:
     model, posterior = graph.joint.model, solve(graph, rng, aim)
     origin = Origin(graph, aim, posterior.log_mass, partial(_solved, graph, seed))
-    functions = ModelFunctions(origin)
+    functions, predictive = ModelFunctions(origin), Predictive(graph, posterior, seed)
     return Solution(
         parameters={
             f"{first}.{name}" if len(posterior.parameters) > 1 else name: value
@@ -50,12 +50,15 @@ def _solved(graph: FactorGraph, seed: int, rng: np.random.Generator, aim: Aim) -
             for name, value in group.items()
         },
         net=posterior.net,
-        marginals=posterior.marginals,
+        marginals={
+            **posterior.marginals,
+            **{name: partial(predictive.marginal, name) for name in posterior.barren},
+        },
         mode=posterior.mode(),
         log_evidence=graph.log_evidence(posterior.log_mass),
         formula=posterior.formula,
         error=posterior.error,
-        predictive=Predictive(graph, posterior, seed) if model.observed_RVs else None,
+        predictive=predictive if model.observed_RVs else None,
         observed=_observed(graph),
         responses=graph.source.responses,
         dims={

@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from conjucheck.elimination import barren
 from conjucheck.elimination.components import Entries, by_parts, product
 from conjucheck.elimination.conjugate import ConjugateRule
 from conjucheck.elimination.cubature import integrate, outer_points, past_limit
 from conjucheck.elimination.discrete_sum import MOST_COMBINATIONS, ChainRule, combinations_of, sum_over
 from conjucheck.elimination.gaussian import GaussianRule
+from conjucheck.elimination.likelihood import Likelihood
 from conjucheck.elimination.quadrature_by_group import GroupRule
 from conjucheck.elimination.step import Aim, Posterior, Rule, Step
 from conjucheck.factor_graph.density import Density
@@ -25,6 +27,9 @@ from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck_arguments import PastLimit
 
 Plan = Mapping[str, Rule]
+
+_CHEAP = 5_000
+"""Outer points: those of two numbers, which take about a second."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,27 @@ def integrated_out(model: Density, masks: Mapping[str, np.ndarray], rng: np.rand
 
 
 def posteriors(graph: FactorGraph, rng: np.random.Generator, aim: Aim) -> Iterator[Posterior]:
-    """Eliminates everything, in each way within the limits, the cheapest first. Raises if there is none."""
+    """Eliminates everything, in each way within the limits, the cheapest first. Raises if there is none.
+
+    Barren variables are left out only while they are costly, as the other rules also give the joint mode.
+    """
+    left_out: dict[str, Likelihood] = {}
+    while (found := barren.leaves(graph)) and len(found) < len(graph.supports) and _is_costly(graph):
+        graph, left_out = barren.without(graph, found), found | left_out
+    for posterior in _by_rules(graph, rng, aim):
+        yield barren.with_priors(posterior, left_out) if left_out else posterior
+
+
+def _is_costly(graph: FactorGraph) -> bool:
+    try:
+        return (
+            outer_points(next(iter(Planner(graph, list(graph.supports)))).graph.supports.values())[0] > _CHEAP
+        )
+    except PastLimit:
+        return True
+
+
+def _by_rules(graph: FactorGraph, rng: np.random.Generator, aim: Aim) -> Iterator[Posterior]:
     is_solved = False
     try:
         for found in Planner(graph, list(graph.supports)):
@@ -76,7 +101,7 @@ def posteriors(graph: FactorGraph, rng: np.random.Generator, aim: Aim) -> Iterat
                 for name, x in aim.hints.items()
                 if name in entries
             }
-            return next(posteriors(part, rng, replace(aim, hints=hints) if entries else aim))
+            return next(_by_rules(part, rng, replace(aim, hints=hints) if entries else aim))
 
         if not is_solved:
             if not (found_by_parts := by_parts(graph, solve)):

@@ -199,7 +199,7 @@ def likelihood_of(
 ) -> Likelihood | None:
     """At the model's own inputs. None for a vector, or a family that is unknown or fails at the `points`."""
     rv = graph.joint.given_parents(graph.joint.model[name])
-    shape = graph.joint.data_of(name).shape
+    shape = graph.supports[name].shape if name in graph.supports else graph.joint.data_of(name).shape
     try:
         reading = _read(rv)
     except _Unread:

@@ -145,6 +145,11 @@ class Predictive:
                 'Give counts dtype="int64", and write an atom with pm.Censored or a hurdle'
             )
 
+    def marginal(self, name: str) -> Any:
+        """Of a barren variable, which is new data under another name."""
+        points = self._posterior.net.sample(_DRAWS, generator(self._seed))
+        return self._averaged(self._posterior.barren[name], name, points)
+
     def _averaged(self, likelihood: Likelihood, name: str, points: Points) -> Any:
         shape, discrete = likelihood.shape, likelihood.at(points).discrete
         gaussian = GaussianMean.of(likelihood, self._posterior.steps)

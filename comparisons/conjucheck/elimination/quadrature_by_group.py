@@ -26,10 +26,10 @@ from conjucheck.factor_graph.incidence import adds_up, sole_units, sums_by, swap
 from conjucheck.factor_graph.terms import Batch, as_batch, length_of, rows_of
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.distributions.compound import FiniteMixture, PointMass
 from conjucheck_analytic.distributions.gridded import (
     ByRow,
     Gridded,
-    WithAtoms,
     from_line_each,
     on_line,
     to_line_each,
@@ -314,9 +314,12 @@ class _Entries(Distribution):
 
     @cached_property
     def entries(self) -> Scalar:
-        atoms, chances = self.found["atoms"], self.found["chances"]
-        return (
-            WithAtoms(self.gridded, chances[..., 0], atoms, chances[..., 1:]) if atoms.size else self.gridded
+        atoms, chances = (np.moveaxis(self.found[key], -1, 0) for key in ("atoms", "chances"))
+        if not len(atoms):
+            return self.gridded
+        return FiniteMixture(
+            list(chances),
+            [self.gridded, *map(PointMass, np.where(chances[1:] > 0, atoms, self.found["centre"]))],
         )
 
     def logpdf(self, values: Array) -> Array:

@@ -50,6 +50,8 @@ class Posterior:
     steps: Sequence["Step"] = ()
     layers: Sequence[Layered] = ()
     """The steps and the cubatures that it is made of, where those are of whole variables."""
+    barren: Mapping[str, Any] = field(default_factory=dict)
+    """The priors of the variables that were left out. Their marginals are found when they are asked for."""
 
     @property
     def net(self) -> BayesNet:
