@@ -340,7 +340,7 @@ def test_missing_counts_cost_nothing():
         special.logsumexp(logs) - np.log(111) - special.gammaln(1 + y.compressed()).sum()
     )
     found = exact.marginal("y_unobserved")
-    assert found.error < 5e-3
+    assert found.error < 0.01  # from Sobol points, as its parents are not all outer
     assert np.all(
         np.abs(found.mean() - special.softmax(logs) @ np.where(is_early[:, missing], early, late))
         < found.error * found.std()
