@@ -374,6 +374,16 @@ def test_a_rate_for_each_group():
     assert abs(np.corrcoef(new.rvs(4000, 0).T)[0, 1]) < 0.06
 
 
+def test_a_hurdle_for_each_group():
+    with pm.Model() as model:
+        group = pm.Data("group", GROUP)
+        chance, rate = pm.Beta("chance", 1, 1, shape=3), pm.Gamma("rate", 4, 1, shape=3)
+        pm.HurdleGamma("y", chance[group], 2, rate[group], observed=[0, 1, 2, 0, 3])
+    new = cc.derive(model).predictive(group=[0, 2])
+    assert np.abs(new.cdf(0) - [2 / 3, 1 / 4]).max() <= new.error < 2e-3
+    assert_allclose(new.mean(), [2 / 3 / 3, 3 / 4 * 2 * 6 / 7], rtol=1e-3)
+
+
 def test_many_unknowns_are_averaged_on_sobol_points_within_the_error():
     with pm.Model() as model:
         means, taus = pm.Normal("means", shape=3), pm.Gamma("taus", 4, 2, shape=3)

@@ -56,6 +56,8 @@ class Scalar(SciPyLike):
             x = _from_bits(middle)
             reached = self.sf(x) <= q if upper else self.cdf(x) >= q
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+            if self.discrete and np.all(np.floor(_from_bits(high)) - np.floor(_from_bits(low)) <= 1):
+                return np.floor(_from_bits(high))
         return _from_bits(high)
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:

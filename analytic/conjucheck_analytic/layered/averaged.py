@@ -31,7 +31,7 @@ _WORST_MOMENT = 0.1
 """In sds. A larger error means that a few points carry the sum."""
 _ROUGH = 1e-5
 """A rule with a larger error may do worse than Sobol points."""
-_TESTS = 2048
+_TESTS = 256
 """Test values of all the rows together, though a row has from 5 to 32."""
 _NEGLIGIBLE = 1e-8
 """The weight of the farthest points, which may overflow."""

@@ -40,9 +40,11 @@ class SharedScores:
             for name in step.names
             if name in inner and not step.constraint(name)
         }
-        if not inner or len(steps) < len(inner) or any(likelihood.reading.cores):
+        if not inner or len(steps) < len(inner):
             return None
-        incidence = graph.function([sum(likelihood.terms.graphs)]).incidence(inner, graph.reference)
+        row_axes = len(likelihood.shape)
+        rows = sum(x.sum(axis=tuple(range(row_axes, x.ndim))) for x in likelihood.terms.graphs)
+        incidence = graph.function([rows]).incidence(inner, graph.reference)
         if incidence is None:
             return None
         colours = colouring(incidence)
