@@ -18,6 +18,7 @@ from scipy.special import logsumexp, ndtr, ndtri
 
 from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
+from conjucheck_analytic.distributions.continuous import Normal
 from conjucheck_analytic.distributions.counts import Categorical
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.scalar import Scalar
@@ -35,6 +36,8 @@ ScalarGiven = Callable[[Points], Scalar]
 _PILOT_DRAWS = 24
 _TEST_SCORES = np.array([-40.0, -18, -5, -1.6, 0.1, 1.3, 4, 16, 36])
 _WORST_ERROR = 1e-3
+_RARE = 1e-20
+"""A likelier state is in every sum."""
 
 
 class Pilot(NamedTuple):
@@ -114,20 +117,18 @@ class Mixed:
     def moments(self) -> tuple[Array, Array]:
         centre, scale, low, high = (part.ravel() for part in self.pilot)
 
-        def columns(scale: Array, given: Points) -> Array:
+        def columns(scales: Array, given: Points) -> Array:
             d = self.at(given)
-            offset, variance = (
-                (self._flat(d.mean(), given) - centre) / scale,
-                self._flat(d.var(), given) / scale**2,
-            )
-            return np.c_[offset, offset**2 + variance]
+            offset, variance = self._flat(d.mean(), given) - centre, self._flat(d.var(), given)
+            return np.c_[offset / scales[0], (offset / scales[1]) ** 2 + variance / scales[1] ** 2]
 
         def spread(given: Points) -> Array:
             sd = self._flat(self.at(given).std(), given) / scale
             return np.where(np.isfinite(sd), sd, 0)
 
-        def powers(scale: Array) -> Mean:
-            return self.outer.mean(partial(columns, scale), self.cost, task)
+        def powers(scales: Array) -> Mean:
+            mean = self.outer.mean(partial(columns, scales), self.cost, task)
+            return mean._replace(value=mean.value + self._in_rare_states(partial(columns, scales)))
 
         task = f"finding the moments of {self.name}"
         mean, variance = mean_and_variance(powers, centre, scale, self.name)
@@ -138,6 +139,24 @@ class Mixed:
                 is_doubtful & np.isinf(self.outer.mean(spread, self.cost, task).value), np.nan, mean
             )
         return mean.reshape(self.shape), variance.reshape(self.shape)
+
+    @np.errstate(all="ignore")
+    def _in_rare_states(self, columns: Callable[[Points], Array]) -> Any:
+        """±inf for a moment that diverges in a possible state, which a sum may drop as negligible. Else 0."""
+        outer, total = self.outer, 0.0
+        given = outer.draws(1, np.random.default_rng(0))
+        if not outer.finite or isinstance(self.at(given), Normal):
+            return total
+        x = (
+            outer.cubature.from_normal(np.zeros((1, outer.cubature.size)))
+            if outer.cubature
+            else np.zeros((1, 0))
+        )
+        states = np.flatnonzero((outer.log_table(x)[0] > -np.inf) & (outer.chances(x)[0] < _RARE))
+        for run in chunks(len(states), self.cost):
+            found = columns(outer.points(np.repeat(x, len(states[run]), axis=0), states[run]))
+            total = total + np.where(np.isinf(found), found, 0).sum(axis=0)
+        return total
 
     @cached_property
     @np.errstate(all="ignore")

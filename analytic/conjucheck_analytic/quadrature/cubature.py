@@ -13,19 +13,21 @@ SciPy's `cubature` does not search: it returns 0, as converged, for N(850, 8) on
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from conjucheck_analytic.numerics.progress import Progress
-from conjucheck_analytic.numerics.special import from_tails
+from conjucheck_analytic.numerics.special import HUGE, from_tails
 from conjucheck_analytic.quadrature.box import Box, nodes_of
+from conjucheck_analytic.quadrature.divergence import BEND, STEPS, follow
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior, Integrand
 from conjucheck_analytic.quadrature.partition import Partition, Refinement
 from conjucheck_analytic.quadrature.peaks import Peak
-from conjucheck_analytic.quadrature.polynomials import Mask
+from conjucheck_analytic.quadrature.polynomials import Indices, Mask
 from conjucheck_analytic.quadrature.rosenblatt import Rosenblatt
 from conjucheck_analytic.quadrature.survey import FLAT_POWER, KnownPoints, frame_of, search_budget, survey
 from conjucheck_arguments import EPS, Array
@@ -45,6 +47,13 @@ _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _MOST_IN_A_BOX = 14_000
 _WORST_MOMENT = 1e-4
 """A mean or a variance whose error is larger, in units of the spread, is refused."""
+_WIDE = (2.5, 5.0, 10.0)
+"""The log distances from the main peak at which rays start."""
+_FAR_STEPS = np.arange(32.0, 700, 8)
+"""Where a far peak of a moment is looked for."""
+_OFF_PEAK = np.array([0.37, -0.23, 0.13])
+_LOG_NO_MASS = 1e6
+"""A ray is not followed where the log density has fallen by more, as f may not be computable there."""
 _PINNED = 2.0**-45
 """A value within this share of a bound may have been rounded there from anywhere nearer."""
 
@@ -159,8 +168,8 @@ class Cubature:
         centre = np.median(draws, axis=0)
         scale = np.quantile(np.abs(draws - centre), 0.75, axis=0) + EPS * np.abs(centre)
 
-        def powers(scale: Array) -> Mean:
-            return self.mean(lambda x: np.c_[(x - centre) / scale, ((x - centre) / scale) ** 2])
+        def powers(scales: Array) -> Mean:
+            return self.mean(lambda x: np.c_[(x - centre) / scales[0], ((x - centre) / scales[1]) ** 2])
 
         return mean_and_variance(powers, centre, scale, ", ".join(self.integrand.names))
 
@@ -184,55 +193,126 @@ class Cubature:
     def mean(self, f: _Columns, cost: float = 1e3, *, may_jump: bool = False) -> Mean:
         """The means of columns that are of order 1 where the mass is. One that diverges is inf, or NaN.
 
-        `cost` is the arithmetic of one point. With `may_jump`, the error allows for a step in f.
+        One that is made where the column overflows is NaN. `cost` is the arithmetic of one point. `may_jump`
+        is for a user's f: the error allows for a step in it, and its infinities may be those of rounding.
         """
-        diverges = self._diverging(f)
+        diverges, is_far = self._diverging(f)
+        tails = follow(partial(self._along, f), len(self._rays[0]), lambda starts: starts[0], (1,))
+        diverges |= tails.diverges[0] | (tails.jumps & (not may_jump))
+        is_far, is_lost = is_far | tails.is_far[0], tails.is_lost[0]
         while True:
+            is_left_out = diverges | is_lost
+            is_finite = ~is_left_out.any(axis=0)
+            is_far &= is_finite
             try:
-                partition = self._weighted(f, diverges)
-                break
-            except ImproperPosterior as error:
-                sizes = np.where(diverges, 0, _signed_parts(f(self.integrand.from_line(error.points)))).max(
-                    axis=0
+                partition = self._weighted(f, is_left_out, bool(is_far.any()))
+                mean = self._gauss_rule(
+                    lambda x, kept=is_finite: np.where(kept, f(x), 0),
+                    partition,
+                    cost,
+                    3 * self._tolerance,  # type: ignore[misc]
                 )
+            except ImproperPosterior as error:
+                sizes = np.where(is_left_out, 0, _signed_parts(f(self.integrand.from_line(error.points))))
                 if not sizes.max() > 1:
                     raise
-                diverges |= sizes >= sizes.max() / 1e3
-        is_finite = ~diverges.any(axis=0)
-        mean = self._gauss_rule(lambda x: np.where(is_finite, f(x), 0), partition, cost, 3 * self._tolerance)
+                diverges |= sizes.max(axis=0) >= sizes.max() / 1e3
+                continue
+            except ValueError:
+                if not is_far.any():
+                    raise
+                # The peak of the largest column lies past the reach of floats.
+                ends = np.full((len(self._rays[0]), 1), STEPS[-1])
+                sizes = np.nan_to_num(np.abs(self._along(f, np.arange(len(ends)), ends)[1])).max(axis=(0, 1))
+                is_lost |= is_far & (sizes >= sizes[is_far].max() / 1e3)
+                continue
+            if not (overflows := is_far & ~np.isfinite(mean.value)).any():
+                break
+            is_lost |= overflows
         errors = mean.error
         if may_jump:
             for box in np.array(partition.boxes)[partition.sizes > self._tolerance / 1e3]:
                 misfit = box.misfit(lambda u: np.where(is_finite, f(self.to_points(u)), 0))
                 errors = errors + 2 * misfit * np.exp(box.log_mass - partition.log_mass)
         value = mean.value + np.where(diverges[1], np.inf, 0) - np.where(diverges[0], np.inf, 0)
+        value = np.where(is_lost & np.isfinite(value), np.nan, value)
         return mean._replace(value=value, error=np.where(np.isfinite(value), errors, 0))
 
-    def _diverging(self, f: _Columns) -> Mask:
-        """(2, m): whether the negative and the positive part of each column outgrow the fall of a tail."""
-        diverges = np.zeros((2, f(self.to_points(np.zeros((1, self.size)))).shape[1]), dtype=bool)
+    def _diverging(self, f: _Columns) -> tuple[Mask, Mask]:
+        """Along the survey's tails, which reach farthest.
+
+        (2, m): whether the negative and the positive part of each column outgrow the fall of a tail for
+        good. (m,): whether they do so ever more slowly.
+        """
+        diverges, slows = np.zeros((2, 2 * f(self.to_points(np.zeros((1, self.size)))).shape[1]), dtype=bool)
         for tail in self.survey.tails:
             rows = tail.judged()
             if len(rows):
                 sizes = np.zeros((len(tail.logs), diverges.size))
                 sizes[rows] = _signed_parts(f(self._inside(tail.points[rows]))).reshape(len(rows), -1)
-                diverges |= (tail.power(np.log(sizes)) <= FLAT_POWER).reshape(2, -1)
-        return diverges
+                is_level = tail.power(np.log(sizes)) <= FLAT_POWER
+                terms = tail.log_masses[rows, None] + np.log(sizes[rows])
+                slopes = np.diff(terms, axis=0) / np.diff(tail.log_distances[rows])[:, None]
+                is_bent = np.all(np.diff(slopes, axis=0) < -BEND, axis=0) & (len(rows) > 2)
+                diverges, slows = diverges | (is_level & ~is_bent), slows | (is_level & is_bent)
+        return diverges.reshape(2, -1), slows.reshape(2, -1).any(axis=0)
+
+    @cached_property
+    def _rays(self) -> tuple[Array, Array]:
+        """Starts, in log distances from the main peak, and directions.
+
+        A tail may be heavy only where another entry is unusual, as that of an inverse gamma is where its
+        shape is below 1. So rays along each axis also start wide of the peak.
+        """
+        axes = np.vstack([np.eye(self.size), -np.eye(self.size)])
+        rays = [(np.zeros(self.size), way) for way in product((-1.0, 0.0, 1.0), repeat=self.size) if any(way)]
+        rays += [(wide * start, way) for way in axes for start in axes if not start @ way for wide in _WIDE]
+        starts, directions = np.transpose(rays, (1, 0, 2))
+        # Off the peak, since a line through it may run down the neck of a funnel.
+        return starts + _OFF_PEAK[: self.size] * np.where(self.integrand.is_mapped, self.frame.sd, 1).clip(
+            max=1
+        ), directions
+
+    def _on_rays(self, which: Indices, steps: Array) -> tuple[Array, Array]:
+        """Points on the line, and the log of dt/ds."""
+        starts, directions = (part[which, None] for part in self._rays)
+        s = (starts + directions * steps[..., None]).reshape(-1, self.size)
+        is_mapped, sd = self.integrand.is_mapped, self.survey.peaks[0].sd
+        t = self.frame.centre + np.where(is_mapped, s, sd * np.sinh(s))
+        return t, np.where(is_mapped, 0, np.log(sd * np.cosh(s))).sum(axis=1)
+
+    def _along(self, f: _Columns, which: Indices, steps: Array) -> tuple[Array, Array]:
+        t, log_slopes = self._on_rays(which, steps)
+        logs = self.integrand(t) + log_slopes
+        has_mass = logs > self.log_mass - _LOG_NO_MASS
+        found = f(
+            self.integrand.off_bounds(self.integrand.from_line(np.r_[[self.frame.centre], t[has_mass]]))
+        )
+        values = np.full((len(t), found.shape[1]), np.nan)
+        values[has_mass] = found[1:]
+        return np.where(has_mass, logs, np.nan).reshape(steps.shape), values.reshape(*steps.shape, -1)
 
     def _inside(self, t: Array) -> Array:
         return self.to_points(self.frame.from_line(t))
 
-    def _weighted(self, f: _Columns, diverges: Mask) -> Partition:
+    def _weighted(self, f: _Columns, is_left_out: Mask, has_far_peak: bool) -> Partition:
         """Boxes refined for the density times the size of f, as a moment reaches farther into the tails."""
 
         def log_weight(t: Array) -> Array:
-            sizes = np.where(diverges, 0, _signed_parts(f(self._inside(t))))
-            return np.log1p(np.where(np.isfinite(sizes), sizes, 0).max(axis=(1, 2)))
+            sizes = np.where(is_left_out, 0, _signed_parts(f(self._inside(t))))
+            return np.log1p(np.nan_to_num(sizes, posinf=HUGE * has_far_peak).max(axis=(1, 2)))
 
         outliers = self.survey.outliers
+        if has_far_peak:
+            count = len(self._rays[0])
+            t = self._on_rays(np.arange(count), np.tile(np.r_[STEPS, _FAR_STEPS], (count, 1)))[0]
+            widths = np.maximum(np.abs(t - self.frame.centre) / 10, self.survey.peaks[0].widths)
+            outliers = KnownPoints.joined([outliers, KnownPoints(t, self.integrand(t), widths)])
         outliers = outliers.take(outliers.logs > self.log_mass - 700)
         tolerance = max(10 * self._tolerance, 3 * self._partition.error)
-        return Refinement(self.integrand, self.frame, outliers, tolerance, log_weight, self._partition).run()
+        return Refinement(
+            self.integrand, self.frame, outliers, tolerance, log_weight, self._partition, has_far_peak
+        ).run()
 
 
 def _signed_parts(values: Array) -> Array:
@@ -280,8 +360,12 @@ def _gauss_mean(
         least = np.maximum(errors[growing] * 1e-4, defects[:, None])
         errors[growing], sums[growing] = np.fmax(np.abs(finer - sums[growing]), least), finer
     nodes, weights = map(np.concatenate, zip(*rules, strict=True))
+    # Where f is huge far out, even the boxes that hold the mass may have been skipped.
+    unused = sum(
+        np.exp(box.log_mass - partition.log_mass) for box in np.delete(np.array(partition.boxes), used)
+    )
     return Mean(
-        sums.sum(axis=0) / weights.sum(),
+        sums.sum(axis=0) / (weights.sum() + unused),
         3 * errors.sum(axis=0) + skipped,
         nodes,
         weights / weights.sum(),
@@ -298,18 +382,27 @@ def _rule(box: Box, level: int, partition: Partition) -> tuple[Array, Array]:
 def mean_and_variance(
     powers: Callable[[Array], Mean], centre: Array, scale: Array, name: str
 ) -> tuple[Array, Array]:
-    """`powers(scale)` gives the means of each (x − centre) / scale, and then of their squares."""
-    mean = powers(scale)
-    first, second = np.nan_to_num(mean.value.reshape(2, -1), posinf=0, neginf=0)
-    # A few draws understate a long tail, and one large column would swamp the errors of the rest.
-    sizes = np.fmax(np.abs(first), np.sqrt(second))
-    if sizes.max() > 30 and mean.error.max() < 0.01 * max(sizes.max(), second.max()):
-        scale = scale * np.maximum(sizes, 1)
-        mean = powers(scale)
-    if not mean.error.max() <= _WORST_MOMENT:
+    """With d = x − centre, `powers(scales)` gives the means of d / scales[0], then of (d / scales[1])²."""
+    scales = np.array([scale, scale])
+    mean = powers(scales)
+    # A few draws understate a long tail, and one large column would swamp the errors of the rest. The
+    # squares may swamp the means, which then need one more pass.
+    for _ in range(2):
+        first, second = np.nan_to_num(mean.value.reshape(2, -1), posinf=0, neginf=0)
+        first_size = np.abs(first) * scales[0] / scales[1]
+        sizes = np.array([np.abs(first), np.fmax(first_size, np.sqrt(second))])
+        if sizes.max() <= 30 or not mean.error.max() < 0.01 * max(sizes.max(), second.max()):
+            break
+        scales = scales * np.maximum(sizes, 1)
+        mean = powers(scales)
+        # Both passes must have found the same far tail.
+        missed = 1 - np.nan_to_num(mean.value[len(scale) :], nan=1, posinf=1)
+        mean.error[len(scale) :] += np.where((sizes[1] > 30) & (missed > 0.5), missed, 0)
+    if not (error := np.max(mean.error.reshape(2, -1) * scales / scales[1])) <= _WORST_MOMENT:
         raise ValueError(
-            f"the moments of {name} do not converge: their error is {mean.error.max():.1g} of its spread, "
+            f"the moments of {name} do not converge: their error is {error:.1g} of its spread, "
             f"and the limit is {_WORST_MOMENT:g}"
         )
     first, second = mean.value.reshape(2, -1)
-    return centre + scale * first, np.where(np.isfinite(first), scale**2 * (second - first**2), np.inf)
+    variance = scales[1] ** 2 * (second - (first * scales[0] / scales[1]) ** 2)
+    return centre + scales[0] * first, np.where(np.isfinite(first), variance, np.inf)

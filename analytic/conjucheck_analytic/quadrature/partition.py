@@ -55,6 +55,7 @@ class Refinement:
     """With `log_weight`, a function on the line, the boxes are made fit for the density times that weight.
 
     That is for moments, which reach farther into the tails. The work then goes on from those of `start`.
+    With `has_far_peak`, a tail that keeps rising is known to turn, and is not taken to be improper.
     """
 
     @np.errstate(all="ignore")
@@ -66,6 +67,7 @@ class Refinement:
         tolerance: float,
         log_weight: _LogWeight | None = None,
         start: Partition | None = None,
+        has_far_peak: bool = False,
     ) -> None:
         self._integrand, self._frame, self._tolerance = integrand, frame, tolerance
         self._log_weight = (lambda u: log_weight(frame.to_line(u))) if log_weight else None
@@ -74,7 +76,9 @@ class Refinement:
         self._known = KnownPoints(u, known.logs + slopes.sum(axis=1), known.widths / np.exp(slopes))
         self._known_weights = log_weight(known.points) if log_weight else np.zeros(len(u))
         self._breaks = [self._breaks_along(axis) for axis in range(integrand.size)]
-        self._domain = _Domain(integrand, frame, start.corners if start else frame.bulk)
+        self._domain = _Domain(
+            integrand, frame, start.corners if start else frame.bulk, np.inf if has_far_peak else _FAR
+        )
         self._points, self._fitting, self._log_total = 0, 0.0, -np.inf
         self._boxes = (
             self._grade(start.boxes) if start else self._fit([_Draft.between(*self._domain.corners.copy())])
@@ -336,8 +340,8 @@ def _log_mean(logs: Array, weights: Array) -> float:
 class _Domain:
     """The box that holds all the others. Arrays over its faces have the shape (side, axis)."""
 
-    def __init__(self, integrand: Integrand, frame: Frame, corners: Array) -> None:
-        self._integrand, self._frame = integrand, frame
+    def __init__(self, integrand: Integrand, frame: Frame, corners: Array, far: float) -> None:
+        self._integrand, self._frame, self._far = integrand, frame, far
         self._limits = np.arcsinh((integrand.limits - frame.centre) / frame.scale)
         self.corners = np.clip(corners, *self._limits)
         self._distances_before, self._levels_before = np.zeros(corners.shape), np.full(corners.shape, np.inf)
@@ -372,7 +376,7 @@ class _Domain:
         log_faces = np.logaddexp.reduce(faces)
         levels = log_faces - np.log(np.where(self._integrand.is_mapped, np.cosh(self.corners), 1))
         is_level = levels > self._levels_before - 2 * FLAT_POWER * (distances - self._distances_before)
-        is_far = distances > np.where(is_last, _FAR / 3, _FAR)
+        is_far = distances > self._far / np.where(is_last, 3, 1)
         for side, axis in np.argwhere(is_wanted & is_level & is_far & (log_faces > log_total - 10)):
             failure = self._integrand.improper(axis, side)
             failure.points = self._frame.to_line(boxes[faces[:, side, axis].argmax()].box.rule(3)[0])

@@ -2,12 +2,12 @@
 
     F(x) = Σ_i weight[i] · [f(point i) ≤ x]
 
-The independent scramblings of the points give its error. `divergence` tells which moments do not exist.
+The independent scramblings of the points give its error. `landscape` tells which moments do not exist.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any
@@ -19,8 +19,8 @@ from conjucheck_analytic.distributions.base import Size, as_level
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.chunks import in_chunks
-from conjucheck_analytic.solution.divergence import Landscape, OfPoints
 from conjucheck_analytic.solution.expectation import Expectation, mean_and_error, replicated, spread_of
+from conjucheck_analytic.solution.landscape import Landscape, OfPoints
 from conjucheck_arguments import Array, PastLimit
 
 MOST_ENTRIES = 10_000
@@ -67,6 +67,10 @@ class Sample:
     """The entries that the function computes, which may be more than it returns."""
     by_quadrature: Callable[[OfPoints], tuple[Any, Any]] | None = None
     """Gives the mean of a function of the quantity's parents, and its error."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The points are large, and are found again from the same seed."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     def _replicates(self) -> tuple[Array, Array]:
@@ -120,36 +124,36 @@ class Sample:
     def moments(self) -> tuple[Array, Array, Array]:
         """The mean and the sd, without their uncertain digits, and the error of the mean."""
         values, weights = self._replicates
-        shape, is_sampled = self.quantity.shape, True
+        function, shape = self.quantity.function, self.quantity.shape
+        verdicts, is_far = np.zeros((2, len(values))), np.zeros((2, len(values)), bool)
+        if self.landscape:
+            verdicts, is_far = self.landscape.divergence(self.net, function, self.quantity.divisors)
+        is_infinite = np.array([np.isinf(entry).any() for entry in values])
 
         def mean_of(power: int, centres: Array) -> tuple[Array, Array]:
-            nonlocal is_sampled
-            pairs = zip(values, centres, strict=True)
+            pairs, verdict = zip(values, centres, strict=True), verdicts[power - 1]
             found = Expectation(*np.transpose([mean_and_error((x - c) ** power, weights) for x, c in pairs]))
-            is_sampled = True
-            if self.by_quadrature and len(values) <= _MOST_INTEGRATED:
+            if (
+                self.by_quadrature
+                and len(values) <= _MOST_INTEGRATED
+                and not (self.is_discrete or verdict.any())
+            ):
                 with suppress(ValueError):
-                    value, error = self.by_quadrature(
-                        lambda points: (self.quantity.function(points) - centres.reshape(shape)) ** power
+                    both = self.by_quadrature(
+                        lambda points: (function(points) - centres.reshape(shape)) ** power
                     )
-                    found, is_sampled = found.sharpened(np.ravel(value), np.ravel(error)), False
+                    found = found.sharpened(*map(np.ravel, both))
+                    return found.value, found.error
+            # A sample cannot tell a moment that diverges from one that is made beyond its reach.
+            is_unknown = (np.isinf(found.error) & ~is_infinite) | is_far[power - 1]
+            found = found.unless(np.where(is_unknown & (verdict == 0), np.nan, verdict))
             return found.value, found.error
 
         mean, error = mean_of(1, np.zeros(len(values)))
         variance, variance_error = mean_of(2, np.nan_to_num(mean, posinf=0, neginf=0))
-        is_infinite = np.array([np.isinf(entry).any() for entry in values])
-        sd = np.sqrt(variance)
+        sd = np.sqrt(np.where(np.isfinite(mean) | np.isinf(variance), variance, np.abs(mean)))
         sd_error = np.where(sd > 0, variance_error / sd / 2, 0) + self.net_error * sd
         error = np.where(sd == 0, 0, error) + self.net_error * np.where(np.isfinite(sd), sd, 0)
-        # A sample cannot tell a moment that diverges from one that is made beyond its reach.
-        is_sure = is_infinite | (not is_sampled)
-        mean = np.where(np.isfinite(error) | (is_sure & np.isinf(mean)), mean, np.nan)
-        sd = np.where(is_sure & ~np.isfinite(mean + sd), np.inf, np.where(np.isfinite(sd_error), sd, np.nan))
-        if self.landscape:
-            function, divisors = self.quantity.function, self.quantity.divisors
-            found = self.landscape.divergence(self.net, function, divisors, is_sampled=is_sampled)
-            mean, sd = np.where(found == 0, (mean, sd), found)
-        sd = np.where(np.isfinite(mean) | np.isinf(sd), sd, np.nan)
         return _rounded(mean, error), _rounded(sd, sd_error), error
 
 

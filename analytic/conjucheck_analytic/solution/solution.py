@@ -20,8 +20,8 @@ from conjucheck_analytic.distributions.multivariate import Multivariate
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.exact import finite
 from conjucheck_analytic.solution import display
-from conjucheck_analytic.solution.divergence import Landscape
 from conjucheck_analytic.solution.expectation import Expectation, checked_values, expectation
+from conjucheck_analytic.solution.landscape import Landscape
 from conjucheck_analytic.solution.monotone import ChangedVariable
 from conjucheck_analytic.solution.observed import (
     CHAINS,
@@ -268,23 +268,20 @@ class Solution(Picklable):
         def checked(points: Points) -> Array:
             return checked_values(function, arguments(points))
 
-        found, is_sampled = expectation(net, checked, np.random.default_rng(seed)), True
-        if self._outer_mean and names <= set(self._outer):
-            # Quadrature is the sharper for a smooth function, and gives up on a rough one.
-            with suppress(ValueError):
-                found, is_sampled = found.sharpened(*self._outer_mean(checked)), False
+        found = expectation(net, checked, np.random.default_rng(seed))
+        verdict, is_far = np.zeros((2, np.size(found.value)))
         if self._landscape:
             divisors = [divisor for each in quantities for divisor in each.divisors]
             # f need not be written for values that no draw takes.
             with suppress(ValueError, IndexError, ArithmeticError):
-                divergence = self._landscape.divergence(
-                    self.net,
-                    lambda points: np.asarray(function(arguments(points))),
-                    divisors,
-                    is_sampled=is_sampled,
+                (verdict, _), (is_far, _) = self._landscape.divergence(
+                    self.net, lambda points: np.asarray(function(arguments(points))), divisors
                 )
-                found = found.unless(divergence[0])
-        return found
+        if self._outer_mean and names <= set(self._outer) and not verdict.any():
+            # Quadrature is the sharper for a smooth function, and gives up on a rough one.
+            with suppress(ValueError):
+                return found.sharpened(*self._outer_mean(checked))
+        return found.unless(np.where((verdict == 0) & (is_far > 0), np.nan, verdict))
 
     def to_arviz(self, draws: int = 1000, seed: Any = None) -> Any:
         """Four chains of exact draws as ArviZ's data, with the observed data and its log likelihood.

@@ -16,7 +16,7 @@ from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.factor_graph.model import labels_of
 from conjucheck.factor_graph.terms import Terms
-from conjucheck_analytic.solution.divergence import Landscape
+from conjucheck_analytic.solution.landscape import Landscape
 from conjucheck_analytic.solution.observed import Observed
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, positive

@@ -19,7 +19,7 @@ from conjucheck.factor_graph.numpy_backend import name_of
 from conjucheck.factor_graph.rewrites import stabilised
 from conjucheck.factor_graph.terms import Terms
 from conjucheck_analytic.distributions.bayes_net import Points
-from conjucheck_analytic.solution.divergence import OfPoints
+from conjucheck_analytic.solution.landscape import OfPoints
 from conjucheck_analytic.solution.sampled import Quantity
 from conjucheck_arguments import Array
 

@@ -340,6 +340,12 @@ def _accumulated(node: Any, x: Any) -> Any:
     return (np.cumsum if node.op.mode == "add" else np.cumprod)(x, axis=2 + node.op.axis)
 
 
+def _place_of_largest(node: Any, x: Array) -> Any:
+    axes = getattr(node.op, "axis", ())
+    axes = tuple(range(x.ndim - 2)) if axes is None else axes
+    return np.argmax(x, axis=2 + axes[0]) if len(axes) == 1 else None
+
+
 def _vector(node: Any, *entries: Array) -> Array | None:
     return None if hasattr(node.op, "core_op") else np.stack(np.broadcast_arrays(*entries), axis=-1)
 
@@ -351,6 +357,7 @@ _RULES: dict[str, Callable[..., Array | None]] = {
     "SolveTriangular": _triangular_solve,
     "MatrixInverse": lambda node, matrices: inverses(matrices),
     "CumOp": _accumulated,
+    "Argmax": _place_of_largest,
     "MakeVector": _vector,
 }
 """A rule gives None for a variant that it does not cover, which then runs point by point."""

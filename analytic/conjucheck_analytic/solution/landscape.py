@@ -1,12 +1,8 @@
 """Whether the moments of a function diverge where no sample goes: far in a tail, or at a pole.
 
-Rays leave a few draws for the ends of the support. On a ray, s is the log of the distance from the bulk or
-to a bound, and a tube around it adds to the k-th moment
-
-    ∫ |f|^k · p(x) · |dx/ds| ds,
-
-which diverges if the integrand does not fall with s (the comparison test). Where a divisor in f changes sign
-between two points of a ray, the same test is made with s = −log(distance to its root).
+Rays leave a few draws for the ends of the support, and `divergence` judges the tail along each. Where a
+divisor in f changes sign between two points of a ray, f may have a pole, |f| ∝ distance^−r. The k-th moment
+then diverges if k · r ≥ 1, unless the density vanishes there.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -17,25 +13,18 @@ from scipy.special import expit
 
 from conjucheck_analytic.distributions.base import Support
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
-from conjucheck_analytic.numerics.chunks import in_chunks
+from conjucheck_analytic.quadrature.divergence import STEPS, follow
 from conjucheck_analytic.quadrature.polynomials import Indices, Mask
-from conjucheck_analytic.quadrature.survey import FLAT_POWER
 from conjucheck_arguments import Array
 
 OfPoints = Callable[[Points], Array]
 
-_STEPS = np.arange(41.0)
-"""The values of s. By the last, what a power law leaves out is below rounding."""
 _BUDGET = 2**23
 """The floats of all the rays' points and values, within these bounds on the rays."""
 _LEAST_RAYS, _MOST_RAYS = 8, 512
 _NEAR_ROOT = np.array([-1e-8, -1e-11, 1e-8, 1e-11])
 """Distances in s, on either side. The density is level over them, and rounding does not yet show."""
 _HALVINGS = 46
-_LOG_OVERFLOWING = 230.0
-"""An exponential that overflows at one step was above 1e100 at the step before. Rounding to a pole is not."""
-_LOG_UNSAMPLED = 25.0
-"""No sample goes where the mass is so far below that at every draw."""
 
 
 @dataclass(frozen=True)
@@ -46,38 +35,40 @@ class Landscape:
     log_density: OfPoints
 
     @np.errstate(all="ignore")
-    def divergence(
-        self, net: BayesNet, f: OfPoints, divisors: Sequence[OfPoints] = (), *, is_sampled: bool = True
-    ) -> Array:
-        """(2, entries), for the mean and the mean square of f under `net`, the posterior.
+    def divergence(self, net: BayesNet, f: OfPoints, divisors: Sequence[OfPoints] = ()) -> tuple[Array, Mask]:
+        """Two arrays (2, entries), for the mean and the mean square of f under `net`, the posterior.
 
-        It is 0 if nothing is against a sample's estimate, ±inf if the moment diverges, and NaN if that is
-        undefined or is made out of a sample's reach. `divisors` give columns at whose zeros f may have poles.
-        An estimate that is not sampled, but integrated, has no such limit to its reach.
+        The first is ±inf if the moment diverges, NaN if it is undefined or is made where f overflows, and
+        else 0. The second says that it is made beyond the reach of a sample, though not of quadrature.
+        `divisors` give columns at whose zeros f may have poles.
         """
         rng = np.random.default_rng(0)
         entries = f(net.sample(1, rng)).size
         width = entries + sum(each.size for each in self.supports.values())
-        count = int(np.clip(_BUDGET / len(_STEPS) / width, _LEAST_RAYS, _MOST_RAYS))
+        count = int(np.clip(_BUDGET / len(STEPS) / width, _LEAST_RAYS, _MOST_RAYS))
         rays = _Rays(self, net, count, rng)
 
-        def along(which: Indices, steps: Array) -> tuple[Array, Array]:
-            """The log mass (ray, step), NaN where there is none, and f (ray, step, entry)."""
+        def mass_at(which: Indices, steps: Array) -> tuple[Points, Array]:
             points, log_slopes = rays.at(which, steps)
             logs = self.log_density(points) + log_slopes
-            logs = np.where(np.isfinite(logs), logs, np.nan).reshape(steps.shape)
-            return logs[..., None], f(points).reshape(*steps.shape, entries).astype(float)
+            return points, np.where(np.isfinite(logs), logs, np.nan).reshape(steps.shape)
 
-        everyone, steps = np.arange(count), np.tile(_STEPS, (count, 1))
-        logs, values = along(everyone, steps)
-        # (moment, sign, entry) and (moment, entry)
-        diverges, is_unknown = np.zeros((2, 2, entries), bool), np.zeros((2, entries), bool)
-        for part in in_chunks(entries, logs.size):
-            diverges[..., part], is_unknown[:, part] = _tails(logs, values[..., part], rays.is_draw)
-        is_unknown &= is_sampled
+        def along(which: Indices, steps: Array) -> tuple[Array, Array]:
+            points, logs = mass_at(which, steps)
+            return logs, f(points).reshape(*steps.shape, entries).astype(float)
+
+        tails = follow(along, count, lambda starts: np.nanmin(starts[rays.is_draw], initial=np.inf), (1, 2))
+        diverges, is_unknown = tails.diverges, tails.is_lost
+        for name in (name for name, each in self.supports.items() if each.discrete and divisors):
+            # A count may be the divisor itself, and 0 the rarest of its values.
+            points = {**rays.draws, name: np.zeros_like(rays.draws[name])}
+            values = f(points).reshape(count, entries)[np.isfinite(self.log_density(points))]
+            diverges |= np.array([(values == end).any(axis=0) for end in (-np.inf, np.inf)])
         for divisor in divisors:
             most = int(np.clip(_BUDGET / _HALVINGS / width, _LEAST_RAYS, None))
-            which, roots, is_all = _roots(rays, divisor, np.isfinite(logs[..., 0]), most)
+            which, roots, is_all = _roots(
+                rays, divisor, *mass_at(np.arange(count), np.tile(STEPS, (count, 1))), most
+            )
             if len(which):
                 poles = _poles(*along(which, roots[:, None] + _NEAR_ROOT))
                 diverges |= poles
@@ -86,7 +77,7 @@ class Landscape:
         value = np.stack(
             [np.where(above, np.inf, 0) - np.where(below, np.inf, 0), np.where(squares, np.inf, 0)]
         )
-        return np.where(is_unknown & (value == 0), np.nan, value)
+        return np.where(is_unknown & (value == 0), np.nan, value), tails.is_far
 
 
 class _Rays:
@@ -97,18 +88,18 @@ class _Rays:
     """
 
     def __init__(self, landscape: Landscape, net: BayesNet, count: int, rng: np.random.Generator) -> None:
-        self._supports, self._draws = landscape.supports, net.sample(count, rng)
+        self._supports, self.draws = landscape.supports, net.sample(count, rng)
         self.is_draw = np.arange(count) % 2 == 0
         self._lines: dict[str, tuple[Array, ...]] = {}
         self._simplices = {
             name for name, each in net.conditionals.items() if each.constraint == "sum"
-            and np.all(self._draws[name] >= 0)
+            and np.all(self.draws[name] >= 0)
         }  # fmt: skip
         share = rng.choice([0.6, min(1.5 / len(self._supports), 0.6)], count)
         for name, support in self._supports.items():
             if not support.is_box and name not in self._simplices:
                 continue
-            x = self._draws[name].reshape(count, -1)
+            x = self.draws[name].reshape(count, -1)
             low, high = (np.broadcast_to(end, support.shape).ravel() for end in (support.low, support.high))
             if name in self._simplices:
                 low, high = np.zeros(support.size), np.full(support.size, np.inf)
@@ -118,20 +109,20 @@ class _Rays:
             has_low, has_high = np.isfinite(low), np.isfinite(high)
             bounded = np.where(has_low, np.log(x - low), 0) - np.where(has_high, np.log(high - x), 0)
             start = np.where(has_low | has_high, bounded, np.arcsinh((x - centre) / scale))
-            wide = ~self.is_draw & (rng.random(count) < 0.6)
-            start = start + wide[:, None] * rng.choice([1, 3], (count, 1)) * rng.normal(size=x.shape)
             # A variance and its sd, or a scale and what it scales, must be able to move in step.
-            rate = rng.choice([1, 1, 1, 0.5], count) * (rng.random(count) < share)
+            rate = rng.choice([1, 1, 1, 2], count) * (rng.random(count) < share)
             is_moved = (rng.random((count, 1)) < 0.3) | (
                 np.arange(support.size) == rng.integers(support.size, size=(count, 1))
             )
             rate = rate[:, None] * is_moved * rng.choice([-1, 1], x.shape)
+            is_wide = (~self.is_draw & (rng.random(count) < 0.6))[:, None] & (rate == 0)
+            start = start + is_wide * rng.choice([1, 3], (count, 1)) * rng.normal(size=x.shape)
             self._lines[name] = start, rate, low, high, centre, scale
 
     def at(self, which: Indices, steps: Array) -> tuple[Points, Array]:
         """The points at `steps` (ray, step) of these rays, and the log of dx/dt there."""
         rows, s = np.repeat(which, steps.shape[1]), steps.reshape(-1, 1)
-        points, log_slopes = {name: x[rows] for name, x in self._draws.items()}, np.zeros(len(rows))
+        points, log_slopes = {name: x[rows] for name, x in self.draws.items()}, np.zeros(len(rows))
         for name, (start, rate, low, high, centre, scale) in self._lines.items():
             t, has_low, has_high = start[rows] + rate[rows] * s, np.isfinite(low), np.isfinite(high)
             x = np.select(
@@ -149,52 +140,17 @@ class _Rays:
         return points, log_slopes
 
 
-def _tails(logs: Array, values: Array, is_draw: Mask) -> tuple[Array, Array]:
-    """Which moments diverge on which side, and which are made out of reach. Axes are (ray, step, entry)."""
-    sizes = np.log(np.abs(values))
-
-    def last(x: Array, is_known: Array, back: int = 0) -> Array:
-        end = len(_STEPS) - 1 - np.argmax(is_known[:, ::-1], axis=1, keepdims=True)
-        return np.take_along_axis(x, np.maximum(end - back, 0), axis=1)[:, 0]
-
-    def slopes(x: Array, is_known: Array) -> tuple[Array, Array]:
-        """Over four steps each, which evens out the rounding beside a bound."""
-        first, middle, end = (last(x, is_known, back) for back in (8, 4, 0))
-        return (middle - first) / 4, (end - middle) / 4
-
-    is_known = np.isfinite(logs + sizes)
-    is_growing = (slopes(sizes, is_known)[1] > 10 * FLAT_POWER) & (is_known.sum(axis=1) > 16)
-    # No power law holds down an exponential, though the product may not turn before that overflows.
-    before, fall = slopes(logs, np.isfinite(logs))
-    is_power = (np.abs(fall - before) < 0.01 * np.abs(fall)) & (np.isfinite(logs).sum(axis=1) > 32)
-    overflows = is_power & (last(sizes, is_known) > _LOG_OVERFLOWING) & (sizes == np.inf).any(axis=1)
-    sign, at_draws = last(values, is_known) > 0, logs[is_draw, 0]
-    is_unsampled = is_known & (logs < np.nanmin(at_draws, initial=np.inf) - _LOG_UNSAMPLED)
-    diverges, is_unknown = [], []
-    for power in (1, 2):
-        terms = logs + power * sizes
-        before, rise = slopes(terms, is_known)
-        is_level = is_growing & (rise > -FLAT_POWER)
-        # A term that rises ever more slowly, as under a wide lognormal, peaks somewhere beyond.
-        is_endless = overflows | (is_level & (rise > before - 10 * FLAT_POWER))
-        diverges.append([(is_endless & (sign == side)).any(axis=0) for side in (False, True)])
-        farthest = np.max(terms, axis=(0, 1), where=is_unsampled, initial=-np.inf)
-        nearest = np.max(terms, axis=(0, 1), where=is_known & ~is_unsampled, initial=-np.inf)
-        is_unknown.append(is_level.any(axis=0) | ((farthest > nearest) & (nearest > -np.inf)))
-    return np.array(diverges), np.array(is_unknown)
-
-
-def _roots(rays: _Rays, divisors: OfPoints, has_mass: Array, most: int) -> tuple[Indices, Array, bool]:
+def _roots(
+    rays: _Rays, divisors: OfPoints, points: Points, logs: Array, most: int
+) -> tuple[Indices, Array, bool]:
     """Rays, the steps on them at which a divisor is 0, and whether every divisor that has a root is there."""
-    count = len(has_mass)
-    signs = np.sign(divisors(rays.at(np.arange(count), np.tile(_STEPS, (count, 1)))[0]))
-    signs = np.where(has_mass[..., None], signs.reshape(count, len(_STEPS), -1), 0)
+    signs = np.where(np.isfinite(logs)[..., None], np.sign(divisors(points)).reshape(*logs.shape, -1), 0)
     # The nearest roots come first. A few of each divisor show the signs that f takes there.
     column, step, ray = np.nonzero((signs[:, 1:] * signs[:, :-1] < 0).T)
     turn = np.arange(len(column)) - np.searchsorted(column, column)
     kept = np.argsort(turn, kind="stable")[: min(most, np.count_nonzero(turn < 4))]
     column, step, ray = column[kept], step[kept], ray[kept]
-    low = _STEPS[step]
+    low = STEPS[step]
     for halving in range(_HALVINGS if len(ray) else 0):
         middle = low + 0.5 ** (halving + 1)
         found = divisors(rays.at(ray, middle[:, None])[0])[np.arange(len(ray)), column]
@@ -207,7 +163,7 @@ def _poles(logs: Array, values: Array) -> Array:
     far, near = np.abs(_NEAR_ROOT[:2])
     growth = np.log(np.abs(values[:, 1::2] / values[:, ::2])) / np.log(far / near)
     # The density may vanish at the root. Its power is a whole number or near one, so noise is rounded off.
-    vanishing = np.maximum(np.round((logs[:, ::2] - logs[:, 1::2]) / np.log(far / near), 1), 0)
+    vanishing = np.maximum(np.round((logs[:, ::2] - logs[:, 1::2])[..., None] / np.log(far / near), 1), 0)
     sides = [values[:, 1::2] < 0, values[:, 1::2] > 0]
     grows = [np.isfinite(growth) & (power * growth - vanishing > 0.98) for power in (1, 2)]
     return np.array([[(each & side).any(axis=(0, 1)) for side in sides] for each in grows])
