@@ -111,6 +111,8 @@ MOMENTS = {
     "a lognormal": (lambda z: pt.exp(z), [normal()], np.exp(0.5), np.sqrt(np.e**2 - np.e)),
     "a wide one": (lambda z: pt.exp(z), [normal(0, 20)], np.nan, np.nan),
     "a log sigmoid": (lambda z: pt.log(pt.sigmoid(z)) - pt.log(pt.sigmoid(-z)), [normal()], 0, 1),
+    "a wave": (pt.cos, [lambda name: pm.Cauchy(name, 0, 1)], np.exp(-1), np.sqrt(0.5 - np.exp(-2) / 2)),
+    "steps": (lambda z: pt.floor(z) % 2, [normal()], 0.5, 0.5),
     "a count that may be 0": (lambda k: 1 / k, [lambda name: pm.Poisson(name, 2)], np.inf, np.inf),
     "and rarely is": (lambda k: 1 / k, [lambda name: pm.Poisson(name, 60)], np.inf, np.inf),
 }
@@ -124,6 +126,12 @@ def test_a_moment_is_right_or_not_a_number(case):
     assert np.isfinite(found.interval(0.5)).all()
 
 
+def test_expect_knows_a_pole_that_no_point_comes_near():
+    found = derived(lambda a, b: a / b, normal(1), normal(100)).expect(lambda f: f)
+    assert_allclose([found.value, found.error], [np.nan, np.inf])
+
+
+@pytest.mark.slow
 def test_an_ld50_has_an_interval_but_no_mean():
     dose, deaths = np.array([-0.86, -0.3, -0.05, 0.73]), np.array([0, 1, 3, 5])
     with pm.Model() as model:
@@ -202,6 +210,20 @@ def test_thousands_of_entries():
     assert_allclose(right.cdf(rows["upper"]), 0.975, rtol=0, atol=error)
     one = exact.marginal("finer[10000]")
     assert one.cdf(1) == pytest.approx(0.5, abs=one.error)
+
+
+def test_a_variable_with_no_exact_marginal_gets_a_sampled_one():
+    with pm.Model() as model:
+        a = pm.Gamma("a", 20, 2)
+        pm.Poisson("y", a, observed=[9, 11, 10])
+        pm.InverseGamma("u", a, 1)
+    exact = cc.derive(model)
+    exact._marginals = {"a": exact.marginal("a")}
+    u, right = exact.marginal("u"), stats.gamma(50, scale=0.2).expect(lambda a: stats.invgamma(a).cdf(0.1))
+    assert u.cdf(0.1) == pytest.approx(right, abs=u.error)
+    assert u.mean() == u.std() == np.inf
+    assert len(exact.panels()) == 2
+    assert cc.check_draws(exact.to_arviz(seed=1), exact)
 
 
 def test_the_log_prior_has_each_variables_own_term():

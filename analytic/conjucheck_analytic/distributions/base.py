@@ -111,6 +111,8 @@ class Distribution(Picklable, ABC):
 
     discrete: ClassVar[bool] = False
     constraint: ClassVar[Constraint] = None
+    is_tabulated: ClassVar[bool] = False
+    """Whether each draw needs a table for its own parameters, which takes milliseconds."""
 
     @property
     @abstractmethod

@@ -71,6 +71,11 @@ class Conditional(Picklable):
         """The Distribution at these points."""
         return self._fixed or _as_distribution(self._function(given))
 
+    def work(self, given: Points) -> float:
+        """The floats that one draw takes, if that is stated, and inf if it takes a table of its own."""
+        width = getattr(self, "_width", 0)  # a subclass may have none
+        return np.inf if width and self.at(given).is_tabulated else width
+
     def _each(self, n: int, given: Points, method: Callable[[Distribution, slice], Array]) -> Array:
         """What the method gives for the distribution at the n points, in chunks if they are wide."""
         if not (self._width and n):

@@ -120,7 +120,8 @@ class Mixed:
         def columns(scales: Array, given: Points) -> Array:
             d = self.at(given)
             offset, variance = self._flat(d.mean(), given) - centre, self._flat(d.var(), given)
-            return np.c_[offset / scales[0], (offset / scales[1]) ** 2 + variance / scales[1] ** 2]
+            squares = np.where(np.isinf(variance), np.inf, offset**2 + variance)
+            return np.c_[offset / scales[0], squares / scales[1] ** 2]
 
         def spread(given: Points) -> Array:
             sd = self._flat(self.at(given).std(), given) / scale

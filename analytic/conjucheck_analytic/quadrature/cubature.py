@@ -221,10 +221,7 @@ class Cubature:
             except ValueError:
                 if not is_far.any():
                     raise
-                # The peak of the largest column lies past the reach of floats.
-                ends = np.full((len(self._rays[0]), 1), STEPS[-1])
-                sizes = np.nan_to_num(np.abs(self._along(f, np.arange(len(ends)), ends)[1])).max(axis=(0, 1))
-                is_lost |= is_far & (sizes >= sizes[is_far].max() / 1e3)
+                is_lost |= self._steepest(f, is_far)  # whose peak lies past the reach of floats
                 continue
             if not (overflows := is_far & ~np.isfinite(mean.value)).any():
                 break
@@ -237,6 +234,13 @@ class Cubature:
         value = mean.value + np.where(diverges[1], np.inf, 0) - np.where(diverges[0], np.inf, 0)
         value = np.where(is_lost & np.isfinite(value), np.nan, value)
         return mean._replace(value=value, error=np.where(np.isfinite(value), errors, 0))
+
+    def _steepest(self, f: _Columns, among: Mask) -> Mask:
+        """The columns that grow the fastest at the end of a ray."""
+        count = len(self._rays[0])
+        values = self._along(f, np.arange(count), np.tile(STEPS[-2:], (count, 1)))[1]
+        growth = np.nan_to_num(np.abs(values[:, 1] / values[:, 0])).max(axis=0)
+        return among & (growth >= 0.9 * growth[among].max())
 
     def _diverging(self, f: _Columns) -> tuple[Mask, Mask]:
         """Along the survey's tails, which reach farthest.
@@ -405,4 +409,4 @@ def mean_and_variance(
         )
     first, second = mean.value.reshape(2, -1)
     variance = scales[1] ** 2 * (second - (first * scales[0] / scales[1]) ** 2)
-    return centre + scales[0] * first, np.where(np.isfinite(first), variance, np.inf)
+    return centre + scales[0] * first, np.where(np.isinf(first) | np.isinf(second), np.inf, variance)

@@ -98,7 +98,9 @@ def _judged(logs: Array, values: Array, bulk: float, powers: Sequence[int]) -> t
     for power in powers:
         terms = logs + power * sizes
         before, rise = _slopes(terms, is_known)
-        is_level = is_growing & (rise > -FLAT_POWER)
+        # At every step, as an f that oscillates may rise over a span by chance.
+        recent = np.diff([_last(terms, is_known, back) for back in range(2 * _SPAN, -1, -1)], axis=0)
+        is_level = is_growing & (rise > -FLAT_POWER) & np.all(np.isfinite(recent) & (recent > -BEND), axis=0)
         farthest = np.max(terms, axis=(0, 1), where=is_unsampled, initial=-np.inf)
         nearest = np.max(terms, axis=(0, 1), where=is_known & ~is_unsampled, initial=-np.inf)
         diverges = _by_sign(is_level & (rise > before - BEND), _last(values, is_known) > 0)

@@ -22,6 +22,8 @@ _RISK = 5e-4
 """The chance that the t interval misses, and again that an event is larger than its absence suggests."""
 BUDGET = 2**24
 """Entries of the draws and of the function's values, in all."""
+_PASSING = 8
+"""So many of the floats that a conditional works with, and does not keep, count as one entry."""
 _MOST_SOBOL = 64
 """With more entries, Sobol points do no better than independent draws."""
 _MOST_WIDENED = 4
@@ -74,8 +76,10 @@ def checked_values(function: FunctionOfParents, points: Points) -> Array:
     return values.astype(np.float64)
 
 
-def expectation(net: BayesNet, function: Callable[[Points], Array], rng: np.random.Generator) -> Expectation:
-    values, weights = replicated(net, function, rng)
+def expectation(
+    net: BayesNet, function: Callable[[Points], Array], rng: np.random.Generator, width: int = 0
+) -> Expectation:
+    values, weights = replicated(net, function, rng, width)
     shape, entries = values.shape[:-2], values.reshape(-1, *weights.shape)
     value, error = np.reshape([mean_and_error(each, weights) for each in entries], (-1, 2)).T.reshape(
         2, *shape
@@ -91,8 +95,10 @@ def replicated(
     `width` is the entries that the function computes, if it returns fewer.
     """
     size = sum(len(each.entries) for each in net.conditionals.values())
-    shape = function(net.sample(7, rng)).shape[1:]
-    n = 2 ** int(np.clip(np.log2(BUDGET / _REPLICATES / (size + max(np.prod(shape), width))), 8, 14))
+    pilot = net.sample(7, rng)
+    shape = function(pilot).shape[1:]
+    work = min(sum(each.work(pilot) for each in net.conditionals.values()) / _PASSING, BUDGET)
+    n = 2 ** int(np.clip(np.log2(BUDGET / _REPLICATES / max(size + max(np.prod(shape), width), work)), 8, 14))
     values, weights = np.empty((int(np.prod(shape)), _REPLICATES, n)), np.empty((_REPLICATES, n))
     for replicate in range(_REPLICATES):
         points, weights[replicate] = _weighted_points(net, n, size, rng)

@@ -35,16 +35,18 @@ class Landscape:
     log_density: OfPoints
 
     @np.errstate(all="ignore")
-    def divergence(self, net: BayesNet, f: OfPoints, divisors: Sequence[OfPoints] = ()) -> tuple[Array, Mask]:
+    def divergence(
+        self, net: BayesNet, f: OfPoints, divisors: Sequence[OfPoints], width: int
+    ) -> tuple[Array, Mask]:
         """Two arrays (2, entries), for the mean and the mean square of f under `net`, the posterior.
 
         The first is ±inf if the moment diverges, NaN if it is undefined or is made where f overflows, and
         else 0. The second says that it is made beyond the reach of a sample, though not of quadrature.
-        `divisors` give columns at whose zeros f may have poles.
+        `divisors` give columns at whose zeros f may have poles. `width` is the entries that f computes.
         """
         rng = np.random.default_rng(0)
         entries = f(net.sample(1, rng)).size
-        width = entries + sum(each.size for each in self.supports.values())
+        width = max(width, entries) + sum(each.size for each in self.supports.values())
         count = int(np.clip(_BUDGET / len(STEPS) / width, _LEAST_RAYS, _MOST_RAYS))
         rays = _Rays(self, net, count, rng)
 

@@ -127,7 +127,9 @@ class Sample:
         function, shape = self.quantity.function, self.quantity.shape
         verdicts, is_far = np.zeros((2, len(values))), np.zeros((2, len(values)), bool)
         if self.landscape:
-            verdicts, is_far = self.landscape.divergence(self.net, function, self.quantity.divisors)
+            verdicts, is_far = self.landscape.divergence(
+                self.net, function, self.quantity.divisors, self.width
+            )
         is_infinite = np.array([np.isinf(entry).any() for entry in values])
 
         def mean_of(power: int, centres: Array) -> tuple[Array, Array]:

@@ -114,11 +114,11 @@ class Solution(Picklable):
         """The distribution of a variable or a Deterministic, entry by entry, or of an entry such as `w[bmi]`.
 
         It has SciPy's frozen methods (`mean`, `std`, `cdf`, `ppf`, `interval`, `logpdf`, `rvs`), `labels` and
-        `hdi`. A moment that diverges is inf, and one that is undefined is NaN.
+        `hdi`. A moment that diverges is inf, and one that is undefined or cannot be found is NaN.
 
         A Deterministic with no exact marginal gets one from the points of `expect`. Its `error` bounds that
         of the distribution function, and of the mean in sds. Its moments and intervals are rounded to the
-        digits that are known, a moment that cannot be found is NaN, and it has no `pdf`. A monotone
+        digits that are known, and it has no `pdf`. A monotone
         function of one entry has exact quantiles and a `pdf`.
 
         `hdi(level=0.95)` is the shortest single interval with that mass:
@@ -241,7 +241,7 @@ class Solution(Picklable):
         up to 64  the same, unweighted; a variable whose quantiles are costly gets independent draws
         more      independent draws, fewer as the entries grow: at least 4,096
 
-        A function of a layered posterior's outer variables alone is also integrated by quadrature, which is
+        Costly conditionals get fewer points. A function of a layered posterior's outer variables alone is also integrated by quadrature, which is
         used where it agrees with the points and has the smaller error.
 
         An event that no point met has an error of 3e-5 or more, never 0. That takes a step in `f` to be about
@@ -268,14 +268,15 @@ class Solution(Picklable):
         def checked(points: Points) -> Array:
             return checked_values(function, arguments(points))
 
-        found = expectation(net, checked, np.random.default_rng(seed))
+        width = sum(prod(each.shape) for each in quantities if each.name in self._deterministics)
+        found = expectation(net, checked, np.random.default_rng(seed), width)
         verdict, is_far = np.zeros((2, np.size(found.value)))
         if self._landscape:
             divisors = [divisor for each in quantities for divisor in each.divisors]
             # f need not be written for values that no draw takes.
             with suppress(ValueError, IndexError, ArithmeticError):
                 (verdict, _), (is_far, _) = self._landscape.divergence(
-                    self.net, lambda points: np.asarray(function(arguments(points))), divisors
+                    self.net, lambda points: np.asarray(function(arguments(points))), divisors, width
                 )
         if self._outer_mean and names <= set(self._outer) and not verdict.any():
             # Quadrature is the sharper for a smooth function, and gives up on a rough one.

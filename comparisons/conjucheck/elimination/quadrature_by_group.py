@@ -302,6 +302,7 @@ class _Entries(Distribution):
 
     log_density: ByRow
     found: Points
+    is_tabulated = True
 
     @property
     def shape(self) -> Size:

@@ -169,7 +169,7 @@ def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
         return [ufunc.reduce(x, axis=tuple(2 + axis for axis in axes), dtype=node.outputs[0].dtype)]
     if name in ("Shape", "Shape_i"):
         return plain(x[0, 0])
-    if name in ("ViewOp", "ScalarFromTensor", "TensorFromScalar"):
+    if name in ("ViewOp", "ScalarFromTensor", "TensorFromScalar", "XTensorFromTensor", "TensorFromXTensor"):
         return [x]
     if any(map(_is_batched, values[1:], node.inputs[1:])) and (axes := label_axes(node, values)):
         return [_looked_up(node, values, axes)]
