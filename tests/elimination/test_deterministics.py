@@ -195,6 +195,7 @@ def test_data_and_held_values_are_those_that_were_solved_with():
     assert_allclose(data.log_prior["z"], stats.norm(0, 2).logpdf(data.posterior["z"]))
 
 
+@pytest.mark.slow
 def test_thousands_of_entries():
     x = np.linspace(-1, 1, 20_001)
     with pm.Model() as model:

@@ -77,9 +77,16 @@ def test_a_wide_lognormal_has_huge_finite_moments(sigma):
     exact, sd = wide_lognormal(sigma), np.sqrt(2) * np.exp(sigma**2)
     u, v = exact.marginal("u"), exact.marginal("v")
     assert_allclose([u.mean(), u.std()], [2 * np.exp(sigma**2 / 2), sd], rtol=1e-6)
-    assert v.std() == pytest.approx(sd, rel=1e-5) or np.isnan(v.std())
+    assert v.std() == pytest.approx(sd, rel=1e-5)
+
+
+def test_a_moment_that_is_made_where_the_density_overflows_cannot_be_found():
+    assert np.isnan(wide_lognormal(15).marginal("u").std())
 
 
 def test_a_moment_that_is_made_past_overflow_is_not_called_infinite():
-    u = wide_lognormal(15).marginal("u")
+    with pm.Model() as model:
+        u = pm.LogNormal("u", 0, 15)
+        pm.Bernoulli("y", u / (1 + u), observed=1)
+    u = cc.derive(model).marginal("u")
     assert_allclose([u.mean(), u.std()], [2 * np.exp(15**2 / 2), np.nan], rtol=1e-5)

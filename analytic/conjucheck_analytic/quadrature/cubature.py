@@ -207,10 +207,10 @@ class Cubature:
             try:
                 partition = self._weighted(f, is_left_out, bool(is_far.any()))
                 mean = self._gauss_rule(
-                    lambda x, kept=is_finite: np.where(kept, f(x), 0),
+                    partial(_only, is_finite, f),
                     partition,
                     cost,
-                    3 * self._tolerance,  # type: ignore[misc]
+                    3 * self._tolerance,
                 )
             except ImproperPosterior as error:
                 sizes = np.where(is_left_out, 0, _signed_parts(f(self.integrand.from_line(error.points))))
@@ -269,9 +269,13 @@ class Cubature:
         shape is below 1. So rays along each axis also start wide of the peak.
         """
         axes = np.vstack([np.eye(self.size), -np.eye(self.size)])
-        rays = [(np.zeros(self.size), way) for way in product((-1.0, 0.0, 1.0), repeat=self.size) if any(way)]
+        rays = [
+            (np.zeros(self.size), np.array(way))
+            for way in product((-1.0, 0.0, 1.0), repeat=self.size)
+            if any(way)
+        ]
         rays += [(wide * start, way) for way in axes for start in axes if not start @ way for wide in _WIDE]
-        starts, directions = np.transpose(rays, (1, 0, 2))
+        starts, directions = np.array(rays).transpose(1, 0, 2)
         # Off the peak, since a line through it may run down the neck of a funnel.
         return starts + _OFF_PEAK[: self.size] * np.where(self.integrand.is_mapped, self.frame.sd, 1).clip(
             max=1
@@ -317,6 +321,10 @@ class Cubature:
         return Refinement(
             self.integrand, self.frame, outliers, tolerance, log_weight, self._partition, has_far_peak
         ).run()
+
+
+def _only(is_kept: Mask, f: _Columns, x: Array) -> Array:
+    return np.where(is_kept, f(x), 0)
 
 
 def _signed_parts(values: Array) -> Array:

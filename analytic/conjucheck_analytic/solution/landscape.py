@@ -160,7 +160,7 @@ def _roots(
     return ray, low, bool(np.count_nonzero(turn == 0) <= most)
 
 
-def _poles(logs: Array, values: Array) -> Array:
+def _poles(logs: Array, values: Array) -> Mask:
     """(moment, sign, entry), from the axes (root, distance, entry)."""
     far, near = np.abs(_NEAR_ROOT[:2])
     growth = np.log(np.abs(values[:, 1::2] / values[:, ::2])) / np.log(far / near)

@@ -241,7 +241,9 @@ class Solution(Picklable):
         up to 64  the same, unweighted; a variable whose quantiles are costly gets independent draws
         more      independent draws, fewer as the entries grow: at least 4,096
 
-        Costly conditionals get fewer points. A function of a layered posterior's outer variables alone is also integrated by quadrature, which is
+        Costly conditionals get fewer points.
+
+        A function of a layered posterior's outer variables alone is also integrated by quadrature, which is
         used where it agrees with the points and has the smaller error.
 
         An event that no point met has an error of 3e-5 or more, never 0. That takes a step in `f` to be about
