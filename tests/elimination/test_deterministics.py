@@ -229,12 +229,12 @@ def test_a_variable_with_no_exact_marginal_gets_a_sampled_one():
 
 def test_the_log_prior_has_each_variables_own_term():
     with pm.Model(coords={"group": ["a", "b"], "kind": ["x", "y", "z"]}) as model:
-        rate = pm.Gamma("rate", 2, 3, dims="group")
+        rate = pm.Gamma("rate", 2, 4, dims="group")
         pm.Poisson("counts", rate, observed=[1, 4])
         share = pm.Dirichlet("share", np.ones((2, 3)) * 2, dims=("group", "kind"))
         pm.Multinomial("votes", 5, share, observed=[[3, 2, 0], [1, 1, 3]])
     data = cc.derive(model).to_arviz(draws=5, seed=0)
-    assert_allclose(data.log_prior["rate"], stats.gamma(2, scale=1 / 3).logpdf(data.posterior["rate"]))
+    assert_allclose(data.log_prior["rate"], stats.gamma(2, scale=1 / 4).logpdf(data.posterior["rate"]))
     assert_allclose(data.log_prior["share"], np.log(120 * data.posterior["share"].prod("kind")))
     assert data.log_prior["share"].dims == ("chain", "draw", "group")
     assert list(data.log_prior["group"].values) == ["a", "b"]
