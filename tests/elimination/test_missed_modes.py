@@ -102,6 +102,49 @@ def test_verify_fails_the_answer_that_ignores_an_exclusion(form):
     assert {cc.verify(model, {"u": whole}, seed=seed).verdict for seed in range(3)} == {"fail"}
 
 
+def test_an_exclusion_of_a_scale_beside_a_gaussian_block():
+    def log_evidence(has_hole):
+        with pm.Model() as model:
+            tau = pm.HalfNormal("tau", 5)
+            pm.Normal("y", pm.Normal("theta", 0, tau, shape=5), 1, observed=ROWS)
+            pm.Potential("hole", pt.switch((tau - 1) ** 2 < 1e-8 * has_hole, -np.inf, 0))
+        return cc.derive(model).log_evidence
+
+    inside = 2e-4 * stats.halfnorm.pdf(1, 0, 5) * stats.norm.pdf(ROWS, 0, 2**0.5).prod()
+    assert np.exp(log_evidence(False)) - np.exp(log_evidence(True)) == pytest.approx(inside, rel=1e-5)
+
+
+@pytest.mark.parametrize("prior", [lambda: pm.Normal("u", shape=2), lambda: pm.Dirichlet("u", np.ones(3))])
+def test_a_thin_band_askew_to_the_axes_is_refused(prior):
+    with pm.Model() as model:
+        u = prior()
+        pm.Potential("hole", pt.switch((u[0] - u[1] - 0.3) ** 2 < 1e-10, -np.inf, 0))
+    with pytest.raises(ValueError, match=r"\bu\b"):
+        cc.derive(model)
+
+
+def test_a_smooth_spike_away_from_the_numbers_of_the_model():
+    with pm.Model() as model:
+        u = pm.Normal("u")
+        pm.Potential("spike", pt.logaddexp(0, 12 - (u**3 - 0.4) ** 2 / 2e-12))
+    root = 0.4 ** (1 / 3)
+    spike = np.exp(12) * np.sqrt(2 * np.pi) * 1e-6 / (3 * root**2) * stats.norm.pdf(root)
+    assert cc.derive(model).log_evidence == pytest.approx(np.log1p(spike), abs=1e-10)
+
+
+def test_rounding_in_a_far_tail_is_not_taken_for_a_mode():
+    counts = np.array([0, 1, 1, 2, 3, 3, 4, 6, 7, 9])
+    with pm.Model() as model:
+        pm.BetaBinomial("y", alpha=pm.HalfNormal("a", 3), beta=pm.HalfCauchy("b", 2), n=10, observed=counts)
+    logs = np.linspace(-9, 9, 301)
+    a, b = np.exp(logs)[:, None], np.exp(logs)
+    table = stats.betabinom.logpmf(counts[:, None, None], 10, a, b).sum(axis=0) + np.log(a * b)
+    table += stats.halfnorm.logpdf(a, 0, 3) + stats.halfcauchy.logpdf(b, 0, 2)
+    assert cc.derive(model).log_evidence == pytest.approx(
+        log_integral(log_integral(table, logs), logs), abs=1e-8
+    )
+
+
 @pytest.mark.parametrize(
     "likelihood",
     [

@@ -47,6 +47,10 @@ FORMS = [
         )
     ),
     lambda x: x % 0.7,
+    lambda x: pt.cumsum(x)[np.array([0, 0, 2])].inc(x[1:])[1:].inc(x[0]),
+    lambda x: pt.linalg.solve_triangular(np.tril(np.eye(4) * 3 - 1), x, lower=True),
+    lambda x: pt.linalg.solve_triangular(np.array([[2.0, 1], [0, -1]]), x.reshape((2, 2)), b_ndim=1),
+    lambda x: pt.sigmoid(pt.sqrt(x)) >= 0,
     lambda x: 2.5 % x,
     lambda x: pt.clip(x[0], x[1], x[2]),
     lambda x: pt.switch(~(x[0] > 0) | (x[1] < x[2]), x[3], -x[3]),

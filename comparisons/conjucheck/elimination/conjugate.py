@@ -333,10 +333,17 @@ class ConjugateVariable:
 
         It may rise above it at one of the model's numbers, or differ from it between the edges of switches.
         """
-        if self.family.ndim or self.family.discrete:
+        if self.family.discrete:
             return False
         graph, batch = self._graph, rows_of(self._graph.references, [self.reference])
         ends = np.min(graph.supports[self.name].low), np.max(graph.supports[self.name].high)
+        # No line is sure to meet a switch in several entries. Those of a density only check its support.
+        if self.family.ndim or (self.units > 1 and self.holders is None):
+            potentials = {each.name for each in graph.joint.model.potentials}
+            graphs = [term.graph for term in graph.terms_with([self.name]) if term.source in potentials]
+            is_cut = Hazards(graphs, graph.values, self.name).may_switch(batch, *ends)
+            if is_cut or self.family.ndim:
+                return is_cut
         beside = between(Hazards(self.terms.graphs, graph.values, self.name).edges(batch, *ends), *ends)
         beside = beside[None, :, None] + 0 * self.start
         # Other variables may bring the mass to an edge that is now far from it.

@@ -104,10 +104,10 @@ class ModeSearch:
         if cells:
             matters = cells.matter(aim, np.logaddexp.reduce(cells.least))
             if cells.is_plain[matters].all():
-                return self._covering(cells, matters, hints, tolerance)
+                return self._audited(self._covering(cells, matters, hints, tolerance))
             found = cells.take(np.argsort(-cells.estimate)[:_CLIMBS]).centres[:, : integrand.size]
             hints = np.r_[integrand.from_line(found), hints]
-        return self._searched(hints, tolerance)
+        return self._audited(self._searched(hints, tolerance))
 
     def _axes_of(self, name: str) -> list[_Axis]:
         support, hazards = self._whole.supports[name], Hazards(self._graphs, self._whole.values, name)
@@ -132,6 +132,28 @@ class ModeSearch:
         if len(found) and sum(each.size for each in self._whole.supports.values()) > 1:
             found = np.intersect1d(found, axis.edges(rows_of(self._whole.references, [-1])))
         return found.tolist()
+
+    def _audited(self, cubature: Cubature) -> Cubature:
+        """A thin band that runs askew to the axes passes between the nodes, but not between its own edges."""
+        integrand, size = self._integrand, self._integrand.size
+        lines = cubature.from_normal(self._rng.standard_normal((2, size))) if size > 1 else []
+        for x, (k, axis) in product(lines, enumerate(self._axes)):
+            edges = axis.edges(self._at(integrand.to_line(x[None])))
+            if len(edges) > max(len(integrand.breaks[k]), 1):
+                points = np.where(np.arange(size) == k, np.r_[x[k], (edges[1:] + edges[:-1]) / 2][:, None], x)
+                true = np.exp(integrand.in_own_units(points) - cubature.log_mass)
+                fitted = np.exp(sum(cubature.log_conditional(points[:, : j + 1]) for j in range(size)))
+                widths = np.diff(integrand.to_line(np.outer(edges, np.ones(size)))[:, k])
+                shares = np.minimum(widths / cubature.survey.peaks[0].widths[k], 1)
+                misses = np.abs(true - fitted)[1:] / true[0] * shares
+                # The boxes' own error may be large beside a small density.
+                missed = np.nansum(misses[~np.isclose(true, fitted, rtol=1e-3, atol=0)[1:]])
+                if missed > LIMIT:
+                    raise self._refusal(
+                        f"a switch cuts a thin band across {integrand.names[k]}, askew to the axes"
+                    )
+                cubature.error = max(cubature.error, missed)
+        return cubature
 
     # With bounds.
 

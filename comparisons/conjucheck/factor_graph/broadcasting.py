@@ -26,6 +26,7 @@ GATHERS = (
     *("Reshape", "JoinDims", "SplitDims", "SpecifyShape", "Alloc"),
 )
 """Operations whose result is a selection of the entries of their first input."""
+SCATTERS = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
 
 
 class _NoStack(ValueError):
@@ -175,6 +176,8 @@ def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
         return [_looked_up(node, values, axes)]
     if (sources := sources_of(node)) and all(node.inputs[i].dtype in ("float64", "int64") for i in sources):
         return [_gathered(node, plain, values, sources)]
+    if name in SCATTERS and not any(map(_is_batched, values[2:], node.inputs[2:])):
+        return _scattered(node, plain, values)
     if name in _RULES and (result := _RULES[name](node, *values)) is not None:
         return [result]
     if isinstance(op, OpFromGraph):
@@ -298,6 +301,23 @@ def _gathered(node: Any, plain: Step, values: list[Any], sources: list[int]) -> 
         return np.take(flat, places, axis=2)
     taken = np.take_along_axis(flat, places.reshape(*places.shape[:2], -1), axis=2)
     return taken.reshape(taken.shape[:2] + places.shape[2:])
+
+
+def _scattered(node: Any, plain: Step, values: list[Any]) -> Sequence[Array]:
+    """x[places] += y. The operation itself, run on each entry of y alone, tells where that entry goes."""
+    x, y = (
+        v if _is_batched(v, used) else v[None, None] for v, used in zip(values[:2], node.inputs, strict=False)
+    )
+    front = np.broadcast_shapes(x.shape[:2], y.shape[:2])
+    if y[0, 0].size > np.prod(front) or x.dtype != float or node.op.set_instead_of_inc:
+        return _looped(node.inputs, plain, values)
+    result = np.array(np.broadcast_to(x, front + x.shape[2:]))
+    for index in np.ndindex(y.shape[2:]):
+        unit = np.zeros(y.shape[2:], y.dtype)
+        unit[index] = 1
+        (counts,) = plain(np.zeros(x.shape[2:]), unit, *values[2:])
+        result[:, :, counts > 0] += y[:, :, *index, None] * counts[counts > 0]
+    return [result]
 
 
 def _shuffled(node: Any, x: Array) -> Array:

@@ -16,6 +16,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import CheckAndRaise
 from scipy.sparse.csgraph import connected_components
 
@@ -28,6 +29,9 @@ from conjucheck.factor_graph.density import (
 )
 from conjucheck.factor_graph.model import comes_back, is_flat
 from conjucheck.factor_graph.references import held_values, numbers_in, possible_points
+from conjucheck.factor_graph.dependence import dependents
+from conjucheck.factor_graph.intervals import kind_of
+from conjucheck.factor_graph.model import comes_back, is_flat, labels_of
 from conjucheck.factor_graph.supports import audit, limits_of, support_of
 from conjucheck.factor_graph.terms import (
     Batch,
@@ -298,8 +302,14 @@ class FactorGraph:
 
     @cached_property
     def _written(self) -> Terms:
-        """The model's own terms. One evaluation tells their size."""
-        terms = self.function([term.graph for term in self.terms if term.graph is not None])
+        """The model's own terms, and last the size of what cancels within them. One evaluation tells the cost.
+
+        Far out in a beta-binomial's tail, that rounding would pass for a mode.
+        """
+        graphs = [term.graph for term in self.terms if term.graph is not None]
+        moving = dependents(graphs, self.values.values()).changed
+        parts = [x for x in ancestors(graphs) if x in moving and x.owner and kind_of(x.owner) == "GammaLn"]
+        terms = self.function([*graphs, sum((abs(x).sum() for x in parts), pt.constant(0.0))])
         terms(self.reference)
         return terms
 
@@ -360,10 +370,10 @@ class FactorGraph:
 
     @np.errstate(all="ignore")
     def _summed(self, batch: Batch) -> Points:
-        terms = self._written(batch)[:, 0]
+        terms, cancelled = np.hsplit(self._written(batch)[:, 0], [-1])
         total, size, is_impossible = (
             terms.sum(axis=1),
-            np.abs(terms).sum(axis=1),
+            np.abs(terms).sum(axis=1) + np.nan_to_num(cancelled[:, 0], posinf=0),
             np.isneginf(terms).any(axis=1),
         )
         for found in (integral.solve(batch) for integral in self._integrals):

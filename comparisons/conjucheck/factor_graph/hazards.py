@@ -5,8 +5,9 @@ all those edges along a line, however close together. A periodic function has a 
 every phase by a fraction of a turn at each step passes through every one of its modes.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,9 @@ _MOST_EDGES = 512
 """Of one switch. So many are not hidden from any search."""
 _PHASE_STEP = 0.5
 """In radians."""
+
+_Over = Callable[[Array, Array], Interval]
+"""Bounds on a margin, (stretch, entry), from the ends of stretches."""
 
 
 def margins_of(node: Any) -> Iterator[Variable]:
@@ -73,30 +77,41 @@ class Hazards:
         own = point[self._name]
         return np.where(mask, x.reshape(-1, *(1,) * (own.ndim - 1)), own)
 
+    def _turning(
+        self, point: Batch, low: float, high: float, mask: Any
+    ) -> Iterator[tuple[_Over, np.ndarray]]:
+        """Each margin that may change sign as the entries move freely: its bounds, and where it may."""
+        for margin in self._margins:
+            names = names_in([margin], self._values)
+            over = partial(
+                self._over, Bounds([self._values[name] for name in names], [margin]), names, point, mask
+            )
+            with suppress(NoBounds):
+                whole = over(*np.reshape(reach(low, high), (2, 1)))
+                # One that only touches 0, as exp(x) does by underflow, turns nothing.
+                if np.any(turns := (whole.low < 0) & (whole.high > 0)):
+                    yield over, turns[0]
+
+    def _over(self, bounds: Bounds, names: list[str], point: Batch, mask: Any, *ends: Array) -> Interval:
+        box = {**point, self._name: Interval(*(self._along(point, mask, end) for end in ends))}
+        (found,) = bounds(*(box[name] for name in names))
+        return Interval(*(np.reshape(end, (len(ends[0]), -1)) for end in found))
+
+    def may_switch(self, point: Batch, low: float, high: float) -> bool:
+        return any(self._turning(point, low, high, True))
+
     def edges(self, point: Batch, low: float, high: float, mask: Any = True) -> Array:
         """Where a switch turns, on the line through a batch of one point."""
-        found = [np.zeros(0)]
-        for margin in self._margins:
-            with suppress(NoBounds):
-                found.append(self._roots(margin, point, mask, np.array(reach(low, high))))
-        return np.unique(np.concatenate(found))
+        ends = np.array(reach(low, high))
+        return np.unique(
+            np.concatenate([[], *(self._roots(*x, ends) for x in self._turning(point, low, high, mask))])
+        )
 
-    def _roots(self, margin: Variable, point: Batch, mask: Any, ends: Array) -> Array:
+    def _roots(self, over: _Over, turns: np.ndarray, ends: Array) -> Array:
         """By cutting up the floats, which are ordered like their bits."""
-        names = names_in([margin], self._values)
-        bounds = Bounds([self._values[name] for name in names], [margin])
-
-        def over(low: Array, high: Array) -> Interval:
-            box = {**point, self._name: Interval(*(self._along(point, mask, end) for end in (low, high)))}
-            (found,) = bounds(*(box[name] for name in names))
-            return Interval(*(np.reshape(end, (len(low), -1)) for end in found))
-
-        # A margin that only touches 0, as exp(x) does by underflow, turns nothing.
-        whole = over(ends[:1], ends[1:]) if self._name in names else Interval(*np.zeros((2, 1, 1)))
-        turns = ((whole.low < 0) & (whole.high > 0))[0]
-        cells = _ordinal(ends.view(np.int64))[None][: int(turns.any())]
+        cells = _ordinal(ends.view(np.int64))[None]
         while len(cells) and np.any(cells[:, 1] > cells[:, 0] + 1):
-            if len(cells) > min(2 * _MOST_EDGES, CHUNK / bounds.width):
+            if len(cells) > min(2 * _MOST_EDGES, CHUNK / len(turns)):
                 return np.zeros(0)
             steps = cells[:, 1:] // _SECTIONS - cells[:, :1] // _SECTIONS
             steps = np.where(steps > 2, steps - 1, 1)
@@ -104,7 +119,7 @@ class Hazards:
             cells = np.column_stack([cuts.ravel(), np.c_[cuts[:, 1:], cells[:, 1]].ravel()])
             cells = cells[cells[:, 0] < cells[:, 1]]
             low, high = over(*_ordinal(cells).view(float).T)
-            # Neither does one that stays at 0.
+            # A margin that stays at 0 has no edge there.
             cells = cells[np.any(turns & (low <= 0) & (high >= 0) & (low < high), axis=1)]
         is_first = np.diff(cells[:, 0], prepend=cells[:1, 0] - 2 * _SECTIONS) > _SECTIONS
         roots = _ordinal(cells[is_first, 1]).view(float)

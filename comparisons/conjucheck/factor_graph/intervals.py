@@ -5,7 +5,8 @@ Each operation takes an interval for each entry of its inputs, and gives one tha
     [a, b] − [c, d] = [a − d, b − c]        exp [a, b] = [exp a, exp b]
 
 A number that is used twice counts as two, so the bounds are loose, but they close in as the box shrinks. They
-hold up to rounding, wherever the value is a number. A truth lies between False and True.
+hold up to rounding and overflow, wherever the value is a number.
+A truth lies between False and True.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.raise_op import CheckAndRaise
 from scipy.special import gammaln
 
-from conjucheck.factor_graph.broadcasting import GATHERS, Broadcast, operation
+from conjucheck.factor_graph.broadcasting import GATHERS, SCATTERS, Broadcast, operation
 from conjucheck.factor_graph.numpy_backend import as_value_of, name_of
 from conjucheck_arguments import Array
 
@@ -131,8 +132,16 @@ def _rule(node: Any, name: str, values: list[Any]) -> Callable[..., _Ends]:
     kinds = {np.dtype(each.dtype).kind for each in (*node.outputs, *(node.inputs[i] for i in moving))}
     if isinstance(node.op, CheckAndRaise) or (name in ("Add", "Mul") and node.outputs[0].dtype == "bool"):
         return _rising
-    if name in (*GATHERS, *_SCATTERS):
-        is_known = max(moving) <= (name in _SCATTERS)  # the places must be exact
+    if name in GATHERS:
+        is_known = moving == [0]  # the places must be exact
+    elif name in SCATTERS:  # and here also the same for all the boxes, or each would take a call
+        pairs = zip(values[2:], node.inputs[2:], strict=True)
+        is_known = max(moving) < 2 and all(np.ndim(x) <= getattr(used.type, "ndim", 0) for x, used in pairs)
+    elif name == "CumOp":
+        is_known = getattr(node.op, "mode", "") == "add" and kinds == {"f"}
+    elif name == "SolveTriangular":
+        is_known = moving == [1] and getattr(node.op, "core_op", node.op).b_ndim == 1
+        is_known &= np.ndim(values[0]) == node.inputs[0].ndim and values[0].size == values[0].shape[-1] ** 2
     elif name in ("AND", "OR", "Invert", "All", "Any"):
         is_known = kinds == {"b"}
     elif name == "Cast":
@@ -250,6 +259,12 @@ def _dot(f: _Function, x: Any, y: Any) -> _Ends:
     return f(above, y.low) + f(below, y.high), f(above, y.high) + f(below, y.low)
 
 
+def _solve(f: _Function, triangle: Array, x: Interval) -> _Ends:
+    size = triangle.shape[-1]
+    inverse = f(triangle, np.eye(size).reshape(size, *(1,) * (x.low.ndim - 2), size)).reshape(size, size)
+    return _dot(lambda matrix, rows: rows @ matrix, inverse, x)
+
+
 def _test(f: _Function, x: Interval) -> _Ends:
     """Whether a number is infinite."""
     return f(x.low) & (x.low == x.high), f(x.low) | f(x.high)
@@ -265,7 +280,6 @@ _DOMAINS = {
     "Log1p": (-1, np.inf),
     "Log1mexp": (-np.inf, 0),
 }
-_SCATTERS = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
 _COPIES = (
     "DimShuffle",
     "MakeVector",
@@ -277,7 +291,7 @@ _COPIES = (
     "TensorFromScalar",
 )
 _RISING = (
-    *(*GATHERS, *_SCATTERS, *_COPIES, *_ROUNDINGS, "Cast", "AND", "OR", "All", "Any"),
+    *(*GATHERS, *SCATTERS, *_COPIES, *_ROUNDINGS, "Cast", "AND", "OR", "All", "Any"),
     *(
         "Add",
         "Sum",
@@ -290,7 +304,7 @@ _RISING = (
         "LogSumExp",
         "LogAddExp",
     ),
-    *("Exp", "Exp2", "Expm1", "Log", "Log2", "Log10", "Log1p", "Sqrt", "Sigmoid", "Softplus", "Erf"),
+    *("Exp", "Exp2", "Expm1", "Log2", "Log10", "Log1p", "Sqrt", "Sigmoid", "Softplus", "Erf"),
     *("Tanh", "Sinh", "ArcTan", "ArcSinh", "ArcTanh", "ArcSin", "I1"),
 )
 _RULES: dict[str, Callable[..., _Ends]] = {
@@ -301,6 +315,9 @@ _RULES: dict[str, Callable[..., _Ends]] = {
     **dict.fromkeys(("Abs", "Sqr", "Cosh", "I0"), partial(_valley, 0.0)),
     "GammaLn": lambda f, x: _unless(x.low < 0, _valley(_GAMMA_LEAST, gammaln, x)),
     "Psi": lambda f, x: _unless(x.low <= 0, _rising(f, x)),
+    "I0e": lambda f, x: (_corners(f, x)[0], f(np.clip(0, *x))),
+    # Else the log of a rate that has overflowed would leave a Poisson density with no bound.
+    "Log": lambda f, x: _rising(f, Interval(*np.minimum(x, np.finfo(float).max))),
     "Mul": _times,
     "TrueDiv": _quotient,
     "Reciprocal": lambda f, x: _quotient(np.divide, 1.0, x),
@@ -315,4 +332,6 @@ _RULES: dict[str, Callable[..., _Ends]] = {
     "Switch": _switch,
     "Clip": _clip,
     "Dot": _dot,
+    "SolveTriangular": _solve,
+    "CumOp": _rising,
 }
