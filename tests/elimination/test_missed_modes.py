@@ -114,7 +114,13 @@ def test_an_exclusion_of_a_scale_beside_a_gaussian_block():
     assert np.exp(log_evidence(False)) - np.exp(log_evidence(True)) == pytest.approx(inside, rel=1e-5)
 
 
-@pytest.mark.parametrize("prior", [lambda: pm.Normal("u", shape=2), lambda: pm.Dirichlet("u", np.ones(3))])
+@pytest.mark.parametrize(
+    "prior",
+    [
+        pytest.param(lambda: pm.Normal("u", shape=2), marks=pytest.mark.slow),
+        lambda: pm.Dirichlet("u", np.ones(3)),
+    ],
+)
 def test_a_thin_band_askew_to_the_axes_is_refused(prior):
     with pm.Model() as model:
         u = prior()
@@ -151,8 +157,10 @@ def test_rounding_in_a_far_tail_is_not_taken_for_a_mode():
         lambda u: pm.Normal("y", pt.sin(u[:, None] + TIMES), 0.05, observed=np.tile(np.sin(TIMES), (5, 1))),
         lambda u: pm.Potential("y", pt.logaddexp(-(u**4), -(((u - 7.7 * 1.9) / 1e-2) ** 2) / 2 + 3)),
         lambda u: pm.Potential("y", pt.switch(pt.abs(u - 0.4) < 1e-4, -np.inf, -(u**4))),
+        lambda u: pm.Potential("y", 9 * pt.maximum(0, 1 - pt.abs(u**3 - 0.4) / 1e-5) - u**4),
+        lambda u: pm.Potential("y", pt.logaddexp(-(u**4), 9 - ((u - 0.4) / 1e-5) ** 2)),
     ],
-    ids=["periodic", "far mode", "exclusion"],
+    ids=["periodic", "far mode", "exclusion", "tent", "spike"],
 )
 def test_a_group_with_hidden_mass_is_refused(likelihood):
     with pm.Model() as model:

@@ -136,8 +136,8 @@ class ModeSearch:
     def _audited(self, cubature: Cubature) -> Cubature:
         """A thin band that runs askew to the axes passes between the nodes, but not between its own edges."""
         integrand, size = self._integrand, self._integrand.size
-        lines = cubature.from_normal(self._rng.standard_normal((2, size))) if size > 1 else []
-        for x, (k, axis) in product(lines, enumerate(self._axes)):
+        draws = cubature.from_normal(self._rng.standard_normal((2, size))) if size > 1 else np.zeros((0, 1))
+        for x, (k, axis) in product(draws, enumerate(self._axes)):
             edges = axis.edges(self._at(integrand.to_line(x[None])))
             if len(edges) > max(len(integrand.breaks[k]), 1):
                 points = np.where(np.arange(size) == k, np.r_[x[k], (edges[1:] + edges[:-1]) / 2][:, None], x)

@@ -108,20 +108,22 @@ class GroupStep(Step):
     @cached_property
     @np.errstate(all="ignore")
     def _landmarks(self) -> Array | None:
-        """Where else to look for mass. None if an entry has a jump or a hole, or too many turns to scan."""
+        """Where else to look for mass. None if an entry has a hole, several kinks, or too many turns."""
         graph, (low, high, start, _) = self.graph, self._stated(self.graph.reference)
         hazards, ends = Hazards(self._terms.graphs, graph.values, self._name), (low.min(), high.max())
         edges = hazards.edges(graph.reference, *ends)
         if len(edges):
-            sides = edges[:, None] + np.outer(np.abs(edges) + 1e-30, [-1e-12, 1e-12])
+            sides = edges[:, None] + np.outer(np.abs(edges) + 1e-30, [-1e-7, 0, 1e-7])
             logs = self.by_row(graph.reference)(
                 sides.ravel() + 0 * start[:, None], np.arange(len(start))[:, None]
             )
-            left, right = logs[:, ::2], logs[:, 1::2]
-            jumps = np.nan_to_num(np.abs(right - left), posinf=0) > 1e-6 * (1 + np.abs(left))
-            if jumps.any() or np.any(
-                np.isfinite(right) & np.maximum.accumulate(np.isfinite(left) & (right == -np.inf), axis=1)
-            ):
+            left, middle, right = logs[:, ::3], logs[:, 1::3], logs[:, 2::3]
+            # The rule's own error shows one jump or kink, but two may lie between the same nodes.
+            is_rough = np.nan_to_num(np.abs(left - 2 * middle + right), posinf=0) > 1e-9 * (
+                1 + np.abs(middle)
+            )
+            has_ended = np.maximum.accumulate(np.isfinite(left) & (right == -np.inf), axis=1)
+            if np.any(is_rough.sum(axis=1) > 1) or np.any(has_ended & np.isfinite(right)):
                 return None
         places = np.r_[graph.numbers, between(edges, *ends)]
         if not hazards.is_periodic:
@@ -226,11 +228,16 @@ class GroupStep(Step):
             far = np.hstack([far, _summits(far, log_f(np.nan_to_num(far), rows[:, None]))])
         first, last = np.hsplit(found.span.at(np.array([0.0, 1.0]))[0], 2)
         is_reached = (far > first) & (far < last)
-        missed = np.where(is_reached | np.isnan(far), -np.inf, log_f(np.nan_to_num(far), rows[:, None])).max(
-            axis=1
+        logs, floor = (
+            log_f(np.nan_to_num(far), rows[:, None]),
+            found.log_mass - np.log(found.sd) - _NEGLIGIBLE,
         )
+        has_mass = (logs > floor[:, None]) & ~np.isnan(far)
+        is_missed = np.any(has_mass & ~is_reached, axis=1)
+        if n <= _FEW_POINTS:
+            is_missed |= _has_spike(log_f, _packed(np.where(has_mass, far, np.nan)), found.sd)
         is_known = (found.error <= _TOLERANCE + 1e-15 * np.abs(found.log_mass)) & np.isfinite(found.log_mass)
-        is_known &= ~(missed > found.log_mass - np.log(found.sd) - _NEGLIGIBLE)
+        is_known &= ~is_missed
 
         # An atom counts once, though two of them meet.
         is_new = ~np.any(np.triu(atoms[:, :, None] == atoms[:, None], 1), axis=1)
@@ -292,8 +299,19 @@ def _summits(x: Array, logs: Array) -> Array:
     middles, slopes = (x[:, 1:] + x[:, :-1]) / 2, np.diff(logs) / np.diff(x)
     bends = np.diff(slopes) / np.diff(middles)
     tops = np.where(bends < 0, middles[:, 1:] - slopes[:, 1:] / bends, np.nan)
-    tops = np.sort(np.where((tops > x[:, :-2]) & (tops < x[:, 2:]), tops, np.nan))
-    return tops[:, ~np.isnan(tops).all(axis=0)]
+    return _packed(np.where((tops > x[:, :-2]) & (tops < x[:, 2:]), tops, np.nan))
+
+
+def _has_spike(log_f: ByRow, x: Array, sd: Array) -> np.ndarray:
+    """Whether the density stands well above its close neighbours at some x, which no grid resolves."""
+    rows = np.arange(len(x))[:, None]
+    left, middle, right = (log_f(np.nan_to_num(x) + step * sd[:, None], rows) for step in (-0.02, 0, 0.02))
+    return np.any(~np.isnan(x) & (middle > np.maximum(left, right) + 0.1), axis=1)
+
+
+def _packed(x: Array) -> Array:
+    """Each row's numbers first, in as few columns as they need."""
+    return np.sort(x)[:, : np.sum(~np.isnan(x), axis=1).max(initial=1)]
 
 
 @dataclass(frozen=True, eq=False)

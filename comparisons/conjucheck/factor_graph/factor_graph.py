@@ -27,11 +27,10 @@ from conjucheck.factor_graph.density import (
     repeat,
     table_of,
 )
-from conjucheck.factor_graph.model import comes_back, is_flat
-from conjucheck.factor_graph.references import held_values, numbers_in, possible_points
 from conjucheck.factor_graph.dependence import dependents
 from conjucheck.factor_graph.intervals import kind_of
-from conjucheck.factor_graph.model import comes_back, is_flat, labels_of
+from conjucheck.factor_graph.model import comes_back, is_flat
+from conjucheck.factor_graph.references import held_values, numbers_in, possible_points
 from conjucheck.factor_graph.supports import audit, limits_of, support_of
 from conjucheck.factor_graph.terms import (
     Batch,
@@ -302,7 +301,7 @@ class FactorGraph:
 
     @cached_property
     def _written(self) -> Terms:
-        """The model's own terms, and last the size of what cancels within them. One evaluation tells the cost.
+        """The model's own terms, and last the size of what cancels within them. One call tells the cost.
 
         Far out in a beta-binomial's tail, that rounding would pass for a mode.
         """
