@@ -60,6 +60,7 @@ def test_more_turns_than_can_be_scanned_are_refused():
         cc.derive(model)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("has_bounds", [True, False])
 @pytest.mark.parametrize("y", [[5000.0], pytest.param([5000.0, 700.0], marks=pytest.mark.slow)])
 def test_a_mode_for_each_hypothesis(y, has_bounds):

@@ -176,7 +176,7 @@ def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
         return [_looked_up(node, values, axes)]
     if (sources := sources_of(node)) and all(node.inputs[i].dtype in ("float64", "int64") for i in sources):
         return [_gathered(node, plain, values, sources)]
-    if name in SCATTERS and not any(map(_is_batched, values[2:], node.inputs[2:])):
+    if name_of(op) in SCATTERS and not any(map(_is_batched, values[2:], node.inputs[2:])):
         return _scattered(node, plain, values)
     if name in _RULES and (result := _RULES[name](node, *values)) is not None:
         return [result]
