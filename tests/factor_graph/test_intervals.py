@@ -47,6 +47,7 @@ FORMS = [
         )
     ),
     lambda x: x % 0.7,
+    lambda x: pt.switch(pt.floor(x), x, 3 - x),
     lambda x: pt.cumsum(x)[np.array([0, 0, 2])].inc(x[1:])[1:].inc(x[0]),
     lambda x: pt.linalg.solve_triangular(np.tril(np.eye(4) * 3 - 1), x, lower=True),
     lambda x: pt.linalg.solve_triangular(np.array([[2.0, 1], [0, -1]]), x.reshape((2, 2)), b_ndim=1),

@@ -24,7 +24,19 @@ _LINEAR_IN_ALL = (
     "AdvancedIncSubtensor1",
 )
 _PRODUCTS = ("Mul", "Dot", "BatchedDot", "StructuredDot", "Convolve1d")
-_EXPONENTIALS = ("Exp", "Exp2", "Expm1", "LogAddExp", "LogSumExp", "Erf", "Erfc", "Erfcx", "Tanh")
+_EXPONENTIALS = (
+    "Exp",
+    "Exp2",
+    "Expm1",
+    "LogAddExp",
+    "LogSumExp",
+    "Erf",
+    "Erfc",
+    "Erfcx",
+    "Tanh",
+    "Softplus",
+    "Sigmoid",
+)
 _SOLVES = ("Solve", "SolveTriangular", "CholeskySolve")
 
 

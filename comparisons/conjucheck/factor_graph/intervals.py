@@ -241,7 +241,7 @@ def _switch(f: _Function, condition: Any, x: Any, y: Any) -> _Ends:
     if not isinstance(condition, Interval):
         return _rising(f, condition, x, y)
     if condition.low.dtype != bool:
-        raise NoBounds("a switch on a number")
+        condition = _falling(np.invert, Interval(*_equal(f, condition, 0)))
     (low, high), (other_low, other_high) = (_rising(f, end, x, y) for end in condition)
     return np.minimum(low, other_low), np.maximum(high, other_high)
 
