@@ -251,7 +251,6 @@ FAMILIES = {
 }
 
 
-@pytest.mark.skipif(pm.__version__.startswith("5."), reason="PyTensor 2 does not finish rewriting some")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_takes_new_inputs(family):
     (first, value), *others = FAMILIES[family].items()

@@ -184,6 +184,12 @@ def test_a_bound_that_is_another_unknown(model, mean):
     assert exact.marginal("y").mean() == pytest.approx(mean, abs=1e-7)
 
 
+def test_a_marginal_with_a_moving_bound_states_its_error():
+    y = cc.derive(built(lambda: pm.Uniform("y", 0, pm.Uniform("x", 0, 1)))).marginal("y")
+    places = np.linspace(0.01, 0.99, 57)
+    assert np.abs(y.cdf(places) - places * (1 - np.log(places))).max() <= y.error < 1e-3
+
+
 def test_five_logits_are_five_small_problems():
     y = np.array([1, 4, 5, 9, 10])
     exact = cc.derive(

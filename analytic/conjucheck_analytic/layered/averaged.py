@@ -9,11 +9,10 @@ scramblings then gives the error.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from math import prod
 
 import numpy as np
-from scipy.special import logit
 
 from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
@@ -31,19 +30,8 @@ _WORST_MOMENT = 0.1
 """In sds. A larger error means that a few points carry the sum."""
 _ROUGH = 1e-5
 """A rule with a larger error may do worse than Sobol points."""
-_TESTS = 256
-"""Test values of all the rows together, though a row has from 5 to 32."""
 _NEGLIGIBLE = 1e-8
 """The weight of the farthest points, which may overflow."""
-
-
-def _test_values(mixed: Mixed, shift: float = 0.25) -> list[Array]:
-    """Close together in the bulk, and staggered from row to row, so as to meet a kink or a narrow part."""
-    rows = prod(mixed.shape)
-    count = int(np.clip(_TESTS // rows, 5, 32))
-    shifts = (np.arange(rows).reshape(mixed.shape) * 0.618 + shift) % 1
-    values = [mixed.pilot.from_line(1.5 * logit((k + shifts) / count)) for k in range(count)]
-    return list(np.floor(values)) if mixed.discrete else values
 
 
 class SobolPoints:
@@ -128,7 +116,7 @@ class SobolMixed(Mixed):
     @cached_property
     def components(self) -> Components:
         weights, errors = self.outer.weights, []
-        for x in _test_values(self):
+        for x in self.staggered():
             chances = self._each(lambda d, x=x: d.cdf(x))  # type: ignore[misc]
             errors.append(spread_of((np.sum(chances * weights, axis=2) / weights.sum(axis=1)).T))
         # The largest error lies between two test values, and is seldom twice theirs.
@@ -159,28 +147,10 @@ class RuleMixed(Mixed):
     @cached_property
     @np.errstate(all="ignore")
     def components(self) -> Components:
-        def probabilities(tests: list[Array], given: Points) -> Array:
-            d = self.at(given)
-            return np.hstack([self._flat(d.cdf(x), given) for x in tests])
-
-        def rule(tests: list[Array]) -> Components:
-            task = f"mixing {self.name}"
-            given, weights, error = self.outer.rule(partial(probabilities, tests), self.cost, task)
-            runs = chunks(len(weights), self.cost)
-            return Components(
-                [(self.at({k: x[run] for k, x in given.items()}), weights[run]) for run in runs], error
-            )
-
-        def cdf(found: Components) -> Array:
-            return sum(np.array([np.tensordot(w, d.cdf(x), 1) for x in others]) for d, w in found.parts)  # type: ignore[return-value]
-
-        # A rule is refined for its own test values, so another is needed to tell its error between them.
-        others = _test_values(self, 0.75)
-        first, second = rule(_test_values(self)), rule(others)
-        error = float(np.max([first.error, second.error, 4 * np.abs(cdf(first) - cdf(second)).max()]))
-        if not error <= _ROUGH and not error <= (sampled := self.sampled().components).error:
+        found = self.crossed_rules()
+        if not found.error <= _ROUGH and not found.error <= (sampled := self.sampled().components).error:
             return sampled
-        return Components(first.parts, error)
+        return found
 
 
 def averaged(

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
-from scipy.special import logsumexp, ndtr, ndtri
+from scipy.special import logit, logsumexp, ndtr, ndtri
 
 from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
@@ -35,6 +35,8 @@ ScalarGiven = Callable[[Points], Scalar]
 
 _PILOT_DRAWS = 24
 _TEST_SCORES = np.array([-40.0, -18, -5, -1.6, 0.1, 1.3, 4, 16, 36])
+_TESTS = 256
+"""Test values of all the rows together, though a row has from 5 to 32."""
 _WORST_ERROR = 1e-3
 _RARE = 1e-20
 """A likelier state is in every sum."""
@@ -162,26 +164,54 @@ class Mixed:
     @cached_property
     @np.errstate(all="ignore")
     def components(self) -> Components:
+        draws = self.outer.draws(_PILOT_DRAWS // 4, np.random.default_rng(0))
+        low, high = (self._full(end, draws) for end in self.at(draws).support())
+        has_kinks = not self.discrete and (np.any(low != low[0]) or np.any(high != high[0]))
         tests = [self.pilot.from_line(z) for z in _TEST_SCORES]
-
-        def probabilities(given: Points) -> Array:
-            d = self.at(given)
-            return np.hstack(
-                [self._flat(d.pdf(np.round(x)) if self.discrete else d.cdf(x), given) for x in tests]
-            )
-
-        given, weights, error = self.outer.rule(probabilities, self.cost, f"mixing {self.name}")
-        if not error <= _WORST_ERROR:
+        found = (
+            self.crossed_rules()
+            if has_kinks
+            else self._rule(list(np.round(tests)) if self.discrete else tests, at_points=self.discrete)
+        )
+        if not (error := found.error) <= _WORST_ERROR:
             raise ValueError(
                 f"the marginal of {self.name} does not converge, as it is too narrow given "
                 f"{', '.join(self.outer.names)}: its error is {error:.1g}, and the limit is "
                 f"{_WORST_ERROR:g}. Its moments and draws are not affected"
             )
+        return found
+
+    def _rule(self, tests: list[Array], *, at_points: bool = False) -> Components:
+        """One that resolves the distribution function at these values, or the masses `at_points`."""
+
+        def probabilities(given: Points) -> Array:
+            d = self.at(given)
+            return np.hstack([self._flat(d.pdf(x) if at_points else d.cdf(x), given) for x in tests])
+
+        given, weights, error = self.outer.rule(probabilities, self.cost, f"mixing {self.name}")
         runs = chunks(len(weights), self.cost)
         return Components(
-            [(self.at({name: values[run] for name, values in given.items()}), weights[run]) for run in runs],
-            error,
+            [(self.at({k: x[run] for k, x in given.items()}), weights[run]) for run in runs], error
         )
+
+    def crossed_rules(self) -> Components:
+        """A rule is refined for its own test values. At a kink, only another tells its error between them."""
+
+        def cdf(found: Components) -> Array:
+            return np.sum([[np.tensordot(w, d.cdf(x), 1) for x in others] for d, w in found.parts], axis=0)
+
+        others = self.staggered(0.75)
+        first, second = self._rule(self.staggered()), self._rule(others)
+        error = np.max([first.error, second.error, 4 * np.abs(cdf(first) - cdf(second)).max()])
+        return Components(first.parts, float(error))
+
+    def staggered(self, shift: float = 0.25) -> list[Array]:
+        """Test values that are close in the bulk and differ from row to row, so as to meet a kink."""
+        rows = prod(self.shape)
+        count = int(np.clip(_TESTS // rows, 5, 32))
+        shifts = (np.arange(rows).reshape(self.shape) * 0.618 + shift) % 1
+        values = [self.pilot.from_line(1.5 * logit((k + shifts) / count)) for k in range(count)]
+        return list(np.floor(values)) if self.discrete else values
 
 
 _LISTED_COUNTS = 10_000

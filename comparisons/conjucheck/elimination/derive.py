@@ -42,7 +42,7 @@ def derive(
 def _solved(graph: FactorGraph, seed: int, rng: np.random.Generator, aim: Aim) -> Solution:
     model, posterior = graph.joint.model, solve(graph, rng, aim)
     origin = Origin(graph, aim, posterior.log_mass, partial(_solved, graph, seed))
-    functions, predictive = ModelFunctions(origin), Predictive(graph, posterior, seed)
+    functions, predictive = ModelFunctions(origin), Predictive(origin, posterior, seed)
     return Solution(
         parameters={
             f"{first}.{name}" if len(posterior.parameters) > 1 else name: value

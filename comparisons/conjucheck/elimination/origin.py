@@ -28,8 +28,8 @@ class Origin:
         self.graph, self.aim, self.log_mass, self._solved = graph, aim, log_mass, solved
         self.doubt = ""
         """How the answer was refuted, if it was and could not be mended."""
-        variables = graph.joint.model.data_vars
-        self._data = {each: each.get_value(borrow=True) for each in variables if hasattr(each, "get_value")}
+        variables = [*graph.joint.model.data_vars, *graph.joint.model.dim_lengths.values()]
+        self._data = {each: each.get_value() for each in variables if hasattr(each, "get_value")}
 
     @cached_property
     def is_opaque(self) -> bool:

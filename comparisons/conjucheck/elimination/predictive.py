@@ -7,8 +7,8 @@
 The first way is also the only one for a vector, and for a family that is known by its density alone.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -25,6 +25,7 @@ from conjucheck.elimination.eliminate import Planner, eliminate
 from conjucheck.elimination.gaussian_mean import GaussianMean
 from conjucheck.elimination.likelihood import Likelihood, likelihood_of
 from conjucheck.elimination.new_inputs import at_inputs
+from conjucheck.elimination.origin import Origin
 from conjucheck.elimination.shared_scores import SharedScores
 from conjucheck.elimination.step import Aim, Posterior
 from conjucheck.elimination.verified import solve
@@ -55,11 +56,9 @@ _MISSING_MASS = 1e-6
 
 
 class Predictive:
-    def __init__(self, graph: FactorGraph, posterior: Posterior, seed: int) -> None:
-        self._graph, self._posterior, self._seed = graph, posterior, seed
-        self._model = model = graph.joint.model
-        settable = (x for x in (*model.data_vars, *model.dim_lengths.values()) if hasattr(x, "get_value"))
-        self._data = {each: each.get_value() for each in settable}
+    def __init__(self, origin: Origin, posterior: Posterior, seed: int) -> None:
+        self._origin, self._posterior, self._seed = origin, posterior, seed
+        self._graph, self._model = origin.graph, origin.graph.joint.model
         self._found: dict[str, Any] = {}
 
     def __call__(self, /, name: str | None = None, **inputs: Any) -> Any:
@@ -69,7 +68,7 @@ class Predictive:
                 f"the model observes {', '.join(observed)}: choose one with predictive(name=...)"
             )
         name = check.choice("name", name or observed[0], observed)
-        with self._with_own_data():
+        with self._origin.own_data():
             if inputs:
                 return self._derived(name, inputs)
             if name not in self._found:
@@ -196,21 +195,9 @@ class Predictive:
         return None
 
     def draws(self, name: str, n: int, rng: np.random.Generator) -> Array:
-        with self._with_own_data():
+        with self._origin.own_data():
             points = self._posterior.net.sample(n, rng) | repeat(self._graph.held, n)
             return predictive_draws(self._model, points, {}, rng, name)
-
-    @contextmanager
-    def _with_own_data(self) -> Iterator[None]:
-        """`pm.set_data` may have changed the model since it was solved."""
-        current = {each: each.get_value(borrow=True) for each in self._data}
-        try:
-            for each, value in self._data.items():
-                each.set_value(value, borrow=True)
-            yield
-        finally:
-            for each, value in current.items():
-                each.set_value(value, borrow=True)
 
 
 def _turned(angles: Scalar, index: Size) -> Scalar:

@@ -24,7 +24,8 @@ def stabilised(outputs: list[Any]) -> list[Any]:
     """log(1 − sigmoid(x)) is −inf from x = 37. PyTensor's rewrites mend that, but they are slow."""
     if not any(map(_is_unstable, toposort(outputs))):
         return outputs
-    return list(rewrite_graph(clone_replace(outputs), include=("canonicalize", "stabilize"), clone=False))
+    # Without ShapeOpt, PyTensor 2 rewrites some shapes in a circle for ever.
+    return list(rewrite_graph(clone_replace(outputs), ("ShapeOpt", "canonicalize", "stabilize"), clone=False))
 
 
 def _is_unstable(node: Any) -> bool:

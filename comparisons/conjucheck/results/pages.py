@@ -59,10 +59,10 @@ class Chart:
         self.y = (
             _Rows(panel.rows)
             if panel.rows
-            else _Axis(np.concatenate([[], *ys]), panel.log_y, BOTTOM, TOP, margin=0.05)
+            else _Range(np.concatenate([[], *ys]), panel.log_y, BOTTOM, TOP, margin=0.05)
         )
         self.left = max(46, 26 + 7 * max((len(label) for _, label in self.y.ticks), default=0))
-        self.x = _Axis(np.concatenate([[], *xs]), panel.log_x, self.left, RIGHT, margin=0.02)
+        self.x = _Range(np.concatenate([[], *xs]), panel.log_x, self.left, RIGHT, margin=0.02)
         self.marks = [
             _Mark(series.kind, self._path(series), PALETTE[series.colour % len(PALETTE)], series.label)
             for series in panel.series
@@ -85,7 +85,7 @@ class Chart:
         )
 
 
-class _Axis:
+class _Range:
     def __init__(self, values: Array, log: bool, start: float, end: float, *, margin: float) -> None:
         self.log, self.start, self.end = log, start, end
         scaled = self._scaled(values)
@@ -127,7 +127,7 @@ class _Axis:
         return values, labels
 
 
-class _Rows(_Axis):
+class _Rows(_Range):
     def __init__(self, names: tuple[str, ...]) -> None:
         self.names = [name if len(name) <= _ROW_LETTERS else f"{name[: _ROW_LETTERS - 1]}…" for name in names]
         self.log, self.start, self.end = False, TOP + _ROW_HEIGHT * max(len(names), 4), TOP
