@@ -180,7 +180,7 @@ def is_answered(case):
     return True
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [3, pytest.param(300, marks=pytest.mark.slow)])
 def test_an_answer_is_within_its_error_or_refused(count):
     answered = []
 

@@ -390,3 +390,22 @@ def test_a_leaf_that_a_potential_or_a_transform_cuts_is_not_barren():
         cc.derive(built(lambda: model(False)))
     graph = FactorGraph.of(density_of(built(lambda: model(True))), np.random.default_rng(0))
     assert not leaves(graph)
+
+
+def test_a_smooth_spike_on_a_normal_is_not_taken_for_a_normal():
+    def spike(u):
+        return 30 / (1 + ((u**3 - 0.4) / 1e-6) ** 4)
+
+    exact = cc.derive(built(lambda: pm.Potential("spike", spike(pm.Normal("u", 0, ONE)))))
+    centre = 0.4 ** (1 / 3)
+    extra = (
+        1e-6
+        * integrate.quad(
+            lambda t: stats.norm.pdf(centre + 1e-6 * t) * np.expm1(spike(centre + 1e-6 * t)),
+            -50,
+            50,
+            points=[0],
+            limit=200,
+        )[0]
+    )
+    assert exact.log_evidence == pytest.approx(np.log1p(extra), abs=1e-6)

@@ -13,7 +13,7 @@ import numpy as np
 import pytensor
 
 from conjucheck.elimination.step import Posterior, Rule, Step, bar
-from conjucheck.factor_graph.degrees import exponent_degree
+from conjucheck.factor_graph.degrees import exponent_degree, may_spike
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.hazards import Hazards, between
 from conjucheck.factor_graph.incidence import adds_up, by_unit, sole_units, sums_by, swaps
@@ -91,7 +91,9 @@ class ConjugateRule(Rule):
         terms, references = graph.function(graphs), graph.references
         terms(graph.reference)
         incidence = terms.incidence([name], graph.reference) if support.size > 1 else None
-        degree = exponent_degree(graphs, graph.values[name])
+        degree = (
+            np.inf if may_spike(graphs, graph.values[name]) else exponent_degree(graphs, graph.values[name])
+        )
         for family in (each for each in families_for(support) if degree <= each.exponent_degree):
             is_long = family == DirichletFamily() and support.shape[-1] > _MOST_SHARES
             variable = (_LongDirichlet if is_long else ConjugateVariable)(name, family, terms, graph)

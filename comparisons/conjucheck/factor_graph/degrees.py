@@ -91,6 +91,32 @@ def exponent_degree(outputs: Sequence[Any], variable: Any) -> float:
     return highest(outputs, degrees(outputs, {variable: 1}))
 
 
+def may_spike(outputs: Sequence[Any], variable: Any) -> bool:
+    """Whether a curved sum in the variable divides, or is under a log, as in 1/(1 + x⁴).
+
+    That can make a bump of any narrowness, which no probe need meet, and no conjugate family has one. A sum
+    with an exponential in it is a matter for `exponent_degree`.
+    """
+    found = degrees(outputs, {variable: 1})
+
+    def is_curved_sum(graph: Any) -> bool:
+        name = graph.owner and found.get(graph, 0) > 1 and _name(graph.owner)
+        if name in ("Add", "Sub"):
+            return not exponent_degree([graph], variable)
+        return name in ("Mul", "Neg", "Sqrt", "Pow", "DimShuffle") and any(
+            map(is_curved_sum, graph.owner.inputs)
+        )
+
+    for node in toposort(outputs):
+        name, (first, *others) = _name(node), node.inputs or [None]
+        if name == "Log1p" and found.get(first, 0) > 1 and not exponent_degree([first], variable):
+            return True
+        is_singular = name in ("Log", "Reciprocal") or (name == "Pow" and not _is_square(node))
+        if any(map(is_curved_sum, others if name == "TrueDiv" else [first] * is_singular)):
+            return True
+    return False
+
+
 def _name(node: Any) -> str:
     return type(node.op.scalar_op).__name__ if isinstance(node.op, Elemwise) else operation(node)
 
