@@ -152,6 +152,7 @@ def glmm_on_a_grid():
     return mu, u, stats.norm(0, 2).logpdf(mu) + np.log(masses).sum(axis=1), joint / masses[..., None]
 
 
+@pytest.mark.slow
 def test_derive_integrates_the_glmm_that_em_does():
     mu, u, logs, chances = glmm_on_a_grid()
     exact, effects = cc.derive(glmm()), np.einsum("m,mjk->jk", special.softmax(logs), chances)
@@ -173,6 +174,7 @@ def test_derive_integrates_the_glmm_that_em_does():
     assert cc.verify_em(glmm(), step, ["u"])
 
 
+@pytest.mark.slow
 def test_a_collapsed_step_integrates_group_effects_too():
     exact = cc.derive(glmm()).marginal("mu")
     assert (

@@ -81,6 +81,7 @@ def test_an_atom_in_an_unknown_keeps_its_mass(name):
     assert cc.check_draws({"mu": without[without > low][:2000].reshape(4, -1)}, exact).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_an_atom_under_another_unknown():
     def model():
         pm.Normal("y", pm.Censored("mu", pm.Normal.dist(pm.Normal("m")), 0, None), 1, observed=1.0)
@@ -184,6 +185,7 @@ def test_a_bound_that_is_another_unknown(model, mean):
     assert exact.marginal("y").mean() == pytest.approx(mean, abs=1e-7)
 
 
+@pytest.mark.slow
 def test_a_marginal_with_a_moving_bound_states_its_error():
     y = cc.derive(built(lambda: pm.Uniform("y", 0, pm.Uniform("x", 0, 1)))).marginal("y")
     places = np.linspace(0.01, 0.99, 57)
