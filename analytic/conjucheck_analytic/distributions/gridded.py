@@ -23,7 +23,8 @@ ByRow = Callable[[Array, np.ndarray], Array]
 """Takes values (k, m) and the numbers (k, 1) of the densities that they are for, and gives log densities."""
 
 _SIZES = (129, 257, 513, 1025, 2049)
-_TOLERANCE = 1e-9
+GRID_TOLERANCE = 1e-9
+"""The most by which a cdf may be off."""
 _STENCIL = 6
 _DEEPEST = -1500.0
 """A log density is cut off here, far below where its exponential underflows."""
@@ -109,9 +110,9 @@ class Gridded(Scalar):
             # Twice the nodes leave a 2⁶th of the error that half of them show.
             between = _interpolated(logs[:, ::2], rows[:, None], np.arange(0.5, size // 2))
             errors = np.abs(np.exp(between) - np.exp(logs[:, 1::2])).sum(axis=1) / 2 ** (_STENCIL - 1)
-            if not np.any(np.isfinite(span.top) & (errors > _TOLERANCE)):
+            if not np.any(np.isfinite(span.top) & (errors > GRID_TOLERANCE)):
                 break
-        logs[~(np.isfinite(span.top) & (errors <= _TOLERANCE))] = np.nan
+        logs[~(np.isfinite(span.top) & (errors <= GRID_TOLERANCE))] = np.nan
         return cls(*[*(each.reshape(shape) for each in (low, high, *span[:4])), logs.reshape(*shape, size)])
 
     @property
@@ -196,7 +197,7 @@ class Gridded(Scalar):
         mean = np.sum(weights * x, axis=0, where=weights > 0)
         first, second = (np.where(weights > 0, weights * np.abs(x - mean) ** power, 0) for power in (1, 2))
         has_mean, has_variance = (
-            each[[0, -1]].sum(axis=0) <= _TOLERANCE * each.sum(axis=0) for each in (first, second)
+            each[[0, -1]].sum(axis=0) <= GRID_TOLERANCE * each.sum(axis=0) for each in (first, second)
         )
         return np.where(has_mean, mean, np.nan), np.where(has_variance, second.sum(axis=0), np.inf)
 

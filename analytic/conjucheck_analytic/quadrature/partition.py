@@ -206,7 +206,11 @@ class Refinement:
                 height = other.box.top if other.box is box else other.box.log_density(nearest)[0]
                 share = max(share, np.exp(height + other.log_weight + log_volume - self._log_total))
                 if share > LIMIT:
-                    raise self._failure(f"the density cannot be computed near {self._place(nearest)}", share)
+                    raise self._failure(
+                        f"the density cannot be computed near {self._place(nearest)}, where mass remains, "
+                        "so it may be undefined there, or improper",
+                        share,
+                    )
         return share
 
     def _place(self, u: Array) -> str:

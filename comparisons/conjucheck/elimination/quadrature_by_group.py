@@ -28,6 +28,7 @@ from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.distributions.compound import FiniteMixture, PointMass
 from conjucheck_analytic.distributions.gridded import (
+    GRID_TOLERANCE,
     ByRow,
     Gridded,
     from_line_each,
@@ -270,7 +271,7 @@ class GroupStep(Step):
             raise ValueError(
                 f"quadrature does not resolve {self._name}: some entry is rough, or has a far mode"
             )
-        return float(found["error"].max())
+        return max(float(found["error"].max()), GRID_TOLERANCE)
 
     def distribution(self, name: str, given: Points) -> "_Entries":
         return _Entries(self.by_row(as_batch({k: given[k] for k in self.parents})), self.at(given))

@@ -37,23 +37,33 @@ _EXPONENTIALS = (
     "Softplus",
     "Sigmoid",
 )
+_SOFT_MAXIMA = ("Softplus", "LogAddExp", "LogSumExp")
 _SOLVES = ("Solve", "SolveTriangular", "CholeskySolve")
 
 
-def degrees(outputs: Sequence[Any], known: Mapping[Any, float]) -> dict[Any, float]:
-    """The degree of each part of the graph as a polynomial, given those `known`: inf if it may be none."""
+def degrees(
+    outputs: Sequence[Any], known: Mapping[Any, float], as_linear: Sequence[str] = ()
+) -> dict[Any, float]:
+    """The degree of each part of the graph as a polynomial, given those `known`: inf if it may be none.
+
+    The operations named `as_linear` keep the degree of their arguments.
+    """
     found = dict(known)
     for node in toposort(outputs, blockers=known):
         used = [found.get(variable, 0) for variable in node.inputs]
         if not any(used):
             continue
         if isinstance(node.op, OpFromGraph):
-            inner = degrees(node.op.inner_outputs, dict(zip(node.op.inner_inputs, used, strict=True)))
+            inner = degrees(
+                node.op.inner_outputs, dict(zip(node.op.inner_inputs, used, strict=True)), as_linear
+            )
             found.update(
                 zip(node.outputs, (inner.get(each, 0) for each in node.op.inner_outputs), strict=True)
             )
         else:
-            found.update(dict.fromkeys(node.outputs, _degree(node, used)))
+            found.update(
+                dict.fromkeys(node.outputs, max(used) if _name(node) in as_linear else _degree(node, used))
+            )
     return found
 
 
@@ -75,20 +85,19 @@ def squares_in(outputs: Sequence[Any], variables: Iterable[Any]) -> list[Any]:
 def exponent_degree(outputs: Sequence[Any], variable: Any) -> float:
     """The highest degree in the variable of anything that the graph exponentiates."""
 
-    def highest(graphs: Sequence[Any], found: Mapping[Any, float]) -> float:
-        result = 0.0
+    def highest(graphs: Sequence[Any], known: Mapping[Any, float]) -> float:
+        # exp(softplus(x)) is 1 + exp(x), so a soft maximum inside an exponent adds no degree.
+        result, found = 0.0, degrees(graphs, known, _SOFT_MAXIMA)
         for node in toposort(graphs):
             used = [found.get(each, 0) for each in node.inputs]
             if _name(node) in _EXPONENTIALS and not (_name(node) == "Exp" and _is_log(node.inputs[0])):
                 result = max(result, *used)
             elif isinstance(node.op, OpFromGraph) and any(used):
-                inner = node.op.inner_outputs
-                result = max(
-                    result, highest(inner, degrees(inner, dict(zip(node.op.inner_inputs, used, strict=True))))
-                )
+                inner = dict(zip(node.op.inner_inputs, used, strict=True))
+                result = max(result, highest(node.op.inner_outputs, inner))
         return result
 
-    return highest(outputs, degrees(outputs, {variable: 1}))
+    return highest(outputs, {variable: 1})
 
 
 def may_spike(outputs: Sequence[Any], variable: Any) -> bool:
