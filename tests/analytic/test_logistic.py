@@ -192,3 +192,10 @@ def test_what_quadrature_cannot_do_is_refused():
         cc.analytic.logistic_regression(np.eye(4), [0, 1, 1, 0], precision=1)
     with pytest.raises(ValueError, match="30,000 distinct rows"):
         cc.analytic.logistic_regression(np.arange(30_000), np.ones(30_000), precision=1)
+
+
+@pytest.mark.parametrize("offset", [1e8, 1e10, 1e12])
+def test_a_column_far_from_zero_is_refused_with_advice(offset):
+    X = np.c_[np.ones(6), offset + np.arange(6)]
+    with pytest.raises(ValueError, match="Centre and rescale X"):
+        cc.analytic.logistic_regression(X, [0, 1, 0, 1, 0, 1], precision=1e-30)

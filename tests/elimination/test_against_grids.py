@@ -192,3 +192,14 @@ def test_an_answer_is_within_its_error_or_refused(count):
     check()
     print(f"{answered.count(False)} of {len(answered)} were refused")
     assert np.mean(answered) >= 0.5
+
+
+@pytest.mark.slow
+def test_an_inner_integral_that_fails_at_the_peak_is_a_refusal():
+    with pytest.raises(ValueError, match="cannot be computed near top"):
+        cc.derive(Case("moving bound", "wave", "none", False, 589).model())
+
+
+@pytest.mark.slow
+def test_the_error_of_an_entry_with_an_atom_covers_its_cdf():
+    assert is_answered(Case("Censored", "mirror", "none", False, 0))

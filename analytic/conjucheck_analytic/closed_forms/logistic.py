@@ -44,6 +44,7 @@ _TABLE_ERROR = 2e-10
 """What tables usually reach. They cost more than a cubature, and give the mass only if it did worse."""
 _COST_OF_A_TERM = 20
 """The operations in one log sigmoid or one binomial probability, as a cubature counts them."""
+_ADVICE = "Centre and rescale X, give a larger precision, or sample the PyMC twin"
 
 
 def logistic_regression(
@@ -143,7 +144,10 @@ def _newton(log_f: Density, rows: Array, counts: Array, precision: Array) -> tup
         logits = rows @ w
         gradient = (counts * expit(-logits)) @ rows - precision @ w
         curvature = (rows.T * (counts * expit(logits) * expit(-logits))) @ rows + precision
-        step = np.linalg.solve(curvature, gradient)
+        try:
+            step = np.linalg.solve(curvature, gradient)
+        except np.linalg.LinAlgError:
+            raise ValueError(f"the columns of X are collinear, to within rounding. {_ADVICE}") from None
         if gradient @ step < 1e-18:
             return w + step, curvature
         level = log_f(w[None])[0]
@@ -240,9 +244,7 @@ def _cubature(integrand: Integrand, mode: Array) -> Cubature:
     try:
         return Cubature(integrand, mode[None], _TOLERANCES[len(mode) - 1], has_one_peak=True)
     except ValueError as error:
-        raise ValueError(
-            f"{error}. Centre and rescale X, give a larger precision, or sample the PyMC twin"
-        ) from None
+        raise ValueError(f"{error}. {_ADVICE}") from None
 
 
 def _tables(integrand: Integrand, mode: Array, curvature: Array) -> SmoothMarginals | None:

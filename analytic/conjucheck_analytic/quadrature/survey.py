@@ -140,6 +140,11 @@ def survey(integrand: Integrand, hints: Array, budget: int, given: KnownPoints |
     best = trials[np.argsort(-logs)[: min(climbs // 2, 8)]]
     steps = np.where(integrand.is_mapped, 0.3, 0.1 * np.abs(best) + 1e-3)
     peaks = climb(integrand, best, steps[:, None] * np.eye(size), integrand.is_mapped)
+    if not peaks:
+        # An inner integral is checked more closely when it is asked for few points.
+        raise ValueError(
+            f"the density cannot be computed near {integrand.place(best[0])}, where it seems highest"
+        )
     known = []
     for _ in range(3):
         main = peaks[0]
