@@ -10,8 +10,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import logsumexp, roots_legendre
 
@@ -161,12 +159,11 @@ class Case:
         return np.array([total, np.exp(logs - total)[u < self.truth].sum()])
 
 
-CASES = st.builds(
-    Case,
-    *(st.sampled_from(list(each)) for each in (PRIORS, FEATURES, SECONDS)),
-    st.booleans(),
-    st.integers(0, 9999),
-)
+def random_case(seed):
+    """Drawn by NumPy: Hypothesis mixes in the constants of the source, so its cases change with any edit."""
+    rng = np.random.default_rng([1, seed])
+    kinds = (str(rng.choice(list(each))) for each in (PRIORS, FEATURES, SECONDS))
+    return Case(*kinds, has_bounds=bool(rng.integers(2)), seed=seed)
 
 
 def is_answered(case):
@@ -176,20 +173,15 @@ def is_answered(case):
         return False
     rough, right = case.on_a_grid(6), case.on_a_grid(9)
     found = exact.log_evidence, exact.marginal("u").cdf(case.truth)
-    assert np.all(np.abs(found - right) <= exact.error + np.abs(rough - right) + 1e-11), exact.formula
+    assert np.all(np.abs(found - right) <= exact.error + np.abs(rough - right) + 1e-11), case
     return True
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(300, marks=pytest.mark.slow)])
-def test_an_answer_is_within_its_error_or_refused(count):
-    answered = []
-
-    @settings(max_examples=count, phases=[Phase.generate])
-    @given(CASES)
-    def check(case):
-        answered.append(is_answered(case))
-
-    check()
+@pytest.mark.parametrize(
+    "seeds", [range(300, 303), *(pytest.param(range(k, 300, 10), marks=pytest.mark.slow) for k in range(10))]
+)
+def test_an_answer_is_within_its_error_or_refused(seeds):
+    answered = [is_answered(random_case(seed)) for seed in seeds]
     print(f"{answered.count(False)} of {len(answered)} were refused")
     assert np.mean(answered) >= 0.5
 
@@ -201,5 +193,8 @@ def test_an_inner_integral_that_fails_at_the_peak_is_a_refusal():
 
 
 @pytest.mark.slow
-def test_the_error_of_an_entry_with_an_atom_covers_its_cdf():
-    assert is_answered(Case("Censored", "mirror", "none", False, 0))
+@pytest.mark.parametrize(
+    "case", [("Censored", "mirror", "none", False, 0), ("Normal", "mirror", "none", True, 205)]
+)
+def test_the_error_covers_the_cdf_at_a_narrow_peak(case):
+    assert is_answered(Case(*case))

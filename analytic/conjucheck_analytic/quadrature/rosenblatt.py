@@ -18,6 +18,8 @@ from conjucheck_arguments import Array
 
 _CELLS_IN_A_BOX = 8
 """Of a marginal's table: 160 nodes, against at most 128 on an axis of the box."""
+_MOST_HALVINGS = 5
+"""The box's nodes crowd at its faces, so it may hold a peak there that even cells miss."""
 _LOG_NEGLIGIBLE = -32.0
 """A box with less of the mass is left out."""
 
@@ -38,7 +40,7 @@ class Rosenblatt:
 
     def marginal_table(self, axis: int) -> PolynomialTable:
         edges = [np.linspace(box.low[axis], box.high[axis], _CELLS_IN_A_BOX + 1) for box in self._boxes]
-        return PolynomialTable.of(lambda u: self.marginal_density(axis, u), np.unique(edges))
+        return PolynomialTable.of(lambda u: self.marginal_density(axis, u), np.unique(edges), _MOST_HALVINGS)
 
     @cached_property
     def _first(self) -> PolynomialTable:

@@ -31,6 +31,8 @@ _ORDER = 20
 """The nodes of the polynomial in a cell. A Gauss rule of half as many would integrate it exactly."""
 _TOLERANCE = 1e-11
 """The error of a cell, as a share of the smaller tail that includes it."""
+_NEGLIGIBLE = 1e-12
+"""The error of a cell, as a share of the whole mass, where the density itself is no better than that."""
 
 
 class CellTable:
@@ -101,10 +103,14 @@ class PolynomialTable(CellTable):
         super().__init__(edges, self._polynomial_mass)
 
     @classmethod
-    def of(cls, density: Density, edges: Array) -> "PolynomialTable":
-        """For a density that these edges are known to resolve."""
-        nodes = _nodes(edges[:-1], edges[1:], gauss(_ORDER).places)
-        return cls(edges, density(nodes.ravel()).reshape(nodes.shape))
+    def of(cls, density: Density, edges: Array, halvings: int = 0) -> "PolynomialTable":
+        """For a density that these edges resolve, once the rough cells are halved up to so many times."""
+        rule, half = gauss(_ORDER), np.diff(edges) / 2
+        values = density(_nodes(edges[:-1], edges[1:], rule.places).ravel()).reshape(-1, _ORDER)
+        is_rough = _cell_errors(values, half) > _NEGLIGIBLE * (values @ rule.weights) @ half
+        if halvings and is_rough.any():
+            return cls.of(density, np.union1d(edges, (edges[:-1] + half)[is_rough]), halvings - 1)
+        return cls(edges, values)
 
     def _polynomial_mass(self, start: Array, stop: Array) -> Array:
         cell = np.minimum(np.searchsorted(self.edges, start, side="right"), len(self.edges) - 1) - 1
@@ -142,10 +148,7 @@ def tabulate(
         logs[is_new] = evaluate(nodes[is_new])
         top = logs.max()
         values = np.exp(logs - top)
-        masses, errors = (
-            values @ rule.weights * half,
-            np.abs(values @ rule.to_series[-2:].T).sum(axis=1) * half,
-        )
+        masses, errors = values @ rule.weights * half, _cell_errors(values, half)
         tails = np.minimum(np.cumsum(masses), np.cumsum(masses[::-1])[::-1])
         # Rounding in the log density, and in the nodes themselves, sets a floor on the error.
         noise = EPS * (30 * abs(top) + 300 * np.abs(nodes[:, 0]) / half)
@@ -157,6 +160,11 @@ def tabulate(
     error = errors.sum() / masses.sum() + EPS * (1 + abs(top))
     require_accuracy(error)
     return PolynomialTable(edges, values, top, error)
+
+
+def _cell_errors(values: Array, half: Array) -> Array:
+    """The last terms of each cell's Legendre series, as masses."""
+    return np.abs(values @ gauss(_ORDER).to_series[-2:].T).sum(axis=1) * half
 
 
 def _first_edges(log_f: Density, breaks: Array, width: float, depth: float) -> Array:

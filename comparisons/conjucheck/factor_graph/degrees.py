@@ -37,6 +37,7 @@ _EXPONENTIALS = (
     "Softplus",
     "Sigmoid",
 )
+_ARITHMETIC = ("Add", "Sub", "Neg", "Mul", "TrueDiv", "Reciprocal", "DimShuffle")
 _SOFT_MAXIMA = ("Softplus", "LogAddExp", "LogSumExp")
 _SOLVES = ("Solve", "SolveTriangular", "CholeskySolve")
 
@@ -108,17 +109,26 @@ def may_spike(outputs: Sequence[Any], variable: Any) -> bool:
     """
     found = degrees(outputs, {variable: 1})
 
+    def is_ratio(graph: Any) -> bool:
+        """Of two affine functions. That only rises or only falls."""
+        if found.get(graph, 0) <= 1:
+            return True
+        name, varying = _name(graph.owner), [each for each in graph.owner.inputs if found.get(each)]
+        if len(varying) > 1:
+            return name == "TrueDiv" and all(found[each] == 1 for each in varying)
+        return name in _ARITHMETIC and is_ratio(varying[0])
+
     def is_curved_sum(graph: Any) -> bool:
         name = graph.owner and found.get(graph, 0) > 1 and _name(graph.owner)
         if name in ("Add", "Sub"):
-            return not exponent_degree([graph], variable)
+            return not (is_ratio(graph) or exponent_degree([graph], variable))
         return name in ("Mul", "Neg", "Sqrt", "Pow", "DimShuffle") and any(
             map(is_curved_sum, graph.owner.inputs)
         )
 
     for node in toposort(outputs):
         name, (first, *others) = _name(node), node.inputs or [None]
-        if name == "Log1p" and found.get(first, 0) > 1 and not exponent_degree([first], variable):
+        if name == "Log1p" and not (is_ratio(first) or exponent_degree([first], variable)):
             return True
         is_singular = name in ("Log", "Reciprocal") or (name == "Pow" and not _is_square(node))
         if any(map(is_curved_sum, others if name == "TrueDiv" else [first] * is_singular)):
