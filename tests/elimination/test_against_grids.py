@@ -4,6 +4,7 @@ A model has a number u with one of many priors, a feature that hides mass, and p
 `derive` must be within its stated error of the grid, or refuse.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -198,3 +199,10 @@ def test_an_inner_integral_that_fails_at_the_peak_is_a_refusal():
 )
 def test_the_error_covers_the_cdf_at_a_narrow_peak(case):
     assert is_answered(Case(*case))
+
+
+@pytest.mark.slow
+def test_a_bump_with_no_foot_is_not_left_to_the_scan_of_a_group():
+    case = Case("Hurdle", "spike", "amplitude", True, 229)
+    with suppress(ValueError):
+        assert cc.derive(case.model()).log_evidence == pytest.approx(case.on_a_grid(9)[0], abs=1e-6)

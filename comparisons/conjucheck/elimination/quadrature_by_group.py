@@ -20,6 +20,7 @@ from scipy.optimize.elementwise import find_minimum, find_root
 from scipy.special import logsumexp
 
 from conjucheck.elimination.step import Rule, Step
+from conjucheck.factor_graph.degrees import may_hide_a_bump
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.hazards import Hazards, between
 from conjucheck.factor_graph.incidence import adds_up, sole_units, sums_by, swaps
@@ -69,6 +70,8 @@ class GroupRule(Rule):
     def _tried(self, name: str) -> "GroupStep | None":
         support, graphs = self.graph.supports[name], self.graph.graphs_with([name])
         if support.discrete or not support.is_box or not graphs or support.is_circle:
+            return None
+        if any(may_hide_a_bump(term, self.graph.values[name]) for term in graphs):
             return None
         groups = sole_units(self.graph.function(graphs).incidence([name], self.graph.reference))
         step = None if groups is None else GroupStep(self.graph, name, groups)

@@ -101,6 +101,15 @@ def exponent_degree(outputs: Sequence[Any], variable: Any) -> float:
     return highest(outputs, {variable: 1})
 
 
+def may_hide_a_bump(term: Any, variable: Any) -> bool:
+    """Whether a log density exponentiates a curve, as in exp(−x²): a bump with no foot for a scan to find.
+
+    The log of a Normal tail, which is told by its erfcx, does so too, but it only rises or only falls.
+    """
+    is_normal_tail = any(_name(node) == "Erfcx" for node in toposort([term]))
+    return not is_normal_tail and exponent_degree([term], variable) > 1
+
+
 def may_spike(outputs: Sequence[Any], variable: Any) -> bool:
     """Whether a curved sum in the variable divides, or is under a log, as in 1/(1 + x⁴).
 
