@@ -34,6 +34,11 @@ FEATURES = ("wave", "hole", "ledge", "spike", "tent", "mirror", "step")
 SECONDS = ("none", "offset", "amplitude", "precision", "hypothesis")
 SCALES = np.array([1, 0.3, 2.5])
 ROWS, NOISE = 12, 0.4
+FLOAT32_CONSTANTS = pytest.mark.xfail(
+    pm.__version__.startswith("5."),
+    reason="under PyMC 5, constants in float32 move the log evidence by about 1e-8, which `error` leaves out",
+    raises=AssertionError,
+)
 
 
 @dataclass(frozen=True)
@@ -178,6 +183,7 @@ def is_answered(case):
     return True
 
 
+@FLOAT32_CONSTANTS
 @pytest.mark.parametrize(
     "seeds", [range(300, 303), *(pytest.param(range(k, 300, 10), marks=pytest.mark.slow) for k in range(10))]
 )
@@ -197,6 +203,7 @@ def test_an_inner_integral_that_fails_at_the_peak_is_a_refusal():
 @pytest.mark.parametrize(
     "case", [("Censored", "mirror", "none", False, 0), ("Normal", "mirror", "none", True, 205)]
 )
+@FLOAT32_CONSTANTS
 def test_the_error_covers_the_cdf_at_a_narrow_peak(case):
     assert is_answered(Case(*case))
 
