@@ -60,6 +60,7 @@ def check_kernel(
     alpha: float = 1e-3,
     tolerance: float = 0.1,
     seed: int = 0,
+    init: Step | None = None,
 ) -> Result:
     """Does this step of a Markov chain leave the posterior unchanged?
 
@@ -71,6 +72,11 @@ def check_kernel(
     Target                            array (chain, dim)                     the same, unconstrained
     pm.Model with a proper prior      the dict, with the observed variables  the prior, with fresh data
 
+    For a kernel that carries more, such as a momentum or a stored estimate, `init(state, rng)` takes that
+    state and returns the whole of it as a dict, in which a Target's position is "x". It must draw what it
+    adds from its stationary distribution given the state. The step then takes and returns such a dict, of
+    which only the model's variables are judged.
+
     `group=16` says that each 16 rows in turn interact, as an ensemble's walkers do. `chains` must be a
     multiple of it; the default is rounded down to one. A state holds at most 50 million values.
 
@@ -79,7 +85,8 @@ def check_kernel(
     a long run is off by no more than about half an sd. It does not show that the kernel mixes.
 
     The chains take 5 steps. While a long run could be off by more than `tolerance`, fresh ones take 30, and
-    then 200. With `steps`, only that number is tried. A drift is confirmed in 3 to 24 fresh runs.
+    then 200; with `init` they always do. With `steps`, only that number is tried. A drift is confirmed in 3
+    to 24 fresh runs.
 
     `details` holds `steps`; `bound`, the largest drift left open; `long_run_bound`, about how far off that
     leaves a long run, in posterior sds; `unmoved`, the entries that never move; `probes`, each paired
@@ -87,6 +94,8 @@ def check_kernel(
     """
     if not callable(step):
         raise ValueError(f"step must be a function of (state, rng), not {type(step).__name__}")
+    if not (init is None or callable(init)):
+        raise ValueError(f"init must be a function of (state, rng), not {type(init).__name__}")
     check_settings(alpha, tolerance)
     chains, group = whole_number("chains", chains, 2), whole_number("group", group, 1)
     steps = None if steps is None else whole_number("steps", steps, 1)
@@ -106,7 +115,7 @@ def check_kernel(
 
     def check() -> Result:
         starts[:] = [_starts(on, for_scores)]
-        return _checked(Experiment(step, starts[0], chains, group, for_runs), looks, facts)
+        return _checked(Experiment(step, starts[0], chains, group, for_runs, init), looks, facts)
 
     # Of the other forms, only a Target has an answer. Asking whether it is one would import PyMC.
     return refutable(on.exact() if hasattr(on, "_doubt") else on, check, lambda: starts[0].reached)
@@ -154,7 +163,8 @@ def _deciding_trial(experiment: Experiment, looks: dict[int, float], alpha: floa
         if trial.strength <= 1 and trial.bound > tolerance:
             # Chains that move further scatter more, so there may be enough of them only for a shorter run.
             return passing or trial
-        if trial.strength > 1 or not trial.is_too_short:
+        # An error may gather in what the kernel carries, and reach the variables only much later.
+        if trial.strength > 1 or not (trial.is_too_short or experiment.init):
             break
         passing = None if _too_slow(trial) else trial
     return trial

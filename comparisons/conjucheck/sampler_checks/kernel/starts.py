@@ -46,7 +46,7 @@ class Starts(ABC):
     observed: Collection[str] = ()
     values_per_chain: int
     is_array = False
-    """Whether the step takes the state's one array, and no dict."""
+    """Whether the user is handed the state's one array, and no dict."""
     labels: dict[str, Labels]
     reached: Sequence[Points] = ()
     """The latest states to which a step has led, in the model's variables."""
@@ -152,8 +152,8 @@ class TargetStarts(PosteriorStarts):
         super().__init__(target.exact(), seed)
 
     def draw(self, n: int, rng: np.random.Generator) -> Points:
-        return {"the state": self._target.sample(n, rng)}
+        return {"x": self._target.sample(n, rng)}
 
     @np.errstate(all="ignore")
     def variables(self, state: Points) -> Points:
-        return super().variables(self._target.constrain(state["the state"]))
+        return super().variables(self._target.constrain(state["x"]))

@@ -1,4 +1,8 @@
-"""Running a user's step, with checks of each state that it returns."""
+"""Running a user's step, with checks of each state that it returns.
+
+A kernel may carry more than the model's variables, such as a momentum. Its `init` adds that to the starts,
+and it is then handed from step to step unread.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -13,6 +17,7 @@ from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 Step = Callable[[Any, np.random.Generator], Any]
+Carried = dict[str, Any]
 
 _SINGLE_PRECISION = 1e-6
 """Data that went through float32 change by less than this share."""
@@ -27,15 +32,16 @@ class Experiment:
     chains: int
     group: int
     seed: np.random.SeedSequence
+    init: Step | None = None
 
     def run(self, kept: Collection[int]) -> dict[int, Points]:
         """The state at the start and after each of the `kept` steps. Each run is independent."""
         ours, theirs = map(np.random.default_rng, self.seed.spawn(2))
         state = self.starts.draw(self.chains, ours)
-        states = {0: state}
+        states, carried = {0: state}, self._initialised(state, theirs)
         for number in range(1, max(kept) + 1):
             try:
-                state = self._moved(state, theirs)
+                state, carried = self._moved(state, carried, theirs)
                 if number in kept:  # The density may cost far more than the step.
                     self.starts.require_support(state)
                     states[number] = state
@@ -44,25 +50,36 @@ class Experiment:
                 raise UnusableDraws(f"in step {number}, {error}", variable, kind) from error.__cause__
         return states
 
-    def _moved(self, state: Points, rng: np.random.Generator) -> Points:
-        starts, given = self.starts, {name: values.copy() for name, values in state.items()}
-        try:
-            returned = call("the kernel", self.step, *(given.values() if starts.is_array else [given]), rng)
-        except Raised as error:
-            raise UnusableDraws(f"{error}. It was given {self._described(state)}") from error
+    def _initialised(self, state: Points, rng: np.random.Generator) -> Carried:
+        if self.init is None:
+            return {}
+        returned = self._called("init", self.init, _copied(state), rng, as_array=self.starts.is_array)
+        _require_names("init", returned, self._free(state))
+        for name in state.keys() & returned.keys():
+            values = _checked("init", name, returned[name], state[name].shape)
+            if _changed_chains(values, state[name]):
+                raise UnusableDraws(
+                    f"init changed {name}. It must return what it is given, and add to it", name
+                )
+        return {name: value for name, value in returned.items() if name not in state}
+
+    def _moved(self, state: Points, carried: Carried, rng: np.random.Generator) -> tuple[Points, Carried]:
+        starts, given = self.starts, _copied(state) | carried
+        as_array = starts.is_array and not self.init
+        returned = self._called("the kernel", self.step, given, rng, as_array=as_array)
         if returned is None and not all(np.array_equal(given.get(name, ()), state[name]) for name in state):
             returned = given  # It worked in place.
-        elif starts.is_array:
+        elif as_array:
             returned = dict.fromkeys(state, returned)
-        if not isinstance(returned, Mapping):
+        _require_names("the kernel", returned, [*self._free(state), *carried])
+        if not self.init and (unknown := [str(name) for name in returned if name not in state]):
             raise UnusableDraws(
-                f"the kernel returned {type(returned).__name__}, but must return the new state: "
-                f"{self._described(state)}"
+                f"the kernel returned the unknown {', '.join(unknown)}; the variables are "
+                f"{', '.join(self._free(state))}. To carry more than those, give init"
             )
-        _require_names(returned, [name for name in state if name not in starts.observed], starts.observed)
         moved = dict(state)
-        for name in returned:
-            values = _checked(name, returned[name], state[name].shape)
+        for name in filter(returned.__contains__, state):
+            values = _checked("the kernel", name, returned[name], state[name].shape)
             if name in starts.observed:
                 _require_same_data(name, values, state[name])
             elif name in starts.discrete:
@@ -72,28 +89,50 @@ class Experiment:
                 moved[name] = values.astype(np.int64)
             else:
                 moved[name] = values
-        return moved
+        return moved, {name: value for name, value in returned.items() if name not in state}
 
-    def _described(self, state: Points) -> str:
-        if self.starts.is_array:
-            return f"an array of shape {next(iter(state.values())).shape}, with a row for each chain"
-        shapes = ", ".join(f"{name} of shape {values.shape}" for name, values in state.items())
-        return f"a dict of {shapes}, where the first axis is the chain"
+    def _free(self, state: Points) -> list[str]:
+        return [name for name in state if name not in self.starts.observed]
+
+    @staticmethod
+    def _called(
+        title: str, function: Step, given: Carried, rng: np.random.Generator, *, as_array: bool
+    ) -> Any:
+        described = _described(given, as_array)
+        try:
+            return call(title, function, *(given.values() if as_array else [given]), rng)
+        except Raised as error:
+            raise UnusableDraws(f"{error}. It was given {described}") from error
 
 
-def _require_names(returned: Collection[Any], free: list[str], observed: Collection[str]) -> None:
-    missing = [name for name in free if name not in returned]
-    unknown = [str(name) for name in returned if name not in free and name not in observed]
-    faults = [
-        f"{what} {', '.join(names)}" for what, names in [("no", missing), ("the unknown", unknown)] if names
-    ]
-    if faults:
+def _copied(state: Points) -> Carried:
+    return {name: values.copy() for name, values in state.items()}
+
+
+def _described(state: Carried, as_array: bool) -> str:
+    if as_array:
+        return f"an array of shape {next(iter(state.values())).shape}, with a row for each chain"
+    entries = (
+        f"{name} of shape {value.shape}" if hasattr(value, "shape") else str(name)
+        for name, value in state.items()
+    )
+    return f"a dict of {', '.join(entries)}, where the first axis is the chain"
+
+
+def _require_names(title: str, returned: Any, names: list[str]) -> None:
+    listed = ", ".join(map(str, names))
+    if not isinstance(returned, Mapping):
         raise UnusableDraws(
-            f"the kernel returned {' and '.join(faults)}; the variables are {', '.join(free)}"
+            f"{title} returned {type(returned).__name__}, but must return the new state: a dict of {listed}"
+        )
+    if missing := [str(name) for name in names if name not in returned]:
+        unknown = ", ".join(str(name) for name in returned if name not in names)
+        raise UnusableDraws(
+            f"{title} returned no {', '.join(missing)}{unknown and f' and the unknown {unknown}'}; the state holds {listed}"
         )
 
 
-def _checked(name: str, returned: Any, shape: tuple[int, ...]) -> Array:
+def _checked(title: str, name: str, returned: Any, shape: tuple[int, ...]) -> Array:
     """A copy, as a step may write into the same buffer each time."""
     try:
         values = np.asarray(returned)
@@ -102,19 +141,23 @@ def _checked(name: str, returned: Any, shape: tuple[int, ...]) -> Array:
     if values.dtype.kind not in "biuf":
         found = f"an array of {values.dtype}" if values.ndim else type(returned).__name__
         raise UnusableDraws(
-            f"the kernel returned {found} for {name}, which must be real numbers of shape {shape}", name
+            f"{title} returned {found} for {name}, which must be real numbers of shape {shape}", name
         )
     if values.shape != shape:
         raise UnusableDraws(
-            f"the kernel returned {name} with shape {values.shape}, but it must keep shape {shape}", name
+            f"{title} returned {name} with shape {values.shape}, but it must keep shape {shape}", name
         )
     _refuse(name, values, ~np.isfinite(values), "undefined", "NaN or infinite")
     return values.astype(np.float64)
 
 
+def _changed_chains(values: Array, before: Array) -> int:
+    changed = np.abs(values - before) > _SINGLE_PRECISION * np.abs(before) + 1e-37
+    return int(np.count_nonzero(changed.reshape(len(before), -1).any(axis=1)))
+
+
 def _require_same_data(name: str, values: Array, data: Array) -> None:
-    changed = np.abs(values - data) > _SINGLE_PRECISION * np.abs(data) + 1e-37
-    if count := np.count_nonzero(changed.reshape(len(data), -1).any(axis=1)):
+    if count := _changed_chains(values, data):
         raise UnusableDraws(
             f"the kernel changed the observed {name} in {count:,} of {len(data):,} chains. "
             "Data stay fixed: return them as they came, or leave them out",
