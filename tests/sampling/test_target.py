@@ -106,3 +106,23 @@ def test_jax_can_trace_and_differentiate_a_target():
     np.testing.assert_allclose(values, target.logp(x), rtol=1e-6)
     np.testing.assert_allclose(gradients, target.grad(x), rtol=1e-6)
     np.testing.assert_allclose(jax.jit(target.log_likelihood)(x), target.log_likelihood(x), atol=1e-5)
+
+
+def test_positions_are_judged_in_the_targets_space():
+    target = cc.problem("midge").target()
+    x = target.sample(4000, seed=0).reshape(4, 1000, 2)
+    assert cc.check_draws(x, target)
+    assert cc.check_draws(target.constrain(x), target)
+    assert cc.check_draws(np.add(x, [0.3, 0]), target).verdict == "fail"
+    with pytest.raises(ValueError, match=r"must have shape \(chain, draw, 2\).*\[None\]"):
+        cc.check_draws(x[0], target)
+    with pytest.raises(ValueError, match=r"must have shape \(\.\.\., 2\)"):
+        target.constrain(x[..., :1])
+
+
+def test_an_infinite_position_is_not_taken_for_the_edge_of_the_support():
+    target = cc.problem("sunrise").target()
+    x = target.sample(4000, seed=0).reshape(4, 1000, 1)
+    x[1, 5] = np.inf
+    assert cc.check_draws(x, target).verdict == "fail"
+    assert cc.check_draws(x, target, log_weights=np.where(np.isinf(x[..., 0]), -np.inf, 0)).verdict != "fail"

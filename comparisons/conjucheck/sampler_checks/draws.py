@@ -49,7 +49,8 @@ def check_draws(
     """Are these draws from the exact posterior?
 
     `draws` is `{variable: array (chain, draw, ...)}` or ArviZ data. `exact` is a Solution or a claim; or a
-    `pm.Model`, a Problem or its name, whose answer is then used.
+    `pm.Model`, a Problem or its name, whose answer is then used. With a Target, `draws` may also be an array
+    (chain, draw, dim) of positions in its space.
     Right draws fail with chance at most `alpha`. A pass shows every mean to be within `tolerance`
     posterior sds and every sd within that fraction of itself, and bounds quantiles and dependence too.
     `seed` breaks the ties of discrete values.
@@ -67,7 +68,9 @@ def check_draws(
     give `worst_shift`, `worst_spread_ratio` and `worst_lost_correlation`. It implies `independent`.
     """
     check_settings(alpha, tolerance, approximate=approximate, independent=independent)
-    # Asking whether it is a pm.Model would import PyMC.
+    # Asking whether it is a Target or a pm.Model would import PyMC.
+    if hasattr(exact, "constrain"):
+        draws, exact = _in_own_variables(draws, exact), exact._problem or exact.exact()
     given = Problem(exact) if hasattr(exact, "free_RVs") else catalogue.resolved(exact)
     if isinstance(given, Problem) and (doubt := given._doubt()):
         return conclude(Verdict.INCONCLUSIVE, doubt)
@@ -163,6 +166,17 @@ def variables_of(
 def pooled(arrays: Mapping[str, Array]) -> dict[str, Array]:
     """Arrays (chain, draw, ...) as points."""
     return {name: values.reshape(-1, *values.shape[2:]) for name, values in arrays.items()}
+
+
+def _in_own_variables(draws: Any, target: Any) -> Any:
+    """Positions in the Target's space as the model's variables. Named draws are those already."""
+    if not (isinstance(draws, Sequence) or hasattr(draws, "shape")):
+        return draws
+    positions = as_arrays({"the positions": draws})["the positions"]
+    _require_shape("the positions", positions, (target.dim,))
+    # A transform could turn an infinite position into a harmless value at the edge of the support.
+    with np.errstate(all="ignore"):
+        return target.constrain(np.where(np.isfinite(positions), positions, np.nan))
 
 
 def _check_posterior(

@@ -3,10 +3,8 @@
 import mmap
 import os
 import pickle
-import sys
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from importlib import import_module
 from typing import Any
 
 import cloudpickle
@@ -18,6 +16,7 @@ from conjucheck.factor_graph.model import continuous_model
 from conjucheck.factor_graph.parametrisation import Parametrisation, flat
 from conjucheck.sampling import PYTENSOR_LOCK
 from conjucheck.sampling.compiled import CompiledDensity
+from conjucheck.sampling.in_jax import called_back, called_back_with_gradient, is_traced, translated
 from conjucheck.sampling.separation import Condense, SeparatedDensity, separate
 from conjucheck_arguments import Array, whole_number
 
@@ -34,7 +33,7 @@ class Target:
                  that works from `model` may add its own count
 
     Each function takes one position (dim,) or many (n, dim). The densities and the gradient also take JAX's
-    traced arrays, so they serve under `jax.jit`, `jax.grad` and `jax.vmap`. A Target pickles.
+    traced arrays, so they serve under `jax.jit`, `jax.grad` and `jax.vmap`; `to_jax` gives more. A Target pickles.
     """
 
     def __init__(
@@ -58,7 +57,7 @@ class Target:
 
     def logp(self, x: ArrayLike) -> Any:
         """The log joint density, with its constants and the transforms' Jacobian; −inf in place of NaN."""
-        return _traced(self.logp_and_grad, x) if _is_traced(x) else self.logp_and_grad(x)[0]
+        return called_back(self.logp_and_grad, x) if is_traced(x) else self.logp_and_grad(x)[0]
 
     def grad(self, x: ArrayLike) -> Array:
         """The gradient of `logp`, in the shape of `x`."""
@@ -66,8 +65,8 @@ class Target:
 
     def logp_and_grad(self, x: ArrayLike) -> tuple[Any, Array]:
         """Both, for one evaluation."""
-        if _is_traced(x):
-            return _traced_with_gradient(self.logp_and_grad, x)
+        if is_traced(x):
+            return called_back_with_gradient(self.logp_and_grad, x)
         found = self._joint(x)
         self.evaluations += found[1].size // self.dim
         if os.getpid() != self._process:
@@ -76,7 +75,7 @@ class Target:
 
     def log_prior(self, x: ArrayLike) -> Any:
         """The log density of the free variables, with the Jacobian, normalised if it is proper."""
-        written = _traced(self._prior, x) if _is_traced(x) else self._prior(x)[0]
+        written = called_back(self._prior, x) if is_traced(x) else self._prior(x)[0]
         return written - self._from_cube.log_mass
 
     def log_likelihood(self, x: ArrayLike) -> Any:
@@ -102,7 +101,18 @@ class Target:
 
     def constrain(self, x: ArrayLike) -> dict[str, Array]:
         """The model's own variables at positions of shape (..., dim)."""
-        return self._space.constrain(np.asarray(x, dtype=float))
+        x = np.asarray(x, dtype=float)
+        if x.shape[-1:] != (self.dim,):
+            raise ValueError(f"x must have shape (..., {self.dim}), but it has shape {x.shape}")
+        return self._space.constrain(x)
+
+    def to_jax(self) -> Callable[[Any], Any]:
+        """`logp` as a pure JAX function, by PyMC's own translation, which turns on JAX's 64-bit numbers.
+
+        It has derivatives of any order and runs on any device. Its evaluations are not counted.
+        """
+        self._used_elsewhere[0] = True
+        return self._in_jax
 
     def exact(self) -> Any:
         """The exact posterior, in the model's own variables: a Solution, or the claim that was given."""
@@ -160,6 +170,11 @@ class Target:
         return CompiledDensity(self._density)
 
     @cached_property
+    def _in_jax(self) -> Callable[[Any], Any]:
+        with PYTENSOR_LOCK:
+            return translated(self._density)
+
+    @cached_property
     def _prior_terms(self) -> list[Any]:
         return self._space.terms(jacobian=True)[: len(self._start)]
 
@@ -183,35 +198,3 @@ def _unpickled(pickled: bytes) -> Target:
     vars(target).update(pickle.loads(pickled), _pickled=pickled)
     target._start_counting()
     return target
-
-
-def _is_traced(x: Any) -> bool:
-    """Whether `x` is one of JAX's traced arrays. JAX is never imported for it."""
-    return (
-        type(x) is not np.ndarray and "jax" in sys.modules and isinstance(x, sys.modules["jax"].core.Tracer)
-    )
-
-
-def _traced_with_gradient(density: Callable, x: Any) -> tuple[Any, Any]:
-    """JAX calls the compiled density back on the CPU. It refuses to differentiate the results."""
-    # `jax.pure_callback` copies to and from a device, which costs many times what most densities do.
-    call_back = import_module("jax.experimental.buffer_callback").buffer_callback
-
-    def on_host(context: Any, outputs: Any, position: Any) -> None:
-        for output, found in zip(outputs, density(np.asarray(position)), strict=True):
-            np.asarray(output)[...] = found
-
-    likes = tuple(sys.modules["jax"].ShapeDtypeStruct(shape, x.dtype) for shape in (x.shape[:-1], x.shape))
-    return call_back(on_host, likes, vmap_method="expand_dims")(x)
-
-
-def _traced(density: Callable, x: Any) -> Any:
-    """The log density alone, with its gradient as the derivative that JAX uses."""
-
-    def with_derivative(positions: Any, tangents: Any) -> tuple[Any, Any]:
-        found, gradient = _traced_with_gradient(density, *positions)
-        return found, (gradient * tangents[0]).sum(axis=-1)
-
-    function = sys.modules["jax"].custom_jvp(lambda position: _traced_with_gradient(density, position)[0])
-    function.defjvp(with_derivative)
-    return function(x)
