@@ -17,7 +17,7 @@ PAGE = Path(__file__).with_name("reference.md")
 CLASSES = (cc.Solution, cc.Result, cc.Problem, Target, cc.ExponentialFamily)
 CONSTRUCTED = (cc.Problem, cc.ExponentialFamily)
 # Other packages of the project call these, so they have no underscore.
-INTERNAL = {"Solution.panels", "Target.constrain"}
+INTERNAL = {"Solution.panels"}
 
 HEAD = """# Reference
 

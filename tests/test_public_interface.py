@@ -24,7 +24,7 @@ MEMBERS = {
     "Result": "verdict message name details parts log_evidence to_dict plot draws",
     "Problem": "name family about source tags inputs exact model target",
     "Target": "dim initial_point logp grad logp_and_grad model name sample log_prior log_likelihood "
-    "prior_transform evaluations exact",
+    "prior_transform evaluations exact constrain to_jax",
 }
 
 

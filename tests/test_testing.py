@@ -26,6 +26,14 @@ def test_assert_posterior_lets_only_a_pass_through():
         cc.testing.assert_posterior(model, {"mu": stats.beta(2, 8)})
 
 
+def test_assert_evidence_lets_only_a_pass_through():
+    right = np.log(1 / 1001)  # Under a flat prior, each number of heads is as likely.
+    assert cc.testing.assert_evidence("coin", right).verdict == "pass"
+    for wrong, error, verdict in [(right + 1, 0.1, "fail"), (right, 50, "inconclusive")]:
+        with pytest.raises(AssertionError, match=f"{verdict}: "):
+            cc.testing.assert_evidence("coin", wrong, error=error)
+
+
 @cc.testing.parametrize_with_problems(["midge", "poll"])
 def test_each_problem_reaches_the_test_under_its_name(problem, request):
     assert request.node.name.endswith(f"[{problem.name}]")
@@ -72,7 +80,8 @@ def test_what_a_user_s_function_raises_is_told_with_the_user_s_last_line(caller)
     assert f"({__file__}, line {tuned.__code__.co_firstlineno + 1})" in told
 
 
-def test_an_assertion_carries_the_traceback_of_a_step_that_raises():
+@pytest.mark.parametrize("assertion", [cc.testing.assert_kernel, cc.testing.assert_sampler])
+def test_an_assertion_carries_the_traceback_of_a_function_that_raises(assertion):
     with pytest.raises(AssertionError, match=re.escape(__file__)) as caught:
-        cc.testing.assert_kernel(broken, {"mu": stats.norm()})
+        assertion(broken, "bernoulli")
     assert "in broken" in caught.value.__notes__[0]

@@ -13,9 +13,11 @@ __all__ = [
     "assert_draws",
     "assert_elbo",
     "assert_em",
+    "assert_evidence",
     "assert_kernel",
     "assert_mean_field",
     "assert_posterior",
+    "assert_sampler",
     "parametrize_with_problems",
 ]
 
@@ -26,6 +28,18 @@ def assert_draws(
     """Raise an AssertionError unless `check_draws` passes."""
     __tracebackhide__ = True
     return _passed(conjucheck.check_draws(draws, exact, alpha, tolerance, seed=seed, **options))
+
+
+def assert_sampler(sampler: Any, problems: Selection = None, seed: int = 0, **options: Any) -> Result:
+    """Raise an AssertionError unless `check_sampler` passes."""
+    __tracebackhide__ = True
+    return _passed(conjucheck.check_sampler(sampler, problems, seed, **options))
+
+
+def assert_evidence(model: Any, log_evidence: Any, posterior: Any = None, **options: Any) -> Result:
+    """Raise an AssertionError unless `verify_evidence` passes."""
+    __tracebackhide__ = True
+    return _passed(conjucheck.verify_evidence(model, log_evidence, posterior, **options))
 
 
 def assert_kernel(step: Any, on: Any, **options: Any) -> Result:
@@ -81,7 +95,8 @@ def _passed(result: Result) -> Result:
     __tracebackhide__ = True
     if not result:
         error = AssertionError(result.message)
-        if "traceback" in result.details:
-            error.add_note(result.details["traceback"])
+        for each in (result, *result.parts):
+            if "traceback" in each.details:
+                error.add_note(each.details["traceback"])
         raise error
     return result

@@ -1,11 +1,12 @@
 """One verdict on a sampler, over many problems.
 
 Alpha is divided evenly among the problems. On each, the sampler is called for more and more draws until they
-pass or fail.
+pass or fail. If it estimates the evidence, it is then called for more and more runs until that does.
 """
 
 import math
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,30 +17,35 @@ from numpy.typing import ArrayLike
 
 from conjucheck.catalogue import Selection, select
 from conjucheck.catalogue.problems import Problem
+from conjucheck.elimination.refutation import refutable_by_evidence
 from conjucheck.results.finding import Finding
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of, reworded
 from conjucheck.sampler_checks.draws import check_draws, check_settings
 from conjucheck.sampler_checks.judge.errors import MIN_DRAWS
+from conjucheck.sampler_checks.judge.evidence import TOLERANCE as EVIDENCE_TOLERANCE
+from conjucheck.sampler_checks.judge.evidence import EvidenceEstimate, judge_evidence
 from conjucheck.sampler_checks.judge.verdict import settle
-from conjucheck.sampler_checks.judge.weights import normalised
 from conjucheck.sampler_checks.judge.wording import failure
 from conjucheck.sampler_checks.runner import broken, completed, seed_for
+from conjucheck.sampler_checks.sampler_output import SamplerOutput, read_output, side_by_side
 from conjucheck.sampling import PYTENSOR_LOCK
 from conjucheck.user_code import Raised, call
-from conjucheck_arguments import Array, whole_number
+from conjucheck_arguments import whole_number
 
 if TYPE_CHECKING:
     from conjucheck.sampling.target import Target
 
-Sampler = Callable[[Any, int, int], ArrayLike | tuple[Any, Any]]
+Sampler = Callable[[Any, int, int], ArrayLike | tuple[Any, Any] | Mapping[str, Any]]
 
 _FIRST_DRAWS = 2_000
 _LEAST_GROWTH = 1.1
 """A sampler whose draws grow by less than this from round to round ignores the number asked for."""
 _RUNS = 8
 """Enough to differ by whatever dependence each of them hides."""
-_SMALLER_STEPS = 0.9
-"""Steps along a chain are under this share of the distance between chains, unless it forgets at once."""
+_EVIDENCE_RUNS = (8, 32)
+"""The estimates at each look. With fewer, Student's limits are so wide that hardly any error fails."""
+_ROUNDING = 1e-6
+"""Of a log evidence, for a sampler whose estimates have no variance."""
 
 
 def check_sampler(
@@ -63,8 +69,10 @@ def check_sampler(
     runs cannot prove. A right sampler fails with chance at most `alpha` in all.
 
     It may instead return `(draws, log_weights)`, with shapes (run, n, dim) and (run, n) for any n, or as
-    two lists of independent runs of unequal length. With `approximate=True` an error fails only if it is
-    shown to be beyond `tolerance`.
+    two lists of independent runs of unequal length. Or it may return a dict of "draws" and, if it has them,
+    "log_weights" and "log_evidence", one estimate for each run. Those are judged as by `verify_evidence`,
+    over 8 runs and if need be 32, and a part's `details["evidence"]` has the figures. With
+    `approximate=True` an error fails only if it is shown to be beyond `tolerance`.
 
     `details["evaluations"]` counts the positions at which the sampler evaluated the Target, and is None if
     it sent the Target to other processes. Each part also has `ess_per_evaluation`, the least effective
@@ -83,8 +91,8 @@ def check_sampler(
         # A model with no exact answer is refused before anything is sampled. A family always has one.
         if not problem.family:
             target.exact()
-    plan = _SamplerPlan(sampler, seed, alpha / len(chosen), tolerance, max_draws, approximate)
-    tasks = {problem: partial(_check, plan, target) for problem, target in targets.items()}
+    plan = SamplerPlan(sampler, seed, alpha / len(chosen), tolerance, max_draws, approximate)
+    tasks = {problem: partial(check_on_target, plan, target) for problem, target in targets.items()}
     found = {}
     for problem, outcome in completed(tasks, executor):
         try:
@@ -106,73 +114,151 @@ def check_sampler(
 
 
 @dataclass(frozen=True)
-class _SamplerPlan:
+class SamplerPlan:
+    """What `check_sampler` was given, with one problem's share of alpha."""
+
     sampler: Sampler
     seed: int
     alpha: float
     tolerance: float
     max_draws: int
-    approximate: bool
+    approximate: bool = False
+    shows_progress: bool = True
 
 
-def _check(plan: _SamplerPlan, target: "Target") -> Result:
+def check_on_target(plan: SamplerPlan, target: "Target") -> Result:
+    """The verdict on the draws and, if the sampler estimates it, on the evidence."""
     with PYTENSOR_LOCK:
         if doubt := target._doubt():
             return conclude(Verdict.INCONCLUSIVE, doubt, name=target.name)
         _ready(target).exact()
-    attempt = partial(_attempt, plan, target, [])
-    result = settle(attempt, alpha=plan.alpha, draws=_FIRST_DRAWS, max_draws=plan.max_draws)
+    calls = _Calls(plan, target)
+    try:
+        result = settle(calls.attempt, alpha=plan.alpha, draws=_FIRST_DRAWS, max_draws=plan.max_draws)
+        if calls.log_evidence and result.verdict != Verdict.FAIL:
+            result = _with_evidence(result, calls.evidence_verdict())
+    except _Unusable as error:
+        result = failure(Finding("", "output", str(error)), {"looks": len(calls.sizes) + 1, **error.details})
     details = {"ess_per_evaluation": None, **result.details, "evaluations": target._counted()}
     return replace(result, name=target.name, details=details)
 
 
-def _attempt(
-    plan: _SamplerPlan, target: "Target", sizes: list[int], draws: int, alpha: float, number: int
-) -> Result:
-    """One round. `sizes` holds how many draws the earlier rounds gave."""
-    seed = seed_for(plan.seed, target.name, number)
-    result, size = _judged(plan, target, draws, alpha, [seed])
-    if result.details.get("doubt") == "hidden_dependence":
-        # Fresh calls are independent runs, whatever each of them hides.
-        calls = max(math.ceil(_RUNS / result.details["chains"]), 2)
-        result, _ = _judged(plan, target, draws, alpha, [seed_for(seed, call) for call in range(calls)])
-    sizes.append(size)
-    return _in_draws_asked(result, draws, sizes)
+class _Unusable(Exception):
+    """The sampler raised, or returned something other than draws."""
+
+    def __init__(self, text: str, details: dict[str, str]) -> None:
+        super().__init__(text)
+        self.details = details
 
 
-def _judged(
-    plan: _SamplerPlan, target: "Target", draws: int, alpha: float, seeds: list[int]
-) -> tuple[Result, int]:
-    """The verdict on the chains of one call for each seed, and the length of the longest."""
-    before, outputs = target.evaluations, []
-    for seed in seeds:
+class _Calls:
+    """The calls of a sampler on one Target. Draws and evidence, where there is any, share alpha equally."""
+
+    def __init__(self, plan: SamplerPlan, target: "Target") -> None:
+        self._plan, self._target = plan, target
+        self.sizes: list[int] = []
+        """The length of the longest chain in each round."""
+        self._asked, self.log_evidence = 0, tuple[float, ...]()
+        """The draws that the latest round asked for, and its estimates."""
+
+    def attempt(self, draws: int, alpha: float, number: int) -> Result:
+        """One round of `settle`."""
+        seed, self._asked = seed_for(self._plan.seed, self._target.name, number), draws
+        if number:
+            self._announce(f"{draws:,} draws a chain")
+        result, size = self._judged(alpha, [seed])
+        if result.details.get("doubt") == "hidden_dependence":
+            # Fresh calls are independent runs, whatever each of them hides.
+            calls = max(math.ceil(_RUNS / result.details["chains"]), 2)
+            self._announce(f"{calls * result.details['chains']} independent runs")
+            result, _ = self._judged(alpha, [seed_for(seed, call) for call in range(calls)])
+        self.sizes.append(size)
+        return _in_draws_asked(result, draws, self.sizes)
+
+    def evidence_verdict(self) -> Result:
+        """Adds fresh estimates to those of the last round, until they pass or fail."""
+        plan, target, estimates = self._plan, self._target, list(self.log_evidence)
+        for runs in _EVIDENCE_RUNS:
+            if len(estimates) < runs:
+                self._announce(f"{runs} estimates of the evidence")
+            while len(estimates) < runs:
+                fresh = self._called(seed_for(plan.seed, target.name, "evidence", len(estimates)))
+                if not fresh.log_evidence:
+                    raise _Unusable(
+                        "the sampler returned log_evidence from some calls, and not from others", {}
+                    )
+                estimates += fresh.log_evidence
+            estimate = EvidenceEstimate(np.array(estimates))
+            judged = partial(_judged_evidence, plan, target, estimate)
+            result = refutable_by_evidence(target.exact(), judged, estimate.value)
+            if result.verdict != Verdict.INCONCLUSIVE or not estimate.error:
+                break
+        return result
+
+    def _judged(self, alpha: float, seeds: list[int]) -> tuple[Result, int]:
+        """The verdict on the chains of one call for each seed, and the length of the longest."""
+        plan, target, before = self._plan, self._target, self._target.evaluations
+        positions, log_weights, self.log_evidence = side_by_side([self._called(seed) for seed in seeds])
+        with PYTENSOR_LOCK, np.errstate(all="ignore"):
+            values = target.constrain(positions)
+        result = check_draws(
+            values,
+            target.exact(),
+            alpha / 2 if self.log_evidence else alpha,
+            plan.tolerance,
+            seed=seeds[0],
+            log_weights=log_weights,
+            approximate=plan.approximate,
+        )
+        spent = (target._counted() or 0) - before
+        # With fewer evaluations than new draws, the work was done elsewhere, as on `target.model`.
+        moves = int(np.diff(positions, axis=1).any(axis=2).sum())
+        if "min_ess" in result.details and spent >= max(moves, 1):
+            efficiency = result.details["min_ess"] / spent
+            result = replace(result, details={**result.details, "ess_per_evaluation": efficiency})
+        return result, positions.shape[1]
+
+    def _called(self, seed: int) -> SamplerOutput:
         try:
-            returned = call("the sampler", plan.sampler, target, draws, seed)
-            outputs.append(_checked_draws(returned, draws, target.dim))
+            returned = call("the sampler", self._plan.sampler, self._target, self._asked, seed)
+            return read_output(returned, self._asked, self._target.dim)
         except Raised as error:
-            text = f"{error} on {draws:,} draws, seed {seed}"
-            return failure(Finding("", "output", text), error.details), 0
+            raise _Unusable(f"{error} on {self._asked:,} draws, seed {seed}", error.details) from None
         except ValueError as error:
-            return failure(Finding("", "output", str(error)), {}), 0
-    positions, log_weights = _side_by_side(outputs)
-    with PYTENSOR_LOCK, np.errstate(all="ignore"):
-        values = target.constrain(positions)
-    result = check_draws(
-        values,
-        target.exact(),
-        alpha,
-        plan.tolerance,
-        seed=seeds[0],
-        log_weights=log_weights,
-        approximate=plan.approximate,
-    )
-    spent = (target._counted() or 0) - before
-    # With fewer evaluations than new draws, the work was done elsewhere, as on `target.model`.
-    moves = int(np.diff(positions, axis=1).any(axis=2).sum())
-    if "min_ess" in result.details and spent >= max(moves, 1):
-        efficiency = result.details["min_ess"] / spent
-        result = replace(result, details={**result.details, "ess_per_evaluation": efficiency})
-    return result, positions.shape[1]
+            raise _Unusable(str(error), {}) from None
+
+    def _announce(self, wanted: str) -> None:
+        if self._plan.shows_progress:
+            print(
+                f"{self._target.name}: running the sampler again, for {wanted}", file=sys.stderr, flush=True
+            )
+
+
+def _judged_evidence(plan: SamplerPlan, target: "Target", estimate: EvidenceEstimate) -> Result:
+    """The integral of the Target's density is the constant in Bayes' identity, under a flat prior too."""
+    from conjucheck.bayes_identity.verification import posterior_verification
+
+    with PYTENSOR_LOCK:
+        checked = posterior_verification(target.model, target.exact(), plan.seed)
+    if checked.verdict != Verdict.PASS:
+        reason = "the evidence cannot be judged, as the exact answer does not verify against the model."
+        return conclude(Verdict.INCONCLUSIVE, reason, details={"findings": []})
+    exact, alpha = float(checked.agreements[0].constant), plan.alpha / 2 / len(_EVIDENCE_RUNS)
+    resolution = max(checked.evidence_error, _ROUNDING) + plan.tolerance * plan.approximate
+    return judge_evidence(estimate, exact, resolution, alpha, EVIDENCE_TOLERANCE)
+
+
+def _with_evidence(draws: Result, evidence: Result) -> Result:
+    if evidence or not (draws or evidence.verdict == Verdict.FAIL):
+        reason = f"{reason_of(draws)} Also, {reason_of(evidence)}"
+    else:
+        reason = f"{reason_of(evidence)} The draws show no fault."
+    found = {
+        "evidence": evidence.details,
+        "findings": draws.details["findings"] + evidence.details["findings"],
+    }
+    shown = draws if evidence else replace(draws, _panels=evidence._panels)
+    return reworded(shown, reason, combine([draws, evidence]).verdict, **found)
 
 
 def _in_draws_asked(result: Result, asked: int, sizes: list[int]) -> Result:
@@ -193,7 +279,11 @@ def _summary(parts: list[Result], tolerance: float) -> str:
         rates = {part.name: part.details["ess_per_evaluation"] for part in parts}
         listed = ", ".join(f"{rate:.2g} on {name}" for name, rate in rates.items() if rate)
         cost = f" Effective draws per evaluation: {listed}." if listed else ""
-        return f"the draws match the exact posterior within tolerance {tolerance:g} on {names}.{cost}"
+        judged = ", ".join(part.name for part in parts if "evidence" in part.details)
+        evidence = f" The evidence agrees on {judged}." if judged else ""
+        return (
+            f"the draws match the exact posterior within tolerance {tolerance:g} on {names}.{evidence}{cost}"
+        )
     if len(parts) == 1:
         return f"on {parts[0].name}, {reason_of(parts[0])}"
     lines = [f"  {part.name}: {part.message}" for part in open_parts]
@@ -221,91 +311,3 @@ def _ready(target: Any) -> Any:
 def require_sampler(sampler: object) -> None:
     if not callable(sampler):
         raise ValueError(f"sampler must be a function of (target, draws, seed), not {type(sampler).__name__}")
-
-
-def _checked_draws(returned: Any, draws: int, dim: int) -> tuple[Array, Array | None]:
-    """Positions (chain, draw, dim), and their log weights if the sampler gave any."""
-    if not _is_weighted(returned):
-        return checked_positions(returned, draws, dim), None
-    wanted = f"weighted draws must be (draws, log_weights), with shapes (run, n, {dim}) and (run, n)"
-    try:
-        runs = [[np.asarray(run, dtype=float) for run in part] for part in _by_run(*returned)]
-    except (TypeError, ValueError):
-        raise ValueError(f"{wanted}, but the sampler returned no arrays of real numbers") from None
-    if len(runs[0]) != len(runs[1]) or not runs[0]:
-        raise ValueError(f"{wanted}, but there are {len(runs[0]):,} runs and {len(runs[1]):,} of weights")
-    for i, (run, own) in enumerate(zip(*runs, strict=True)):
-        if own.ndim != 1 or run.shape != (len(own), dim):
-            raise ValueError(f"{wanted}, but run {i} has shapes {run.shape} and {own.shape}")
-    positions, log_weights = _padded(runs[0], 0), _padded(runs[1], -np.inf)
-    positions[normalised(log_weights).shares == 0] = 0
-    return _finite(positions), log_weights
-
-
-def _side_by_side(outputs: list[tuple[Array, Array | None]]) -> tuple[Array, Array | None]:
-    """What `_checked_draws` gave for several calls, as the chains of one."""
-    if len(outputs) == 1:
-        return outputs[0]
-    # Weights that are all equal are judged as none.
-    weights = [np.zeros(positions.shape[:2]) if logs is None else logs for positions, logs in outputs]
-    runs = [run for positions, _ in outputs for run in positions]
-    return _padded(runs, 0), _padded([run for logs in weights for run in logs], -np.inf)
-
-
-def _padded(runs: list[Array], filler: float) -> Array:
-    padded = np.full((len(runs), max(map(len, runs)), *runs[0].shape[1:]), filler, dtype=np.float64)
-    for row, run in zip(padded, runs, strict=True):
-        row[: len(run)] = run
-    return padded
-
-
-def _is_weighted(returned: Any) -> bool:
-    """A pair may also be two plain chains."""
-    if not (isinstance(returned, tuple) and len(returned) == 2):
-        return False
-    try:
-        return not np.ndim(returned[0]) == np.ndim(returned[1]) == 2
-    except ValueError:  # runs of unequal length
-        return True
-
-
-def _by_run(positions: Any, log_weights: Any) -> tuple[Any, Any]:
-    is_one_run = len(log_weights) and np.ndim(next(iter(log_weights))) == 0 and np.ndim(positions) == 2
-    return ([positions], [log_weights]) if is_one_run else (positions, log_weights)
-
-
-def checked_positions(returned: Any, draws: int, dim: int) -> Array:
-    wanted = f"the sampler must return an array of real numbers with shape (chain, {draws}, {dim})"
-    try:
-        positions = np.asarray(returned)
-    except (TypeError, ValueError):
-        raise ValueError(f"{wanted}, but it returned no regular array") from None
-    if positions.dtype.kind not in "iuf":
-        held = f" of {positions.dtype}" if positions.ndim else ""
-        raise ValueError(f"{wanted}, but it returned {type(returned).__name__}{held}")
-    if positions.ndim != 3 or positions.shape[2] != dim or not positions.size:
-        raise ValueError(f"{wanted}, but it returned shape {positions.shape}")
-    if _looks_swapped(_finite(positions), draws):
-        raise ValueError(f"{wanted}, but it returned shape {positions.shape}: swap the first two axes")
-    return positions.astype(np.float64, copy=False)
-
-
-def _looks_swapped(positions: Array, draws: int) -> bool:
-    """A sampler may thin its draws, or run many short chains, and those may even be `draws` in number."""
-    if not len(positions) == draws > positions.shape[1]:
-        return False
-    if positions.shape[1] == 1:
-        return True
-    across, along = (np.abs(np.diff(positions, axis=axis)).mean() for axis in (0, 1))
-    return not along < _SMALLER_STEPS * across
-
-
-def _finite(positions: Array) -> Array:
-    # A transform can turn an infinite position into a harmless value at the edge of the support.
-    if bad := np.count_nonzero(~np.isfinite(positions)):
-        chain, draw, _ = np.argwhere(~np.isfinite(positions))[0]
-        raise ValueError(
-            f"the sampler returned NaN or infinity in {bad:,} of {positions.size:,} values, "
-            f"first at draw {draw} of chain {chain}"
-        )
-    return positions.astype(np.float64, copy=False)

@@ -15,7 +15,8 @@ from conjucheck.factor_graph.density import Point, point_of
 from conjucheck.factor_graph.simulation import NoPriorDraws, Simulation
 from conjucheck.sampler_checks.judge.errors import MIN_DRAWS, mixing
 from conjucheck.sampler_checks.runner import seed_for
-from conjucheck.sampler_checks.sampler import Sampler, checked_positions, prepared
+from conjucheck.sampler_checks.sampler import Sampler, prepared
+from conjucheck.sampler_checks.sampler_output import read_output
 from conjucheck.sampling import PYTENSOR_LOCK
 from conjucheck.sampling.posterior import sample_posterior
 from conjucheck.user_code import Raised, call
@@ -103,7 +104,10 @@ def _sample(
     problem: Problem, source: Any, sampler: Sampler | None, draws: int, seed: int
 ) -> tuple[Points, int]:
     if sampler is not None:
-        return source.constrain(checked_positions(sampler(source, draws, seed), draws, source.dim)), 0
+        output = read_output(sampler(source, draws, seed), draws, source.dim)
+        if output.log_weights is not None:
+            raise ValueError("the sampler returned weights, and ranks need plain draws: resample them")
+        return source.constrain(output.positions), 0
     accept = max(problem._target_accept, 0.9)
     done = sample_posterior(source, draws=draws, seed=seed, chains=2, tune=400, target_accept=accept)
     return done.values, done.divergences

@@ -32,7 +32,7 @@ def _known_to_fail(
 ) -> Result:
     """The verdict is that of Bayes' rule alone. What NUTS does with its defaults is reported beside it."""
     from conjucheck.sampler_checks.comparison import facts, verification
-    from conjucheck.sampler_checks.sampler import check_sampler
+    from conjucheck.sampler_checks.sampler import SamplerPlan, check_on_target
     from conjucheck.sampling.posterior import sample_posterior
 
     def nuts(target: Any, draws: int, seed: int) -> Any:
@@ -43,8 +43,8 @@ def _known_to_fail(
     vars(problem).update(exact=cache(problem.exact), model=cache(problem.model))
     exact, tolerance = problem.exact(), tolerance or TOLERANCE
     verified = verification(problem.model(), exact)
-    settings: dict[str, Any] = {"alpha": alpha, "tolerance": tolerance, "max_draws": _HARDEST_DRAWS}
-    (sampled,) = check_sampler(nuts, problem, seed, **settings).parts
+    plan = SamplerPlan(nuts, seed, alpha, tolerance, _HARDEST_DRAWS, shows_progress=False)
+    sampled = check_on_target(plan, problem.target())
     verdict = "verified." if verified else reason_of(verified)
     reason = f"{verdict} NUTS is known to get this problem wrong, and its outcome is {sampled.message}"
     details = {
