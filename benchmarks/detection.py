@@ -1,4 +1,4 @@
-"""conjucheck and the usual checks of a sampler, on the same draws of the zoo.
+"""conjucheck and the usual checks of a sampler, on the same draws of the zoo's kernels that need no `init`.
 
 python -m benchmarks.detection [--draws N] [--runs N]
 """
@@ -90,7 +90,7 @@ def main() -> None:
     for faulty, title, digits in ((True, "Faults caught", 0), (False, "False alarms, fault mended", 2)):
         shares = {
             specimen.fault: failures(specimen, options.draws, options.runs, [options.seed, place], faulty)
-            for place, specimen in enumerate(ZOO)
+            for place, specimen in enumerate(each for each in ZOO if not each.init)
         }
         print_table(title, shares, digits)
 

@@ -26,13 +26,18 @@ from benchmarks.kernel_steps import (
 from benchmarks.zoo import ZOO
 
 NORMAL = {"x": stats.norm()}
-Case = tuple[str, Any, Any, dict[str, int]]
+Case = tuple[str, Any, Any, dict[str, Any]]
 
 
 def faults() -> Iterator[Case]:
     for specimen in ZOO:
         if specimen.in_one_step:
-            yield specimen.fault, partial(specimen.step, faulty=True), specimen.exact(), {}
+            yield (
+                specimen.fault,
+                partial(specimen.step, faulty=True),
+                specimen.exact(),
+                {"init": specimen.init},
+            )
 
 
 def slight_faults() -> Iterator[Case]:

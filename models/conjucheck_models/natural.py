@@ -16,7 +16,12 @@ __all__ = ["natural_bernoulli", "natural_categorical", "natural_gaussian", "natu
 
 
 def natural_bernoulli(x: ArrayLike, *, theta: float, nu: float) -> pm.Model:
-    """eta is the log odds: h = 1, g = 1 / (1 + exp(eta)), u = x."""
+    """eta is the log odds.
+
+    p(eta)        ∝ g(eta)^nu * exp(eta @ theta)
+    p(x[n] | eta) = h(x[n]) * g(eta) * exp(eta @ u(x[n]))
+    h = 1,  g = 1 / (1 + exp(eta)),  u = x
+    """
     x, sums, nu = families.bernoulli_arguments(x, theta, nu)
     family = ExponentialFamily(
         log_h=lambda x, math: 0.0,
@@ -30,7 +35,12 @@ def natural_bernoulli(x: ArrayLike, *, theta: float, nu: float) -> pm.Model:
 
 
 def natural_categorical(x: ArrayLike, *, theta: ArrayLike, nu: float) -> pm.Model:
-    """eta[k] is the log odds of k against the last category: h = 1, g = 1 / (1 + Σ exp(eta)), u = [x = k]."""
+    """eta[k] is the log odds of k against the last category.
+
+    p(eta)        ∝ g(eta)^nu * exp(eta @ theta)
+    p(x[n] | eta) = h(x[n]) * g(eta) * exp(eta @ u(x[n]))
+    h = 1,  g = 1 / (1 + Σ exp(eta)),  u[k] = (x == k)
+    """
     x, sums, nu, _ = families.categorical_arguments(x, theta, nu)
 
     def log_g(eta: list[Any], math: Any) -> Any:
@@ -53,7 +63,12 @@ def natural_categorical(x: ArrayLike, *, theta: ArrayLike, nu: float) -> pm.Mode
 
 
 def natural_poisson(x: ArrayLike, *, theta: float, nu: float) -> pm.Model:
-    """eta is the log rate: h = 1 / x!, g = exp(-exp(eta)), u = x."""
+    """eta is the log rate.
+
+    p(eta)        ∝ g(eta)^nu * exp(eta @ theta)
+    p(x[n] | eta) = h(x[n]) * g(eta) * exp(eta @ u(x[n]))
+    h = 1 / x!,  g = exp(-exp(eta)),  u = x
+    """
     x, sums, nu = families.poisson_arguments(x, theta, nu)
     family = ExponentialFamily(
         log_h=lambda x, math: -math.gammaln(x + 1),
@@ -70,7 +85,12 @@ def natural_poisson(x: ArrayLike, *, theta: float, nu: float) -> pm.Model:
 
 
 def natural_gaussian(x: ArrayLike, *, theta: ArrayLike, nu: float) -> pm.Model:
-    """eta = (mu, -1/2) / sigma²: h = 1 / √(2π), g = √(-2 eta[1]) exp(eta[0]² / (4 eta[1])), u = (x, x²)."""
+    """eta = (mu, -1/2) / sigma².
+
+    p(eta)        ∝ g(eta)^nu * exp(eta @ theta)
+    p(x[n] | eta) = h(x[n]) * g(eta) * exp(eta @ u(x[n]))
+    h = 1 / √(2π),  g = √(-2 eta[1]) exp(eta[0]² / (4 eta[1])),  u = (x, x²)
+    """
     x, sums, nu = families.gaussian_arguments(x, theta, nu)
     family = ExponentialFamily(
         log_h=lambda x, math: -np.log(2 * np.pi) / 2,

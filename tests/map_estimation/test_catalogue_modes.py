@@ -8,7 +8,9 @@ from conjucheck.catalogue import PROBLEMS
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("name", [name for name in PROBLEMS if name not in ("pumps", "two_modes")])
+@pytest.mark.parametrize(
+    "name", [name for name in PROBLEMS if name not in ("pumps", "two_modes", "four_modes")]
+)
 def test_the_twin_and_the_closed_form_have_the_same_mode(name):
     exact, model = PROBLEMS[name].exact(), PROBLEMS[name].model()
     if "discrete" in PROBLEMS[name].tags:

@@ -30,10 +30,10 @@ def moving(change):
 @pytest.mark.parametrize("specimen", IN_ONE_STEP, ids=lambda specimen: specimen.fault)
 def test_each_fault_of_the_zoo_is_caught_and_its_mended_kernel_passes(specimen):
     exact = specimen.exact()
-    failed = cc.check_kernel(partial(specimen.step, faulty=True), exact)
+    failed = cc.check_kernel(partial(specimen.step, faulty=True), exact, init=specimen.init)
     assert failed.verdict == "fail"
     assert any(finding["variable"] in exact.net.conditionals for finding in failed.details["findings"])
-    assert cc.check_kernel(partial(specimen.step, faulty=False), exact)
+    assert cc.check_kernel(partial(specimen.step, faulty=False), exact, init=specimen.init)
 
 
 @pytest.mark.parametrize(

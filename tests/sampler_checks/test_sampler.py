@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import conjucheck as cc
+from benchmarks.zoo import ON_TARGETS
 from conjucheck.catalogue import select
 from conjucheck.sampling.posterior import sample_posterior
 from tests.sampler_checks.samplers import broken_on_the_coin, on_a_grid
@@ -101,7 +102,14 @@ def test_tags_select_problems():
     hard = {problem.name for problem in select("hard", None)}
     assert {"ill_conditioned", "wide_regression", "funnel", "sparse_dirichlet", "wishart5"} <= hard
     assert select(None, "hard") == select("hard", None)
-    assert all("easy" in problem.tags for problem in select(None, None))
+    assert [problem.name for problem in select(None, None) if "easy" not in problem.tags] == ["funnel"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["Gradient clipped in the proposal only", "Trajectory grown only forwards"])
+def test_the_default_problems_catch_a_fault_that_gaussians_hide(fault):
+    assert cc.check_sampler(partial(ON_TARGETS[fault], faulty=True)).verdict == "fail"
+    cc.testing.assert_sampler(partial(ON_TARGETS[fault], faulty=False))
 
 
 @pytest.fixture(scope="module")

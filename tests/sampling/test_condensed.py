@@ -10,7 +10,7 @@ from conjucheck.sampling.separation import condensed
 from conjucheck.sampling.target import Target
 from conjucheck_models import parts
 
-OFFERED = [name for name, problem in PROBLEMS.items() if FAMILIES[problem.family].condense]
+OFFERED = [name for name, problem in PROBLEMS.items() if problem.family and FAMILIES[problem.family].condense]
 
 
 def is_taken(model, rule):

@@ -13,25 +13,35 @@ from typing import Any
 from conjucheck.catalogue.examples import EXAMPLES
 from conjucheck.catalogue.families import FAMILIES as FAMILIES
 from conjucheck.catalogue.families import Family
-from conjucheck.catalogue.problems import FamilyProblem, Problem, own_problem
+from conjucheck.catalogue.problems import FamilyProblem, Problem, StandaloneProblem, own_problem
 from conjucheck_arguments import choice
 
-PROBLEMS = {example.name: FamilyProblem(FAMILIES[example.family], example) for example in EXAMPLES}
+PROBLEMS = {
+    each.name: FamilyProblem(FAMILIES[each.family], each) if each.family else StandaloneProblem(each)
+    for each in EXAMPLES
+}
 
 Selection = str | Problem | Iterable[str | Problem] | None
 
-_DEFAULT_SELECTION = ("coin", "bernoulli", "horse_kicks", "poll", "midge", "diabetes")
-"""Narrow and skewed, bounded and on a simplex, a scale that spreads a mean, and strong correlations."""
+_DEFAULT_SELECTION = ("coin", "bernoulli", "horse_kicks", "poll", "midge", "diabetes", "bioassay", "funnel")
+"""Narrow and skewed, bounded and on a simplex, a scale that spreads a mean, and strong correlations.
+
+The first six are nearly Gaussian. The last two have the steep walls and the changing curvature that bring out
+a fault in clipping, or in how a trajectory is built.
+"""
 _TAGS = list(dict.fromkeys(tag for problem in PROBLEMS.values() for tag in problem.tags))
 
 
 def family(name: str) -> Family:
     if isinstance(name, str) and name in PROBLEMS and name not in FAMILIES:
-        raise ValueError(f"{name} is a problem, not a family. Its family is {PROBLEMS[name].family}")
+        own = PROBLEMS[name].family
+        raise ValueError(
+            f"{name} is a problem, not a family. {f'Its family is {own}' if own else 'It has none'}"
+        )
     return FAMILIES[choice("family", name, FAMILIES)]
 
 
-def problem(name: str) -> FamilyProblem:
+def problem(name: str) -> Problem:
     """A built-in problem, with its `inputs`, its `exact()` Solution and its PyMC `model()`."""
     if isinstance(name, str) and name in FAMILIES and name not in PROBLEMS:
         examples = ", ".join(example.name for example in FAMILIES[name].problems)

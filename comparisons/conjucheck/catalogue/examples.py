@@ -1,7 +1,8 @@
 """The built-in problems: data and a prior for each family, with their credit.
 
 Each function returns the arguments of its family. Its name is the problem's name, and its docstring says what
-the data are. `list` and `run` take the problems in this order.
+the data are. `list` and `run` take the problems in this order. One with no family has a model of its own
+name in `conjucheck_models.standalone`.
 """
 
 from collections.abc import Callable
@@ -485,3 +486,33 @@ def wishart5() -> Arguments:
     lags = np.abs(np.subtract.outer(np.arange(5), np.arange(5)))
     x = np.random.default_rng(5).normal(size=(4, 5)) @ np.linalg.cholesky(0.9**lags).T
     return dict(x=x, mu=0, W=(-0.5) ** lags, nu=5.5)
+
+
+# Of no family
+
+
+@_example("", "Neal (2003), Slice sampling", "hardest", cost=10)
+def neals_funnel() -> Arguments:
+    """a log variance and nine entries: a funnel in ten dimensions, whose neck NUTS misses"""
+    return dict(entries=9, scale=3)
+
+
+@_example(
+    "",
+    "Haario, Saksman and Tamminen (1999), as in the Inference Gym",
+    "hard",
+    cost=10,
+    autocorrelation_time=8,
+    target_accept=0.99,
+)
+def banana() -> Arguments:
+    """a Gaussian bent along a parabola"""
+    return dict(scale=10, curvature=0.03)
+
+
+@_example("", _MADE_UP, "hardest", cost=6)
+def four_modes() -> Arguments:
+    """four modes of unequal mass and width in five dimensions, of which NUTS stays in one"""
+    offsets = [[6, 2, -3, 0, 4], [-5, 5, 2, -4, 0], [1, -6, 5, 3, -2], [-2, -1, -6, 6, -5]]
+    y, sigma, weights = [1, 0, -1, 0.5, 0], [1, 0.7, 1.3, 0.5], [0.4, 0.3, 0.2, 0.1]
+    return dict(y=y, offsets=offsets, sigma=sigma, weights=weights, scale=10)

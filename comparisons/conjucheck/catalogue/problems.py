@@ -2,7 +2,8 @@
 
 import inspect
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
@@ -37,7 +38,7 @@ class Problem:
     """A PyMC model with its exact answer: a Solution or a claim, which `derive` finds if it is left out.
 
     name    what results call it
-    family  the name of its family in the catalogue, or "" for a model of your own
+    family  the name of its family in the catalogue, or "" if it has none
     about   what the data are
     source  where they were published
     tags    the groups that it belongs to, such as "easy" or "hard"
@@ -123,9 +124,9 @@ class Problem:
                 return Prediction(predictive_draws(model, points, {}, rng, observed.name), predictive, {})
         return None
 
-    def _statement(self) -> str:
-        """The model as text, leading up to its posterior."""
-        return f"{self._model.str_repr()}\n\nThe posterior is"
+    def _notation(self, *, with_update: bool = False) -> str:
+        """The model in `~` notation. A family can add a line for its update."""
+        return self._model.str_repr()
 
     def __repr__(self) -> str:
         return f"<Problem {self.name}: {self.about}>"
@@ -138,19 +139,51 @@ class Problem:
         self.__dict__ = cloudpickle.loads(state)
 
 
-class FamilyProblem(Problem):
-    """A family's twin and closed form, on one data set and prior. Each is built afresh when asked for."""
+class BuiltInProblem(Problem):
+    """An example's data and prior. Its model is built afresh whenever it is asked for."""
 
-    def __init__(self, family: Family, example: Example) -> None:
+    def __init__(self, example: Example) -> None:
         self.name, self.about, self.source = example.name, example.about, example.source
-        self.tags, self.family = example.tags, family.name
-        self._family, self._example = family, example
-        self._condense, self._effort = family.condense, example.effort
-        self._target_accept = example.effort.target_accept or family.target_accept
+        self.tags, self.family = example.tags, example.family
+        self._example, self._effort = example, example.effort
+        self._target_accept = example.effort.target_accept or self._target_accept
 
     @property
     def inputs(self) -> dict[str, Any]:
         return self._example.inputs
+
+
+class StandaloneProblem(BuiltInProblem):
+    """A model of no family. Unless it has a closed form, its answer is derived, once."""
+
+    _solution: Any = None
+
+    @property
+    def _twin(self) -> Callable[..., "pm.Model"]:
+        return getattr(import_module("conjucheck_models.standalone"), self.name)
+
+    def model(self) -> "pm.Model":
+        return self._twin(**self.inputs)
+
+    def exact(self) -> Any:
+        from conjucheck.elimination.derive import derive
+        from conjucheck_analytic.closed_forms import standalone
+
+        if closed_form := getattr(standalone, self.name, None):
+            return closed_form(**self.inputs)
+        self._solution = self._solution or derive(self.model())
+        return self._solution
+
+    def _notation(self, *, with_update: bool = False) -> str:
+        return _from_docstring(self._twin, {name: x for name, x in self.inputs.items() if np.ndim(x) == 0})
+
+
+class FamilyProblem(BuiltInProblem):
+    """A family's twin and closed form."""
+
+    def __init__(self, family: Family, example: Example) -> None:
+        self._family, self._condense, self._target_accept = family, family.condense, family.target_accept
+        super().__init__(example)
 
     def model(self) -> "pm.Model":
         twin = self._family.twin(**self.inputs)
@@ -170,19 +203,22 @@ class FamilyProblem(Problem):
             return Prediction(family.draw_new(points, {**inputs, **new}, rng), exact.predictive(**new), new)
         return Prediction(predictive_draws(model, points, new, rng), exact.predictive(**new), new)
 
-    def _statement(self) -> str:
-        """The `~` lines of the closed form's docstring, and the values in them."""
-        from conjucheck_analytic.numerics.text import numbers
+    def _notation(self, *, with_update: bool = False) -> str:
+        family, inputs = self._family, self._family.bind(**self.inputs)
+        prior = {name: value for name, value in inputs.items() if name not in family.data_arguments}
+        return _from_docstring(family.closed_form if with_update else family.twin, prior)
 
-        paragraphs = (inspect.getdoc(self._family.closed_form) or "").split("\n\n")
-        given = ", ".join(
-            f"{name}={numbers(value)}"
-            for name, value in self._family.bind(**self.inputs).items()
-            if name not in self._family.data_arguments and np.asarray(value).dtype.kind in "iufU"
-        )
-        return "\n\n".join(
-            [*paragraphs[1:2], f"With {given}, the posterior is" if given else "The posterior is"]
-        )
+
+def _from_docstring(function: Callable, settings: Mapping[str, Any]) -> str:
+    """The `~` lines, which are its second paragraph, and the values in them."""
+    from conjucheck_analytic.numerics.text import numbers
+
+    given = ", ".join(
+        f"{name}={numbers(value)}"
+        for name, value in settings.items()
+        if np.asarray(value).dtype.kind in "iufU"
+    )
+    return "\n\n".join((inspect.getdoc(function) or "").split("\n\n")[1:2] + [f"with {given}"] * bool(given))
 
 
 def with_inputs(family: Family, inputs: dict[str, Any]) -> FamilyProblem:

@@ -13,7 +13,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     sections = {
-        "problems": {name: f"{p.about} ({', '.join([p.family, *p.tags])})" for name, p in PROBLEMS.items()},
+        "problems": {
+            name: f"{p.about} ({', '.join(filter(None, [p.family, *p.tags]))})"
+            for name, p in PROBLEMS.items()
+        },
         "families": {name: family.about for name, family in FAMILIES.items()},
         "equivalences": {name: row.about for name, row in EQUIVALENCES.items()},
     }

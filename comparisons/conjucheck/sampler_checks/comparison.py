@@ -117,7 +117,7 @@ def facts(problem: Problem, exact: Any, **settings: Any) -> dict[str, Any]:
     return {
         "family": problem.family,
         **settings,
-        "model": f"{problem._statement()}\n{getattr(exact, 'formula', 'as claimed')}",
+        "model": f"{problem._notation(with_update=True)}\n\nThe posterior is\n{getattr(exact, 'formula', 'as claimed')}",
         "parameters": getattr(exact, "parameters", {}),
         "log_evidence": getattr(exact, "log_evidence", None),
     }
