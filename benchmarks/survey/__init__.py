@@ -19,8 +19,9 @@ LIBRARIES = {
     "numpyro": "numpyro",
     "blackjax": "blackjax",
     "dynesty": "dynesty",
+    "stan": None,
 }
-"""With the name that each is installed under."""
+"""With the name of each one's Python package. Stan is run as CmdStan, if the variable CMDSTAN is set."""
 PROBLEMS = ("midge", "diabetes", "funnel", "sparse_dirichlet")
 TOLERANCE = 0.2
 

@@ -16,6 +16,7 @@ from fnmatch import fnmatch
 from importlib.metadata import version
 from pathlib import Path
 
+from benchmarks import cmdstan
 from benchmarks.survey import LIBRARIES, PROBLEMS, methods
 
 ROWS = Path(__file__).with_name("rows.jsonl")
@@ -39,7 +40,7 @@ def run(pattern: str, path: Path) -> None:
         for problem in method.problems
     ]
     for key, method in cases:
-        release = version(LIBRARIES[key[0]])
+        release = version(package) if (package := LIBRARIES[key[0]]) else cmdstan.version()
         if not fnmatch(" ".join(key), f"{pattern}*") or known.get(key, {}).get("version") == release:
             continue
         start = time.process_time()

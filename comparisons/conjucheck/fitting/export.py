@@ -3,8 +3,11 @@
 data.json   the data and the prior, in the form that Stan reads
 exact.json  the posterior's parameters and the evidence, and each variable's mean, sd and quantiles
 draws.csv   exact draws, in the form that `check` reads
+model.txt   the model in `~` notation
+model.stan  a Stan program that reads that data, where one has been written
 """
 
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from conjucheck.catalogue.families import is_numeric
-from conjucheck.catalogue.problems import FamilyProblem, Problem
+from conjucheck.catalogue.problems import BuiltInProblem, FamilyProblem, Problem
 from conjucheck.claims import as_net
 from conjucheck.readers.cells import escaped, name_key
 from conjucheck.results.report import to_json
@@ -31,16 +34,21 @@ _STATED_BY_A_SOLUTION: dict[str, Any] = {
     "error": 0.0,
     "labels": {},
 }
+_LEGEND = """
+
+data.json holds the data. A Gamma takes a shape and a rate, a precision is one over a variance, and a Wishart
+has the mean nu * W.
+"""
 _NUMBERED: dict[str, Any] = {"categories": categories, "counts": category_counts}
 
 
 def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Path]:
-    """Write the three files, with `draws` in each of four chains."""
+    """Write the files, with `draws` in each of four chains."""
     if doubt := problem._doubt():
         raise ValueError(f"{problem.name}: {doubt}")
     exact = problem.exact()
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / name for name in ("data.json", "exact.json", "draws.csv")]
+    paths = [folder / name for name in ("data.json", "exact.json", "draws.csv", "model.txt")]
     data, words = (
         _family_data(problem, exact) if isinstance(problem, FamilyProblem) else (_model_data(problem), {})
     )
@@ -49,14 +57,27 @@ def export(problem: Problem, folder: Path, *, draws: int, seed: int) -> list[Pat
         to_json({**_answers(problem, exact), "settings": words, "seed": seed}) + "\n", "utf-8"
     )
     _write_draws(paths[2], as_net(exact).sample(_CHAINS * draws, np.random.default_rng(seed)), draws)
+    paths[3].write_text(problem._notation() + (_LEGEND if problem.inputs else "\n"), "utf-8")
+    if program := _stan_program(problem):
+        paths.append(folder / "model.stan")
+        paths[4].write_text(program, "utf-8")
     return paths
 
 
+def _stan_program(problem: Problem) -> str:
+    """The problem's own, or else its family's. A user's model has none, whatever it is called."""
+    if not isinstance(problem, BuiltInProblem):
+        return ""
+    folder = resources.files("conjucheck_models") / "stan"
+    programs = (folder / f"{name}.stan" for name in (problem.name, problem.family))
+    return next((program.read_text("utf-8") for program in programs if program.is_file()), "")
+
+
 def _model_data(problem: Problem) -> dict[str, Any]:
-    """The observed values and the `pm.Data` of a user's model, under its own names."""
+    """A built-in problem's inputs; or the observed values and the `pm.Data` of a user's model."""
     from pymc.backends.arviz import find_constants, find_observations
 
-    found = find_constants(problem.model()) | find_observations(problem.model())
+    found = problem.inputs or find_constants(problem.model()) | find_observations(problem.model())
     return {
         name: _integers_if_possible(np.asarray(values, float))
         for name, values in found.items()
