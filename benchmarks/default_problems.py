@@ -1,4 +1,4 @@
-"""On which of the default problems `check_sampler` fails the zoo's whole samplers, with and without the fault.
+"""Which of the default problems fail the zoo's whole samplers, with and without their faults.
 
 python -m benchmarks.default_problems [--seeds N] [--only TEXT]
 """

@@ -175,7 +175,7 @@ def generalised_hamiltonian(
 
 
 def log_estimate(mu: Array, rng: np.random.Generator, *, size_biased: bool = False) -> Array:
-    """The density of N(0, 1) times lognormal noise of mean 1. Weighting that by its size adds its variance."""
+    """The density of N(0, 1) times lognormal noise of mean 1. The size bias shifts its log by NOISE²."""
     return -(mu**2) / 2 + rng.normal(NOISE**2 / 2 if size_biased else -(NOISE**2) / 2, NOISE, mu.shape)
 
 
@@ -316,7 +316,7 @@ def tuned_chains(
 
 
 def tempered_particles(target: Any, draws: int, seed: int, *, faulty: bool, runs: int = 4) -> dict[str, list]:
-    """SMC from the prior, in steps that halve the effective sample size (Del Moral, Doucet and Jasra 2006)."""
+    """SMC from the prior, in steps that halve the effective size (Del Moral, Doucet and Jasra 2006)."""
 
     def spare_size(step: float, log_likelihood: Array) -> float:
         return 1 / np.square(softmax(step * log_likelihood)).sum() - draws / 2

@@ -1,4 +1,4 @@
-"""The Stan programs are a third writing of each model. Running them needs CmdStan, and the variable CMDSTAN."""
+"""The Stan programs are a third writing of each model. They run only if CMDSTAN names CmdStan's folder."""
 
 import json
 import re

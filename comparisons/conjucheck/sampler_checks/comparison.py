@@ -114,10 +114,11 @@ def verification(model: Any, exact: Any) -> Result:
 
 def facts(problem: Problem, exact: Any, **settings: Any) -> dict[str, Any]:
     """What a stored result says of the problem. A claim has no formula, parameters or evidence to give."""
+    model, posterior = problem._notation(with_update=True), getattr(exact, "formula", "as claimed")
     return {
         "family": problem.family,
         **settings,
-        "model": f"{problem._notation(with_update=True)}\n\nThe posterior is\n{getattr(exact, 'formula', 'as claimed')}",
+        "model": f"{model}\n\nThe posterior is\n{posterior}",
         "parameters": getattr(exact, "parameters", {}),
         "log_evidence": getattr(exact, "log_evidence", None),
     }

@@ -14,7 +14,7 @@ _SMALLER_STEPS = 0.9
 
 
 class SamplerOutput(NamedTuple):
-    """Positions (run, draw, dim), their log weights (run, draw), and independent estimates of the evidence."""
+    """Positions (run, draw, dim), their log weights (run, draw), and estimates of the log evidence."""
 
     positions: Array
     log_weights: Array | None = None

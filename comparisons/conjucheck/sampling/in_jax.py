@@ -31,7 +31,7 @@ def translated(density: SeparatedDensity) -> Callable[[Any], Any]:
         function = import_module("pymc.sampling.jax").get_jaxified_graph([density.position], [logp])
     except NotImplementedError as error:
         raise ValueError(
-            f"PyMC cannot translate this model to JAX ({error}). `logp` itself serves under jit, grad and vmap"
+            f"PyMC cannot translate this model to JAX ({error}). Use `logp`, which JAX can call back"
         ) from None
     shape = density.start.shape
 

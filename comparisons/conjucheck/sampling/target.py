@@ -33,7 +33,7 @@ class Target:
                  that works from `model` may add its own count
 
     Each function takes one position (dim,) or many (n, dim). The densities and the gradient also take JAX's
-    traced arrays, so they serve under `jax.jit`, `jax.grad` and `jax.vmap`; `to_jax` gives more. A Target pickles.
+    traced arrays, so they serve under `jax.jit`, `jax.grad` and `jax.vmap`. A Target pickles.
     """
 
     def __init__(

@@ -127,9 +127,8 @@ def _require_names(title: str, returned: Any, names: list[str]) -> None:
         )
     if missing := [str(name) for name in names if name not in returned]:
         unknown = ", ".join(str(name) for name in returned if name not in names)
-        raise UnusableDraws(
-            f"{title} returned no {', '.join(missing)}{unknown and f' and the unknown {unknown}'}; the state holds {listed}"
-        )
+        besides = f" and the unknown {unknown}" if unknown else ""
+        raise UnusableDraws(f"{title} returned no {', '.join(missing)}{besides}; the state holds {listed}")
 
 
 def _checked(title: str, name: str, returned: Any, shape: tuple[int, ...]) -> Array:
