@@ -78,10 +78,10 @@ def assert_em(model: Any, step: Any, latent: Iterable[str], **options: Any) -> R
     return _passed(conjucheck.verify_em(model, step, latent, **options))
 
 
-def assert_density(model: Any, logp: Any, grad: Any = None, **options: Any) -> Result:
+def assert_density(model: Any, logp: Any, grad: Any = None, hess: Any = None, **options: Any) -> Result:
     """Raise an AssertionError unless `verify_density` passes."""
     __tracebackhide__ = True
-    return _passed(conjucheck.verify_density(model, logp, grad, **options))
+    return _passed(conjucheck.verify_density(model, logp, grad, hess, **options))
 
 
 def parametrize_with_problems(problems: Selection = None, *, tags: str | Iterable[str] | None = None) -> Any:

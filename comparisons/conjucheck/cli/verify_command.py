@@ -69,7 +69,7 @@ _CHECKS = {
     ),
     "elbo": _Verifier(("model", "q", "elbo")),
     "em": _Verifier(("model", "step", "latent"), (), lambda defined: callable(defined["step"])),
-    "density": _Verifier(("model", "logp"), ("grad",), _is_the_joint_density),
+    "density": _Verifier(("model", "logp"), ("grad", "hess", "integrate_out"), _is_the_joint_density),
 }
 
 

@@ -38,7 +38,7 @@ def verify_conditional(
     """
     names, rng = Names(density_of(model)), generator(seed)
     claimed = {text: names.key(text) for text in names_in(claim)}
-    removed = [names.key(text, "integrate_out") for text in _texts(integrate_out)]
+    removed = [names.key(text, "integrate_out") for text in texts_of(integrate_out)]
     states = given_states(names, given)
     try:
         statement = Statement(names, claimed, removed)
@@ -55,7 +55,7 @@ def verify_conditional(
     return conditional_result(statement, statement.over(density), claim, states, rng)
 
 
-def _texts(integrate_out: Any) -> list[str]:
+def texts_of(integrate_out: Any) -> list[str]:
     is_many = isinstance(integrate_out, Iterable) and not isinstance(integrate_out, str)
     texts = list(integrate_out) if is_many else [] if integrate_out is None else [integrate_out]
     if not all(isinstance(text, str) for text in texts):

@@ -6,6 +6,7 @@ states alone never visit a rare indicator, so every value of a discrete variable
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -176,6 +177,21 @@ def made_possible(density: Density, candidates: Points, redrawn: Callable[[Point
             for name, values in tried.items():
                 points[name][i] = values[j]
     return take(points, is_possible)
+
+
+def with_possible_counts(density: Density, rng: np.random.Generator) -> Density:
+    """If the model's initial point is impossible, one at which each count with no bound is raised.
+
+    A count of animals must be no less than the number seen, which few random points are at every site.
+    """
+    start = point_of(density.initial(rng), 0)
+    counts = [name for name, each in density.variables.items() if each.discrete and each.bounds[1] == np.inf]
+    if not counts or np.isfinite(density(repeat(start, 1))[0][0]):
+        return density
+    steps = 2.0 ** np.arange(16)
+    tried = repeat(start, len(steps)) | {name: np.add.outer(steps, start[name]) for name in counts}
+    found = take(tried, np.flatnonzero(np.isfinite(density(tried)[0]))[:1])
+    return replace(density, initial=lambda rng: dict(found)) if count_of(found) else density
 
 
 def repaired(density: Density, candidates: Points, rng: np.random.Generator) -> Points:

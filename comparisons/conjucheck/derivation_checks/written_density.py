@@ -1,4 +1,4 @@
-"""`verify_density`: is a function that a user wrote the model's log density, and another its gradient?
+"""`verify_density`: is a function that a user wrote the model's log density, and others its derivatives?
 
 The first is Bayes' identity again, with `logp` for the claim: less the model's log density, it must be the
 same at every point. There are no draws, so points close together where the density is high stand in for them.
@@ -6,7 +6,7 @@ Those are compared first, then other likely points, and last the remote ones, so
 most ordinary point that shows it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from hashlib import blake2b
 from typing import Any
@@ -16,18 +16,22 @@ import numpy as np
 from conjucheck.bayes_identity.agreement import COARSEST, Agreement, Discrepancy, with_constant
 from conjucheck.bayes_identity.bisection import Index, narrowed, wrong_entry
 from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explaining
-from conjucheck.bayes_identity.points import REACH_IN_NATS, are_symmetric, fixed_sum_axes, is_constrained
+from conjucheck.bayes_identity.points import REACH_IN_NATS
 from conjucheck.bayes_identity.rounding import (
     FLOOR,
     SAFETY,
     float32_roundoff,
-    roughness,
     second_differences,
     varies,
 )
+from conjucheck.bayes_identity.statement import Names
 from conjucheck.bayes_identity.verification import generator
-from conjucheck.bayes_identity.wording import discrepancy_text, failed, is_but_should_be, point_text
+from conjucheck.bayes_identity.wording import discrepancy_text, failed, point_text
 from conjucheck.derivation_checks.argument_space import ArgumentSpace, argument_names, require_arguments
+from conjucheck.derivation_checks.collapsed import texts_of
+from conjucheck.derivation_checks.states import with_possible_counts
+from conjucheck.derivation_checks.written_derivatives import WrittenGradient, WrittenHessian
+from conjucheck.elimination.eliminate import integrated_out
 from conjucheck.factor_graph.density import (
     Density,
     Point,
@@ -42,7 +46,7 @@ from conjucheck.factor_graph.density import (
 from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.finding import Finding
 from conjucheck.results.result import Result, Verdict, conclude
-from conjucheck.user_code import Undefined, as_point, as_shaped, called
+from conjucheck.user_code import Undefined, as_shaped, called
 from conjucheck_analytic.distributions.bayes_net import Points, entry_name
 from conjucheck_arguments import Array
 
@@ -63,19 +67,31 @@ _STATISTICS: dict[str, Callable[[Array], Array]] = {
 
 @np.errstate(all="ignore")
 def verify_density(
-    model: Any, logp: Callable[..., Any], grad: Callable[..., Any] | None = None, *, seed: int = 0
+    model: Any,
+    logp: Callable[..., Any],
+    grad: Callable[..., Any] | None = None,
+    hess: Callable[..., Any] | None = None,
+    integrate_out: Iterable[str] = (),
+    *,
+    seed: int = 0,
 ) -> Result:
-    """Check that `logp(**variables)` is the model's log density up to a constant, and `grad` its gradient.
+    """Check that `logp(**variables)` is the model's log density up to a constant, and its derivatives.
 
-    Both take one point, and `grad` returns a dict with an entry for each continuous argument. An argument
-    with PyMC's name for an unconstrained variable, such as `sigma_log__`, is that variable, and the density
-    then has its Jacobian. The functions are compared with the model inside its support.
+    Each function takes one point. `grad` returns a dict with an entry for each continuous argument, and `hess`
+    the matrix over all entries of those, in the model's order. An argument with PyMC's name for an
+    unconstrained variable, such as `sigma_log__`, is that variable, and the density then has its Jacobian.
+    The variables in `integrate_out` are summed or integrated out of the model, and are no arguments. The
+    functions are compared with the model inside its support.
     """
-    density, rng = density_of(model), generator(seed)
-    written, nearby, elsewhere = _in_its_space(logp, density, rng)
+    rng = generator(seed)
+    density = with_possible_counts(density_of(model), rng)
+    written, nearby, elsewhere = _in_its_space(logp, density, _marginal(density, integrate_out, rng), rng)
     names = written.space.names.values()
-    if grad is not None:
-        require_arguments("grad", grad, names, ", ".join(names))
+    derivatives = {
+        kind: each for kind, each in ((WrittenGradient, grad), (WrittenHessian, hess)) if each is not None
+    }
+    for kind, function in derivatives.items():
+        require_arguments(kind.title, function, names, ", ".join(names))
     if count_of(nearby) < _FEWEST_POINTS:
         reason = (
             "too few points were found at which the model has a density; check its data, and under a hard "
@@ -104,28 +120,44 @@ def verify_density(
         f"it agrees at {details['points']} points, and an error of {near.resolution:.0e} would have shown"
     )
     holds = near.holds
-    if grad is not None:
-        gradient = _WrittenGradient(grad, written.space, points, count_of(nearby))
-        if findings := gradient.findings():
+    for kind, function in derivatives.items():
+        derivative = kind(function, written.space, points, count_of(nearby))
+        if findings := derivative.findings():
             return failed(findings, details, panels)
-        details["gradient_resolution"] = gradient.resolution
-        reason += f". So does grad, where one of {gradient.resolution:.0e} of its usual size would have"
-        holds &= gradient.resolution <= COARSEST
+        details[f"{kind.kind}_resolution"] = derivative.resolution
+        reason += (
+            f". So does {kind.title}, where one of {derivative.resolution:.0e} of its usual size would have"
+        )
+        holds &= derivative.resolution <= COARSEST
     if not holds:
         reason = f"rounding hides too much of logp: {reason}. Compute it in float64, or on less data"
         return conclude(Verdict.INCONCLUSIVE, reason, name="verify", details=details, panels=panels)
-    reason = f"logp is the model's log density in {', '.join(points)}, up to a constant: {reason}"
+    removed = ", ".join(name for name in density.variables if name not in written.space.names)
+    subject = ", ".join(points) + f", with {removed} integrated out" * bool(removed)
+    reason = f"logp is the model's log density in {subject}, up to a constant: {reason}"
     reason += written.unguarded(point_of(nearby, 0))
     return conclude(Verdict.PASS, reason, name="verify", details=details, panels=panels)
 
 
+def _marginal(density: Density, integrate_out: Any, rng: np.random.Generator) -> Density:
+    """The density of the other variables."""
+    names, masks = Names(density), {}
+    for text in texts_of(integrate_out):
+        if (key := names.key(text, "integrate_out")).index:
+            raise ValueError(f"integrate_out names {text}, but logp takes whole variables; name {key.name}")
+        masks[names.source(text)] = np.ones(names.shape(text), dtype=bool)
+    if len(masks) == len(density.variables):
+        raise ValueError("integrate_out names every variable; for that number, use verify_evidence")
+    return integrated_out(density, masks, rng) if masks else density
+
+
 def _in_its_space(
-    logp: Callable[..., Any], density: Density, rng: np.random.Generator
+    logp: Callable[..., Any], density: Density, marginal: Density, rng: np.random.Generator
 ) -> tuple["_WrittenValue", Points, Points]:
     """The function in the first space in which it can be called, and the nearby and other points there."""
     errors = []
-    for names in argument_names(logp, density.joint):
-        written = _WrittenValue(logp, ArgumentSpace(density, names))
+    for names in argument_names(logp, density.joint, marginal.variables):
+        written = _WrittenValue(logp, ArgumentSpace(density, marginal, names))
         nearby, elsewhere = written.space.points(rng)
         try:
             written(take(nearby, slice(1)))
@@ -281,110 +313,3 @@ def _extra_terms(difference: Array, points: Points) -> Iterator[Slip]:
             total = statistic(values).reshape(len(values), -1).sum(axis=1)
             factor = np.cov(difference, total)[0, 1] / np.var(total, ddof=1)
             yield f"it has an extra {factor:.4g}·{'Σ' * (values.ndim > 1)}{form.format(name)}", factor * total
-
-
-class _WrittenGradient:
-    """The user's `grad`, against the gradient that PyTensor derives. The first `nearby` points are likely."""
-
-    def __init__(self, grad: Callable[..., Any], space: ArgumentSpace, points: Points, nearby: int) -> None:
-        self._grad, self._space, self._points, self._nearby = grad, space, points, nearby
-        self._variables = {name: each for name, each in space.density.variables.items() if not each.discrete}
-        if not self._variables:
-            raise ValueError("grad cannot be checked, as the model has no continuous variable")
-        self._right = space.gradient(list(space.terms.values()), list(self._variables))
-        self.resolution = 0.0
-        """The smallest slip that would have shown, as a share of the gradient's usual size."""
-
-    def findings(self) -> list[Finding]:
-        claimed, right = self._claimed(self._points), self._right(self._points)
-
-        def found_at(floor: float) -> list[Finding]:
-            found = (self._finding(name, claimed[name], right[name], floor) for name in self._variables)
-            return [finding for finding in found if finding]
-
-        density, findings = self._space.density, found_at(FLOOR)
-        if findings and (roundoff := float32_roundoff(density, claimed.values())):
-            return found_at(FLOOR + roundoff * density(take(self._points, slice(1)))[1][0])
-        return findings
-
-    def _claimed(self, points: Points) -> Points:
-        rows = []
-        for i in range(count_of(points)):
-            try:
-                returned = called("grad", self._grad, point_of(points, i), self._space.density.variables)
-            except Undefined:
-                if points is self._points and not i:
-                    raise
-                returned = {name: np.full(each.shape, np.nan) for name, each in self._variables.items()}
-            rows.append(repeat(as_point("grad", returned, self._variables), 1))
-        return join(rows)
-
-    def _along_support(self, name: str, gradients: Array) -> Array:
-        """On a simplex, or among symmetric matrices, a gradient is settled only along the support."""
-        values = self._points[name]
-        if not is_constrained(values):
-            return gradients
-        if are_symmetric(values):
-            return (gradients + gradients.mT) / 2
-        for axis in fixed_sum_axes(values):
-            gradients = gradients - gradients.mean(axis=axis, keepdims=True)
-        return gradients
-
-    def _finding(self, name: str, claimed: Array, right: Array, floor: float) -> Finding | None:
-        """`floor` is the least error that is allowed, as a share of the gradient's size."""
-        gaps = self._along_support(name, claimed - right)
-        usual = np.nanmean(np.abs(right[: self._nearby]), axis=0) + np.finfo(float).tiny
-        sizes = np.abs(right)
-        if is_constrained(self._points[name]):  # the projection spreads each entry's rounding over the rest
-            sizes = sizes + sizes.mean(axis=tuple(range(1, sizes.ndim)), keepdims=True)
-        allowed = floor * (usual + sizes)
-        is_near = np.arange(len(gaps)) < self._nearby
-        # Far away, an overflow is no slip.
-        counts = _by_point(np.isfinite(right)).all(axis=1) & (
-            is_near | _by_point(np.isfinite(gaps)).all(axis=1)
-        )
-        self.resolution = max(self.resolution, 2 * floor if counts[is_near].any() else np.inf)
-        for i in np.flatnonzero(counts & _by_point(~(np.abs(gaps) <= allowed)).any(axis=1)).tolist():
-            allowed[i] += self._roughness(name, i)
-            excess = np.nan_to_num(np.abs(gaps[i]) / allowed[i], nan=np.inf)
-            if excess.max() > 1:
-                index = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
-                rows = counts & (is_near if is_near[i] else True)
-                mended = np.where(np.isfinite(gaps[i]), claimed[i] - gaps[i], right[i])
-                slip = diagnosed(partial(self._slip, name, gaps, rows, 100 * allowed[rows]))
-                entry = entry_name(name, index, self._variables[name].labels)
-                return Finding(
-                    next(own for own, argument in self._space.names.items() if argument == name),
-                    "gradient",
-                    f"{entry} {is_but_should_be(claimed[i][index], mended[index])}",
-                    quantity="grad",
-                    found=claimed[i],
-                    right=mended,
-                    given=point_of(self._points, i),
-                    entry=index or None,
-                    label="grad",
-                    slip=slip,
-                    is_local=True,
-                )
-            if is_near[i]:
-                self.resolution = max(self.resolution, float(np.max(allowed[i] / usual)))
-        return None
-
-    def _roughness(self, name: str, i: int) -> Array:
-        def gaps(points: Points) -> Array:
-            return self._along_support(name, self._claimed(points)[name] - self._right(points)[name])
-
-        point, other = point_of(self._points, i), point_of(self._points, int(i == 0))
-        return roughness(gaps, self._space.density, point, other, (1e-7, 1e-5, 1e-3))
-
-    def _slip(self, name: str, gaps: Array, rows: np.ndarray, within: Array) -> str | None:
-        def gradient(graph: Any) -> Array:
-            return self._along_support(
-                name, self._space.gradient([graph], [name])(take(self._points, rows))[name]
-            )
-
-        return explaining(gaps[rows], self._space.slips(gradient), within)
-
-
-def _by_point(values: np.ndarray) -> np.ndarray:
-    return values.reshape(len(values), -1)

@@ -16,8 +16,8 @@ class Finding:
     """One fault of a claim or of draws. A field that does not apply is None.
 
     variable  the one that is wrong, or "" if the fault lies with none in particular
-    kind      of a claim: parameter, family, dependence, support, undefined, evidence, term, gradient or
-              unknown; checks of draws add their own, such as shift, spread and shape
+    kind      of a claim: parameter, family, dependence, support, undefined, evidence, term, gradient,
+              hessian or unknown; checks of draws add their own, such as shift, spread and shape
     text      the fault in words. Once a message is made, this is the finding's whole sentence in it
     quantity  what was compared: a parameter's name, "mean", "correlation", ...
     found     its value in the claim or in the draws
