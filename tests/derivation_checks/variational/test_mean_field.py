@@ -217,16 +217,14 @@ def test_a_q_that_leaves_the_support_has_no_bound(model):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (
-            {"mu": lambda tau: stats.norm(0, tau**-0.5)},
-            "must not depend on each other.* mu is a function of tau",
-        ),
+        ({"mu": lambda sd: stats.norm(0, sd)}, "takes sd, which is not an earlier variable"),
+        ({"mu": [0.0, 1.0]}, r"mu in q must have shape \(\)"),
         ({"mu": stats.norm([0, 1])}, r"mu has shape \(2,\)"),
         ({"mu": stats.poisson(2)}, "factor for mu is discrete, but mu is continuous"),
         ({"nu": stats.norm()}, "names nu"),
         ({"tau": None}, "q omits tau"),
     ],
-    ids=["dependent", "shape", "discrete", "name", "omitted"],
+    ids=["argument", "point mass", "shape", "discrete", "name", "omitted"],
 )
 def test_a_bad_q_is_refused(model, change, words):
     q = {name: factor for name, factor in (iterated(0) | change).items() if factor is not None}

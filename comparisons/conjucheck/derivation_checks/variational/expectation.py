@@ -2,24 +2,28 @@
 
 For each term and part, an exact rule is used only once its test has held. What is left is integrated by
 several randomised rules, whose spread is the error.
+
+Two things widen the exact rules to augmented models. A rule may miss a part of the term that does not change
+with the variable whose factor is sought. And terms are added up if their awkward parts then cancel, as log
+cosh(ψ/2) does between a Pólya-Gamma's density and a logistic likelihood.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from operator import mul
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, softmax
 from scipy.stats import qmc
 
-from conjucheck.derivation_checks.variational.parts import Part, wide_scores
+from conjucheck.derivation_checks.variational.parts import Part, RuleTrial, wide_scores
 from conjucheck.derivation_checks.variational.rules import NO_VARIABLE, Quadrature, evenly
+from conjucheck.derivation_checks.variational.summands import Summand, added
 from conjucheck.factor_graph.density import FLOAT32_EPS, OUT_OF_RANGE, Density, count_of, only, take
-from conjucheck.factor_graph.incidence import Incidence, adds_up, swaps
-from conjucheck.factor_graph.terms import Batch, Terms, as_batch, length_of, rows_of
+from conjucheck.factor_graph.incidence import adds_up, swaps
+from conjucheck.factor_graph.terms import Batch, as_batch, length_of, rows_of
 from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_analytic.numerics.chunks import CHUNK
 from conjucheck_arguments import Array
@@ -34,18 +38,6 @@ _REACH = (7.0, 10.0)
 """Of a grid, in normal scores. It differs between replicates, so that a heavy tail shows as error."""
 _MOST_SPREAD = 64
 """In more dimensions than this, Sobol points are no better than random ones."""
-
-
-@dataclass(frozen=True)
-class Summand:
-    names: Sequence[str]
-    function: Callable[[Batch], Array]
-    """Gives shape (points, points of a rule, entries)."""
-    width: int
-    """The size of the largest array that one evaluation makes."""
-    cost: int = 1
-    """In evaluations of the model."""
-    incidence: Callable[[Sequence[str]], Incidence | None] = lambda names: None
 
 
 @dataclass(frozen=True)
@@ -74,13 +66,6 @@ class ExpectedTerms:
         return np.where(np.isfinite(values), values, -np.inf), np.where(np.isfinite(sizes), sizes, 0)
 
 
-def term_of(graph: Any, values: Mapping[str, Any], example: Points) -> Summand:
-    """`values` are the graph's inputs, and `example` holds a possible point."""
-    function = Terms([graph], values)
-    function(like := as_batch(take(example, slice(1))))
-    return Summand(function.names, function, function.width, incidence=partial(function.incidence, like=like))
-
-
 def error_of(replicates: Array) -> Array:
     """A bound on the error of the mean along the last axis."""
     count = replicates.shape[-1]
@@ -103,40 +88,71 @@ class Averager:
         self.states = {name: values[np.arange(count) % len(values)] for name, values in others.items()}
         for part in parts:
             self.states |= part.probes(count, rng)
-        self._exact: dict[tuple[str, Part], Quadrature | None] = {}
+        self._others = list(others)
+        self._exact: dict[tuple[Summand, Part], Quadrature | None] = {}
 
     def expectation(
         self,
         keys: Iterable[str],
         kept: Collection[str] = (),
-        instead: Mapping[tuple[str, Part], Quadrature] = {},
+        instead: Mapping[tuple[str, Part], Part] = {},
     ) -> ExpectedTerms:
-        """Of these terms, as a function of the `kept` variables. `instead` overrides some rules."""
-        rules = []
-        for key in keys:
-            used = set(self.terms[key].names).difference(kept)
-            parts = [part for part in self.parts if used.intersection(part.names)]
-            exact = {part: instead.get((key, part)) or self._exact_rule(key, part) for part in parts}
-            rules.append((self.terms[key], self._rules(self.terms[key], exact)))
-        return ExpectedTerms(rules)
+        """Of these terms, as a function of the `kept` variables. `instead` has other parts for some terms."""
+        found = {
+            self.terms[key]: {
+                part: self._exact_rule(self.terms[key], instead.get((key, part), part))
+                for part in self._parts_in(self.terms[key], kept)
+            }
+            for key in keys
+        }
+        inexact: dict[int, list[Summand]] = {}
+        for term in (term for term, rules in found.items() if term.title and not all(rules.values())):
+            inexact.setdefault(_evaluated(term, as_batch(self.states), {}).shape[2], []).append(term)
+        for terms in (terms for terms in inexact.values() if len(terms) > 1):
+            total = added(terms)
+            if all(
+                (
+                    rules := {part: self._exact_rule(total, part) for part in self._parts_in(total, kept)}
+                ).values()
+            ):
+                found = {term: own for term, own in found.items() if term not in terms} | {total: rules}
+        return ExpectedTerms([(term, self._rules(term, rules)) for term, rules in found.items()])
 
-    def _exact_rule(self, key: str, part: Part) -> Quadrature | None:
-        if (key, part) not in self._exact:
-            term = partial(self._at_states, self.terms[key])
-            trials = part.trials(partial(self.terms[key].incidence, part.names), self._rng)
-            held = (
-                trial.rule
-                for trial in trials
-                if self._vanishes(self.terms[key], trial.null)
-                and (part.discrete or np.isfinite(term(trial.rule.points)).all())
-            )
-            self._exact[key, part] = next(held, None)
-        return self._exact[key, part]
+    def _parts_in(self, term: Summand, kept: Collection[str]) -> list[Part]:
+        return [part for part in self.parts if set(term.names).difference(kept).intersection(part.names)]
 
-    def _at_states(self, term: Summand, points: Points) -> Array:
+    def _exact_rule(self, term: Summand, part: Part) -> Quadrature | None:
+        if (term, part) not in self._exact:
+            held = (trial.rule for trial in part.trials(term, self._rng) if self._holds(term, part, trial))
+            self._exact[term, part] = next(held, None)
+        return self._exact[term, part]
+
+    def _holds(self, term: Summand, part: Part, trial: RuleTrial) -> bool:
+        if trial.null is None:
+            return True
+        if trial.is_numerical and self._others:
+            return False
+        is_exact = self._vanishes(term, trial.null) or self._misses_a_constant(term, trial.null)
+        return is_exact and (
+            part.discrete or bool(np.isfinite(self._at_states(term, trial.rule.points)).all())
+        )
+
+    def _misses_a_constant(self, term: Summand, null: Quadrature) -> bool:
+        """Whether the rule's error stays the same when only the variables that have no part move."""
+        moved = {name: np.roll(self.states[name], 1, axis=0) for name in self._others}
+        if not moved or any(np.array_equal(x, self.states[name]) for name, x in moved.items()):
+            return False
+        here, there = (
+            self._at_states(term, null.points, states) for states in (self.states, self.states | moved)
+        )
+        return _cancels(
+            np.concatenate([_weighted(null.weights, here), _weighted(-null.weights, there)], axis=1)
+        )
+
+    def _at_states(self, term: Summand, points: Points, states: Points | None = None) -> Array:
         step = max(CHUNK // (term.width * count_of(self.states)), 1)
         chunks = (take(points, slice(start, start + step)) for start in range(0, count_of(points), step))
-        found = [_evaluated(term, as_batch(self.states), chunk) for chunk in chunks]
+        found = [_evaluated(term, as_batch(states or self.states), chunk) for chunk in chunks]
         return (
             np.concatenate(found, axis=1)
             if len({each.shape[2] for each in found}) == 1
@@ -144,9 +160,7 @@ class Averager:
         )
 
     def _vanishes(self, term: Summand, null: Quadrature) -> bool:
-        parts = _weighted(null.weights, self._at_states(term, null.points))
-        sizes = np.abs(parts).sum(axis=1)
-        return bool(np.isfinite(sizes).all() and np.all(np.abs(parts.sum(axis=1)) <= _MISFIT * (1 + sizes)))
+        return _cancels(_weighted(null.weights, self._at_states(term, null.points)))
 
     def _rules(self, term: Summand, found: Mapping[Part, Quadrature | None]) -> list[Quadrature]:
         exact = self._merged(term, [rule for rule in found.values() if rule])
@@ -232,6 +246,12 @@ def _evaluated(term: Summand, batch: Batch, points: Points) -> Array:
 def _weighted(weights: Array, values: Array) -> Array:
     """What has no chance does not count, though it be impossible."""
     return np.where(weights == 0, 0, weights * values)
+
+
+def _cancels(parts: Array) -> bool:
+    """Whether they sum to 0 along the second axis."""
+    sizes = np.abs(parts).sum(axis=1)
+    return bool(np.isfinite(sizes).all() and np.all(np.abs(parts.sum(axis=1)) <= _MISFIT * (1 + sizes)))
 
 
 def _summed(term: Summand, rule: Quadrature, batch: Batch) -> Array:

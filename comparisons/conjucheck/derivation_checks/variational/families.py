@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from conjucheck.claims.named import NamedDistribution
-from conjucheck.derivation_checks.variational.labels import LabelsPart
+from conjucheck.derivation_checks.variational.labels import counts_part
+from conjucheck.derivation_checks.variational.multinomial import MultinomialPart, Split
 from conjucheck.derivation_checks.variational.parts import (
-    Edges,
+    PROBES,
     GaussianPart,
     Part,
     PositivePart,
@@ -18,6 +20,9 @@ from conjucheck.derivation_checks.variational.parts import (
     quadratic_trials,
     wide_scores,
 )
+from conjucheck.derivation_checks.variational.rules import Quadrature, evenly, summed
+from conjucheck.derivation_checks.variational.summands import Summand
+from conjucheck.factor_graph.incidence import sole_units
 from conjucheck_analytic.conjugate_families import FAMILIES
 from conjucheck_analytic.conjugate_families.base import ConjugateFamily, Parameters
 from conjucheck_analytic.conjugate_families.statistics import Statistic, itself, log_with_complement
@@ -30,7 +35,6 @@ from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_arguments import Array
 
 _DRAWS = 64
-_MOST_VALUES = 1024
 _ACCURACY = 1e-11
 
 
@@ -44,6 +48,14 @@ def part_of(name: str, written: NamedDistribution, rng: np.random.Generator) -> 
         return GaussianPart({name: shape}, p["mean"], p["cov"].reshape(-1, shape[-1], shape[-1]))
     if family == "matrix_normal":
         return GaussianPart({name: shape}, p["mean"], np.kron(p["rowcov"], p["colcov"])[None])
+    if family == "multinomial":
+        members = np.arange(np.prod(shape)).reshape(-1, shape[-1])
+        split = Split(name, shape, members, np.broadcast_to(p["n"], shape[:-1]).ravel())
+        return MultinomialPart(
+            split, (p["p"] / p["p"].sum(axis=-1, keepdims=True)).reshape(members.shape), rng
+        )
+    if family == "pm.PolyaGamma" and p:
+        return PolyaGammaPart(name, written.conditional(), entries, p["h"], p["z"], rng)
     row = next((each for each in FAMILIES if each.scipy_name == family and written.freeze is None), None)
     parameters = row.from_scipy(**p) if row else None
     part = part_in_family(name, written.conditional(), entries, row, parameters, rng)
@@ -75,34 +87,19 @@ def part_in_family(
             inverse=family.power < 0,
         )
     entries = entries.marginal() if isinstance(entries, Wrapped) else entries
-    return (
-        entrywise_part(name, entries, factor.shape, rng)
-        if isinstance(entries, Scalar)
-        else Part(name, factor)
-    )
-
-
-def entrywise_part(name: str, entries: Scalar, shape: tuple[int, ...], rng: np.random.Generator) -> Part:
-    factor = Conditional(entries, shape)
-    draws, (low, high) = factor.sample(_DRAWS, rng, {}), entries.support()
-    if not entries.discrete:
-        return TabulatedPart(name, factor, entries, draws)
-    reach = np.inf if np.max(np.subtract(high, low)) < _MOST_VALUES else 3 * np.ptp(draws, axis=0) + 20
-    first, last = np.maximum(draws.min(axis=0) - reach, low), np.minimum(draws.max(axis=0) + reach, high)
-    if np.max(last - first) < _MOST_VALUES:
-        values = np.add.outer(np.arange(np.max(last - first) + 1), first)
-        chances = np.exp(entries.logpdf(values))
-        if np.all(np.abs(chances.sum(axis=0) - 1) < _ACCURACY):
-            return LabelsPart(name, np.minimum(values, last), chances)
-    return Part(name, factor)
+    if not isinstance(entries, Scalar):
+        return Part(name, factor)
+    if entries.discrete:
+        return counts_part(name, entries, factor.shape, rng) or Part(name, factor)
+    return TabulatedPart(name, Conditional(entries, factor.shape), entries, rng)
 
 
 class TabulatedPart(Part):
     """Independent entries of any continuous family. The trapezoid rule gives their mean statistics."""
 
-    def __init__(self, name: str, factor: Conditional, entries: Scalar, draws: Array) -> None:
+    def __init__(self, name: str, factor: Conditional, entries: Scalar, rng: np.random.Generator) -> None:
         super().__init__(name, factor)
-        self._entries, self._draws = entries, draws
+        self._entries, self._draws = entries, factor.sample(_DRAWS, rng, {})
         self._low, self._high = (np.broadcast_to(end, self.shape) for end in entries.support())
         self.mean = {name: self._expect(itself)[None]}
         self.plugged_in = f"{name} was replaced by its mean, as in E[{name}]² for E[{name}²]"
@@ -134,14 +131,15 @@ class TabulatedPart(Part):
         terms = weights * values
         total, size = terms.sum(axis=0), np.abs(terms).sum(axis=0)
         error = np.abs(total - 2 * terms[::2].sum(axis=0)) + 100 * np.abs(terms[[0, -1]]).sum(axis=0)
-        return np.where(error + size * np.abs(weights.sum(axis=0) - 1) <= _ACCURACY * size, total, np.nan)
+        is_whole = np.abs(weights.sum(axis=0) - 1) <= _ACCURACY
+        return np.where(is_whole & (error <= _ACCURACY * size), total, np.nan)
 
     @property
     def entropy(self) -> float | None:  # type: ignore[override]
         found = -float(self._expect(self._entries.logpdf).sum())
         return None if np.isnan(found) else found
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, term: Summand, rng: np.random.Generator) -> Iterator[RuleTrial]:
         name, factor, mean = self.name, self.factor, self._expect(itself)
         variances = self._expect(lambda x: (x - mean) ** 2).ravel()
         if np.isfinite(variances).all():
@@ -157,8 +155,52 @@ class TabulatedPart(Part):
             spread = np.log(self._draws).std(axis=0)
             for inverse in (False, True):
                 part = PositivePart(name, factor, self._expect, spread, matrices=False, inverse=inverse)
-                yield from part.trials(incidence, rng)
+                yield from part.trials(term, rng)
             if np.all(self._high <= 1):
-                yield from SharesPart(name, factor, self._expect, np.ones(1), single=True).trials(
-                    incidence, rng
-                )
+                yield from SharesPart(name, factor, self._expect, np.ones(1), single=True).trials(term, rng)
+        yield from self._by_the_table(term, rng)
+
+    def _by_the_table(self, term: Summand, rng: np.random.Generator) -> Iterator[RuleTrial]:
+        x, weights = self._table
+        if np.isnan(self._expect(np.ones_like)).any() or (found := term.incidence(self.names)) is None:
+            return
+        # The graph does not tell what an operation from another package does, so its entries are tested.
+        units = sole_units(found)
+        if units is None and found.shape[0] == self.dimension:
+            units = np.arange(self.dimension)
+        if units is not None:
+            is_first, (first, second, *_) = rng.random(self.shape) < 0.5, self._draws
+            mask, swapped = (
+                is_first.ravel()[units],
+                np.array([first, second, np.where(is_first, first, second)]),
+            )
+            # Neither half the nodes nor the ends may make a difference.
+            columns, doubts = weights.reshape(len(x), -1)[:, units], -((-1.0) ** np.arange(len(x)))
+            doubts[[0, -1]] = 100
+            nulls = [
+                Quadrature({self.name: x}, doubts[:, None] * columns),
+                Quadrature({self.name: swapped}, np.array([mask, ~mask, -np.ones(len(mask))])),
+            ]
+            yield RuleTrial(Quadrature({self.name: x}, columns), summed(nulls), is_numerical=True)
+
+
+class PolyaGammaPart(TabulatedPart):
+    """PG(h, z), which has the mean h tanh(z/2) / 2z (Polson, Scott and Windle 2013).
+
+    Its density is a series that loses all digits in the far tail, so the mean is tested only among draws.
+    """
+
+    def __init__(
+        self, name: str, factor: Conditional, entries: Any, h: Array, z: Array, rng: np.random.Generator
+    ) -> None:
+        super().__init__(name, factor, entries, rng)
+        self.mean = self._mean = {
+            name: (h / 4 * np.divide(np.tanh(z / 2), z / 2, out=np.ones(z.shape), where=z != 0))[None]
+        }
+
+    def trials(self, term: Summand, rng: np.random.Generator) -> Iterator[RuleTrial]:
+        probes = np.sort(self._draws, axis=0)[[0, -1]]
+        probes = rng.permuted(np.concatenate([probes, self._draws[: PROBES - 2]]), axis=0)
+        null = evenly({self.name: probes}) - evenly({self.name: probes.mean(axis=0)[None]})
+        yield RuleTrial(evenly(self._mean), null)
+        yield from self._by_the_table(term, rng)

@@ -3,33 +3,33 @@
 The parameters are joined to one vector with no constraint, in which a step's result must be a maximum.
 """
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explaining, term_titles
+from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explaining
 from conjucheck.bayes_identity.rounding import FLOOR, float32_roundoff
 from conjucheck.bayes_identity.wording import is_but_should_be
-from conjucheck.derivation_checks.states import likely_points
 from conjucheck.derivation_checks.variational.expectation import (
     Averager,
     ExpectedTerms,
-    Summand,
     rounding_of_constants,
 )
 from conjucheck.derivation_checks.variational.maximum import Slopes, gradient, maximised, slopes_at, units_at
-from conjucheck.derivation_checks.variational.parts import Part
+from conjucheck.derivation_checks.variational.parts import Part, PointPart
 from conjucheck.derivation_checks.variational.slips import count_slip, expectation_slips, fitted_to
-from conjucheck.factor_graph.density import Density, Point, count_of, join, only, repeat
+from conjucheck.derivation_checks.variational.summands import Summand
+from conjucheck.factor_graph.density import Density, Point, join, only, repeat
 from conjucheck.results.finding import Finding
-from conjucheck_analytic.distributions.bayes_net import Points, entry_name
+from conjucheck.results.result import Result, Verdict, conclude
+from conjucheck_analytic.distributions.bayes_net import entry_name
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, Panel, Series
 from conjucheck_arguments import Array
 
 COARSEST = 0.01
 _POINTS = 512
+ON_THE_EDGE = "the maximum lies on the edge of the model's support, or there is none"
 _FEW = 6
 _SAME = 1e-5
 """In standard deviations."""
@@ -37,7 +37,8 @@ _ASIDE = 0.1
 """A step in standard deviations. Over it a slope changes by about as much, unless the objective is flat."""
 
 _JITTER = 2.0
-_MOST_LABELS = 1000
+_NUDGE = 1e-3
+"""The rules are tested at parameters that differ by this share."""
 
 
 class ParameterVector:
@@ -65,19 +66,6 @@ class ParameterVector:
         return {name: values[0] for name, values in self.parameters(position[None]).items()}
 
 
-def tied_points(density: Density, latent: Sequence[str], rng: np.random.Generator) -> Points:
-    """Likely points with the labels spread evenly, as no data tie an empty cluster's parameters."""
-    labels = {}
-    for name in latent:
-        (low, high), shape = density.variables[name].bounds, density.variables[name].shape
-        if high - low < _MOST_LABELS:
-            labels[name] = low + rng.permutation(math.prod(shape)).reshape(shape) % (high - low + 1)
-    found, _ = likely_points(density.given(labels), rng)
-    if labels and not count_of(found):
-        return likely_points(density, rng)[0]
-    return {**found, **repeat(labels, count_of(found))}
-
-
 def jittered(
     density: Density, coordinates: ParameterVector, point: Point, rng: np.random.Generator
 ) -> dict[str, Array]:
@@ -94,22 +82,30 @@ def jittered(
 
 
 class MStep:
+    """The parameters that `new` lacks are held. `example` is a possible point of the whole model."""
+
     def __init__(
         self,
         density: Density,
         terms: Mapping[str, Summand],
-        coordinates: ParameterVector,
+        example: Point,
         latents: Sequence[Part],
         old: Point,
         new: Point,
         rng: np.random.Generator,
     ) -> None:
-        self._density, self._coordinates, self.old, self._new = density, coordinates, old, new
-        own = {key: term for key, term in terms.items() if set(term.names) & set(old)}
-        self._averager = Averager(own, latents, repeat(old, 1), _POINTS, rng)
-        self._expectation = self._averager.expectation(own, old)
-        self._objective = partial(self._at, self._expectation)
+        self._density, self.old, self._new = density, old, new
+        self._coordinates = coordinates = ParameterVector(density, list(new), {**example, **old})
+        self.owners = coordinates.owners
+        held = [PointPart({name: value}) for name, value in old.items() if name not in new]
+        old, own = only(old, list(new)), {k: term for k, term in terms.items() if set(term.names) & set(new)}
         self._start, self._end = coordinates.positions(old, new)
+        nudges = _NUDGE * (np.abs(self._start) + _NUDGE) * rng.standard_normal((3, len(self._start)))
+        nearby = join([repeat(old, 1), coordinates.parameters(self._start + nudges)])
+        self._averager = Averager(own, [*latents, *held], nearby, _POINTS, rng)
+        self._expectation = self._averager.expectation(own, new)
+        self._objective = partial(self._at, self._expectation)
+        self.is_exact = self._expectation.is_exact
         back = coordinates.point(self._end)
         self._roundoff = float32_roundoff(density, new.values())
         slack = FLOOR + 4 * self._roundoff
@@ -198,12 +194,11 @@ class MStep:
 
     def _slips(self, name: str, slopes: Callable[..., Array], ends: Array) -> Iterator[Slip]:
         """Each changes the slopes. The step is a maximum of the objective that its author had in mind."""
-        for other in (other for other in self.old if other != name):
+        for other in (other for other in self._new if other != name):
             mixed = np.where(self._coordinates.owners == other, self._start, ends)
             words = f"it is the best for the old {other}, where the new one is needed"
             yield words, slopes(self._expectation, mixed) - slopes(self._expectation)
-        titles = {key: term_titles(self._density.joint.model)[key] for key in self._averager.terms}
-        slips = expectation_slips(self._averager, titles, slopes, kept=self.old)
+        slips = expectation_slips(self._averager, slopes, kept=self._new)
         yield from ((words, shift) for words, shift, _ in slips)
 
     @property
@@ -224,3 +219,22 @@ class MStep:
         )
         along = f"share of the way from the {'result' if is_wrong else 'start'} to the maximum"
         return [Panel("What the M step maximises", along, "gain on the step's result", series)]
+
+
+def passed(steps: Sequence[MStep], claim: str) -> Result:
+    """The verdict on steps that have slopes and no findings. It is inconclusive if a slip could be hidden."""
+    slopes, owners = [step.slopes for step in steps if step.slopes], steps[0].owners
+    is_flat = np.all([each.is_flat for each in slopes], axis=0)
+    resolutions = np.where(is_flat, 0, np.min([each.resolutions for each in slopes], axis=0))
+    resolution = float(resolutions.max())
+    details = {"starts": len(steps), "resolution": resolution}
+    if resolution > COARSEST:
+        hidden = f"any slip in {owners[resolutions.argmax()]}" + f" under {resolution:.1g} sd" * (
+            resolution < np.inf
+        )
+        reason = f"numerical error hides {hidden}; none was found elsewhere"
+        return conclude(Verdict.INCONCLUSIVE, reason, name="verify", details=details)
+    reason = f"{claim}; a shift of {resolution:.0e} sd would have shown"
+    if unused := [name for name in dict.fromkeys(owners) if is_flat[owners == name].all()]:
+        reason += f". It does not depend on {', '.join(unused)}"
+    return conclude(Verdict.PASS, reason, name="verify", details=details, panels=steps[0].panels)

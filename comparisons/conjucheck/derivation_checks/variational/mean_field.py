@@ -1,51 +1,37 @@
-"""`verify_mean_field`: is each factor of q the best one, given the others (Bishop 2006, section 10.1)?
+"""`verify_mean_field`: is each factor of q the best one, given the others?
 
-    log q_j(θ_j) = E[log p(data, θ)] + constant,   with the expectation over the other factors
-
-The right side is an unnormalised density of θ_j, so Bayes' identity tests the factor against it.
+The log of the best factor is known up to a constant, so Bayes' identity tests the update against it.
 """
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
+from math import prod
+from operator import eq
 from typing import Any
 
 import numpy as np
 
-from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explaining, term_titles
-from conjucheck.bayes_identity.points import own_draws
+from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explaining
+from conjucheck.bayes_identity.points import log_density, own_draws
+from conjucheck.bayes_identity.statement import Key, Names
 from conjucheck.bayes_identity.verification import generator, verification_of
-from conjucheck.derivation_checks.variational.expectation import (
-    Averager,
-    ExpectedTerms,
-    Summand,
-    error_of,
-    rounding_of_constants,
-)
-from conjucheck.derivation_checks.variational.factors import (
-    MeanField,
-    mean_field_of,
-    model_terms,
-    require_factors,
-)
+from conjucheck.derivation_checks.variational.best_factor import BestFactor, overriding
+from conjucheck.derivation_checks.variational.factors import MeanField, mean_field_of, require_factors
 from conjucheck.derivation_checks.variational.labels import LabelsPart
 from conjucheck.derivation_checks.variational.parts import Part
+from conjucheck.derivation_checks.variational.point_masses import PointMasses
 from conjucheck.derivation_checks.variational.slips import count_slip, expectation_slips
-from conjucheck.factor_graph.density import Density, Point, Vectorised, point_of, repeat
-from conjucheck.factor_graph.incidence import adds_up, swaps
+from conjucheck.derivation_checks.variational.summands import Summand, model_terms
+from conjucheck.factor_graph.density import count_of, take
 from conjucheck.factor_graph.joint import density_of
-from conjucheck.factor_graph.terms import Batch
 from conjucheck.results.result import Result, Verdict, combine, conclude, reason_of
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_arguments import Array
-from conjucheck_arguments.values import EPS
 
-_POINTS = 256
-_INTERACTION = 1e3 * EPS
-"""Relative to the size of the terms: less than this may be rounding."""
-_ROUNDINGS = 16
-"""The identity allows so many roundings of a density's size."""
+_STATES = 4
+"""Values of its parents at which a conditional is checked, if it is updated without them."""
 _DRAWS = 16
 _NEARLY = 0.05
 _MARGIN = 100
@@ -56,19 +42,20 @@ _MARGIN = 100
 def verify_mean_field(model: Any, q: Any, update: Any = None, *, seed: int = 0) -> Result:
     """Check mean-field updates: each entry of `update` must be the best factor given the others of `q`.
 
-    With no `update`, `q` must be a fixed point. Both are claims with no functions. Where an array has a
-    factor for each entry or row, each is the best given the rest. The result has a part for each factor.
+    With no `update`, `q` must be a fixed point. Both are claims, with keys as for a Gibbs step. An entry that
+    is a function of other variables joins them in one factor, and a number is a point mass. Where an array
+    has a factor for each entry or row, each is the best given the rest. The result has a part for each factor.
     """
-    density, rng = density_of(model), generator(seed)
-    old = mean_field_of("q", q, density, rng)
-    new = old if update is None else mean_field_of("update", update, density, rng)
-    require_factors(
-        old,
-        [name for name in density.variables if name in old.conditionals or {*new.conditionals} != {name}],
-        density,
-    )
-    updates = _Updates(density, model_terms(density, density.initial(rng)), old, old.parts(rng), new, rng)
-    parts = [replace(updates.result(name), name=name) for name in new.conditionals]
+    names, rng = Names(density_of(model)), generator(seed)
+    old = mean_field_of("q", q, names, rng)
+    new = mean_field_of("q" if update is None else "update", q if update is None else update, names, rng, old)
+    groups = _factors(new, old, names)
+    for group in (*groups, *([name] for name in new.points)):
+        require_factors(old, names, {text: new.keys[text] for text in group})
+    terms, factors = model_terms(names.density, names.start), old.parts(rng)
+    updates = _Updates(names, terms, old, factors, new, update is None, rng)
+    parts = [replace(updates.result(group), name=", ".join(group)) for group in groups]
+    parts += PointMasses(names, terms, old, factors, rng).results(new.points)
 
     verdict = combine(parts).verdict
     deciding = [part for part in parts if part.verdict == verdict]
@@ -78,9 +65,13 @@ def verify_mean_field(model: Any, q: Any, update: Any = None, *, seed: int = 0) 
         details["findings"] = [finding for part in deciding for finding in part.details["findings"]]
         reason = "q is not a fixed point. " * (update is None) + reason
     if verdict == Verdict.PASS:
-        names = ", ".join(part.name + " (entry by entry)" * part.details["entrywise"] for part in parts)
+        listed = ", ".join(
+            (f"({part.name})" if ", " in part.name else part.name)
+            + " (entry by entry)" * part.details["entrywise"]
+            for part in parts
+        )
         reason = "q is a fixed point: " * (update is None)
-        reason += f"each of {names} has" if len(parts) > 1 else f"{names} has"
+        reason += f"each of {listed} has" if len(parts) > 1 else f"{listed} has"
         reason += (
             f" the best factor given the others; a shift of {details['resolution']:.0e} sd would have shown"
         )
@@ -88,108 +79,65 @@ def verify_mean_field(model: Any, q: Any, update: Any = None, *, seed: int = 0) 
     return conclude(verdict, reason, name="verify", details=details, parts=parts)
 
 
-class BestFactor:
-    """`draws` are likely values of the variable. With `rows`, each of those has a factor of its own."""
-
-    def __init__(
-        self,
-        density: Density,
-        terms: Mapping[str, Summand],
-        parts: Mapping[str, Part],
-        name: str,
-        draws: Array,
-        rng: np.random.Generator,
-        rows: tuple[int, ...] = (),
-    ) -> None:
-        self._density, self.name, self.draws = density, name, draws
-        self.kept = f"{name}, row by row" if rows else name
-        own = {key: term for key, term in terms.items() if name in term.names}
-        if rows:
-            own = {key: _row_by_row(term, name, self.kept, rows) for key, term in own.items()}
-        others = [part for other, part in parts.items() if rows or other != name]
-        self.averager = Averager(own, others, {self.kept: draws}, _POINTS, rng)
-        self.expectation = self.averager.expectation(own, [self.kept])
-        self._offsets = np.zeros(1)
-        if not self.expectation.is_exact:
-            # An error that is the same at every point does no harm.
-            values = self.expectation({self.kept: draws})[0]
-            self._offsets = np.mean(
-                values - values.mean(axis=1, keepdims=True), axis=0, where=np.isfinite(values)
+def _factors(new: MeanField, old: MeanField, names: Names) -> list[list[str]]:
+    """The update's keys that have distributions, in the groups that it or q joins."""
+    for text in (text for text in old.conditionals if text not in new.conditionals):
+        mates = old.joined_to([text]) - {text}
+        is_renamed = _overlapping(new, old.keys[text], names)
+        if mates and (is_renamed or new.keys.keys() & old.conditionals[text].parents):
+            raise ValueError(
+                f"q joins {', '.join(sorted(mates))} and {text} in one factor, so update must give a "
+                f"distribution for {text}, under that name"
             )
-        states = {**self.averager.states, name: self.averager.states[self.kept]}
-        possible = np.flatnonzero(np.isfinite(density({k: states[k] for k in density.variables})[0]))
-        self._state = (
-            point_of(states, possible[0]) if len(possible) and name in density.joint.transforms else None
-        )
-
-    def at_draws(self, expectation: ExpectedTerms) -> Array:
-        return expectation({self.kept: self.draws})[0].mean(axis=1)
-
-    @property
-    def density(self) -> Density:
-        def at(point: Point, moved: int | None) -> tuple[float, float]:
-            (value,), (size,) = self._at_each(repeat(point, 1))
-            return float(value), float(size)
-
-        alone = self._density.over([self.name], Vectorised(at, self._at_each))
-        return replace(alone, rounded_constants=0, cost=self.expectation.cost)
-
-    def _at_each(self, points: Points) -> tuple[Array, Array]:
-        """The error of an inexact rule is passed on as a size that would cause as much rounding."""
-        replicates, sizes = self.expectation({self.kept: points[self.name]})
-        values = replicates.mean(axis=1)
-        if self._state:  # a transform, such as an ordering, narrows the support and is in no term
-            others = {k: self._state[k] for k in self._density.variables if k != self.name}
-            values[np.isneginf(self._density.given(others)({self.name: points[self.name]})[0])] = -np.inf
-        errors = error_of(replicates - self._offsets) + rounding_of_constants(self._density) * sizes
-        return values, np.where(np.isfinite(values), sizes + errors / (_ROUNDINGS * EPS), 0)
-
-    def adds_up(self, rows: tuple[int, ...]) -> bool:
-        """Whether the rows do not interact."""
-        pairs = (swaps(self.draws[i], self.draws[-1 - i], rows) for i in range(min(len(self.draws) // 2, 8)))
-        return all(adds_up(lambda x: self._at_each({self.name: x}), each, _INTERACTION) for each in pairs)
+    groups: list[list[str]] = []
+    for text in new.conditionals:
+        if not any(text in group for group in groups):
+            group = {text}
+            while (more := new.joined_to(old.joined_to(group))) != group:
+                group = more
+            groups.append([each for each in new.conditionals if each in group])
+    return groups
 
 
-def _row_by_row(term: Summand, name: str, kept: str, rows: tuple[int, ...]) -> Summand:
-    count = math.prod(rows)
-    function = partial(_each_row_replaced, term, name, kept, rows)
-    return Summand([*term.names, kept], function, term.width * count, count, term.incidence)
-
-
-def _each_row_replaced(term: Summand, name: str, kept: str, rows: tuple[int, ...], batch: Batch) -> Array:
-    """The sum over the rows of the term, with that one row taken from `kept`."""
-    count, ndim = math.prod(rows), batch[name].ndim - 2
-    n = max(len(batch[each]) for each in (*term.names, kept))
-    is_own = np.eye(count, dtype=bool).reshape(count, 1, *rows, *[1] * (ndim - len(rows)))
-    mixed = np.where(is_own, batch[kept][:, None], batch[name][:, None])
-    mixed = np.broadcast_to(mixed, (n, *mixed.shape[1:])).reshape(n * count, *mixed.shape[2:])
-    others = {each: batch[each].repeat(count if len(batch[each]) > 1 else 1, axis=0) for each in term.names}
-    found = term.function(others | {name: mixed})
-    return found.reshape(n, count, *found.shape[1:]).sum(axis=1)
+def _overlapping(q: MeanField, key: Key, names: Names) -> list[str]:
+    """The keys of q that name some of the same entries."""
+    source = names.source(key.name)
+    return [
+        text
+        for text, own in q.keys.items()
+        if names.source(own.name) == source and all(map(eq, own.index, key.index))
+    ]
 
 
 @dataclass
 class _Updates:
-    density: Density
+    names: Names
     terms: Mapping[str, Summand]
     old: MeanField
-    parts: Mapping[str, Part]
+    parts: Sequence[Part]
     new: MeanField
+    is_fixed_point: bool
     rng: np.random.Generator
 
-    def result(self, name: str) -> Result:
-        net, draws = BayesNet({name: self.new.conditionals[name]}), self._draws(name)
-        if not len(draws):
+    def result(self, group: Sequence[str]) -> Result:
+        name, net = ", ".join(group), BayesNet({text: self.new.conditionals[text] for text in group})
+        mates = self.old.joined_to(group) - {*group}
+        parents = {text: each for text, each in self.old.conditionals.items() if text in mates}
+        draws = self._draws(BayesNet({**parents, **net.conditionals}))
+        if not count_of(draws):
             reason = f"{name}: floating point pins the factor's draws to a boundary; try a less extreme prior"
             return conclude(Verdict.INCONCLUSIVE, reason)
-        best, rows = BestFactor(self.density, self.terms, self.parts, name, draws, self.rng), self._rows(name)
-        rows = rows if rows and not best.adds_up(rows) else ()
-        if rows:
-            best = BestFactor(self.density, self.terms, self.parts, name, draws, self.rng, rows)
-        checked = verification_of(best.density, net, self.rng)
+        best, rows = self._best(self.parts, draws), self._rows(draws)
+        if rows and not best.adds_up(rows):
+            if renamed := [text for text in draws if text not in self.old.keys]:
+                raise ValueError(
+                    f"the entries of {renamed[0]} interact, so name it as q does, or give each entry its own key"
+                )
+            best = self._best(self.parts, draws, rows)
+        checked = verification_of(best.density, net, self.rng, take(draws, slice(_STATES)) if mates else None)
         result = checked.result(f"the best factor for {name}")
         reason, is_exact = reason_of(result), best.expectation.is_exact
-        details = {**result.details, "exact": is_exact, "entrywise": bool(rows)}
+        details = {**result.details, "exact": is_exact, "entrywise": bool(best.rows)}
         if result.verdict == Verdict.INCONCLUSIVE:
             found = checked.agreements[-1]
             if not np.isfinite(found.model).any():
@@ -202,48 +150,59 @@ class _Updates:
             reason = f"{name}: {reason}"
         if result.verdict == Verdict.FAIL and checked.agreements:
             within = _MARGIN * details["resolution"]
-            if slip := diagnosed(partial(self._slip, best, rows, details["findings"], within)):
+            if slip := diagnosed(partial(self._slip, best, net, details["findings"], within)):
                 reason, details["slip"] = f"{reason}; {slip}", slip
             reason += " (the right values come from numerical integration)" * (not is_exact)
         return replace(result, message=f"{result.verdict}: {reason}", details=details)
 
-    def _draws(self, name: str) -> Array:
-        """Labels go through all their values, as their draws may all be equal."""
-        part = self.parts.get(name) if self.new is self.old else self.new.parts(self.rng)[name]
-        if isinstance(part, LabelsPart):
-            return part.probes(_DRAWS, self.rng)[name]
-        return own_draws(
-            BayesNet({name: self.new.conditionals[name]}), self.density.variables, _DRAWS, self.rng
-        )[name]
+    def _best(self, parts: Sequence[Part], draws: Points, rows: tuple[int, ...] = ()) -> BestFactor:
+        keys = overriding(self.old.keys, {text: {**self.old.keys, **self.new.keys}[text] for text in draws})
+        return BestFactor(self.names, self.terms, keys, parts, draws, self.rng, rows)
 
-    def _rows(self, name: str) -> tuple[int, ...]:
+    def _draws(self, net: BayesNet) -> Points:
+        """Labels go through all their values, as their draws may all be equal."""
+        (text, factor), *others = net.conditionals.items()
+        if factor.discrete and not others:
+            (part,) = replace(self.new, conditionals={text: factor}, points={}).parts(self.rng)
+            if isinstance(part, LabelsPart):
+                return part.probes(_DRAWS, self.rng)
+        return own_draws(net, self.new.density.variables, _DRAWS, self.rng)
+
+    def _rows(self, draws: Points) -> tuple[int, ...]:
         """The axes along which both the old factor and the new one are products."""
-        old, new = self.old.written.get(name), self.new.written[name]
-        return new.rows if old and new and old.rows == new.rows and math.prod(new.rows) > 1 else ()
+        written = [self.new.example(text) for text in draws if text in self.new.keys]
+        for text in draws:
+            # Under another name, q's factor is that of the same variable.
+            key = {**self.old.keys, **self.new.keys}[text]
+            own = [text] if text in self.old.keys or key.index else _overlapping(self.old, key, self.names)
+            written += [
+                self.old.example(each) for each in own if each == text or not self.old.keys[each].index
+            ]
+            written += [None] * (not own)
+        rows, *others = {each.rows if each else () for each in written}
+        return rows if not others and prod(rows) > 1 else ()
 
     def _slip(
-        self, best: BestFactor, rows: tuple[int, ...], findings: list[dict[str, Any]], within: float
+        self, best: BestFactor, net: BayesNet, findings: list[dict[str, Any]], within: float
     ) -> str | None:
         right = best.at_draws(best.expectation)
-        difference = self.new.conditionals[best.name].logpdf(best.draws, {}) - right
-        if slip := explaining(difference, self._slips(best, rows, right), within, up_to_a_constant=True):
+        difference = log_density(net, best.draws) - right
+        if slip := explaining(difference, self._slips(best, right), within, up_to_a_constant=True):
             return slip
         for each in (each for each in findings if each["kind"] == "parameter"):
             if slip := count_slip(each["claimed"], each["right"], each.get("entry", ()), best.averager.parts):
                 return slip
-        is_near = self.new is self.old and np.std(difference) < _NEARLY
+        is_near = self.is_fixed_point and np.std(difference) < _NEARLY
         return "it is near enough that the iteration may not have converged" if is_near else None
 
-    def _slips(self, best: BestFactor, rows: tuple[int, ...], right: Array) -> Iterator[Slip]:
-        titles = {key: term_titles(self.density.joint.model)[key] for key in best.averager.terms}
-        slips = expectation_slips(best.averager, titles, best.at_draws, [best.kept])
-        yield from ((words, shift) for words, shift, _ in slips)
-        earlier = list(self.new.conditionals)[: list(self.new.conditionals).index(best.name)]
-        if earlier and self.new is not self.old:
-            parts = {
-                **self.parts,
-                **{k: part for k, part in self.new.parts(self.rng).items() if k in earlier},
-            }
-            swept = BestFactor(self.density, self.terms, parts, best.name, best.draws, self.rng, rows)
+    def _slips(self, best: BestFactor, right: Array) -> Iterator[Slip]:
+        yield from (
+            (words, shift) for words, shift, _ in expectation_slips(best.averager, best.at_draws, best.kept)
+        )
+        earlier = [*takewhile(lambda text: text not in best.draws, self.new.conditionals), *self.new.points]
+        if earlier and not self.is_fixed_point:
+            updated = [part for part in self.new.parts(self.rng) if {*earlier} >= {*part.names}]
+            parts = [part for part in self.parts if {*earlier}.isdisjoint(part.names)] + updated
+            swept = self._best(parts, best.draws, best.rows)
             words = f"it is the best given the updated {', '.join(earlier)}; to check a sweep, put that in q"
             yield words, swept.at_draws(swept.expectation) - right

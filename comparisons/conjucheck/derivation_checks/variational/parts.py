@@ -17,15 +17,16 @@ from conjucheck.derivation_checks.variational.rules import (
     scale_rule,
     shares_rule,
 )
-from conjucheck.factor_graph.incidence import Incidence
+from conjucheck.derivation_checks.variational.summands import Summand
+from conjucheck.factor_graph.density import Point, point_of, repeat
 from conjucheck_analytic.conjugate_families.statistics import itself, with_complement
 from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.gaussian import Stacking
 from conjucheck_arguments import Array
 
-Edges = Callable[[], Incidence | None]
-"""Gives the entries of the part that each entry of a term holds, if the graph tells."""
+PROBES = 6
+"""The points at which a rule is tested."""
 _LARGEST_BLOCK = 2000
 _WIDEST = 6.0
 """In log ratio."""
@@ -39,7 +40,10 @@ class RuleTrial:
     """
 
     rule: Quadrature
-    null: Quadrature
+    null: Quadrature | None
+    """None if the rule is exact on any term."""
+    is_numerical: bool = False
+    """Whether it is a quadrature, whose test holds only near the states at which it was made."""
 
 
 class Part:
@@ -62,9 +66,14 @@ class Part:
         """Ordinary points of the support."""
         return {self.name: self.factor.sample(n, rng, {})}
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, term: Summand, rng: np.random.Generator) -> Iterator[RuleTrial]:
         """The cheapest first."""
         return iter(())
+
+    def slips(self) -> Iterator[tuple[str, "Part"]]:
+        """The usual slips in averaging over it: their words, and what was averaged over instead."""
+        if self.mean is not None:
+            yield self.plugged_in, PointPart(point_of(self.mean, 0))
 
     def at_scores(self, z: Array, rng: np.random.Generator) -> Points:
         """Draws, from standard normal ones of shape (n, dimension)."""
@@ -74,9 +83,25 @@ class Part:
         return {self.name: self.factor.from_normal(z, rng, {})} if is_linked else self.probes(len(z), rng)
 
 
+class PointPart(Part):
+    """A point mass. Its entropy is left out of a bound, as it is in EM."""
+
+    dimension, entropy = 0, 0.0
+
+    def __init__(self, point: Point) -> None:
+        self._point, self.names = point, list(point)
+        self.name = self.names[0]
+
+    def probes(self, n: int, rng: np.random.Generator) -> Points:
+        return repeat(self._point, n)
+
+    def trials(self, term: Summand, rng: np.random.Generator) -> Iterator[RuleTrial]:
+        yield RuleTrial(evenly(self.probes(1, rng)), None)
+
+
 def wide_scores(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Six sets of normal scores. Each entry goes far to both sides, so that no corner there is missed."""
-    z = rng.standard_normal((6, *shape))
+    z = rng.standard_normal((PROBES, *shape))
     z[3] *= 3
     z[4:] = np.multiply.outer([1, -1], np.sign(z[4])) * (8 + rng.random(z[4:].shape))
     return z
@@ -117,7 +142,7 @@ class PositivePart(Part):
         )
         return {self.name: lower @ lower.mT}
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, term: Summand, rng: np.random.Generator) -> Iterator[RuleTrial]:
         return _matched(self._rule, self._expect, self._moved(wide_scores(self.shape, rng)))
 
 
@@ -140,7 +165,7 @@ class SharesPart(Part):
         shares = softmax(self._logs + np.clip(self._spread * z, -_WIDEST / 2, _WIDEST / 2), axis=-1)
         return {self.name: shares[..., 0] if self._single else shares}
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, term: Summand, rng: np.random.Generator) -> Iterator[RuleTrial]:
         probes = self._moved(wide_scores(self._logs.shape, rng))
         return _matched(
             lambda expect: shares_rule(self.name, expect, single=self._single), self._expect, probes
@@ -181,7 +206,7 @@ class GaussianPart(Part):
         within = self._covariances[rows[:, :, None], columns[:, :, None], columns[:, None]]
         return np.where(rows[:, :, None] == rows[:, None], within, 0)
 
-    def trials(self, incidence: Edges, rng: np.random.Generator) -> Iterator[RuleTrial]:
+    def trials(self, term: Summand, rng: np.random.Generator) -> Iterator[RuleTrial]:
         probes = self._mean + self._sds * wide_scores(self._mean.shape, rng)
         return quadratic_trials(self._layout, self.shape, self._mean, self._covariance, probes)
 

@@ -4,13 +4,13 @@ In a conjugate model each term of the log joint is linear in those statistics, s
 expectation exactly. All rows of an array move together, which serves wherever their effects add up.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import helmert
 
-from conjucheck.factor_graph.density import join, take
+from conjucheck.factor_graph.density import Point, join, point_of, take
 from conjucheck_analytic.conjugate_families.statistics import (
     Statistic,
     itself,
@@ -45,12 +45,20 @@ class Quadrature:
         return Quadrature(points, self.weights[mine] * other.weights[theirs])
 
     def __sub__(self, other: "Quadrature") -> "Quadrature":
-        columns = max(self.weights.shape[1], other.weights.shape[1])
-        weights = [np.broadcast_to(each, (len(each), columns)) for each in (self.weights, -other.weights)]
-        return Quadrature(join([self.points, other.points]), np.concatenate(weights))
+        return summed([self, Quadrature(other.points, -other.weights)])
+
+    def __iter__(self) -> Iterator[tuple[Point, Array]]:
+        """Each point that has weight, with its weights."""
+        return ((point_of(self.points, i), self.weights[i]) for i in np.flatnonzero(self.weights.any(axis=1)))
 
 
 NO_VARIABLE = Quadrature({}, np.ones((1, 1)))
+
+
+def summed(rules: Sequence[Quadrature]) -> Quadrature:
+    columns = max(rule.weights.shape[1] for rule in rules)
+    weights = [np.broadcast_to(rule.weights, (len(rule), columns)) for rule in rules]
+    return Quadrature(join([rule.points for rule in rules]), np.concatenate(weights))
 
 
 def evenly(points: Points) -> Quadrature:

@@ -1,6 +1,6 @@
 """The usual slips in taking an expectation."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,30 +9,30 @@ from conjucheck.bayes_identity.diagnosis.slips import explaining, term_slips
 from conjucheck.derivation_checks.variational.expectation import Averager, ExpectedTerms
 from conjucheck.derivation_checks.variational.labels import LabelsPart
 from conjucheck.derivation_checks.variational.parts import Part
-from conjucheck.derivation_checks.variational.rules import evenly
 from conjucheck_arguments import Array
 
 _MOST_CLUSTERS = 200
 
 
 def expectation_slips(
-    averager: Averager,
-    titles: Mapping[str, str],
-    measure: Callable[[ExpectedTerms], Any],
-    kept: Collection[str] = (),
+    averager: Averager, measure: Callable[[ExpectedTerms], Any], kept: Collection[str] = ()
 ) -> Iterator[tuple[str, Any, str]]:
-    """Words, what the slip adds to a linear `measure` of the terms with these `titles`, and its variable."""
+    """Words, what the slip adds to a linear `measure` of the terms that have titles, and its variable."""
+    titles = {key: term.title for key, term in averager.terms.items() if term.title}
     right = {key: measure(averager.expectation([key], kept)) for key in titles}
-    for part in averager.parts:
-        if part.mean is None or set(part.names) & set(kept):
-            continue
+    alike: dict[tuple[type, int], dict[str, Any]] = {}
+    for part in (part for part in averager.parts if not set(part.names) & set(kept)):
         keys = [key for key in titles if set(part.names) & set(averager.terms[key].names)]
-        shifts = {
-            key: measure(averager.expectation([key], kept, {(key, part): evenly(part.mean)})) - right[key]
-            for key in keys
-        }
-        yield part.plugged_in, sum(shifts.values()), part.name
-        yield from ((f"in {titles[key]}, {part.plugged_in}", shifts[key], part.name) for key in keys)
+        for place, (words, instead) in enumerate(part.slips()):
+            shifts = {
+                key: measure(averager.expectation([key], kept, {(key, part): instead})) - right[key]
+                for key in keys
+            }
+            alike.setdefault((type(part), place), {})[words] = sum(shifts.values())
+            yield words, sum(shifts.values()), part.name
+            yield from ((f"in {titles[key]}, {words}", shifts[key], part.name) for key in keys)
+    # One slip is often made for all factors of a kind, such as each component's.
+    yield from ((", and ".join(each), sum(each.values()), "") for each in alike.values() if len(each) > 1)
     for key in titles:
         yield from ((words, shift, key) for words, shift in term_slips({titles[key]: right[key]}))
 
