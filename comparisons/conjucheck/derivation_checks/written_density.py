@@ -77,8 +77,8 @@ def verify_density(
 ) -> Result:
     """Check that `logp(**variables)` is the model's log density up to a constant, and its derivatives.
 
-    Each function takes one point. `grad` returns a dict with an entry for each continuous argument, and `hess`
-    the matrix over all entries of those, in the model's order. An argument with PyMC's name for an
+    Each function takes one point. `grad` returns a dict with an entry for each continuous argument, and
+    `hess` the matrix over all entries of those, in the model's order. An argument with PyMC's name for an
     unconstrained variable, such as `sigma_log__`, is that variable, and the density then has its Jacobian.
     The variables in `integrate_out` are summed or integrated out of the model, and are no arguments. The
     functions are compared with the model inside its support.

@@ -33,12 +33,14 @@ _STEP = 0.01
 """Of a finite difference, in standard deviations."""
 _STENCILS = np.array([[-3, 27, -135, 0, 135, -27, 3], [2, -27, 270, -490, 270, -27, 2]]) / 180
 """The first and the second derivative from seven values in a row."""
+_OVERHEAD = 100
+"""Of the differences at one point, in evaluations."""
 _EVALUATIONS, _FEWEST = 4096, 4
-"""Of the model, if one derivative takes many; but there are at least so many likely points, and as many others."""
+"""For a costly derivative: the model's evaluations in all, and the fewest points of each kind."""
 
 
 class _WrittenDerivative(ABC):
-    """The first `nearby` points are likely. A derivative is a dict of arrays, each of which is judged alone."""
+    """The first `nearby` points are likely. A derivative is a dict of arrays, each judged alone."""
 
     title: str
     kind: str
@@ -243,7 +245,7 @@ class WrittenGradient(_WrittenDerivative):
         return self._space.gradient(graphs, list(self._variables))
 
     def _cost(self) -> int:
-        return 1 if self._derived else 20 * self._layout.size
+        return 1 if self._derived else _OVERHEAD + 20 * self._layout.size
 
     def _by_differences(self, point: Point) -> dict[str, Array]:
         return self._layout.split(self._differences(point, np.zeros((2, 0), dtype=int))[0])
@@ -275,7 +277,7 @@ class WrittenHessian(_WrittenDerivative):
 
     def _cost(self) -> int:
         size = self._layout.size
-        return size if self._derived else 4 * size * (size + 4)
+        return size if self._derived else _OVERHEAD + 4 * size * (size + 4)
 
     def _by_differences(self, point: Point) -> dict[str, Array]:
         return {"hess": self._differences(point, np.array(np.triu_indices(self._layout.size, 1)))[1]}

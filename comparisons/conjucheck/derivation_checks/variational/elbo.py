@@ -73,8 +73,8 @@ def verify_elbo(model: Any, q: Any, value: float, *, error: float | None = None,
     reason = f"the ELBO is {bound.value:.10g}, as claimed, to within {bound.error:.0e}"
     if standard_error:
         reason = (
-            f"the ELBO is {bound.value:.10g}, and the estimate {claimed:.6g} ± {standard_error:.2g} agrees; it "
-            f"would have failed if it were {bound.error:.2g} away"
+            f"the ELBO is {bound.value:.10g}, and the estimate {claimed:.6g} ± {standard_error:.2g} agrees; "
+            f"it would have failed if it were {bound.error:.2g} away"
         )
     gap = ". A flat prior counts as a density of 1 here" if density.flat_prior else ""
     if np.isfinite(bound.value) and (evidence := _log_evidence(density, field.points, rng)) is not None:
@@ -95,8 +95,8 @@ def verify_elbo(model: Any, q: Any, value: float, *, error: float | None = None,
     if standard_error > _NOISIEST:
         verdict = Verdict.INCONCLUSIVE
         reason = (
-            f"the estimate {claimed:.6g} ± {standard_error:.2g} is too uncertain to judge, though it is within "
-            f"{bound.error:.2g} of the ELBO, {bound.value:.6g}; take more draws"
+            f"the estimate {claimed:.6g} ± {standard_error:.2g} is too uncertain to judge, though it is "
+            f"within {bound.error:.2g} of the ELBO, {bound.value:.6g}; take more draws"
         )
     elif bound.error > _COARSEST + 2 * _SIGMAS * standard_error and not bound.is_exact:
         verdict = Verdict.INCONCLUSIVE

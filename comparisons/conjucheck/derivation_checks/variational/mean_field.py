@@ -44,7 +44,8 @@ def verify_mean_field(model: Any, q: Any, update: Any = None, *, seed: int = 0) 
 
     With no `update`, `q` must be a fixed point. Both are claims, with keys as for a Gibbs step. An entry that
     is a function of other variables joins them in one factor, and a number is a point mass. Where an array
-    has a factor for each entry or row, each is the best given the rest. The result has a part for each factor.
+    has a factor for each entry or row, each is the best given the rest. The result has a part for each
+    factor.
     """
     names, rng = Names(density_of(model)), generator(seed)
     old = mean_field_of("q", q, names, rng)
@@ -131,7 +132,7 @@ class _Updates:
         if rows and not best.adds_up(rows):
             if renamed := [text for text in draws if text not in self.old.keys]:
                 raise ValueError(
-                    f"the entries of {renamed[0]} interact, so name it as q does, or give each entry its own key"
+                    f"the entries of {renamed[0]} interact, so name it as q does, or give each its own key"
                 )
             best = self._best(self.parts, draws, rows)
         checked = verification_of(best.density, net, self.rng, take(draws, slice(_STATES)) if mates else None)
