@@ -54,6 +54,7 @@ from conjucheck.factor_graph.rewrites import (
     plain,
     stabilised,
     standing_for,
+    was_rounded,
     widened,
 )
 from conjucheck.factor_graph.supports import UNBOUNDED, bounds_of
@@ -221,7 +222,7 @@ class Evaluation:
 
         def nudged(held: Array, wide: Any) -> Any:
             """A number whose digits were lost beforehand can be moved, to measure the effect of that."""
-            if not _was_rounded(held):
+            if not was_rounded(held):
                 return wide
             self.rounded_constants += 1
             return wide * (1 + nudges[self.rounded_constants - 1])
@@ -275,13 +276,6 @@ class Evaluation:
         for value, trip in zip(trips[::2], trips[1::2], strict=True):
             inside &= comes_back(value, trip)
         return np.where(inside, totals, -np.inf), sizes.sum(axis=0, where=np.isfinite(sizes) & inside)
-
-
-def _was_rounded(values: Array) -> bool:
-    """A whole number is exact, and so is one that ends in many zero bits, like 0.25."""
-    values = np.asarray(values)[np.isfinite(values)]
-    exact = (values == np.round(values)) | (np.frexp(values)[0] * 2.0**12 % 1 == 0)
-    return not exact.all()
 
 
 class PointSource:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import toposort, walk
+from pytensor.graph.traversal import graph_inputs, toposort, walk
 from pytensor.scalar.basic import Add, Cast, Exp, Log, Log1p, Mul, Neg, Pow, Sub, TrueDiv
 from pytensor.scalar.math import Erf, Erfc, Sigmoid
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -24,6 +25,10 @@ def stabilised(outputs: list[Any]) -> list[Any]:
     """log(1 − sigmoid(x)) is −inf from x = 37. PyTensor's rewrites mend that, but they are slow."""
     if not any(map(_is_unstable, toposort(outputs))):
         return outputs
+    # The rewrites fold constants in their own type. A rounded one stays narrow, so that it is still known.
+    narrow = (x for x in graph_inputs(outputs) if _is_narrow(x) and isinstance(x, Constant | SharedVariable))
+    if not any(was_rounded(x.data if isinstance(x, Constant) else x.get_value(borrow=True)) for x in narrow):
+        outputs = widened(outputs)
     # Without ShapeOpt, PyTensor 2 rewrites some shapes in a circle for ever.
     return list(rewrite_graph(clone_replace(outputs), ("ShapeOpt", "canonicalize", "stabilize"), clone=False))
 
@@ -159,3 +164,10 @@ def _as_compiled(node: Any, inputs: list[Any]) -> Any:
 
 def _is_narrow(variable: Any) -> bool:
     return getattr(variable.type, "dtype", None) in _NARROW and not is_sparse(variable)
+
+
+def was_rounded(values: Any) -> bool:
+    """A whole number is exact, and so is one that ends in many zero bits, like 0.25."""
+    values = np.asarray(values)[np.isfinite(values)]
+    exact = (values == np.round(values)) | (np.frexp(values)[0] * 2.0**12 % 1 == 0)
+    return not exact.all()
