@@ -4,9 +4,9 @@ A Solution and a user's claim both become one, so a single judge and a single ve
 """
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,9 @@ class Conditional(Picklable):
 
     In each method, `given` holds the same n points of the parents.
     """
+
+    block: Any = None
+    """Of a variable that has a distribution only together with others. See `Jointly`."""
 
     def __init__(
         self,
@@ -193,11 +196,13 @@ class BayesNet(Picklable):
         needed = set(names)
         for name, each in reversed(list(self.conditionals.items())):
             if name in needed:
-                needed.update(each.parents)
+                needed.update(each.parents, each.block.free if each.block else ())
         return BayesNet({name: each for name, each in self.conditionals.items() if name in needed})
 
     def given(self, point: Mapping[str, Any]) -> "BayesNet":
         """The other variables at one point of these, which must include their own ancestors."""
+        if not point:
+            return self
         free = {name: each for name, each in self.conditionals.items() if name not in point}
         for name in self.conditionals.keys() - free.keys():
             for parent in free.keys() & self.conditionals[name].parents:
@@ -212,22 +217,34 @@ class BayesNet(Picklable):
     def logpdf(self, points: Points) -> Array:
         return np.sum([each.logpdf(points[name], points) for name, each in self.conditionals.items()], axis=0)
 
-    def sample(self, n: int, rng: np.random.Generator) -> dict[str, Array]:
-        points: dict[str, Array] = {}
+    def parts(self) -> Iterator[tuple[Conditional, int, Callable[[Array], Points]]]:
+        """Each variable or block in turn: its conditional, the number of its scores, and what names its values."""
         for name, each in self.conditionals.items():
-            points[name] = each.sample(n, rng, points)
+            if not each.block:
+                yield each, len(each.entries), partial(_named, name)
+            elif name == next(iter(each.block.free)):
+                yield each.block.whole, each.block.scores.size, each.block.layout.split
+
+    def sample(self, n: int, rng: np.random.Generator, given: Points = {}) -> dict[str, Array]:
+        points = dict(given)
+        for each, _, named in self.parts():
+            points |= named(each.sample(n, rng, points))
         return points
 
     def to_normal(self, points: Points, rng: np.random.Generator) -> dict[str, Array]:
         return {name: each.to_normal(points[name], rng, points) for name, each in self.conditionals.items()}
 
-    def from_normal(self, z: Array, rng: np.random.Generator) -> dict[str, Array]:
+    def from_normal(self, z: Array, rng: np.random.Generator, given: Points = {}) -> dict[str, Array]:
         """`z` holds the variables' normal scores side by side."""
-        points: dict[str, Array] = {}
-        for name, each in self.conditionals.items():
-            own, z = np.hsplit(z, [len(each.entries)])
-            points[name] = each.from_normal(own, rng, points)
+        points = dict(given)
+        for each, size, named in self.parts():
+            own, z = np.hsplit(z, [size])
+            points |= named(each.from_normal(own, rng, points))
         return points
+
+
+def _named(name: str, values: Array) -> Points:
+    return {name: values}
 
 
 def entry_name(variable: str, index: tuple[int, ...], labels: Labels = None) -> str:

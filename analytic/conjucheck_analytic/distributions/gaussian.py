@@ -186,6 +186,11 @@ class Stacking:
             for name, place in self.places.items()
         }
 
+    def join(self, points: Points) -> Array:
+        """The inverse of `split`, for n points."""
+        parts = [points[name].reshape(len(points[name]), prod(shape)) for name, shape in self.shapes.items()]
+        return np.hstack(parts, dtype=float)
+
     def after(self, name: str) -> list[str]:
         names = list(self.shapes)
         return names[names.index(name) + 1 :]

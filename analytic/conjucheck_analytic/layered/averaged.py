@@ -17,11 +17,12 @@ import numpy as np
 from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_analytic.distributions.gaussian import Stacking
+from conjucheck_analytic.distributions.jointly import sampling_error
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.layered.mixture import Components, Mixed, Mixture, ScalarGiven
 from conjucheck_analytic.layered.posterior import Layered
 from conjucheck_analytic.numerics.chunks import chunks
-from conjucheck_analytic.solution.expectation import BUDGET, mean_and_error, replicated, spread_of
+from conjucheck_analytic.solution.expectation import mean_and_error, replicated, spread_of
 from conjucheck_arguments import Array
 
 _ROW_FLOATS, _ROW_COST = 8, 400
@@ -30,6 +31,7 @@ _WORST_MOMENT = 0.1
 """In sds. A larger error means that a few points carry the sum."""
 _ROUGH = 1e-5
 """A rule with a larger error may do worse than Sobol points."""
+_FIRST_COUNT = 1024
 _NEGLIGIBLE = 1e-8
 """The weight of the farthest points, which may overflow."""
 
@@ -54,9 +56,7 @@ class SobolPoints:
             return np.hstack([found[name].reshape(len(found[name]), -1) for name in shapes])
 
         layout, self.names = Stacking(shapes), tuple(shapes)
-        values, self.weights = replicated(
-            net, table, np.random.default_rng(seed), max(BUDGET // (2 * count), _ROW_FLOATS * rows)
-        )
+        values, self.weights = replicated(net, table, np.random.default_rng(seed), _ROW_FLOATS * rows, count)
         flat, is_lost = values.reshape(layout.size, -1).T, ~np.isfinite(values).all(axis=0).ravel()
         if np.mean(self.weights.ravel() * is_lost) < _NEGLIGIBLE:
             flat[is_lost] = flat[self.weights.argmax()]
@@ -71,7 +71,7 @@ class SobolPoints:
 class SobolMixed(Mixed):
     outer: SobolPoints  # type: ignore[assignment]
     error: float
-    """Of the posterior itself."""
+    """Of the posterior itself, where the scramblings do not show it."""
 
     @cached_property
     def _parts(self) -> list[tuple[Scalar, Array]]:
@@ -166,7 +166,8 @@ def averaged(
     """`net` is the posterior of the conditional's variables, to within `error`, and `layer` its cubature."""
 
     def sampled() -> SobolMixed:
-        return SobolMixed(points(), net, conditional, shape, discrete, name, _ROW_COST * prod(shape), error)
+        cost, unseen = _ROW_COST * prod(shape), max(error - sampling_error(net), 0)
+        return SobolMixed(points(), net, conditional, shape, discrete, name, cost, unseen)
 
     if layer is None:
         return SobolMixture(sampled())
@@ -174,3 +175,16 @@ def averaged(
     return Mixture(
         RuleMixed(**vars(mixed) | {"cost": max(mixed.cost, _ROW_COST * prod(shape))}, sampled=sampled)
     )
+
+
+def averaged_within(
+    net: BayesNet, error: float, conditional: ScalarGiven, shape: Size, discrete: bool, name: str
+) -> Mixture:
+    """Over a net's weighted points: as few as give the net's own `error`, or all that there is room for."""
+    shapes, count = {key: each.shape for key, each in net.conditionals.items()}, _FIRST_COUNT
+    while True:
+        points = SobolPoints(net, shapes, dict, count, prod(shape), seed=0)
+        found = averaged(conditional, shape, discrete, name, net, lambda: points, None, error)  # noqa: B023
+        if points.weights.size < count or found.error <= error:
+            return found
+        count *= 2 ** int(np.ceil(np.log2(found.error / error)))

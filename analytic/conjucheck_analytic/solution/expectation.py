@@ -3,6 +3,8 @@
 Scrambled Sobol points become normal scores, and the net's `from_normal` turns those into draws. Each of 16
 independent scramblings gives an estimate, and a Student t interval over them gives the error. The largest
 terms are then examined, since a rare event or a mean that diverges leaves the replicates in false agreement.
+
+Variables that were importance sampled keep their own weighted scramblings, so the spread covers their error.
 """
 
 from collections.abc import Callable
@@ -10,18 +12,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
 from scipy.special import ndtri, stdtrit
 
 from conjucheck_analytic.distributions.bayes_net import BayesNet, FunctionOfParents, Points
+from conjucheck_analytic.distributions.jointly import weighted_blocks
 from conjucheck_analytic.numerics.text import numbers
+from conjucheck_analytic.quadrature.importance import REPLICATES
+from conjucheck_analytic.quadrature.proposal import sobol
 from conjucheck_arguments import Array
 
-_REPLICATES = 16
 _RISK = 5e-4
 """The chance that the t interval misses, and again that an event is larger than its absence suggests."""
 BUDGET = 2**24
 """Entries of the draws and of the function's values, in all."""
+_FEWEST_POINTS, _MOST_POINTS = 2**8, 2**14
+"""In each scrambling."""
 _PASSING = 8
 """So many of the floats that a conditional works with, and does not keep, count as one entry."""
 _MOST_SOBOL = 64
@@ -88,35 +93,53 @@ def expectation(
 
 
 def replicated(
-    net: BayesNet, function: Callable[[Points], Array], rng: np.random.Generator, width: int = 0
+    net: BayesNet,
+    function: Callable[[Points], Array],
+    rng: np.random.Generator,
+    width: int = 0,
+    most: float = np.inf,
 ) -> tuple[Array, Array]:
     """The function's values (*shape, replicate, point), and weights (replicate, point) that average 1.
 
-    `width` is the entries that the function computes, if it returns fewer.
+    `width` is the entries that the function computes, if it returns fewer. There are at `most` so many points.
     """
-    size = sum(len(each.entries) for each in net.conditionals.values())
+    blocks = weighted_blocks(net)
+    known = {name for block, _ in blocks for name in block.free}
+    rest = BayesNet({name: each for name, each in net.conditionals.items() if name not in known})
+    size = sum(len(each.entries) for each in rest.conditionals.values())
     pilot = net.sample(7, rng)
     shape = function(pilot).shape[1:]
-    work = min(sum(each.work(pilot) for each in net.conditionals.values()) / _PASSING, BUDGET)
-    n = 2 ** int(np.clip(np.log2(BUDGET / _REPLICATES / max(size + max(np.prod(shape), width), work)), 8, 14))
-    values, weights = np.empty((int(np.prod(shape)), _REPLICATES, n)), np.empty((_REPLICATES, n))
-    for replicate in range(_REPLICATES):
-        points, weights[replicate] = _weighted_points(net, n, size, rng)
+    work = min(sum(each.work(pilot) for each in rest.conditionals.values()) / _PASSING, BUDGET)
+    affordable = (4 if blocks else 1) * BUDGET / REPLICATES / max(size + max(np.prod(shape), width), work)
+    available = min((each.points.logs.shape[1] for _, each in blocks), default=_MOST_POINTS)
+    n = 2 ** int(np.log2(min(max(affordable, _FEWEST_POINTS), available, most / REPLICATES)))
+    values, weights = np.empty((int(np.prod(shape)), REPLICATES, n)), np.ones((REPLICATES, n))
+    for replicate in range(REPLICATES):
+        given: dict[str, Array] = {}
+        for block, each in blocks:
+            # Two sets of Sobol points in the same order would depend on each other.
+            order, (rows, own) = rng.permutation(n), each.replicate(replicate, n)
+            given |= block.layout.split(rows[order])
+            weights[replicate] *= own[order]
+        points, own = _weighted_points(rest, n, size, rng, given)
+        weights[replicate] *= own
         values[:, replicate] = function(points).reshape(n, -1).T
     return values.reshape(*shape, *weights.shape), weights / weights.mean()
 
 
 def spread_of(replicates: Array) -> Any:
     """The half-width of the t interval for the mean of the estimates along the first axis."""
-    return -stdtrit(_REPLICATES - 1, _RISK / 2) * replicates.std(axis=0, ddof=1) / np.sqrt(_REPLICATES)
+    return -stdtrit(REPLICATES - 1, _RISK / 2) * replicates.std(axis=0, ddof=1) / np.sqrt(REPLICATES)
 
 
-def _weighted_points(net: BayesNet, n: int, size: int, rng: np.random.Generator) -> tuple[Points, Any]:
-    if size > _MOST_SOBOL:
-        return net.sample(n, rng), 1.0
-    z = ndtri(scipy.stats.qmc.Sobol(size, bits=52, rng=rng).random(n) + 2.0**-54)
-    if size > _MOST_WIDENED:
-        return net.from_normal(z, rng), 1.0
+def _weighted_points(
+    net: BayesNet, n: int, size: int, rng: np.random.Generator, given: Points
+) -> tuple[Points, Any]:
+    if not 0 < size <= _MOST_SOBOL:
+        return net.sample(n, rng, given), 1.0
+    z = ndtri(sobol(n, size, rng))
+    if size > _MOST_WIDENED or given:
+        return net.from_normal(z, rng, given), 1.0
     # Wider scores reach rare events and far tails. The shift moves the cells of Sobol's net, so that
     # the replicates cannot all make the same error at a step.
     wide = z * min(2, 1 + 2 / size) + rng.normal(0, 0.05, size)

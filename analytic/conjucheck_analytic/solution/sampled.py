@@ -5,9 +5,9 @@
 The independent scramblings of the points give its error. `landscape` tells which moments do not exist.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any
@@ -20,7 +20,7 @@ from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.solution.expectation import Expectation, mean_and_error, replicated, spread_of
-from conjucheck_analytic.solution.landscape import Landscape, OfPoints
+from conjucheck_analytic.solution.landscape import OfPoints
 from conjucheck_arguments import Array, PastLimit
 
 MOST_ENTRIES = 10_000
@@ -61,7 +61,8 @@ class Sample:
 
     quantity: Quantity
     net: BayesNet
-    landscape: Landscape | None
+    divergence: Callable[[BayesNet, OfPoints, Sequence[OfPoints], int], tuple[Array, Array]] | None
+    """Tells which moments diverge or lie too far out, as that of a `Landscape` does."""
     net_error: float
     width: int
     """The entries that the function computes, which may be more than it returns."""
@@ -126,10 +127,8 @@ class Sample:
         values, weights = self._replicates
         function, shape = self.quantity.function, self.quantity.shape
         verdicts, is_far = np.zeros((2, len(values))), np.zeros((2, len(values)), bool)
-        if self.landscape:
-            verdicts, is_far = self.landscape.divergence(
-                self.net, function, self.quantity.divisors, self.width
-            )
+        if self.divergence:
+            verdicts, is_far = self.divergence(self.net, function, self.quantity.divisors, self.width)
         is_infinite = np.array([np.isinf(entry).any() for entry in values])
 
         def mean_of(power: int, centres: Array) -> tuple[Array, Array]:
@@ -171,10 +170,14 @@ def _rounded(values: Array, errors: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sampled(Scalar):
-    """All the entries, or the one at `index`. It has a density only if it is discrete."""
+    """Of the quantity's entries whose flat numbers are `rows`. It has a density only if it is discrete."""
 
     points: Sample
-    index: Size = field(default=())
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, points: Sample) -> "Sampled":
+        return Sampled(points, np.arange(prod(points.quantity.shape)).reshape(points.quantity.shape))
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]
@@ -182,7 +185,7 @@ class Sampled(Scalar):
 
     @property
     def shape(self) -> Size:
-        return self.points.quantity.shape[len(self.index) :]
+        return np.shape(self.rows)
 
     @property
     def error(self) -> float:
@@ -197,20 +200,19 @@ class Sampled(Scalar):
         return self._own(self.points.cdf_error)
 
     def _own(self, entries: Any) -> Any:
-        return entries.reshape(self.points.quantity.shape)[self.index]
+        return entries[self.rows]
 
     def entry(self, index: Size) -> Scalar:
         if prod(self.shape) > MOST_ENTRIES:
-            return Sampled(replace(self.points, quantity=self.points.quantity.entry(index)))
-        return replace(self, index=index) if self.shape else self
+            return Sampled.of(replace(self.points, quantity=self.points.quantity.entry(index)))
+        return replace(self, rows=self.rows[index]) if self.shape else self
 
     def support(self) -> tuple[Any, Any]:
         return -np.inf, np.inf
 
     def _each(self, x: Array, method: Callable[[Array, Array, Array], Array]) -> Array:
         """`method` gets an entry's sorted values, their masses, and its part of x."""
-        rows = self._own(np.arange(len(self.points.table[0])))
-        x, rows = np.broadcast_arrays(x, rows)
+        x, rows = np.broadcast_arrays(x, self.rows)
         result, order = np.empty(x.size), np.argsort(rows, axis=None)
         x, (values, masses) = x.ravel(), self.points.table
         for places in order.reshape(prod(self.shape), -1) if x.size else ():
@@ -266,5 +268,33 @@ class Sampled(Scalar):
         quantity, n = self.points.quantity, prod(size) // max(prod(self.shape), 1)
         net, draws = self.points.net.marginal(quantity.parents), np.empty((n, *self.shape))
         for rows in in_chunks(n, self.points.width):
-            draws[rows] = _entry_of(quantity.function, self.index, net.sample(len(draws[rows]), rng))
+            found = quantity.function(net.sample(len(draws[rows]), rng))
+            draws[rows] = found.reshape(len(found), -1)[:, self.rows]
         return draws.reshape(size)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimated(Sampled):
+    """A variable that was importance sampled. It has its own bounds, the posterior's error, and a density."""
+
+    low: Any
+    high: Any
+    stated_error: float
+
+    @property
+    def error(self) -> float:
+        return self.stated_error
+
+    def support(self) -> tuple[Any, Any]:
+        return self.low, self.high
+
+    def entry(self, index: Size) -> Scalar:
+        low, high = (np.broadcast_to(end, self.shape)[index] for end in self.support())
+        return replace(self, rows=self.rows[index], low=low, high=high) if self.shape else self
+
+    def _logpdf(self, x: Array) -> Any:
+        """The slope of the distribution function between two nearby quantiles."""
+        below = self._tail(x, upper=False)
+        step = np.minimum(below, 1 - below) ** 0.8 / 12
+        lower, upper = (self._quantile(below + side * step, upper=False) for side in (-1, 1))
+        return np.where(upper > lower, np.log(2 * step / (upper - lower)), -np.inf)

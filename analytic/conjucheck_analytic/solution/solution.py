@@ -16,6 +16,7 @@ import conjucheck_arguments as check
 from conjucheck_analytic.distributions.base import Labels, Picklable, as_level, axes_of
 from conjucheck_analytic.distributions.bayes_net import BayesNet, FunctionOfParents, Points
 from conjucheck_analytic.distributions.frozen import as_scalar
+from conjucheck_analytic.distributions.jointly import sampling_error
 from conjucheck_analytic.distributions.multivariate import Multivariate
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.exact import finite
@@ -147,8 +148,10 @@ class Solution(Picklable):
         quantity = self._quantity(name)
         by_quadrature = self._outer_mean if set(quantity.parents) <= set(self._outer) else None
         width, (parent, *others) = prod(quantity.shape), quantity.parents
-        sampled = Sampled(Sample(quantity, self.net, self._landscape, self.error, width, by_quadrature))
-        if parent in self._marginals and not others:
+        divergence = self._landscape.divergence if self._landscape else None
+        unseen = max(self.error - sampling_error(self.net.marginal(quantity.parents)), 0)
+        sampled = Sampled.of(Sample(quantity, self.net, divergence, unseen, width, by_quadrature))
+        if parent in self._marginals and not others and unseen == self.error:
             with suppress(ValueError):  # the parent's own marginal may be refused
                 return ChangedVariable.if_monotone(sampled, self.marginal(parent))
         return sampled

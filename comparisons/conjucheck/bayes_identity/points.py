@@ -86,15 +86,15 @@ def _unpinned_draws(
     net: BayesNet, variables: Mapping[str, Variable], n: int, rng: np.random.Generator
 ) -> Points:
     points: dict[str, Array] = {}
-    for name, conditional in net.conditionals.items():
+    for conditional, _, named in net.parts():
         values = np.array(conditional.sample(n, rng, points), dtype=float)
-        lost = pinned({name: values}, variables)
+        lost = pinned(named(values), variables)
         if lost.any() and not conditional.discrete:
             # Any inner point serves the identity, and a mean of draws is seldom on a boundary.
             again = take(points, np.repeat(np.flatnonzero(lost), _AVERAGED))
             more = conditional.sample(lost.sum() * _AVERAGED, rng, again)
             values[lost] = more.reshape(-1, _AVERAGED, *conditional.shape).mean(axis=1)
-        points = take({**points, name: values}, ~pinned({name: values}, variables))
+        points = take({**points, **named(values)}, ~pinned(named(values), variables))
         n = count_of(points)
         if not n:
             return {name: np.empty((0, *variables[name].shape)) for name in net.conditionals}
@@ -130,7 +130,9 @@ def far_points(
             # A Solution's own distributions tell their bounds too.
             own = (
                 None
-                if conditional.parents or isinstance(conditional, Held | ClaimedConditional)
+                if conditional.parents
+                or conditional.block
+                or isinstance(conditional, Held | ClaimedConditional)
                 else conditional.at({})
             )
             if isinstance(own, Scalar):

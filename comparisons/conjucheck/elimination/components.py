@@ -28,10 +28,8 @@ MOST_PARTS = 200
 """Each takes a quadrature of its own."""
 
 
-def by_parts(graph: FactorGraph, solve: Callable[[FactorGraph, Entries], Posterior]) -> Posterior | None:
-    """None if the graph is all one part. `solve` is also told which entries it has, unless they are all."""
-    if len(parts := graph.components()) > 1:
-        return product([solve(part, {}) for part in parts])
+def by_slices(graph: FactorGraph, solve: Callable[[FactorGraph, Entries], Posterior]) -> Posterior | None:
+    """None unless the variables' entries fall into parts. `solve` is also told which entries it has."""
     slices = _slices(graph)
     if not 1 < len(slices) <= MOST_PARTS:
         return None

@@ -32,7 +32,7 @@ _DRAWS = 256
 """From the prior, as places to look for modes."""
 _MARGIN = 10
 """Cubature aims so far below the error that is asked for, as what it states is twice its own estimate."""
-_AUDITED = 8
+AUDITED = 8
 """The draws of the outer variables at which each step states its error."""
 _MOST_WINDOWS = 16
 _NEGLIGIBLE = 40
@@ -90,12 +90,12 @@ def integrate(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generato
     inner = {name: _inner(step, name, graph) for step in steps for name in step.names}
     prior = graph.source.prior(_DRAWS, rng)
     search = ModeSearch(graph, steps, prior)
-    layered, outer = _layered(graph, inner, _hints(graph, prior, rng), search, aim), list(graph.supports)
+    layered, outer = _layered(graph, inner, hints_for(graph, prior, rng), search, aim), list(graph.supports)
     marginals, error = dict(layered.marginals), layered.error
     for name in (name for name, each in graph.supports.items() if each.is_circle):
         marginals[name] = _turned(layered, name, graph.supports[name].shape)
     for step in steps:
-        error += step.error(layered.outer_draws(_AUDITED))
+        error += step.error(layered.outer_draws(AUDITED))
         for name, (shape, marginal) in step.deterministics(outer).items():
             marginals[name] = layered.mixture(marginal, shape, name=name)
 
@@ -201,7 +201,7 @@ def _outer_variable(support: Support, window: range | None) -> Continuous | Fini
     return Continuous(support.low, support.high, support.shape)
 
 
-def _hints(graph: FactorGraph, prior: Points, rng: np.random.Generator) -> Points:
+def hints_for(graph: FactorGraph, prior: Points, rng: np.random.Generator) -> Points:
     """Possible points, prior draws, and points made of the model's numbers."""
     density, supports = graph.source, graph.supports
     known = {name: values[:, 0] for name, values in graph.references.items()}

@@ -9,19 +9,28 @@ conjugate predictive all but the new data.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from conjucheck.elimination import barren
-from conjucheck.elimination.components import Entries, by_parts, product
+from conjucheck.elimination.components import Entries, by_slices, product
 from conjucheck.elimination.conjugate import ConjugateRule
 from conjucheck.elimination.cubature import integrate, outer_points, past_limit
-from conjucheck.elimination.discrete_sum import MOST_COMBINATIONS, ChainRule, combinations_of, sum_over
+from conjucheck.elimination.discrete_sum import (
+    MOST_COMBINATIONS,
+    ChainRule,
+    ChainStep,
+    combinations_of,
+    sum_over,
+)
 from conjucheck.elimination.gaussian import GaussianRule
+from conjucheck.elimination.importance_sampling import MAX_SAMPLED, USUAL_ERROR, Untrusted, sample
 from conjucheck.elimination.likelihood import Likelihood
-from conjucheck.elimination.quadrature_by_group import GroupRule
+from conjucheck.elimination.quadrature_by_group import GroupRule, GroupStep
 from conjucheck.elimination.step import Aim, Posterior, Rule, Step
+from conjucheck.factor_graph.chart import free_size
 from conjucheck.factor_graph.density import Density
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck_arguments import PastLimit
@@ -30,6 +39,11 @@ Plan = Mapping[str, Rule]
 
 _CHEAP = 5_000
 """Outer points: those of two numbers, which take about a second."""
+_SLOW = 1e10
+"""The arithmetic of about half a minute."""
+_MANY_GROUPS = 8
+"""Fewer are quicker sampled than integrated one by one."""
+_MOST_SAMPLED_PLANS = 2
 
 
 @dataclass(frozen=True)
@@ -88,25 +102,61 @@ def _is_costly(graph: FactorGraph) -> bool:
 
 
 def _by_rules(graph: FactorGraph, rng: np.random.Generator, aim: Aim) -> Iterator[Posterior]:
-    is_solved = False
+    """Of the first grade if that serves; else part by part; else by importance sampling."""
+    planner, is_solved = Planner(graph, list(graph.supports)), False
     try:
-        for found in Planner(graph, list(graph.supports)):
+        for found in planner:
+            if not is_solved and aim.may_sample and _is_slow(found, aim):
+                with suppress(Untrusted, PastLimit):
+                    yield _sampled(planner, rng, aim)
             yield integrate(found.graph, found.steps, rng, aim) if found.graph.supports else _closed(found)
             is_solved = True
-    except PastLimit:
-
-        def solve(part: FactorGraph, entries: Entries) -> Posterior:
-            hints = {
-                name: x.reshape(len(x), -1)[:, entries[name]]
-                for name, x in aim.hints.items()
-                if name in entries
-            }
-            return next(_by_rules(part, rng, replace(aim, hints=hints) if entries else aim))
-
+    except PastLimit as limit:
         if not is_solved:
-            if not (found_by_parts := by_parts(graph, solve)):
-                raise
-            yield found_by_parts
+            yield _in_parts(graph, rng, aim) or _sampled(planner, rng, aim, limit)
+
+
+def _is_slow(found: Elimination, aim: Aim) -> bool:
+    """Whether cubature would take minutes over groups or a long chain, for digits that were not asked for."""
+    work = outer_points(found.graph.supports.values())[0] * found.graph.cost
+    is_dear = any(isinstance(step, GroupStep | ChainStep) for step in found.steps)
+    return work > _SLOW and (aim.error >= USUAL_ERROR / 10 if aim.error else is_dear)
+
+
+def _sampled(
+    planner: "Planner", rng: np.random.Generator, aim: Aim, limit: PastLimit | None = None
+) -> Posterior:
+    """By the first plan whose weights can be trusted. `limit` is why cubature would not do."""
+    refusals: list[ValueError] = []
+    for found in planner.for_sampling() if aim.may_sample else ():
+        try:
+            return sample(found.graph, found.steps, rng, aim)
+        except Untrusted as refusal:
+            refusals.append(refusal)
+    raise refusals[0] if refusals else limit or PastLimit()
+
+
+def _in_parts(graph: FactorGraph, rng: np.random.Generator, aim: Aim) -> Posterior | None:
+    """None if the graph is all one part. The errors of parts add up, so those that are sampled share the aim."""
+
+    def first_grade(part: FactorGraph, entries: Entries) -> Posterior:
+        hints = {
+            name: x.reshape(len(x), -1)[:, entries[name]] for name, x in aim.hints.items() if name in entries
+        }
+        return next(
+            _by_rules(part, rng, replace(aim, hints=hints if entries else aim.hints, may_sample=False))
+        )
+
+    if len(parts := graph.components()) == 1:
+        with suppress(*[PastLimit] * aim.may_sample):
+            return by_slices(graph, first_grade)
+        return None
+    solved = {}
+    for part in parts:
+        with suppress(*[PastLimit] * aim.may_sample):
+            solved[part] = first_grade(part, {})
+    share = replace(aim, error=(aim.error or USUAL_ERROR) / max(len(parts) - len(solved), 1))
+    return product([solved.get(part) or next(_by_rules(part, rng, share)) for part in parts])
 
 
 def _closed(found: Elimination) -> Posterior:
@@ -127,6 +177,7 @@ class Planner:
         )
         self._gaussian, self._conjugate = GaussianRule(graph), ConjugateRule(graph)
         self._chain, self._groups = ChainRule(graph), GroupRule(graph)
+        self._usual = [self._gaussian, self._conjugate]
 
     def in_closed_form(self) -> Elimination | None:
         """All of them, as Gaussian or conjugate variables, or as a Gaussian and its scales."""
@@ -160,16 +211,7 @@ class Planner:
         closed = self.in_closed_form()
         if closed:
             yield closed
-        gaussian, usual = self._grown([self._gaussian]), [self._gaussian, self._conjugate]
-        continuous_first = sorted(self._names, key=lambda name: self._graph.supports[name].discrete)
-        plans = [
-            self._grown(usual, gaussian, continuous_first),
-            self._grown(usual, order=continuous_first),
-            self._grown(usual),
-            gaussian,
-            {},
-        ]
-        chain = self._grown([self._chain])
+        plans, usual, chain = self._closed_forms(), self._usual, self._grown([self._chain])
         if (
             chain
             and not closed
@@ -183,13 +225,43 @@ class Planner:
             plans.append(self._grown(usual, plan))
         if not closed and min(map(self._points, plans))[0] == np.inf:
             # Quadrature by group is by far the dearest rule, and a single number is better left outer.
-            arrays = [name for name in self._names if self._graph.supports[name].size > 1]
-            plans.append(self._grown(usual, self._grown([*usual, self._groups], order=arrays)))
-        plans = sorted({frozenset(plan.items()): plan for plan in plans}.values(), key=self._points)
+            plans.append(self._with_groups(2))
+        plans = sorted(_distinct(plans), key=self._points)
         within = [plan for plan in plans if self._points(plan)[0] < np.inf]
         if not within and not closed:
             raise self._refusal(plans[0])
         yield from map(self._applied, within)
+
+    def for_sampling(self) -> Iterator[Elimination]:
+        """Those that leave only a few continuous numbers, the fewest first."""
+        plans = [*self._closed_forms(), self._grown(self._usual, self._grown([self._chain]))]
+        plans.append(self._with_groups(_MANY_GROUPS))
+        for plan in sorted(_distinct(plans), key=self._sampled_size)[:_MOST_SAMPLED_PLANS]:
+            if 0 < self._sampled_size(plan) <= MAX_SAMPLED:
+                yield Elimination(self._graph).then(*(step.coarse() for step in self._applied(plan).steps))
+
+    def _closed_forms(self) -> list[Plan]:
+        """Gaussian and conjugate variables, taken in a few orders."""
+        gaussian, usual = self._grown([self._gaussian]), self._usual
+        continuous_first = sorted(self._names, key=lambda name: self._graph.supports[name].discrete)
+        return [
+            self._grown(usual, gaussian, continuous_first),
+            self._grown(usual, order=continuous_first),
+            self._grown(usual),
+            gaussian,
+            {},
+        ]
+
+    def _with_groups(self, fewest: int) -> Plan:
+        arrays = [name for name in self._names if self._graph.supports[name].size >= fewest]
+        return self._grown(self._usual, self._grown([*self._usual, self._groups], order=arrays))
+
+    def _sampled_size(self, plan: Plan) -> float:
+        """The numbers that the plan leaves, or inf if one of them cannot be sampled."""
+        left = {name: self._graph.supports[name] for name in self._left(plan)}
+        if any(each.discrete or each.has_atoms or each.is_circle for each in left.values()):
+            return np.inf
+        return sum(free_size(self._graph, name) for name in left)
 
     def _grown(
         self,
@@ -246,6 +318,10 @@ class Planner:
             f"{', '.join(self._names)} cannot be integrated out together: each can be, given the others, "
             "but no closed form was found for them all"
         )
+
+
+def _distinct(plans: Sequence[Plan]) -> list[Plan]:
+    return list({frozenset(plan.items()): plan for plan in plans}.values())
 
 
 def _given_to(rule: Rule, plan: Plan) -> list[str]:

@@ -30,6 +30,8 @@ class Aim:
     """The accuracy to work for, and past which to refuse. None leaves it to each rule."""
     hints: Points = field(default_factory=dict)
     """Points near which the posterior may have mass."""
+    may_sample: bool = True
+    """Whether an answer of the second grade, by importance sampling, will do."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,22 @@ class Step(ABC):
         """Of one variable, given the parents and the step's earlier variables."""
         raise NotImplementedError
 
+    def conditional(self, name: str, parents: Sequence[str]) -> Conditional:
+        """The same for a net, in which the `parents` come before it."""
+        support = self.graph.supports[name]
+        return Conditional(
+            partial(self._distribution_of, name),
+            support.shape,
+            support.discrete,
+            self.constraint(name),
+            parents=parents,
+            width=max(self.width, 4 * support.size) if self.parents else 0,
+        )
+
+    def coarse(self) -> "Step":
+        """The same step, with only the digits that importance sampling needs."""
+        return self
+
     def constraint(self, name: str) -> Constraint:
         return None
 
@@ -118,10 +136,7 @@ class Step(ABC):
         """If the step has no parents: one for each independent group of its variables."""
         conditionals: dict[str, Conditional] = {}
         for name in self.names:
-            support, function = self.graph.supports[name], partial(self._distribution_of, name)
-            conditionals[name] = Conditional(
-                function, support.shape, support.discrete, self.constraint(name), parents=tuple(conditionals)
-            )
+            conditionals[name] = self.conditional(name, tuple(conditionals))
         return [
             Posterior(
                 conditionals,

@@ -13,6 +13,7 @@ from conjucheck.bayes_identity.wording import point_text
 from conjucheck.elimination.eliminate import posteriors
 from conjucheck.elimination.step import Aim, Posterior
 from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck_analytic.distributions.jointly import sampling_error
 
 _ERRORS = 10
 """The identity's constant is the log mass, within so many times the error that the identity states."""
@@ -24,12 +25,12 @@ def solve(graph: FactorGraph, rng: np.random.Generator, aim: Aim | None = None) 
     for posterior in posteriors(graph, rng, aim):
         if aim.error and posterior.error > aim.error:
             raise ValueError(
-                f"quadrature reached an error of {posterior.error:.1g}, but error={aim.error:g} was asked for"
+                f"integration reached an error of {posterior.error:.1g}, but error={aim.error:g} was asked for"
             )
         # Quadrature has already looked at the hints. A closed form meets them here, as initial points.
         is_hinted = aim.hints and not posterior.error
         source = replace(graph.source, initial=lambda rng: aim.hints) if is_hinted else graph.source
-        found = agreement(source, posterior.net, rng, error=posterior.error)
+        found = agreement(source, posterior.net, rng, error=posterior.error - sampling_error(posterior.net))
         if found.holds and abs(found.constant - posterior.log_mass) <= _ERRORS * found.constant_error:
             return posterior
         where = found.discrepancy and point_text(found.discrepancy.point)

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from conjucheck.sampler_checks.judge.errors import MIN_ESS, Averages, ChainEstimator, Floats, geyer
+from conjucheck_analytic.numerics.tails import largest_weights, pareto_shape
 from conjucheck_arguments import Array
 
 MAX_PARETO_K = 0.7
@@ -58,7 +58,7 @@ class Weights:
         A fit knows no scale, and would find a heavy tail in rounding noise, or in a few weights that stand
         a little above many equal ones. Such weights have no k.
         """
-        threshold, tail = _tail(np.unique(self._sorted))
+        threshold, tail = largest_weights(np.unique(self._sorted))
         if len(tail) < _SHORTEST_TAIL:
             return None
         k = pareto_shape(tail - threshold)
@@ -72,7 +72,7 @@ class Weights:
         error and a harmless k. Under a Pareto tail each missing weight exceeds the largest by k / (1 − k)
         of it; Hill's k is too low in just such a sample, hence the square. It is 0 for bounded weights.
         """
-        threshold, tail = _tail(self._sorted)
+        threshold, tail = largest_weights(self._sorted)
         k = min(np.log(tail / threshold).mean(), 0.9)
         # Each run is normalised without its own missing weights, however many runs there are.
         largest = _MISSING_WEIGHTS * tail[-1] + 2 * self.shares.max(axis=1).sum()
@@ -169,23 +169,6 @@ def average(values: Floats, weights: Weights | None) -> Any:
     if weights is None:
         return values.mean(axis=(-2, -1))
     return values.reshape(*values.shape[:-2], -1) @ weights.shares.ravel()
-
-
-def _tail(ordered: Array) -> tuple[float, Array]:
-    """A threshold, and the largest values, which lie above it."""
-    start = len(ordered) - int(min(len(ordered) / 5, 3 * len(ordered) ** 0.5))
-    return ordered[start - 1], ordered[start:]
-
-
-def pareto_shape(excess: Array) -> float:
-    """Zhang and Stephens' (2009) estimate from sorted values, drawn towards 0.5 as Vehtari et al. do."""
-    count = len(excess)
-    grid = 30 + int(count**0.5)
-    spacing = np.sqrt(grid / (np.arange(grid) + 0.5)) - 1
-    rates = spacing / (3 * excess[int(count / 4 + 0.5) - 1]) - 1 / excess[-1]
-    shapes = np.log1p(rates[:, None] * excess).mean(axis=1)
-    rate = special.softmax(count * (np.log(rates / shapes) - shapes)) @ rates
-    return float((np.log1p(rate * excess).sum() + 5) / (count + 10))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,117 @@
+"""Importance sampling on scrambled Sobol points, with an error from independent scramblings (Owen 2013).
+
+    ∫ f ≈ mean of w,    E[g] ≈ Σ w·g(x) / Σ w,    w = f(x) / q(x),    x ~ q
+
+The error is one bound for many estimates at once: the log of the integral, each entry's mean in sds, and its
+distribution function. It is the 99% point of their largest miss, by a multiplier bootstrap of the scramblings.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logsumexp
+
+from conjucheck_analytic.numerics.chunks import in_chunks
+from conjucheck_analytic.numerics.tails import largest_weights, pareto_shape
+from conjucheck_analytic.quadrature.proposal import LogDensity, Proposal, sobol
+from conjucheck_arguments import Array
+
+REPLICATES = 16
+_LEVELS = np.linspace(0, 1, 25)[1:-1]
+"""Where each distribution function is compared."""
+_UNSEEN = 1.15
+"""The bound is so much wider, for the values between those levels and for the rounding of a mean."""
+_RESAMPLES, _CONFIDENCE = 2_000, 0.99
+_UNMOVED = 0.01
+"""The share of draws that may still be copies of the weighted points."""
+_MOST_STEPS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class ImportanceSample:
+    """`x` is (replicate, point, entry), and `logs` holds the log weights. NaN is a weight that is not known."""
+
+    log_f: LogDensity
+    proposal: Proposal
+    seed: int
+    x: Array
+    logs: Array
+
+    @classmethod
+    def of(cls, log_f: LogDensity, proposal: Proposal, seed: int) -> "ImportanceSample":
+        return cls(log_f, proposal, seed, np.zeros((REPLICATES, 0, proposal.size)), np.zeros((REPLICATES, 0)))
+
+    def grown(self, n: int) -> "ImportanceSample":
+        """With n points in each scrambling, a power of two. The old ones come first."""
+        old, size = self.logs.shape[1], self.proposal.size
+        streams = np.random.default_rng(self.seed).spawn(REPLICATES)
+        cube = np.concatenate([sobol(n, size + 1, rng)[old:] for rng in streams])
+        x, logs = np.empty((len(cube), size)), np.empty(len(cube))
+        for rows in in_chunks(len(cube), 2 * size):
+            x[rows] = self.proposal.place(cube[rows])
+            logs[rows] = self.proposal.log_weights(self.log_f, x[rows])
+        # A point with no weight may lie anywhere, and its values could spoil a sum.
+        x[~(logs > np.nanmax(logs) - 500)] = x[np.nanargmax(logs)]
+        x, logs = x.reshape(REPLICATES, -1, size), logs.reshape(REPLICATES, -1)
+        return ImportanceSample(
+            self.log_f, self.proposal, self.seed, np.hstack([self.x, x]), np.hstack([self.logs, logs])
+        )
+
+    @cached_property
+    def log_mass(self) -> float:
+        return float(logsumexp(np.fmax(self.logs, -np.inf)) - np.log(self.logs.size))
+
+    @cached_property
+    def weights(self) -> Array:
+        """They average 1."""
+        return np.exp(np.fmax(self.logs, -np.inf) - self.log_mass)
+
+    @cached_property
+    def pareto_k(self) -> float:
+        """The shape of the weights' tail (Vehtari and others 2024). Above ½, their variance seems infinite."""
+        threshold, tail = largest_weights(np.sort(self.weights, axis=None))
+        return pareto_shape(tail - threshold) if tail[len(tail) // 4] > threshold else 0.0
+
+    @np.errstate(all="ignore")
+    def error(self, values: Array, has_mean: np.ndarray) -> float:
+        """`values` is (entry, replicate, point). The means count only where `has_mean` says that they exist."""
+        weights, replicates = self.weights, np.arange(REPLICATES)[:, None]
+        misses = [weights.mean(axis=1)[:, None] - 1]
+        for entry, is_counted in zip(values, has_mean, strict=True):
+            cuts = np.quantile(entry[0, :4096], _LEVELS, weights=weights[0, :4096], method="inverted_cdf")
+            cells = np.searchsorted(cuts, entry) + replicates * (len(cuts) + 1)
+            masses = np.bincount(cells.ravel(), weights.ravel(), REPLICATES * (len(cuts) + 1))
+            below = masses.reshape(REPLICATES, -1).cumsum(axis=1) / weights.shape[1]
+            misses.append(below - below.mean(axis=0) * below[:, -1:])
+            gaps = entry - np.mean(weights * entry)
+            if is_counted and (sd := np.sqrt(np.mean(weights * gaps**2))) > 1e-12 * np.abs(cuts).max():
+                misses.append(np.mean(weights * gaps, axis=1)[:, None] / sd)
+        rng = np.random.default_rng(0)
+        multipliers = rng.standard_normal((_RESAMPLES, REPLICATES))
+        # With the spread of a Student t, as the replicates' own spread is an estimate.
+        multipliers /= np.sqrt(REPLICATES * rng.chisquare(REPLICATES - 1, (_RESAMPLES, 1)))
+        return _UNSEEN * float(np.quantile(np.abs(multipliers @ np.hstack(misses)).max(axis=1), _CONFIDENCE))
+
+    def draws(self, n: int, rng: np.random.Generator) -> Array:
+        """Weighted points are resampled, and then take independence Metropolis steps (Tierney 1994).
+
+        Each step brings a draw nearer to the exact distribution, and few stay copies of each other.
+        """
+        weights = self.weights.ravel()
+        rows = rng.choice(len(weights), n, p=weights / weights.sum())
+        x, logs = self.x.reshape(len(weights), -1)[rows], self.logs.ravel()[rows]
+        for _ in range(self._steps(n)):
+            tried = self.proposal.place(rng.random((n, self.proposal.size + 1)))
+            found = self.proposal.log_weights(self.log_f, tried)
+            moves = np.log(rng.random(n)) < found - logs
+            x[moves], logs[moves] = tried[moves], found[moves]
+        return x
+
+    def _steps(self, n: int) -> int:
+        """They do not depend on the draws, which would bias those."""
+        weights = self.weights[:, :1024].ravel()
+        acceptance = np.mean(np.minimum(weights, weights[::-1])) / weights.mean()
+        copies = min(n * np.mean(self.weights**2) / self.weights.size, 1)
+        needed = np.log(_UNMOVED / max(copies, _UNMOVED)) / np.log1p(-min(acceptance, 0.99))
+        return int(np.clip(np.ceil(needed), 1, _MOST_STEPS)) if n else 0
