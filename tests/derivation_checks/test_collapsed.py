@@ -76,7 +76,8 @@ def chain(length, moves=MOVES, reach=1):
     y = np.sin(np.arange(length))
     with pm.Model() as model:
         z = pm.Bernoulli("z", 0.5, shape=length)
-        pm.Potential("moves", pt.log(moves)[z[:-reach], z[reach:]].sum())
+        for gap in range(1, reach + 1):
+            pm.Potential(f"moves by {gap}", pt.log(moves)[z[:-gap], z[gap:]].sum())
         pm.Normal("y", z, 1, observed=y)
     return model, y
 

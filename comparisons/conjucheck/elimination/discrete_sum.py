@@ -13,11 +13,12 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.special import logsumexp
 
 from conjucheck.elimination.step import Rule, Step
 from conjucheck.factor_graph.factor_graph import FactorGraph
-from conjucheck.factor_graph.incidence import sums_by
+from conjucheck.factor_graph.incidence import Incidence, sums_by
 from conjucheck.factor_graph.terms import Batch, length_of, rows_of
 from conjucheck_analytic.distributions.base import Distribution
 from conjucheck_analytic.distributions.bayes_net import Points
@@ -72,6 +73,7 @@ def sum_over(graph: FactorGraph, names: Sequence[str]) -> "ChainStep | Enumerati
                 f"{name} cannot be integrated out: it has no closed form, and no bound to sum up to"
             )
     labels, listed = _Labels(graph, names), ", ".join(name.removeprefix("part of ") for name in names)
+    labels = labels.along_paths() if labels.pairs is None else labels
     if labels.pairs is None and np.log(labels.counts).sum() < np.log(MOST_COMBINATIONS + 0.5):
         return Enumeration(labels)
     if labels.are_too_many:
@@ -88,23 +90,36 @@ def sum_over(graph: FactorGraph, names: Sequence[str]) -> "ChainStep | Enumerati
 class _Labels:
     """The entries of some discrete variables in a row, each counted from its least value."""
 
-    def __init__(self, graph: FactorGraph, names: Sequence[str]) -> None:
+    def __init__(self, graph: FactorGraph, names: Sequence[str], order: np.ndarray | None = None) -> None:
+        """`order` lists the entries, if the row is not in the model's order."""
         supports = {name: support for name, support in graph.supports.items() if name in names}
         self.graph, self.layout = graph, Stacking({name: each.shape for name, each in supports.items()})
         ends = [np.broadcast_to([np.min(x.low), np.max(x.high)], (x.size, 2)) for x in supports.values()]
-        self.low, high = np.concatenate(ends).T
+        self.order = np.arange(self.layout.size) if order is None else order
+        self.low, high = np.concatenate(ends)[self.order].T
         self.counts = (high - self.low + 1).astype(np.int64)
         self.own = graph.restricted(graph.terms_with(names))
         graphs = graph.graphs_with(names)
         self.terms = None if graphs is None else graph.function(graphs)
 
     @cached_property
+    def _incidence(self) -> Incidence | None:
+        return self.terms.incidence(list(self.layout.shapes), self.graph.reference) if self.terms else None
+
+    def along_paths(self) -> "_Labels":
+        """In an order that puts chains end to end, such as the columns of an array, if there is one."""
+        if (found := self._incidence) is None or np.diff(found.indptr).max() > 2:
+            return self
+        order = reverse_cuthill_mckee((found.T @ found).tocsr(), symmetric_mode=True)
+        labels = _Labels(self.graph, list(self.layout.shapes), order)
+        return self if labels.pairs is None else labels
+
+    @cached_property
     def pairs(self) -> np.ndarray | None:
         """For each entry of the terms, the last label that it holds. None if one holds any but neighbours."""
-        found = self.terms.incidence(list(self.layout.shapes), self.graph.reference) if self.terms else None
-        if found is None:
+        if (found := self._incidence) is None:
             return None
-        rows, columns = found.nonzero()
+        rows, columns = found[:, self.order].nonzero()
         last = np.zeros(found.shape[0], dtype=int)
         np.maximum.at(last, rows, columns)
         return last if np.all(last[rows] - columns <= 1) else None
@@ -115,7 +130,7 @@ class _Labels:
         return probes * self.layout.size > _MOST_NUMBERS
 
     def values(self, choices: np.ndarray) -> dict[str, Array]:
-        return self.layout.split(self.low + choices)
+        return self.layout.split((self.low + choices)[..., np.argsort(self.order)])
 
     def evaluate(self, batch: Batch, choices: np.ndarray) -> tuple[Array, Array]:
         """The sum of the terms and its size, at each point and each row of choices."""
@@ -153,11 +168,14 @@ class Enumeration(Step):
 
 
 class ChainStep(Step):
+    """One whose `order` is not the model's has a log mass and a `chain`, but no conditionals by variable."""
+
     title, method = "a Markov chain", "by the forward–backward algorithm"
 
     def __init__(self, labels: _Labels) -> None:
         super().__init__(labels.graph, list(labels.layout.shapes))
         self._labels, counts, self._values = labels, labels.counts, int(labels.counts.max())
+        self.order = labels.order
         trials = _TRIALS if labels.pairs is None else _AUDITS
         alike = np.minimum(np.arange(min(self._values, trials))[:, None], counts - 1)
         self._trials = np.vstack(

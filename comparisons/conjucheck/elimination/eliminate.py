@@ -30,6 +30,7 @@ from conjucheck.elimination.importance_sampling import MAX_SAMPLED, USUAL_ERROR,
 from conjucheck.elimination.likelihood import Likelihood
 from conjucheck.elimination.quadrature_by_group import GroupRule, GroupStep
 from conjucheck.elimination.step import Aim, Posterior, Rule, Step
+from conjucheck.elimination.sum_by_group import count_step
 from conjucheck.factor_graph.chart import free_size
 from conjucheck.factor_graph.density import Density
 from conjucheck.factor_graph.factor_graph import FactorGraph
@@ -68,7 +69,12 @@ def eliminate(graph: FactorGraph, names: Sequence[str]) -> Elimination:
     if len(continuous) == len(names):
         raise planner.cannot_integrate()
     found = eliminate(graph, continuous) if continuous else Elimination(graph)
-    return found.then(sum_over(found.graph, [name for name in names if name not in continuous]))
+    discrete = [name for name in names if name not in continuous]
+    for name in discrete:
+        if not found.graph.share_a_term([name], {*discrete} - {name}):
+            found = found.then(*filter(None, [count_step(found.graph, name)]))
+    labels = [name for name in discrete if name in found.graph.supports]
+    return found.then(sum_over(found.graph, labels)) if labels else found
 
 
 def integrated_out(model: Density, masks: Mapping[str, np.ndarray], rng: np.random.Generator) -> Density:
