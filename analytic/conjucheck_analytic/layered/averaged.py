@@ -100,8 +100,11 @@ class SobolMixed(Mixed):
         squares = self._each(lambda d: d.var()) + (means - mean[:, None, None]) ** 2
         variance, doubt = np.transpose([mean_and_error(each, weights) for each in squares])
         variance = np.where(np.isfinite(mean), variance, np.inf)
-        is_sure = np.isinf(variance) | (doubt <= 2 * _WORST_MOMENT * variance)
-        return mean, np.where(is_sure, variance, np.nan), error / self.pilot.scale.ravel()
+        # Between bounds no far tail can carry a moment, as of a label that is all but certain.
+        is_bounded, scale = np.isfinite(self.pilot.high - self.pilot.low).ravel(), self.pilot.scale.ravel()
+        is_sure = np.isinf(variance) | (doubt <= 2 * _WORST_MOMENT * variance) | is_bounded
+        scale = np.where(is_bounded & self.discrete, np.maximum(np.sqrt(variance), 0.1), scale)
+        return mean, np.where(is_sure, variance, np.nan), error / scale
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:

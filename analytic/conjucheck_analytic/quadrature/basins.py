@@ -65,9 +65,17 @@ class Basins:
             bases = np.where(self._is_log, 0.3, 0.1 * np.abs(starts) + 1e-3)[:, None] * np.eye(
                 starts.shape[1]
             )
-        self._all = distinct(self._all + climb(self._log_f, starts, bases, self._is_log))
+        peaks, self._all = distinct(self._all + climb(self._log_f, starts, bases, self._is_log)), []
+        for peak in peaks:
+            if peak.is_settled or not any(self._are_joined(peak, other) for other in self._all):
+                self._all.append(peak)
         if len(self.peaks) > MOST_MODES:
             raise TooManyModes
+
+    def _are_joined(self, peak: Peak, other: Peak) -> bool:
+        """Whether no valley lies between them. Climbs up one ridge, or into a funnel, end at many places."""
+        logs = self._log_f(np.linspace(peak.place, other.place, 9))
+        return bool(logs.min() > min(peak.height, other.height) - 2 and peak.log_mass < other.log_mass + 2)
 
     def _images(self, peak: Peak, far: Array, count: int, rng: np.random.Generator) -> Array:
         """Swaps of two places in all arrays of one length, changes of sign, and entries from far points."""

@@ -23,6 +23,8 @@ _LEVELS = np.linspace(0, 1, 25)[1:-1]
 _UNSEEN = 1.15
 """The bound is so much wider, for the values between those levels and for the rounding of a mean."""
 _RESAMPLES, _CONFIDENCE = 2_000, 0.99
+_FITTED = 2**15
+"""About so many points serve to fit a better proposal."""
 _UNMOVED = 0.01
 """The share of draws that may still be copies of the weighted points."""
 _MOST_STEPS = 12
@@ -56,6 +58,17 @@ class ImportanceSample:
         x, logs = x.reshape(REPLICATES, -1, size), logs.reshape(REPLICATES, -1)
         return ImportanceSample(
             self.log_f, self.proposal, self.seed, np.hstack([self.x, x]), np.hstack([self.logs, logs])
+        )
+
+    def refitted(self) -> "ImportanceSample":
+        """As many fresh points, from a proposal that has learnt from these. The heaviest are all used."""
+        x, logs = self.x.reshape(-1, self.proposal.size), self.logs.ravel()
+        chances = np.minimum((1 + self.weights.ravel() ** 2 / 4) * _FITTED / len(x), 1)
+        rows = np.random.default_rng(self.seed).random(len(x)) < chances
+        heights = logs[rows] + self.proposal.logpdf(x[rows])
+        proposal = self.proposal.refitted(x[rows], logs[rows] - np.log(chances[rows]), heights)
+        return (
+            self.of(self.log_f, proposal, self.seed + 1).grown(self.logs.shape[1]) if proposal.modes else self
         )
 
     @cached_property

@@ -1,14 +1,15 @@
-"""The proposal of importance sampling: a mixture with a transport for each mode, which learns from its weights.
+"""The proposal of importance sampling: a mixture with transports for each mode, which learn from their weights.
 
-    q(x) = Σ_modes share · (transport of a Normal + a little of a Student t + a little of an affine Student t)
+    q(x) = Σ_modes share · (¾ a transport fitted to f + ³⁄₁₆ one fitted to f^β + ¹⁄₁₆ an affine Student t)
 
-The two heavy parts keep the weights bounded where a transport is wrong (Hesterberg 1995). Each round draws
-from q, and fits each mode's transport to its own weighted points (Cappé and others 2008). While few points
-carry the weight, the weights are raised to a power below 1, so that q moves in steps that the points support.
+A power β below 1 flattens f, so the second part follows its ridges far into the tails. With the third, that
+keeps the weights bounded (Hesterberg 1995). Each round draws from q, and fits each mode to its share of the
+weighted points (Cappé and others 2008). While few points carry the weight, the weights are raised to a power
+below 1 too, so that q moves in steps that the points support.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -23,13 +24,13 @@ from conjucheck_arguments import Array
 LogDensity = Callable[[Array], Array]
 """At rows of points on the line; −inf where there is no mass."""
 
-_SHARES = np.array([14, 1, 1]) / 16
+_SHARES = np.array([12, 3, 1]) / 16
 """Of a mode's three parts. Multiples of a power of two keep the balance of Sobol's points."""
-_DEGREES = (np.inf, 6.0, 2.0)
+_DEGREES = (np.inf, 12.0, 2.0)
 _POWERS = 2.0 ** np.arange(0, -40, -0.25)
-_MOST_ROUNDS, _PATIENCE = 40, 4
+_MOST_ROUNDS, _PATIENCE = 40, 10
 _GOOD = 0.7
-"""Of effective to all points. The heavy parts alone cost up to an eighth."""
+"""Of effective to all points. The heavy parts alone cost up to a quarter."""
 _NEGLIGIBLE = 1e-7
 """A mode with a smaller share of the mass is dropped."""
 
@@ -39,24 +40,30 @@ def sobol(n: int, size: int, rng: np.random.Generator) -> Array:
     return scipy.stats.qmc.Sobol(size, bits=52, rng=rng).random(n) + 2.0**-54
 
 
+def _flattening(size: int) -> float:
+    """β. Under a Gaussian f, a draw of f^β lies about 1½ of the radius's sds farther out, for any size."""
+    return 1 / (1 + 1.1 / size**0.5) ** 2
+
+
 @dataclass(frozen=True)
 class Mode:
     share: float
-    curved: Transport
-    affine: Transport
+    parts: Sequence[Transport]
 
     @classmethod
     def at(cls, peak: Peak, share: float) -> "Mode":
-        """Laplace's approximation, a little widened."""
-        transport = Transport(peak.place, 1.1 * peak.basis)
-        return cls(share, transport, transport)
+        """Laplace's approximation."""
+        wide = Transport(peak.place, peak.basis / _flattening(len(peak.place)) ** 0.5)
+        return cls(share, [Transport(peak.place, peak.basis), wide, wide])
+
+    @property
+    def centre(self) -> Array:
+        return self.parts[0].centre
 
     def place(self, cube: Array) -> Array:
         """The first column picks a part, and what is left of it sets a Student t's radius."""
         x, z, start = np.empty((len(cube), cube.shape[1] - 1)), ndtri(cube[:, 1:]), 0.0
-        for share, df, transport in zip(
-            _SHARES, _DEGREES, (self.curved, self.curved, self.affine), strict=True
-        ):
+        for share, df, transport in zip(_SHARES, _DEGREES, self.parts, strict=True):
             rows = (cube[:, 0] >= start) & (cube[:, 0] < start + share)
             within = np.clip((cube[rows, :1] - start) / share, 1e-12, 1 - 1e-12)
             stretch = 1 if np.isinf(df) else np.sqrt(df / 2 / gammaincinv(df / 2, within))
@@ -65,14 +72,18 @@ class Mode:
 
     @np.errstate(all="ignore")
     def logpdf(self, x: Array) -> Array:
-        (z, log_slope), (white, log_volume) = self.curved.to_normal(x), self.affine.to_normal(x)
-        squares, size = np.einsum("ij,ij->i", z, z), x.shape[1]
-        parts = [
-            -(squares + size * LOG_2PI) / 2 - log_slope,
-            log_student(np.log(squares) / 2, _DEGREES[1], size) - log_slope,
-            log_student(np.log(np.einsum("ij,ij->i", white, white)) / 2, _DEGREES[2], size) - log_volume,
-        ]
-        return np.logaddexp.reduce(np.fmax(parts, -np.inf) + np.log(_SHARES)[:, None])
+        """Its part of the mixture's."""
+        logs, size = [], x.shape[1]
+        for share, df, transport in zip(_SHARES, _DEGREES, self.parts, strict=True):
+            z, log_slope = transport.to_normal(x)
+            squares = np.einsum("ij,ij->i", z, z)
+            base = (
+                -(squares + size * LOG_2PI) / 2
+                if np.isinf(df)
+                else log_student(np.log(squares) / 2, df, size)
+            )
+            logs.append(np.log(self.share * share) + base - log_slope)
+        return np.logaddexp.reduce(np.fmax(logs, -np.inf))
 
 
 @dataclass(frozen=True)
@@ -85,7 +96,7 @@ class Proposal:
 
     @property
     def size(self) -> int:
-        return len(self.modes[0].affine.centre)
+        return len(self.modes[0].centre)
 
     def place(self, cube: Array) -> Array:
         """Uniform points with one column more than `size` become draws."""
@@ -98,65 +109,86 @@ class Proposal:
         return x
 
     def logpdf(self, x: Array) -> Array:
-        return np.logaddexp.reduce([np.log(mode.share) + mode.logpdf(x) for mode in self.modes])
+        return np.logaddexp.reduce([mode.logpdf(x) for mode in self.modes])
 
     @np.errstate(all="ignore")
     def log_weights(self, log_f: LogDensity, x: Array) -> Array:
         logs = log_f(x)
         return np.where(np.isneginf(logs), -np.inf, logs - self.logpdf(x))
 
+    @np.errstate(all="ignore")
+    def refitted(self, x: Array, log_weights: Array, log_f: Array) -> "Proposal":
+        """To points with these weights, and these values of the density. It may be left with no mode."""
+        parts = np.array([mode.logpdf(x) for mode in self.modes])
+        shared = np.fmax(log_weights + parts - np.logaddexp.reduce(parts), -np.inf)
+        masses = softmax(logsumexp(shared, axis=1))
+        kept = (masses > _NEGLIGIBLE) & (np.isfinite(shared).sum(axis=1) > 8 * self.size)
+        modes = []
+        for share, logs, part in zip(_allotted(masses[kept]), shared[kept], parts[kept], strict=True):
+            # Another mode's points have no say in how far the weights must be tempered.
+            own = np.isfinite(logs) & (part > parts.max(axis=0) - 3)
+            if own.sum() > 8 * self.size:
+                usual, wide = (
+                    _tempered(logs[own]),
+                    _tempered((logs - (1 - _flattening(self.size)) * log_f)[own]),
+                )
+                fits = (
+                    Transport.fit(x[own], usual),
+                    Transport.fit(x[own], wide),
+                    Transport.affine(x[own], wide),
+                )
+                modes.append(Mode(share, fits))
+        return Proposal(
+            [replace(mode, share=mode.share / sum(each.share for each in modes)) for mode in modes]
+        )
+
 
 def adapted(log_f: LogDensity, peaks: Sequence[Peak], n: int, rng: np.random.Generator) -> Proposal:
     """The best proposal of a few rounds, in each of which every mode draws n points."""
     best, idle = Proposal([]), 0
-    for found, is_settled in _rounds(log_f, peaks, n, rng):
-        idle = 0 if found.efficiency > 1.1 * best.efficiency or not is_settled else idle + 1
+    for found in _rounds(log_f, peaks, n, rng):
+        idle = 0 if found.efficiency > 1.1 * best.efficiency else idle + 1
         best = max(best, found, key=lambda each: each.efficiency)
-        if best.efficiency > _GOOD or idle >= _PATIENCE * (1 - best.efficiency) ** 2:
+        if best.efficiency > _GOOD or idle >= _PATIENCE * (1 - best.efficiency) ** 3:
             break
     return best
 
 
-def _rounds(
-    log_f: LogDensity, peaks: Sequence[Peak], n: int, rng: np.random.Generator
-) -> Iterator[tuple[Proposal, bool]]:
-    """Each proposal as it measured, and whether its weights could be used as they were."""
+@np.errstate(all="ignore")
+def _measured(
+    log_f: LogDensity, proposal: Proposal, n: int, rng: np.random.Generator
+) -> tuple[Proposal, Array, Array, Array]:
+    """With its efficiency; and the points that show it, their log weights, and the log density there."""
+    even = Proposal([replace(mode, share=1 / len(proposal.modes)) for mode in proposal.modes])
+    x = np.vstack([mode.place(sobol(n, proposal.size + 1, rng)) for mode in even.modes])
+    heights, log_q = log_f(x), even.logpdf(x)
+    logs = np.where(np.isfinite(heights + log_q), heights - log_q, -np.inf)
+    squares = 2 * logs + (log_q - proposal.logpdf(x) if len(even.modes) > 1 else 0)
+    log_mass, log_square = (logsumexp(np.fmax(each, -np.inf)) - np.log(len(x)) for each in (logs, squares))
+    return Proposal(proposal.modes, np.exp(2 * log_mass - log_square), log_mass), x, logs, heights
+
+
+def _rounds(log_f: LogDensity, peaks: Sequence[Peak], n: int, rng: np.random.Generator) -> Iterator[Proposal]:
     shares = _allotted(softmax([peak.log_mass for peak in peaks]))
     proposal = Proposal([Mode.at(peak, share) for peak, share in zip(peaks, shares, strict=True)])
-    for round_ in range(_MOST_ROUNDS):
-        draws = [mode.place(sobol(n, proposal.size + 1, rng)) for mode in proposal.modes]
-        logs = np.fmax([proposal.log_weights(log_f, x) for x in draws], -np.inf)
-        if not np.isfinite(logs).any():
+    for _ in range(_MOST_ROUNDS):
+        proposal, *points = _measured(log_f, proposal, n, rng)
+        if not np.isfinite(proposal.log_mass):
             return
-        log_shares = np.log([[mode.share / n] for mode in proposal.modes])
-        log_masses = logsumexp(logs + log_shares, axis=1)
-        log_mass = logsumexp(log_masses)
-        efficiency = np.exp(2 * log_mass - logsumexp(2 * logs + log_shares))
-        kept = np.flatnonzero(
-            (log_masses > log_mass + np.log(_NEGLIGIBLE)) & (np.isfinite(logs).sum(axis=1) > n / 50)
-        )
-        if not len(kept):
+        yield proposal
+        if not (proposal := proposal.refitted(*points)).modes:
             return
-        powers, weights = zip(*(_tempered(logs[k]) for k in kept), strict=True)
-        yield Proposal(proposal.modes, efficiency, log_mass), min(powers) == 1 or round_ > _MOST_ROUNDS / 2
-        shares = _allotted(softmax(log_masses[kept]))
-        proposal = Proposal(
-            [
-                Mode(share, Transport.fit(draws[k], own), Transport.affine(draws[k], own))
-                for k, own, share in zip(kept, weights, shares, strict=True)
-            ]
-        )
 
 
 def _allotted(masses: Array) -> Array:
     """A light mode gets more than its share of the points, in case it is heavier than it seems."""
-    shares = np.maximum(masses, 0.02 / len(masses))
+    shares = np.maximum(masses, 0.02 / max(len(masses), 1))
     return shares / shares.sum()
 
 
-def _tempered(logs: Array) -> tuple[float, Array]:
-    """The highest power of the weights that leaves a fifth of the points effective, and those weights."""
+def _tempered(logs: Array) -> Array:
+    """The weights, at the highest power that leaves a fifth of the points effective, or a few thousand."""
     for power in _POWERS:
-        if effective_size(weights := softmax(power * logs)) > np.isfinite(logs).sum() / 5:
+        if effective_size(weights := softmax(power * logs)) > min(len(logs) / 5, 2000):
             break
-    return power, weights
+    return weights

@@ -21,7 +21,7 @@ Monomial = tuple[int, ...]
 
 _REACH = 4.5
 """In sds. A polynomial is level beyond the points to which it was fitted."""
-_SIGNIFICANT, _WORTHWHILE = 4.0, 2e-3
+_SIGNIFICANT, _WORTHWHILE = 3.0, 2e-3
 """A new term's t statistic, and the share of the variance that it must explain."""
 _MOST_TERMS, _HIGHEST_DEGREE = 48, 4
 _KNOTS = np.arange(-3.0, 4)
@@ -69,11 +69,9 @@ def _regression(
         if steps < 0 or len(names) - len(r) >= _MOST_TERMS:
             break
         residuals = y - fitted @ design
-        pulls = weighted * residuals
-        gains = (pulls @ clipped.T) ** 2
-        is_significant = gains > _SIGNIFICANT**2 * (pulls**2 @ squares.T)
+        gains = (weighted * residuals @ clipped.T) ** 2
         shares = gains / np.outer(np.diag(gram), squares @ weights) * weights.sum() / (weights @ residuals**2)
-        rows, columns = np.nonzero(is_significant & (shares > _WORTHWHILE))
+        rows, columns = np.nonzero(shares > max(_SIGNIFICANT**2 / effective_size(weights), _WORTHWHILE))
         order = np.argsort(-shares[rows, columns])
         found = dict.fromkeys(tuple(sorted((*names[rows[i]], int(columns[i])))) for i in order)
         new = [term for term in found if term not in names and len(term) <= _HIGHEST_DEGREE][

@@ -29,6 +29,7 @@ from conjucheck_analytic.distributions.jointly import Block, Jointly
 from conjucheck_analytic.distributions.weighted import Weighted
 from conjucheck_analytic.layered.averaged import averaged_within
 from conjucheck_analytic.numerics.progress import Progress
+from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.quadrature.basins import MOST_MODES, Basins, TooManyModes
 from conjucheck_analytic.quadrature.importance import REPLICATES, ImportanceSample
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior
@@ -41,11 +42,13 @@ from conjucheck_arguments import Array
 MAX_SAMPLED = 30
 """The numbers that are left to this rule."""
 USUAL_ERROR = 0.005
-_FIRST_POINTS = 256
+_FIRST_POINTS, _TRIAL_POINTS = 256, 16_384
 """In each scrambling."""
 _MOST_FLOATS, _MOST_WORK = 2**26, 1e12
 _SEARCH_WORK, _STARTS = 2e9, (12, 48)
 _LEAST_EFFICIENCY = 0.01
+_HEAVY_WEIGHT = 20
+"""Of the mean. It shows a region that the proposal should learn."""
 _HEAVY_TAIL = 0.5
 """The Pareto k past which weights seem to have no variance."""
 _UNDRAWN = 20
@@ -110,7 +113,7 @@ def _outer_conditionals(weighted: Weighted, chart: Chart) -> dict[str, Condition
     block = Block(
         Conditional(weighted),
         chart.layout,
-        chart.free_entries(weighted.points.proposal.modes[0].affine.centre),
+        chart.free_entries(weighted.points.proposal.modes[0].centre),
     )
     found: dict[str, Conditional] = {}
     for name, values in chart.layout.split(weighted.replicate(0, 16)[0]).items():
@@ -120,6 +123,10 @@ def _outer_conditionals(weighted: Weighted, chart: Chart) -> dict[str, Condition
             block, name, constraint if len(block.free[name]) < is_fixed.size else None, fixed
         )
     return found
+
+
+def _variance(points: ImportanceSample) -> float:
+    return float(np.var(points.weights))
 
 
 def _constraint(values: Array) -> Constraint:
@@ -143,7 +150,7 @@ class _Sampler:
 
     def _log_density(self, values: Array) -> Array:
         self._progress.advance(len(values))
-        return self._graph.log_density(self.chart.layout.split(values))
+        return self._graph.log_density(self.chart.layout.split(values)) + self.chart.log_constant
 
     @np.errstate(all="ignore")
     def _log_f(self, x: Array) -> Array:
@@ -180,6 +187,7 @@ class _Sampler:
         )
         has_mean = ~np.any((divergence[0] != 0) | divergence[1], axis=0)
         most = min(_MOST_FLOATS / self.chart.layout.size, _MOST_WORK / self._graph.cost) / REPLICATES
+        next_refit = 4 * _FIRST_POINTS
         while True:
             n = points.logs.shape[1]
             values = np.stack([self.chart.from_line(x)[0].T for x in points.x], axis=1)
@@ -188,7 +196,13 @@ class _Sampler:
             if error <= 0.98 * self._aim:
                 return replace(first, points=points, error=error), divergence
             # At best, the error falls in proportion to the points.
-            if n * max(error / self._aim, 2) > most and (n >= 8 * _FIRST_POINTS or 2 * n > most):
+            is_near = n * max(error / self._aim, 2) <= most
+            is_poor = points.weights.max() > _HEAVY_WEIGHT or np.mean(points.weights**2) > 2
+            if is_poor and n >= next_refit and error > 1.3 * self._aim:
+                points, next_refit = min(points, points.refitted(), key=_variance), 4 * n
+            elif is_near or 4 * n <= min(most, _TRIAL_POINTS):
+                points = points.grown(n * (4 if error > 2.2 * self._aim and 4 * n <= most else 2))
+            else:
                 tail = f", and the weights' Pareto k is {points.pareto_k:.2g}" * (
                     points.pareto_k > _HEAVY_TAIL
                 )
@@ -196,7 +210,6 @@ class _Sampler:
                     f"its error is {error:.2g} after {points.logs.size:,} points{tail}; {self._aim:g} is out "
                     "of reach. A larger `error` may be within it"
                 )
-            points = points.grown(n * 2 ** int(np.clip(np.log2(error / self._aim), 1, np.log2(most / n))))
 
     def _doubt(self, points: ImportanceSample) -> float:
         """The mass that heavy weights may hide. Points whose density is not known are given their usual share."""
@@ -263,11 +276,12 @@ class _Sampler:
         """
         places, masses = [], []
         for mode in proposal.modes:
-            peak = min(self._basins.peaks, key=lambda peak: peak.distance(mode.affine.centre))
+            peak = min(self._basins.peaks, key=lambda peak: peak.distance(mode.centre))
             x, lengths = map(np.concatenate, zip(*self._lines(peak), strict=True))
             logs = np.fmax(self._log_f(x), -np.inf)
             is_lacking = logs - proposal.logpdf(x) > proposal.log_mass + _UNREACHED
-            shares = mode.share * np.exp(logs - peak.height) * lengths / np.sqrt(2 * np.pi)
+            across = peak.log_mass - peak.height + (proposal.size - 1) * LOG_2PI / 2
+            shares = np.exp(logs + across - proposal.log_mass) * lengths
             places.append(x)
             masses.append(np.where(is_lacking, shares, 0))
         return np.concatenate(places), np.concatenate(masses)

@@ -62,12 +62,10 @@ class _Transformed:
         self._backward = Terms(graph.in_values(graphs), {**graph.values, _POSITION: position})
         self.parents = tuple(other for other in self._backward.names if other != _POSITION)
         self.is_log = np.full(prod(self.shape), not support.is_zero_sum)
-        # The graph gives each row's sum a Normal term of its own, which a row that sums to 0 does not have.
-        self._constant = prod(support.shape[:-1]) * LOG_2PI / 2 * support.is_zero_sum
 
     def from_line(self, x: Array, points: Points) -> tuple[Array, Array]:
         values, log_slopes = self._backward.each(as_batch({**points, _POSITION: x}))
-        return values[:, 0], log_slopes.reshape(len(log_slopes), -1).sum(axis=1) + self._constant
+        return values[:, 0], log_slopes.reshape(len(log_slopes), -1).sum(axis=1)
 
     def to_line(self, points: Points) -> Array:
         return self._forward.each(as_batch(points))[0][:, 0]
@@ -87,6 +85,9 @@ class Chart:
         self.layout = Stacking({name: each.shape for name, each in graph.supports.items()})
         self.line = Stacking({name: each.shape for name, each in self._maps.items()})
         self.is_log = np.concatenate([each.is_log for each in self._maps.values()])
+        rows = sum(prod(each.shape[:-1]) for each in graph.supports.values() if each.is_zero_sum)
+        self.log_constant = rows * LOG_2PI / 2
+        """It undoes the Normal term that the graph has for the sum of each zero-sum row."""
 
     @np.errstate(all="ignore")
     def from_line(self, x: Array) -> tuple[Array, Array]:

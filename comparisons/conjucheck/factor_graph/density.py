@@ -26,10 +26,12 @@ class Variable:
     """No entry of a discrete variable lies outside these. They are infinite where unknown."""
     labels: Labels = None
     """The model's names for the entries. A message uses them, as `z[1]` may be a label and no position."""
+    fixed: tuple[int, ...] = ()
+    """The flat numbers of entries that never vary, such as the diagonal of a correlation matrix."""
 
     def reshaped(self, shape: tuple[int, ...]) -> "Variable":
         """A part of it, or its unconstrained form. If that has another shape, the labels do not apply."""
-        return self if shape == self.shape else replace(self, shape=shape, labels=None)
+        return self if shape == self.shape else replace(self, shape=shape, labels=None, fixed=())
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,7 @@ def pinned(points: Points, variables: Mapping[str, Variable]) -> np.ndarray:
         usable = entries < 1e100
         if not variables[name].discrete:
             usable &= (entries > 1e-100) & (np.abs(entries - 1) > 1e-12)
+            usable[:, variables[name].fixed] = True
         found |= ~usable.all(axis=1)
     return found
 

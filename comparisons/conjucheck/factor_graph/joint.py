@@ -164,7 +164,17 @@ class Joint:
         )
         is_free = rv in self.model.free_RVs
         self._bounds[rv] = self._bounds[self.values[rv.name]] = bounds
-        return Variable(shape, is_discrete(rv), bounds, labels_of(self.model, rv.name) if is_free else None)
+        labels, fixed = (labels_of(self.model, rv.name), self._fixed(rv.name)) if is_free else (None, ())
+        return Variable(shape, is_discrete(rv), bounds, labels, fixed)
+
+    def _fixed(self, name: str) -> tuple[int, ...]:
+        block, start = self.space.blocks[name], self._start[name]
+        if block.stop - block.start == np.size(start):
+            return ()
+        moved = self.space.constrain(flat(self.space.start()) + np.sin(1.0 + np.arange(self.space.dim)) / 10)
+        return tuple(
+            np.flatnonzero(np.isin(start, (0, 1)) & np.isclose(moved[name], start, 0, 1e-14)).tolist()
+        )
 
     def _one_more(self, rv: Any, data_shape: tuple[int, ...]) -> Any:
         single = self.given_parents(rv)

@@ -36,7 +36,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Identity": np.asarray,
     "Clip": _clip,
     "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
-    "Softplus": lambda x: np.logaddexp(0.0, x),
+    "Softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
 _BATCHED: dict[str, Callable[..., Any]] = {"MatrixInverse": np.linalg.inv, "Dot": np.matmul}
