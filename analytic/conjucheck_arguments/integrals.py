@@ -18,10 +18,10 @@ from conjucheck_arguments.values import Array
 
 LogDensity = Callable[..., Array]
 
-_DEPTH = 50.0
+DEPTH = 50.0
 """A grid ends where the log density has fallen by so much."""
 _MAX_STEPS = 150
-_POINTS = (65, 129, 257, 513, 1025, 2049)
+POINTS = (65, 129, 257, 513, 1025, 2049)
 """The sizes of the grids, each with half the step of the one before."""
 
 
@@ -59,7 +59,9 @@ def _evaluate(log_f: LogDensity, t: Array, args: Sequence[Array], rows: Any) -> 
 
 
 @np.errstate(invalid="ignore")
-def locate(log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array] = ()) -> Span:
+def locate(
+    log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array] = (), depth: float = DEPTH
+) -> Span:
     """Brackets each peak by doubling `step` from `start`, and then halves it down to about one sd.
 
     SciPy's bracketing gives no width, and this package uses NumPy alone.
@@ -98,9 +100,9 @@ def locate(log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array]
     def reach(side: float) -> Array:
         def is_high(rows: Any) -> Any:
             t = centre[rows, None] + side * distance[rows, None]
-            return _evaluate(log_f, t, args, rows)[:, 0] > top[rows] - _DEPTH
+            return _evaluate(log_f, t, args, rows)[:, 0] > top[rows] - depth
 
-        distance = 12 * step
+        distance = 12 * step * (depth / DEPTH) ** 0.5
         top[repeat(found, is_high, distance, 1.6)] = np.inf
         return side * np.arcsinh(distance / (2 * step))
 
@@ -110,17 +112,23 @@ def locate(log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array]
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
 def integrate(
-    log_f: LogDensity, start: Any, step: Any = 1.0, args: Sequence[Array] = (), tolerance: float = 1e-7
+    log_f: LogDensity,
+    start: Any,
+    step: Any = 1.0,
+    args: Sequence[Array] = (),
+    tolerance: float = 1e-7,
+    depth: float = DEPTH,
+    sizes: Sequence[int] = POINTS,
 ) -> Integral:
     """Each density's mass over the whole line. The search for its peak begins at `start`.
 
     `tolerance` bounds the error of the rule with half the points; the full rule's is about its square.
     """
-    span = locate(log_f, start, step, args)
+    span = locate(log_f, start, step, args, depth)
     log_mass, error = span.top.copy(), np.zeros_like(span.top)
     mean, sd = span.centre.copy(), span.width.copy()
     rows = np.flatnonzero(np.isfinite(span.top))
-    for size in _POINTS:
+    for size in sizes:
         if not len(rows):
             break
         t, log_rate = Span(*(field[rows] for field in span)).at(np.linspace(0, 1, size))

@@ -49,7 +49,7 @@ class Conditional(Picklable):
     ) -> None:
         self._function, self._width = FunctionOfParents(distribution, parents), width
         self.parents = self._function.parents
-        fixed = self._fixed = _as_distribution(distribution) if self._function.fixed else None
+        fixed = self.fixed = _as_distribution(distribution) if self._function.fixed else None
         self.shape = (fixed.shape if fixed else ()) if shape is None else shape
         self.discrete, self.constraint = (
             (fixed.discrete, fixed.constraint) if fixed else (discrete, constraint)
@@ -72,7 +72,7 @@ class Conditional(Picklable):
     @np.errstate(all="ignore")
     def at(self, given: Points) -> Any:
         """The Distribution at these points."""
-        return self._fixed or _as_distribution(self._function(given))
+        return self.fixed or _as_distribution(self._function(given))
 
     def work(self, given: Points) -> float:
         """The floats that one draw takes, if that is stated, and inf if it takes a table of its own."""

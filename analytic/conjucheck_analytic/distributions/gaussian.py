@@ -201,7 +201,7 @@ class JointGaussian:
     """Several variables that are Gaussian together, at each of n points.
 
     The root of their precision is upper triangular, so each variable depends only on those after it in the
-    vector. The first variable's own block may be a `band`, as a random walk's or a set of group effects' is:
+    vector. The block of the first variables may be a `band`, as a random walk's or that of group effects is:
 
         R = [band  border[:, :m]]
             [0     border[:, m:]]
@@ -228,6 +228,8 @@ class JointGaussian:
         m, size = self._banded, self.layout.size
         diagonals = [x[: m - k] for k, x in enumerate(self.band.rows[0].T)] if self.band else [[]]
         band = scipy.sparse.diags_array(diagonals, offsets=range(len(diagonals)), shape=(m, m)).tocsc()
+        if self.band and self.band.order is not None:
+            band = band[np.ix_(*[np.argsort(self.band.order)] * 2)].tocsc()
         band.resize((size, m))
         return scipy.sparse.hstack([band, scipy.sparse.csc_array(self.border[0])], format="csc")
 
@@ -261,8 +263,10 @@ class JointGaussian:
 
     @np.errstate(all="ignore")
     def conditional(self, name: str, given: Points, weight: Any = 1.0) -> Distribution:
-        """One variable, given those after it in the vector."""
-        own, m = self.layout.places[name], self._banded
+        """One variable, given those after it in the vector. The band's last one stands for all of it."""
+        own, m, shape = self.layout.places[name], self._banded, self.layout.shapes[name]
+        if 0 < own.start < m:
+            own, shape = slice(0, m), (m,)
         shifts = [
             given[later].reshape(-1, prod(self.layout.shapes[later]))
             - self.mean[:, self.layout.places[later]]
@@ -270,7 +274,7 @@ class JointGaussian:
         ]
         root = self.band if self.band and own.stop <= m else self.border[:, own, own.start - m : own.stop - m]
         if len(self.mean) == 1:  # it serves every point
-            root = Band(root.rows[0]) if isinstance(root, Band) else root[0]
+            root = Band(root.rows[0], root.order) if isinstance(root, Band) else root[0]
         pull = self.border[:, own, own.stop - m :] @ np.hstack(shifts)[..., None] if shifts else None
         rest = 0.0 if pull is None else -_solve(root, pull)[..., 0]
-        return Reshaped(MultivariateNormal(self.mean[:, own], root, rest, weight), self.layout.shapes[name])
+        return Reshaped(MultivariateNormal(self.mean[:, own], root, rest, weight), shape)

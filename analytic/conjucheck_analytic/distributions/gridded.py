@@ -22,7 +22,7 @@ from conjucheck_arguments.integrals import Span, from_line, locate, to_line
 ByRow = Callable[[Array, np.ndarray], Array]
 """Takes values (k, m) and the numbers (k, 1) of the densities that they are for, and gives log densities."""
 
-_SIZES = (129, 257, 513, 1025, 2049)
+_SIZES, _COARSE_SIZES = (129, 257, 513, 1025, 2049), (33, 65, 129, 257, 513)
 GRID_TOLERANCE = 1e-9
 """The most by which a cdf may be off."""
 _STENCIL = 6
@@ -86,13 +86,20 @@ class Gridded(Scalar):
     width: Array
     first: Array
     last: Array
+    tolerance: Array
     logs: Array
     """Of the density of the position on the grid, in units of its step."""
 
     @classmethod
     @np.errstate(all="ignore")
     def of(
-        cls, log_density: ByRow, low: Array, high: Array, start: Array, span: Span | None = None
+        cls,
+        log_density: ByRow,
+        low: Array,
+        high: Array,
+        start: Array,
+        span: Span | None = None,
+        tolerance: float = GRID_TOLERANCE,
     ) -> "Gridded":
         """The bounds and `start`, which lies between them, have an entry for each density.
 
@@ -101,7 +108,7 @@ class Gridded(Scalar):
         shape, (low, high, start) = start.shape, (np.ravel(each) for each in (low, high, start))
         log_f, rows = on_line(log_density, low, high), np.arange(len(start))
         span = span or locate(log_f, to_line_each(start, low, high), args=[rows.astype(float)])
-        for size in _SIZES:
+        for size in _SIZES if tolerance <= GRID_TOLERANCE else _COARSE_SIZES:
             t, log_rate = span.at(np.linspace(0, 1, size))
             logs = np.nan_to_num(
                 log_f(t, rows[:, None]) + log_rate, nan=-np.inf, posinf=-np.inf, neginf=-np.inf
@@ -110,10 +117,15 @@ class Gridded(Scalar):
             # Twice the nodes leave a 2⁶th of the error that half of them show.
             between = _interpolated(logs[:, ::2], rows[:, None], np.arange(0.5, size // 2))
             errors = np.abs(np.exp(between) - np.exp(logs[:, 1::2])).sum(axis=1) / 2 ** (_STENCIL - 1)
-            if not np.any(np.isfinite(span.top) & (errors > GRID_TOLERANCE)):
+            if not np.any(np.isfinite(span.top) & (errors > tolerance)):
                 break
-        logs[~(np.isfinite(span.top) & (errors <= GRID_TOLERANCE))] = np.nan
-        return cls(*[*(each.reshape(shape) for each in (low, high, *span[:4])), logs.reshape(*shape, size)])
+        logs[~(np.isfinite(span.top) & (errors <= tolerance))] = np.nan
+        return cls(
+            *[
+                *(each.reshape(shape) for each in (low, high, *span[:4], np.full(len(low), tolerance))),
+                logs.reshape(*shape, size),
+            ]
+        )
 
     @property
     def shape(self) -> Size:
@@ -197,7 +209,7 @@ class Gridded(Scalar):
         mean = np.sum(weights * x, axis=0, where=weights > 0)
         first, second = (np.where(weights > 0, weights * np.abs(x - mean) ** power, 0) for power in (1, 2))
         has_mean, has_variance = (
-            each[[0, -1]].sum(axis=0) <= GRID_TOLERANCE * each.sum(axis=0) for each in (first, second)
+            each[[0, -1]].sum(axis=0) <= self.tolerance * each.sum(axis=0) for each in (first, second)
         )
         return np.where(has_mean, mean, np.nan), np.where(has_variance, second.sum(axis=0), np.inf)
 

@@ -72,9 +72,7 @@ class Jointly(Conditional):
 def weighted_blocks(net: BayesNet) -> list[tuple[Block, Weighted]]:
     """The parts of a net that are known by importance sampling. They have no parents."""
     blocks = dict.fromkeys(each.block for each in net.conditionals.values() if each.block)
-    return [
-        (x, x.whole.at({})) for x in blocks if not x.whole.parents and isinstance(x.whole.at({}), Weighted)
-    ]
+    return [(each, each.whole.fixed) for each in blocks if isinstance(each.whole.fixed, Weighted)]
 
 
 def sampling_error(net: BayesNet) -> float:

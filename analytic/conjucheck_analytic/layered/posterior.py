@@ -1,6 +1,6 @@
 """A layered posterior, from its outer density and its inner closed forms to a Solution."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -38,12 +38,16 @@ class Inner:
     width: int = 0
     """The floats that one point takes, if more than a few for each entry."""
     method: str = "in closed form"
+    in_net: Callable[[Sequence[str]], Conditional] | None = None
+    """Makes its Conditional from the names of the variables before it, if it has its own way to."""
 
     @property
     def floats(self) -> int:
         return max(self.width, 4 * prod(self.shape))
 
-    def conditional(self, parents: Iterable[str]) -> Conditional:
+    def conditional(self, parents: Sequence[str]) -> Conditional:
+        if self.in_net:
+            return self.in_net(parents)
         described = self.shape, self.discrete, self.constraint
         return Conditional(
             lambda **given: self.distribution(given), *described, parents=parents, width=self.floats

@@ -13,13 +13,21 @@ from conjucheck_arguments import Array
 class Band:
     """R[i, i + k] is `rows[..., i, k]`, and entries that would lie past the last column are 0.
 
-    A stack is handed to LAPACK as one long band, in which the matrices follow each other.
+    A stack is handed to LAPACK as one long band, in which the matrices follow each other. With an `order`, the
+    matrix is such a band once its rows and its columns are both taken in that order.
     """
 
     rows: Array
+    order: np.ndarray | None = None
+
+    def _ordered(self, x: Array, axis: int = -1) -> Array:
+        return x if self.order is None else np.take(x, self.order, axis)
+
+    def _restored(self, x: Array, axis: int = -1) -> Array:
+        return x if self.order is None else np.take(x, np.argsort(self.order), axis)
 
     @classmethod
-    def cholesky(cls, upper_rows: Array) -> "Band":
+    def cholesky(cls, upper_rows: Array, order: np.ndarray | None = None) -> "Band":
         """The R for which RᵀR has these rows. A matrix that is not positive definite gets NaN."""
         size, width = upper_rows.shape[-2:]
         stack = upper_rows.reshape(-1, size, width)
@@ -29,7 +37,7 @@ class Band:
             done = (failed_at - 1) // size if failed_at else len(pending)
             roots[pending[:done]] = found.T.reshape(-1, size, width)[:done]
             pending = pending[done + 1 :]
-        return cls(roots.reshape(upper_rows.shape))
+        return cls(roots.reshape(upper_rows.shape), order)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -37,20 +45,21 @@ class Band:
 
     @property
     def diagonal(self) -> Array:
-        return self.rows[..., 0]
+        return self._restored(self.rows[..., 0])
 
     def dense(self) -> Array:
         size, width = self.rows.shape[-2:]
         padded, places = np.zeros((*self.shape[:-1], size + width)), np.arange(size)[:, None]
         padded[..., places, places + np.arange(width)] = self.rows
-        return padded[..., :size]
+        return self._restored(self._restored(padded[..., :size]), -2)
 
     def times(self, x: Array) -> Array:
         """R·x, for vectors along the last axis."""
-        product = self.diagonal * x
+        x = self._ordered(x)
+        product = self.rows[..., 0] * x
         for k in range(1, self.rows.shape[-1]):
             product[..., :-k] += self.rows[..., :-k, k] * x[..., k:]
-        return product
+        return self._restored(product)
 
     def solve(self, columns: Array, *, transposed: bool = False) -> Array:
         """R⁻¹ or R⁻ᵀ times columns (..., size, count). A singular matrix spoils only its own solution."""
@@ -67,13 +76,13 @@ class Band:
             is_sound = self._is_regular
         sound = is_sound[..., None, None]
         band = np.where(sound, self.rows, np.eye(1, width)).reshape(-1, width).T
-        right = np.where(sound, columns, 0).reshape(band.shape[1], -1)
+        right = np.where(sound, self._ordered(columns, -2), 0).reshape(band.shape[1], -1)
         solved = dtbtrs(band, right, uplo="L", trans="N" if transposed else "T")[0]
-        return np.where(sound, solved.reshape(columns.shape), np.nan)
+        return np.where(sound, self._restored(solved.reshape(columns.shape), -2), np.nan)
 
     @property
     def _is_regular(self) -> np.ndarray:
-        return np.isfinite(self.rows).all(axis=(-2, -1)) & self.diagonal.all(axis=-1)
+        return np.isfinite(self.rows).all(axis=(-2, -1)) & self.rows[..., 0].all(axis=-1)
 
     @np.errstate(all="ignore")
     def variances(self) -> Array:
@@ -86,6 +95,10 @@ class Band:
             return self.diagonal**-2.0
         regular = self._is_regular[..., None, None]
         rows = np.where(regular, self.rows, np.eye(1, width)).reshape(-1, width)
+        if width == 2:  # S[i, i] − (R[i, i + 1] / R[i, i])² · S[i + 1, i + 1] = 1 / R[i, i]² is itself a band
+            system = Band(np.column_stack([np.ones(len(rows)), -((rows[:, 1] / rows[:, 0]) ** 2)]))
+            solved = system.solve(rows[:, :1] ** -2.0).reshape(self.rows.shape[:-1])
+            return self._restored(np.where(regular[..., 0], solved, np.nan))
         # The unknown S[i, i + d] has the number i·width + d.
         i, d, k = np.broadcast_arrays(*np.ogrid[: len(rows), :width, 1:width])
         slopes = rows[i, k] / rows[i, 0]
@@ -98,4 +111,4 @@ class Band:
         solved = scipy.sparse.linalg.spsolve_triangular(
             system.tocsr(), right, lower=False, unit_diagonal=True
         )
-        return np.where(regular, solved.reshape(self.rows.shape), np.nan)[..., 0]
+        return self._restored(np.where(regular, solved.reshape(self.rows.shape), np.nan)[..., 0])

@@ -22,3 +22,9 @@ def numbers(value: Any) -> str:
     if array.ndim:
         return f"[{', '.join(numbers(part) for part in array)}]"
     return f"{array:.0f}" if 1e6 <= abs(array) < 1e15 else f"{array:.6g}"
+
+
+def within(value: float, error: float) -> str:
+    """Such as `-116.826 ± 0.004`, with no digit past the first of the error."""
+    places = max(-int(np.floor(np.log10(error))), 0)
+    return f"{value:.{places}f} ± {np.ceil(error * 10**places) / 10**places:.{places}f}"

@@ -10,6 +10,7 @@ polynomials, which gain a term only where the points show one. A poor fit costs 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.special import ndtr
@@ -49,7 +50,7 @@ class _Polynomial:
 
 
 def _product(clipped: Array, term: Monomial) -> Array:
-    return clipped[list(term)].prod(axis=0)
+    return reduce(np.multiply, (clipped[j] for j in term)) if term else np.ones(clipped.shape[1])
 
 
 def _regression(

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -175,6 +175,9 @@ class Sampled(Scalar):
     points: Sample
     rows: np.ndarray
 
+    is_reference: ClassVar[bool] = False
+    """Whether it is sharp enough to judge draws by."""
+
     @classmethod
     def of(cls, points: Sample) -> "Sampled":
         return Sampled(points, np.arange(prod(points.quantity.shape)).reshape(points.quantity.shape))
@@ -280,6 +283,8 @@ class Estimated(Sampled):
     low: Any
     high: Any
     stated_error: float
+
+    is_reference = True
 
     @property
     def error(self) -> float:

@@ -20,6 +20,7 @@ from conjucheck_analytic.distributions.jointly import sampling_error
 from conjucheck_analytic.distributions.multivariate import Multivariate
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.exact import finite
+from conjucheck_analytic.numerics.text import within
 from conjucheck_analytic.solution import display
 from conjucheck_analytic.solution.expectation import Expectation, checked_values, expectation
 from conjucheck_analytic.solution.landscape import Landscape
@@ -51,7 +52,8 @@ class Solution(Picklable):
     formula       the posterior in plain text
     n             the number of observations
     labels        for a variable with named entries, their names; with several dims, a list for each
-    error         the error of quadrature; 0 for a closed form
+    error         0 for a closed form, or the error of quadrature. After importance sampling it bounds, in 99
+                  runs of 100, the errors of the log evidence, of each marginal's cdf and of each mean in sds
     """
 
     def __init__(
@@ -355,9 +357,12 @@ class Solution(Picklable):
 
     def _repr_html_(self) -> str:
         evidence, (table, refusals) = self.log_evidence, self._summary(0.95, display.MOST_ROWS)
+        shown = partial(within, error=self.error) if sampling_error(self.net) else "{:.6g}".format
         notes = [
-            "no evidence, as the prior is improper" if evidence is None else f"log evidence {evidence:.6g}",
-            *(["no single finite mode"] if self.mode is None else []),
+            "no evidence, as the prior is improper"
+            if evidence is None
+            else f"log evidence {shown(evidence)}",
+            *(["no single finite mode is known"] if self.mode is None else []),
             *refusals,
         ]
         return display.html(self.formula, notes, table, self.plot())

@@ -47,6 +47,7 @@ from conjucheck.factor_graph.density import (
     take,
 )
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points, entry_name
+from conjucheck_analytic.distributions.jointly import sampling_error
 from conjucheck_analytic.solution.panels import CONTRAST, EXACT, SAMPLED, Panel, Series
 from conjucheck_arguments import Array
 from conjucheck_arguments.values import EPS
@@ -65,6 +66,7 @@ _NEAR_THE_LOWEST = 3
 """In nats. Most draws of a single Normal variable are."""
 COARSEST = 0.01
 """The worst resolution at which a claim may pass."""
+_SHAPE_ERROR = 1e-8
 _BEYOND_DOUBT = 30
 """A gap of so many times its allowance counts without a second measurement."""
 _MOST_ROUGHNESS = 1e-3
@@ -200,6 +202,8 @@ def agreement(
     explore  if false, only the claim's own draws are compared
     share    scales the search, for a caller that makes many comparisons
     """
+    # Importance sampling leaves only the constant in doubt, and that cancels.
+    error = min(error, _SHAPE_ERROR) if sampling_error(net) else error
     points = own_draws(net, density.variables, draws, rng)
     own = count_of(points)
     atoms = range(0)

@@ -24,6 +24,8 @@ from conjucheck.factor_graph.joint import density_of
 from conjucheck.results.finding import Finding
 from conjucheck.results.result import Result, Verdict, conclude, reason_of, reworded
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points, entry_name
+from conjucheck_analytic.distributions.jointly import sampling_error
+from conjucheck_analytic.numerics.text import within
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import whole_number
 
@@ -51,9 +53,8 @@ def verify(model: Any, claim: Any, *, seed: int = 0) -> Result:
     if not result or is_improper:
         return result
     constant = float(checked.agreements[0].constant)
-    return reworded(
-        result, f"{reason_of(result)}. The log evidence is {constant:.10g}", log_evidence=constant
-    )
+    shown = within(constant, checked.sampling_error) if checked.sampling_error else f"{constant:.10g}"
+    return reworded(result, f"{reason_of(result)}. The log evidence is {shown}", log_evidence=constant)
 
 
 def generator(seed: int) -> np.random.Generator:
@@ -72,7 +73,7 @@ def posterior_verification(model: Any, claim: Any, seed: int) -> "Verification":
     error, evidence = (claim.error, claim.log_evidence) if isinstance(claim, Solution) else (0.0, None)
     net = matched_net(restated(claim, statement), density.variables)
     checked = verification_of(density, net, generator(seed), error=error)
-    return replace(checked, log_evidence=evidence)
+    return replace(checked, log_evidence=evidence, sampling_error=error if sampling_error(net) else 0)
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,8 @@ class Verification:
     rng: np.random.Generator
     log_evidence: float | None = None
     """As claimed."""
+    sampling_error: float = 0.0
+    """Of a claim that was importance sampled. The identity cannot see it, as it lies in the constant."""
 
     @property
     def verdict(self) -> Verdict:
@@ -125,7 +128,9 @@ class Verification:
         """How far a right log evidence may be from the constant."""
         found = self.agreements[0]
         size = self.density.at(point_of(found.points, int(found.compared.argmax())), None)[1]
-        return float(found.constant_error + float32_roundoff(self.density, [self.log_evidence or 0]) * size)
+        rounding = found.constant_error + float32_roundoff(self.density, [self.log_evidence or 0]) * size
+        # That error holds 99 times in 100, and a fail must be surer.
+        return float(rounding + 2 * self.sampling_error)
 
     def result(self, what: str) -> Result:
         """`what` is what the claim is meant to be, such as "the posterior"."""

@@ -27,6 +27,7 @@ from conjucheck.factor_graph.model import checked_model
 from conjucheck.results.result import Result, Verdict, conclude, reason_of
 from conjucheck.sampler_checks.draws import check_settings
 from conjucheck.sampler_checks.judge.evidence import TOLERANCE, EvidenceEstimate, as_estimate, judge_evidence
+from conjucheck_analytic.numerics.text import within
 from conjucheck_arguments import as_floats, whole_number
 
 
@@ -92,6 +93,13 @@ def _judged(
     }
     if not result:
         return replace(result, details=details)
+    if checked.sampling_error:
+        reason = (
+            f"the log evidence is {within(found.constant, checked.sampling_error)} by importance sampling. "
+            "The claim agrees with that, which is too coarse to show that one number is exact. If it is an "
+            "estimate, give its `error`"
+        )
+        return conclude(Verdict.INCONCLUSIVE, reason, name="verify", details=details)
     reason = f"the log evidence is {found.constant:.10g}, as claimed, to within {checked.evidence_error:.0e}"
     reason += flat and f".{flat}"
     return conclude(Verdict.PASS, reason, name="verify", details=details, panels=result._panels)

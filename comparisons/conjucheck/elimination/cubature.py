@@ -164,6 +164,7 @@ def _inner(step: Step, name: str, graph: FactorGraph) -> Inner:
         mode=mode,
         width=step.width,
         method=step.method,
+        in_net=partial(step.conditional, name),
     )
 
 

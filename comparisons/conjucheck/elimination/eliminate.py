@@ -199,7 +199,7 @@ class Planner:
             or self._graph.share_a_term(rest, conjugate)
         ):
             return None
-        step = self._gaussian.apply(gaussian).with_scales(scales)
+        step = self._gaussian.apply(gaussian, written_out=True).with_scales(scales)
         return self._applied({name: plan[name] for name in conjugate}).then(step) if step else None
 
     def in_one_layer(self) -> Elimination | None:

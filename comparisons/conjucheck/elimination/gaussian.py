@@ -29,6 +29,7 @@ from conjucheck_analytic.distributions.base import Constraint, Distribution, Siz
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
 from conjucheck_analytic.distributions.gaussian import Centred, JointGaussian, MultivariateNormal
+from conjucheck_analytic.distributions.jointly import Block, Jointly
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverses
 from conjucheck_analytic.numerics.text import numbers, written
@@ -67,14 +68,21 @@ class GaussianRule(Rule):
             self._problems[key] = GaussianIntegral(self.graph, names)
         return self._problems[key]
 
-    def apply(self, names: Sequence[str]) -> "GaussianStep":
+    def apply(self, names: Sequence[str], *, written_out: bool = False) -> "GaussianStep":
+        """A closed form is `written_out` one variable after another, if that is within the limit."""
         problem = self._problem(names)
+        if len(problem.in_band) > 1 and (written_out or self._holds_only(names)):
+            apart = GaussianIntegral(self.graph, names, interleave=False)
+            problem = apart if apart.stored <= MAX_DENSE**2 else problem
         if name := problem.undetermined(self.graph.references):
             raise ImproperPosterior(
                 f"the posterior of {name} is improper: in some direction, "
                 "neither its prior nor the data confines it"
             )
         return GaussianStep(self.graph, problem)
+
+    def _holds_only(self, names: Sequence[str]) -> bool:
+        return all(term.names <= {*names} for term in self.graph.terms_with(names))
 
     def obstacle(self, name: str, beside: Sequence[str]) -> ValueError | None:
         if not self._is_quadratic([name]) or self._size([name, *beside]) <= MAX_DENSE:
@@ -118,7 +126,10 @@ class GaussianStep(Step):
     def __init__(self, graph: FactorGraph, problem: GaussianIntegral, scales: Sequence[Scale] = ()) -> None:
         self.problem, self.layout, self.scales = problem, problem.layout, scales
         variables = [scale.variable for scale in scales]
-        super().__init__(graph, [*(each.name for each in variables), *reversed(self.layout.shapes)])
+        border = [name for name in reversed(self.layout.shapes) if name not in problem.in_band]
+        super().__init__(graph, [*(each.name for each in variables), *border, *problem.in_band])
+        self._interleaved = problem.in_band if len(problem.in_band) > 1 else []
+        self._blocks: dict[tuple[str, ...], Block] = {}
         self.width = max([problem.width, *(each.width for each in variables)])
         self.cost = problem.cost * (2 if scales else 1) + sum(each.cost for each in variables)
         own = graph.terms_with(self.layout.shapes)
@@ -132,7 +143,7 @@ class GaussianStep(Step):
 
     def with_scales(self, variables: Sequence[ConjugateVariable]) -> "GaussianStep | None":
         """None unless each of them scales entries of its own."""
-        if any(map(self.constraint, self.names)):
+        if self._interleaved or any(map(self.constraint, self.names)):
             return None
         scales = [scale for each in variables if (scale := self._scale(each))]
         if len(scales) < len(variables) or np.any(np.sum([scale.units >= 0 for scale in scales], axis=0) > 1):
@@ -210,6 +221,19 @@ class GaussianStep(Step):
         free = self.joint(given).conditional(name, given)
         return Centred(free) if self.graph.supports[name].is_zero_sum else free
 
+    def conditional(self, name: str, parents: Sequence[str]) -> Conditional:
+        if name not in self._interleaved:
+            return super().conditional(name, parents)
+        layout = Stacking({each: self.layout.shapes[each] for each in self._interleaved})
+        before = tuple(parent for parent in parents if parent not in layout.shapes)
+        if before not in self._blocks:
+            function = partial(self._distribution_of, self._interleaved[-1])
+            width = max(self.width, 4 * layout.size) if self.parents else 0
+            self._blocks[before] = Block(
+                Conditional(function, (layout.size,), parents=before, width=width), layout
+            )
+        return Jointly(self._blocks[before], name)
+
     def constraint(self, name: str) -> Constraint:
         return "sum" if self.graph.supports[name].is_zero_sum else None
 
@@ -281,7 +305,7 @@ class GaussianStep(Step):
 
     @np.errstate(all="ignore")
     def posteriors(self) -> list[Posterior]:
-        if any(map(self.constraint, self.names)):
+        if self._interleaved or any(map(self.constraint, self.names)):
             return super().posteriors()
         form = _ClosedForm(self)
         first, *others = map(form.posterior, form.groups())

@@ -3,9 +3,10 @@
 In their entries u, the log density is   constant − |r + J·u|²/2 + g·u − uᵀ·H·u/2.
 
 The rows of r + J·u are whatever the graph squares. g and H hold any other term, and are mostly absent. The
-precision JᵀJ + H is factored as RᵀR. If the largest variable's own block of it is a narrow band, as that of
+precision JᵀJ + H is factored as RᵀR. If the block of the largest variables is a narrow band, as that of
 group effects or of a random walk is, the other variables form a dense border and the cost is linear in the
-length.
+length. Cuthill and McKee's (1969) order finds a band that the model's own hides: it puts each group's slope
+beside its intercept.
 
 Cholesky's error goes with the square of the condition number, and that of QR only with the number. So QR
 takes over at the points where Cholesky would lose digits (Golub and Van Loan 2013, section 5.3).
@@ -19,6 +20,8 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from conjucheck.factor_graph.affine import Affine, Slopes, SparseSlopes
 from conjucheck.factor_graph.degrees import degree_of, squares_in
@@ -45,7 +48,8 @@ _FRONT = 32
 
 
 class GaussianIntegral:
-    def __init__(self, graph: FactorGraph, names: Sequence[str]) -> None:
+    def __init__(self, graph: FactorGraph, names: Sequence[str], *, interleave: bool = True) -> None:
+        """Unless it may `interleave` them, only one variable is in the band."""
         own, like = [graph.values[name] for name in names], graph.reference
         terms = graph.graphs_with(names) or []
         squares = squares_in(terms, own)
@@ -79,24 +83,46 @@ class GaussianIntegral:
         self._weights(like)
         # With an upper root, each variable is conditioned on those after it: the model's earlier ones.
         order = [name for name in reversed(list(graph.supports)) if name in names]
-        largest = max(order, key=lambda name: graph.supports[name].size)
-        self._banded, self._diagonals = graph.supports[largest].size, 0
-        if self._banded >= _SHORTEST_BAND:
-            lay_out([largest, *(name for name in order if name != largest)])
-            self._diagonals = self._diagonals_of_band()
-        if not self._diagonals:
-            self._banded = 0
+        by_size = sorted(order, key=lambda name: -graph.supports[name].size)
+        self.in_band: list[str] = []
+        self._banded = self._diagonals = 0
+        self._order: np.ndarray | None = None
+        if sum(graph.supports[name].size for name in order) >= _SHORTEST_BAND:
+            lay_out(by_size)
+            may_join = [interleave and not graph.supports[name].is_zero_sum for name in by_size]
+            self._find_band(by_size[: max(np.argmin([*may_join, False]), 1)])
+        if (
+            order := [*self.in_band, *(name for name in order if name not in self.in_band)]
+        ) != by_size or not self.in_band:
             lay_out(order)
 
-    def _diagonals_of_band(self) -> int:
-        """Of the first variable's own block of the precision, or 0 if that is no narrow band."""
+    def _find_band(self, names: Sequence[str]) -> None:
+        """Of as many of these first variables as make the root the smallest."""
         if self._rows.pattern is None or (self._rest and self._rest.pattern is None):
-            return 0
+            return
         pattern = self._rows.pattern.tocsr()
-        linked = pattern.T @ pattern + (self._rest.pattern if self._rest else 0)
-        rows, columns = linked[: self._banded, : self._banded].nonzero()
-        diagonals = int(np.abs(rows - columns).max(initial=0)) + 1
-        return diagonals if diagonals <= _WIDEST_BAND else 0
+        linked = csr_array(pattern.T @ pattern + (self._rest.pattern if self._rest else 0))
+        for count, name in enumerate(names, 1):
+            m, place = self.layout.places[name].stop, self.layout.places[name]
+            if m < _SHORTEST_BAND or (count > 1 and m - place.start <= _WIDEST_BAND):
+                continue
+            block = linked[:m, :m]
+            rows, columns = block.nonzero()
+            for order in (np.arange(m), reverse_cuthill_mckee(block, symmetric_mode=True)):
+                rank = np.argsort(order)
+                diagonals = int(np.abs(rank[rows] - rank[columns]).max(initial=0)) + 1
+                if (
+                    diagonals <= _WIDEST_BAND
+                    and m * diagonals + self.layout.size * (self.layout.size - m) < self.stored
+                ):
+                    self.in_band, self._banded, self._diagonals = list(names[:count]), m, diagonals
+                    self._order = order if np.any(np.diff(order) < 0) else None
+
+    def _ranks(self, entries: np.ndarray) -> np.ndarray:
+        """Their places in the band's order. Those of the border stay."""
+        if self._order is None:
+            return entries
+        return np.r_[np.argsort(self._order), self._banded : self.layout.size][entries]
 
     @property
     def dense_size(self) -> int:
@@ -120,7 +146,7 @@ class GaussianIntegral:
 
     def joint(self, found: Points) -> JointGaussian:
         """From what `solve` gave."""
-        band = Band(found["band"]) if self._banded else None
+        band = Band(found["band"], self._order) if self._banded else None
         return JointGaussian(self.layout, found["mean"], found["border"], band)
 
     @np.errstate(all="ignore")
@@ -186,7 +212,8 @@ class GaussianIntegral:
     def _places(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Of these entries in the packing, or −1 for those that their mirror images stand for."""
         m, diagonals = self._banded, self._diagonals
-        in_band = np.where(rows <= columns, rows * diagonals + columns - rows, -1)
+        first, second = self._ranks(rows), self._ranks(columns)
+        in_band = np.where(first <= second, first * diagonals + second - first, -1)
         return np.where(columns >= m, m * diagonals + rows * self.dense_size + columns - m, in_band)
 
     def _packed(self, matrices: Slopes) -> Array:
@@ -223,7 +250,7 @@ class GaussianIntegral:
         found, m = self._unpacked(precision, len(precision)), self._banded
         cross, corner = found["border"][:, :m], found["border"][:, m:]
         if m:
-            band = Band.cholesky(found["band"])
+            band = Band.cholesky(found["band"], self._order)
             found["band"], cross = band.rows, band.solve(cross, transposed=True)
             corner = corner - cross.mT @ cross
         return found | {"border": np.hstack([cross, cholesky(corner).mT])}
@@ -245,7 +272,7 @@ class GaussianIntegral:
         if not isinstance(slopes, SparseSlopes) or not m:
             triangle = _triangle(np.concatenate([slopes.dense(points), target], axis=2))
             return found | {"border": triangle[..., :size], "mean": triangle[..., size]}
-        rows, columns = slopes.pattern.coords
+        rows, columns = slopes.pattern.coords[0], self._ranks(slopes.pattern.coords[1])
         starts = np.full(self._rows.rows, m)
         np.minimum.at(starts, rows, columns)
         fronts = np.where(starts < m, starts // _FRONT, (m - 1) // _FRONT)
@@ -267,7 +294,7 @@ class GaussianIntegral:
             left = triangle[:, done:]
             left[..., :reach] = np.roll(left[..., :reach], -done, axis=2)
         found["border"][:, m:], found["mean"][:, m:] = left[..., reach:-1], left[..., -1]
-        return found
+        return found | {key: found[key][:, self._ranks(np.arange(size))] for key in ("border", "mean")}
 
 
 def _triangle(table: Array) -> Array:

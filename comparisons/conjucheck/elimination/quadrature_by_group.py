@@ -5,25 +5,28 @@ So are the group effects of a GLMM. Each entry of a term then holds one entry of
     ∫ exp(Σ terms) du = Π_j ∫ exp(Σ of the terms that hold u[j]) du[j]
 
 An entry's interval may move with the other variables, and its atoms add their masses. All the integrals are
-taken at once, by the trapezoid rule on a grid about each peak. A scan of the whole line looks for mass that
-the grid lacks, and an entry that has some, or that the rule does not resolve, is not known.
+taken at once, by the trapezoid rule on a grid about each peak. An entry that the rule does not resolve, or that
+has mass beyond its grid, is not known. A few points are audited more closely, by a fine scan of the whole line
+and by interval bounds.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize.elementwise import find_minimum, find_root
 from scipy.special import logsumexp
 
 from conjucheck.elimination.step import Rule, Step
+from conjucheck.factor_graph.broadcasting import joined
 from conjucheck.factor_graph.degrees import may_hide_a_bump
 from conjucheck.factor_graph.factor_graph import FactorGraph
-from conjucheck.factor_graph.hazards import Hazards, between
+from conjucheck.factor_graph.hazards import Hazards, between, reach
 from conjucheck.factor_graph.incidence import adds_up, sole_units, sums_by, swaps
+from conjucheck.factor_graph.intervals import Bounds, Interval, NoBounds
 from conjucheck.factor_graph.terms import Batch, as_batch, length_of, rows_of
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import Points
@@ -38,23 +41,38 @@ from conjucheck_analytic.distributions.gridded import (
 )
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_arguments import Array
-from conjucheck_arguments.integrals import Span, integrate
+from conjucheck_arguments.integrals import DEPTH, POINTS, Integral, Span, integrate
 from conjucheck_arguments.values import EPS
 
 _TOLERANCE = 1e-8
-"""For the rule with half the points. On a smooth density the full rule's error is about its square."""
 _SCAN = 1e-3 * np.sinh(np.linspace(-25, 25, 401))
 """Steps along the line, out to 3·10⁷, each 13% longer than the last."""
-_FEW_POINTS = 8
-"""So many are scanned in full. More get every 16th step."""
 _DRAWS, _MOST_SCANNED = 64, 4096
 """A periodic term is scanned over twice the range of so many prior draws, if so many points will do."""
 _NEGLIGIBLE = 30
 """Beyond its grid, an entry's log density must lie this far below its average."""
+_CUTS = np.sinh(np.linspace(-8, 8, 33))
+"""Between the first cells of branch and bound, in sds."""
+_PLAIN = 1.0
+"""In nats: how far a cell's bound may lie above its centre."""
+_MOST_HALVINGS, _MOST_BOUNDED = 64, 4e6
+"""The second is of cells times the entries of the terms."""
 _FAR = 1e100
 """A bound beyond this is none."""
-_EVALUATIONS = 250
-"""About so many find and resolve a smooth peak."""
+
+
+class _Precision(NamedTuple):
+    tolerance: float
+    """For the rule with half the points. On a smooth density the full rule's error is about its square."""
+    depth: float
+    sizes: Sequence[int]
+    of_cdf: float
+    evaluations: int
+    """About so many find and resolve a smooth peak."""
+
+
+_FINE = _Precision(_TOLERANCE, DEPTH, POINTS, GRID_TOLERANCE, 250)
+_COARSE = _Precision(3e-3, 18, (25, 49, 97, 193), 3e-5, 50)
 
 
 class GroupRule(Rule):
@@ -71,8 +89,6 @@ class GroupRule(Rule):
         support, graphs = self.graph.supports[name], self.graph.graphs_with([name])
         if support.discrete or not support.is_box or not graphs or support.is_circle:
             return None
-        if any(may_hide_a_bump(term, self.graph.values[name]) for term in graphs):
-            return None
         groups = sole_units(self.graph.function(graphs).incidence([name], self.graph.reference))
         step = None if groups is None else GroupStep(self.graph, name, groups)
         return step if step and step.holds() else None
@@ -86,15 +102,20 @@ class GroupRule(Rule):
 class GroupStep(Step):
     title, method = "independent entries", "by quadrature, entry by entry,"
 
-    def __init__(self, graph: FactorGraph, name: str, groups: np.ndarray) -> None:
+    def __init__(
+        self, graph: FactorGraph, name: str, groups: np.ndarray, precision: _Precision = _FINE
+    ) -> None:
         """`groups` has, for each entry of the terms, the entry of the variable that it holds, or −1."""
         super().__init__(graph, [name])
         self._name, self._groups, self._support = name, groups, graph.supports[name]
         self._terms = graph.function(graph.graphs_with([name]) or [])
         self._terms(graph.reference)
         self._limits = graph.limits(name)
-        self.width = _EVALUATIONS // 8 * self._terms.width
-        self.cost = _EVALUATIONS * (3 * self._terms.function.work + 100 * self._support.size)
+        self._precision, self.width = precision, precision.evaluations // 8 * self._terms.width
+        self.cost = precision.evaluations * (3 * self._terms.function.work + 100 * self._support.size)
+
+    def coarse(self) -> "GroupStep":
+        return GroupStep(self.graph, self._name, self._groups, _COARSE)
 
     @np.errstate(all="ignore")
     def holds(self) -> bool:
@@ -107,7 +128,10 @@ class GroupStep(Step):
         first, *_, last = self.graph.references[self._name][[0, -1], 0]
         if not adds_up(total, swaps(first, last, first.shape), _TOLERANCE) or self._landmarks is None:
             return False
-        return bool(np.isfinite(self.solve(rows_of(self.graph.references, slice(3)))["log_mass"]).any())
+        points = (
+            rows_of(self.graph.references, [row % length_of(self.graph.references)]) for row in range(3)
+        )
+        return any(np.isfinite(self._solved(point, _FINE, is_audit=True)["log_mass"][0]) for point in points)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -213,8 +237,11 @@ class GroupStep(Step):
             ends.append(np.where(found.success & (outside != stated), found.bracket[step < 0], stated))
         return ends[0], ends[1], x[rows, logs.argmax(axis=1)]
 
-    @np.errstate(all="ignore")
     def solve(self, batch: Batch) -> Points:
+        return self._solved(batch, self._precision)
+
+    @np.errstate(all="ignore")
+    def _solved(self, batch: Batch, precision: _Precision, *, is_audit: bool = False) -> Points:
         n, log_density = length_of({name: batch[name] for name in self.parents}), self.by_row(batch)
         *stated, atoms = self._stated(batch)
         low, high, start = self._edges(log_density, *stated) if self._has_edges else stated
@@ -223,25 +250,16 @@ class GroupStep(Step):
             log_f,
             np.nan_to_num(to_line_each(start, low, high), posinf=0, neginf=0),
             args=[rows.astype(float)],
-            tolerance=_TOLERANCE,
+            tolerance=precision.tolerance,
+            depth=precision.depth,
+            sizes=precision.sizes,
         )
-
-        far = found.mean[:, None] + (_SCAN if n <= _FEW_POINTS else _SCAN[::16])
-        if n <= _FEW_POINTS and self._landmarks is not None:
-            far = np.sort(np.hstack([far, to_line_each(self._landmarks, low[:, None], high[:, None])]))
-            far = np.hstack([far, _summits(far, log_f(np.nan_to_num(far), rows[:, None]))])
-        first, last = np.hsplit(found.span.at(np.array([0.0, 1.0]))[0], 2)
-        is_reached = (far > first) & (far < last)
-        logs, floor = (
-            log_f(np.nan_to_num(far), rows[:, None]),
-            found.log_mass - np.log(found.sd) - _NEGLIGIBLE,
-        )
-        has_mass = (logs > floor[:, None]) & ~np.isnan(far)
-        is_missed = np.any(has_mass & ~is_reached, axis=1)
-        if n <= _FEW_POINTS:
-            is_missed |= _has_spike(log_f, _packed(np.where(has_mass, far, np.nan)), found.sd)
-        is_known = (found.error <= _TOLERANCE + 1e-15 * np.abs(found.log_mass)) & np.isfinite(found.log_mass)
-        is_known &= ~is_missed
+        is_known = found.error <= precision.tolerance + 1e-15 * np.abs(found.log_mass)
+        is_known &= np.isfinite(found.log_mass)
+        if is_audit and is_known.all():
+            is_known &= ~self._fails_audit(batch, log_f, found, low, high)
+        elif precision is _FINE:
+            is_known &= ~_lacks(log_f, found, found.mean[:, None] + _SCAN[::16])[0]
 
         # An atom counts once, though two of them meet.
         is_new = ~np.any(np.triu(atoms[:, :, None] == atoms[:, None], 1), axis=1)
@@ -255,6 +273,7 @@ class GroupStep(Step):
             np.where(is_known, log_mass, np.nan).reshape(n, -1),
             found.error.reshape(n, -1).sum(axis=1),
         )
+        error = error if precision is _FINE else np.sum(found.error.reshape(n, -1) ** 2, axis=1)
         return {
             "log_mass": log_masses.sum(axis=1) + terms[:, self._groups < 0].sum(axis=1),
             "size": np.abs(terms).sum(axis=1) + error / EPS,
@@ -268,16 +287,74 @@ class GroupStep(Step):
             "high": high.reshape(centre.shape),
         }
 
+    def _fails_audit(
+        self, point: Batch, log_f: ByRow, found: Integral, low: Array, high: Array
+    ) -> np.ndarray:
+        """For each entry at one point: whether a fine scan or interval bounds show mass that its grid lacks."""
+        rows, ends = np.arange(len(low))[:, None], (low[:, None], high[:, None])
+        far = np.sort(np.hstack([found.mean[:, None] + _SCAN, to_line_each(self._landmarks, *ends)]))
+        far = np.hstack([far, _summits(far, log_f(np.nan_to_num(far), rows))])
+        try:
+            far = np.hstack([far, to_line_each(self._covering(point, found, low, high), *ends)])
+        except NoBounds:
+            if any(may_hide_a_bump(term, self.graph.values[self._name]) for term in self._terms.graphs):
+                return np.ones(len(low), dtype=bool)
+        is_missed, has_mass = _lacks(log_f, found, far)
+        return is_missed | _has_spike(log_f, _packed(np.where(has_mass, far, np.nan)), found.sd)
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds([self.graph.values[name] for name in self._terms.names], self._terms.graphs)
+
+    def _covering(self, point: Batch, found: Integral, low: Array, high: Array) -> Array:
+        """Values (entry, cell) that stand for all the mass, by branch and bound on each entry's line.
+
+        A cell is halved until it can hold no mass, or until the density rises nowhere in it much above its
+        centre. Raises `NoBounds` if that takes too many cells.
+        """
+        size, shape, log_density = len(low), self._support.shape, self.by_row(point)
+        first, last = (end[:, None] for end in reach(low, high))
+        cuts = from_line_each(found.mean[:, None] + found.sd[:, None] * _CUTS, low[:, None], high[:, None])[0]
+        cuts = np.hstack([first, np.clip(cuts, first, last), last])
+        starts, stops, centres = cuts[:, :-1], cuts[:, 1:], []
+        for _ in range(_MOST_HALVINGS):
+            if starts.shape[1] * self._terms.entries > _MOST_BOUNDED:
+                break
+            filled = (
+                np.where(np.isnan(end), cuts[:, :1], end).T.reshape(-1, 1, *shape) for end in (starts, stops)
+            )
+            box = {**point, self._name: Interval(*filled)}
+            terms = [
+                x.high.reshape(*x.high.shape[:2], -1) for x in self._bounds(*map(box.get, self._terms.names))
+            ]
+            most = sums_by(self._groups, size, joined(terms))[:, 0].T
+            middles = np.sinh((np.arcsinh(starts) + np.arcsinh(stops)) / 2)
+            matters = ~(most + np.log(stops - starts) < found.log_mass[:, None] - _NEGLIGIBLE) & (
+                starts < stops
+            )
+            is_plain = most < log_density(np.nan_to_num(middles), np.arange(size)[:, None]) + _PLAIN
+            centres.append(np.where(matters & is_plain, middles, np.nan))
+            if not (is_open := matters & ~is_plain).any():
+                return _packed(np.hstack(centres))
+            starts, middles, stops = (_packed(np.where(is_open, x, np.nan)) for x in (starts, middles, stops))
+            starts, stops = np.hstack([starts, middles]), np.hstack([middles, stops])
+        raise NoBounds("the bounds do not close in")
+
     def error(self, given: Points) -> float:
-        found = self.at(given)
-        if np.isnan(found["log_mass"]).any():
+        batch, errors = as_batch({name: given[name] for name in self.parents}), [self._precision.of_cdf]
+        for row, log_mass in enumerate(self.at(given)["log_mass"]):
+            found = self._solved(rows_of(batch, [row]), _FINE, is_audit=True)
+            errors.append(found["error"][0] + 2 * abs(found["log_mass"][0] - log_mass))
+        if np.isnan(errors).any():
             raise ValueError(
                 f"quadrature does not resolve {self._name}: some entry is rough, or has a far mode"
             )
-        return max(float(found["error"].max()), GRID_TOLERANCE)
+        return float(max(errors))
 
     def distribution(self, name: str, given: Points) -> "_Entries":
-        return _Entries(self.by_row(as_batch({k: given[k] for k in self.parents})), self.at(given))
+        return _Entries(
+            self.by_row(as_batch({k: given[k] for k in self.parents})), self.at(given), self._precision.of_cdf
+        )
 
     def marginal(self, name: str, given: Points) -> Scalar:
         return self.distribution(name, given).entries
@@ -296,6 +373,14 @@ class GroupStep(Step):
             lambda x, rows: -log_density(x[:, None], rows[:, None])[:, 0], bracket, args=(rows,)
         )
         return np.where(found.success, found.x, np.nan).reshape(entries.shape)
+
+
+def _lacks(log_f: ByRow, found: Integral, t: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Which entries have mass at some t beyond their grids, and which of all the t have mass."""
+    first, last = np.hsplit(found.span.at(np.array([0.0, 1.0]))[0], 2)
+    floor = found.log_mass - np.log(found.sd) - _NEGLIGIBLE
+    has_mass = (log_f(np.nan_to_num(t), np.arange(len(t))[:, None]) > floor[:, None]) & ~np.isnan(t)
+    return np.any(has_mass & ~((t > first) & (t < last)), axis=1), has_mass
 
 
 def _summits(x: Array, logs: Array) -> Array:
@@ -324,6 +409,7 @@ class _Entries(Distribution):
 
     log_density: ByRow
     found: Points
+    tolerance: float
     is_tabulated = True
 
     @property
@@ -333,7 +419,7 @@ class _Entries(Distribution):
     @cached_property
     def gridded(self) -> Gridded:
         low, high, centre, span = (self.found[key] for key in ("low", "high", "centre", "span"))
-        return Gridded.of(self.log_density, low, high, centre, Span(*np.concatenate(span).T))
+        return Gridded.of(self.log_density, low, high, centre, Span(*np.concatenate(span).T), self.tolerance)
 
     @cached_property
     def entries(self) -> Scalar:

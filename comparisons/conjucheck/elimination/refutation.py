@@ -175,7 +175,7 @@ def _better_answer(exact: Solution, batches: Sequence[Points], rng: np.random.Ge
     except ValueError as refusal:
         raise _Refuted(f"when the search also starts from this work's points, {refusal}") from None
     gain, error = again._origin.log_mass - origin.log_mass, exact.error + again.error
-    if gain > _LEAST_MASS + 10 * error:
+    if gain > _LEAST_MASS + error + min(9 * error, 1e-5):
         return again
     far = take(points, np.argsort(np.where(scores > _FAR, -logs, np.inf))[: np.sum(scores > _FAR)])
     if _mass_around(far, origin, remoteness, n, rng) > _MARKOV * (_LEAST_MASS + exact.error):

@@ -13,7 +13,6 @@ from conjucheck.bayes_identity.wording import point_text
 from conjucheck.elimination.eliminate import posteriors
 from conjucheck.elimination.step import Aim, Posterior
 from conjucheck.factor_graph.factor_graph import FactorGraph
-from conjucheck_analytic.distributions.jointly import sampling_error
 
 _ERRORS = 10
 """The identity's constant is the log mass, within so many times the error that the identity states."""
@@ -30,7 +29,7 @@ def solve(graph: FactorGraph, rng: np.random.Generator, aim: Aim | None = None) 
         # Quadrature has already looked at the hints. A closed form meets them here, as initial points.
         is_hinted = aim.hints and not posterior.error
         source = replace(graph.source, initial=lambda rng: aim.hints) if is_hinted else graph.source
-        found = agreement(source, posterior.net, rng, error=posterior.error - sampling_error(posterior.net))
+        found = agreement(source, posterior.net, rng, error=posterior.error)
         if found.holds and abs(found.constant - posterior.log_mass) <= _ERRORS * found.constant_error:
             return posterior
         where = found.discrepancy and point_text(found.discrepancy.point)

@@ -154,6 +154,7 @@ def pinned(points: Points, variables: Mapping[str, Variable]) -> np.ndarray:
         usable = entries < 1e100
         if not variables[name].discrete:
             usable &= (entries > 1e-100) & (np.abs(entries - 1) > 1e-12)
+        if values.shape[1:] == variables[name].shape:
             usable[:, variables[name].fixed] = True
         found |= ~usable.all(axis=1)
     return found

@@ -20,7 +20,6 @@ from conjucheck.claims import as_net
 from conjucheck.readers.cells import escaped, name_key
 from conjucheck.results.report import to_json
 from conjucheck_analytic.distributions.frozen import as_scalar
-from conjucheck_analytic.solution.sampled import Sampled
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, as_floats, categories, category_counts
 
@@ -130,7 +129,7 @@ def _answers(problem: Problem, exact: Any) -> dict[str, Any]:
 
 def _variable(exact: Any, name: str, shape: tuple[int, ...]) -> dict[str, Any]:
     found = exact.marginal(name) if isinstance(exact, Solution) else exact[name]
-    if not hasattr(found, "ppf") or isinstance(found, Sampled):
+    if not hasattr(found, "ppf") or not getattr(found, "is_reference", True):
         return {"shape": shape, "mean": None, "sd": None, "quantiles": None}
     marginal = as_scalar(found)
     return {

@@ -18,11 +18,15 @@ _STRENGTHS = ((150, "very strong"), (20, "strong"), (3, "positive"), (1, "weak")
 
 @dataclass(frozen=True)
 class BayesFactor:
-    """p(data | a) / p(data | b). `factor` may overflow to inf or to 0, which `log_factor` never does."""
+    """p(data | a) / p(data | b). `factor` may overflow to inf or to 0, which `log_factor` never does.
+
+    `error` bounds that of `log_factor`. The message shows it where importance sampling was needed.
+    """
 
     factor: float
     log_factor: float
     message: str
+    error: float = 0.0
 
     def __float__(self) -> float:
         return self.factor
@@ -45,8 +49,9 @@ def bayes_factor(a: Any, b: Any) -> BayesFactor:
         raise ValueError(f"a and b must be solutions for the same data, but {cause}")
     log_factor = _log_evidence("a", first, first_prior, second_prior)
     log_factor -= _log_evidence("b", second, second_prior, first_prior)
+    error = sum(each.error for each in (first, second, first_prior, second_prior) if each)
     with np.errstate(over="ignore"):
-        return BayesFactor(float(np.exp(log_factor)), log_factor, _sentence(log_factor))
+        return BayesFactor(float(np.exp(log_factor)), log_factor, _sentence(log_factor, error), error)
 
 
 def _solved(label: str, given: Any) -> tuple[Solution, "ModelPrior | None"]:
@@ -97,12 +102,13 @@ def _log_evidence(
     return solution.log_evidence
 
 
-def _sentence(log_factor: float) -> str:
+def _sentence(log_factor: float, error: float) -> str:
     size = abs(log_factor)
-    if size < 0.005:
+    if size < max(0.005, error):
         return "The data is as probable under one model as under the other."
     winner, loser = ("first", "second") if log_factor > 0 else ("second", "first")
     times = f"{np.exp(size):.3g}" if size < 700 else f"10^{size / np.log(10):.0f}"
+    times += f" (± {np.ceil(1000 * error) / 10:g}%)" * (error > 1e-4)
     strength = next(word for threshold, word in _STRENGTHS if size >= np.log(threshold))
     return (
         f"The data is {times} times as probable under the {winner} model as under the {loser}: "

@@ -71,6 +71,8 @@ class ModelPrior:
 
     def __init__(self, label: str, origin: Origin) -> None:
         self._label, self._origin, self._graph = label, origin, origin.graph
+        self.error = 0.0
+        """Of the masses that have been found."""
         joint = origin.graph.joint
         # The model may have gained variables since it was solved.
         self._observed = [rv for rv in joint.model.observed_RVs if rv.name in joint.terms]
@@ -106,11 +108,9 @@ class ModelPrior:
         graph, failure = part.graph, ""
         try:
             alone = replace(graph, source=graph.density) if graph.supports else graph
-            found = (
-                solve(alone, np.random.default_rng(0)).log_mass
-                if graph.supports
-                else graph.log_density({})[0]
-            )
+            solved = solve(alone, np.random.default_rng(0)) if graph.supports else None
+            found = solved.log_mass if solved else graph.log_density({})[0]
+            self.error += solved.error if solved else 0
         except ValueError as error:
             found, failure = np.nan, str(error)
         if part.doubtful and not is_shared and not abs(found) <= _UNIT_MASS:

@@ -30,7 +30,6 @@ from conjucheck_analytic.distributions.base import Labels
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional
 from conjucheck_analytic.distributions.frozen import as_scalar
 from conjucheck_analytic.distributions.scalar import Scalar
-from conjucheck_analytic.solution.sampled import Sampled
 from conjucheck_analytic.solution.solution import Solution
 from conjucheck_arguments import Array, number, positive, require, whole_number
 
@@ -256,10 +255,10 @@ def _names_in_model(given: object, exact: object) -> tuple[Mapping[str, Labels],
 def _marginal(exact: Any, name: str) -> Scalar | None:
     """A Solution knows its marginals. In a claim, a plain scalar distribution is its own.
 
-    One that is itself found from points is no standard for draws.
+    One that is itself found from a few points is no standard for draws.
     """
     found = exact[name] if isinstance(exact, Mapping) else exact.marginal(name)
-    return as_scalar(found) if hasattr(found, "ppf") and not isinstance(found, Sampled) else None
+    return as_scalar(found) if hasattr(found, "ppf") and getattr(found, "is_reference", True) else None
 
 
 def _matching(arrays: dict[str, Array], net: BayesNet) -> dict[str, Array]:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import sparse, special
 
 from conjucheck.sampler_checks.judge.errors import Averages, Estimator, Floats
 from conjucheck.sampler_checks.judge.scores import ScoredDraws, Scores
@@ -106,7 +106,12 @@ def estimate_probes(scored: ScoredDraws, estimator: Estimator) -> ProbeEstimates
         """Series are made a few at a time, to bound memory. The estimator holds a second copy."""
         while batch := list(islice(planned, max(1, CHUNK // (2 * total)))):
             probes.extend(probe for probe, _ in batch)
-            series = np.stack([series_of(probe, scores, independent, weights) for probe, _ in batch])
+            series = np.stack(
+                [
+                    series_of(probe, scores, independent, weights) - _right_mean(probe, scored)
+                    for probe, _ in batch
+                ]
+            )
             batches.append(estimator(series, np.maximum([time for _, time in batch], 1.0)))
 
     def latest_times() -> Array:
@@ -119,7 +124,7 @@ def estimate_probes(scored: ScoredDraws, estimator: Estimator) -> ProbeEstimates
     square_times = latest_times()
     planned = [_quantiles(times, square_times), _tails(scores, np.maximum(times, square_times), weights)]
     if independent > 1:
-        planned += [_pairs(scores[:independent], times, square_times, weights)]
+        planned += [_pairs(scored, times, square_times)]
         planned += [_pooled(times[:independent], square_times[:independent])]
     measure(chain(*planned))
 
@@ -127,6 +132,26 @@ def estimate_probes(scored: ScoredDraws, estimator: Estimator) -> ProbeEstimates
     mean, error, ess, freedom, rhat = np.hstack([np.array(batch) for batch in batches])
     mean[count : 2 * count] += times / total / ROOT_2  # the variance that centring took away
     return ProbeEstimates(probes, mean, error, ess, freedom, rhat, alpha_shares(probes, _SHARES, screened))
+
+
+def _right_mean(probe: Probe, scored: ScoredDraws) -> float:
+    """It is 0, unless the probe multiplies scores that are rightly dependent."""
+    total, count = 0.0, scored.independent
+    for rows, scores, weights in scored.references:
+        if probe.group == "pair" and all(i in rows for i in probe.coordinates):
+            own = probe._replace(coordinates=tuple(map(rows.index, probe.coordinates)))
+            total += series_of(own, scores, len(rows)) @ weights
+        elif probe.group == "pooled" and probe.kind not in ("mean", "spread") and len(rows) > 1:
+            share = len(rows) * (len(rows) - 1) / (count * (count - 1))
+            total += series_of(probe, scores, len(rows)) @ weights * share**0.5
+    return float(total)
+
+
+def answer_errors(probes: Sequence[Probe], error: float) -> Array:
+    """How far each probe may move if the exact answer's distribution functions are off by `error`."""
+    return error / np.array(
+        [min(share_sd(x.level), 1 / 3) if x.kind == "quantile" else 1 / 3 for x in probes]
+    )
 
 
 def alpha_shares(probes: Sequence[Probe], shares: Mapping[str, float], screened: Mapping[str, int]) -> Array:
@@ -165,13 +190,17 @@ def _tails(scores: Scores, times: Array, weights: Weights | None) -> _Planned:
         yield from ((Probe("tail", "quantile", (i,), level), times[i]) for i in np.flatnonzero(off).tolist())
 
 
-def _pairs(scores: Scores, times: Array, square_times: Array, weights: Weights | None) -> _Planned:
+def _pairs(scored: ScoredDraws, times: Array, square_times: Array) -> _Planned:
     """For each coordinate and each kind of dependence, the partner that looks worst."""
-    flat = scores.reshape(len(scores), -1)
+    flat, weights = scored.scores[: scored.independent].reshape(scored.independent, -1), scored.weights
     for kind, (first, second) in _PAIRS.items():
         # A matrix product screens all pairs in less time than it takes to probe one for each coordinate.
         partners = (second(flat) * weights.shares.astype(np.float32).ravel() if weights else second(flat)).T
-        products = (first(flat[rows]) @ partners for rows in in_chunks(len(flat), len(flat)))
+        right = sparse.lil_array((len(flat), len(flat)), dtype=np.float32)
+        for rows, scores, shares in scored.references:
+            total = 1 if weights else flat.shape[1]
+            right[np.ix_(rows, rows)] = total * first(scores) @ (second(scores) * shares.astype(np.float32)).T
+        products = (first(flat[rows]) @ partners - right[rows] for rows in in_chunks(len(flat), len(flat)))
         own, other = (times if function is np.asarray else square_times for function in (first, second))
         for i, j in worst_pairs(products, symmetric=first is second):
             yield Probe("pair", kind, (i, j)), 1 / (1 / own[i] + 1 / other[j])

@@ -6,7 +6,7 @@ This is Rosenblatt's (1952) transformation, through the conditionals of the exac
 right draws are independent N(0, 1) whatever the family, so one set of tests serves every model.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -22,7 +22,9 @@ from conjucheck.sampler_checks.judge.weights import Weights
 from conjucheck.sampler_checks.judge.wording import value_text
 from conjucheck_analytic.distributions.base import Labels
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points, entry_name
+from conjucheck_analytic.distributions.jointly import sampling_error, weighted_blocks
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.distributions.weighted import farthest_score
 from conjucheck_analytic.numerics.chunks import CHUNK, in_chunks
 from conjucheck_arguments import Array
 
@@ -138,6 +140,15 @@ class EmpiricalDistribution:
         return np.quantile(self.values, q, weights=self.weights.shares, method="inverted_cdf")
 
 
+class Reference(NamedTuple):
+    """Rows of scores that are rightly a little dependent, and the scores of weighted points that show how."""
+
+    rows: range
+    scores: Scores
+    """(row, point)"""
+    weights: Array
+
+
 @dataclass(frozen=True)
 class ScoredDraws:
     variables: list[VariableDraws]
@@ -153,6 +164,9 @@ class ScoredDraws:
     weights: Weights | None = None
     numbered: bool = True
     """Whether the user could look a draw up by its place in its chain."""
+    error: float = 0.0
+    """Of the exact answer's own distribution functions."""
+    references: Sequence[Reference] = ()
 
     @property
     def is_nested(self) -> bool:
@@ -234,8 +248,22 @@ def score_draws(
         _refuse(variable, impossible & counted, "support", "outside the support")
     sample = partial(net.sample, rng=rng)
     return ScoredDraws(
-        variables, joint + marginal, scores, len(joint), sample, control=control, weights=weights
+        variables,
+        joint + marginal,
+        scores,
+        len(joint),
+        sample,
+        control=control,
+        weights=weights,
+        error=max(sampling_error(net), *(getattr(each.marginal, "error", 0) for each in variables)),
+        references=list(_references(net, joint)),
     )
+
+
+def _references(net: BayesNet, joint: list[Coordinate]) -> Iterator[Reference]:
+    for block, weighted in weighted_blocks(net):
+        rows = [row for row, each in enumerate(joint) if each.variable.name in block.free]
+        yield Reference(range(rows[0], rows[-1] + 1), *weighted.reference)
 
 
 def _coordinates(
@@ -287,9 +315,11 @@ def _scores(net: BayesNet, marginal: list[Coordinate], points: Points, rng: np.r
     scores = [
         _conditional_scores(conditional, name, points, rng) for name, conditional in net.conditionals.items()
     ]
+    reach = farthest_score(error) if (error := sampling_error(net)) else _FARTHEST
     for coordinate in marginal:
         alone = {coordinate.entry: _entry_of(points[coordinate.variable.name], coordinate.place)}
-        scores.append(_conditional_scores(Conditional(coordinate.marginal), coordinate.entry, alone, rng))
+        found = _conditional_scores(Conditional(coordinate.marginal), coordinate.entry, alone, rng)
+        scores.append(np.clip(found, -reach, reach))
     return np.concatenate(scores)
 
 

@@ -15,6 +15,7 @@ from conjucheck.sampler_checks.judge.errors import MANY_CHAINS, MIN_ESS
 from conjucheck.sampler_checks.judge.probes import (
     ROOT_2,
     ProbeEstimates,
+    answer_errors,
     relative_spread,
     series_of,
     share_sd,
@@ -57,8 +58,13 @@ class Significance:
         return np.array([abs(change.mean()) + 3 * change.std() / change.size**0.5 for change in changes])
 
     @cached_property
+    def answer_error(self) -> Array:
+        """How far the exact answer's own error may move each probe."""
+        return answer_errors(self.estimates.probes, self.scored.error)
+
+    @cached_property
     def margin(self) -> Array:
-        """The most that Monte Carlo error explains, with rounding."""
+        """The most that Monte Carlo error explains, with rounding and the answer's own error."""
         estimates = self.estimates
         critical = -special.stdtrit(
             estimates.freedom, self.alpha * (1 - 2 * OUTRIGHT_SHARE) * estimates.share / 2
@@ -69,7 +75,7 @@ class Significance:
             margin[row] = _binomial_margin(level, estimates.mean[row], estimates.ess[row], critical[row])
         means = estimates.of_group("mean")
         margin[means] = np.minimum(margin[means], self.farthest_credible)
-        return margin + self.rounding_error + self._unseen_error
+        return margin + self.rounding_error + self.answer_error + self._unseen_error
 
     @property
     def _unseen(self) -> float:
@@ -168,13 +174,17 @@ class Significance:
         """
         reach = (
             -special.stdtrit(self.estimates.freedom, self.alpha) * self.estimates.error + self.rounding_error
-        )
+        ) + self.answer_error
         return self.as_reported(self.estimates.mean - reach), self.as_reported(self.estimates.mean + reach)
 
     @cached_property
     def bound(self) -> Array:
         """The largest error that each probe leaves open. Pooled probes and tails can only fail."""
         return np.where(self._bounded, np.abs(self.interval).max(axis=0), 0)
+
+    @property
+    def is_answer_too_coarse(self) -> bool:
+        return bool(self.answer_error[self._bounded].max() > 0.8 * self.tolerance)
 
     @cached_property
     def _bounded(self) -> NDArray[np.bool_]:
@@ -225,7 +235,8 @@ class Significance:
         errors = np.where(self._is_spread, self.estimates.error / ROOT_2, self.estimates.error)
         errors, sizes = errors[self._bounded], np.abs(self.as_reported(self.estimates.mean))[self._bounded]
         # An approximation's own error stays, however many draws there are.
-        left = np.maximum(np.abs(self.tolerance - sizes * self.approximate), self.tolerance / 10)
+        left = np.abs(self.tolerance - sizes * self.approximate) - self.answer_error[self._bounded]
+        left = np.maximum(left, self.tolerance / 10)
         # Room for the interval, and for the estimates' own scatter in 19 runs of 20.
         room = -special.ndtri(self.alpha) - special.ndtri(0.025 / len(errors))
         for_precision = (room * (errors / left).max()) ** 2

@@ -168,6 +168,11 @@ def _unsettled(tests: Significance, stuck: Finding | None, draws: int) -> tuple[
             f"no fault shows, but rounding alone may move the {tests.name(row)} "
             f"by {tests.rounding_error[row]:.2g}, and the tolerance is {tests.tolerance:g}. {MORE_DIGITS}"
         ), None
+    if tests.is_answer_too_coarse:
+        return (
+            f"no fault shows, but the exact answer's own error of {scored.error:.2g} is too large for a "
+            f"tolerance of {tests.tolerance:g}. Derive it with a smaller `error`."
+        ), None
     if stuck:
         cause = stuck.text
     elif tests.excused.any():

@@ -20,6 +20,7 @@ from conjucheck.sampler_checks.judge.probes import (
     Probe,
     Probed,
     alpha_shares,
+    answer_errors,
     relative_spread,
     series_of,
     share_sd,
@@ -79,7 +80,9 @@ class DriftTests:
         """The most that Monte Carlo error explains."""
         count = sum(bool(row.variable) for row in self.starts.rows)
         shares = alpha_shares(self.drift.probes, _SHARES, screened={"pair": count * (count - 1) // 2})
-        return self.drift.reach(self.alpha * shares / 2)
+        # A right kernel corrects the error of its starts, which is a drift too.
+        of_starts = answer_errors(self.drift.probes, self.starts.error) * self.drift.width
+        return self.drift.reach(self.alpha * shares / 2) + of_starts
 
     @cached_property
     def strength(self) -> Array:

@@ -12,6 +12,7 @@ from conjucheck.sampler_checks.draws import variables_of
 from conjucheck.sampler_checks.judge.scores import ScoredDraws, score_draws
 from conjucheck_analytic.distributions.base import Labels
 from conjucheck_analytic.distributions.bayes_net import Points, entry_name
+from conjucheck_analytic.distributions.jointly import sampling_error
 from conjucheck_analytic.numerics.special import TINY
 from conjucheck_arguments import Array
 
@@ -43,6 +44,8 @@ class Starts(ABC):
     rows: list[ScoreRow]
     independent: int
     """How many of the first rows cover each entry once."""
+    error = 0.0
+    """Of the distribution from which they are drawn."""
     observed: Collection[str] = ()
     values_per_chain: int
     is_array = False
@@ -97,7 +100,7 @@ class PosteriorStarts(Starts):
             ScoreRow(each.name, each.variable.name, each.place) for each in self._example.coordinates
         ]
         self.rows.append(ScoreRow("the log density"))
-        self.independent = self._example.independent
+        self.independent, self.error = self._example.independent, sampling_error(self._net)
 
     def draw(self, n: int, rng: np.random.Generator) -> Points:
         return self._net.typed(self._net.sample(n, rng))
