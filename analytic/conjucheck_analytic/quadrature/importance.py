@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 
 from conjucheck_analytic.numerics.chunks import in_chunks
 from conjucheck_analytic.numerics.tails import largest_weights, pareto_shape
-from conjucheck_analytic.quadrature.proposal import LogDensity, Proposal, sobol
+from conjucheck_analytic.quadrature.proposal import LogDensity, Proposal, boosted, sobol
 from conjucheck_arguments import Array
 
 REPLICATES = 16
@@ -23,6 +23,8 @@ _LEVELS = np.linspace(0, 1, 25)[1:-1]
 _UNSEEN = 1.15
 """The bound is so much wider, for the values between those levels and for the rounding of a mean."""
 _RESAMPLES, _CONFIDENCE = 2_000, 0.99
+HEAVY_WEIGHT = 20
+"""Of the mean. It shows a region that the proposal should learn."""
 _FITTED = 2**15
 """About so many points serve to fit a better proposal."""
 _UNMOVED = 0.01
@@ -67,9 +69,12 @@ class ImportanceSample:
         rows = np.random.default_rng(self.seed).random(len(x)) < chances
         heights = logs[rows] + self.proposal.logpdf(x[rows])
         proposal = self.proposal.refitted(x[rows], logs[rows] - np.log(chances[rows]), heights)
-        return (
-            self.of(self.log_f, proposal, self.seed + 1).grown(self.logs.shape[1]) if proposal.modes else self
-        )
+        if not proposal.modes:
+            return self
+        logs = np.fmax(heights - proposal.logpdf(x := x[rows]), -np.inf)
+        if logs.max() > self.log_mass + np.log(HEAVY_WEIGHT):
+            proposal = boosted(self.log_f, proposal, x, logs, np.random.default_rng(self.seed))
+        return self.of(self.log_f, proposal, self.seed + 1).grown(self.logs.shape[1])
 
     @cached_property
     def log_mass(self) -> float:

@@ -31,6 +31,7 @@ _POWERS = 2.0 ** np.arange(0, -40, -0.25)
 _MOST_ROUNDS, _PATIENCE = 40, 10
 _GOOD = 0.7
 """Of effective to all points. The heavy parts alone cost up to a quarter."""
+_BOOST, _BOOSTING_ROUNDS, _BOOSTING_POINTS = 1 / 8, 3, 4096
 _NEGLIGIBLE = 1e-7
 """A mode with a smaller share of the mass is dropped."""
 
@@ -55,6 +56,17 @@ class Mode:
         """Laplace's approximation."""
         wide = Transport(peak.place, peak.basis / _flattening(len(peak.place)) ** 0.5)
         return cls(share, [Transport(peak.place, peak.basis), wide, wide])
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def fit(cls, x: Array, log_weights: Array, log_f: Array) -> "Mode | None":
+        """To points with these weights, and these values of the density. None if too few have any."""
+        own = np.isfinite(log_weights)
+        if own.sum() <= 8 * x.shape[1]:
+            return None
+        flattened = log_weights - (1 - _flattening(x.shape[1])) * log_f
+        x, usual, wide = x[own], _tempered(log_weights[own]), _tempered(flattened[own])
+        return cls(1.0, [Transport.fit(x, usual), Transport.fit(x, wide), Transport.affine(x, wide)])
 
     @property
     def centre(self) -> Array:
@@ -122,25 +134,28 @@ class Proposal:
         parts = np.array([mode.logpdf(x) for mode in self.modes])
         shared = np.fmax(log_weights + parts - np.logaddexp.reduce(parts), -np.inf)
         masses = softmax(logsumexp(shared, axis=1))
-        kept = (masses > _NEGLIGIBLE) & (np.isfinite(shared).sum(axis=1) > 8 * self.size)
-        modes = []
-        for share, logs, part in zip(_allotted(masses[kept]), shared[kept], parts[kept], strict=True):
-            # Another mode's points have no say in how far the weights must be tempered.
-            own = np.isfinite(logs) & (part > parts.max(axis=0) - 3)
-            if own.sum() > 8 * self.size:
-                usual, wide = (
-                    _tempered(logs[own]),
-                    _tempered((logs - (1 - _flattening(self.size)) * log_f)[own]),
-                )
-                fits = (
-                    Transport.fit(x[own], usual),
-                    Transport.fit(x[own], wide),
-                    Transport.affine(x[own], wide),
-                )
-                modes.append(Mode(share, fits))
-        return Proposal(
-            [replace(mode, share=mode.share / sum(each.share for each in modes)) for mode in modes]
-        )
+        # Another mode's points must have no say in how far the weights are tempered.
+        shared[parts < parts.max(axis=0) - 3] = -np.inf
+        fits = {k: mode for k in np.flatnonzero(masses > _NEGLIGIBLE) if (mode := Mode.fit(x, shared[k], log_f))}
+        shares = _allotted(masses[list(fits)])
+        return Proposal([replace(mode, share=share) for mode, share in zip(fits.values(), shares, strict=True)])
+
+
+def boosted(log_f: LogDensity, proposal: Proposal, x: Array, logs: Array, rng: np.random.Generator) -> Proposal:
+    """With one more mode, which starts from the heaviest of these points (Hoogerheide and others 2012).
+
+    It is fitted to what the others leave of f, while they stay as they are.
+    """
+    heaviest = np.argsort(-logs)[: 8 * proposal.size]
+    affine = Transport.affine(x[heaviest], _tempered(logs[heaviest] / 2))
+    others = [replace(mode, share=mode.share * (1 - _BOOST)) for mode in proposal.modes]
+    new = Mode(_BOOST, [affine] * len(_SHARES))
+    for _ in range(_BOOSTING_ROUNDS):
+        x = new.place(sobol(_BOOSTING_POINTS, proposal.size + 1, rng))
+        heights = log_f(x)
+        logs = heights - Proposal([*others, new]).logpdf(x)
+        new = replace(Mode.fit(x, logs, heights) or new, share=_BOOST)
+    return Proposal([*others, new], proposal.efficiency, proposal.log_mass)
 
 
 def adapted(log_f: LogDensity, peaks: Sequence[Peak], n: int, rng: np.random.Generator) -> Proposal:
@@ -182,7 +197,7 @@ def _rounds(log_f: LogDensity, peaks: Sequence[Peak], n: int, rng: np.random.Gen
 
 def _allotted(masses: Array) -> Array:
     """A light mode gets more than its share of the points, in case it is heavier than it seems."""
-    shares = np.maximum(masses, 0.02 / max(len(masses), 1))
+    shares = np.maximum(masses, _BOOST / max(len(masses), 1))
     return shares / shares.sum()
 
 

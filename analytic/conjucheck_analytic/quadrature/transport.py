@@ -12,19 +12,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtr
 
 from conjucheck_arguments import Array
 
 Monomial = tuple[int, ...]
-"""The entries that are multiplied. The empty one is the constant."""
+"""The entries that are multiplied: the first as it is, and the others clipped. The empty one is the constant."""
 
 _REACH = 4.5
 """In sds. A polynomial is level beyond the points to which it was fitted."""
-_SIGNIFICANT, _WORTHWHILE = 3.0, 2e-3
+_SIGNIFICANT, _WORTHWHILE = 3.0, 5e-4
 """A new term's t statistic, and the share of the variance that it must explain."""
 _MOST_TERMS, _HIGHEST_DEGREE = 48, 4
+_CONSTANT, _STEPS = (-1,), 3
 _KNOTS = np.arange(-3.0, 4)
 _SCORES = np.linspace(-3, 3, 25)
 """Of the quantiles to which a spline is fitted."""
@@ -35,53 +38,58 @@ def effective_size(weights: Array) -> float:
     return float(weights.sum() ** 2 / np.sum(weights**2))
 
 
+class _Earlier(NamedTuple):
+    """The entries before one, each as a row: as they are, and standardised and clipped."""
+
+    x: Array
+    clipped: Array
+
+    def product(self, term: Monomial) -> Array:
+        """−1 in the first place stands for no plain factor."""
+        first = [self.x[term[0]]] if term[0] >= 0 else []
+        factors = [*first, *(self.clipped[j] for j in term[1:])]
+        return reduce(np.multiply, factors) if factors else np.ones(self.x.shape[1])
+
+
 @dataclass(frozen=True)
 class _Polynomial:
     linear: Array
     terms: Sequence[Monomial]
     coefficients: Array
 
-    def __call__(self, r: Array, clipped: Array) -> Array:
-        """The arguments have a row for each entry."""
-        total = self.linear @ r[: len(self.linear)]
-        for term, coefficient in zip(self.terms, self.coefficients, strict=True):
-            total += coefficient * _product(clipped, term) if term else coefficient
+    def __call__(self, earlier: _Earlier) -> Array:
+        total = self.linear @ earlier.x[: len(self.linear)] + self.coefficients[0]
+        for term, coefficient in zip(self.terms[1:], self.coefficients[1:], strict=True):
+            total += coefficient * earlier.product(term)
         return total
 
 
-def _product(clipped: Array, term: Monomial) -> Array:
-    return reduce(np.multiply, (clipped[j] for j in term)) if term else np.ones(clipped.shape[1])
-
-
-def _regression(
-    y: Array, r: Array, clipped: Array, weights: Array, terms: list[Monomial], steps: int
-) -> _Polynomial:
-    """Weighted least squares on the rows of r and the terms, with forward selection of more.
+def _regression(y: Array, earlier: _Earlier, linear: int, weights: Array, terms: Sequence[Monomial], steps: int) -> _Polynomial:
+    """Weighted least squares on so many `linear` entries and the terms, with forward selection of more.
 
     The candidates are the present terms times an entry, as in Friedman's (1991) MARS.
     """
-    names = [*((j,) for j in range(len(r))), *terms]
-    design, squares = np.vstack([r, *(_product(clipped, term) for term in terms)]), clipped**2
+    names, clipped = [*((j,) for j in range(linear)), *terms], earlier.clipped
+    design = np.array([earlier.product(term) for term in names])
+    least = max(_SIGNIFICANT**2 / effective_size(weights), _WORTHWHILE)
     while True:
         weighted = design * weights
         gram = weighted @ design.T
         fitted = np.linalg.solve(gram + 1e-10 * np.diag(np.diag(gram)), weighted @ y)
         steps -= 1
-        if steps < 0 or len(names) - len(r) >= _MOST_TERMS:
+        if steps < 0 or len(names) - linear >= _MOST_TERMS:
             break
         residuals = y - fitted @ design
-        gains = (weighted * residuals @ clipped.T) ** 2
-        shares = gains / np.outer(np.diag(gram), squares @ weights) * weights.sum() / (weights @ residuals**2)
-        rows, columns = np.nonzero(shares > max(_SIGNIFICANT**2 / effective_size(weights), _WORTHWHILE))
+        sizes = (weighted * design) @ (clipped**2).T
+        shares = (weighted * residuals @ clipped.T) ** 2 / sizes / (weights @ residuals**2)
+        rows, columns = np.nonzero(shares > least)
         order = np.argsort(-shares[rows, columns])
-        found = dict.fromkeys(tuple(sorted((*names[rows[i]], int(columns[i])))) for i in order)
-        new = [term for term in found if term not in names and len(term) <= _HIGHEST_DEGREE][
-            : _MOST_TERMS // 6
-        ]
+        found = dict.fromkeys((names[i][0], *sorted((*names[i][1:], int(j)))) for i, j in zip(rows[order], columns[order], strict=True))
+        new = [term for term in found if term not in names and len(term) <= _HIGHEST_DEGREE + 1][: _MOST_TERMS // 4]
         if not new:
             break
-        names, design = names + new, np.vstack([design, *(_product(clipped, term) for term in new)])
-    return _Polynomial(fitted[: len(r)], names[len(r) :], fitted[len(r) :])
+        names, design = names + new, np.vstack([design, *map(earlier.product, new)])
+    return _Polynomial(fitted[:linear], names[linear:], fitted[linear:])
 
 
 @dataclass(frozen=True)
@@ -139,28 +147,28 @@ class _Entry:
     log_sd: _Polynomial
     spline: _Spline
 
-    def given(self, r: Array, clipped: Array) -> tuple[Array, Array]:
+    def given(self, earlier: _Earlier) -> tuple[Array, Array]:
         """The mean and the log sd, which stays within bounds whatever its terms do."""
         usual = self.log_sd.coefficients[0]
-        return self.mean(r, clipped), np.clip(self.log_sd(r, clipped), usual - 8, usual + 8)
+        return self.mean(earlier), np.clip(self.log_sd(earlier), usual - 8, usual + 8)
 
     @classmethod
-    def fit(cls, x: Array, r: Array, clipped: Array, weights: Array) -> tuple["_Entry", Array]:
+    def fit(cls, x: Array, earlier: _Earlier, weights: Array) -> tuple["_Entry", Array]:
         """Also gives the entry's own r. The mean and the log sd take turns, by Fisher's scoring."""
-        mean = _regression(x, r, clipped, weights, [()], steps=3)
-        residuals = x - mean(r, clipped)
+        mean = _regression(x, earlier, len(earlier.x), weights, [_CONSTANT], steps=_STEPS)
+        residuals = x - mean(earlier)
         logs = np.full(len(x), np.log(weights @ residuals**2) / 2)
-        terms: list[Monomial] = [()]
+        terms: Sequence[Monomial] = [_CONSTANT]
         for turn in range(8):
             working = logs + (np.minimum((residuals * np.exp(-logs)) ** 2, 12) - 1) / 2
-            log_sd = _regression(working, r[:0], clipped, weights, terms, steps=1)
-            entry, terms = cls(mean, log_sd, _Spline(0.0, _KNOTS)), list(log_sd.terms)
-            before, logs = logs, entry.given(r, clipped)[1]
-            if weights @ (logs - before) ** 2 < (_WORTHWHILE if turn else 5 * _WORTHWHILE):
+            log_sd = _regression(working, earlier, 0, weights, terms, steps=1)
+            entry, terms = cls(mean, log_sd, _Spline(0.0, _KNOTS)), log_sd.terms
+            before, logs = logs, entry.given(earlier)[1]
+            if weights @ (logs - before) ** 2 < (_WORTHWHILE if turn else 5 * _WORTHWHILE) / 4:
                 break
-            mean = _regression(x, r, clipped, weights * np.exp(-2 * logs), list(mean.terms), steps=1)
-            residuals = x - mean(r, clipped)
-        centre, logs = entry.given(r, clipped)
+            mean = _regression(x, earlier, len(earlier.x), weights * np.exp(-2 * logs), mean.terms, steps=1)
+            residuals = x - mean(earlier)
+        centre, logs = entry.given(earlier)
         own = (x - centre) * np.exp(-logs)
         return replace(entry, spline=_Spline.fit(own, weights)), own
 
@@ -187,7 +195,7 @@ class Transport:
         white, weights = affine._whitened(x[is_used]), weights[is_used]
         r, clipped, entries = np.empty(white.shape), np.empty(white.shape), []
         for k, row in enumerate(white):
-            entry, r[k] = _Entry.fit(row, r[:k], clipped[:k], weights)
+            entry, r[k] = _Entry.fit(row, _Earlier(white[:k], clipped[:k]), weights)
             clipped[k] = np.clip(r[k], -_REACH, _REACH)
             entries.append(entry)
         return replace(affine, entries=entries)
@@ -199,11 +207,11 @@ class Transport:
     @np.errstate(all="ignore")
     def to_normal(self, x: Array) -> tuple[Array, Array]:
         """z, and log |dx/dz|."""
-        z = self._whitened(x)
-        r, clipped = np.empty((2, *z.shape))
+        white = self._whitened(x)
+        z, (r, clipped) = white.copy(), np.empty((2, *white.shape))
         log_slope = np.full(len(x), np.linalg.slogdet(self.basis)[1])
         for k, entry in enumerate(self.entries):
-            mean, log_sd = entry.given(r, clipped)
+            mean, log_sd = entry.given(_Earlier(white, clipped))
             r[k] = (z[k] - mean) * np.exp(-log_sd)
             clipped[k] = np.clip(r[k], -_REACH, _REACH)
             z[k], slope = entry.spline.inverse(r[k])
@@ -215,7 +223,7 @@ class Transport:
         white = z.T.copy()
         r, clipped = np.empty((2, *white.shape))
         for k, entry in enumerate(self.entries):
-            mean, log_sd = entry.given(r, clipped)
+            mean, log_sd = entry.given(_Earlier(white, clipped))
             r[k] = entry.spline(white[k])[0]
             clipped[k] = np.clip(r[k], -_REACH, _REACH)
             white[k] = mean + np.exp(log_sd) * r[k]

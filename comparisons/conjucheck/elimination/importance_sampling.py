@@ -31,7 +31,7 @@ from conjucheck_analytic.layered.averaged import averaged_within
 from conjucheck_analytic.numerics.progress import Progress
 from conjucheck_analytic.numerics.special import LOG_2PI
 from conjucheck_analytic.quadrature.basins import MOST_MODES, Basins, TooManyModes
-from conjucheck_analytic.quadrature.importance import REPLICATES, ImportanceSample
+from conjucheck_analytic.quadrature.importance import HEAVY_WEIGHT, REPLICATES, ImportanceSample
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior
 from conjucheck_analytic.quadrature.peaks import Peak
 from conjucheck_analytic.quadrature.proposal import Proposal, adapted
@@ -47,8 +47,6 @@ _FIRST_POINTS, _TRIAL_POINTS = 256, 16_384
 _MOST_FLOATS, _MOST_WORK = 2**26, 1e12
 _SEARCH_WORK, _STARTS = 2e9, (12, 48)
 _LEAST_EFFICIENCY = 0.01
-_HEAVY_WEIGHT = 20
-"""Of the mean. It shows a region that the proposal should learn."""
 _HEAVY_TAIL = 0.5
 """The Pareto k past which weights seem to have no variance."""
 _UNDRAWN = 20
@@ -197,7 +195,7 @@ class _Sampler:
                 return replace(first, points=points, error=error), divergence
             # At best, the error falls in proportion to the points.
             is_near = n * max(error / self._aim, 2) <= most
-            is_poor = points.weights.max() > _HEAVY_WEIGHT or np.mean(points.weights**2) > 2
+            is_poor = points.weights.max() > HEAVY_WEIGHT or np.mean(points.weights**2) > 2
             if is_poor and n >= next_refit and error > 1.3 * self._aim:
                 points, next_refit = min(points, points.refitted(), key=_variance), 4 * n
             elif is_near or 4 * n <= min(most, _TRIAL_POINTS):
