@@ -27,6 +27,8 @@ GATHERS = (
 )
 """Operations whose result is a selection of the entries of their first input."""
 SCATTERS = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
+_SHORT = 6
+"""Along a last axis of no more entries, NumPy's own reduction is slower than a loop."""
 
 
 class _NoStack(ValueError):
@@ -54,6 +56,7 @@ class Broadcast:
             )
             for node in nodes
         ]
+        self.has_loop = any(name_of(node.op) == "Scan" for node in nodes)
         self.width = self.work = 1
         """For one point of the latest call, the size of the largest array, and of all together."""
 
@@ -99,6 +102,8 @@ def _ufunc_step(node: Any) -> Step | None:
     if function is None or len(node.outputs) > 1:
         return None
     dtype = node.outputs[0].dtype
+    if name == "power" and dtype == node.inputs[0].dtype:  # NumPy is quick only for an exponent with no axes
+        return lambda x, y: [np.asarray(function(x, _bare(np.asarray(y), np.ndim(x))), dtype)]
     if len(node.inputs) == spec[1] and dtype in ("bool", *(used.dtype for used in node.inputs)):
         return lambda *values: [np.asarray(function(*values), dtype)]
     if name in ("add", "multiply"):
@@ -136,6 +141,11 @@ class _NodeStep:
         return [result.reshape(full[0].shape) for result in self._on_vectors(*map(np.ravel, full))]
 
 
+def _bare(x: np.ndarray, ndim: int) -> Any:
+    """A single number without its axes, if those would add none to an array of `ndim`."""
+    return x.item() if x.size == 1 and x.ndim <= ndim else x
+
+
 def _own_copy(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
@@ -167,6 +177,8 @@ def _batched(node: Any, plain: Step, values: list[Any]) -> Sequence[Any]:
     if isinstance(op, CAReduce) and op.scalar_op.nfunc_spec:
         axes = range(node.inputs[0].ndim) if op.axis is None else op.axis
         ufunc = getattr(np, op.scalar_op.nfunc_spec[0])
+        if tuple(axes) == (x.ndim - 3,) and 1 < x.shape[-1] <= _SHORT and x.dtype == node.outputs[0].dtype:
+            return [reduce(ufunc, np.moveaxis(x, -1, 0))]
         return [ufunc.reduce(x, axis=tuple(2 + axis for axis in axes), dtype=node.outputs[0].dtype)]
     if name in ("Shape", "Shape_i"):
         return plain(x[0, 0])

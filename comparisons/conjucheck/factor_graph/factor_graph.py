@@ -53,6 +53,8 @@ _AUDITED_DRAWS = 256
 """An atom of 2% shows as a tie among so many, 96 times in 100."""
 _WORST_ERROR, _WORST_RELATIVE_ERROR = 1e-3, 1e-9
 """A log density whose rounding may pass both is not known."""
+_IN_CACHE = 4
+"""Plain arithmetic is twice as quick in so much smaller chunks. A loop in Python needs the large ones."""
 _PLAIN_COST = 2e4
 """The arithmetic of one evaluation of a small model."""
 
@@ -316,6 +318,10 @@ class FactorGraph:
     def _integrals(self) -> list[IntegratedTerms]:
         return [term.integral for term in self.terms if term.integral]
 
+    @property
+    def _has_loop(self) -> bool:
+        return bool(self._integrals) or self._written.function.has_loop
+
     @cached_property
     def _round_trips(self) -> dict[str, Terms]:
         trips = {k: self.function([trip]) for k, trip in self.round_trips.items() if k in self.supports}
@@ -355,7 +361,7 @@ class FactorGraph:
         if not (n := length_of(points)):
             return np.zeros(0), np.zeros(0)
         try:
-            found = self.in_chunks(self._summed, points, self.width)
+            found = self.in_chunks(self._summed, points, self.width * (1 if self._has_loop else _IN_CACHE))
         except IndexError:  # a count that serves as a label, and has no bound
             if n == 1:
                 return np.array([-np.inf]), np.zeros(1)
