@@ -20,7 +20,8 @@ LogDensity = Callable[..., Array]
 
 DEPTH = 50.0
 """A grid ends where the log density has fallen by so much."""
-_MAX_STEPS = 150
+_MAX_STEPS, _FEW_STEPS = 150, 20
+"""The second is for a shallower grid, which gives up sooner on a peak of an extreme width."""
 POINTS = (65, 129, 257, 513, 1025, 2049)
 """The sizes of the grids, each with half the step of the one before."""
 
@@ -81,7 +82,7 @@ def locate(
         return falls
 
     def repeat(rows: Any, go_on: Callable[[Any], Any], lengths: Array, factor: float) -> Any:
-        for _ in range(_MAX_STEPS):
+        for _ in range(_MAX_STEPS if depth >= DEPTH else _FEW_STEPS):
             if not len(rows):
                 break
             rows = rows[go_on(rows)]
@@ -110,6 +111,33 @@ def locate(
     return Span(centre, 2 * step, first, last, top)
 
 
+@np.errstate(all="ignore")
+def _by_parabolas(log_f: LogDensity, start: Any, step: Any, args: Sequence[Array], depth: float) -> Span:
+    """As `locate`, in a third of the evaluations: Newton's method on differences. It hands over where it fails."""
+    centre, sd = (np.array(a, dtype=float) for a in np.broadcast_arrays(np.ravel(start), step, *args)[:2])
+    rows, top = np.arange(len(centre)), np.empty(len(centre))
+    for _ in range(_FEW_STEPS // 2):
+        t = centre[rows, None] + sd[rows, None] * np.array([-0.5, 0, 0.5])
+        left, top[rows], right = _evaluate(log_f, t, args, rows).T
+        bend = np.clip(np.nan_to_num(4 * (2 * top[rows] - left - right)), 1 / 16, 1e4)
+        move = np.clip(np.nan_to_num((right - left) / bend), -4, 4)
+        centre[rows] += move * sd[rows]
+        # Far from the peak, the curvature says little of its width.
+        sd[rows] *= np.where(np.abs(move) * bend**0.5 < 3, bend**-0.5, np.maximum(bend**-0.5, 0.5))
+        if not len(rows := rows[(np.abs(move) * bend**0.5 > 1) | (np.abs(np.log(bend)) > 1.5)]):
+            break
+    every, reach = np.arange(len(centre)), np.full(len(centre), np.arcsinh(depth / 4))
+    span = Span(centre, 3 * sd, -reach, reach, top)
+    is_lost = ~(_evaluate(log_f, span.at(np.array([0.0, 1.0]))[0], args, every).max(axis=1) < top - depth)
+    if len(rows := np.union1d(rows, every[is_lost])):
+        first, step = (np.broadcast_to(np.ravel(x), centre.shape)[rows] for x in (start, step))
+        for field, found in zip(
+            span, locate(log_f, first, step, [arg[rows] for arg in args], depth), strict=True
+        ):
+            field[rows] = found
+    return span
+
+
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
 def integrate(
     log_f: LogDensity,
@@ -124,7 +152,7 @@ def integrate(
 
     `tolerance` bounds the error of the rule with half the points; the full rule's is about its square.
     """
-    span = locate(log_f, start, step, args, depth)
+    span = (locate if depth >= DEPTH else _by_parabolas)(log_f, start, step, args, depth)
     log_mass, error = span.top.copy(), np.zeros_like(span.top)
     mean, sd = span.centre.copy(), span.width.copy()
     rows = np.flatnonzero(np.isfinite(span.top))

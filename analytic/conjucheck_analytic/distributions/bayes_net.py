@@ -225,8 +225,8 @@ class BayesNet(Picklable):
             elif name == next(iter(each.block.free)):
                 yield each.block.whole, each.block.scores.size, each.block.layout.split
 
-    def sample(self, n: int, rng: np.random.Generator, given: Points = {}) -> dict[str, Array]:
-        points = dict(given)
+    def sample(self, n: int, rng: np.random.Generator, given: Points | None = None) -> dict[str, Array]:
+        points = dict(given or {})
         for each, _, named in self.parts():
             points |= named(each.sample(n, rng, points))
         return points
@@ -234,9 +234,11 @@ class BayesNet(Picklable):
     def to_normal(self, points: Points, rng: np.random.Generator) -> dict[str, Array]:
         return {name: each.to_normal(points[name], rng, points) for name, each in self.conditionals.items()}
 
-    def from_normal(self, z: Array, rng: np.random.Generator, given: Points = {}) -> dict[str, Array]:
+    def from_normal(
+        self, z: Array, rng: np.random.Generator, given: Points | None = None
+    ) -> dict[str, Array]:
         """`z` holds the variables' normal scores side by side."""
-        points = dict(given)
+        points = dict(given or {})
         for each, size, named in self.parts():
             own, z = np.hsplit(z, [size])
             points |= named(each.from_normal(own, rng, points))

@@ -132,7 +132,7 @@ class Gridded(Scalar):
         return self.low.shape
 
     def entry(self, index: Size) -> "Gridded":
-        return Gridded(*(getattr(self, field.name)[(*index, ...)] for field in fields(self)))
+        return type(self)(*(getattr(self, field.name)[(*index, ...)] for field in fields(self)))
 
     def support(self) -> tuple[Any, Any]:
         return self.low[()], self.high[()]
@@ -209,7 +209,8 @@ class Gridded(Scalar):
         mean = np.sum(weights * x, axis=0, where=weights > 0)
         first, second = (np.where(weights > 0, weights * np.abs(x - mean) ** power, 0) for power in (1, 2))
         has_mean, has_variance = (
-            each[[0, -1]].sum(axis=0) <= self.tolerance * each.sum(axis=0) for each in (first, second)
+            each[[0, -1]].sum(axis=0) <= np.minimum(self.tolerance, 1e-4) * each.sum(axis=0)
+            for each in (first, second)
         )
         return np.where(has_mean, mean, np.nan), np.where(has_variance, second.sum(axis=0), np.inf)
 

@@ -15,7 +15,7 @@ from scipy.special import ndtr, ndtri
 
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.numerics.special import TINY
-from conjucheck_analytic.quadrature.importance import ImportanceSample
+from conjucheck_analytic.quadrature.importance import REPLICATES, ImportanceSample
 from conjucheck_analytic.quadrature.transport import Transport
 from conjucheck_arguments import Array
 
@@ -51,11 +51,11 @@ class Weighted(Distribution):
 
     @cached_property
     def shape(self) -> Size:
-        return self.chart.from_line(self.points.x[0, :1])[0].shape[1:]
+        return self.chart.from_line(self.points.usable(0)[:1])[0].shape[1:]
 
     def replicate(self, number: int, n: int) -> tuple[Array, Array]:
         """The values and the weights of one scrambling's first n points."""
-        return self.chart.from_line(self.points.x[number, :n])[0], self.points.weights[number, :n]
+        return self.chart.from_line(self.points.usable(number)[:n])[0], self.points.weights[number, :n]
 
     def logpdf(self, values: Array) -> Array:
         return self.log_density(values) - self.points.log_mass
@@ -65,8 +65,9 @@ class Weighted(Distribution):
 
     @cached_property
     def _transport(self) -> Transport:
-        x, weights = self.points.x[:, :_FITTED], self.points.weights[:, :_FITTED].ravel()
-        return Transport.fit(x.reshape(len(weights), -1), weights / weights.sum())
+        x = np.vstack([self.points.usable(k)[:_FITTED] for k in range(REPLICATES)])
+        weights = self.points.weights[:, :_FITTED].ravel()
+        return Transport.fit(x, weights / weights.sum())
 
     def _standardised(self, x: Array) -> Array:
         """With a row for each entry."""
@@ -76,7 +77,7 @@ class Weighted(Distribution):
     def _tables(self) -> tuple[Array, Array, np.ndarray]:
         """Some scores, each entry's quantiles at those, and the points' own scores."""
         scores, weights = np.linspace(-1, 1, _KNOTS) * farthest_score(self.error), self.points.weights.ravel()
-        rows = np.hstack([self._standardised(each) for each in self.points.x])
+        rows = np.hstack([self._standardised(self.points.usable(k)) for k in range(REPLICATES)])
         quantiles = np.quantile(rows, ndtr(scores), axis=1, weights=weights, method="inverted_cdf").T
         own = [np.interp(row, each, scores) for row, each in zip(rows, quantiles, strict=True)]
         return scores, quantiles, np.array(own, dtype=np.float32)

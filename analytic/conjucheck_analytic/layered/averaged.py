@@ -22,6 +22,7 @@ from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.layered.mixture import Components, Mixed, Mixture, ScalarGiven
 from conjucheck_analytic.layered.posterior import Layered
 from conjucheck_analytic.numerics.chunks import chunks
+from conjucheck_analytic.quadrature.importance import largest_miss
 from conjucheck_analytic.solution.expectation import mean_and_error, replicated, spread_of
 from conjucheck_arguments import Array
 
@@ -117,13 +118,25 @@ class SobolMixed(Mixed):
         return mean.reshape(self.shape), variance.reshape(self.shape)
 
     @cached_property
+    def _chances(self) -> Array:
+        """Each replicate's estimates of the distribution function at some test values."""
+        weights = self.outer.weights
+        chances = (self._each(lambda d, x=x: d.cdf(x)) for x in self.staggered())  # type: ignore[misc]
+        return np.vstack([np.sum(each * weights, axis=2) / weights.sum(axis=1) for each in chances]).T
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def joint_error(self) -> float:
+        """One bound on every entry's distribution function and mean, as a Solution states it."""
+        weights, (mean, variance, _) = self.outer.weights, self.estimates
+        gaps = (self._each(lambda d: d.mean()) - mean[:, None, None]) / np.sqrt(variance)[:, None, None]
+        misses = np.hstack([self._chances - self._chances.mean(axis=0), np.mean(gaps * weights, axis=2).T])
+        return largest_miss(np.nan_to_num(misses, posinf=0, neginf=0)) + self.error
+
+    @cached_property
     def components(self) -> Components:
-        weights, errors = self.outer.weights, []
-        for x in self.staggered():
-            chances = self._each(lambda d, x=x: d.cdf(x))  # type: ignore[misc]
-            errors.append(spread_of((np.sum(chances * weights, axis=2) / weights.sum(axis=1)).T))
         # The largest error lies between two test values, and is seldom twice theirs.
-        error = 2 * float(np.max(errors))
+        error = 2 * float(spread_of(self._chances).max())
         if np.isnan(error):
             raise ValueError(
                 f"the parameters of {self.name} are out of range at some of the posterior's points"
@@ -180,14 +193,24 @@ def averaged(
     )
 
 
+class _InnerMixture(Mixture):
+    mixed: SobolMixed
+
+    @property
+    def error(self) -> float:
+        return self.mixed.joint_error
+
+
 def averaged_within(
     net: BayesNet, error: float, conditional: ScalarGiven, shape: Size, discrete: bool, name: str
 ) -> Mixture:
-    """Over a net's weighted points: as few as give the net's own `error`, or all that there is room for."""
+    """Over a net's weighted points: as few as give this `error`, or all that there is room for."""
     shapes, count = {key: each.shape for key, each in net.conditionals.items()}, _FIRST_COUNT
     while True:
         points = SobolPoints(net, shapes, dict, count, prod(shape), seed=0)
-        found = averaged(conditional, shape, discrete, name, net, lambda: points, None, error)  # noqa: B023
+        found = _InnerMixture(
+            SobolMixed(points, net, conditional, shape, discrete, name, _ROW_COST * prod(shape), 0)
+        )
         if points.weights.size < count or found.error <= error:
             return found
-        count *= 2 ** int(np.ceil(np.log2(found.error / error)))
+        count *= 2 ** int(np.clip(np.ceil(1.3 * np.log2(found.error / error)), 1, 4))

@@ -21,7 +21,7 @@ MOST_MODES = 24
 NEGLIGIBLE = 16.0
 """In nats of mass. Laplace's estimate may be a thousandfold short, and the mode would still not matter."""
 _MOST_ROUNDS, _MOST_STEPS, _FINISHED = 8, 40, 6
-_MULTIPLES = 4.0 ** np.arange(-5, 3)
+_MULTIPLES = np.array([1 / 400, 1 / 40, 1 / 5, 1, 4])
 """Of a step. All are tried, and the best is taken."""
 
 
@@ -43,20 +43,17 @@ class Basins:
         return [peak for peak in self._all if peak.log_mass > self._all[0].log_mass - NEGLIGIBLE]
 
     @np.errstate(all="ignore")
-    def search(self, starts: Callable[[int], Array], count: int, rng: np.random.Generator) -> None:
-        """`starts` gives about so many fresh points, for each round."""
-        tried = starts(count)
-        self.finish(tried[np.argsort(-self._log_f(tried))[:2]])
+    def search(self, starts: Callable[[], Array], count: int, rng: np.random.Generator) -> None:
+        """From the peaks found so far. Each round takes fresh `starts`, and about `count` images."""
         new = self.peaks
         for _ in range(_MOST_ROUNDS if new else 0):
-            known = self.peaks
+            known, tried = self.peaks, starts()
             self.ascend(
                 np.vstack([tried, *(self._images(peak, tried, count // len(new) + 4, rng) for peak in new)])
             )
             new = [peak for peak in self.peaks if all(old.distance(peak.place) > 1 for old in known)]
             if not new:
                 return
-            tried = starts(count)
         if new:
             raise TooManyModes
 
@@ -117,7 +114,7 @@ class Basins:
             direction = (inverses[rows] @ slope[..., None]).mT
             # A log scale must not leap onto a plateau.
             reach = np.abs(direction @ basis.T * self._is_log).max(axis=2, keepdims=True)
-            moves = direction / np.maximum(reach / 2, 1) * _MULTIPLES[:, None]
+            moves = direction / np.maximum(reach, 1) * _MULTIPLES[:, None]
             found = rises(moves)
             gains = np.maximum(found.max(axis=1), 0)
             steps[rows] = moves[np.arange(len(rows)), found.argmax(axis=1)] * (gains > 0)[:, None]

@@ -100,6 +100,7 @@ class Cubature:
         self.log_mass = self._partition.log_mass
         self.error: float = 2 * self._partition.error + 4 * EPS * (100 + abs(self.log_mass))
         self.rosenblatt = Rosenblatt(self._partition)
+        self._on_rays_seen: dict[bytes, Array] = {}
 
     def covers(self, t: Array) -> Mask:
         """Whether each point lies in a box."""
@@ -291,7 +292,9 @@ class Cubature:
 
     def _along(self, f: _Columns, which: Indices, steps: Array) -> tuple[Array, Array]:
         t, log_slopes = self._on_rays(which, steps)
-        logs = self.integrand(t) + log_slopes
+        if (key := t.tobytes()) not in self._on_rays_seen:  # every moment follows the same rays
+            self._on_rays_seen[key] = self.integrand(t)
+        logs = self._on_rays_seen[key] + log_slopes
         has_mass = logs > self.log_mass - _LOG_NO_MASS
         found = f(
             self.integrand.off_bounds(self.integrand.from_line(np.r_[[self.frame.centre], t[has_mass]]))

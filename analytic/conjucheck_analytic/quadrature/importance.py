@@ -32,6 +32,16 @@ _UNMOVED = 0.01
 _MOST_STEPS = 12
 
 
+def largest_miss(misses: Array) -> float:
+    """A bound on all the estimates at once, from each replicate's departures (replicate, estimate) from them."""
+    rng, spreads = np.random.default_rng(0), misses.std(axis=0)
+    multipliers = rng.standard_normal((_RESAMPLES, REPLICATES))
+    # With the spread of a Student t, as the replicates' own spread is an estimate.
+    multipliers /= np.sqrt(REPLICATES * rng.chisquare(REPLICATES - 1, (_RESAMPLES, 1)))
+    largest = np.abs(multipliers @ misses[:, np.argsort(-spreads)[:_RESAMPLES]]).max(axis=1)
+    return _UNSEEN * float(np.quantile(largest, _CONFIDENCE))
+
+
 @dataclass(frozen=True, eq=False)
 class ImportanceSample:
     """`x` is (replicate, point, entry), and `logs` holds the log weights. NaN is a weight that is not known."""
@@ -55,13 +65,12 @@ class ImportanceSample:
         for rows in in_chunks(len(cube), 2 * size):
             x[rows] = self.proposal.place(cube[rows])
             logs[rows] = self.proposal.log_weights(self.log_f, x[rows])
-        # A point with no weight may lie anywhere, and its values could spoil a sum.
-        x[~(logs > np.nanmax(logs) - 500)] = x[np.nanargmax(logs)]
         x, logs = x.reshape(REPLICATES, -1, size), logs.reshape(REPLICATES, -1)
         return ImportanceSample(
             self.log_f, self.proposal, self.seed, np.hstack([self.x, x]), np.hstack([self.logs, logs])
         )
 
+    @np.errstate(all="ignore")
     def refitted(self) -> "ImportanceSample":
         """As many fresh points, from a proposal that has learnt from these. The heaviest are all used."""
         x, logs = self.x.reshape(-1, self.proposal.size), self.logs.ravel()
@@ -71,7 +80,7 @@ class ImportanceSample:
         proposal = self.proposal.refitted(x[rows], logs[rows] - np.log(chances[rows]), heights)
         if not proposal.modes:
             return self
-        logs = np.fmax(heights - proposal.logpdf(x := x[rows]), -np.inf)
+        logs = np.nan_to_num(heights - proposal.logpdf(x := x[rows]), nan=-np.inf, posinf=-np.inf)
         if logs.max() > self.log_mass + np.log(HEAVY_WEIGHT):
             proposal = boosted(self.log_f, proposal, x, logs, np.random.default_rng(self.seed))
         return self.of(self.log_f, proposal, self.seed + 1).grown(self.logs.shape[1])
@@ -84,6 +93,11 @@ class ImportanceSample:
     def weights(self) -> Array:
         """They average 1."""
         return np.exp(np.fmax(self.logs, -np.inf) - self.log_mass)
+
+    def usable(self, replicate: int) -> Array:
+        """One scrambling's points. One with no weight may lie anywhere, and spoil a sum, so the heaviest stands in."""
+        x, weights = self.x[replicate], self.weights[replicate]
+        return np.where(weights[:, None] > 1e-200, x, x[weights.argmax()])
 
     @cached_property
     def pareto_k(self) -> float:
@@ -105,11 +119,7 @@ class ImportanceSample:
             gaps = entry - np.mean(weights * entry)
             if is_counted and (sd := np.sqrt(np.mean(weights * gaps**2))) > 1e-12 * np.abs(cuts).max():
                 misses.append(np.mean(weights * gaps, axis=1)[:, None] / sd)
-        rng = np.random.default_rng(0)
-        multipliers = rng.standard_normal((_RESAMPLES, REPLICATES))
-        # With the spread of a Student t, as the replicates' own spread is an estimate.
-        multipliers /= np.sqrt(REPLICATES * rng.chisquare(REPLICATES - 1, (_RESAMPLES, 1)))
-        return _UNSEEN * float(np.quantile(np.abs(multipliers @ np.hstack(misses)).max(axis=1), _CONFIDENCE))
+        return largest_miss(np.hstack(misses))
 
     def draws(self, n: int, rng: np.random.Generator) -> Array:
         """Weighted points are resampled, and then take independence Metropolis steps (Tierney 1994).

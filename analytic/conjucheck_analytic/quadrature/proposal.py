@@ -136,12 +136,18 @@ class Proposal:
         masses = softmax(logsumexp(shared, axis=1))
         # Another mode's points must have no say in how far the weights are tempered.
         shared[parts < parts.max(axis=0) - 3] = -np.inf
-        fits = {k: mode for k in np.flatnonzero(masses > _NEGLIGIBLE) if (mode := Mode.fit(x, shared[k], log_f))}
+        fits = {
+            k: mode for k in np.flatnonzero(masses > _NEGLIGIBLE) if (mode := Mode.fit(x, shared[k], log_f))
+        }
         shares = _allotted(masses[list(fits)])
-        return Proposal([replace(mode, share=share) for mode, share in zip(fits.values(), shares, strict=True)])
+        return Proposal(
+            [replace(mode, share=share) for mode, share in zip(fits.values(), shares, strict=True)]
+        )
 
 
-def boosted(log_f: LogDensity, proposal: Proposal, x: Array, logs: Array, rng: np.random.Generator) -> Proposal:
+def boosted(
+    log_f: LogDensity, proposal: Proposal, x: Array, logs: Array, rng: np.random.Generator
+) -> Proposal:
     """With one more mode, which starts from the heaviest of these points (Hoogerheide and others 2012).
 
     It is fitted to what the others leave of f, while they stay as they are.

@@ -11,7 +11,6 @@ polynomials, which gain a term only where the points show one. A poor fit costs 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +63,9 @@ class _Polynomial:
         return total
 
 
-def _regression(y: Array, earlier: _Earlier, linear: int, weights: Array, terms: Sequence[Monomial], steps: int) -> _Polynomial:
+def _regression(
+    y: Array, earlier: _Earlier, linear: int, weights: Array, terms: Sequence[Monomial], steps: int
+) -> _Polynomial:
     """Weighted least squares on so many `linear` entries and the terms, with forward selection of more.
 
     The candidates are the present terms times an entry, as in Friedman's (1991) MARS.
@@ -84,8 +85,13 @@ def _regression(y: Array, earlier: _Earlier, linear: int, weights: Array, terms:
         shares = (weighted * residuals @ clipped.T) ** 2 / sizes / (weights @ residuals**2)
         rows, columns = np.nonzero(shares > least)
         order = np.argsort(-shares[rows, columns])
-        found = dict.fromkeys((names[i][0], *sorted((*names[i][1:], int(j)))) for i, j in zip(rows[order], columns[order], strict=True))
-        new = [term for term in found if term not in names and len(term) <= _HIGHEST_DEGREE + 1][: _MOST_TERMS // 4]
+        found = dict.fromkeys(
+            (names[i][0], *sorted((*names[i][1:], int(j))))
+            for i, j in zip(rows[order], columns[order], strict=True)
+        )
+        new = [term for term in found if term not in names and len(term) <= _HIGHEST_DEGREE + 1][
+            : _MOST_TERMS // 4
+        ]
         if not new:
             break
         names, design = names + new, np.vstack([design, *map(earlier.product, new)])

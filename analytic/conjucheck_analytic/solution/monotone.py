@@ -93,7 +93,7 @@ class ChangedVariable(Sampled):
         ]
         if not all(each.is_monotone for each in changes):
             return sampled
-        return cls(sampled.points, changes=np.reshape(np.array(changes, dtype=object), quantity.shape))
+        return cls(sampled.points, sampled.rows, np.array(changes, dtype=object))
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]
@@ -108,7 +108,7 @@ class ChangedVariable(Sampled):
         result = np.empty(x.shape)
         for index in np.ndindex(self.shape) if x.size else ():
             where: Any = (..., *(i if n > 1 else slice(None) for i, n in zip(index, self.shape, strict=True)))
-            result[where] = method(self.changes[self.index + index], x[where], *more)
+            result[where] = method(self.changes[self.rows[index]], x[where], *more)
         return result
 
     def _tail(self, x: Array, upper: bool) -> Any:

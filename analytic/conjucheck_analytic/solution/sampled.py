@@ -61,7 +61,7 @@ class Sample:
 
     quantity: Quantity
     net: BayesNet
-    divergence: Callable[[BayesNet, OfPoints, Sequence[OfPoints], int], tuple[Array, Array]] | None
+    divergence: Callable[[BayesNet, OfPoints, Sequence[OfPoints], int], tuple[Array, np.ndarray]] | None
     """Tells which moments diverge or lie too far out, as that of a `Landscape` does."""
     net_error: float
     width: int

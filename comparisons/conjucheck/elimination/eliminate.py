@@ -261,7 +261,11 @@ class Planner:
     def _with_groups(self, fewest: int) -> Plan:
         """For an array of so many entries, or of fewer if an unknown in its prior could make a funnel."""
         nested = {term.source for term in self._graph.terms if len(term.names) > 1}
-        arrays = [name for name in self._names if self._graph.supports[name].size >= (2 if name in nested else fewest)]
+        arrays = [
+            name
+            for name in self._names
+            if self._graph.supports[name].size >= (2 if name in nested else fewest)
+        ]
         return self._grown(self._usual, self._grown([*self._usual, self._groups], order=arrays))
 
     def _sampled_size(self, plan: Plan) -> float:

@@ -28,7 +28,7 @@ from conjucheck_analytic.conjugate_families.base import Parameters
 from conjucheck_analytic.distributions.base import Constraint, Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
 from conjucheck_analytic.distributions.continuous import Normal, StudentT
-from conjucheck_analytic.distributions.gaussian import Centred, JointGaussian, MultivariateNormal
+from conjucheck_analytic.distributions.gaussian import Centred, JointGaussian, MultivariateNormal, Stacking
 from conjucheck_analytic.distributions.jointly import Block, Jointly
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverses

@@ -11,6 +11,7 @@ The answer is refused if the weights cannot be trusted, or if modes may be missi
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -35,6 +36,7 @@ from conjucheck_analytic.quadrature.importance import HEAVY_WEIGHT, REPLICATES, 
 from conjucheck_analytic.quadrature.integrand import ImproperPosterior
 from conjucheck_analytic.quadrature.peaks import Peak
 from conjucheck_analytic.quadrature.proposal import Proposal, adapted
+from conjucheck_analytic.quadrature.surrogate import Surrogate
 from conjucheck_analytic.solution.landscape import Landscape
 from conjucheck_analytic.solution.sampled import Estimated, Quantity, Sample
 from conjucheck_arguments import Array
@@ -46,6 +48,8 @@ _FIRST_POINTS, _TRIAL_POINTS = 256, 16_384
 """In each scrambling."""
 _MOST_FLOATS, _MOST_WORK = 2**26, 1e12
 _SEARCH_WORK, _STARTS = 2e9, (12, 48)
+_COSTLY = 2e9
+"""The arithmetic of a few seconds."""
 _LEAST_EFFICIENCY = 0.01
 _HEAVY_TAIL = 0.5
 """The Pareto k past which weights seem to have no variance."""
@@ -81,15 +85,11 @@ def sample(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generator, 
     }
     conditionals = dict(conditionals)
     for step in steps:
-        mixed = partial(averaged_within, net, error)
         for name in step.names:
-            support = step.graph.supports[name]
             conditionals[name] = step.conditional(name, tuple(conditionals))
-            marginals[name] = partial(
-                mixed, partial(step.marginal, name), support.shape, support.discrete, name
-            )
+            marginals[name] = partial(step.averaged, name, net, error)
         for name, (shape, marginal) in step.deterministics(outer).items():
-            marginals[name] = partial(mixed, marginal, shape, False, name)
+            marginals[name] = partial(averaged_within, net, error, marginal, shape, False, name)
 
     ways = [
         f"{', '.join(outer)} by importance sampling on {weighted.points.logs.size:,} scrambled Sobol points"
@@ -135,7 +135,7 @@ def _constraint(values: Array) -> Constraint:
 
 class _Sampler:
     def __init__(self, graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generator, aim: Aim) -> None:
-        self.chart, self._graph, self._rng = Chart(graph), graph, rng
+        self.chart, self._graph, self._steps, self._rng = Chart(graph), graph, steps, rng
         self._hints, self._aim = aim.hints, aim.error or USUAL_ERROR
         self._names = ", ".join(graph.supports)
         self._progress = Progress(f"importance sampling {self._names}")
@@ -166,7 +166,7 @@ class _Sampler:
     def _refusal(self, cause: str) -> Untrusted:
         return Untrusted(f"importance sampling of {self._names} cannot be trusted: {cause}")
 
-    def run(self) -> tuple[Weighted, tuple[Array, Array]]:
+    def run(self) -> tuple[Weighted, tuple[Array, np.ndarray]]:
         """Also tells which moments diverge, as `Landscape` does."""
         self._require_few_turns()
         try:
@@ -188,7 +188,9 @@ class _Sampler:
         next_refit = 4 * _FIRST_POINTS
         while True:
             n = points.logs.shape[1]
-            values = np.stack([self.chart.from_line(x)[0].T for x in points.x], axis=1)
+            values = np.stack(
+                [self.chart.from_line(points.usable(k))[0].T for k in range(REPLICATES)], axis=1
+            )
             error = points.error(values, has_mean) + unreached + self._doubt(points)
             # The rest of the aim is for the steps.
             if error <= 0.98 * self._aim:
@@ -198,6 +200,12 @@ class _Sampler:
             is_poor = points.weights.max() > HEAVY_WEIGHT or np.mean(points.weights**2) > 2
             if is_poor and n >= next_refit and error > 1.3 * self._aim:
                 points, next_refit = min(points, points.refitted(), key=_variance), 4 * n
+            elif surrogate := self._surrogate(points, error):
+                points = replace(points, log_f=surrogate).grown(4 * n)
+                unreached, most = (
+                    unreached + surrogate.error,
+                    _MOST_FLOATS / self.chart.layout.size / REPLICATES,
+                )
             elif is_near or 4 * n <= min(most, _TRIAL_POINTS):
                 points = points.grown(n * (4 if error > 2.2 * self._aim and 4 * n <= most else 2))
             else:
@@ -208,6 +216,14 @@ class _Sampler:
                     f"its error is {error:.2g} after {points.logs.size:,} points{tail}; {self._aim:g} is out "
                     "of reach. A larger `error` may be within it"
                 )
+
+    def _surrogate(self, points: ImportanceSample, error: float) -> Surrogate | None:
+        """If the points still to come are costly, and a polynomial stands in for the density well enough."""
+        work = points.logs.size * (error / self._aim) ** 1.5 * self._graph.cost
+        if work < _COSTLY or isinstance(points.log_f, Surrogate) or points.logs.shape[1] > _TRIAL_POINTS // 8:
+            return None
+        found = Surrogate.of(points)
+        return found if found and found.error < self._aim / 3 else None
 
     def _doubt(self, points: ImportanceSample) -> float:
         """The mass that heavy weights may hide. Points whose density is not known are given their usual share."""
@@ -221,20 +237,22 @@ class _Sampler:
     # The modes.
 
     def _starts(self, count: int) -> Array:
-        """The likeliest of many points, the user's own first, and as many at random."""
+        """The likeliest of many points, and as many at random; then the user's own."""
         x = self._on_line(hints_for(self._graph, self._prior, self._rng))
-        x = x[np.r_[:4, self._rng.permutation(len(x))[: 16 * count]] % len(x)]
+        x = x[np.r_[:4, self._rng.permutation(len(x))[: 8 * count]] % len(x)]
         logs = np.fmax(self._log_f(x), -np.inf)
         x = x[np.argsort(-logs)[: np.isfinite(logs).sum()]]
         chosen = np.r_[x[: count // 2], self._rng.permutation(x[count // 2 :])[: count // 2]]
-        return np.r_[self._on_line(self._hints)[: 2 * count], chosen] if self._hints else chosen
+        return np.r_[chosen, self._on_line(self._hints)[: 2 * count]] if self._hints else chosen
 
     def _proposal(self) -> tuple[Proposal, float]:
         """Also the share of the mass that it does not reach."""
         size, basins = self.chart.line.size, self._basins
-        basins.search(
-            self._starts, int(np.clip(_SEARCH_WORK / self._graph.cost / 100 / size, *_STARTS)), self._rng
-        )
+        count = int(np.clip(_SEARCH_WORK / self._graph.cost / 100 / size, *_STARTS))
+        basins.finish(self._starts(count)[:2])
+        for step, peak in product(self._steps, basins.peaks[:1]):
+            step.start_near(self.chart.layout.split(self.chart.from_line(peak.place[None])[0]))
+        basins.search(partial(self._starts, count), count, self._rng)
         n = 2 ** int(np.log2(np.clip(min(512 * size, _SEARCH_WORK / self._graph.cost), 128 * size, 8192)))
         for _ in range(3):
             peaks = basins.peaks
@@ -337,8 +355,8 @@ class _Sampler:
         """In the variables' own units. None if two peaks tie, or if the density rises to a bound."""
         summits = sorted(map(self._summit, self._basins.peaks), key=lambda each: -each[0])
         (height, values), *others = summits
-        is_single = values is not None and not (others and others[0][0] > height - 1e-6)
-        return self.chart.layout.split(values) if is_single else None
+        is_tied = others and others[0][0] > height - 1e-6
+        return None if values is None or is_tied else self.chart.layout.split(values)
 
     def _summit(self, peak: Peak) -> tuple[float, Array | None]:
         size, step = len(peak.place), 1e-3

@@ -90,7 +90,7 @@ class GaussianIntegral:
         if sum(graph.supports[name].size for name in order) >= _SHORTEST_BAND:
             lay_out(by_size)
             may_join = [interleave and not graph.supports[name].is_zero_sum for name in by_size]
-            self._find_band(by_size[: max(np.argmin([*may_join, False]), 1)])
+            self._find_band(by_size[: max([*may_join, False].index(False), 1)])
         if (
             order := [*self.in_band, *(name for name in order if name not in self.in_band)]
         ) != by_size or not self.in_band:

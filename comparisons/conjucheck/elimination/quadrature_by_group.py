@@ -29,7 +29,7 @@ from conjucheck.factor_graph.incidence import adds_up, sole_units, sums_by, swap
 from conjucheck.factor_graph.intervals import Bounds, Interval, NoBounds
 from conjucheck.factor_graph.terms import Batch, as_batch, length_of, rows_of
 from conjucheck_analytic.distributions.base import Distribution, Size
-from conjucheck_analytic.distributions.bayes_net import Points
+from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_analytic.distributions.compound import FiniteMixture, PointMass
 from conjucheck_analytic.distributions.gridded import (
     GRID_TOLERANCE,
@@ -40,6 +40,7 @@ from conjucheck_analytic.distributions.gridded import (
     to_line_each,
 )
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.layered.on_a_grid import averaged_on_a_grid
 from conjucheck_arguments import Array
 from conjucheck_arguments.integrals import DEPTH, POINTS, Integral, Span, integrate
 from conjucheck_arguments.values import EPS
@@ -111,11 +112,33 @@ class GroupStep(Step):
         self._terms = graph.function(graph.graphs_with([name]) or [])
         self._terms(graph.reference)
         self._limits = graph.limits(name)
+        self._start: tuple[Array, Array] | None = None
+        """On the line: where the search for each peak begins, and its first step."""
         self._precision, self.width = precision, precision.evaluations // 8 * self._terms.width
         self.cost = precision.evaluations * (3 * self._terms.function.work + 100 * self._support.size)
 
     def coarse(self) -> "GroupStep":
         return GroupStep(self.graph, self._name, self._groups, _COARSE)
+
+    def start_near(self, given: Points) -> None:
+        found = self.at(given)
+        if np.isfinite(found["log_mass"][0]):
+            centre, width, *_ = found["span"][0].T
+            self._start = centre, width / 3
+
+    def averaged(self, name: str, net: BayesNet, error: float) -> Scalar:
+        def log_density(given: Points) -> ByRow:
+            entries = self.distribution(name, given)
+            masses = np.broadcast_to(
+                entries.found["log_masses"], (length_of(given), self._support.size)
+            ).ravel()
+            return lambda x, rows: entries.log_density(x, rows) - masses[rows]
+
+        found = None
+        if self.parents and not (self._limits or self._has_edges):
+            pilot = self.distribution(name, net.sample(_DRAWS // 2, np.random.default_rng(0))).gridded
+            found = averaged_on_a_grid(net, error, pilot, log_density, self.width, name)
+        return found or super().averaged(name, net, error)
 
     @np.errstate(all="ignore")
     def holds(self) -> bool:
@@ -246,9 +269,13 @@ class GroupStep(Step):
         *stated, atoms = self._stated(batch)
         low, high, start = self._edges(log_density, *stated) if self._has_edges else stated
         log_f, rows = on_line(log_density, low, high), np.arange(len(start))
+        t, step = np.nan_to_num(to_line_each(start, low, high), posinf=0, neginf=0), np.ones(len(rows))
+        if self._start:
+            t, step = (np.tile(each, n) for each in self._start)
         found = integrate(
             log_f,
-            np.nan_to_num(to_line_each(start, low, high), posinf=0, neginf=0),
+            t,
+            step,
             args=[rows.astype(float)],
             tolerance=precision.tolerance,
             depth=precision.depth,
@@ -291,6 +318,7 @@ class GroupStep(Step):
         self, point: Batch, log_f: ByRow, found: Integral, low: Array, high: Array
     ) -> np.ndarray:
         """For each entry at one point: whether a fine scan or interval bounds show mass that its grid lacks."""
+        assert self._landmarks is not None
         rows, ends = np.arange(len(low))[:, None], (low[:, None], high[:, None])
         far = np.sort(np.hstack([found.mean[:, None] + _SCAN, to_line_each(self._landmarks, *ends)]))
         far = np.hstack([far, _summits(far, log_f(np.nan_to_num(far), rows))])

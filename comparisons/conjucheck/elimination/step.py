@@ -16,6 +16,7 @@ from conjucheck.factor_graph.terms import Batch, length_of
 from conjucheck_analytic.distributions.base import Constraint, Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points
 from conjucheck_analytic.distributions.scalar import Scalar
+from conjucheck_analytic.layered.averaged import averaged_within
 from conjucheck_analytic.layered.posterior import Layered
 from conjucheck_arguments import Array
 
@@ -108,6 +109,16 @@ class Step(ABC):
     def coarse(self) -> "Step":
         """The same step, with only the digits that importance sampling needs."""
         return self
+
+    def start_near(self, given: Points) -> None:  # noqa: B027
+        """A step that searches may begin from what it finds at this one point."""
+
+    def averaged(self, name: str, net: BayesNet, error: float) -> Scalar:
+        """The marginal of each entry, if the parents were importance sampled and have this `net`."""
+        support = self.graph.supports[name]
+        return averaged_within(
+            net, error, partial(self.marginal, name), support.shape, support.discrete, name
+        )
 
     def constraint(self, name: str) -> Constraint:
         return None

@@ -8,12 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from conjucheck.bayes_identity.agreement import agreement
+from conjucheck.bayes_identity.agreement import THOROUGH, agreement
 from conjucheck.bayes_identity.wording import point_text
 from conjucheck.elimination.eliminate import posteriors
 from conjucheck.elimination.step import Aim, Posterior
 from conjucheck.factor_graph.factor_graph import FactorGraph
 
+_CHEAP_STEPS = 2e4
+"""Steps that take more arithmetic at each point are tested at fewer points."""
 _ERRORS = 10
 """The identity's constant is the log mass, within so many times the error that the identity states."""
 
@@ -29,7 +31,9 @@ def solve(graph: FactorGraph, rng: np.random.Generator, aim: Aim | None = None) 
         # Quadrature has already looked at the hints. A closed form meets them here, as initial points.
         is_hinted = aim.hints and not posterior.error
         source = replace(graph.source, initial=lambda rng: aim.hints) if is_hinted else graph.source
-        found = agreement(source, posterior.net, rng, error=posterior.error)
+        cost = sum(step.cost for step in posterior.steps if step.parents)
+        share = np.clip(_CHEAP_STEPS / (1 + cost), THOROUGH, 1)
+        found = agreement(source, posterior.net, rng, error=posterior.error, share=share)
         if found.holds and abs(found.constant - posterior.log_mass) <= _ERRORS * found.constant_error:
             return posterior
         where = found.discrepancy and point_text(found.discrepancy.point)

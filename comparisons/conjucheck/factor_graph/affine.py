@@ -1,6 +1,6 @@
 """The offsets and slopes of graphs that are affine in some variables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -64,7 +64,7 @@ class DenseSlopes:
         return DenseSlopes(np.abs(self.values))
 
     def dense(self, points: np.ndarray | slice = slice(None)) -> Array:
-        return self.values[points]
+        return np.array(self.values[points])
 
 
 Slopes = SparseSlopes | DenseSlopes
@@ -90,6 +90,18 @@ class Affine:
 
     def __call__(self, batch: Batch) -> tuple[Array, Slopes]:
         """The offsets (n, rows), and the slopes. They are NaN where a further probe belies the pattern."""
+        offsets, slopes = self._fixed or self._at(batch)
+        offsets, values = (
+            np.broadcast_to(x, (length_of(batch), *x.shape[1:])) for x in (offsets, slopes.values)
+        )
+        return offsets, replace(slopes, values=values)
+
+    @cached_property
+    def _fixed(self) -> tuple[Array, Slopes] | None:
+        """Those of terms that hold no other variable are found once."""
+        return self._at({}) if set(self._terms.names) <= set(self._layout.shapes) else None
+
+    def _at(self, batch: Batch) -> tuple[Array, Slopes]:
         if self.pattern is None:
             offsets, changes = self._along(batch, np.eye(self._layout.size))
             return offsets, DenseSlopes(changes.mT)

@@ -74,8 +74,9 @@ def sole_units(incidence: Incidence | None) -> np.ndarray | None:
 
 def sums_by(units: np.ndarray, count: int, values: Array) -> Array:
     """Adds up the last axis into `count` sums. An entry whose unit is −1 is left out."""
-    held = np.flatnonzero(units >= 0)
-    adder = _ones(units[held], held, (count, len(units))).astype(float)
+    is_held = units >= 0
+    starts = np.r_[0, np.cumsum(is_held)]
+    adder = sparse.csc_array((np.ones(starts[-1]), units[is_held], starts), (count, len(units)))
     return (adder @ values.reshape(prod(values.shape[:-1]), len(units)).T).T.reshape(
         *values.shape[:-1], count
     )

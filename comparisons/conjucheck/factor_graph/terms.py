@@ -80,7 +80,7 @@ class Terms:
         """The terms at `count` probes, as many at a time as fit in memory."""
         start, points = 0, length_of(batch)
         while start < count:
-            step = min(max(4 * CHUNK // (points * self._per_probe), 1), count - start)
+            step = min(max(CHUNK // (points * self._per_probe), 1), count - start)
             part = self({**batch, **probes(slice(start, start + step))})
             yield np.broadcast_to(part, (len(part), step, part.shape[2]))
             start += step
