@@ -65,7 +65,7 @@ def averaged_on_a_grid(
     def gridded(masses: Array, tolerance: float) -> GriddedMixture:
         described = (low, high, *span[:4], np.full(len(low), tolerance))
         logs = np.log(np.maximum(masses / masses.sum(axis=1, keepdims=True), _FAINTEST))
-        return GriddedMixture(*(x.reshape(shape) for x in described), logs.reshape(*shape, -1))
+        return GriddedMixture(*[*(x.reshape(shape) for x in described), logs.reshape(*shape, -1)])
 
     while True:
         n = max(2 * done, _FIRST_POINTS)

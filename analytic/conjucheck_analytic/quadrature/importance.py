@@ -65,9 +65,12 @@ class ImportanceSample:
         for rows in in_chunks(len(cube), 2 * size):
             x[rows] = self.proposal.place(cube[rows])
             logs[rows] = self.proposal.log_weights(self.log_f, x[rows])
-        x, logs = x.reshape(REPLICATES, -1, size), logs.reshape(REPLICATES, -1)
         return ImportanceSample(
-            self.log_f, self.proposal, self.seed, np.hstack([self.x, x]), np.hstack([self.logs, logs])
+            self.log_f,
+            self.proposal,
+            self.seed,
+            np.hstack([self.x, x.reshape(REPLICATES, -1, size)]),
+            np.hstack([self.logs, logs.reshape(REPLICATES, -1)]),
         )
 
     @np.errstate(all="ignore")

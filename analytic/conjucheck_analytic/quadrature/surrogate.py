@@ -29,7 +29,7 @@ _MARGIN = 1.5
 
 def _monomials(z: Array, degree: int) -> Array:
     """(term, point)"""
-    found = {(): np.ones(len(z))}
+    found: dict[tuple[int, ...], Array] = {(): np.ones(len(z))}
     for count in range(1, degree + 1):
         for term in combinations_with_replacement(range(z.shape[1]), count):
             found[term] = found[term[:-1]] * z[:, term[-1]]

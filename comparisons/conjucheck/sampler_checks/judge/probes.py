@@ -140,11 +140,11 @@ def _right_mean(probe: Probe, scored: ScoredDraws) -> float:
     for rows, scores, weights in scored.references:
         if probe.group == "pair" and all(i in rows for i in probe.coordinates):
             own = probe._replace(coordinates=tuple(map(rows.index, probe.coordinates)))
-            total += series_of(own, scores, len(rows)) @ weights
+            total += float(series_of(own, scores, len(rows)) @ weights)
         elif probe.group == "pooled" and probe.kind not in ("mean", "spread") and len(rows) > 1:
             share = len(rows) * (len(rows) - 1) / (count * (count - 1))
-            total += series_of(probe, scores, len(rows)) @ weights * share**0.5
-    return float(total)
+            total += float(series_of(probe, scores, len(rows)) @ weights) * share**0.5
+    return total
 
 
 def answer_errors(probes: Sequence[Probe], error: float) -> Array:
