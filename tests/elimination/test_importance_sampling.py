@@ -258,7 +258,7 @@ class TestModes:
         try:
             exact = cc.derive(model)
         except ValueError as refusal:
-            assert "cannot be trusted" in str(refusal)  # noqa: PT017
+            assert "cannot be trusted" in str(refusal)
         else:
             assert abs(exact.log_evidence - np.log1p(1e-8 * np.exp(19) * stats.norm.pdf(1))) <= exact.error
 

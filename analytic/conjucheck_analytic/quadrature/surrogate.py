@@ -73,5 +73,6 @@ class Surrogate:
         inside = np.flatnonzero(is_inside := np.linalg.norm(z, axis=1) < 1)
         for rows in in_chunks(len(inside), len(self.coefficients) / 8):
             logs[inside[rows]] = self.coefficients @ _monomials(z[inside[rows]], self.degree)
-        logs[~is_inside] = self.log_f(x[~is_inside])
+        if not is_inside.all():
+            logs[~is_inside] = self.log_f(x[~is_inside])
         return logs
