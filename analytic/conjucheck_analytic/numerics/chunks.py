@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 CHUNK = 2**19
 """The floats in one array: enough to hide the cost of Python, and few enough for the processor's cache."""
+_FEW = 8
+"""Wide points still go so many at a time, in a larger array, as a long loop in Python costs the same for one."""
 
 
 def in_chunks(count: int, width: float, at_least: int = 1) -> Iterator[slice]:
     """Slices that cover `count` points, each of which takes `width` floats."""
-    step = max(int(CHUNK // max(width, 1)), at_least)
+    step = max(int(CHUNK // max(width, 1)), min(int(_FEW * CHUNK // max(width, 1)), _FEW), at_least)
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 

@@ -1,9 +1,9 @@
 """The integral of a Gaussian function of some variables, as a problem of least squares.
 
-In their entries u, the log density is   constant − |r + J·u|²/2 + g·u − uᵀ·H·u/2.
+In their entries u, the log density is   constant − (r + J·u)ᵀ·W·(r + J·u)/2 + g·u − uᵀ·H·u/2.
 
-The rows of r + J·u are whatever the graph squares. g and H hold any other term, and are mostly absent. The
-precision JᵀJ + H is factored as RᵀR. If the block of the largest variables is a narrow band, as that of
+The rows of r + J·u are whatever the graph squares, and W holds their weights. g and H hold any other term, and are mostly absent. The
+precision JᵀWJ + H is factored as RᵀR. If the block of the largest variables is a narrow band, as that of
 group effects or of a random walk is, the other variables form a dense border and the cost is linear in the
 length. Cuthill and McKee's (1969) order finds a band that the model's own hides: it puts each group's slope
 beside its intercept.
@@ -20,11 +20,11 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from conjucheck.factor_graph.affine import Affine, Slopes, SparseSlopes
-from conjucheck.factor_graph.degrees import degree_of, squares_in
+from conjucheck.factor_graph.degrees import degree_of, squares_in, without_factors
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.incidence import sums_by
 from conjucheck.factor_graph.terms import Batch, length_of
@@ -38,7 +38,7 @@ from conjucheck_arguments import Array
 from conjucheck_arguments.values import EPS
 
 _CHOLESKY_ERROR = 1e-10
-"""The most that Cholesky may lose before QR takes over."""
+"""The most that Cholesky may lose, for each thousand entries, before QR takes over."""
 _LEAST_PIVOT = 1e-13
 """Relative to its column. A smaller one is rounding, in a direction along which the density is flat."""
 _SHORTEST_BAND, _WIDEST_BAND = 64, 16
@@ -53,7 +53,9 @@ class GaussianIntegral:
         own, like = [graph.values[name] for name in names], graph.reference
         terms = graph.graphs_with(names) or []
         squares = squares_in(terms, own)
-        roots = graph.function([node.inputs[0] for node in squares])
+        # Without its 1/sd, a root is often the same at every point, and is then evaluated once.
+        parts = [without_factors(node.inputs[0], own) for node in squares]
+        roots = graph.function([root for root, _ in parts])
         slots = [pt.tensor(dtype="float64", shape=node.outputs[0].type.shape) for node in squares]
         total = pt.add(0.0, *(term.sum() for term in terms))
         total = graph_replace(
@@ -79,7 +81,8 @@ class GaussianIntegral:
                     graph.function(gradients([graph.values[name] for name in order])), layout, like
                 )
 
-        self._weights = graph.function(without_squares([total]) + gradients(slots))
+        weights = [-2 * factor**2 * each for (_, factor), each in zip(parts, gradients(slots), strict=True)]
+        self._weights = graph.function(without_squares([total]) + weights)
         self._weights(like)
         # With an upper root, each variable is conditioned on those after it: the model's earlier ones.
         order = [name for name in reversed(list(graph.supports)) if name in names]
@@ -155,26 +158,27 @@ class GaussianIntegral:
         batch = {**batch, **self.layout.split(np.zeros((1, 1, size)))}
         n = length_of(batch)
         packed = np.broadcast_to(self._weights(batch)[:, 0], (n, 1 + self._rows.rows))
-        constant, weights = packed[:, 0], np.sqrt(-2 * packed[:, 1:])
-        offsets, slopes = self._rows(batch)
-        offsets, slopes = weights * offsets, slopes.scaled(weights)
+        constant, weights = packed[:, 0], np.where(packed[:, 1:] < 0, np.nan, packed[:, 1:])
+        offsets, slopes = self._rows.shared(batch)
         linear, hessian = self._rest(batch) if self._rest else (np.zeros((n, size)), None)
 
-        precision = self._gram(slopes) - (self._packed(hessian) if hessian else 0)
+        precision = self._gram(slopes, weights) - (self._packed(hessian) if hessian else 0)
         lengths = np.sqrt(self.joint(self._unpacked(precision, n)).diagonal)
         found = self._cholesky(precision)
-        joint, pull = self.joint(found), linear - slopes.transposed().times(offsets)
+        joint, pull = self.joint(found), linear - slopes.transposed().times(weights * offsets)
         found["mean"] = joint.solve(joint.solve(pull[..., None], transposed=True))[..., 0]
         condition = _condition(lengths, joint)
         error = EPS * condition**2
 
         is_lost = ~(
-            error + EPS * condition * np.linalg.norm(lengths * found["mean"], axis=1) < _CHOLESKY_ERROR
+            error + EPS * condition * np.linalg.norm(lengths * found["mean"], axis=1)
+            < _CHOLESKY_ERROR * max(size / 1000, 1)
         )
         lost = np.flatnonzero(is_lost & np.isfinite(lengths).all(axis=1))
         if len(lost) and not (hessian and hessian.values.any()):
             for part in (lost[each] for each in in_chunks(len(lost), self._front_width / 8)):
-                better = self._by_qr(slopes, -offsets, part)
+                roots = np.sqrt(weights)
+                better = self._by_qr(slopes.scaled(roots, part), -(roots * offsets)[part, :, None])
                 joint = self.joint(better)
                 target = better["mean"][..., None] + joint.solve(linear[part, :, None], transposed=True)
                 for key, values in (better | {"mean": joint.solve(target)[..., 0]}).items():
@@ -184,8 +188,8 @@ class GaussianIntegral:
         mean = found["mean"]
         residuals = offsets + slopes.times(mean)
         lost_digits = EPS * (np.abs(offsets) + slopes.absolute().times(np.abs(mean)))
-        error += np.sum(lost_digits * (lost_digits + np.abs(residuals)), axis=1)
-        peak = constant - np.sum(residuals**2, axis=1) / 2
+        error += np.vecdot(weights * lost_digits, lost_digits + np.abs(residuals))
+        peak = constant - np.vecdot(weights * residuals, residuals) / 2
         if hessian:
             peak += np.sum(mean * (linear + hessian.times(mean) / 2), axis=1)
             error += EPS * np.abs(constant)
@@ -240,11 +244,16 @@ class GaussianIntegral:
         places = self._places(columns[first], columns[second])
         return first[places >= 0], second[places >= 0], places[places >= 0]
 
-    def _gram(self, slopes: Slopes) -> Array:
-        if isinstance(slopes, SparseSlopes):
-            first, second, places = self._pairs
-            return sums_by(places, self.stored, slopes.values[:, first] * slopes.values[:, second])
-        return (slopes.values.mT @ slopes.values).reshape(len(slopes.values), -1)
+    def _gram(self, slopes: Slopes, weights: Array) -> Array:
+        """JᵀWJ"""
+        if not isinstance(slopes, SparseSlopes):
+            return (slopes.values.mT * weights[:, None] @ slopes.values).reshape(len(weights), -1)
+        first, second, places = self._pairs
+        rows, products = slopes.pattern.coords[0][first], slopes.values[:, first] * slopes.values[:, second]
+        if len(products) > 1:
+            return sums_by(places, self.stored, products * weights[:, rows])
+        matrix = coo_array((products[0], (places, rows)), (self.stored, weights.shape[1]))
+        return (matrix @ weights.T).reshape(-1, len(weights)).T.copy()
 
     def _cholesky(self, precision: Array) -> dict[str, Array]:
         found, m = self._unpacked(precision, len(precision)), self._banded
@@ -261,30 +270,36 @@ class GaussianIntegral:
         columns = (_FRONT + self._diagonals if self._banded else 0) + self.dense_size
         return max(self._rows.rows * columns * _FRONT / max(self._banded, _FRONT), self.stored)
 
-    def _by_qr(self, slopes: Slopes, target: Array, points: np.ndarray) -> dict[str, Array]:
-        """R at these points, with Qᵀ·target in place of the mean.
+    def _by_qr(self, slopes: Slopes, target: Array) -> dict[str, Array]:
+        """R, with Qᵀ·target in place of the mean.
 
         A band is factored front by front: a few columns, with the rows that start in them and what the
         earlier fronts left over.
         """
-        n, m, size, diagonals = len(points), self._banded, self.layout.size, self._diagonals
-        found, target = self._unpacked(np.zeros((n, self.stored)), n), target[points, :, None]
+        n, m, size, diagonals = len(target), self._banded, self.layout.size, self._diagonals
+        found = self._unpacked(np.zeros((n, self.stored)), n)
         if not isinstance(slopes, SparseSlopes) or not m:
-            triangle = _triangle(np.concatenate([slopes.dense(points), target], axis=2))
+            triangle = _triangle(np.concatenate([slopes.dense(), target], axis=2))
             return found | {"border": triangle[..., :size], "mean": triangle[..., size]}
         rows, columns = slopes.pattern.coords[0], self._ranks(slopes.pattern.coords[1])
         starts = np.full(self._rows.rows, m)
         np.minimum.at(starts, rows, columns)
         fronts = np.where(starts < m, starts // _FRONT, (m - 1) // _FRONT)
         reach, left = _FRONT + diagonals - 1, np.zeros((n, 0, _FRONT + diagonals + self.dense_size))
-        for front, start in enumerate(range(0, m, _FRONT)):
-            own, entries = np.flatnonzero(fronts == front), np.flatnonzero(fronts[rows] == front)
+        count = len(range(0, m, _FRONT))
+        for start, own, entries in zip(
+            range(0, m, _FRONT), _by_label(fronts, count), _by_label(fronts[rows], count), strict=True
+        ):
             done, used = min(_FRONT, m - start), min(reach, m - start)
             places = np.where(columns[entries] < m, columns[entries] - start, columns[entries] - m + reach)
             table = np.concatenate([np.zeros((n, len(own), left.shape[2] - 1)), target[:, own]], axis=2)
-            table[:, np.searchsorted(own, rows[entries]), places] = slopes.values[points[:, None], entries]
-            triangle = _triangle(np.delete(np.hstack([left, table]), range(used, reach), axis=2))
-            triangle = np.insert(triangle, [used] * (reach - used), 0, axis=2)
+            table[:, np.searchsorted(own, rows[entries]), places] = slopes.values[:, entries]
+            table = np.hstack([left, table])
+            if used < reach:
+                triangle = _triangle(np.delete(table, range(used, reach), axis=2))
+                triangle = np.insert(triangle, [used] * (reach - used), 0, axis=2)
+            else:
+                triangle = _triangle(table)
             finished, steps = slice(start, start + done), np.arange(done)[:, None]
             found["band"][:, finished] = triangle[:, steps, steps + np.arange(diagonals)]
             found["border"][:, finished], found["mean"][:, finished] = (
@@ -297,12 +312,17 @@ class GaussianIntegral:
         return found | {key: found[key][:, self._ranks(np.arange(size))] for key in ("border", "mean")}
 
 
+def _by_label(labels: np.ndarray, count: int) -> list[np.ndarray]:
+    """The places of each label from 0 up."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=count))[:-1])
+
+
 def _triangle(table: Array) -> Array:
     """The rows of R for all columns but the last. With heavy rows first, light ones keep their digits."""
     size = table.shape[2] - 1
     order = np.argsort(-np.abs(table[..., :size]).max(axis=2), axis=1)
-    table = np.take_along_axis(table, order[..., None], axis=1)
-    table = np.pad(table, ((0, 0), (0, max(size - table.shape[1], 0)), (0, 0)))
+    blank = np.zeros((len(table), max(size - table.shape[1], 0), size + 1))
+    table = np.hstack([table[np.arange(len(table))[:, None], order], blank])
     return upright(np.linalg.qr(table, mode="r")[:, :size])
 
 

@@ -25,23 +25,30 @@ class SparseSlopes:
     values: Array
 
     def times(self, vectors: Array) -> Array:
+        if len(self.values) == 1:
+            return (
+                (sparse.coo_array((self.values[0], self.pattern.coords), self.pattern.shape) @ vectors.T)
+                .reshape(-1, len(vectors))
+                .T
+            )
         rows, columns = self.pattern.coords
         return sums_by(rows, self.pattern.shape[0], self.values * vectors[:, columns])
 
     def transposed(self) -> "SparseSlopes":
         return SparseSlopes(self.pattern.T, self.values)
 
-    def scaled(self, weights: Array) -> "SparseSlopes":
-        """With each row multiplied by its weight."""
-        return SparseSlopes(self.pattern, self.values * weights[:, self.pattern.coords[0]])
+    def scaled(self, weights: Array, points: np.ndarray) -> "SparseSlopes":
+        """At some points, with each row multiplied by its weight."""
+        return SparseSlopes(
+            self.pattern, self.values[points % len(self.values)] * weights[points][:, self.pattern.coords[0]]
+        )
 
     def absolute(self) -> "SparseSlopes":
         return SparseSlopes(self.pattern, np.abs(self.values))
 
-    def dense(self, points: np.ndarray | slice = slice(None)) -> Array:
-        values = self.values[points]
-        stack = np.zeros((len(values), *self.pattern.shape))
-        stack[:, *self.pattern.coords] = values
+    def dense(self) -> Array:
+        stack = np.zeros((len(self.values), *self.pattern.shape))
+        stack[:, *self.pattern.coords] = self.values
         return stack
 
 
@@ -52,19 +59,23 @@ class DenseSlopes:
     values: Array
 
     def times(self, vectors: Array) -> Array:
-        return (self.values @ vectors[..., None])[..., 0]
+        return (
+            vectors @ self.values[0].T
+            if len(self.values) == 1
+            else (self.values @ vectors[..., None])[..., 0]
+        )
 
     def transposed(self) -> "DenseSlopes":
         return DenseSlopes(self.values.mT)
 
-    def scaled(self, weights: Array) -> "DenseSlopes":
-        return DenseSlopes(weights[..., None] * self.values)
+    def scaled(self, weights: Array, points: np.ndarray) -> "DenseSlopes":
+        return DenseSlopes(weights[points, :, None] * self.values[points % len(self.values)])
 
     def absolute(self) -> "DenseSlopes":
         return DenseSlopes(np.abs(self.values))
 
-    def dense(self, points: np.ndarray | slice = slice(None)) -> Array:
-        return np.array(self.values[points])
+    def dense(self) -> Array:
+        return np.array(self.values)
 
 
 Slopes = SparseSlopes | DenseSlopes
@@ -90,11 +101,15 @@ class Affine:
 
     def __call__(self, batch: Batch) -> tuple[Array, Slopes]:
         """The offsets (n, rows), and the slopes. They are NaN where a further probe belies the pattern."""
-        offsets, slopes = self._fixed or self._at(batch)
+        offsets, slopes = self.shared(batch)
         offsets, values = (
             np.broadcast_to(x, (length_of(batch), *x.shape[1:])) for x in (offsets, slopes.values)
         )
         return offsets, replace(slopes, values=values)
+
+    def shared(self, batch: Batch) -> tuple[Array, Slopes]:
+        """The same, with one row for all the points if they are alike."""
+        return self._fixed or self._at(batch)
 
     @cached_property
     def _fixed(self) -> tuple[Array, Slopes] | None:

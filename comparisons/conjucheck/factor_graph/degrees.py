@@ -1,6 +1,8 @@
 """Reads from a graph whether it is affine in some variables, or quadratic."""
 
+import operator
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -81,6 +83,17 @@ def squares_in(outputs: Sequence[Any], variables: Iterable[Any]) -> list[Any]:
         for node in toposort(outputs)
         if found.get(node.outputs[0]) == 2 and found.get(node.inputs[0]) == 1 and _is_square(node)
     ]
+
+
+def without_factors(graph: Any, variables: Iterable[Any]) -> tuple[Any, Any]:
+    """An array as a product: of one that holds the variables, and of a factor that is free of them."""
+    found, factor = degrees([graph], dict.fromkeys(variables, 1)), np.float64(1)
+    while graph.owner and (name := _name(graph.owner)) in ("Mul", "TrueDiv"):
+        inner, *others = sorted(graph.owner.inputs, key=lambda used: not found.get(used))
+        if inner.type.broadcastable != graph.type.broadcastable or inner.dtype != "float64":
+            break
+        graph, factor = inner, reduce(operator.mul if name == "Mul" else operator.truediv, others, factor)
+    return graph, factor
 
 
 def exponent_degree(outputs: Sequence[Any], variable: Any) -> float:
