@@ -1,9 +1,10 @@
-"""Times `derive` against `pm.sample`, with its defaults, on the same models, and prints a Markdown table.
+"""Times `derive` with `summary` against `pm.sample` with nutpie, and prints Markdown tables.
 
-    python benchmarks/derive_speed.py [--models NAME ...] [--only-derive] [--runs N]
+    python -m benchmarks.derive_speed [--models NAME ...] [--only-derive] [--scaling]
 
-Both sides end with every mean and standard deviation. Each run is measured in a fresh process, so the peak
-memory is that of importing PyMC and deriving it. A short run beforehand caches the sampler's code.
+Each figure is of one run in a fresh process. A short run beforehand caches the sampler's code. "To the same
+error" is how long NUTS would take, at its measured rate of effective draws after warm-up, to bound every mean
+as sharply 99 times in 100. "Apart" is the largest difference of a mean, in NUTS's standard errors.
 """
 
 import argparse
@@ -15,94 +16,96 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any
 
+import arviz as az
 import numpy as np
 import pymc as pm
+from scipy.special import ndtri
 
 import conjucheck as cc
+from benchmarks import everyday_models as models
+
+FIRST_GRADE = ["regression", "schools", "intercepts", "slopes", "level", "long_level"]
+SECOND_GRADE = ["logistic", "poisson", "negative_binomial", "ordinal", "two_groups"]
+SECOND_GRADE += ["glmm", "binomial_glmm", "hidden_markov", "arma"]
+SIZES = {
+    "categories": 1000,
+    "rates": 10_000,
+    "intercepts": 85,
+    "slopes": 85,
+    "level": 2000,
+    "glmm": 100,
+    "hidden_markov": 100,
+}
 
 
-def regression(rng: np.random.Generator) -> None:
-    """Regression, 1,350 rows"""
-    X = rng.normal(size=(1350, 6))
-    y = rng.normal(X @ rng.normal(size=6))
-    pm.Normal("y", X @ pm.Normal("w", 0, 10, shape=6), pm.HalfCauchy("sigma", 2.5), observed=y)
-
-
-def schools(rng: np.random.Generator) -> None:
-    """Eight schools"""
-    theta = pm.Normal("mu", 0, 5) + pm.HalfCauchy("tau", 5) * pm.Normal("z", shape=8)
-    pm.Normal("y", theta, [15, 10, 16, 11, 9, 11, 10, 18], observed=[28, 8, -3, 7, -1, 1, 18, 12])
-
-
-def _intercepts(rng: np.random.Generator, mean: Any) -> None:
-    group, x = rng.integers(85, size=900), rng.random(900) < 0.2
-    y = rng.normal(rng.normal(1.5, 0.3, 85)[group] - 0.7 * x, 0.75)
-    intercept = pm.Normal("intercept", mean, pm.HalfCauchy("tau", 1), shape=85)
-    pm.Normal("y", intercept[group] + pm.Normal("slope", 0, 10) * x, pm.HalfCauchy("sigma", 1), observed=y)
-
-
-def groups(rng: np.random.Generator) -> None:
-    """85 groups, 900 rows"""
-    _intercepts(rng, pm.Normal("mu", 0, 10))
-
-
-def robust_groups(rng: np.random.Generator) -> None:
-    """The same, with a Student-t prior on the mean"""
-    _intercepts(rng, pm.StudentT("mu", nu=3, sigma=10))
-
-
-MODELS = {build.__name__: build for build in (regression, schools, groups, robust_groups)}
-
-
-def seconds(job: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
-
-
-def measure(name: str, with_sampler: bool) -> tuple[str, list[float]]:
+def _derived(name: str, **size: int) -> tuple[pm.Model, cc.Solution, float]:
     logging.getLogger("pymc").setLevel(logging.ERROR)
     with pm.Model() as model:
-        MODELS[name](np.random.default_rng(0))
-    derive, methods = cc.derive, []
-
-    def exact() -> None:
-        solution = derive(model)
-        methods.append(solution.formula.splitlines()[-2].split(" by ")[0])
-        for variable in solution.net.conditionals:
-            solution.marginal(variable).std()
-
-    def sample(**options: int) -> None:
-        pm.sample(model=model, random_seed=0, progressbar=False, **options).posterior.std()
-
-    ours = seconds(exact)
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    theirs = np.nan
-    if with_sampler:
-        sample(draws=5, tune=5, chains=1)
-        theirs = seconds(sample)
-    return methods[0], [ours, theirs, megabytes]
+        getattr(models, name)(np.random.default_rng(0), **size)
+    derive, start = cc.derive, time.perf_counter()
+    (exact := derive(model)).summary()
+    return model, exact, time.perf_counter() - start
 
 
-def row(name: str, with_sampler: bool, runs: int) -> str:
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        methods, figures = zip(*pool.map(measure, [name] * runs, [with_sampler] * runs), strict=True)
-    ours, theirs, megabytes = np.median(figures, axis=0)
-    return (
-        f"| {MODELS[name].__doc__} | {methods[0]} | {ours:.1f} s | {theirs:.1f} s | {ours / theirs:.2f} "
-        f"| {megabytes:.0f} MB |"
+def speed(name: str, with_sampler: bool) -> str:
+    model, exact, ours = _derived(name)
+    row = f"| {getattr(models, name).__doc__} | {exact.error:.1g} | {ours:.1f} s |"
+    if not with_sampler:
+        return row
+    settings: dict[str, Any] = {
+        "model": model,
+        "random_seed": 0,
+        "progressbar": False,
+        "nuts_sampler": "nutpie",
+    }
+    pm.sample(draws=5, tune=5, chains=1, **settings)
+    start = time.perf_counter()
+    draws = pm.sample(**settings).posterior
+    theirs = time.perf_counter() - start
+
+    def entries(of: Callable[[str], Any]) -> np.ndarray:
+        return np.concatenate([np.ravel(of(rv.name)) for rv in model.free_RVs])
+
+    effective = entries(lambda name: az.ess(draws, var_names=[name], method="mean")[name])
+    gaps = entries(
+        lambda name: (
+            (draws[name].values.mean(axis=(0, 1)) - exact.marginal(name).mean()) / exact.marginal(name).std()
+        )
     )
+    # nutpie's clock leaves out compiling. A draw of warm-up is taken to cost as much as any other.
+    sampling = (
+        draws.attrs["sampling_time"]
+        * draws.sizes["draw"]
+        / (draws.sizes["draw"] + draws.attrs["tuning_steps"])
+    )
+    needed = sampling * (ndtri(0.005 / len(effective)) / exact.error) ** 2 / effective.min()
+    to_the_same_error = f"{needed:.0f} s" if name in SECOND_GRADE else ""
+    return f"{row} {theirs:.1f} s | {to_the_same_error} | {np.abs(gaps * effective**0.5).max():.1f} |"
+
+
+def cost(name: str, size: int) -> str:
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds = _derived(name, size=size)[2]
+    return f"{size:,}: {seconds:.1f} s, {(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024:.0f} MB"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
+    parser.add_argument("--models", nargs="+", choices={*FIRST_GRADE, *SECOND_GRADE, *SIZES})
     parser.add_argument("--only-derive", action="store_true")
-    parser.add_argument("--runs", type=int, default=3, help="each figure is their median")
+    parser.add_argument("--scaling", action="store_true", help="time and added memory at two sizes")
     arguments = parser.parse_args()
-    print("| model | integrated | `derive` | `pm.sample` | ratio | peak memory |\n|---|---|---|---|---|---|")
-    for name in arguments.models:
-        print(row(name, not arguments.only_derive, arguments.runs), flush=True)
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        if arguments.scaling:
+            for name in arguments.models or SIZES:
+                costs = pool.map(cost, [name] * 2, [SIZES[name], 10 * SIZES[name]])
+                print(f"| {name} | {' | '.join(costs)} |", flush=True)
+            return
+        print(
+            "| model | `error` | `derive` | `pm.sample` | to the same error | apart |\n|---|---|---|---|---|---|"
+        )
+        for name in arguments.models or FIRST_GRADE + SECOND_GRADE:
+            print(pool.submit(speed, name, not arguments.only_derive).result(), flush=True)
 
 
 if __name__ == "__main__":

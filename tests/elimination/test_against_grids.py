@@ -4,7 +4,6 @@ A model has a number u with one of many priors, a feature that hides mass, and p
 `derive` must be within its stated error of the grid, or refuse.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,11 +33,6 @@ FEATURES = ("wave", "hole", "ledge", "spike", "tent", "mirror", "step")
 SECONDS = ("none", "offset", "amplitude", "precision", "hypothesis")
 SCALES = np.array([1, 0.3, 2.5])
 ROWS, NOISE = 12, 0.4
-FLOAT32_CONSTANTS = pytest.mark.xfail(
-    pm.__version__.startswith("5."),
-    reason="under PyMC 5, constants in float32 move the log evidence by about 1e-8, which `error` leaves out",
-    raises=AssertionError,
-)
 
 
 @dataclass(frozen=True)
@@ -183,7 +177,6 @@ def is_answered(case):
     return True
 
 
-@FLOAT32_CONSTANTS
 @pytest.mark.parametrize(
     "seeds", [range(300, 303), *(pytest.param(range(k, 300, 10), marks=pytest.mark.slow) for k in range(10))]
 )
@@ -203,7 +196,6 @@ def test_an_inner_integral_that_fails_at_the_peak_is_a_refusal():
 @pytest.mark.parametrize(
     "case", [("Censored", "mirror", "none", False, 0), ("Normal", "mirror", "none", True, 205)]
 )
-@FLOAT32_CONSTANTS
 def test_the_error_covers_the_cdf_at_a_narrow_peak(case):
     assert is_answered(Case(*case))
 
@@ -211,5 +203,30 @@ def test_the_error_covers_the_cdf_at_a_narrow_peak(case):
 @pytest.mark.slow
 def test_a_bump_with_no_foot_is_not_left_to_the_scan_of_a_group():
     case = Case("Hurdle", "spike", "amplitude", True, 229)
-    with suppress(ValueError):
-        assert cc.derive(case.model()).log_evidence == pytest.approx(case.on_a_grid(9)[0], abs=1e-6)
+    with pytest.raises(
+        ValueError, match="no closed form was found for u|cannot be computed|does not resolve"
+    ):
+        cc.derive(case.model())
+
+
+BUMPS = {
+    "sigmoids": lambda z, math: 30 * (math.tanh(z + 1) - math.tanh(z - 1)),
+    "a ratio": lambda z, math: 30 / (1 + z**4),
+    "a mixture": lambda z, math: math.logaddexp(0, 30 - z**2),
+}
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("bump", BUMPS)
+def test_bounds_show_a_narrow_bump_in_one_group(bump):
+    """Five entries with an atom are left to group quadrature, and no number in the model is near the bump."""
+
+    def model(heights):
+        with pm.Model() as model:
+            u = pm.Censored("u", pm.Normal.dist(), lower=-3, upper=None, shape=5)
+            pm.Potential("bump", heights * BUMPS[bump](u * 1e6 - 1234567, pt))
+        return model
+
+    assert cc.derive(model(1e-12 * np.ones(5))).log_evidence == pytest.approx(0, abs=1e-8)
+    with pytest.raises(ValueError, match="no closed form was found for u"):
+        cc.derive(model(np.eye(5)[3]))

@@ -9,9 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from conjucheck.bayes_identity.agreement import THOROUGH, agreement
+from conjucheck.bayes_identity.rounding import constant_errors
 from conjucheck.bayes_identity.wording import point_text
 from conjucheck.elimination.eliminate import posteriors
 from conjucheck.elimination.step import Aim, Posterior
+from conjucheck.factor_graph.density import point_of
 from conjucheck.factor_graph.factor_graph import FactorGraph
 
 _CHEAP_STEPS = 2e4
@@ -35,7 +37,11 @@ def solve(graph: FactorGraph, rng: np.random.Generator, aim: Aim | None = None) 
         share = np.clip(_CHEAP_STEPS / (1 + cost), THOROUGH, 1)
         found = agreement(source, posterior.net, rng, error=posterior.error, share=share)
         if found.holds and abs(found.constant - posterior.log_mass) <= _ERRORS * found.constant_error:
-            return posterior
+            # PyMC 5 keeps some constants in single precision, which is more than a quadrature's error.
+            rounded = (
+                np.abs(constant_errors(source, point_of(found.points, 0))).sum() if posterior.error else 0
+            )
+            return replace(posterior, error=posterior.error + float(rounded))
         where = found.discrepancy and point_text(found.discrepancy.point)
         doubts.append(
             f"it differs from the model's density at {where}" if where else "rounding hides too much"
