@@ -204,7 +204,7 @@ def test_the_error_covers_the_cdf_at_a_narrow_peak(case):
 def test_a_bump_with_no_foot_is_not_left_to_the_scan_of_a_group():
     case = Case("Hurdle", "spike", "amplitude", True, 229)
     with pytest.raises(
-        ValueError, match="no closed form was found for u|cannot be computed|does not resolve"
+        ValueError, match=r"no closed form was found for u|cannot be computed|does not resolve"
     ):
         cc.derive(case.model())
 

@@ -192,8 +192,8 @@ def test_an_improper_posterior_is_refused(build, name):
     ("build", "message"),
     [
         (
-            lambda: pm.Bernoulli("y", logit_p=pm.Normal("w", shape=6) @ np.tri(6), observed=Y > 0),
-            "w: .* 6 entries.* 3",
+            lambda: pm.Bernoulli("y", logit_p=pm.Normal("w", shape=31) @ np.tri(31, 6), observed=Y > 0),
+            "w: .* 31 entries.* 30",
         ),
         (
             lambda: pm.Normal("y", pm.Bernoulli("z", 0.5, shape=17).sum(), observed=1),

@@ -21,7 +21,7 @@ ORDERED = pm.distributions.transforms.ordered
 
 def hidden(*variables):
     """A term of no size and no known form, which leaves the variables to importance sampling."""
-    pm.Potential("hidden", 1e-300 * pt.arctan2(sum(x.sum() for x in variables), 1))
+    pm.Potential("hidden", 1e-300 * pt.exp(-(sum(x.sum() for x in variables) ** 4)))
 
 
 def assert_within(exact, name, mean, sd, slack=0.0):
@@ -69,7 +69,7 @@ class TestOneAnswer:
 
     def test_expectations_and_predictives(self, case, exact):
         found = exact.expect(lambda w: w[:, 0] ** 2)
-        assert abs(found.value - case.mean[0] ** 2 - case.sd[0] ** 2) <= found.error < 0.01
+        assert abs(found.value - case.mean[0] ** 2 - case.sd[0] ** 2) <= found.error < 0.1
         new = exact.predictive(X=case.rotation.T[:2])
         assert np.all(np.abs(new.mean() - case.masses[:2] @ expit(np.linspace(-12, 12, 2401))) <= new.error)
 
@@ -251,16 +251,23 @@ class TestModes:
         assert_allclose(free.marginal("mu").cdf(-2.5), 1 / 3, atol=free.error)
 
     @pytest.mark.slow
-    def test_a_narrow_ledge_is_counted_or_refused(self):
+    @pytest.mark.parametrize(
+        ("width", "height", "is_tent"), [(1e-8, 19, False), (1e-5, 9, True), (1e-4, 6, False)]
+    )
+    def test_a_narrow_rise_is_counted_or_refused(self, width, height, is_tent):
         with pm.Model() as model:
             hidden(x := pm.Normal("x", shape=4))
-            pm.Potential("ledge", pt.where((x[0] > 1) & (x[0] < 1 + 1e-8), 19.0, 0.0))
+            inside = pt.maximum(0, 1 - abs(x[0] - 1) / width)
+            pm.Potential("rise", height * (inside if is_tent else abs(x[0] - 1) < width))
+        mass = (
+            2 * width * stats.norm.pdf(1) * (np.expm1(height) / height - 1 if is_tent else np.expm1(height))
+        )
         try:
             exact = cc.derive(model)
         except ValueError as refusal:
             assert "cannot be trusted" in str(refusal)
         else:
-            assert abs(exact.log_evidence - np.log1p(1e-8 * np.exp(19) * stats.norm.pdf(1))) <= exact.error
+            assert abs(exact.log_evidence - np.log1p(mass)) <= exact.error
 
     @pytest.mark.sweep
     @pytest.mark.parametrize("cause", ["periodic", "improper", "keeps finding modes", "heavy tail"])

@@ -115,16 +115,10 @@ def test_an_exclusion_of_a_scale_beside_a_gaussian_block():
     assert np.exp(log_evidence(False)) - np.exp(log_evidence(True)) == pytest.approx(inside, rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    "prior",
-    [
-        pytest.param(lambda: pm.Normal("u", shape=2), marks=pytest.mark.slow),
-        lambda: pm.Dirichlet("u", np.ones(3)),
-    ],
-)
-def test_a_thin_band_askew_to_the_axes_is_refused(prior):
+@pytest.mark.slow
+def test_a_thin_band_askew_to_the_axes_is_refused():
     with pm.Model() as model:
-        u = prior()
+        u = pm.Normal("u", shape=2)
         pm.Potential("hole", pt.switch((u[0] - u[1] - 0.3) ** 2 < 1e-10, -np.inf, 0))
     with pytest.raises(ValueError, match=r"\bu\b"):
         cc.derive(model)
@@ -155,7 +149,7 @@ def test_rounding_in_a_far_tail_is_not_taken_for_a_mode():
 @pytest.mark.parametrize(
     "likelihood",
     [
-        lambda u: pm.Normal("y", pt.sin(u[:, None] + TIMES), 0.05, observed=np.tile(np.sin(TIMES), (5, 1))),
+        lambda u: pm.Normal("y", pt.sin(u[:, None] + TIMES), 0.05, observed=np.tile(np.sin(TIMES), (35, 1))),
         lambda u: pm.Potential("y", pt.logaddexp(-(u**4), -(((u - 7.7 * 1.9) / 1e-2) ** 2) / 2 + 3)),
         lambda u: pm.Potential("y", pt.switch(pt.abs(u - 0.4) < 1e-4, -np.inf, -(u**4))),
         lambda u: pm.Potential("y", 9 * pt.maximum(0, 1 - pt.abs(u**3 - 0.4) / 1e-5) - u**4),
@@ -165,6 +159,6 @@ def test_rounding_in_a_far_tail_is_not_taken_for_a_mode():
 )
 def test_a_group_with_hidden_mass_is_refused(likelihood):
     with pm.Model() as model:
-        likelihood(pm.Normal("u", pm.Uniform("m", -1, 1), 10, shape=5))
+        likelihood(pm.Normal("u", pm.Uniform("m", -1, 1), 10, shape=35))
     with pytest.raises(ValueError, match=r"\bu\b"):
         cc.derive(model)

@@ -1,6 +1,7 @@
 """Atoms, counts, circles, moving bounds and zero sums; and parts that share no unknown."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -388,10 +389,8 @@ def test_a_leaf_that_a_potential_or_a_transform_cuts_is_not_barren():
         )
         pm.Potential("tilt", pt.zeros(()) if cut else -(new.sum() ** 4))
 
-    with pytest.raises(ValueError, match="quadrature would take 4 entries"):
-        cc.derive(built(lambda: model(False)))
-    graph = FactorGraph.of(density_of(built(lambda: model(True))), np.random.default_rng(0))
-    assert not leaves(graph)
+    for cut in (False, True):
+        assert not leaves(FactorGraph.of(density_of(built(partial(model, cut))), np.random.default_rng(0)))
 
 
 def test_a_smooth_spike_on_a_normal_is_not_taken_for_a_normal():

@@ -130,20 +130,14 @@ def test_an_icar_prior():
     assert cc.bayes_factor(model, with_mean(lambda: 0)).log_factor == approx(expected, abs=1e-6)
 
 
-def test_an_ordered_prior_is_right_or_refused():
+def test_an_ordered_prior_is_scaled_to_one():
     def mean():
         return pm.Normal("m", shape=2, transform=transforms.ordered, initval=[-1, 1])[np.arange(8) // 4]
 
     halves = [stats.norm(half.sum() / 5, 5**-0.5) for half in Y.reshape(2, 4)]
     expected = 2 * stats.norm(halves[1].mean() - halves[0].mean(), 0.4**0.5).sf(0)
-    try:
-        found = cc.bayes_factor(
-            with_mean(mean), with_mean(lambda: pm.Normal("m", shape=2)[np.arange(8) // 4])
-        )
-    except ValueError as refusal:
-        assert "constrain each other" in str(refusal)
-    else:
-        assert found.factor == approx(expected, rel=1e-5)
+    found = cc.bayes_factor(with_mean(mean), with_mean(lambda: pm.Normal("m", shape=2)[np.arange(8) // 4]))
+    assert abs(found.log_factor - np.log(expected)) <= found.error <= 0.01
 
 
 def flat_mean_evidence(cov):

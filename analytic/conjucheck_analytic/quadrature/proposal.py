@@ -83,8 +83,8 @@ class Mode:
         return x
 
     @np.errstate(all="ignore")
-    def logpdf(self, x: Array) -> Array:
-        """Its part of the mixture's."""
+    def log_parts(self, x: Array) -> Array:
+        """(part, point): their terms of the mixture's log density."""
         logs, size = [], x.shape[1]
         for share, df, transport in zip(_SHARES, _DEGREES, self.parts, strict=True):
             z, log_slope = transport.to_normal(x)
@@ -95,7 +95,10 @@ class Mode:
                 else log_student(np.log(squares) / 2, df, size)
             )
             logs.append(np.log(self.share * share) + base - log_slope)
-        return np.logaddexp.reduce(np.fmax(logs, -np.inf))
+        return np.fmax(logs, -np.inf)
+
+    def logpdf(self, x: Array) -> Array:
+        return np.logaddexp.reduce(self.log_parts(x))
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,13 @@ class Proposal:
 
     def logpdf(self, x: Array) -> Array:
         return np.logaddexp.reduce([mode.logpdf(x) for mode in self.modes])
+
+    def share_in_bulk(self, x: Array) -> Array:
+        """About the weight that each point would have, were the fitted transports right."""
+        return (
+            np.exp(np.logaddexp.reduce([mode.log_parts(x)[0] for mode in self.modes]) - self.logpdf(x))
+            / _SHARES[0]
+        )
 
     @np.errstate(all="ignore")
     def log_weights(self, log_f: LogDensity, x: Array) -> Array:

@@ -122,8 +122,8 @@ class Sample:
 
     @cached_property
     @np.errstate(all="ignore")
-    def moments(self) -> tuple[Array, Array, Array]:
-        """The mean and the sd, without their uncertain digits, and the error of the mean."""
+    def moments(self) -> tuple[Array, Array, Array, Array]:
+        """The mean and the sd, and their errors."""
         values, weights = self._replicates
         function, shape = self.quantity.function, self.quantity.shape
         verdicts, is_far = np.zeros((2, len(values))), np.zeros((2, len(values)), bool)
@@ -155,7 +155,7 @@ class Sample:
         sd = np.sqrt(np.where(np.isfinite(mean) | np.isinf(variance), variance, np.abs(mean)))
         sd_error = np.where(sd > 0, variance_error / sd / 2, 0) + self.net_error * sd
         error = np.where(sd == 0, 0, error) + self.net_error * np.where(np.isfinite(sd), sd, 0)
-        return _rounded(mean, error), _rounded(sd, sd_error), error
+        return mean, sd, error, sd_error
 
 
 @np.errstate(all="ignore")
@@ -193,7 +193,7 @@ class Sampled(Scalar):
     @property
     def error(self) -> float:
         """Bounds the error of the distribution function, and of the mean in sds where those are finite."""
-        _, sd, error = map(self._own, self.points.moments)
+        _, sd, error, _ = map(self._own, self.points.moments)
         with np.errstate(all="ignore"):
             in_sds = np.nan_to_num(error / sd, posinf=0)
         # Rounding adds up to half as much again.
@@ -264,8 +264,8 @@ class Sampled(Scalar):
         return np.log(self.cdf(x) - self.cdf(x - 1))
 
     def _moments(self) -> tuple[Any, Any]:
-        mean, sd, _ = map(self._own, self.points.moments)
-        return mean, sd**2
+        mean, sd, error, sd_error = map(self._own, self.points.moments)
+        return _rounded(mean, error), _rounded(sd, sd_error) ** 2
 
     def _draw(self, size: Size, rng: np.random.Generator) -> Any:
         quantity, n = self.points.quantity, prod(size) // max(prod(self.shape), 1)
@@ -296,6 +296,12 @@ class Estimated(Sampled):
     def entry(self, index: Size) -> Scalar:
         low, high = (np.broadcast_to(end, self.shape)[index] for end in self.support())
         return replace(self, rows=self.rows[index], low=low, high=high) if self.shape else self
+
+    def _moments(self) -> tuple[Any, Any]:
+        """Rounding adds at most an eighth to the error."""
+        mean, sd, error, _ = map(self._own, self.points.moments)
+        step = np.where(np.isfinite(sd), self.error * sd / 4, error)
+        return _rounded(mean, step), _rounded(sd, step) ** 2
 
     def _logpdf(self, x: Array) -> Any:
         """The slope of the distribution function between two nearby quantiles."""

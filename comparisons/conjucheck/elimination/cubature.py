@@ -12,7 +12,7 @@ from functools import cache, partial
 import numpy as np
 
 from conjucheck.elimination.mode_search import ModeSearch
-from conjucheck.elimination.step import Aim, Posterior, Step
+from conjucheck.elimination.step import MAX_SAMPLED, Aim, Posterior, Step
 from conjucheck.factor_graph.density import at_entry, count_of, join, only, table_of, take
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck_analytic.distributions.base import Size, Support
@@ -61,9 +61,9 @@ def outer_points(supports: Collection[Support]) -> tuple[float, float]:
 def past_limit(supports: Mapping[str, Support]) -> PastLimit:
     entries, digits = _sizes(supports.values())
     names = [name for name, each in supports.items() if not each.discrete]
-    if entries > MAX_CONTINUOUS:
+    if entries > MAX_SAMPLED:
         cause = (
-            f"quadrature would take {entries:,} entries, and the limit is {MAX_CONTINUOUS}. Hold some "
+            f"importance sampling would take {entries:,} entries, and the limit is {MAX_SAMPLED}. Hold some "
             "with `given`, or give them conjugate priors"
         )
     elif with_atoms := [name for name in names if supports[name].has_atoms]:
@@ -71,10 +71,11 @@ def past_limit(supports: Mapping[str, Support]) -> PastLimit:
             with_atoms,
             "a variable with an atom must share no term with another, and be smooth between",
         )
-    elif tied := [name for name in names if not supports[name].is_box]:
-        names, cause = (
-            tied,
-            "quadrature needs entries that do not constrain each other. Write them as free ones",
+    elif entries > MAX_CONTINUOUS or not all(each.is_box for each in supports.values()):
+        names, others = list(supports), [name for name, x in supports.items() if x.discrete or x.is_circle]
+        cause = (
+            f"quadrature takes at most {MAX_CONTINUOUS} entries that do not constrain each other, and importance "
+            f"sampling takes nothing discrete and no angle. Hold {', '.join(others) or 'some'} with `given`"
         )
     else:
         count = f"{round(10**digits):,}" if digits < 12 else f"over 1e{int(digits)}"

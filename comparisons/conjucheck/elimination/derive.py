@@ -29,10 +29,12 @@ def derive(
 
     Variables that are Gaussian or conjugate given the others are solved in closed form, a Markov chain of
     labels is summed, and independent group effects are integrated one by one. The others are integrated
-    (three continuous entries) or enumerated (65,536 states). The answer is returned only if it verifies on
-    fresh points. `given` holds variables at values, which gives a Gibbs step's answer.
+    (three continuous entries), enumerated (65,536 states), or importance sampled (30 entries), which gives
+    fewer digits. The answer is returned only if it verifies on fresh points. `given` holds variables at
+    values, which gives a Gibbs step's answer.
 
-    `error` is the accuracy to work for, and past which to refuse. A larger one is quicker.
+    `error` is the accuracy to work for, and past which to refuse. A larger one is quicker. Left out, it is
+    1e-6 or better where quadrature serves, and 0.005 where importance sampling is needed.
     """
     rng = generator(seed)
     graph = FactorGraph.of(density_of(model), rng, given)

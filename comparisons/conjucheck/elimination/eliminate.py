@@ -26,10 +26,10 @@ from conjucheck.elimination.discrete_sum import (
     sum_over,
 )
 from conjucheck.elimination.gaussian import GaussianRule
-from conjucheck.elimination.importance_sampling import MAX_SAMPLED, USUAL_ERROR, Untrusted, sample
+from conjucheck.elimination.importance_sampling import USUAL_ERROR, Untrusted, sample
 from conjucheck.elimination.likelihood import Likelihood
 from conjucheck.elimination.quadrature_by_group import GroupRule, GroupStep
-from conjucheck.elimination.step import Aim, Posterior, Rule, Step
+from conjucheck.elimination.step import MAX_SAMPLED, Aim, Posterior, Rule, Step
 from conjucheck.elimination.sum_by_group import count_step
 from conjucheck.factor_graph.chart import free_size
 from conjucheck.factor_graph.density import Density

@@ -41,8 +41,6 @@ from conjucheck_analytic.solution.landscape import Landscape
 from conjucheck_analytic.solution.sampled import Estimated, Quantity, Sample
 from conjucheck_arguments import Array
 
-MAX_SAMPLED = 30
-"""The numbers that are left to this rule."""
 USUAL_ERROR = 0.005
 _FIRST_POINTS, _TRIAL_POINTS = 256, 16_384
 """In each scrambling."""
@@ -55,12 +53,18 @@ _HEAVY_TAIL = 0.5
 """The Pareto k past which weights seem to have no variance."""
 _UNDRAWN = 20
 """Under such a tail, so many weights like the largest may have been due, and none drawn."""
-_UNREACHED = np.log(1e4)
-"""Where the log weight is so much above the usual, the points cannot be counted on to go."""
+_UNREACHED = 1e4
+"""Where the weight is so many times the usual, the points cannot be counted on to go."""
+_NARROW = 0.01
+"""In sds. Nor can they to fall within so short a stretch."""
 _DISTANCES = 2.0 ** np.arange(2, 30, 0.75)
 """Along a line through a mode, in sds."""
 _MOST_TURNS = 24
 """The steps of half a radian that a periodic term may take over the prior's range."""
+_MOST_EDGES, _MOST_NUMBERS = 64, 32
+"""On one line: of switches, and of the numbers that the model holds."""
+_MOST_UNKNOWN = 0.05
+"""Of the points. The heavy parts of the proposal send about so many to where there is no mass."""
 _PRIOR_DRAWS = 256
 
 
@@ -226,13 +230,13 @@ class _Sampler:
         return found if found and found.error < self._aim / 3 else None
 
     def _doubt(self, points: ImportanceSample) -> float:
-        """The mass that heavy weights may hide. Points whose density is not known are given their usual share."""
+        """The mass that heavy weights may hide, and the points at which the density is not known."""
         is_unknown = np.isnan(points.logs)
-        x = points.x[is_unknown]
-        if is_unknown.mean() > _SHARE_OF_TAILS:
-            raise self._refusal(f"the density cannot be computed at {len(x):,} of {is_unknown.size:,} points")
+        if is_unknown.mean() > _MOST_UNKNOWN:
+            raise self._refusal(f"the density cannot be computed at {is_unknown.mean():.0%} of the points")
+        unknown = points.proposal.share_in_bulk(points.x[is_unknown]).sum() if is_unknown.any() else 0
         heavy = _UNDRAWN if points.pareto_k > _HEAVY_TAIL else 1
-        return heavy * float(points.weights.max()) / points.weights.size
+        return float(heavy * points.weights.max() + unknown) / points.weights.size
 
     # The modes.
 
@@ -293,36 +297,43 @@ class _Sampler:
         places, masses = [], []
         for mode in proposal.modes:
             peak = min(self._basins.peaks, key=lambda peak: peak.distance(mode.centre))
-            x, lengths = map(np.concatenate, zip(*self._lines(peak), strict=True))
-            logs = np.fmax(self._log_f(x), -np.inf)
-            is_lacking = logs - proposal.logpdf(x) > proposal.log_mass + _UNREACHED
-            across = peak.log_mass - peak.height + (proposal.size - 1) * LOG_2PI / 2
-            shares = np.exp(logs + across - proposal.log_mass) * lengths
-            places.append(x)
-            masses.append(np.where(is_lacking, shares, 0))
+            across = peak.log_mass - peak.height + (proposal.size - 1) * LOG_2PI / 2 - proposal.log_mass
+            for x, lengths, least_weight in self._lines(peak):
+                logs = np.fmax(self._log_f(x), -np.inf)
+                is_lacking = logs - proposal.logpdf(x) > proposal.log_mass + np.log(least_weight)
+                places.append(x)
+                masses.append(np.where(is_lacking, np.exp(logs + across) * lengths, 0))
         return np.concatenate(places), np.concatenate(masses)
 
-    def _lines(self, peak: Peak) -> Iterator[tuple[Array, Array]]:
-        """Points, and the length in sds that each stands for."""
+    def _lines(self, peak: Peak) -> Iterator[tuple[Array, Array, float]]:
+        """Points, the length in sds that each stands for, and the weight past which it may go undrawn."""
         covariance = peak.basis @ peak.basis.T
         # Each entry alone, and each with the others following it.
         directions = np.vstack([np.diag(peak.widths), covariance / peak.sd[:, None]])
-        steps = np.multiply.outer(np.r_[-_DISTANCES, _DISTANCES], directions)
-        yield (
-            peak.place + steps.reshape(-1, len(covariance)),
-            np.tile(_DISTANCES / 2, 2).repeat(len(directions)),
-        )
+        steps = np.multiply.outer(np.r_[-_DISTANCES, _DISTANCES], directions).reshape(-1, len(covariance))
+        yield peak.place + steps, np.tile(_DISTANCES / 2, 2).repeat(len(directions)), _UNREACHED
 
         layout, centre = self.chart.layout, self.chart.from_line(peak.place[None])[0]
-        point = {**self._whole.reference, **as_batch(layout.split(centre))}
+        point, numbered = {**self._whole.reference, **as_batch(layout.split(centre))}, []
+
+        def moved(name: str, mask: np.ndarray, values: Array) -> Array:
+            is_own = np.arange(layout.size) == layout.places[name].start + mask.argmax()
+            x = self.chart.to_line(np.where(is_own, values[:, None], centre))
+            return x[np.isfinite(x).all(axis=1)]
+
         for name, mask, low, high in self._entries():
-            if 1 < len(edges := self._hazards[name].edges(point, low, high, mask)) <= _MOST_EDGES:
-                values = np.tile(centre, (2 * len(edges) - 1, 1))
-                column = layout.places[name].start + mask.argmax()
-                values[::2, column], values[1::2, column] = edges, (edges[1:] + edges[:-1]) / 2
-                x = self.chart.to_line(values)
-                lengths = np.linalg.norm((x[2::2] - x[:-2:2]) / peak.widths, axis=1)
-                yield x[1::2][np.isfinite(lengths)], lengths[np.isfinite(lengths)]
+            numbered.append(moved(name, mask, self._graph.numbers[:_MOST_NUMBERS]))
+            edges = self._hazards[name].edges(point, low, high, mask)
+            if (
+                1 < len(edges) <= _MOST_EDGES
+                and len(x := moved(name, mask, np.union1d(edges, (edges[1:] + edges[:-1]) / 2))) > 1
+            ):
+                gaps = np.linalg.norm(np.diff(x, axis=0) / peak.widths, axis=1)
+                # Points seldom fall between two edges that are close, however modest their weight there.
+                lengths = 2 * np.minimum(np.r_[gaps, np.inf], np.r_[np.inf, gaps])
+                yield x, np.minimum(lengths, 1), _UNREACHED if lengths.min() > _NARROW else 4
+        if len(x := np.concatenate(numbered)):
+            yield x, np.full(len(x), _NARROW), _UNREACHED
 
     def _entries(self) -> Iterator[tuple[str, np.ndarray, float, float]]:
         for name, support in self._graph.supports.items():
@@ -374,7 +385,3 @@ class _Sampler:
         )
         is_inside = np.abs(found.jac).max() < 1e-4 and np.linalg.eigvalsh(found.hess_inv).max() < 1e3
         return -found.fun, values_at(found.x[None])[0] if is_inside else None
-
-
-_SHARE_OF_TAILS = 0.05
-_MOST_EDGES = 64

@@ -20,6 +20,9 @@ from conjucheck_analytic.layered.averaged import averaged_within
 from conjucheck_analytic.layered.posterior import Layered
 from conjucheck_arguments import Array
 
+MAX_SAMPLED = 30
+"""The most numbers that may be left to importance sampling."""
+
 MarginalGiven = Callable[[Points], Scalar]
 
 

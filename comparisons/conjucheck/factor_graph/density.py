@@ -83,9 +83,8 @@ class Density:
         if isinstance(self.at, Vectorised) and max(map(len, points.values())) > 1:
             return self.at.many(points)
         # Discrete points repeat, and each is evaluated once.
-        _, firsts, back = np.unique(table_of(points), axis=0, return_index=True, return_inverse=True)
-        pairs = np.reshape([self.at(point_of(points, i), None) for i in firsts], (-1, 2))
-        values, sizes = pairs[back.ravel()].T
+        firsts, back = _distinct(points)
+        values, sizes = np.reshape([self.at(point_of(points, i), None) for i in firsts], (-1, 2))[back].T
         return values, sizes
 
     def given(self, fixed: Point) -> "Density":
@@ -135,15 +134,22 @@ def batched(at_each: Callable[[Points], tuple[Array, Array]]) -> Vectorised:
     def many(points: Points) -> tuple[Array, Array]:
         n = max(map(len, points.values()))
         points = {name: np.broadcast_to(values, (n, *values.shape[1:])) for name, values in points.items()}
-        _, firsts, back = np.unique(table_of(points), axis=0, return_index=True, return_inverse=True)
+        firsts, back = _distinct(points)
         values, sizes = at_each(take(points, firsts))
-        return values[back.ravel()], sizes[back.ravel()]
+        return values[back], sizes[back]
 
     def one(point: Point, moved: int | None) -> tuple[float, float]:
         (value,), (size,) = at_each(repeat(point, 1))
         return float(value), float(size)
 
     return Vectorised(one, many)
+
+
+def _distinct(points: Points) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each kind of point, and each point's kind. As bytes, long rows compare quickly."""
+    table = np.ascontiguousarray(table_of(points))
+    rows = table.view((np.void, table.shape[1] * table.itemsize)).ravel()
+    return np.unique(rows, return_index=True, return_inverse=True)[1:]
 
 
 def pinned(points: Points, variables: Mapping[str, Variable]) -> np.ndarray:

@@ -49,7 +49,7 @@ def bayes_factor(a: Any, b: Any) -> BayesFactor:
         raise ValueError(f"a and b must be solutions for the same data, but {cause}")
     log_factor = _log_evidence("a", first, first_prior, second_prior)
     log_factor -= _log_evidence("b", second, second_prior, first_prior)
-    error = sum(each.error for each in (first, second, first_prior, second_prior) if each)
+    error = float(sum(each.error for each in (first, second, first_prior, second_prior) if each))
     with np.errstate(over="ignore"):
         return BayesFactor(float(np.exp(log_factor)), log_factor, _sentence(log_factor, error), error)
 
