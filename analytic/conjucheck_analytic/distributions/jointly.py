@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -65,8 +66,9 @@ class Jointly(Conditional):
     def to_normal(self, values: Array, rng: np.random.Generator, given: Points) -> Array:
         return self.block.to_normal({**given, self._name: values}, rng)[self._name]
 
-    def at(self, given: Points) -> None:
-        raise ValueError(f"{self._name} has a distribution only together with {', '.join(self.block.free)}")
+    def _each(self, n: int, given: Points, method: Any) -> Array:
+        """Only the net can draw it."""
+        raise ValueError(f"{self._name} has a distribution only as one of {', '.join(self.block.free)}")
 
 
 def weighted_blocks(net: BayesNet) -> list[tuple[Block, Weighted]]:

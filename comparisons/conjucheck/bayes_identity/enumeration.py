@@ -65,10 +65,9 @@ def discrete_points(
         return listed
     possible = np.flatnonzero(np.isfinite(log_density(net.marginal(variables), points)))
     drawn = take(points, np.tile(possible, _CHILD_DRAWS if len(possible) <= _FEW_VALUES else 1))
-    for name, conditional in net.conditionals.items():
-        if name not in variables and name not in net.marginal(variables).conditionals:
-            drawn[name] = conditional.sample(count_of(drawn), rng, drawn)
-    return join([listed, drawn])
+    kept = net.marginal(variables).conditionals
+    children_net = BayesNet({name: each for name, each in net.conditionals.items() if name not in kept})
+    return join([listed, children_net.sample(count_of(drawn), rng, drawn)])
 
 
 def enumerated(
