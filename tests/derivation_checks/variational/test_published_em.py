@@ -26,6 +26,23 @@ def linkage(slip):
     return model, step, ["z"], "t"
 
 
+def n_mixture(slip):
+    """Animals at each site are counted on three visits, and some are missed."""
+    rng = np.random.default_rng(0)
+    y = rng.binomial(rng.poisson(30, (60, 1)), 0.4, (60, 3))
+    with pm.Model() as model:
+        N = pm.Poisson("N", pm.HalfFlat("lam"), shape=len(y))
+        pm.Binomial("y", N[:, None], pm.Uniform("p"), observed=y)
+
+    def step(old):
+        n = np.arange(400)[:, None]
+        logs = stats.poisson.logpmf(n, old["lam"]) + stats.binom.logpmf(y, n[..., None], old["p"]).sum(axis=2)
+        N = np.sum(n * special.softmax(logs, axis=0), axis=0)
+        return {"lam": N.mean(), "p": y.sum() / (3 * (old["lam"] * len(y) if slip else N.sum()))}
+
+    return model, step, ["N"], "p"
+
+
 def lee_seung(slip, split=False):
     """One half of the multiplicative update for the Kullback–Leibler loss, with H held."""
     X = np.array([[4, 0, 19, 3], [31, 2, 8, 1], [6, 12, 0, 25]])
@@ -110,6 +127,15 @@ def several_sequences(slip):
     return model, baum_welch(Y.reshape(3, 12), slip), ["z"], "P"
 
 
+def sequences_in_columns(slip):
+    with pm.Model() as model:
+        P, mu = pm.Dirichlet("P", np.full((2, 2), 2.0)), pm.Flat("mu", shape=2)
+        z = pm.DiscreteUniform("z", 0, 1, shape=(12, 3))
+        pm.Potential("moves", pt.log(P[z[:-1], z[1:]]))
+        pm.Normal("y", mu[z], 1.5, observed=Y.reshape(3, 12).T)
+    return model, baum_welch(Y.reshape(3, 12), slip), ["z"], "P"
+
+
 def loop_of_scalars(slip):
     with pm.Model() as model:
         P, mu = pm.Dirichlet("P", np.full((2, 2), 2.0)), pm.Flat("mu", shape=2)
@@ -134,11 +160,13 @@ def ecm(slip):
 
 ALGORITHMS = [
     linkage,
+    n_mixture,
     lee_seung,
     lee_seung_by_multinomials,
     richardson_lucy,
     mixture_of_ts,
     several_sequences,
+    sequences_in_columns,
     loop_of_scalars,
     ecm,
 ]

@@ -20,6 +20,7 @@ from conjucheck.elimination.eliminate import eliminate
 from conjucheck.elimination.gaussian import MAX_DENSE, GaussianStep
 from conjucheck.elimination.quadrature_by_group import GroupStep
 from conjucheck.elimination.step import Step
+from conjucheck.elimination.sum_by_group import CountStep
 from conjucheck.factor_graph.density import Density, Point, only, repeat
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck_analytic.distributions.bayes_net import Conditional, Points
@@ -81,9 +82,12 @@ class Latents:
                     return GaussianPart(step.layout.shapes, joint.mean[0], spread @ spread.mT)
             case ChainStep():
                 layout = Stacking({each: step.graph.supports[each].shape for each in step.names})
-                return ChainPart(layout, np.arange(layout.size), step.chain(point))
+                return ChainPart(layout, step.order, step.chain(point))
             case Enumeration():
                 return CombinationsPart(step.combinations, softmax(step.at(point)["logs"][0]))
+            case CountStep():
+                counts, (chances,) = step.table(point)
+                return LabelsPart.pruned(name, np.multiply.outer(counts, np.ones(chances.shape[1:])), chances)
             case GroupStep() if not step.graph.supports[name].has_atoms:
                 nodes, weights = step.distribution(name, point).gridded.entry((0,)).nodes
                 return LabelsPart.pruned(name, nodes, weights) if np.isfinite(weights).all() else None
