@@ -86,7 +86,8 @@ def speed(name: str, with_sampler: bool) -> str:
 def cost(name: str, size: int) -> str:
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     seconds = _derived(name, size=size)[2]
-    return f"{size:,}: {seconds:.1f} s, {(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024:.0f} MB"
+    added = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    return f"{size:,}: {seconds:.1f} s, {added / 1024:.0f} MB"
 
 
 def main() -> None:
@@ -102,7 +103,9 @@ def main() -> None:
                 print(f"| {name} | {' | '.join(costs)} |", flush=True)
             return
         print(
-            "| model | `error` | `derive` | `pm.sample` | to the same error | apart |\n|---|---|---|---|---|---|"
+            "| model | `error` | `derive` | `pm.sample` | to the same error | apart |",
+            "|---" * 6 + "|",
+            sep="\n",
         )
         for name in arguments.models or FIRST_GRADE + SECOND_GRADE:
             print(pool.submit(speed, name, not arguments.only_derive).result(), flush=True)

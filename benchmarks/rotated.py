@@ -1,4 +1,4 @@
-"""How often the `error` of importance sampling misses, on regressions whose answers are known in any dimension.
+"""How often the `error` of importance sampling misses, on regressions with known answers.
 
     python -m benchmarks.rotated [--cases N] [--judged N]
 
@@ -97,9 +97,7 @@ def main() -> None:
     stated, true = np.transpose(errors)
     print(f"largest stated error {stated.max():.4f}; missed in {np.sum(true > stated)} of {len(true)}")
     print(f"the true error is {np.median(true / stated):.2f} of the stated one at the median")
-    print(
-        f"right draws at alpha = 0.05: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.items())}"
-    )
+    print("right draws at alpha = 0.05:", *(f"{count} {verdict}" for verdict, count in verdicts.items()))
 
 
 if __name__ == "__main__":

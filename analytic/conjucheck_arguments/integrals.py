@@ -113,7 +113,7 @@ def locate(
 
 @np.errstate(all="ignore")
 def _by_parabolas(log_f: LogDensity, start: Any, step: Any, args: Sequence[Array], depth: float) -> Span:
-    """As `locate`, in a third of the evaluations: Newton's method on differences. It hands over where it fails."""
+    """As `locate`, but sooner, by Newton's method on differences. It hands over where it fails."""
     centre, sd = (np.array(a, dtype=float) for a in np.broadcast_arrays(np.ravel(start), step, *args)[:2])
     rows, top = np.arange(len(centre)), np.empty(len(centre))
     for _ in range(_FEW_STEPS // 2):

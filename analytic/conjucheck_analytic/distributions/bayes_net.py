@@ -218,7 +218,7 @@ class BayesNet(Picklable):
         return np.sum([each.logpdf(points[name], points) for name, each in self.conditionals.items()], axis=0)
 
     def parts(self) -> Iterator[tuple[Conditional, int, Callable[[Array], Points]]]:
-        """Each variable or block in turn: its conditional, the number of its scores, and what names its values."""
+        """Of each variable or block: the conditional, the number of scores, and what names the values."""
         for name, each in self.conditionals.items():
             if not each.block:
                 yield each, len(each.entries), partial(_named, name)

@@ -19,6 +19,7 @@ from conjucheck_analytic.numerics.special import (
     log_gamma_draws,
     log_poisson,
     log_rising,
+    log_student,
     off_zero,
     pair,
 )
@@ -135,13 +136,6 @@ class Normal(_Located):
 
     def from_normal(self, z: Array) -> Array:
         return self._place(z)
-
-
-def log_student(log_distance: Any, df: Any, dimension: int) -> Array:
-    """The log density of a standard Student-t, from the log of the distance to its centre."""
-    log_base = np.logaddexp(0, 2 * log_distance - np.log(df))
-    constant = log_rising(df / 2, dimension / 2) - dimension / 2 * np.log(np.pi * df)
-    return constant - (df + dimension) / 2 * log_base
 
 
 def student_stretch(df: Any, size: Size, rng: np.random.Generator) -> Array:

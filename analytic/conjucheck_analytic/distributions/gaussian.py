@@ -14,11 +14,11 @@ import scipy
 
 from conjucheck_analytic.distributions.base import Distribution, Size
 from conjucheck_analytic.distributions.bayes_net import Points
-from conjucheck_analytic.distributions.continuous import Normal, StudentT, log_student, student_stretch
+from conjucheck_analytic.distributions.continuous import Normal, StudentT, student_stretch
 from conjucheck_analytic.distributions.multivariate import Multivariate, Reshaped
 from conjucheck_analytic.numerics.banded import Band
 from conjucheck_analytic.numerics.linear_algebra import cholesky, inverse_triangle, substituted
-from conjucheck_analytic.numerics.special import HUGE, LOG_2PI
+from conjucheck_analytic.numerics.special import HUGE, LOG_2PI, log_student
 from conjucheck_arguments import Array
 
 

@@ -35,7 +35,7 @@ class Block:
 
 
 class Jointly(Conditional):
-    """One variable of a block. `given` must hold the others too. The last one answers for the whole density."""
+    """One variable of a block. `given` must hold the others too. The last one has the whole density."""
 
     block: Block
 

@@ -89,7 +89,7 @@ class Weighted(Distribution):
 
     @np.errstate(all="ignore")
     def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
-        """Past the tables, a weight tells how far out a value is: P(weight ≤ ε) ≤ ε, whatever the proposal."""
+        """Past the tables, a weight tells how far out a value is: P(weight ≤ ε) ≤ ε, for any proposal."""
         (scores, quantiles, _), logs = self._tables, self.logpdf(values)
         x = np.clip(self.chart.to_line(values), -1e100, 1e100)
         rows = np.nan_to_num(self._standardised(x))

@@ -2,7 +2,8 @@
 
     p(u[j]) = Σ_i weight[i] · p(u[j] | point i)
 
-Only the sums are kept, so the memory does not grow with the points, and a quantile costs what one table's does.
+Only the sums are kept, so the memory does not grow with the points, and a quantile costs what one table's
+does.
 """
 
 from collections.abc import Callable

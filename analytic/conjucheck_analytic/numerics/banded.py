@@ -13,8 +13,8 @@ from conjucheck_arguments import Array
 class Band:
     """R[i, i + k] is `rows[..., i, k]`, and entries that would lie past the last column are 0.
 
-    A stack is handed to LAPACK as one long band, in which the matrices follow each other. With an `order`, the
-    matrix is such a band once its rows and its columns are both taken in that order.
+    A stack is handed to LAPACK as one long band, in which the matrices follow each other. With an `order`,
+    the matrix is such a band once its rows and its columns are both taken in that order.
     """
 
     rows: Array

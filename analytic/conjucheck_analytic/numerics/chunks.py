@@ -5,7 +5,7 @@ from collections.abc import Iterator
 CHUNK = 2**19
 """The floats in one array: enough to hide the cost of Python, and few enough for the processor's cache."""
 _FEW = 8
-"""Wide points still go so many at a time, in a larger array, as a long loop in Python costs the same for one."""
+"""Wide points still go so many at a time, as a long loop in Python costs as much for one."""
 
 
 def in_chunks(count: int, width: float, at_least: int = 1) -> Iterator[slice]:

@@ -176,3 +176,10 @@ def _debye_series(order: float) -> Polynomial:
         series += Polynomial(np.multiply(u.coef, (order / unit) ** powers) * (-1 / unit) ** k)
         u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
     return series
+
+
+def log_student(log_distance: Any, df: Any, dimension: int) -> Array:
+    """The log density of a standard Student-t, from the log of the distance to its centre."""
+    log_base = np.logaddexp(0, 2 * log_distance - np.log(df))
+    constant = log_rising(df / 2, dimension / 2) - dimension / 2 * np.log(np.pi * df)
+    return constant - (df + dimension) / 2 * log_base

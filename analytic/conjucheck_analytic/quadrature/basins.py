@@ -1,9 +1,9 @@
 """The modes of a density of many entries, by climbs from many starts.
 
-Newton's method costs the square of the number of entries at each step, so it only finishes a climb. The starts
-first ascend by BFGS, which begins with the curvature of the heaviest peak, and those that reach a known peak
-stop there. Every peak that matters gives more starts: its mirror images, as under swapped labels or signs,
-and its crossings with far points. The search ends when a whole round finds nothing new.
+Newton's method costs the square of the number of entries at each step, so it only finishes a climb. The
+starts first ascend by BFGS, which begins with the curvature of the heaviest peak, and those that reach a
+known peak stop there. Every peak that matters gives more starts: its mirror images, as under swapped labels
+or signs, and its crossings with far points. The search ends when a whole round finds nothing new.
 """
 
 from collections.abc import Callable, Sequence

@@ -3,7 +3,8 @@
     ∫ f ≈ mean of w,    E[g] ≈ Σ w·g(x) / Σ w,    w = f(x) / q(x),    x ~ q
 
 The error is one bound for many estimates at once: the log of the integral, each entry's mean in sds, and its
-distribution function. It is the 99% point of their largest miss, by a multiplier bootstrap of the scramblings.
+distribution function. It is the 99% point of their largest miss, by a multiplier bootstrap of the
+scramblings.
 """
 
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ _MOST_STEPS = 12
 
 
 def largest_miss(misses: Array) -> float:
-    """A bound on all the estimates at once, from each replicate's departures (replicate, estimate) from them."""
+    """A bound on all the estimates at once, from the departures (replicate, estimate) from them."""
     rng, spreads = np.random.default_rng(0), misses.std(axis=0)
     multipliers = rng.standard_normal((_RESAMPLES, REPLICATES))
     # With the spread of a Student t, as the replicates' own spread is an estimate.
@@ -44,7 +45,7 @@ def largest_miss(misses: Array) -> float:
 
 @dataclass(frozen=True, eq=False)
 class ImportanceSample:
-    """`x` is (replicate, point, entry), and `logs` holds the log weights. NaN is a weight that is not known."""
+    """`x` is (replicate, point, entry), and `logs` holds the log weights. NaN is one that is not known."""
 
     log_f: LogDensity
     proposal: Proposal
@@ -98,19 +99,19 @@ class ImportanceSample:
         return np.exp(np.fmax(self.logs, -np.inf) - self.log_mass)
 
     def usable(self, replicate: int) -> Array:
-        """One scrambling's points. One with no weight may lie anywhere, and spoil a sum, so the heaviest stands in."""
+        """One scrambling's points. The heaviest stands in for any with no weight, which may overflow."""
         x, weights = self.x[replicate], self.weights[replicate]
         return np.where(weights[:, None] > 1e-200, x, x[weights.argmax()])
 
     @cached_property
     def pareto_k(self) -> float:
-        """The shape of the weights' tail (Vehtari and others 2024). Above ½, their variance seems infinite."""
+        """The shape of the weights' tail (Vehtari and others 2024). Past ½, they seem to have no variance."""
         threshold, tail = largest_weights(np.sort(self.weights, axis=None))
         return pareto_shape(tail - threshold) if tail[len(tail) // 4] > threshold else 0.0
 
     @np.errstate(all="ignore")
     def error(self, values: Array, has_mean: np.ndarray) -> float:
-        """`values` is (entry, replicate, point). The means count only where `has_mean` says that they exist."""
+        """`values` is (entry, replicate, point). A mean counts only if the entry `has_mean`."""
         weights, replicates = self.weights, np.arange(REPLICATES)[:, None]
         misses = [weights.mean(axis=1)[:, None] - 1]
         for entry, is_counted in zip(values, has_mean, strict=True):

@@ -1,4 +1,4 @@
-"""The proposal of importance sampling: a mixture with transports for each mode, which learn from their weights.
+"""The proposal of importance sampling: a mixture of transports, which learn from their own weights.
 
     q(x) = Σ_modes share · (¾ a transport fitted to f + ³⁄₁₆ one fitted to f^β + ¹⁄₁₆ an affine Student t)
 
@@ -15,8 +15,7 @@ import numpy as np
 import scipy
 from scipy.special import gammaincinv, logsumexp, ndtri, softmax
 
-from conjucheck_analytic.distributions.continuous import log_student
-from conjucheck_analytic.numerics.special import LOG_2PI
+from conjucheck_analytic.numerics.special import LOG_2PI, log_student
 from conjucheck_analytic.quadrature.peaks import Peak
 from conjucheck_analytic.quadrature.transport import Transport, effective_size
 from conjucheck_arguments import Array

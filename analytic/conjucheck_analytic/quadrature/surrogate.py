@@ -2,8 +2,8 @@
 
 Points for a distribution function must be many, though a smooth density is known well from few. Let δ be what
 the polynomial misses by. To first order, the log of the integral, each probability and each mean in sds then
-move by at most the root mean square of δ under the density (by the Cauchy–Schwarz inequality). That is measured
-on points to which the polynomial was not fitted.
+move by at most the root mean square of δ under the density (by the Cauchy–Schwarz inequality). That is
+measured on points to which the polynomial was not fitted.
 """
 
 from dataclasses import dataclass

@@ -19,7 +19,7 @@ from scipy.special import ndtr
 from conjucheck_arguments import Array
 
 Monomial = tuple[int, ...]
-"""The entries that are multiplied: the first as it is, and the others clipped. The empty one is the constant."""
+"""The entries that are multiplied: the first as it is, or −1 for none, and the others standardised."""
 
 _REACH = 4.5
 """In sds. A polynomial is level beyond the points to which it was fitted."""
@@ -44,7 +44,6 @@ class _Earlier(NamedTuple):
     clipped: Array
 
     def product(self, term: Monomial) -> Array:
-        """−1 in the first place stands for no plain factor."""
         first = [self.x[term[0]]] if term[0] >= 0 else []
         factors = [*first, *(self.clipped[j] for j in term[1:])]
         return reduce(np.multiply, factors) if factors else np.ones(self.x.shape[1])

@@ -101,7 +101,8 @@ def replicated(
 ) -> tuple[Array, Array]:
     """The function's values (*shape, replicate, point), and weights (replicate, point) that average 1.
 
-    `width` is the entries that the function computes, if it returns fewer. There are at `most` so many points.
+    `width` is the entries that the function computes, if it returns fewer. There are at `most` so many
+    points.
     """
     blocks = weighted_blocks(net)
     known = {name for block, _ in blocks for name in block.free}

@@ -74,8 +74,9 @@ def past_limit(supports: Mapping[str, Support]) -> PastLimit:
     elif entries > MAX_CONTINUOUS or not all(each.is_box for each in supports.values()):
         names, others = list(supports), [name for name, x in supports.items() if x.discrete or x.is_circle]
         cause = (
-            f"quadrature takes at most {MAX_CONTINUOUS} entries that do not constrain each other, and importance "
-            f"sampling takes nothing discrete and no angle. Hold {', '.join(others) or 'some'} with `given`"
+            f"quadrature takes at most {MAX_CONTINUOUS} entries that do not constrain each other, and "
+            "importance sampling takes nothing discrete and no angle. "
+            f"Hold {', '.join(others) or 'some'} with `given`"
         )
     else:
         count = f"{round(10**digits):,}" if digits < 12 else f"over 1e{int(digits)}"

@@ -1,8 +1,9 @@
 """Variable elimination: which rule removes which variables, so that the least is left to quadrature.
 
 A plan gives variables to rules one by one, the largest first. Steps of different rules share no term, so each
-is solved alone given the variables that stay. Those are the outer ones, and `cubature` integrates them. A few
-orders of rules are tried, and the plans are ranked by the outer points that they need.
+is solved alone given the variables that stay. Those are the outer ones, for `cubature` or
+`importance_sampling`. A few orders of rules are tried, and the plans are ranked by the outer points that they
+need.
 
 `derive` eliminates everything, a collapsed Gibbs step some variables, an E step the latent ones, and a
 conjugate predictive all but the new data.
@@ -143,7 +144,7 @@ def _sampled(
 
 
 def _in_parts(graph: FactorGraph, rng: np.random.Generator, aim: Aim) -> Posterior | None:
-    """None if the graph is all one part. The errors of parts add up, so those that are sampled share the aim."""
+    """None if the graph is all one part. Errors add up, so the parts that are sampled share the aim."""
 
     def first_grade(part: FactorGraph, entries: Entries) -> Posterior:
         hints = {

@@ -2,11 +2,11 @@
 
 In their entries u, the log density is   constant − (r + J·u)ᵀ·W·(r + J·u)/2 + g·u − uᵀ·H·u/2.
 
-The rows of r + J·u are whatever the graph squares, and W holds their weights. g and H hold any other term, and are mostly absent. The
-precision JᵀWJ + H is factored as RᵀR. If the block of the largest variables is a narrow band, as that of
-group effects or of a random walk is, the other variables form a dense border and the cost is linear in the
-length. Cuthill and McKee's (1969) order finds a band that the model's own hides: it puts each group's slope
-beside its intercept.
+The rows of r + J·u are whatever the graph squares, and W holds their weights. g and H hold any other term,
+and are mostly absent. The precision JᵀWJ + H is factored as RᵀR. If the block of the largest variables is a
+narrow band, as that of group effects or of a random walk is, the other variables form a dense border and the
+cost is linear in the length. Cuthill and McKee's (1969) order finds a band that the model's own hides: it
+puts each group's slope beside its intercept.
 
 Cholesky's error goes with the square of the condition number, and that of QR only with the number. So QR
 takes over at the points where Cholesky would lose digits (Golub and Van Loan 2013, section 5.3).

@@ -5,9 +5,9 @@ So are the group effects of a GLMM. Each entry of a term then holds one entry of
     ∫ exp(Σ terms) du = Π_j ∫ exp(Σ of the terms that hold u[j]) du[j]
 
 An entry's interval may move with the other variables, and its atoms add their masses. All the integrals are
-taken at once, by the trapezoid rule on a grid about each peak. An entry that the rule does not resolve, or that
-has mass beyond its grid, is not known. A few points are audited more closely, by a fine scan of the whole line
-and by interval bounds.
+taken at once, by the trapezoid rule on a grid about each peak. An entry that the rule does not resolve, or
+that has mass beyond its grid, is not known. A few points are audited more closely, by a fine scan of the
+whole line and by interval bounds.
 """
 
 from collections.abc import Sequence
@@ -317,7 +317,7 @@ class GroupStep(Step):
     def _fails_audit(
         self, point: Batch, log_f: ByRow, found: Integral, low: Array, high: Array
     ) -> np.ndarray:
-        """For each entry at one point: whether a fine scan or interval bounds show mass that its grid lacks."""
+        """At one point: the entries in which a fine scan or interval bounds show mass that the grid lacks."""
         assert self._landmarks is not None
         rows, ends = np.arange(len(low))[:, None], (low[:, None], high[:, None])
         far = np.sort(np.hstack([found.mean[:, None] + _SCAN, to_line_each(self._landmarks, *ends)]))

@@ -28,7 +28,7 @@ def solve(graph: FactorGraph, rng: np.random.Generator, aim: Aim | None = None) 
     for posterior in posteriors(graph, rng, aim):
         if aim.error and posterior.error > aim.error:
             raise ValueError(
-                f"integration reached an error of {posterior.error:.1g}, but error={aim.error:g} was asked for"
+                f"the answer has an error of {posterior.error:.1g}, but error={aim.error:g} was asked for"
             )
         # Quadrature has already looked at the hints. A closed form meets them here, as initial points.
         is_hinted = aim.hints and not posterior.error

@@ -104,7 +104,7 @@ class Chart:
         return self.line.join({name: each.to_line(points) for name, each in self._maps.items()})
 
     def free_entries(self, x: Array) -> dict[str, list[Size]]:
-        """For each variable, the entry that stands for each of its numbers: the first that the others leave free."""
+        """The entries that stand for each variable's numbers: each is left free by those before it."""
         moved = self.from_line(x + 1e-4 * np.eye(len(x) + 1, len(x), -1))[0]
         slopes, found = self.layout.split(moved[1:] - moved[0]), {}
         for name, shape in self.layout.shapes.items():

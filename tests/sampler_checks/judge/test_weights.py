@@ -14,7 +14,8 @@ from benchmarks.right_draws import WEIGHTED
 from benchmarks.weighted_draws import importance, nested, smc, together
 from conjucheck.results.result import panels_of
 from conjucheck.sampler_checks.judge.errors import ChainEstimator
-from conjucheck.sampler_checks.judge.weights import WeightedEstimator, normalised, pareto_shape
+from conjucheck.sampler_checks.judge.weights import WeightedEstimator, normalised
+from conjucheck_analytic.numerics.tails import pareto_shape
 
 EXACT = {"mu": stats.norm(10, 2)}
 
