@@ -12,9 +12,10 @@ import conjucheck as cc
 from conjucheck.catalogue import FAMILIES
 from conjucheck.cli import _COMMANDS
 from conjucheck.sampling.target import Target
+from conjucheck.symbolic.update import Update
 
 PAGE = Path(__file__).with_name("reference.md")
-CLASSES = (cc.Solution, cc.Result, cc.Problem, Target, cc.ExponentialFamily)
+CLASSES = (cc.Solution, cc.Result, cc.Problem, Target, Update, cc.ExponentialFamily)
 CONSTRUCTED = (cc.Problem, cc.ExponentialFamily)
 # Other packages of the project call these, so they have no underscore.
 INTERNAL = {"Solution.panels"}
@@ -55,7 +56,7 @@ def function(name: str, thing: Any, level: int = 3) -> Iterator[str]:
 
 def members(kind: type) -> Iterator[str]:
     yield from function(kind.__name__, kind)
-    if kind is cc.ExponentialFamily:
+    if kind in (Update, cc.ExponentialFamily):
         return
     for name, member in sorted(vars(kind).items()):
         title = f"{kind.__name__}.{name}"

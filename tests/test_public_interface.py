@@ -17,7 +17,7 @@ from conjucheck.cli import main
 
 HERE = Path(__file__).parent
 STORED = HERE / "results_format_1.json"
-COMMANDS = ["run", "list", "map", "fit", "check", "verify", "export"]
+COMMANDS = ["run", "list", "map", "fit", "check", "derive", "verify", "export"]
 MEMBERS = {
     "Solution": "parameters marginal predictive logpdf sample mode log_evidence summary plot formula error "
     "expect to_arviz",

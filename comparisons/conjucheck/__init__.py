@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from conjucheck.catalogue import problem as problem
     from conjucheck.catalogue.problems import Problem as Problem
     from conjucheck.derivation_checks.collapsed import verify_conditional as verify_conditional
+    from conjucheck.derivation_checks.derived import derive_conditionals as derive_conditionals
+    from conjucheck.derivation_checks.derived import derive_mean_field as derive_mean_field
     from conjucheck.derivation_checks.formula import verify_formula as verify_formula
     from conjucheck.derivation_checks.marginals import verify_evidence as verify_evidence
     from conjucheck.derivation_checks.marginals import verify_predictive as verify_predictive
@@ -49,6 +51,8 @@ _HOMES = {
     "check_sampler": "conjucheck.sampler_checks.sampler",
     "compare": "conjucheck.sampler_checks.comparison",
     "derive": "conjucheck.elimination.derive",
+    "derive_conditionals": "conjucheck.derivation_checks.derived",
+    "derive_mean_field": "conjucheck.derivation_checks.derived",
     "equivalence": "conjucheck.penalties.table",
     "find_map": "conjucheck.map_estimation.search",
     "from_sklearn": "conjucheck.penalties.conversion",

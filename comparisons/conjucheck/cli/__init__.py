@@ -21,6 +21,7 @@ _COMMANDS = {
     "map": "show that priors are penalties, on built-in data or yours",
     "fit": "the exact posterior, predictive and evidence for a data file",
     "check": "judge another sampler's saved draws",
+    "derive": "the exact posterior of the model in a Python file, or its updates as formulas",
     "verify": "verify the derivations that a Python file defines",
     "export": "write data, prior and exact answers for other languages",
 }

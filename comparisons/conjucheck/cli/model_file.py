@@ -3,7 +3,7 @@
 import os
 import runpy
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -23,16 +23,20 @@ def problem_named(word: str) -> Problem:
     path = Path(word)
     with as_script(path):
         defined = definitions(path)
-        if "model" not in defined:
-            raise ValueError(
-                f"{path} does not define model; it must set `model` to a pm.Model, outside any "
-                "`if __name__` block"
-            )
-        problem = Problem(defined["model"], defined.get("claim"), path.stem)
+        problem = Problem(model_among(defined, path), defined.get("claim"), path.stem)
         problem.exact()
     # Worker processes unpickle the problem, which may hold functions of the file's neighbours.
     sys.path.append(str(path.resolve().parent))
     return problem
+
+
+def model_among(defined: Mapping[str, Any], path: Path) -> Any:
+    if "model" not in defined:
+        raise ValueError(
+            f"{path} does not define model; it must set `model` to a pm.Model, outside any "
+            "`if __name__` block"
+        )
+    return defined["model"]
 
 
 def definitions(path: Path) -> dict[str, Any]:

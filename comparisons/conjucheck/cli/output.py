@@ -20,6 +20,7 @@ EXIT_STATUS = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
 _COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "bold red", Verdict.INCONCLUSIVE: "yellow"}
 _IN_ASCII = {"−": "-", "×": "x", "·": "*", "²": "^2", "³": "^3", "ᵀ": "'", "⁻": "^-", "¹": "1", "½": "1/2"}
 _IN_ASCII |= {"±": "+/-", "√": "sqrt ", "‖": "||", "…": "...", "Σ": "sum ", "π": "pi", "≤": "<=", "≥": ">="}
+_IN_ASCII |= {"∝": "propto", "′": "'", "Γ": "Gamma", "∞": "inf"}
 
 
 def write_in_any_encoding() -> None:

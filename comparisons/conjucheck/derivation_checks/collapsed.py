@@ -8,6 +8,7 @@ import numpy as np
 from conjucheck.bayes_identity.statement import Key, Names, Statement, matched_net, names_in
 from conjucheck.bayes_identity.verification import generator, verification_of, verify
 from conjucheck.derivation_checks.conditional import conditional_result, given_states
+from conjucheck.derivation_checks.right_formula import showing_right_formula
 from conjucheck.elimination.eliminate import integrated_out
 from conjucheck.elimination.verified import solve
 from conjucheck.factor_graph.density import Density, Variable, batched
@@ -18,6 +19,7 @@ from conjucheck_analytic.distributions.bayes_net import Points
 from conjucheck_arguments import Array
 
 
+@showing_right_formula
 def verify_conditional(
     model: Any,
     claim: Any,

@@ -17,6 +17,7 @@ from conjucheck.bayes_identity.diagnosis.slips import Slip, diagnosed, explainin
 from conjucheck.bayes_identity.points import log_density, own_draws
 from conjucheck.bayes_identity.statement import Key, Names
 from conjucheck.bayes_identity.verification import generator, verification_of
+from conjucheck.derivation_checks.right_formula import showing_right_formula
 from conjucheck.derivation_checks.variational.best_factor import BestFactor, overriding
 from conjucheck.derivation_checks.variational.factors import MeanField, mean_field_of, require_factors
 from conjucheck.derivation_checks.variational.labels import LabelsPart
@@ -38,6 +39,7 @@ _MARGIN = 100
 """A slip is undone if what is left is within so many times the resolution, which is that of a usual draw."""
 
 
+@showing_right_formula
 @np.errstate(all="ignore")
 def verify_mean_field(model: Any, q: Any, update: Any = None, *, seed: int = 0) -> Result:
     """Check mean-field updates: each entry of `update` must be the best factor given the others of `q`.
