@@ -276,3 +276,28 @@ def test_a_factor_with_a_corner_has_its_own_mean():
     q = {"a": stats.laplace(-0.2, 0.1)}
     assert cc.verify_mean_field(model, q, {"b": stats.norm(0.6, 0.5**0.5)})
     assert cc.verify_mean_field(model, q, {"b": stats.norm(0.5, 0.5**0.5)}).verdict == "fail"
+
+
+def test_a_point_mass_that_starts_at_zero_does_not_hide_a_term_that_is_not_conjugate():
+    """E[exp(a·b)] is exp(b²/2), though at b = 0 the term is constant in a."""
+    with pm.Model() as model:
+        a, b = pm.Normal("a"), pm.Flat("b")
+        pm.Potential("y", b * np.exp(0.125) / 2 - pt.exp(a * b))
+    for value, verdict in ((0.5, "pass"), (0.51, "fail")):
+        assert cc.verify_mean_field(model, {"a": stats.norm(), "b": 0.0}, {"b": value}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"variance": -1.0}, "a value that variance cannot take"),
+        ({"sigma": 1.0, "variance": 1.0}, "names sigma in two ways"),
+        ({"mu[0]": 1.0}, "every other entry of mu must be one too"),
+        ({"z": np.full(len(Y), 0.5)}, "must be a whole number"),
+    ],
+    ids=["range", "twice", "entry", "fraction"],
+)
+def test_a_bad_point_mass_is_refused(change, words):
+    model, q, *_ = variational_em(slip=False)
+    with pytest.raises(ValueError, match=words):
+        cc.verify_mean_field(model, q, change)

@@ -11,7 +11,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from conjucheck.bayes_identity.diagnosis.refit import named_form
 from conjucheck.bayes_identity.statement import Key, Names, Statement, matched_net, restated
@@ -130,7 +129,7 @@ def _sorted_out(
     entries = dict(sorted(entries.items(), key=lambda item: not is_distribution(item[1])))
     if gathers_all and all(map(is_distribution, entries.values())):
         entries = _gathered(title, entries, names)
-    points = {}
+    points: dict[str, np.ndarray] = {}
     for text, entry in _gathered(title, numbers, names).items():
         key, label = names.key(text, title), f"{text} in {title}"
         if key.index:
@@ -143,13 +142,16 @@ def _sorted_out(
             raise ValueError(f"{title} names {source} in two ways; one of them is {text}")
         if variable.discrete:
             require(label, value, value == np.round(value), "a whole number")
-        own = Substitution(names, {text: key}).in_model({text: value[None]})[source][0]
-        points[source] = own.astype(np.int64) if variable.discrete else own
+        if source != text:
+            (value,), (log_jacobian,) = names.inverse(text).backward(value[None])
+            if np.isnan(log_jacobian):
+                raise ValueError(f"{label} is a value that {text} cannot take")
+        points[source] = value.astype(np.int64) if variable.discrete else value
     return entries, points
 
 
 def _is_a_number(entry: Any) -> bool:
-    return isinstance(entry, Real | list | tuple | np.ndarray | pd.Series | pd.DataFrame)
+    return isinstance(entry, Real | list | tuple | np.ndarray)
 
 
 def _gathered(title: str, entries: Mapping[str, Any], names: Names) -> dict[str, Any]:

@@ -38,7 +38,7 @@ _ASIDE = 0.1
 
 _JITTER = 2.0
 _NUDGE = 1e-3
-"""The rules are tested at parameters that differ by this share."""
+"""The rules are tested along the step, and by this share beside it, as it may not move at all."""
 
 
 class ParameterVector:
@@ -101,7 +101,8 @@ class MStep:
         old, own = only(old, list(new)), {k: term for k, term in terms.items() if set(term.names) & set(new)}
         self._start, self._end = coordinates.positions(old, new)
         nudges = _NUDGE * (np.abs(self._start) + _NUDGE) * rng.standard_normal((3, len(self._start)))
-        nearby = join([repeat(old, 1), coordinates.parameters(self._start + nudges)])
+        way = np.outer([0.1, 0.3, 0.5], np.nan_to_num(self._end - self._start, posinf=0, neginf=0))
+        nearby = join([repeat(old, 1), coordinates.parameters(self._start + way + nudges)])
         self._averager = Averager(own, [*latents, *held], nearby, _POINTS, rng)
         self._expectation = self._averager.expectation(own, new)
         self._objective = partial(self._at, self._expectation)

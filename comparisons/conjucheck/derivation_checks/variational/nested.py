@@ -24,7 +24,7 @@ _MOST_POINTS = 512
 """Of the parent's rule. Each takes a distribution of its own."""
 
 
-class NoConditional(Exception):
+class NoConditional(ValueError):
     """At one value of the variables that it is conditioned on."""
 
 
@@ -59,13 +59,8 @@ class NestedPart(Part):
         factor: Conditional | None = None,
     ) -> None:
         """The child depends on the `parents`, which are among the parent part's variables."""
-        self._parent, self._parents, self._child, self._factor, self._rng = (
-            parent,
-            parents,
-            child,
-            factor,
-            rng,
-        )
+        self._parent, self._parents, self._child = parent, parents, child
+        self._factor, self._rng = factor, rng
         self._children: dict[bytes, Part] = {}
         self._example = self._at(point_of(parent.probes(1, rng), 0))
         self.names, self.name = [*parent.names, *self._example.names], self._example.name
@@ -89,10 +84,8 @@ class NestedPart(Part):
             return {**points, **self._example.at_scores(rest, rng)}
         if self._factor:
             return {**points, self.name: self._factor.sample(len(z), rng, points)}
-        return {
-            **points,
-            **join([self._at(point_of(points, i)).at_scores(rest[[i]], rng) for i in range(len(z))]),
-        }
+        children = [self._at(point_of(points, i)).at_scores(rest[[i]], rng) for i in range(len(z))]
+        return {**points, **join(children)}
 
     def slips(self) -> Iterator[tuple[str, Part]]:
         def slipped(place: int, point: Point) -> Part:
