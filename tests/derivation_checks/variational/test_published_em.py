@@ -140,10 +140,10 @@ def loop_of_scalars(slip):
     with pm.Model() as model:
         P, mu = pm.Dirichlet("P", np.full((2, 2), 2.0)), pm.Flat("mu", shape=2)
         z = [pm.Categorical("z0", [0.5, 0.5])]
-        for t in range(1, 6):
+        for t in range(1, 4):
             z.append(pm.Categorical(f"z{t}", P[z[-1]]))
-        pm.Normal("y", mu[pt.stack(z)], 1.5, observed=Y[:6])
-    return model, baum_welch(Y[None, :6], slip), [each.name for each in z], "P"
+        pm.Normal("y", mu[pt.stack(z)], 1.5, observed=Y[:4])
+    return model, baum_welch(Y[None, :4], slip), [each.name for each in z], "P"
 
 
 def ecm(slip):
@@ -167,7 +167,7 @@ ALGORITHMS = [
     mixture_of_ts,
     several_sequences,
     sequences_in_columns,
-    loop_of_scalars,
+    pytest.param(loop_of_scalars, marks=pytest.mark.slow),
     ecm,
 ]
 

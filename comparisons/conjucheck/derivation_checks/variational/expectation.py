@@ -95,31 +95,22 @@ class Averager:
         self,
         keys: Iterable[str],
         kept: Collection[str] = (),
-        instead: Mapping[tuple[str, Part], Part] = {},
+        instead: Mapping[Part, Part] = {},
     ) -> ExpectedTerms:
-        """Of these terms, as a function of the `kept` variables. `instead` has other parts for some terms."""
-        found = {
-            self.terms[key]: {
-                part: self._exact_rule(self.terms[key], instead.get((key, part), part))
-                for part in self._parts_in(self.terms[key], kept)
-            }
-            for key in keys
-        }
+        """Of these terms, as a function of the `kept` variables. Some parts may have others `instead`."""
+
+        def exact_rules(term: Summand) -> dict[Part, Quadrature | None]:
+            parts = (part for part in self.parts if set(term.names).difference(kept).intersection(part.names))
+            return {part: self._exact_rule(term, instead.get(part, part)) for part in parts}
+
+        found = {self.terms[key]: exact_rules(self.terms[key]) for key in keys}
         inexact: dict[int, list[Summand]] = {}
         for term in (term for term, rules in found.items() if term.title and not all(rules.values())):
             inexact.setdefault(_evaluated(term, as_batch(self.states), {}).shape[2], []).append(term)
         for terms in (terms for terms in inexact.values() if len(terms) > 1):
-            total = added(terms)
-            if all(
-                (
-                    rules := {part: self._exact_rule(total, part) for part in self._parts_in(total, kept)}
-                ).values()
-            ):
+            if all((rules := exact_rules(total := added(terms))).values()):
                 found = {term: own for term, own in found.items() if term not in terms} | {total: rules}
         return ExpectedTerms([(term, self._rules(term, rules)) for term, rules in found.items()])
-
-    def _parts_in(self, term: Summand, kept: Collection[str]) -> list[Part]:
-        return [part for part in self.parts if set(term.names).difference(kept).intersection(part.names)]
 
     def _exact_rule(self, term: Summand, part: Part) -> Quadrature | None:
         if (term, part) not in self._exact:

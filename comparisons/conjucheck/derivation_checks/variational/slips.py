@@ -18,23 +18,28 @@ def expectation_slips(
     averager: Averager, measure: Callable[[ExpectedTerms], Any], kept: Collection[str] = ()
 ) -> Iterator[tuple[str, Any, str]]:
     """Words, what the slip adds to a linear `measure` of the terms that have titles, and its variable."""
-    titles = {key: term.title for key, term in averager.terms.items() if term.title}
-    right = {key: measure(averager.expectation([key], kept)) for key in titles}
+    terms = {key: term for key, term in averager.terms.items() if term.title}
+    alone = {term for term, _ in averager.expectation(terms, kept).rules}
+    groups = {term.title: [key] for key, term in terms.items() if term in alone}
+    # Terms that are exact only in their sum would each take a long quadrature.
+    if added := [key for key, term in terms.items() if term not in alone]:
+        groups[" and ".join(terms[key].title for key in added)] = added
+    right = {title: measure(averager.expectation(keys, kept)) for title, keys in groups.items()}
     alike: dict[tuple[type, int], dict[str, Any]] = {}
     for part in (part for part in averager.parts if not set(part.names) & set(kept)):
-        keys = [key for key in titles if set(part.names) & set(averager.terms[key].names)]
         for place, (words, instead) in enumerate(part.slips()):
             shifts = {
-                key: measure(averager.expectation([key], kept, {(key, part): instead})) - right[key]
-                for key in keys
+                title: measure(averager.expectation(keys, kept, {part: instead})) - right[title]
+                for title, keys in groups.items()
+                if any(set(part.names) & set(terms[key].names) for key in keys)
             }
             alike.setdefault((type(part), place), {})[words] = sum(shifts.values())
             yield words, sum(shifts.values()), part.name
-            yield from ((f"in {titles[key]}, {words}", shifts[key], part.name) for key in keys)
+            yield from ((f"in {title}, {words}", shift, part.name) for title, shift in shifts.items())
     # One slip is often made for all factors of a kind, such as each component's.
     yield from ((", and ".join(each), sum(each.values()), "") for each in alike.values() if len(each) > 1)
-    for key in titles:
-        yield from ((words, shift, key) for words, shift in term_slips({titles[key]: right[key]}))
+    for title, keys in groups.items():
+        yield from ((words, shift, keys[0]) for words, shift in term_slips({title: right[title]}))
 
 
 def fitted_to(right: Array) -> Array:
