@@ -47,3 +47,34 @@ def four_modes(
         readings = [pm.MvNormal.dist(x + offsets[k], chol=sigma[k] * np.eye(size)) for k in range(count)]
         pm.Mixture("observed", weights, readings, observed=y)
     return model
+
+
+def breast_cancer(X: ArrayLike, y: ArrayLike, *, scale: float) -> pm.Model:
+    """A logistic regression, with more weights than quadrature can take.
+
+    w[d] ~ Normal(0, sd scale)
+    y[n] ~ Bernoulli(sigmoid(X[n] @ w))
+    """
+    columns = np.shape(X)[1]
+    with pm.Model() as model:
+        X, y, scale = parts.data(X=X, y=y, scale=scale)
+        w = pm.Normal("w", 0, scale, shape=columns)
+        pm.Bernoulli("observed", logit_p=X @ w, observed=y)
+    return model
+
+
+def surgical(deaths: ArrayLike, operations: ArrayLike, *, scale: float) -> pm.Model:
+    """A logistic model with a random intercept for each group. NUTS sees those non-centred.
+
+    sigma     ~ HalfNormal(sd 1)
+    mu        ~ Normal(0, sd scale)
+    theta[j]  ~ Normal(mu, sd sigma)
+    deaths[j] ~ Binomial(operations[j], sigmoid(theta[j]))
+    """
+    groups = np.shape(deaths)
+    with pm.Model() as model:
+        deaths, operations, scale = parts.data(deaths=deaths, operations=operations, scale=scale)
+        sigma, mu = pm.HalfNormal("sigma", 1), pm.Normal("mu", 0, scale)
+        theta = pm.Normal("theta", mu, sigma, shape=groups, default_transform=parts.Standardised())
+        pm.Binomial("observed", n=operations.astype("int64"), logit_p=theta, observed=deaths)
+    return model

@@ -9,7 +9,8 @@ import conjucheck as cc
 from conjucheck.catalogue import FAMILIES, PROBLEMS
 
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
-every_problem = pytest.mark.parametrize("problem", PROBLEMS.values(), ids=PROBLEMS)
+QUICK = {name: problem for name, problem in PROBLEMS.items() if "reference" not in problem.tags}
+every_problem = pytest.mark.parametrize("problem", QUICK.values(), ids=QUICK)
 
 
 def as_numbers(family):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import conjucheck as cc
 
@@ -40,6 +40,29 @@ def test_draws_that_give_the_four_modes_equal_shares_fail():
 
     assert cc.check_draws(draws(shares), exact)
     assert cc.check_draws(draws(np.full(4, 0.25)), exact).verdict == "fail"
+
+
+@pytest.mark.slow
+def test_the_glmm_agrees_with_a_grid():
+    problem = cc.problem("surgical")
+    deaths, operations, scale = problem.inputs.values()
+    # Midpoints in sigma, as the integrand is even in it.
+    sigma, mu, z = np.arange(0.02, 4, 0.04), np.arange(-6, 1, 0.04), np.arange(-7, 7, 0.04)
+    theta = mu[:, None] + sigma[:, None, None] * z
+    weights = np.outer(stats.halfnorm.pdf(sigma), stats.norm.pdf(mu, 0, scale)) * 0.04**2
+    logs = special.log_expit(theta), special.log_expit(-theta)
+    for y, n in zip(deaths[::-1], operations[::-1], strict=True):
+        group = special.comb(n, y) * np.exp(y * logs[0] + (n - y) * logs[1]) * stats.norm.pdf(z) * 0.04
+        others, weights = weights, weights * group.sum(axis=2)
+    exact, evidence = problem.exact(), weights.sum()
+    assert exact.log_evidence == pytest.approx(np.log(evidence), abs=1e-6)
+    assert exact.marginal("sigma").var() + exact.marginal("sigma").mean() ** 2 == pytest.approx(
+        sigma**2 @ weights.sum(axis=1) / evidence, abs=1e-6
+    )
+    first, shares = exact.marginal("theta[0]"), others[..., None] * group / evidence
+    assert first.mean() == pytest.approx(np.sum(shares * theta), abs=1e-6)
+    assert first.var() == pytest.approx(np.sum(shares * (theta - first.mean()) ** 2), abs=1e-6)
+    assert first.cdf(-3.501) == pytest.approx(shares[theta < -3.501].sum(), abs=1e-3)
 
 
 def test_a_problem_of_no_family_is_not_taken_for_one():

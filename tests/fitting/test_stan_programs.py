@@ -11,7 +11,7 @@ from benchmarks import cmdstan
 from conjucheck.catalogue import select
 
 PROMISED = [problem.name for problem in select([*select(None, None), "hard", "layered", "hardest"], None)]
-OF_THE_SAME_FAMILIES = ["sunrise", "placenta_previa", "newcomb"]
+OTHERS = ["breast_cancer", "sunrise", "placenta_previa", "newcomb"]
 
 
 def declared(program, block):
@@ -47,7 +47,7 @@ def test_a_model_of_your_own_has_its_notation_and_no_program_whatever_its_name(c
 
 @pytest.mark.slow
 @pytest.mark.skipif(not cmdstan.HOME, reason="CMDSTAN does not name CmdStan's folder")
-@pytest.mark.parametrize("name", PROMISED + OF_THE_SAME_FAMILIES)
+@pytest.mark.parametrize("name", PROMISED + OTHERS)
 def test_cmdstan_runs_the_export_as_it_is(command, tmp_path, name):
     problem, folder = cc.problem(name), tmp_path / name
     command("export", name, "--out", tmp_path, "--draws", 1)

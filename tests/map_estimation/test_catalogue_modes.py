@@ -9,7 +9,7 @@ from conjucheck.catalogue import PROBLEMS
 
 @pytest.mark.sweep
 @pytest.mark.parametrize(
-    "name", [name for name in PROBLEMS if name not in ("pumps", "two_modes", "four_modes")]
+    "name", [name for name, each in PROBLEMS.items() if each.family and name not in ("pumps", "two_modes")]
 )
 def test_the_twin_and_the_closed_form_have_the_same_mode(name):
     exact, model = PROBLEMS[name].exact(), PROBLEMS[name].model()

@@ -502,7 +502,7 @@ def neals_funnel() -> Arguments:
     "Haario, Saksman and Tamminen (1999), as in the Inference Gym",
     "hard",
     cost=10,
-    autocorrelation_time=8,
+    autocorrelation_time=11,
     target_accept=0.99,
 )
 def banana() -> Arguments:
@@ -516,3 +516,20 @@ def four_modes() -> Arguments:
     offsets = [[6, 2, -3, 0, 4], [-5, 5, 2, -4, 0], [1, -6, 5, 3, -2], [-2, -1, -6, 6, -5]]
     y, sigma, weights = [1, 0, -1, 0.5, 0], [1, 0.7, 1.3, 0.5], [0.4, 0.3, 0.2, 0.1]
     return dict(y=y, offsets=offsets, sigma=sigma, weights=weights, scale=10)
+
+
+@_example("", "Wolberg, Street and Mangasarian (1995), from scikit-learn", "reference", cost=400)
+def breast_cancer() -> Arguments:
+    """which of 569 tumours are malignant: a logistic regression with 25 correlated weights"""
+    from sklearn.datasets import load_breast_cancer
+
+    measurements, is_benign = load_breast_cancer(return_X_y=True)
+    X = measurements[:, :24]
+    return dict(X=np.c_[np.ones(len(X)), (X - X.mean(axis=0)) / X.std(axis=0)], y=1 - is_benign, scale=1)
+
+
+@_example("", "the BUGS examples, volume 1", "layered", cost=70, autocorrelation_time=4.5, target_accept=0.9)
+def surgical() -> Arguments:
+    """deaths after heart surgery on infants in 12 hospitals: a logistic GLMM"""
+    operations = numbers("47 148 119 810 211 196 148 215 207 97 256 360")
+    return dict(deaths=numbers("0 18 8 46 8 13 9 31 14 8 29 24"), operations=operations, scale=5)

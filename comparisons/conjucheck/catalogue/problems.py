@@ -154,7 +154,7 @@ class BuiltInProblem(Problem):
 
 
 class StandaloneProblem(BuiltInProblem):
-    """A model of no family. Unless it has a closed form, its answer is derived, once."""
+    """A model of no family. Its answer is found once: by `derive`, unless one was written by hand."""
 
     _solution: Any = None
 
@@ -169,9 +169,9 @@ class StandaloneProblem(BuiltInProblem):
         from conjucheck.elimination.derive import derive
         from conjucheck_analytic.closed_forms import standalone
 
-        if closed_form := getattr(standalone, self.name, None):
-            return closed_form(**self.inputs)
-        self._solution = self._solution or derive(self.model())
+        if self._solution is None:
+            by_hand = getattr(standalone, self.name, None)
+            self._solution = by_hand(**self.inputs) if by_hand else derive(self.model())
         return self._solution
 
     def _notation(self, *, with_update: bool = False) -> str:

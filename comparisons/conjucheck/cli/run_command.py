@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "names",
         nargs="*",
         metavar="PROBLEM",
-        help="problems, equivalences or a FILE.py (default: all built in)",
+        help="problems, equivalences or a FILE.py (default: all but those tagged reference)",
     )
     parser.add_argument(
         "--out", type=Path, default=Path("conjucheck-report"), metavar="DIR", help="default: %(default)s"
@@ -69,7 +69,8 @@ def execute(arguments: Namespace) -> int:
     seed, sampler = whole_number("--seed", arguments.seed), arguments.sampler
     tolerance = None if arguments.tolerance is None else float(positive("--tolerance", arguments.tolerance))
     jobs = whole_number("--jobs", arguments.jobs, 1)
-    chosen = _chosen(arguments.names or [*PROBLEMS, *EQUIVALENCES])
+    quick = [name for name, problem in PROBLEMS.items() if "reference" not in problem.tags]
+    chosen = _chosen(arguments.names or [*quick, *EQUIVALENCES])
     names, problems = list(chosen), {name: problem for name, problem in chosen.items() if problem}
     _require_writable(arguments.out)
 

@@ -77,6 +77,8 @@ def _model_data(problem: Problem) -> dict[str, Any]:
     from pymc.backends.arviz import find_constants, find_observations
 
     found = problem.inputs or find_constants(problem.model()) | find_observations(problem.model())
+    if "X" in problem.inputs:
+        found = dict(zip("ND", np.shape(found["X"]), strict=True)) | found
     return {
         name: _integers_if_possible(np.asarray(values, float))
         for name, values in found.items()
