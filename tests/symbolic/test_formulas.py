@@ -216,6 +216,16 @@ def test_plain_arrays_get_a_name_and_a_legend():
     assert str(cc.derive_conditionals(model)["mu"]).splitlines()[1:] == ["    where sigma_y = [1, 2, 4]"]
 
 
+def test_a_short_vector_that_is_used_entry_by_entry_is_listed():
+    with pm.Model() as model:
+        b = pm.Normal("b", shape=2)
+        pm.Normal("y", b[0] + b[1] * pm.Data("x", [1.0, 2.0, 4.0]), observed=[0.3, 1.2, 2.0])
+    assert str(cc.derive_conditionals(model)["b"]) == (
+        "b ~ MvNormal(mean = precision⁻¹[Σ_n y[n], Σ_n x[n] y[n]], "
+        "precision = [[N + 1, Σ_n x[n]], [Σ_n x[n], 1 + Σ_n x[n]²]])"
+    )
+
+
 def test_a_model_with_no_density_is_refused():
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[1, -2])
@@ -287,6 +297,17 @@ def other_likelihoods():
     return "VonMises", "InverseGamma", "LogNormal"
 
 
+def one_column():
+    pm.Normal("y", X[:, :1] @ pm.Normal("w", shape=1), observed=Y)
+    return ("Normal",)
+
+
+def counts_that_add_up_along_a_middle_axis():
+    z = pm.Poisson("z", pm.Gamma("W", 2, 1, shape=(2, 2))[:, :, None] * np.array([[1, 2, 3], [2, 1, 0.5]]))
+    pm.Potential("sum", pt.switch(pt.eq(z.sum(axis=1), models.counts(2, 3)), 0, -np.inf))
+    return "Gamma", "Multinomial"
+
+
 def an_operation_with_no_formula():
     mean = pt.cumsum(pm.Normal("steps", shape=8)) + pm.Normal("b")
     pm.Normal("y", mean, tau=pm.Gamma("tau", 2, 1), observed=Y)
@@ -306,6 +327,8 @@ def an_operation_with_no_formula():
         flags_that_interact,
         matrix_factorisation,
         local_level,
+        one_column,
+        counts_that_add_up_along_a_middle_axis,
         other_likelihoods,
     ],
 )

@@ -22,7 +22,7 @@ THETA = sp.Dummy("theta")
 LOG_DET, INVERSE = sp.Dummy("log_det"), sp.Dummy("inverse")
 """The statistics of a matrix: the log of its determinant, and an entry of its inverse."""
 TOTAL = sp.Dummy("total")
-"""No statistic, but a constraint: its coefficient is the number to which each row must add up."""
+"""No statistic, but a constraint: its coefficient is the number to which the entries must add up."""
 _PAIR, _OTHER = sp.Dummy("pair"), sp.Dummy("other")
 
 Parts = Mapping[str, Expr]
@@ -37,6 +37,8 @@ class Coefficients:
     """Of the entry that they are for."""
     coupled: tuple[sp.Symbol, sp.Symbol] | None = None
     """If entries are multiplied with each other along an axis: its index, and that of the second entry."""
+    total_axis: int = -1
+    """Along which the entries add up to the coefficient of `TOTAL`."""
 
     def __getitem__(self, statistic: Expr) -> Parts:
         return self.of.get(statistic, {})
@@ -68,6 +70,7 @@ def coefficients_of(
     indices = notation.indices(variable.axes)
     pairs = [places for parts in found.get(_PAIR, {}).values() for _, places in parts]
     axes = {i for first, second in pairs for i in range(len(indices)) if first[i] != second[i]}
+    axes = {i for i in axes if variable.shape[i] > 1}
     if len(axes) > 1:
         return None
     second, coupled = indices, None
@@ -79,14 +82,15 @@ def coefficients_of(
 
     def at_entry(statistic: Expr, part: Monomial, places: list[tuple[Expr, ...]]) -> Iterator[Monomial]:
         """The coefficient of θ[i]·θ[j], or of an entry of a symmetric matrix, is shared with its mirror."""
-        ways = [list(zip(indices, places[0], strict=False))]
+        ways = [[(i, place) for i, place in zip(indices, places[0], strict=False) if place is not None]]
         if coupled and statistic == THETA**2:
             orders = [(places[0], places[-1]), (places[-1], places[0])]
             ways = [[*zip(indices, a, strict=True), *((second[i], b[i]) for i in axes)] for a, b in orders]
         elif variable.is_symmetric and len(places[0]) == len(indices):
             ways.append(list(zip((*indices[:-2], *indices[:-3:-1]), places[0], strict=True)))
         for way in ways:
-            yield _picked(replace(part, coefficient=part.coefficient / len(ways)), way)
+            needed = [(i, place) for i, place in way if place != 0 or notation.axis_of(i).length > 1]
+            yield _picked(replace(part, coefficient=part.coefficient / len(ways)), needed)
 
     coefficients = {}
     for statistic, by_term in found.items():
@@ -98,7 +102,8 @@ def coefficients_of(
         }
         if sp.Add(*totals.values()) != 0 or statistic == TOTAL:
             coefficients[statistic] = {name: total for name, total in totals.items() if total != 0}
-    return Coefficients(coefficients, indices, coupled)
+    along = (places[0].index(None) for parts in found.get(TOTAL, {}).values() for _, places in parts)
+    return Coefficients(coefficients, indices, coupled, next(along, -1))
 
 
 def _statistic(
@@ -118,8 +123,12 @@ def _statistic(
         return (INVERSE if factor.args[2:] else LOG_DET), alone, [place[:-2] + factor.args[2:]]
     if isinstance(factor, sp.log) and part.coefficient == 1:
         for _, total, value in deltas_in(factor.args[0]):
-            if isinstance(total, sp.Sum) and total.function == entry and total.variables == list(place[-1:]):
-                return TOTAL, replace(alone, coefficient=value), [place[:-1]]
+            if isinstance(total, sp.Sum) and total.function == entry and len(total.variables) == 1:
+                return (
+                    TOTAL,
+                    replace(alone, coefficient=value),
+                    [tuple(i if i not in total.variables else None for i in place)],
+                )
     statistic = factor.xreplace({entry: THETA})
     return (statistic, alone, places) if statistic.free_symbols == {THETA} else (_OTHER, part, [])
 

@@ -66,7 +66,9 @@ _SCALAR: dict[str, Callable[..., Expr]] = {
         - (nu + 1) / 2 * log(1 + (x - mu) ** 2 / (nu * sigma**2))
     ),
     "exponential": lambda x, scale: -log(scale) - x / scale,
-    "gamma": lambda x, alpha, scale: (alpha - 1) * log(x) - x / scale - alpha * log(scale) - log_gamma(alpha),
+    "gamma": lambda x, alpha, scale: (
+        (alpha - 1) * log(x) - x / scale + alpha * log(1 / scale) - log_gamma(alpha)
+    ),
     "invgamma": lambda x, alpha, beta: alpha * log(beta) - log_gamma(alpha) - (alpha + 1) * log(x) - beta / x,
     "wald": lambda x, mu, lam, alpha: (
         (log(lam) - 3 * log(x - alpha) - lam * (x - alpha - mu) ** 2 / (mu**2 * (x - alpha))) / 2

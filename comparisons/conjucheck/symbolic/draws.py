@@ -8,7 +8,6 @@ from scipy import stats
 
 from conjucheck.claims.named import JOINT, NamedDistribution, as_arrays
 from conjucheck_analytic.distributions.base import Distribution, Size, as_size
-from conjucheck_analytic.distributions.gaussian import MultivariateNormal
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_arguments import Array
 
@@ -44,12 +43,15 @@ def of_scalar(entries: Scalar) -> Rows:
     return Rows(type(entries).__name__, {}, entries.shape, entries.discrete, lambda: entries)
 
 
-def columns_normal(mean: Array, cov: Array, axis: int) -> Any:
-    """Normal vectors that lie along an `axis` other than the last. In the arguments it is the last."""
-    if mean.ndim == 2 and np.all(cov == cov[0]):
-        return stats.matrix_normal(mean.T, cov[0], np.eye(len(mean)))
-    columns = _Columns(MultivariateNormal.from_covariance(mean, cov), axis, bool(np.isfinite(cov).all()))
-    return Rows("MvNormal", {}, columns.shape, freeze=lambda: columns, coupled=True)
+def drawable_along(axis: int, family: str, /, **parameters: Array) -> Any:
+    """Vectors that lie along an `axis` of the array. In the parameters that axis is the last."""
+    if axis == -1:
+        return drawable(family, **parameters)
+    if (cov := parameters.get("cov")) is not None and cov.ndim == 3 and np.all(cov == cov[0]):
+        return stats.matrix_normal(parameters["mean"].T, cov[0], np.eye(len(cov)))
+    rows = drawable(family, **parameters)
+    columns = _Columns(rows.distribution, axis, rows.valid)
+    return Rows(f"{family} by columns", {}, columns.shape, rows.discrete, lambda: columns, coupled=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,10 @@ class _Columns(Distribution):
     rows: Distribution
     axis: int
     valid: bool
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self.rows.discrete
 
     @property
     def shape(self) -> Size:

@@ -25,7 +25,7 @@ from conjucheck.symbolic.coefficients import (
     log_weights,
 )
 from conjucheck.symbolic.densities import SymbolicTerm
-from conjucheck.symbolic.draws import columns_normal, drawable, of_scalar
+from conjucheck.symbolic.draws import drawable, drawable_along, of_scalar
 from conjucheck.symbolic.expressions import log_gamma, number
 from conjucheck.symbolic.notation import Axis, ModelNotation, NamedArray
 from conjucheck.symbolic.sums import factored, with_inverses_cancelled
@@ -165,12 +165,7 @@ def _multivariate_normal(variable: _Target) -> StandardForm | None:
 
     def distribution(mean: Array, precision: Array) -> Any:
         cov = inverses(precision)
-        cov = (cov + cov.mT) / 2
-        return (
-            drawable("multivariate_normal", mean=mean, cov=cov)
-            if position == -1
-            else columns_normal(mean, cov, position)
-        )
+        return drawable_along(position, "multivariate_normal", mean=mean, cov=(cov + cov.mT) / 2)
 
     return StandardForm(
         "MvNormal",
@@ -321,12 +316,15 @@ def _count(variable: _Target) -> StandardForm | None:
             indices,
             to_parameters=lambda **sums: {"rate": exponential(*sums.values())},
         )
+    inner = indices[coefficients.total_axis]
+    axis = indices.index(inner) - len(indices)
+
+    def distribution(n: Array, logit_p: Array) -> Any:
+        return drawable_along(axis, "multinomial", n=n, p=special.softmax(logit_p, axis=-1))
+
+    sums = {"n": dict(list(coefficients[TOTAL].items())[:1]), "logit_p": variable.sum(THETA)}
     return StandardForm(
-        "Multinomial",
-        {"n": dict(list(coefficients[TOTAL].items())[:1]), "logit_p": variable.sum(THETA)},
-        lambda n, logit_p: drawable("multinomial", n=n, p=special.softmax(logit_p, axis=-1)),
-        indices[:-1],
-        {"logit_p": indices[-1:]},
+        "Multinomial", sums, distribution, tuple(i for i in indices if i != inner), {"logit_p": (inner,)}
     )
 
 

@@ -13,9 +13,11 @@ from sympy import Expr, KroneckerDelta
 
 from conjucheck.symbolic.expressions import E, InverseEntry, Limit, LogDet, holds
 from conjucheck.symbolic.notation import ModelNotation
+from conjucheck.symbolic.sums import gathered, monomials
 
 Indices = Sequence[sp.Symbol]
 IDENTITY, ALL = sp.Dummy("I"), sp.Dummy(":")
+_MOST_LISTED = 4
 
 
 class MatrixProduct(sp.Function):
@@ -40,6 +42,10 @@ class Transposed(sp.Function):
 
 class Inverted(sp.Function):
     """The inverse of a matrix."""
+
+
+class Listed(sp.Function):
+    """A vector, entry by entry; or a matrix, row by row."""
 
 
 class SquaredNorm(sp.Function):
@@ -67,6 +73,8 @@ class _Writer:
     def written(self, x: Expr, free: Indices) -> Expr:
         """A scalar is left as it is in a sum of vectors, as NumPy would broadcast it."""
         own = [index for index in free if holds(x, index)]
+        if self._is_by_entry(x, own):
+            return MatrixProduct(self._listed(x, free))
         if x in free or len(own) < len(free) == 2:
             raise _NoMatrixForm
         if isinstance(x, sp.Indexed):
@@ -87,6 +95,24 @@ class _Writer:
         if own and (isinstance(x, KroneckerDelta) or (len(own) == 2 and not isinstance(x, sp.Add | E))):
             raise _NoMatrixForm
         return x.func(*(self._or_indexed(each, own) for each in x.args)) if x.args else x
+
+    def _is_by_entry(self, x: Expr, own: Indices) -> bool:
+        """Whether the model picks single entries of a short vector, as in b[0] + b[1]·x."""
+        sides = [
+            set(delta.args) for delta in x.atoms(KroneckerDelta) if any(y.is_Integer for y in delta.args)
+        ]
+        return any(
+            i in each and self._notation.axis_of(i).length <= _MOST_LISTED for i in own for each in sides
+        )
+
+    def _listed(self, x: Expr, free: Indices) -> Expr:
+        if not free:
+            taken = [each for each in x.free_symbols if isinstance(each, sp.Symbol)]
+            return self._or_indexed(
+                gathered(monomials(x, lambda y: y.has(sp.Sum)), self._notation, taken), ()
+            )
+        positions = map(sp.Integer, range(self._notation.axis_of(free[0]).length))
+        return Listed(*(self._listed(x.xreplace({free[0]: i}), free[1:]) for i in positions))
 
     def _or_indexed(self, x: Expr, free: Indices) -> Expr:
         """A scalar can always keep its indices."""

@@ -13,6 +13,7 @@ from conjucheck.symbolic.matrix_notation import (
     ALL,
     IDENTITY,
     Inverted,
+    Listed,
     MatrixProduct,
     SquaredNorm,
     Transposed,
@@ -36,7 +37,7 @@ class Text:
         "sum": "Σ_{} {}",
         "subscript": "{{{}}}",
         "count": "#{{{}}}",
-        "indicator": "[{}]",
+        "square brackets": "[{}]",
         "at most": "{} ≤ {}",
         "case": "{} if {}",
         "chance": "q({})",
@@ -200,7 +201,7 @@ class Text:
     def _function(self, x: Expr) -> str:
         first = x.args[0]
         if isinstance(x, KroneckerDelta | Less):
-            return self.form("indicator", self._relation(x))
+            return self.form("square brackets", self._relation(x))
         if isinstance(x, E):
             is_chance = isinstance(first, KroneckerDelta | Less)
             return self.form("chance", self._relation(first)) if is_chance else self.form("mean", self(first))
@@ -214,6 +215,8 @@ class Text:
             return self.form("brackets", ", ".join([*cases, self.words("else ") + self(x.args[-1])]))
         if isinstance(x, MatrixProduct):
             return self(first) if len(x.args) == 1 else self._in_a_row(x.args)
+        if isinstance(x, Listed):
+            return self.form("square brackets", ", ".join(map(self, x.args)))
         if isinstance(x, Transposed | Inverted):
             return self.form(type(x).__name__.lower(), self.tight(first))
         if isinstance(x, sp.Abs | SquaredNorm):
@@ -258,7 +261,7 @@ class Latex(Text):
         "sum": r"\sum_{} {}",
         "subscript": "{{{}}}",
         "count": r"\#\{{{}\}}",
-        "indicator": r"\left[{}\right]",
+        "square brackets": r"\left[{}\right]",
         "at most": r"{} \leq {}",
         "case": r"{} \;\mathrm{{if}}\; {}",
         "chance": r"q\left({}\right)",

@@ -13,7 +13,7 @@ from conjucheck.symbolic.forms import StandardForm, exponential
 from conjucheck.symbolic.matrix_notation import ALL, in_matrices
 from conjucheck.symbolic.printing import Text
 
-_PRECISION = sp.Dummy("precision")
+_PRECISION = sp.Symbol("precision")
 _UNLABELLED = ("alpha", "beta", "nu", "n")
 """Parameters that every textbook puts in the same place. So it is with a Gamma's shape."""
 _BY_INDEX = ("Dirichlet", "Categorical", "Multinomial")
@@ -109,7 +109,8 @@ class Wording:
 
     def _by_precision(self, mean: Expr) -> Expr:
         """A precision that is a sum is written out once, and named in the mean."""
-        if not (precision := self.derivation.parameters.get("precision", sp.S.One)).is_Add:
+        precision = self.derivation.parameters.get("precision", sp.S.One)
+        if not precision.is_Add or _PRECISION.name in self.derivation.notation.reserved:
             return mean
         if not self.derivation.inner_indices("precision"):
             return mean.xreplace({precision: _PRECISION})
