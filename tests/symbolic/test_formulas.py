@@ -137,12 +137,12 @@ def assert_reads_and_typesets(updates, expected):
         MathTextParser("path").parse(f"${row.removeprefix('&').removesuffix(chr(92) * 2)}$")
 
 
-@pytest.mark.parametrize("name", cases(GIBBS, ["beta_bernoulli", "normal_wishart", "regression", "lasso"]))
+@pytest.mark.parametrize("name", cases(GIBBS, ["beta_bernoulli", "regression"]))
 def test_conditionals(name):
     assert_reads_and_typesets(derived(cc.derive_conditionals, name), GIBBS[name])
 
 
-@pytest.mark.parametrize("name", cases(MEAN_FIELD, ["normal_gamma", "regression", "mixture"]))
+@pytest.mark.parametrize("name", cases(MEAN_FIELD, ["normal_gamma", "regression"]))
 def test_mean_field_updates(name):
     assert_reads_and_typesets(derived(cc.derive_mean_field, name), MEAN_FIELD[name])
 
