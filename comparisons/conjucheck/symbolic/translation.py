@@ -252,7 +252,7 @@ class Translator:
         is_indicator = test.dtype == "bool" or (condition.source and condition.source.is_binary)
 
         def entry(c: Expr, yes: Expr, no: Expr) -> Expr:
-            c = c if is_indicator else 1 - KroneckerDelta(c, 0)
+            c = c if is_indicator or isinstance(c, KroneckerDelta | Less) else 1 - KroneckerDelta(c, 0)
             if any(are_edges):
                 return no + sp.log(negation(c)) if are_edges[0] else yes + sp.log(c)
             return Cases(c, yes, negation(c), no)
