@@ -108,8 +108,9 @@ def test_tags_select_problems():
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["Gradient clipped in the proposal only", "Trajectory grown only forwards"])
 def test_the_default_problems_catch_a_fault_that_gaussians_hide(fault):
-    assert cc.check_sampler(partial(ON_TARGETS[fault], faulty=True)).verdict == "fail"
-    cc.testing.assert_sampler(partial(ON_TARGETS[fault], faulty=False))
+    steepest = select(None, None)[-2:]
+    assert cc.check_sampler(partial(ON_TARGETS[fault], faulty=True), steepest).verdict == "fail"
+    cc.testing.assert_sampler(partial(ON_TARGETS[fault], faulty=False), steepest)
 
 
 @pytest.fixture(scope="module")
