@@ -239,9 +239,10 @@ class _WrittenValue:
             steps = {
                 name: 0.02 * (usual[name] - off[name]) for name in off if not self._variables[name].discrete
             }
-            is_rough[is_rough] = ~(
-                SAFETY * second_differences(self._difference, off, steps).max(axis=1) < gaps[is_rough]
-            )
+            # A step that is as wide as a stair sees a straight line, so a shorter one is taken too.
+            shorter = {name: 0.6 * step for name, step in steps.items()}
+            bends = np.hstack([second_differences(self._difference, off, each) for each in (steps, shorter)])
+            is_rough[is_rough] = ~(SAFETY * bends.max(axis=1) < gaps[is_rough])
         return is_rough
 
     def unguarded(self, centre: Point) -> str:

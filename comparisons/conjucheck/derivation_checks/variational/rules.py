@@ -76,7 +76,9 @@ def scale_rule(name: str, expect: Expect, *, matrices: bool, inverse: bool) -> Q
     gaps = np.minimum(share * gaps, 0)[(..., None, None) if matrices else ...]
     larger = 1 + np.sqrt(-np.expm1(2 * gaps))
     points = np.array([larger * mean, np.exp(2 * gaps) / larger * mean, mean])
-    return _extrapolated(name, invert(points) if inverse else points, share)
+    points = invert(points) if inverse else points
+    # PyMC 5's Wishart has no density at a matrix that is asymmetric in its last digit.
+    return _extrapolated(name, (points + points.mT) / 2 if matrices else points, share)
 
 
 def shares_rule(name: str, expect: Expect, *, single: bool) -> Quadrature:
