@@ -45,6 +45,8 @@ USUAL_ERROR = 0.005
 _FIRST_POINTS, _TRIAL_POINTS = 256, 16_384
 """In each scrambling."""
 _MOST_FLOATS, _MOST_WORK = 2**26, 1e12
+_FEWEST_VALUES = 20_000
+"""Of the density, for the search and the first points."""
 _SEARCH_WORK, _STARTS = 2e9, (12, 48)
 _COSTLY = 2e9
 """The arithmetic of a few seconds."""
@@ -74,6 +76,11 @@ class Untrusted(ValueError):
 
 def sample(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generator, aim: Aim) -> Posterior:
     """`graph` is what the `steps` left."""
+    if (work := _FEWEST_VALUES * graph.cost) > _MOST_WORK:
+        raise PastLimit(
+            f"importance sampling of {', '.join(graph.supports)} would take over {work:.0g} operations, and "
+            f"the limit is {_MOST_WORK:g}"
+        )
     sampler = _Sampler(graph, steps, rng, aim)
     weighted, divergence = sampler.run()
     chart, outer = sampler.chart, list(graph.supports)
@@ -210,7 +217,7 @@ class _Sampler:
                     unreached + surrogate.error,
                     _MOST_FLOATS / self.chart.layout.size / REPLICATES,
                 )
-            elif is_near or 4 * n <= min(most, _TRIAL_POINTS):
+            elif is_near or (is_poor and 4 * n <= min(most, _TRIAL_POINTS)):
                 points = points.grown(n * (4 if error > 2.2 * self._aim and 4 * n <= most else 2))
             else:
                 tail = f", and the weights' Pareto k is {points.pareto_k:.2g}" * (

@@ -39,6 +39,7 @@ from conjucheck_analytic.distributions.base import Size
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Points
 from conjucheck_analytic.distributions.circular import about_mean_direction
 from conjucheck_analytic.distributions.entrywise import OnDemand
+from conjucheck_analytic.distributions.jointly import sampling_error
 from conjucheck_analytic.distributions.scalar import Scalar
 from conjucheck_analytic.layered.averaged import SobolPoints, averaged
 from conjucheck_analytic.layered.outer import Continuous, Finite
@@ -177,7 +178,7 @@ class Predictive:
         """A cubature of the posterior of a few entries."""
         supports = {key: self._graph.supports[key] for key in net.conditionals}
         is_listed = all(np.isfinite(each.high - each.low) for each in supports.values() if each.discrete)
-        if not is_listed or outer_points(supports.values())[0] > _MOST_OUTER_POINTS:
+        if not is_listed or sampling_error(net) or outer_points(supports.values())[0] > _MOST_OUTER_POINTS:
             return None
         outer = {
             key: Finite(range(int(x.low), int(x.high) + 1), x.shape)
