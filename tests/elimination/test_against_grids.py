@@ -188,7 +188,7 @@ def test_an_answer_is_within_its_error_or_refused(seeds):
 
 @pytest.mark.slow
 def test_an_inner_integral_that_fails_at_the_peak_is_a_refusal():
-    with pytest.raises(ValueError, match="cannot be computed near top"):
+    with pytest.raises(ValueError, match="quadrature over top"):
         cc.derive(Case("moving bound", "wave", "none", False, 589).model())
 
 
@@ -202,11 +202,7 @@ def test_the_error_covers_the_cdf_at_a_narrow_peak(case):
 
 @pytest.mark.slow
 def test_a_bump_with_no_foot_is_not_left_to_the_scan_of_a_group():
-    case = Case("Hurdle", "spike", "amplitude", True, 229)
-    with pytest.raises(
-        ValueError, match=r"no closed form was found for u|cannot be computed|does not resolve"
-    ):
-        cc.derive(case.model())
+    assert is_answered(Case("Hurdle", "spike", "amplitude", True, 229))
 
 
 BUMPS = {

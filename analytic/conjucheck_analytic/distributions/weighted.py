@@ -26,7 +26,7 @@ _OUTLYING = 1e-7
 """A draw has so small a weight with no more than this chance."""
 
 
-class Chart(Protocol):
+class Unconstraining(Protocol):
     """A map from the whole line onto the vector's support. Points are rows."""
 
     def from_line(self, x: Array) -> tuple[Array, Array]:
@@ -42,26 +42,26 @@ def farthest_score(error: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Weighted(Distribution):
-    """`log_density` takes rows of values, and `points` are on the chart's line."""
+    """`log_density` takes rows of values, and `points` are on the line."""
 
     log_density: Callable[[Array], Array]
-    chart: Chart
+    line_map: Unconstraining
     points: ImportanceSample
     error: float
 
     @cached_property
     def shape(self) -> Size:
-        return self.chart.from_line(self.points.usable(0)[:1])[0].shape[1:]
+        return self.line_map.from_line(self.points.usable(0)[:1])[0].shape[1:]
 
     def replicate(self, number: int, n: int) -> tuple[Array, Array]:
         """The values and the weights of one scrambling's first n points."""
-        return self.chart.from_line(self.points.usable(number)[:n])[0], self.points.weights[number, :n]
+        return self.line_map.from_line(self.points.usable(number)[:n])[0], self.points.weights[number, :n]
 
     def logpdf(self, values: Array) -> Array:
         return self.log_density(values) - self.points.log_mass
 
     def sample(self, size: Size, rng: np.random.Generator) -> Array:
-        return self.chart.from_line(self.points.draws(size[0], rng))[0] if size[0] else np.zeros(size)
+        return self.line_map.from_line(self.points.draws(size[0], rng))[0] if size[0] else np.zeros(size)
 
     @cached_property
     def _transport(self) -> Transport:
@@ -91,10 +91,10 @@ class Weighted(Distribution):
     def to_normal(self, values: Array, rng: np.random.Generator) -> Array:
         """Past the tables, a weight tells how far out a value is: P(weight ≤ ε) ≤ ε, for any proposal."""
         (scores, quantiles, _), logs = self._tables, self.logpdf(values)
-        x = np.clip(self.chart.to_line(values), -1e100, 1e100)
+        x = np.clip(self.line_map.to_line(values), -1e100, 1e100)
         rows = np.nan_to_num(self._standardised(x))
         z = np.transpose([np.interp(row, each, scores) for row, each in zip(rows, quantiles, strict=True)])
-        weights = np.exp(logs + self.chart.from_line(x)[1] - self.points.proposal.logpdf(x))
+        weights = np.exp(logs + self.line_map.from_line(x)[1] - self.points.proposal.logpdf(x))
         far = np.flatnonzero(weights < _OUTLYING)
         worst = np.abs(rows[:, far]).argmax(axis=0)
         z[far, worst] = np.copysign(ndtri(np.maximum(weights[far], TINY)), rows[worst, far])

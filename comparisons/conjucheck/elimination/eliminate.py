@@ -32,9 +32,9 @@ from conjucheck.elimination.likelihood import Likelihood
 from conjucheck.elimination.quadrature_by_group import GroupRule, GroupStep
 from conjucheck.elimination.step import MAX_SAMPLED, Aim, Posterior, Rule, Step
 from conjucheck.elimination.sum_by_group import count_step
-from conjucheck.factor_graph.chart import free_size
 from conjucheck.factor_graph.density import Density
 from conjucheck.factor_graph.factor_graph import FactorGraph
+from conjucheck.factor_graph.line_map import free_size
 from conjucheck_arguments import PastLimit
 
 Plan = Mapping[str, Rule]

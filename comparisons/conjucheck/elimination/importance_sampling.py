@@ -19,10 +19,10 @@ import scipy
 
 from conjucheck.elimination.cubature import AUDITED, hints_for
 from conjucheck.elimination.step import Aim, Posterior, Step
-from conjucheck.factor_graph.chart import Chart
 from conjucheck.factor_graph.density import count_of
 from conjucheck.factor_graph.factor_graph import FactorGraph
 from conjucheck.factor_graph.hazards import Hazards
+from conjucheck.factor_graph.line_map import LineMap
 from conjucheck.factor_graph.terms import as_batch
 from conjucheck_analytic.distributions.base import Constraint
 from conjucheck_analytic.distributions.bayes_net import BayesNet, Conditional, Points, entry_name
@@ -39,7 +39,7 @@ from conjucheck_analytic.quadrature.proposal import Proposal, adapted
 from conjucheck_analytic.quadrature.surrogate import Surrogate
 from conjucheck_analytic.solution.landscape import Landscape
 from conjucheck_analytic.solution.sampled import Estimated, Quantity, Sample
-from conjucheck_arguments import Array
+from conjucheck_arguments import Array, PastLimit
 
 USUAL_ERROR = 0.005
 _FIRST_POINTS, _TRIAL_POINTS = 256, 16_384
@@ -83,16 +83,16 @@ def sample(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generator, 
         )
     sampler = _Sampler(graph, steps, rng, aim)
     weighted, divergence = sampler.run()
-    chart, outer = sampler.chart, list(graph.supports)
-    net = BayesNet(conditionals := _outer_conditionals(weighted, chart))
+    line_map, outer = sampler.line_map, list(graph.supports)
+    net = BayesNet(conditionals := _outer_conditionals(weighted, line_map))
     of_steps = sum(step.error(net.sample(AUDITED, rng)) for step in steps)
     error = weighted.error + of_steps
 
-    stacked = Quantity(", ".join(outer), tuple(outer), chart.layout.join, (chart.layout.size,))
-    points = Sample(stacked, net, lambda *_: divergence, of_steps, chart.layout.size)
+    stacked = Quantity(", ".join(outer), tuple(outer), line_map.layout.join, (line_map.layout.size,))
+    points = Sample(stacked, net, lambda *_: divergence, of_steps, line_map.layout.size)
     marginals: dict = {
         name: Estimated(points, rows, graph.supports[name].low, graph.supports[name].high, error)
-        for name, rows in chart.layout.split(np.arange(chart.layout.size)).items()
+        for name, rows in line_map.layout.split(np.arange(line_map.layout.size)).items()
     }
     conditionals = dict(conditionals)
     for step in steps:
@@ -118,14 +118,14 @@ def sample(graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generator, 
     )
 
 
-def _outer_conditionals(weighted: Weighted, chart: Chart) -> dict[str, Conditional]:
+def _outer_conditionals(weighted: Weighted, line_map: LineMap) -> dict[str, Conditional]:
     block = Block(
         Conditional(weighted),
-        chart.layout,
-        chart.free_entries(weighted.points.proposal.modes[0].centre),
+        line_map.layout,
+        line_map.free_entries(weighted.points.proposal.modes[0].centre),
     )
     found: dict[str, Conditional] = {}
-    for name, values in chart.layout.split(weighted.replicate(0, 16)[0]).items():
+    for name, values in line_map.layout.split(weighted.replicate(0, 16)[0]).items():
         is_fixed, constraint = np.ptp(values, axis=0) <= 1e-12 * np.abs(values[0]), _constraint(values)
         fixed = [index for index in np.ndindex(is_fixed.shape) if is_fixed[index]]
         found[name] = Jointly(
@@ -146,7 +146,7 @@ def _constraint(values: Array) -> Constraint:
 
 class _Sampler:
     def __init__(self, graph: FactorGraph, steps: Sequence[Step], rng: np.random.Generator, aim: Aim) -> None:
-        self.chart, self._graph, self._steps, self._rng = Chart(graph), graph, steps, rng
+        self.line_map, self._graph, self._steps, self._rng = LineMap(graph), graph, steps, rng
         self._hints, self._aim = aim.hints, aim.error or USUAL_ERROR
         self._names = ", ".join(graph.supports)
         self._progress = Progress(f"importance sampling {self._names}")
@@ -154,24 +154,24 @@ class _Sampler:
         self._whole = whole = steps[0].graph if steps else graph
         graphs = [term.graph for term in whole.terms if term.graph is not None]
         self._hazards = {name: Hazards(graphs, whole.values, name) for name in graph.supports}
-        blocks = [prod(shape) for shape in self.chart.line.shapes.values()]
-        self._basins = Basins(self._log_f, blocks, self.chart.is_log)
+        blocks = [prod(shape) for shape in self.line_map.line.shapes.values()]
+        self._basins = Basins(self._log_f, blocks, self.line_map.is_log)
 
     def _log_density(self, values: Array) -> Array:
         self._progress.advance(len(values))
-        return self._graph.log_density(self.chart.layout.split(values)) + self.chart.log_constant
+        return self._graph.log_density(self.line_map.layout.split(values)) + self.line_map.log_constant
 
     @np.errstate(all="ignore")
     def _log_f(self, x: Array) -> Array:
         """On the line. An infinite density can only be a value that was rounded onto a pole."""
-        values, log_jacobian = self.chart.from_line(x)
+        values, log_jacobian = self.line_map.from_line(x)
         is_usable = np.isfinite(values).all(axis=1) & np.isfinite(log_jacobian)
         logs = np.full(len(x), -np.inf)
         logs[is_usable] = self._log_density(values[is_usable]) + log_jacobian[is_usable]
         return np.where(logs == np.inf, -np.inf, logs)
 
     def _on_line(self, points: Points) -> Array:
-        x = self.chart.to_line(self.chart.layout.join(points))
+        x = self.line_map.to_line(self.line_map.layout.join(points))
         return x[np.isfinite(x).all(axis=1)]
 
     def _refusal(self, cause: str) -> Untrusted:
@@ -190,17 +190,20 @@ class _Sampler:
         points = ImportanceSample.of(self._log_f, proposal, int(self._rng.integers(2**62))).grown(
             _FIRST_POINTS
         )
-        first = Weighted(self._log_density, self.chart, points, self._aim)
+        first = Weighted(self._log_density, self.line_map, points, self._aim)
         divergence = Landscape(self._graph.supports, self._graph.log_density).divergence(
-            BayesNet(_outer_conditionals(first, self.chart)), self.chart.layout.join, (), self._graph.width
+            BayesNet(_outer_conditionals(first, self.line_map)),
+            self.line_map.layout.join,
+            (),
+            self._graph.width,
         )
         has_mean = ~np.any((divergence[0] != 0) | divergence[1], axis=0)
-        most = min(_MOST_FLOATS / self.chart.layout.size, _MOST_WORK / self._graph.cost) / REPLICATES
+        most = min(_MOST_FLOATS / self.line_map.layout.size, _MOST_WORK / self._graph.cost) / REPLICATES
         next_refit = 4 * _FIRST_POINTS
         while True:
             n = points.logs.shape[1]
             values = np.stack(
-                [self.chart.from_line(points.usable(k))[0].T for k in range(REPLICATES)], axis=1
+                [self.line_map.from_line(points.usable(k))[0].T for k in range(REPLICATES)], axis=1
             )
             error = points.error(values, has_mean) + unreached + self._doubt(points)
             # The rest of the aim is for the steps.
@@ -215,7 +218,7 @@ class _Sampler:
                 points = replace(points, log_f=surrogate).grown(4 * n)
                 unreached, most = (
                     unreached + surrogate.error,
-                    _MOST_FLOATS / self.chart.layout.size / REPLICATES,
+                    _MOST_FLOATS / self.line_map.layout.size / REPLICATES,
                 )
             elif is_near or (is_poor and 4 * n <= min(most, _TRIAL_POINTS)):
                 points = points.grown(n * (4 if error > 2.2 * self._aim and 4 * n <= most else 2))
@@ -258,11 +261,11 @@ class _Sampler:
 
     def _proposal(self) -> tuple[Proposal, float]:
         """Also the share of the mass that it does not reach."""
-        size, basins = self.chart.line.size, self._basins
+        size, basins = self.line_map.line.size, self._basins
         count = int(np.clip(_SEARCH_WORK / self._graph.cost / 100 / size, *_STARTS))
         basins.finish(self._starts(count)[:2])
         for step, peak in product(self._steps, basins.peaks[:1]):
-            step.start_near(self.chart.layout.split(self.chart.from_line(peak.place[None])[0]))
+            step.start_near(self.line_map.layout.split(self.line_map.from_line(peak.place[None])[0]))
         basins.search(partial(self._starts, count), count, self._rng)
         n = 2 ** int(np.log2(np.clip(min(512 * size, _SEARCH_WORK / self._graph.cost), 128 * size, 8192)))
         for _ in range(3):
@@ -284,10 +287,12 @@ class _Sampler:
 
     def _far_mass(self, x: Array, peak: Peak, share: float) -> ValueError:
         entries = [
-            entry_name(k, index) for k, shape in self.chart.line.shapes.items() for index in np.ndindex(shape)
+            entry_name(k, index)
+            for k, shape in self.line_map.line.shapes.items()
+            for index in np.ndindex(shape)
         ]
         name = entries[np.argmax(np.abs(x - peak.place) / peak.sd)]
-        if share > 1e4:
+        if share > 1e4 and peak.distance(x) > _DISTANCES[len(_DISTANCES) // 4]:
             return ImproperPosterior(
                 f"the posterior seems improper: its density does not fall off along {name}"
             )
@@ -320,12 +325,12 @@ class _Sampler:
         steps = np.multiply.outer(np.r_[-_DISTANCES, _DISTANCES], directions).reshape(-1, len(covariance))
         yield peak.place + steps, np.tile(_DISTANCES / 2, 2).repeat(len(directions)), _UNREACHED
 
-        layout, centre = self.chart.layout, self.chart.from_line(peak.place[None])[0]
+        layout, centre = self.line_map.layout, self.line_map.from_line(peak.place[None])[0]
         point, numbered = {**self._whole.reference, **as_batch(layout.split(centre))}, []
 
         def moved(name: str, mask: np.ndarray, values: Array) -> Array:
             is_own = np.arange(layout.size) == layout.places[name].start + mask.argmax()
-            x = self.chart.to_line(np.where(is_own, values[:, None], centre))
+            x = self.line_map.to_line(np.where(is_own, values[:, None], centre))
             return x[np.isfinite(x).all(axis=1)]
 
         for name, mask, low, high in self._entries():
@@ -374,14 +379,14 @@ class _Sampler:
         summits = sorted(map(self._summit, self._basins.peaks), key=lambda each: -each[0])
         (height, values), *others = summits
         is_tied = others and others[0][0] > height - 1e-6
-        return None if values is None or is_tied else self.chart.layout.split(values)
+        return None if values is None or is_tied else self.line_map.layout.split(values)
 
     def _summit(self, peak: Peak) -> tuple[float, Array | None]:
         size, step = len(peak.place), 1e-3
         offsets = step * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
 
         def values_at(u: Array) -> Array:
-            return self.chart.from_line(peak.place + u @ peak.basis.T)[0]
+            return self.line_map.from_line(peak.place + u @ peak.basis.T)[0]
 
         def depth(u: Array) -> tuple[float, Array]:
             logs = self._log_density(values_at(u + offsets))

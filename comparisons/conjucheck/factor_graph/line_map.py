@@ -31,7 +31,7 @@ def free_size(graph: FactorGraph, name: str) -> int:
     return block.stop - block.start
 
 
-class _Box:
+class _Bounded:
     parents: tuple[str, ...] = ()
 
     def __init__(self, name: str, support: Support) -> None:
@@ -49,7 +49,7 @@ class _Box:
         return to_line_each(points[self._name], *self._ends)
 
 
-class _Transformed:
+class _Constrained:
     def __init__(self, name: str, graph: FactorGraph) -> None:
         joint, support = graph.joint, graph.supports[name]
         rv, transform = joint.model[name], joint.transforms[name]
@@ -71,12 +71,12 @@ class _Transformed:
         return self._forward.each(as_batch(points))[0][:, 0]
 
 
-class Chart:
+class LineMap:
     """Of all the graph's variables. Their values are stacked by `layout`, and their positions by `line`."""
 
     def __init__(self, graph: FactorGraph) -> None:
-        self._maps: dict[str, _Box | _Transformed] = {
-            name: _Box(name, each) if each.is_box and not each.moves else _Transformed(name, graph)
+        self._maps: dict[str, _Bounded | _Constrained] = {
+            name: _Bounded(name, each) if each.is_box and not each.moves else _Constrained(name, graph)
             for name, each in graph.supports.items()
         }
         for name, each in self._maps.items():
