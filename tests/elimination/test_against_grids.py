@@ -202,7 +202,9 @@ def test_the_error_covers_the_cdf_at_a_narrow_peak(case):
 
 @pytest.mark.slow
 def test_a_bump_with_no_foot_is_not_left_to_the_scan_of_a_group():
-    assert is_answered(Case("Hurdle", "spike", "amplitude", True, 229))
+    """The bump has its mass only at amplitudes that are unlikely without it."""
+    with pytest.raises(ValueError, match="no closed form was found for u"):
+        cc.derive(Case("Hurdle", "spike", "amplitude", True, 229).model())
 
 
 BUMPS = {

@@ -148,6 +148,9 @@ class GroupStep(Step):
             terms = self._terms({**self.graph.reference, self._name: x[None]})[0]
             return terms.sum(axis=1), np.abs(terms).sum(axis=1)
 
+        # The audit sees only a few values of the parents, and a bump may matter at others.
+        if self.parents and self._may_hide_a_bump:
+            return False
         first, *_, last = self.graph.references[self._name][[0, -1], 0]
         if not adds_up(total, swaps(first, last, first.shape), _TOLERANCE) or self._landmarks is None:
             return False
@@ -325,10 +328,14 @@ class GroupStep(Step):
         try:
             far = np.hstack([far, to_line_each(self._covering(point, found, low, high), *ends)])
         except NoBounds:
-            if any(may_hide_a_bump(term, self.graph.values[self._name]) for term in self._terms.graphs):
+            if self._may_hide_a_bump:
                 return np.ones(len(low), dtype=bool)
         is_missed, has_mass = _lacks(log_f, found, far)
         return is_missed | _has_spike(log_f, _packed(np.where(has_mass, far, np.nan)), found.sd)
+
+    @cached_property
+    def _may_hide_a_bump(self) -> bool:
+        return any(may_hide_a_bump(term, self.graph.values[self._name]) for term in self._terms.graphs)
 
     @cached_property
     def _bounds(self) -> Bounds:
