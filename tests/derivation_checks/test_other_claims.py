@@ -118,7 +118,7 @@ def test_evidence():
 def test_what_cannot_be_integrated_is_refused(semi_conjugate):
     assert "the log evidence is 0, should be" in cc.verify_evidence(semi_conjugate, 0.0).message
     with pm.Model() as robust:
-        pm.StudentT("x", nu=3, mu=pm.Laplace("mu", 0, 1, shape=9).cumsum(), observed=WINGS)
+        pm.StudentT("x", nu=3, mu=pm.Laplace("mu", 0, 1, shape=31).cumsum()[-9:], observed=WINGS)
     with pytest.raises(ValueError, match="give one as `posterior`"):
         cc.verify_evidence(robust, 0.0)
     with pytest.raises(ValueError, match="no closed form was found"):
