@@ -282,7 +282,9 @@ class _Sampler:
         if not masses.sum() < self._aim / 4:
             raise self._far_mass(x[masses.argmax()], basins.peaks[0], masses.max())
         if proposal.efficiency < _LEAST_EFFICIENCY:
-            raise self._refusal(f"only {proposal.efficiency:.1%} of the best proposal's points are effective")
+            cause = f"only {proposal.efficiency:.1%} of the best proposal's points are effective"
+            is_peaked = basins.peaks[0].is_settled
+            raise self._refusal(cause if is_peaked else f"{cause}. It has no clear peak, so may be improper")
         return proposal, float(masses.sum())
 
     def _far_mass(self, x: Array, peak: Peak, share: float) -> ValueError:
