@@ -161,7 +161,6 @@ def _inner(step: Step, name: str, graph: FactorGraph) -> Inner:
         partial(step.distribution, name),
         support.shape,
         support.discrete,
-        step.constraint(name),
         marginal=partial(step.marginal, name),
         mode=mode,
         width=step.width,

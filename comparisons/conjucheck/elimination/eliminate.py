@@ -154,13 +154,14 @@ def _in_parts(graph: FactorGraph, rng: np.random.Generator, aim: Aim) -> Posteri
             _by_rules(part, rng, replace(aim, hints=hints if entries else aim.hints, may_sample=False))
         )
 
+    left_to_sampling = (PastLimit,) if aim.may_sample else ()
     if len(parts := graph.components()) == 1:
-        with suppress(*[PastLimit] * aim.may_sample):
+        with suppress(*left_to_sampling):
             return by_slices(graph, first_grade)
         return None
     solved = {}
     for part in parts:
-        with suppress(*[PastLimit] * aim.may_sample):
+        with suppress(*left_to_sampling):
             solved[part] = first_grade(part, {})
     share = replace(aim, error=(aim.error or USUAL_ERROR) / max(len(parts) - len(solved), 1))
     return product([solved.get(part) or next(_by_rules(part, rng, share)) for part in parts])
